@@ -1,0 +1,1 @@
+"""A cycle-approximate NPU simulator for Linx ELF and Ascend `.pto` kernels."""

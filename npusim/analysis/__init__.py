@@ -1,0 +1,1 @@
+"""Observers that explain a run and never steer it."""

@@ -1,0 +1,95 @@
+"""Every exception that npusim raises. Each carries findings and the command's exit code."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from difflib import get_close_matches
+from enum import IntEnum
+from typing import Self
+
+from npusim.core.finding import Finding
+from npusim.core.location import Location
+
+
+class ExitCode(IntEnum):
+    """What the `npusim` command returns."""
+
+    CLEAN = 0
+    WRONG = 1
+    USAGE = 2
+    DEADLOCK = 3
+    UNSUPPORTED = 4
+
+
+class Error(Exception):
+    """The base of all npusim's exceptions."""
+
+    kind = "error"
+    exit_code = ExitCode.WRONG
+
+    def __init__(
+        self,
+        message: str,
+        *locations: Location,
+        kind: str | None = None,
+        hint: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.findings = [Finding(kind or self.kind, "error", message, locations, hint)]
+
+    @classmethod
+    def of(cls, findings: Iterable[Finding]) -> Self:
+        """An error that carries findings made elsewhere."""
+        error = cls("")
+        error.findings = list(findings)
+        return error
+
+    def at(self, location: Location) -> Self:
+        """Give a place to the findings that were raised by code that knew none."""
+        self.findings = [
+            finding if finding.locations else replace(finding, locations=(location,))
+            for finding in self.findings
+        ]
+        return self
+
+    def __str__(self) -> str:
+        return "\n".join(str(f) for f in self.findings if f.severity == "error")
+
+
+class InputError(Error):
+    """A file cannot be read, or the request makes no sense."""
+
+    kind = "input"
+    exit_code = ExitCode.USAGE
+
+
+class UnsupportedError(Error):
+    """The kernel may well be right, but it uses something that npusim does not model."""
+
+    kind = "unsupported"
+    exit_code = ExitCode.UNSUPPORTED
+
+
+class LimitError(Error):
+    """The input or the run exceeds a stated limit."""
+
+    kind = "limit"
+    exit_code = ExitCode.UNSUPPORTED
+
+
+class KernelError(Error):
+    """The kernel is wrong. Raised while it runs, this ends the run with status `fault`."""
+
+    kind = "invalid"
+
+
+class DeadlockError(KernelError):
+    """Nothing can move."""
+
+    kind = "deadlock"
+    exit_code = ExitCode.DEADLOCK
+
+
+def suggestion(word: str, known: Iterable[str]) -> str | None:
+    """A hint that names the known word closest to a misspelt one."""
+    close = get_close_matches(word[:200], list(known), n=1)
+    return f"did you mean '{close[0]}'?" if close else None

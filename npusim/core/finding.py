@@ -1,0 +1,37 @@
+"""What the simulator has to say about a kernel, as data."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from npusim.core.location import Location
+
+Severity = Literal["error", "warning", "note"]
+Cell = str | int | float | bool | None
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """Evidence for a finding, such as a ROB dump. Reports show it without interpreting it."""
+
+    title: str
+    columns: tuple[str, ...]
+    rows: tuple[tuple[Cell, ...], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One problem or remark, with the places that it concerns, most important first."""
+
+    kind: str
+    severity: Severity
+    message: str
+    locations: tuple[Location, ...] = ()
+    hint: str | None = None
+    """What to change."""
+    tables: tuple[Table, ...] = ()
+    count: int = 1
+    """How many times it happened at these places."""
+
+    def __str__(self) -> str:
+        place = f"{self.locations[0]}: " if self.locations else ""
+        return place + self.message + (f" ({self.hint})" if self.hint else "")

@@ -1,0 +1,1 @@
+"""Instruction sets: read a file, verify it and turn it into ops."""

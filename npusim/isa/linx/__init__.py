@@ -1,0 +1,1 @@
+"""The Linx front end: ELF files and objdump listings."""

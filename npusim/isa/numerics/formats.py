@@ -1,0 +1,60 @@
+"""The element types of tiles, registers and scalars."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Literal
+
+import numpy as np
+
+Kind = Literal["float", "signed", "unsigned"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Format:
+    """A number format. There is one instance of each, so formats compare by identity."""
+
+    name: str
+    bits: int
+    """The width of one stored element, which may pack several values."""
+    kind: Kind
+    storage: str
+    """The name of the NumPy or ml_dtypes type that holds an element."""
+    packed: int = 1
+    """How many values one element holds."""
+
+    @cached_property
+    def size(self) -> int:
+        """Bytes in one element."""
+        return max(1, self.bits // 8)
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """The array type of stored elements. ml_dtypes is slow to import, so it waits till here."""
+        if hasattr(np, self.storage):
+            return np.dtype(self.storage)
+        import ml_dtypes
+
+        return np.dtype(getattr(ml_dtypes, self.storage))
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+_ALL = (
+    Format("f64", 64, "float", "float64"),
+    Format("f32", 32, "float", "float32"),
+    Format("f16", 16, "float", "float16"),
+    Format("bf16", 16, "float", "bfloat16"),
+    Format("e4m3", 8, "float", "float8_e4m3fn"),
+    Format("e5m2", 8, "float", "float8_e5m2"),
+    Format("e8m0", 8, "float", "float8_e8m0fnu"),
+    Format("hif8", 8, "float", "uint8"),
+    Format("e2m1x2", 8, "float", "uint8", packed=2),
+    Format("e1m2x2", 8, "float", "uint8", packed=2),
+    Format("i1", 1, "unsigned", "bool"),
+    *(Format(f"i{bits}", bits, "signed", f"int{bits}") for bits in (8, 16, 32, 64)),
+    *(Format(f"u{bits}", bits, "unsigned", f"uint{bits}") for bits in (8, 16, 32, 64)),
+)
+
+FORMATS = MappingProxyType({format.name: format for format in _ALL})

@@ -1,0 +1,1 @@
+"""The AICore front end: `.pto` text, from tile ops down to micro-instructions."""

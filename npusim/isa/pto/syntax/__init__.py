@@ -1,0 +1,1 @@
+"""MLIR text as a tree of operations."""

@@ -1,0 +1,100 @@
+"""Operations as the reader finds them. Each op's definition interprets its own operand tree."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from npusim.core.location import Location
+from npusim.isa.pto.syntax.types import Type
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """An SSA value. Every use is the same object as its definition."""
+
+    name: str
+    """As written, with its `%`."""
+    type: Type
+    location: Location
+    owner: "Operation | None" = field(default=None, repr=False)
+    """The op whose result this is; None for the argument of a region."""
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """Bracketed or named operands: `ins(...)`, `shape = [...]`, `key = %v` or a bare `[...]`."""
+
+    keyword: str | None
+    items: tuple["Item", ...]
+
+    @property
+    def values(self) -> list[Value]:
+        """The SSA values inside, at any depth, in the order of the text."""
+        found: list[Value] = []
+        for item in self.items:
+            if isinstance(item, Value):
+                found.append(item)
+            elif isinstance(item, Group):
+                found += item.values
+        return found
+
+
+Item = Value | Group | str | int | float
+"""Every spelling of a word is the bare `str`: `nd2nz`, `"PIPE_V"`, `<PIPE_V>`, `#pto.pipe<PIPE_V>`
+and `#pto<round_mode RINT>`. A symbol keeps its `@`."""
+
+
+@dataclass(eq=False, slots=True)
+class Region:
+    """One block of operations. Its terminator is there only if the text has one."""
+
+    arguments: list[Value]
+    operations: list["Operation"]
+
+
+@dataclass(eq=False, slots=True)
+class Operation:
+    """One op, from custom or generic syntax, without its type lists: values know their types.
+
+    Ops with regions have MLIR's generic shape in both syntaxes. So `scf.for` has the operands
+    (lower, upper, step, *initial) and the region arguments (index, *carried); `func.func` has the
+    attribute `sym_name`; `func.call` has `callee`; `arith.constant` has `value`; and the comparisons
+    have `predicate`, as a word. `return`, `call` and `module` get their dialect's prefix.
+    """
+
+    name: str
+    location: Location
+    results: list[Value]
+    items: tuple[Item, ...]
+    attributes: dict[str, Any]
+    """Words as in `Item`, numbers, lists, dicts and types; True for a unit attribute."""
+    regions: list[Region]
+
+    @property
+    def operands(self) -> list[Value]:
+        """The SSA values that this op uses, in the order of the text."""
+        return Group(None, self.items).values
+
+    @property
+    def literals(self) -> list[str | int | float]:
+        """The words and numbers among the operands, including those in bare brackets."""
+        found: list[str | int | float] = []
+        for item in self.items:
+            inner = item.items if isinstance(item, Group) and item.keyword is None else (item,)
+            found += [part for part in inner if not isinstance(part, Value | Group)]
+        return found
+
+    def groups(self, keyword: str) -> list[Group]:
+        """Every top-level clause with this keyword."""
+        return [item for item in self.items if isinstance(item, Group) and item.keyword == keyword]
+
+    def group(self, keyword: str) -> Group:
+        """The first top-level clause with this keyword; empty if there is none."""
+        return next(iter(self.groups(keyword)), Group(keyword, ()))
+
+    def walk(self) -> Iterator["Operation"]:
+        """This op and all that it holds, in the order of the text."""
+        yield self
+        for region in self.regions:
+            for operation in region.operations:
+                yield from operation.walk()

@@ -1,0 +1,75 @@
+"""The types of `.pto` values. A scalar's type is its `Format`; `index` is i64."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from npusim.isa.numerics.formats import Format
+
+Shape = tuple[int | None, ...]
+"""Sizes, with None for `?`."""
+
+
+@dataclass(frozen=True, slots=True)
+class PointerType:
+    """`!pto.ptr<f32, ub>`."""
+
+    element: Format
+    space: str = "gm"
+    """One of gm, ub, l1, l0a, l0b, l0c, bt and fb, whichever way the text spells it."""
+
+
+@dataclass(frozen=True, slots=True)
+class ViewType:
+    """`!pto.tensor_view<...>` and `!pto.partition_tensor_view<...>`."""
+
+    element: Format
+    shape: Shape
+
+
+@dataclass(frozen=True, slots=True)
+class MemRefType:
+    """`memref<...>`."""
+
+    element: Format
+    shape: Shape
+    space: str = "gm"
+    strides: Shape | None = None
+    offset: int | None = 0
+
+
+@dataclass(frozen=True, slots=True)
+class TileType:
+    """`!pto.tile_buf<...>`, in either spelling."""
+
+    space: str
+    """The buffer, named as for pointers: vec is ub, mat is l1, left l0a, right l0b, acc l0c."""
+    element: Format
+    rows: int
+    cols: int
+    valid_rows: int | None
+    valid_cols: int | None
+    blayout: Literal["row_major", "col_major"] = "row_major"
+    slayout: Literal["none_box", "row_major", "col_major"] = "none_box"
+    fractal: int = 512
+    pad: Literal["null", "zero", "max", "min"] = "null"
+    compact: str = "null"
+
+
+@dataclass(frozen=True, slots=True)
+class VectorType:
+    """`!pto.vreg<64xf32>`, `!pto.vmi.vreg<...>` and `vector<2xf16>`."""
+
+    name: str
+    element: Format
+    lanes: int
+
+
+@dataclass(frozen=True, slots=True)
+class OtherType:
+    """Any other type, such as `!pto.mask<b32>` (name `pto.mask`) or `!pto.struct<i64, i32>`."""
+
+    name: str
+    parameters: tuple["Type | str", ...] = ()
+
+
+Type = Format | PointerType | ViewType | MemRefType | TileType | VectorType | OtherType

@@ -1,0 +1,1 @@
+"""Tile mathematics on plain arrays, shared by both front ends."""

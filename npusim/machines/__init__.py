@@ -1,0 +1,1 @@
+"""Machine descriptions: TOML presets, users' files and overrides."""

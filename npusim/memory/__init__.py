@@ -1,0 +1,1 @@
+"""Address spaces, allocations, bounds and fractal layouts."""

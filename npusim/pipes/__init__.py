@@ -1,0 +1,1 @@
+"""Time: pipes, the block ROB, bandwidth and cost."""

@@ -1,0 +1,1 @@
+"""Results for people and tools: terminal, JSON, traces and HTML."""

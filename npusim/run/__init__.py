@@ -1,0 +1,1 @@
+"""Drives the cores' op streams, functionally or in time, and notifies observers."""

@@ -1,0 +1,1 @@
+"""The SDMA engine: rings, doorbells, links and the host's workspace."""
