@@ -1,0 +1,142 @@
+"""What a Linx front end tells the timing model about each block.
+
+A `BlockCode` is worked out once for each address. A `Block` is one execution of it.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from npusim.core.location import Location
+
+ACCUMULATOR = "acc"
+"""The hand of the cube's accumulator. The hands of the tile file are "t", "u", "m" and "n"."""
+
+HAND_DEPTH = 16
+"""How many results back a source can reach in its hand."""
+
+Engine = Literal["scalar", "tlsu", "vector", "cube"]
+LaneUnit = Literal["scalar", "alu", "multiply", "float", "convert", "divide", "special", "reduce"]
+LaneAccess = Literal["load", "store"]
+
+
+@dataclass(frozen=True, slots=True)
+class TileSource:
+    """A tile that a block reads: `t#1` is the newest result of hand "t"."""
+
+    hand: str
+    distance: int
+    last_use: bool = False
+    """The encoding frees the tile after this read (June 2026, a source without `.reuse`)."""
+
+    def __str__(self) -> str:
+        return f"{self.hand}#{self.distance}"
+
+
+@dataclass(frozen=True, slots=True)
+class TileResult:
+    """A tile that a block pushes onto a hand."""
+
+    hand: str
+    size: int
+    """In bytes."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class BlockCode:
+    """The static side of a block. Register sets are masks, with bit n for register n."""
+
+    location: Location
+    """The block's first instruction: its pc, symbol and disassembly."""
+    opcode: str
+    """Such as "STD", "FENTRY", "TLOAD", "TMATMUL.ACC", "TADD" or "VPAR"."""
+    engine: Engine = "scalar"
+    dtype: str | None = None
+    instructions: int = 1
+    """The header counts, and a SIMT body does not."""
+    branches: bool = False
+    """Which block comes next is known only once this one has run."""
+    reads: int = 0
+    """Registers whose values come from earlier blocks."""
+    writes: int = 0
+    constants: int = 0
+    """Those of `writes` that end up holding an immediate."""
+    dim_registers: int = 0
+    """Registers that B.DIM reads, other than zero."""
+    loads: int = 0
+    """How many scalar loads it holds."""
+    stores: int = 0
+    sources: tuple[TileSource, ...] = ()
+    results: tuple[TileResult, ...] = ()
+    inherits: bool = False
+    """A TMOV with neither B.DATR nor B.DIM, which takes its descriptor from its source."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Transfer:
+    """The work of a TLSU block."""
+
+    kind: Literal["load", "store", "move", "gather", "scatter"]
+    rows: int
+    """Contiguous runs in memory: one for each element of a gather or scatter, one for a move."""
+    row_bytes: int
+    stride: int = 0
+    """Bytes from one row to the next."""
+    address: int = 0
+    """Of the first row; for a gather or scatter, the lowest that it touches."""
+    span: int = 0
+    """Bytes from `address` to the end of the last one touched."""
+    fractal: bool = False
+    """The layout changes on the way (ND2NZ and the like)."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Matmul:
+    """The work of a cube block that multiplies. A packed pair counts as one 8-bit element."""
+
+    m: int
+    n: int
+    k: int
+    element_bytes: int
+    scaled: bool = False
+    """An MX form, which also reads a tile of scales for each operand."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sweep:
+    """The work of a TEPL block or of ACCCVT: one pass over the valid part of its tiles."""
+
+    read_bytes: int
+    """Of the largest source."""
+    written_bytes: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LaneStep:
+    """One instruction of a SIMT body, as a lane group runs it."""
+
+    unit: LaneUnit | LaneAccess
+    """Anything uniform is "scalar"; rem and sqrt are "divide"; exp and the like are "special"."""
+    inputs: tuple[int, ...] = ()
+    """The earlier steps whose results it reads, by index."""
+    width: int = 4
+    """Bytes in a lane: of the element for a load or store, else of the widest operand."""
+    contiguous: bool = True
+    """A load or store in the form that adds lc0 times the element size."""
+    lane_stride: int = 0
+    """A load's or store's bytes from lane 0 to lane 1, in the first group."""
+    memory: bool = False
+    """A load or store that goes to memory and not to a tile."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class LaneProgram:
+    """The work of a VPAR or MPAR block. Reuse the object: its cost is cached by identity."""
+
+    steps: tuple[LaneStep, ...]
+    """The path of the first lane group, loops unrolled, without the final L.BSTOP."""
+    groups: int
+    lanes: int
+    """Active lanes of the first group."""
+
+
+Work = Transfer | Matmul | Sweep | LaneProgram
