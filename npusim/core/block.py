@@ -116,6 +116,7 @@ class LaneStep:
 
     unit: LaneUnit | LaneAccess
     """Anything uniform is "scalar"; rem and sqrt are "divide"; exp and the like are "special"."""
+    pc: int = 0
     inputs: tuple[int, ...] = ()
     """The earlier steps whose results it reads, by index."""
     width: int = 4
