@@ -1,0 +1,66 @@
+"""The names of registers, data types, layouts and tile operations, by their encodings.
+
+The numbers are those of PTO-ISA/pto-spec; the spellings are those of the compiler's listings.
+"""
+
+from collections.abc import Mapping
+
+
+def numbered(names: str, start: int = 0) -> dict[int, str]:
+    """Number the words of `names` in order. A dash skips a number."""
+    return {code: name for code, name in enumerate(names.split(), start) if name != "-"}
+
+
+REGISTERS = numbered("zero sp a0 a1 a2 a3 a4 a5 a6 a7 ra s0 s1 s2 s3 s4 s5 s6 s7 s8 x0 x1 x2 x3")
+ZERO, SP, A0, RA, X1 = 0, 1, 2, 10, 21
+ARGUMENT_REGISTERS = range(A0, RA)
+
+T_SOURCE, U_SOURCE, QUEUE_DEPTH = 24, 28, 4
+PUSH_U, PUSH_T = 30, 31
+SOURCES = REGISTERS | numbered("t#1 t#2 t#3 t#4 u#1 u#2 u#3 u#4", T_SOURCE)
+DESTINATIONS = REGISTERS | {PUSH_U: "u", PUSH_T: "t"}
+
+SPILL = "s"
+"""The hand of a SIMT body's scratch tile, which no other block can name."""
+HANDS = numbered(f"t u m n acc {SPILL}")
+
+NO_DTYPE = 31
+DTYPES = (
+    numbered("FP64 FP32 TF32 HF32 FP16 BF16 HiF8 e4m3 e5m2 e3m2 e2m3 e2m1x2 e1m2x2 e8m0 HiF4x2")
+    | numbered("S64 S32 S16 S8 S4x2", 16)
+    | numbered("U64 U32 U16 U8 U4x2", 24)
+)
+
+LAYOUTS = (
+    numbered("NORM ND2DN - ND2ZN ND2NZ - DN2ND - DN2ZN DN2NZ")
+    | numbered("ZN2ND ZN2DN - ZN2NZ ND2M32 ND2M16 ND2N8 M322ND M162ND N82ND", 17)
+    | numbered("NZ2ND NZ2DN - NZ2ZN", 27)
+)
+
+SIMT_KINDS = ("MPAR", "MSEQ", "VPAR", "VSEQ")
+KINDS = numbered("MPAR MSEQ TLSU TEPL VPAR VSEQ CUBE")
+
+FUNCTIONS: Mapping[str, Mapping[int, str]] = {
+    "TLSU": numbered("TLOAD TSTORE TMOV TPREFETCH MGATHER MSCATTER")
+    | numbered("MGATHER.MASK MSCATTER.MASK MGATHER.CAS", 6)
+    | numbered("TMOV.L2S.INSERT TMOV.L2S.PUBLISH TMOV.S2L.BROADCAST TMOV.S2L.EXTRACT", 9)
+    | numbered("GMOV TSTORE.SPART", 13),
+    "CUBE": numbered("TMATMUL TMATMUL.BIAS TMATMUL.ACC - TMATMULMX TMATMULMX.BIAS TMATMULMX.ACC")
+    | {8: "ACCCVT"}
+    | numbered("TGEMV TGEMV.BIAS TGEMV.ACC - TGEMVMX TGEMVMX.BIAS TGEMVMX.ACC", 16),
+    "TEPL": numbered("TADD TSUB TMUL TDIV TREM - TAND TOR TXOR TSHL TSHR TMAX TMIN TCMP - TABS")
+    | numbered("TNOT TNEG TEXP TLOG TRECIP TSQRT TRSQRT TRELU - - TSEL TCVT TFMA", 0x10)
+    | numbered("TADDS TSUBS TMULS TDIVS TREMS - TANDS TORS TXORS TSHLS TSHRS TMAXS TMINS", 0x20)
+    | {0x2D: "TCMPS", 0x3A: "TSELS", 0x3B: "TEXPANDS"}
+    | {
+        start + code: f"T{axis}{name}"
+        for start, axis in ((0x40, "ROW"), (0x50, "COL"))
+        for code, name in numbered(
+            "SUM MAX MIN PROD EXPAND EXPANDADD EXPANDSUB EXPANDMUL EXPANDDIV EXPANDMAX EXPANDMIN"
+            " EXPANDEXPDIF ARGMAX ARGMIN"
+        ).items()
+    }
+    | numbered("TCONCAT - TEXTRACT TINSERT TIMG2COL TFILLPAD TCI TTRI THISTOGRAM - TQUANT", 0x60)
+    | numbered("TDEQUANT TSORT TMRGSORT TTRANS TGATHER TSCATTER", 0x6B)
+    | numbered("TPARTADD TPARTMUL TPARTMAX TPARTMIN", 0x71),
+}
