@@ -1,0 +1,97 @@
+"""The seam: a front end yields ops, and everything else consumes them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from npusim.core.access import Access
+from npusim.core.location import Location
+from npusim.core.work import Work
+
+SCALAR = "S"
+"""The unit that runs the front end itself. An op on it holds up the stream and may return a value."""
+
+
+class Site(NamedTuple):
+    """A static instruction. Every op that it yields shares this one object."""
+
+    name: str
+    location: Location
+
+
+Trip = tuple[Site, int, "Trip | None"]
+"""A loop, its iteration counted from 0, and the trip of the loop around it."""
+
+
+class Core:
+    """One instruction stream's processor. Front ends subclass it to hold their state."""
+
+    steps = 0
+    """Scalar instructions executed so far."""
+    trip: Trip | None = None
+    auto_sync = False
+    """Whether ops are ordered as if a compiler had inserted ideal sync."""
+
+    def __init__(
+        self, name: str, kind: str, *, block: int = 0, index: int = 0, slot: int = 0, rank: int = 0
+    ) -> None:
+        self.name = name
+        self.kind = kind
+        """`cube`, `vector`, `pe` or `sdma`."""
+        self.block = block
+        self.index = index
+        """Which of its block's cores of that kind this is."""
+        self.slot = slot
+        """The physical place that the block runs in."""
+        self.rank = rank
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Op:
+    """Work for one unit. This base takes time and touches nothing."""
+
+    after: Sequence["Op"] = ()
+    """Earlier ops that the hardware, or ideal sync, makes this one wait for."""
+
+    # The runner fills in the rest. It clears `after` and `cause` once observers have seen them.
+    core: Core
+    trip: Trip | None = None
+    issued: float = 0
+    start: float = 0
+    end: float = 0
+    done = False
+    cause: "Op | None" = None
+    """The op that this one was last held up by: a link of the critical path."""
+
+    def __init__(self, site: Site, unit: str, work: Work | None = None) -> None:
+        self.site = site
+        self.unit = unit
+        self.work = work
+
+    def read(self) -> Any:
+        """At the op's start: take the inputs and work out the results, changing nothing."""
+        return None
+
+    def publish(self, staged: Any) -> Any:
+        """At the op's end: write what `read` gave. A scalar op's return value goes to the stream."""
+        return None
+
+    def apply(self) -> Any:
+        """Both steps at once, as functional mode runs them."""
+        return self.publish(self.read())
+
+    def skip(self) -> Any:
+        """Stand in for both steps when only cycles are wanted."""
+        return None
+
+    def footprint(self) -> Sequence[Access]:
+        """The bytes touched. Before `read`, a gather gives all that it might touch."""
+        return ()
+
+    def detail(self) -> str:
+        """Decoded controls worth showing on a timeline."""
+        return ""
+
+    def __repr__(self) -> str:
+        return f"<{self.site.name} on {self.unit} at {self.site.location.brief}>"

@@ -1,0 +1,86 @@
+"""The answer to one run."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from npusim.core.errors import ExitCode
+from npusim.core.finding import Finding
+from npusim.core.location import Location
+
+Status = Literal["ok", "deadlock", "fault"]
+
+
+class UnitUse(NamedTuple):
+    """One pipe or engine, averaged over the physical cores that used it."""
+
+    name: str
+    busy: float
+    stalled: float
+    """Cycles spent with work that had to wait for another unit."""
+    ops: int
+
+
+class BufferUse(NamedTuple):
+    """An on-chip buffer on the core that used most of it, in bytes."""
+
+    name: str
+    peak: int
+    size: int
+
+
+class Span(NamedTuple):
+    """One op on the timeline, in cycles from the launch."""
+
+    name: str
+    start: float
+    end: float
+    core: str
+    unit: str
+    location: Location
+    issued: float = 0
+    detail: str = ""
+    waited_for: tuple[int, ...] = ()
+    """Where on the timeline the ops are that this one waited for."""
+    cause: int | None = None
+    """Where on the timeline the op is that last held this one up."""
+
+
+@dataclass(kw_only=True)
+class Result:
+    """Whether the kernel finished, what is wrong with it, and how long it took."""
+
+    kernel: str
+    machine: str
+    clock_mhz: float
+    status: Status
+    findings: list[Finding] = field(default_factory=list)
+    exit_code: int | None = None
+    """What an ELF passed to `exit`."""
+    output: str = ""
+    """What the kernel printed."""
+    cycles: int | None = None
+    """As a profiler reports it, including `launch_cycles`. None in functional mode."""
+    launch_cycles: int = 0
+    drain_cycles: int | None = None
+    """When the last engine that outlives the kernel fell idle."""
+    units: list[UnitUse] = field(default_factory=list)
+    buffers: list[BufferUse] = field(default_factory=list)
+    timeline: list[Span] = field(default_factory=list)
+
+    @property
+    def time_us(self) -> float | None:
+        """`cycles` in microseconds."""
+        return None if self.cycles is None else self.cycles / self.clock_mhz
+
+    @property
+    def errors(self) -> list[Finding]:
+        """The findings that make the run a failure."""
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+    @property
+    def verdict_code(self) -> ExitCode:
+        """What the command line returns for this run."""
+        if self.status == "deadlock":
+            return ExitCode.DEADLOCK
+        failed = self.status == "fault" or self.errors or self.exit_code
+        return ExitCode.WRONG if failed else ExitCode.CLEAN

@@ -1,0 +1,159 @@
+"""Ops that are a function from operands to operands. Their footprint follows from those."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npusim.core.access import Access, AccessKind
+from npusim.core.op import SCALAR, Op, Site
+from npusim.core.unknown import UNKNOWN
+from npusim.core.work import Work
+
+Array = NDArray[Any]
+
+
+class Operand(Protocol):
+    """An array in simulated memory, whose bounds have been checked."""
+
+    @property
+    def stale(self) -> bool:
+        """Whether a skipped op may have been meant to write it."""
+
+    def load(self) -> Array:
+        """The values, perhaps as a view: do not write to it."""
+
+    def store(self, values: Any) -> None:
+        """Write the values, broadcasting them if need be."""
+
+    def invalidate(self) -> None:
+        """Record that a write was skipped."""
+
+    def accesses(self, kind: AccessKind) -> list[Access]:
+        """The exact bytes."""
+
+
+def copy(values: Array) -> Array:
+    """The function of a plain move."""
+    return values
+
+
+class Task(Op):
+    """`results = compute(*sources, *scalars)`; with several results, `compute` returns a tuple."""
+
+    def __init__(
+        self,
+        site: Site,
+        unit: str,
+        work: Work,
+        compute: Callable[..., Any],
+        sources: Sequence[Operand],
+        results: Sequence[Operand],
+        scalars: Sequence[Any] = (),
+    ) -> None:
+        self.site = site
+        self.unit = unit
+        self.work = work
+        self.compute = compute
+        self.sources = sources
+        self.results = results
+        self.scalars = scalars
+
+    def _evaluate(self) -> Any:
+        return self.compute(*[source.load() for source in self.sources], *self.scalars)
+
+    def read(self) -> list[Array]:
+        values = self._evaluate()
+        return [_detached(value) for value in (values if len(self.results) != 1 else [values])]
+
+    def publish(self, staged: list[Array]) -> None:
+        for result, values in zip(self.results, staged, strict=True):
+            result.store(values)
+
+    def apply(self) -> None:
+        if len(self.results) == 1:
+            self.results[0].store(self._evaluate())
+        else:
+            self.publish(self.read())
+
+    def skip(self) -> None:
+        for result in self.results:
+            result.invalidate()
+
+    def footprint(self) -> list[Access]:
+        reads = [access for source in self.sources for access in source.accesses("read")]
+        return reads + [access for result in self.results for access in result.accesses("write")]
+
+
+def _detached(values: Any) -> Array:
+    """The values in an array of their own, safe from later writes to simulated memory."""
+    array = np.asarray(values)
+    return array if array.base is None else array.copy(order="K")
+
+
+class Atomic:
+    """A result that is combined with what memory holds when the op publishes."""
+
+    def __init__(self, target: Operand, combine: Callable[[Array, Any], Array]) -> None:
+        self.target = target
+        self.combine = combine
+
+    @property
+    def stale(self) -> bool:
+        return self.target.stale
+
+    def load(self) -> Array:
+        return self.target.load()
+
+    def store(self, values: Any) -> None:
+        self.target.store(self.combine(self.target.load(), values))
+
+    def invalidate(self) -> None:
+        self.target.invalidate()
+
+    def accesses(self, kind: AccessKind) -> list[Access]:
+        return self.target.accesses("atomic")
+
+
+class ScalarLoad(Op):
+    """The scalar unit reads one element, which is sent to the stream as a Python number."""
+
+    def __init__(self, site: Site, source: Operand, *, cached: bool = False) -> None:
+        super().__init__(site, SCALAR)
+        self.source = source
+        self.cached = cached
+
+    def read(self) -> Any:
+        return self.source.load().item()
+
+    def publish(self, staged: Any) -> Any:
+        return staged
+
+    def skip(self) -> Any:
+        return UNKNOWN if self.source.stale else self.read()
+
+    def footprint(self) -> list[Access]:
+        return [access._replace(cached=self.cached) for access in self.source.accesses("read")]
+
+
+class ScalarStore(Op):
+    """The scalar unit writes one element."""
+
+    def __init__(self, site: Site, target: Operand, value: Any, *, cached: bool = False) -> None:
+        super().__init__(site, SCALAR)
+        self.target = target
+        self.value = value
+        self.cached = cached
+
+    def publish(self, staged: None) -> None:
+        self.target.store(self.value)
+
+    def skip(self) -> None:
+        if self.value is UNKNOWN:
+            self.target.invalidate()
+        else:
+            self.publish(None)
+
+    def footprint(self) -> list[Access]:
+        return [access._replace(cached=self.cached) for access in self.target.accesses("write")]

@@ -1,0 +1,56 @@
+"""How much an op has to do. Front ends state it and `pipes` prices it, once for each value."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+Work = Hashable
+
+
+class Transfer(NamedTuple):
+    """Bytes moved from one space to another."""
+
+    source: str
+    target: str
+    size: int
+    bursts: int = 1
+    """Contiguous runs on the side that has more of them; for GM, on the GM side."""
+    reshapes: bool = False
+    """Whether the layout changes on the way, as from ND to NZ."""
+
+
+class Matmul(NamedTuple):
+    """An (m, k) by (k, n) product on the cube."""
+
+    m: int
+    k: int
+    n: int
+    element: str
+    """The name of the left operand's format."""
+
+
+class TileWork(NamedTuple):
+    """One tile op on the vector unit."""
+
+    pattern: str
+    """`unary`, `binary`, `scalar`, `fill`, `convert`, `row_reduce`, `column_reduce`, `row_expand`,
+    `column_expand`, `compare`, `select`, `transpose`, `gather` or `sort`."""
+    operation: str
+    """The arithmetic at its heart, such as `add`, `exp`, `max` or `copy`."""
+    element: str
+    """The name of the source's format."""
+    bits: int
+    rows: int
+    cols: int
+    pitch: int
+    """Elements from one row to the next. Rows that touch can be treated as one."""
+    result_bits: int = 0
+    """For a conversion: the width of a result."""
+
+
+class Duration(NamedTuple):
+    """Work that is already priced, in cycles."""
+
+    latency: float
+    """From the op's start until its results are there."""
+    occupancy: float
+    """From the op's start until its unit can start the next."""

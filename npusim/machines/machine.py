@@ -1,0 +1,145 @@
+"""A machine is a flat table of dotted keys. Its preset is also the schema for changes to it."""
+
+import math
+import tomllib
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from npusim.core.errors import InputError, suggestion
+from npusim.core.location import Location
+from npusim.core.text import read_text
+
+FORMAT_VERSION = 1
+PRESETS = Path(__file__).with_name("presets")
+_FIXED_KEYS = ("family", "generation")
+_TRUTH = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
+
+
+class Machine(Mapping[str, Any]):
+    """Figures by dotted key, such as `machine["buffers.ub"]`.
+
+    A preset constrains a key `k` with `choices.k = [...]`. A number may be set to zero only if it
+    is zero in the preset or its name ends in `cycles` or `latency`, since the rest are divisors.
+    """
+
+    def __init__(self, name: str, figures: Mapping[str, Any], preset: str | None = None) -> None:
+        self.name = name
+        self.preset = preset or name
+        self._figures = dict(figures)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._figures[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key in self._figures if not key.startswith("choices."))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def section(self, prefix: str) -> dict[str, Any]:
+        """The figures under a dotted prefix, keyed by the rest of their names."""
+        dotted = prefix + "."
+        return {key.removeprefix(dotted): self[key] for key in self if key.startswith(dotted)}
+
+    def changed(self, settings: Mapping[str, Any], name: str | None = None) -> "Machine":
+        """A copy with some figures replaced. Text is converted to the figure's own type."""
+        figures = dict(self._figures)
+        known = {key.lower(): key for key in self if key not in _FIXED_KEYS}
+        for written, value in settings.items():
+            key = known.get(written.strip().lower())
+            if key is None:
+                hint = suggestion(written, known.values()) or f"see `npusim machines {self.preset}`"
+                raise InputError(f"{self.name} has no setting '{written}'", hint=hint)
+            figures[key] = self._checked(key, value)
+        return Machine(name or self.name, figures, self.preset)
+
+    def _checked(self, key: str, value: Any) -> Any:
+        old, choices = self[key], self._figures.get(f"choices.{key}")
+        word = str(value).strip().lower()
+        if choices is not None:
+            return _pick(key, value, {str(choice).lower(): choice for choice in choices}, word)
+        if isinstance(old, bool):
+            return _pick(key, value, _TRUTH, word)
+        if isinstance(old, int | float):
+            return _number(key, word, old)
+        if not isinstance(value, type(old)):
+            raise InputError(f"{key} must be a {type(old).__name__}, not {value!r}")
+        return value
+
+
+def _pick(key: str, value: Any, choices: Mapping[str, Any], word: str) -> Any:
+    if word not in choices:
+        raise InputError(f"{key} must be one of {', '.join(choices)}, not {value!r}")
+    return choices[word]
+
+
+def _number(key: str, word: str, old: float) -> float:
+    try:
+        number = int(word, 16) if word.startswith("0x") else float(word)
+    except ValueError:
+        raise InputError(f"{key} must be a number, not {word!r}") from None
+    may_be_zero = old == 0 or key.endswith(("cycles", "latency"))
+    if not math.isfinite(number) or number < min(old, 0) or (number == 0 and not may_be_zero):
+        raise InputError(f"{key} must be {'at least' if may_be_zero else 'above'} 0, not {word}")
+    if isinstance(old, float):
+        return float(number)
+    if number != int(number):
+        raise InputError(f"{key} must be a whole number, not {word}")
+    return int(number)
+
+
+def preset_names() -> list[str]:
+    """The machines that ship with npusim."""
+    return sorted(path.stem for path in PRESETS.glob("*.toml"))
+
+
+def load_machine(target: str | PathLike[str]) -> Machine:
+    """A preset by name, or a user's file that extends one."""
+    name = str(target).lower()
+    if name in preset_names():
+        return Machine(name, _preset(name))
+    if not Path(target).is_file():
+        hint = suggestion(name, preset_names()) or f"the presets are {', '.join(preset_names())}"
+        raise InputError(f"no machine preset or file is named '{target}'", hint=hint)
+    try:
+        return _user_machine(Path(target))
+    except InputError as error:
+        raise error.at(Location(path=str(target))) from None
+
+
+def _preset(name: str) -> dict[str, Any]:
+    """A preset's figures, over those of the presets and `parts/` that it extends."""
+    own = _flatten(tomllib.loads((PRESETS / f"{name}.toml").read_text(encoding="utf-8")))
+    own.pop("version", None)
+    bases = own.pop("extends", [])
+    figures: dict[str, Any] = {}
+    for base in [bases] if isinstance(bases, str) else bases:
+        figures |= _preset(base)
+    return figures | own
+
+
+def _user_machine(path: Path) -> Machine:
+    try:
+        own = {
+            key.lower(): value for key, value in _flatten(tomllib.loads(read_text(path))).items()
+        }
+    except (tomllib.TOMLDecodeError, RecursionError) as why:
+        raise InputError(f"this is not valid TOML: {why}") from None
+    version, base = own.pop("version", FORMAT_VERSION), str(own.pop("extends", "")).lower()
+    if version != FORMAT_VERSION:
+        raise InputError(f"this npusim reads machine files of version 1, not {version!r}")
+    if base not in preset_names():
+        raise InputError(f"`extends` must name a preset: {', '.join(preset_names())}")
+    return load_machine(base).changed(own, path.stem)
+
+
+def _flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            flat |= _flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
+    return flat

@@ -1,0 +1,82 @@
+"""The caller's NumPy arrays as buffers in global memory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from npusim.core.errors import InputError
+from npusim.memory.space import Bytes, Space
+
+FIRST_ADDRESS = 0x12_0000_0000
+SPACING = 1 << 32
+"""Buffers lie this far apart, so that an overrun faults instead of landing in a neighbour."""
+
+
+class HostArrays:
+    """Maps arrays into a space. Those that overlap in the host overlap there too.
+
+    An array that is not C-contiguous or not little-endian is seen through a copy that is.
+    """
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self._kept: list[Bytes] = []
+        self._copies: list[tuple[NDArray[Any], NDArray[Any]]] = []
+
+    def map(self, named: Sequence[tuple[str, NDArray[Any]]]) -> list[int]:
+        """Map the arrays and return the address of each."""
+        flat = [self._as_bytes(name, array) for name, array in named]
+        self._kept += flat
+        starts = [data.ctypes.data for data in flat]
+        addresses = [0] * len(flat)
+        for group in _overlapping(starts, [data.size for data in flat]):
+            origin, base = starts[group[0]], self._free_address()
+            size = max(starts[index] + flat[index].size for index in group) - origin
+            writable = all(flat[index].flags.writeable for index in group)
+            name = " and ".join(named[index][0] for index in sorted(group))
+            self.space.map(
+                name, base, as_strided(flat[group[0]], (size,), (1,), writeable=writable)
+            )
+            for index in group:
+                addresses[index] = base + starts[index] - origin
+        return addresses
+
+    def reserve(self, name: str, size: int) -> int:
+        """Map zeros that belong to no array, and return their address."""
+        return self.space.reserve(name, self._free_address(), size).base
+
+    def write_back(self) -> None:
+        """Update the arrays that were seen through copies."""
+        for array, copy in self._copies:
+            array[...] = copy
+
+    def _free_address(self) -> int:
+        end = max((allocation.end for allocation in self.space.allocations), default=0)
+        return max(FIRST_ADDRESS, (end // SPACING + 2) * SPACING)
+
+    def _as_bytes(self, name: str, array: NDArray[Any]) -> Bytes:
+        if array.dtype.hasobject:
+            raise InputError(f"{name} holds Python objects, which have no bytes to give a kernel")
+        if array.dtype.byteorder == ">" or not array.flags.c_contiguous:
+            native = array.dtype.newbyteorder("<") if array.dtype.byteorder == ">" else array.dtype
+            copy = array.astype(native, order="C")
+            copy.flags.writeable = array.flags.writeable
+            if array.flags.writeable:
+                self._copies.append((array, copy))
+            array = copy
+        return np.asarray(array).reshape(-1).view(np.uint8)
+
+
+def _overlapping(starts: list[int], sizes: list[int]) -> list[list[int]]:
+    """Indices grouped by overlap: each group by address, and the groups in the caller's order."""
+    groups: list[list[int]] = []
+    reach = 0
+    for index in sorted(range(len(starts)), key=lambda index: starts[index]):
+        if starts[index] >= reach:
+            groups.append([])
+        groups[-1].append(index)
+        reach = max(reach, starts[index] + sizes[index])
+    return sorted(groups, key=min)

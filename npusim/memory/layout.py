@@ -1,0 +1,64 @@
+"""Where each element of a matrix lies: plain rows or columns, or fractal boxes."""
+
+from typing import NamedTuple
+
+FRACTAL_ROWS = 16
+FRACTAL_ROW_BYTES = 32
+
+
+class Axis(NamedTuple):
+    """Index i lies `i // box * outer + i % box * inner` bytes along."""
+
+    box: int
+    outer: int
+    inner: int = 0
+
+    def offset(self, index: int) -> int:
+        """The bytes from index 0 to this one."""
+        return index // self.box * self.outer + index % self.box * self.inner
+
+    def cut(self, first: int, count: int) -> list[tuple[int, int, int]]:
+        """A range as (start, boxes, indices in each): a partial box, whole ones, a partial one."""
+        head = min(-first % self.box, count)
+        boxes, tail = divmod(count - head, self.box)
+        pieces = [(0, 1, head), (head, boxes, self.box), (count - tail, 1, tail)]
+        return [piece for piece in pieces if piece[1] and piece[2]]
+
+
+class Layout(NamedTuple):
+    """Element (r, c) lies at `rows.offset(r) + cols.offset(c)`."""
+
+    rows: Axis
+    cols: Axis
+
+    @property
+    def boxed(self) -> bool:
+        """Whether this is a fractal layout."""
+        return self.rows.box > 1 or self.cols.box > 1
+
+    @property
+    def transposed(self) -> "Layout":
+        """The layout that shows the same bytes with rows and columns swapped."""
+        return Layout(self.cols, self.rows)
+
+
+def plain(row_stride: int, col_stride: int) -> Layout:
+    """Rows or columns one after another, with strides in bytes."""
+    return Layout(Axis(1, row_stride), Axis(1, col_stride))
+
+
+def fractal(
+    shape: tuple[int, int],
+    box: tuple[int, int],
+    size: int,
+    *,
+    boxes_by_row: bool,
+    elements_by_row: bool,
+) -> Layout:
+    """Boxes of elements of `size` bytes. NZ has its boxes by column and their elements by row."""
+    (rows, cols), (box_rows, box_cols) = shape, box
+    box_bytes = box_rows * box_cols * size
+    down, across = -(-rows // box_rows), -(-cols // box_cols)
+    outer = (across * box_bytes, box_bytes) if boxes_by_row else (box_bytes, down * box_bytes)
+    inner = (box_cols * size, size) if elements_by_row else (size, box_rows * size)
+    return Layout(Axis(box_rows, outer[0], inner[0]), Axis(box_cols, outer[1], inner[1]))

@@ -1,0 +1,91 @@
+"""A rectangle of a matrix in any layout, read and written as a plain two-dimensional array."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npusim.core.access import Access, AccessKind
+from npusim.core.errors import KernelError
+from npusim.memory.layout import Layout
+from npusim.memory.space import Space
+from npusim.memory.window import Window
+
+
+class FractalMatrix:
+    """An operand in a boxed layout. It is up to nine windows: whole boxes, edges and corners."""
+
+    def __init__(
+        self,
+        space: Space,
+        address: int,
+        dtype: np.dtype[Any],
+        layout: Layout,
+        shape: tuple[int, int],
+        corner: tuple[int, int],
+        name: str | None,
+    ) -> None:
+        if min(shape) < 0:
+            raise KernelError(f"an access has the negative shape {shape}")
+        self.space = space
+        self.dtype = dtype
+        self.shape = shape
+        rows, cols = layout
+        self._by_column = rows.inner < cols.inner
+        self._pieces: list[tuple[tuple[slice, slice], Window]] = []
+        for top, down, height in rows.cut(corner[0], shape[0]):
+            for left, across, width in cols.cut(corner[1], shape[1]):
+                start = address + rows.offset(corner[0] + top) + cols.offset(corner[1] + left)
+                dims = (
+                    (down, rows.outer),
+                    (height, rows.inner),
+                    (across, cols.outer),
+                    (width, cols.inner),
+                )
+                place = slice(top, top + down * height), slice(left, left + across * width)
+                self._pieces.append((place, Window(space, start, dtype, dims, name)))
+
+    @property
+    def stale(self) -> bool:
+        return any(window.stale for _, window in self._pieces)
+
+    def load(self) -> NDArray[Any]:
+        values = np.empty(self.shape, self.dtype, order="F" if self._by_column else "C")
+        for place, window in self._pieces:
+            values[place].reshape(window.shape)[...] = window.load()
+        return values
+
+    def store(self, values: Any) -> None:
+        if np.shape(values) != self.shape:
+            values = np.broadcast_to(values, self.shape)
+        if len(self._pieces) > 1:
+            values = np.array(values)  # an earlier piece must not overwrite a later one's source
+        for place, window in self._pieces:
+            window.store(values[place].reshape(window.shape))
+
+    def invalidate(self) -> None:
+        for _, window in self._pieces:
+            window.invalidate()
+
+    def accesses(self, kind: AccessKind) -> list[Access]:
+        return [access for _, window in self._pieces for access in window.accesses(kind)]
+
+
+Matrix = Window | FractalMatrix
+
+
+def matrix(
+    space: Space,
+    address: int,
+    dtype: np.dtype[Any],
+    layout: Layout,
+    shape: tuple[int, int],
+    corner: tuple[int, int] = (0, 0),
+    name: str | None = None,
+) -> Matrix:
+    """The rectangle of this shape whose first element is `corner`, with its bounds checked."""
+    if layout.boxed:
+        return FractalMatrix(space, address, dtype, layout, shape, corner, name)
+    rows, cols = layout
+    start = address + rows.offset(corner[0]) + cols.offset(corner[1])
+    return Window(space, start, dtype, ((shape[0], rows.outer), (shape[1], cols.outer)), name)

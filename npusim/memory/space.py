@@ -1,0 +1,99 @@
+"""Address spaces and their bounds."""
+
+from bisect import bisect_right, insort
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npusim.core.errors import InputError, KernelError
+
+Bytes = NDArray[np.uint8]
+
+
+class Allocation:
+    """A mapped range of addresses, and the host bytes behind it."""
+
+    stale = False
+    """Whether a cycles-only run has skipped a write to it."""
+
+    def __init__(self, name: str, base: int, data: Bytes) -> None:
+        self.name = name
+        self.base = base
+        self.end = base + data.size
+        self.data = data
+
+    def require_writable(self) -> None:
+        """Refuse a store to an array that the caller made read-only."""
+        if not self.data.flags.writeable:
+            raise InputError(f"the kernel writes to {self.name}, which is a read-only array")
+
+
+class Space:
+    """Global memory, or one on-chip buffer."""
+
+    def __init__(self, name: str, *, on_chip: bool = False) -> None:
+        self.name = name
+        self.on_chip = on_chip
+        self.allocations: list[Allocation] = []
+        self.high_water = 0
+        """The address after the highest byte that any op has named."""
+        self._bases: list[int] = []
+
+    @classmethod
+    def buffer(cls, name: str, size: int) -> "Space":
+        """An on-chip buffer, whose addresses start at 0."""
+        space = cls(name, on_chip=True)
+        space.reserve(name.upper(), 0, size)
+        return space
+
+    def map(self, name: str, base: int, data: Bytes) -> Allocation:
+        """Make host bytes appear at an address."""
+        allocation = Allocation(name, base, data)
+        for other in self.allocations:
+            if other.base < allocation.end and base < other.end:
+                raise InputError(f"{name} at {base:#x} overlaps {other.name} at {other.base:#x}")
+        insort(self.allocations, allocation, key=lambda each: each.base)
+        insort(self._bases, base)
+        return allocation
+
+    def reserve(self, name: str, base: int, size: int) -> Allocation:
+        """Map zeros. The host commits their pages only as they are touched."""
+        return self.map(name, base, np.zeros(size, np.uint8))
+
+    def below(self, address: int) -> Allocation | None:
+        """The last allocation that starts at or before an address."""
+        index = bisect_right(self._bases, address)
+        return self.allocations[index - 1] if index else None
+
+    def find(self, low: int, high: int, name: str | None = None) -> Allocation:
+        """The allocation that holds the bytes from `low` up to `high`, or a fault."""
+        allocation = self.below(low)
+        if allocation is None or high > allocation.end:
+            raise self._out_of_bounds(low, high, name)
+        if high > self.high_water:
+            self.high_water = high
+        return allocation
+
+    def bytes(self, address: int, size: int) -> Bytes:
+        """A view of contiguous bytes."""
+        allocation = self.find(address, address + size)
+        offset = address - allocation.base
+        return allocation.data[offset : offset + size]
+
+    def _out_of_bounds(self, low: int, high: int, name: str | None) -> KernelError:
+        def distance(allocation: Allocation) -> int:
+            return max(allocation.base - high, low - allocation.end, 0)
+
+        subject = f"the access to {name}" if name else "the access"
+        near = min(self.allocations, key=distance, default=None)
+        if near is None or (not self.on_chip and distance(near) > max(near.data.size, 1 << 20)):
+            message = f"{subject} at {low:#x} ({high - low} bytes) is outside all mapped memory"
+        else:
+            message = (
+                f"{subject} covers bytes {low - near.base} to {high - near.base - 1} "
+                f"of {near.name}, which holds {near.data.size} bytes"
+            )
+        return KernelError(message, kind="out-of-bounds")
+
+    def __repr__(self) -> str:
+        return self.name
