@@ -3,10 +3,11 @@
 A `BlockCode` is worked out once for each address. A `Block` is one execution of it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from npusim.core.location import Location
+from npusim.core.op import Op, Site
 
 ACCUMULATOR = "acc"
 """The hand of the cube's accumulator. The hands of the tile file are "t", "u", "m" and "n"."""
@@ -69,6 +70,10 @@ class BlockCode:
     results: tuple[TileResult, ...] = ()
     inherits: bool = False
     """A TMOV with neither B.DATR nor B.DIM, which takes its descriptor from its source."""
+    site: Site = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "site", Site(self.opcode, self.location))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -141,3 +146,34 @@ class LaneProgram:
 
 
 Work = Transfer | Matmul | Sweep | LaneProgram
+Extent = tuple[int, int]
+"""The first byte touched, and the one after the last."""
+
+
+class Block(Op):
+    """One execution of a block. It has already taken effect: only its time is still open."""
+
+    work: Work | None
+
+    def __init__(
+        self,
+        code: BlockCode,
+        dims: tuple[int, ...] = (),
+        work: Work | None = None,
+        *,
+        loaded: Extent | None = None,
+        stored: Extent | None = None,
+    ) -> None:
+        self.code = code
+        self.site = code.site
+        self.unit = code.engine
+        self.dims = dims
+        """The values of lb0, lb1 and lb2."""
+        self.work = work
+        self.loaded = loaded
+        """The memory that it read, other than by a `Transfer`."""
+        self.stored = stored
+
+    def detail(self) -> str:
+        shape = "x".join(str(dim) for dim in self.dims)
+        return " ".join(part for part in (self.code.dtype, shape) if part)
