@@ -6,7 +6,9 @@ from types import MappingProxyType
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
+Array = NDArray[Any]
 Kind = Literal["float", "signed", "unsigned"]
 
 
@@ -37,6 +39,22 @@ class Format:
 
         return np.dtype(getattr(ml_dtypes, self.storage))
 
+    @cached_property
+    def raw(self) -> np.dtype[Any]:
+        """The unsigned type of the same size, for work on bit patterns."""
+        return np.dtype(f"u{self.size}")
+
+    @cached_property
+    def is_float(self) -> bool:
+        """Whether this is a floating-point format."""
+        return self.kind == "float"
+
+    @cached_property
+    def integer_range(self) -> tuple[int, int]:
+        """The least and the greatest value of an integer format."""
+        count = 1 << (self.bits // self.packed)
+        return (-count // 2, count // 2 - 1) if self.kind == "signed" else (0, count - 1)
+
     def __repr__(self) -> str:
         return self.name
 
@@ -52,9 +70,14 @@ _ALL = (
     Format("hif8", 8, "float", "uint8"),
     Format("e2m1x2", 8, "float", "uint8", packed=2),
     Format("e1m2x2", 8, "float", "uint8", packed=2),
+    Format("i4x2", 8, "signed", "uint8", packed=2),
     Format("i1", 1, "unsigned", "bool"),
     *(Format(f"i{bits}", bits, "signed", f"int{bits}") for bits in (8, 16, 32, 64)),
     *(Format(f"u{bits}", bits, "unsigned", f"uint{bits}") for bits in (8, 16, 32, 64)),
 )
 
 FORMATS = MappingProxyType({format.name: format for format in _ALL})
+
+F64, F32, F16, BF16 = (FORMATS[name] for name in ("f64", "f32", "f16", "bf16"))
+I8, I16, I32, I64 = (FORMATS[name] for name in ("i8", "i16", "i32", "i64"))
+U8, U16, U32, U64 = (FORMATS[name] for name in ("u8", "u16", "u32", "u64"))

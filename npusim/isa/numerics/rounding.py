@@ -1,0 +1,102 @@
+"""Rounding modes: to whole numbers, and to the grid of a floating-point format."""
+
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Literal
+
+import numpy as np
+
+from npusim.isa.numerics.formats import F32, Array, Format
+from npusim.isa.numerics.grids import GRIDS, Grid
+
+Rounding = Literal["rint", "round", "floor", "ceil", "trunc", "odd", "hybrid"]
+"""`rint` breaks ties to even and `round` away from zero. `hybrid` is HiFloat8's own mode, and
+means `round` for every other format."""
+
+
+def _ties_away(values: Array) -> Array:
+    whole = np.trunc(values)
+    return whole + np.copysign(np.abs(values - whole) >= 0.5, values).astype(values.dtype)
+
+
+def _to_odd(values: Array) -> Array:
+    whole = np.trunc(values)
+    return np.where((whole != values) & (whole % 2 == 0), whole + np.sign(values), whole)
+
+
+_TO_INTEGRAL: Mapping[Rounding, Callable[[Array], Array]] = MappingProxyType(
+    {
+        "rint": np.rint,
+        "round": _ties_away,
+        "floor": np.floor,
+        "ceil": np.ceil,
+        "trunc": np.trunc,
+        "odd": _to_odd,
+        "hybrid": _ties_away,
+    }
+)
+
+
+def round_to_integral(values: Array, rounding: Rounding = "rint") -> Array:
+    """Round f32 or f64 values to whole numbers of the same type."""
+    return _TO_INTEGRAL[rounding](values)
+
+
+def round_to_grid(values: Array, grid: Grid, rounding: Rounding) -> Array:
+    """Round f64 values to a narrower grid. As in IEEE 754, rounding inwards never overflows."""
+    spacing = grid.spacing(values)
+    rounded = round_to_integral(values / spacing, rounding) * spacing
+    too_large = np.abs(rounded) > grid.largest
+    if not too_large.any():
+        return rounded
+    inwards = {"trunc": True, "odd": True, "floor": values > 0, "ceil": values < 0}
+    stays_finite = np.isfinite(values) & inwards.get(rounding, False)
+    limit = np.where(stays_finite, grid.largest, grid.overflow)
+    return np.where(too_large, np.copysign(limit, values), rounded)
+
+
+def add_rounded(first: Array, second: Array, rounding: Rounding) -> Array:
+    """The exact sum of two f64 arrays, rounded once.
+
+    A sum rounded to `odd` can be rounded again to any narrower format with no double rounding.
+    """
+    total = np.asarray(first + second)
+    if rounding == "rint":
+        return total
+    second_part = total - first
+    error = (first - (total - second_part)) + (second - second_part)  # Knuth's two-sum
+    neighbour = np.nextafter(total, np.copysign(np.inf, error))
+    outwards = np.signbit(error) == np.signbit(total)
+    match rounding:
+        case "floor":
+            move = error < 0
+        case "ceil":
+            move = error > 0
+        case "trunc":
+            move = ~outwards
+        case "odd":
+            move = total.view(np.uint64) & 1 == 0
+        case _:
+            move = outwards & (neighbour - total == 2 * error)
+    return np.where(move & (np.abs(error) > 0), neighbour, total)
+
+
+def round_hybrid(values: Array, source: Format) -> Array:
+    """Pre-round f64 values as HiFloat8's hybrid mode does (Luo et al., arXiv:2409.16626).
+
+    Where the format has all its mantissa bits the values are left for `round`. Elsewhere the
+    discarded fraction is compared with a threshold taken from the source's lowest bits.
+    """
+    grid, magnitude = GRIDS["hif8"], np.abs(values)
+    low_bits = magnitude / GRIDS[source.name].spacing(magnitude)
+    if source.bits >= F32.bits:
+        levels = 1 << 14
+        threshold = low_bits % levels
+    else:
+        levels = 1 << 2
+        threshold = low_bits % 2 * 2 + 1
+    spacing = grid.spacing(magnitude)
+    fraction, whole = np.modf(magnitude / spacing)
+    upwards = (fraction > 0) & (fraction * levels >= threshold)
+    tapered = np.abs(np.frexp(magnitude)[1] - 1) >= grid.tapers[0]
+    return np.where(tapered, np.copysign((whole + upwards) * spacing, values), values)

@@ -1,0 +1,36 @@
+"""Reductions of stored arrays along one axis, which is kept with length one.
+
+Narrow floats accumulate in f32 and are rounded once. Integers wrap.
+"""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+import numpy as np
+
+from npusim.isa.numerics.convert import decode, encode, extremes
+from npusim.isa.numerics.formats import Array, Format
+
+REDUCTIONS: Mapping[str, np.ufunc] = MappingProxyType(
+    {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
+)
+
+
+def identity(name: str, format: Format) -> float:
+    """The value that leaves the reduction `name` unchanged."""
+    least, greatest = extremes(format)
+    return {"sum": 0, "prod": 1, "max": least, "min": greatest}[name]
+
+
+def reduce(name: str, stored: Array, format: Format, axis: int) -> Array:
+    """The `sum`, `prod`, `max` or `min` along an axis."""
+    values = decode(stored, format)
+    start = identity(name, format)
+    reduced = REDUCTIONS[name].reduce(values, axis, values.dtype, keepdims=True, initial=start)
+    return encode(reduced, format)
+
+
+def arg_reduce(name: str, stored: Array, format: Format, axis: int) -> Array:
+    """Where the first `max` or `min` lies along an axis."""
+    find = {"max": np.argmax, "min": np.argmin}[name]
+    return find(decode(stored, format), axis=axis, keepdims=True)
