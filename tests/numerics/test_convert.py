@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from npusim.isa.numerics.convert import constant, convert, decode, encode, extremes
 from npusim.isa.numerics.formats import BF16, F16, F32, F64, FORMATS, I8, I32, I64, U8, U64
 
-MODES = ["rint", "round", "floor", "ceil", "trunc", "odd"]
+MODES = ["rint", "round", "half_up", "floor", "ceil", "trunc", "odd"]
 BYTES = np.arange(256, dtype=np.uint8)
 E4M3, E5M2, HIF8 = FORMATS["e4m3"], FORMATS["e5m2"], FORMATS["hif8"]
 
@@ -25,7 +25,7 @@ def choose(exact, low, high, low_is_even, mode):
     inner, outer = (low, high) if exact > 0 else (high, low)
     even, odd = (low, high) if low_is_even else (high, low)
     nearest = None if exact - low == high - exact else min(low, high, key=lambda x: abs(x - exact))
-    tie = {"rint": even, "round": outer}
+    tie = {"rint": even, "round": outer, "half_up": high}
     if mode in tie:
         return tie[mode] if nearest is None else nearest
     return {"floor": low, "ceil": high, "trunc": inner, "odd": odd}[mode]
@@ -44,7 +44,9 @@ def test_every_fp8_code_matches_ml_dtypes(name):
     np.testing.assert_array_equal(decode(stored, FORMATS[name]), stored.astype(np.float32))
 
 
-@pytest.mark.parametrize("name", ["e4m3", "e5m2", "e8m0", "hif8", "e2m1x2", "e1m2x2", "i4x2"])
+@pytest.mark.parametrize(
+    "name", ["e4m3", "e5m2", "e8m0", "hif8", "e2m1x2", "e1m2x2", "i4x2", "u4x2"]
+)
 def test_every_code_survives_a_round_trip(name):
     format = FORMATS[name]
     values = decode(BYTES.view(format.dtype), format)
@@ -91,7 +93,13 @@ def test_narrowing_picks_the_right_neighbour(name, mode):
 
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    [("e4m3", "float8_e4m3fn"), ("e5m2", "float8_e5m2"), ("e2m1x2", "float4_e2m1fn")],
+    [
+        ("e4m3", "float8_e4m3fn"),
+        ("e5m2", "float8_e5m2"),
+        ("e2m1x2", "float4_e2m1fn"),
+        ("e3m2", "float6_e3m2fn"),
+        ("e2m3", "float6_e2m3fn"),
+    ],
 )
 def test_every_f16_narrows_as_in_ml_dtypes(name, dtype):
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
@@ -129,7 +137,7 @@ def test_saturation_clamps_and_zeroes_nan(target, largest):
 def test_wide_integers_are_rounded_once(number, cleared, mode, unsigned):
     number = (number >> cleared << cleared) + number % 2
     number, source = (number % 2**64, U64) if unsigned else (number, I64)
-    for target, bits in ((F64, 53), (F32, 24), (BF16, 8)):
+    for target, bits in ((F64, 53), (F32, 24), (FORMATS["tf32"], 11), (BF16, 8)):
         result = decode(convert(np.array([number], source.dtype), source, target, mode), target)
         assert int(result[0]) == to_bits(number, bits, mode)
 

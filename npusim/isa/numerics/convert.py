@@ -1,7 +1,7 @@
 """Conversion between formats, rounded once.
 
 A *stored* array has its format's `dtype`. Its *values* have a type that NumPy computes in: f32
-for every float narrower than that, and i8 for 4-bit integers. Packed formats hold the
+for every float narrower than that, and bytes for 4-bit integers. Packed formats hold the
 even-indexed value in the low nibble, so their values are twice as long on the last axis.
 
 Overflow and NaN are ordinary results here; callers turn NumPy's warnings off.
@@ -50,11 +50,11 @@ def decode(stored: Array, format: Format) -> Array:
         return stored.astype(np.float32)
     if format.name in CODEBOOKS:
         codes = stored.view(np.uint8)
-        return CODEBOOKS[format.name].values.take(
-            unpack_nibbles(codes) if format.packed > 1 else codes
-        )
+        codes = unpack_nibbles(codes) if format.packed > 1 else codes
+        return CODEBOOKS[format.name].values.take(codes, mode="wrap")
     if format.packed > 1:
-        return (unpack_nibbles(stored) << 4).view(np.int8) >> 4
+        nibbles = unpack_nibbles(stored)
+        return (nibbles << 4).view(np.int8) >> 4 if format.kind == "signed" else nibbles
     return stored
 
 
@@ -148,16 +148,14 @@ def _to_integer(values: Array, format: Format, rounding: Rounding, saturate: boo
             values = np.clip(values, max(least, held.min), min(greatest, held.max))
         return values.astype(format.dtype, copy=False)
     whole = round_to_integral(values, rounding)
+    dtype = np.dtype(np.int8) if format.packed > 1 else format.dtype
     if whole.size == 0 or (least <= float(whole.min()) and float(whole.max()) <= greatest):
-        return whole.astype(np.int8 if format.packed > 1 else format.dtype)
+        return whole.astype(dtype)
     whole = whole.astype(np.float64)
-    wrapped = _low_64_bits(whole).astype(format.dtype)
+    wrapped = _low_64_bits(whole).astype(dtype)
     if not saturate:
         return wrapped
-    bounds = np.array([least, greatest], object).astype(
-        np.int8 if format.packed > 1 else format.dtype
-    )
-    return np.where(whole <= least, bounds[0], np.where(whole >= greatest, bounds[1], wrapped))
+    return np.where(whole <= least, least, np.where(whole >= greatest, greatest, wrapped))
 
 
 def _low_64_bits(whole: Array) -> Array:

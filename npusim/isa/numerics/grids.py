@@ -39,12 +39,16 @@ GRIDS: Mapping[str, Grid] = MappingProxyType(
     {
         "f64": Grid(52, -1022, float(np.finfo(np.float64).max)),
         "f32": Grid(23, -126, (2 - 2**-23) * 2.0**127),
+        "tf32": Grid(10, -126, (2 - 2**-10) * 2.0**127),
+        "hf32": Grid(11, -126, (2 - 2**-11) * 2.0**127),
         "f16": Grid(10, -14, 65504.0),
         "bf16": Grid(7, -126, (2 - 2**-7) * 2.0**127),
         "e4m3": Grid(3, -6, 448.0, overflow=math.nan),
         "e5m2": Grid(2, -14, 57344.0),
         "e8m0": Grid(0, -127, 2.0**127, overflow=math.nan),
         "hif8": Grid(3, -22, 32768.0, tapers=(4, 8, 16)),
+        "e3m2": Grid(2, -2, 28.0, overflow=28.0),
+        "e2m3": Grid(3, 0, 7.5, overflow=7.5),
         "e2m1x2": Grid(1, 0, 6.0, overflow=6.0),
         "e1m2x2": Grid(2, 0, 1.75, overflow=1.75),
     }
@@ -135,6 +139,8 @@ CODEBOOKS: Mapping[str, Codebook] = MappingProxyType(
         "e5m2": Codebook(128, _ieee_like("e5m2"), nan=0x7E),
         "e8m0": Codebook(256, _e8m0, nan=0xFF, signed=False),
         "hif8": Codebook(128, _hif8, nan=0x80),
+        "e3m2": Codebook(32, _ieee_like("e3m2"), nan=0),
+        "e2m3": Codebook(32, _ieee_like("e2m3"), nan=0),
         "e2m1x2": Codebook(8, _ieee_like("e2m1x2"), nan=0),
         "e1m2x2": Codebook(8, _ieee_like("e1m2x2"), nan=0),
     }

@@ -9,14 +9,19 @@ import numpy as np
 from npusim.isa.numerics.formats import F32, Array, Format
 from npusim.isa.numerics.grids import GRIDS, Grid
 
-Rounding = Literal["rint", "round", "floor", "ceil", "trunc", "odd", "hybrid"]
-"""`rint` breaks ties to even and `round` away from zero. `hybrid` is HiFloat8's own mode, and
-means `round` for every other format."""
+Rounding = Literal["rint", "round", "half_up", "floor", "ceil", "trunc", "odd", "hybrid"]
+"""`rint` breaks ties to even, `round` away from zero and `half_up` upwards. `hybrid` is HiFloat8's
+own mode, and means `round` for every other format."""
 
 
 def _ties_away(values: Array) -> Array:
     whole = np.trunc(values)
     return whole + np.copysign(np.abs(values - whole) >= 0.5, values).astype(values.dtype)
+
+
+def _ties_up(values: Array) -> Array:
+    below = np.floor(values)
+    return np.copysign(below + (values - below >= 0.5), values)
 
 
 def _to_odd(values: Array) -> Array:
@@ -28,6 +33,7 @@ _TO_INTEGRAL: Mapping[Rounding, Callable[[Array], Array]] = MappingProxyType(
     {
         "rint": np.rint,
         "round": _ties_away,
+        "half_up": _ties_up,
         "floor": np.floor,
         "ceil": np.ceil,
         "trunc": np.trunc,
@@ -76,6 +82,8 @@ def add_rounded(first: Array, second: Array, rounding: Rounding) -> Array:
             move = ~outwards
         case "odd":
             move = total.view(np.uint64) & 1 == 0
+        case "half_up":
+            move = (error > 0) & (neighbour - total == 2 * error)
         case _:
             move = outwards & (neighbour - total == 2 * error)
     return np.where(move & (np.abs(error) > 0), neighbour, total)
