@@ -135,7 +135,7 @@ def test_saturation_clamps_and_zeroes_nan(target, largest):
 
 @given(st.integers(-(2**63), 2**63 - 1), st.integers(0, 62), st.sampled_from(MODES), st.booleans())
 def test_wide_integers_are_rounded_once(number, cleared, mode, unsigned):
-    number = (number >> cleared << cleared) + number % 2
+    number = (number >> cleared << cleared) | number % 2
     number, source = (number % 2**64, U64) if unsigned else (number, I64)
     for target, bits in ((F64, 53), (F32, 24), (FORMATS["tf32"], 11), (BF16, 8)):
         result = decode(convert(np.array([number], source.dtype), source, target, mode), target)
