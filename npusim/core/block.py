@@ -6,6 +6,9 @@ A `BlockCode` is worked out once for each address. A `Block` is one execution of
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from npusim.core.location import Location
 from npusim.core.op import Op, Site
 
@@ -92,6 +95,8 @@ class Transfer:
     """Bytes from `address` to the end of the last one touched."""
     fractal: bool = False
     """The layout changes on the way (ND2NZ and the like)."""
+    addresses: NDArray[np.int64] | None = field(default=None, compare=False)
+    """Of each element of a gather or scatter, in lane order."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
