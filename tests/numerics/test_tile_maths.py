@@ -16,6 +16,7 @@ from npusim.isa.tile.elementwise import elementwise, partial
 from npusim.isa.tile.indexing import gather_bytes, scatter
 from npusim.isa.tile.masks import compare, pack_mask, unpack_mask
 from npusim.isa.tile.matmul import matmul, mx_matmul
+from npusim.isa.tile.philox import philox
 from npusim.isa.tile.quantize import mx_quantize, quantize
 from npusim.isa.tile.reduce import arg_reduce, reduce
 
@@ -133,3 +134,11 @@ def test_mx_scale_rules_differ_just_above_the_largest_element(rule, exponent):
 def test_integer_quantisation_saturates():
     values = np.array([-9, 0.25, 1.25, 200], np.float32)
     assert quantize(values, np.float32(2), 10, U8).tolist() == [0, 10, 12, 255]
+
+
+def test_philox_gives_the_published_answers_and_carries_between_words():
+    ones = 0xFFFFFFFF
+    result = philox([ones] * 2, [ones - 1, ones, ones, ones], np.array([1]), 10)
+    assert result.tolist() == [[0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD]]
+    wrapped = philox([0, 0], [-1] * 4, np.array([1]), 10)
+    assert wrapped.tolist() == [[0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]]

@@ -11,6 +11,8 @@ import numpy as np
 from npusim.isa.numerics.convert import decode, encode, extremes
 from npusim.isa.numerics.formats import Array, Format
 
+HISTOGRAM_BINS = 256
+
 REDUCTIONS: Mapping[str, np.ufunc] = MappingProxyType(
     {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 )
@@ -34,3 +36,11 @@ def arg_reduce(name: str, stored: Array, format: Format, axis: int) -> Array:
     """Where the first `max` or `min` lies along an axis."""
     find = {"max": np.argmax, "min": np.argmin}[name]
     return find(decode(stored, format), axis=axis, keepdims=True)
+
+
+def cumulative_histogram(octets: Array, counted: Array) -> Array:
+    """For each row and each of the 256 byte values, how many counted bytes are no greater."""
+    rows = len(octets)
+    bins = octets + HISTOGRAM_BINS * np.arange(rows)[:, np.newaxis]
+    counts = np.bincount(bins[counted], minlength=rows * HISTOGRAM_BINS)
+    return counts.reshape(rows, HISTOGRAM_BINS).cumsum(axis=1)
