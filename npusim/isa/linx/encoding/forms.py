@@ -26,6 +26,11 @@ def sign_extend(value: int, bits: int) -> int:
     return (value & 2 * sign - 1 ^ sign) - sign
 
 
+def _squeezed(operands: str) -> str:
+    """Operands without the spaces and commas that listings differ in."""
+    return "".join(operands.split()).replace(",->", "->").rstrip(",")
+
+
 @dataclass(frozen=True)
 class Operand:
     """A number held in some bits of a word, and how it is written.
@@ -73,6 +78,9 @@ class Operand:
     def _values(self) -> dict[str, int]:
         return {name.lower(): value for value, name in (self.names or {}).items()}
 
+    def _origin(self, pc: int) -> int:
+        return pc >> self.shift << self.shift if self.relative else 0
+
     def decode(self, word: int, pc: int) -> int | None:
         """Its value in a word, or None if that is not a legal one."""
         value = 0
@@ -82,13 +90,13 @@ class Operand:
             value = sign_extend(value, self.width)
         value = (value << self.shift) + self.bias
         if self.relative:
-            return value + pc & WORD_MASK
+            return value + self._origin(pc) & WORD_MASK
         return value if self.names is None or value in self.names or value == self.omitted else None
 
     def encode(self, value: int, pc: int) -> int:
         """Its bits, in their places."""
         what = f"the distance to {value:#x}" if self.relative else str(value)
-        number = sign_extend(value - pc if self.relative else value, 64) - self.bias
+        number = sign_extend(value - self._origin(pc), 64) - self.bias
         if number % (1 << self.shift):
             raise InputError(f"{what} is not a multiple of {1 << self.shift}")
         lowest = -(1 << self.width - 1) if self.signed else 0
@@ -157,7 +165,7 @@ class Form:
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        parts = re.split(r"{(\w+)}", self.syntax.replace(" ", ""))
+        parts = re.split(r"{(\w+)}", _squeezed(self.syntax))
         parts[::2] = map(re.escape, parts[::2])
         parts[1::2] = [self.operands[name].pattern for name in parts[1::2]]
         return re.compile("".join(parts), re.IGNORECASE)
@@ -181,7 +189,7 @@ class Form:
 
     def assemble(self, text: str, pc: int, evaluate: Evaluate) -> int | None:
         """The word for these operands, or None if they are not written as this form's are."""
-        found = self._pattern.fullmatch("".join(text.split()))
+        found = self._pattern.fullmatch(_squeezed(text))
         if found is None:
             return None
         word = self.match
@@ -195,8 +203,8 @@ class Instruction:
     """A decoded word.
 
     Registers are in the fields `dest`, `dest2`, `left`, `right`, `third`, `data` and `data2`.
-    `imm` is extended and scaled, `target` is an address, and `modifier` and `shift` apply to the
-    second operand. A 64-bit SIMT instruction has no fields here: `simt/` reads its `word`.
+    The second operand is `right` or `imm`, changed by `modifier` and then `shift`; `target` is
+    an address. A 64-bit SIMT instruction has no fields here: `simt/` reads its `word`.
     """
 
     pc: int

@@ -64,3 +64,10 @@ FUNCTIONS: Mapping[str, Mapping[int, str]] = {
     | numbered("TDEQUANT TSORT TMRGSORT TTRANS TGATHER TSCATTER", 0x6B)
     | numbered("TPARTADD TPARTMUL TPARTMAX TPARTMIN", 0x71),
 }
+
+FALL, DIRECT, COND, CALL, IND, ICALL, RET = range(1, 8)
+TRANSFERS = numbered("FALL DIRECT COND CALL IND ICALL RET", FALL)
+"""How a block hands over to the next."""
+
+PE_MASKS_BY_MODE = (0b0000, 0b1000, 0b0100, 0b0010, 0b0001, 0b1100, 0b1110, 0b1111)
+"""Release 0.58.3 has room for only these."""
