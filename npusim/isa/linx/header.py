@@ -1,13 +1,17 @@
 """The header of a tile block, gathered once from its BSTART and the commands that follow."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from npusim.core.block import TileResult, TileSource
+from npusim.core.block import HAND_DEPTH, TileResult, TileSource
 from npusim.core.location import Location
+from npusim.isa.linx.encoding import names
+from npusim.isa.linx.encoding.commands import TILE_SIZES
+from npusim.isa.linx.encoding.forms import Instruction
 from npusim.isa.linx.generation import Generation
 
 ALL_PES = 0b1111
+COMMANDS = ("B.DIM", "B.DATR", "B.CATR", "B.FPATR", "B.IOT", "B.IOS", "B.IOR", "B.TEXT")
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,3 +77,72 @@ class TileHeader:
     def inherits(self) -> bool:
         """Whether it is a bare TMOV, which takes its type and shape from its source."""
         return self.function == "TMOV" and self.attributes is None and not any(self.dims)
+
+
+def gather(block: Sequence[Instruction], location: Location, generation: Generation) -> TileHeader:
+    """The header that a tile block's instructions make up."""
+    start = block[0].fields
+    kind, sizes = names.KINDS[start["kind"]], TILE_SIZES[generation]
+    given = {name: [each.fields for each in block if each.operation == name] for name in COMMANDS}
+    dims = {
+        dim["loop"]: Dimension(dim.get("left", names.ZERO), dim.get("imm", 0))
+        for dim in given["B.DIM"]
+    }
+    bindings = given["B.IOT"]
+    masks = [_pe_mask(fields, generation) for fields in bindings + given["B.IOS"]]
+    return TileHeader(
+        location=location,
+        generation=generation,
+        instructions=len(block),
+        kind=kind,
+        function=names.FUNCTIONS[kind][start["function"]] if "function" in start else kind,
+        dtype=names.DTYPES.get(start.get("dtype", names.NO_DTYPE)),
+        attributes=_attributes(given["B.DATR"][-1]) if given["B.DATR"] else None,
+        fixpipe=given["B.FPATR"][-1] if given["B.FPATR"] else None,
+        dims=(dims.get(0), dims.get(1), dims.get(2)),
+        sources=tuple(source for fields in bindings for source in _sources(fields)),
+        results=tuple(
+            TileResult(names.HANDS[fields["hand"]], sizes[fields["size"]])
+            for fields in bindings
+            if "size" in fields and sizes[fields["size"]]
+        ),
+        shared=tuple(
+            SharedTile(fields["number"], sizes[fields.get("size", 0)], _pe_mask(fields, generation))
+            for fields in given["B.IOS"]
+        ),
+        pe_mask=masks[0] if masks else ALL_PES,
+        registers=tuple(
+            fields.get(name, names.ZERO)
+            for fields in given["B.IOR"]
+            for name in ("left", "right", "third")
+        ),
+        result_registers=tuple(fields["dest"] for fields in given["B.IOR"] if fields["dest"]),
+        body=given["B.TEXT"][-1]["target"] if given["B.TEXT"] else None,
+    )
+
+
+def _pe_mask(fields: Mapping[str, int], generation: Generation) -> int:
+    if generation is Generation.V0_58_3:
+        return names.PE_MASKS_BY_MODE[fields["mask"]]
+    return fields.get("mask", ALL_PES)
+
+
+def _sources(fields: Mapping[str, int]) -> list[TileSource]:
+    sources = []
+    for tile, reuse in (("tile", "reuse"), ("tile2", "reuse2")):
+        if tile in fields:
+            hand, back = divmod(fields[tile], HAND_DEPTH)
+            sources.append(TileSource(names.HANDS[hand], back + 1, fields.get(reuse) == 0))
+    return sources
+
+
+def _attributes(fields: Mapping[str, int]) -> DataAttributes:
+    return DataAttributes(
+        layout=names.LAYOUTS[fields.get("layout", 0)],
+        dtype=names.DTYPES.get(fields["dtype"]),
+        pad=fields["pad"],
+        compare=fields.get("compare", 0),
+        rounding=fields.get("rounding", 0),
+        saturate=bool(fields.get("saturate")),
+        canonical=bool(fields.get("canonical")),
+    )

@@ -93,7 +93,9 @@ def stores() -> Rows:
 def _indexed_stores(name: str, match: int, fields: dict[str, int], unscaled: bool) -> Rows:
     address = "[{left}, {right}{modifier}" + (f"<<{fields['shift']}]" if fields["shift"] else "]")
     mnemonic = name + _suffix(0, unscaled)
-    yield from family(mnemonic, match, "{data}, " + address, "store", implied=fields, data=source(27))
+    yield from family(
+        mnemonic, match, "{data}, " + address, "store", implied=fields, data=source(27)
+    )
     for prefix in (PAIR, PRE, POST):
         yield from family(
             f"hl.{name}{_suffix(prefix, unscaled)}",

@@ -63,7 +63,9 @@ def integer() -> Rows:
     insert = partial(family, "hl.bfi", long(0x204D), "{left}, {right}, {first}, {count}, ->{dest}")
     older = (Generation.JUNE, Generation.AUGUST)
     yield from insert("bfi.bytes", only=older, first=Operand("12:10"), count=Operand("6:4", bias=1))
-    yield from insert("bfi", only=[Generation.V0_58_3], first=Operand("9:4"), count=Operand("15:10"))
+    yield from insert(
+        "bfi", only=[Generation.V0_58_3], first=Operand("9:4"), count=Operand("15:10")
+    )
 
 
 def constants() -> Rows:
@@ -164,6 +166,9 @@ def system() -> Rows:
     yield from family("ebreak", 0x0010102B, "{imm}", imm=Operand("27:24"))
     yield from family("assert", 0x102B, "{left}")
     yield from family("acrc acre", 0x302B, "{imm}", step=1 << 24, imm=Operand("23:20"))
+    queue = partial(family, flags=Operand("44:41"))
+    yield from queue("hl.qmt hl.qpush", long(0x7D), "{left}, {right}, {flags}, ->{dest}")
+    yield from queue("hl.qpop", long(0x207D), "{left}, {flags}, " + TWO_RESULTS)
 
     hint = partial(family, does="nop", step=1 << 20)
     yield from hint("fence.d", 0x202B, "{old}, {new}", old=Operand("27:24"), new=Operand("23:20"))

@@ -50,6 +50,14 @@ def starts() -> Rows:
                 yield from rows(f"BSTART.{unit}", word, target=label("31:15"))
                 yield from rows(f"HL.BSTART.{unit}", long(word), target=label("15:4 47:31"))
                 yield from rows(f"L.BSTART.{unit}", word << 32 | 0xF, target=label("31:7 63:47"))
+    link = Operand("26:22", shift=1, bias=2, relative=True)
+    indirect = {"transfer": names.ICALL}
+    yield from family(
+        "BSTART.ICALL", 0x50166001, "{link}, ->ra", "start", implied=indirect, link=link
+    )
+    yield from family(
+        "XB", 0x6F81, "{ring}, {block}", ring=Operand("24:15"), block=Operand("31:25")
+    )
     for mnemonic, match in (("C.BSTOP", 0), ("BSTOP", 1), ("L.BSTOP", 1 << 32 | 0xF)):
         yield from family(mnemonic, match, does="stop")
     trace = Operand("15", names=numbered("begin end"))
@@ -118,7 +126,9 @@ def tile_commands() -> Rows:
 
 
 def _attributes() -> Rows:
-    data = partial(family, "B.DATR", 0x1023, pad=Operand("28:27", names=numbered("Zero Max Min Null")))
+    data = partial(
+        family, "B.DATR", 0x1023, pad=Operand("28:27", names=numbered("Zero Max Min Null"))
+    )
     yield from data("{dtype}, byte0, {pad}", dtype=Operand("24:20", names=names.DTYPES))
     yield from data(
         "{layout}{canonical}{dtype}, {pad}{compare}{rounding}{saturate}",

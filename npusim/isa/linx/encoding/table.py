@@ -42,7 +42,9 @@ class Table:
 
     def __init__(self, generation: Generation) -> None:
         self.generation = generation
-        self.forms = [form for rows in _SECTIONS for form in rows() if generation in form.generations]
+        self.forms = [
+            form for rows in _SECTIONS for form in rows() if generation in form.generations
+        ]
         self._by_opcode: dict[int, list[Form]] = defaultdict(list)
         self._by_mnemonic: dict[str, list[Form]] = defaultdict(list)
         for form in self.forms:

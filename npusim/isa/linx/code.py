@@ -1,0 +1,98 @@
+"""A program's words, read as instructions and blocks of one generation."""
+
+from collections.abc import Sequence
+
+from npusim.core.errors import KernelError, UnsupportedError
+from npusim.core.location import Location
+from npusim.isa.linx.encoding.forms import Instruction, length
+from npusim.isa.linx.encoding.table import table
+from npusim.isa.linx.files.image import Image
+from npusim.isa.linx.generation import Generation
+from npusim.isa.linx.header import COMMANDS, TileHeader, gather
+
+TEMPLATES = ("FENTRY", "FEXIT", "FRET.RA", "FRET.STK", "MCOPY", "MSET", "ESAVE", "ERCOV", "XB")
+"""Blocks that are one word long."""
+OPENERS = ("start", "tile", "trace", *TEMPLATES)
+
+
+class Code:
+    """Instructions come from the file and not from memory, so code cannot change itself."""
+
+    def __init__(self, image: Image, generation: Generation) -> None:
+        self.image = image
+        self.generation = generation
+        self._table = table(generation)
+        self._decoded: dict[int, Instruction | None] = {}
+
+    def decode(self, pc: int) -> Instruction | None:
+        """The instruction at an address, if a legal one lies there."""
+        if pc not in self._decoded:
+            word = self.image.word_at(pc)
+            self._decoded[pc] = None if word is None else self._table.decode(word, pc)
+        return self._decoded[pc]
+
+    def fetch(self, pc: int) -> Instruction:
+        """The instruction at an address, or an error that says why there is none."""
+        word = self.image.word_at(pc)
+        if word is None or pc % 2:
+            message = f"control goes to {pc:#x}, where there is no code"
+            raise KernelError(message, kind="out-of-bounds")
+        instruction = self.decode(pc)
+        if instruction is None:
+            raise UnsupportedError(
+                f"{spell(word)} is no instruction of the {self.generation} encoding",
+                self.locate(pc),
+                hint="if the file is of another generation, name its preset as the target",
+            )
+        return instruction
+
+    def block(self, pc: int) -> list[Instruction]:
+        """The instructions from an address to the end of their block."""
+        block = [self.fetch(pc)]
+        if block[0].operation == "stop":
+            raise KernelError(f"control goes to {pc:#x}, where no block starts")
+        while block[-1].operation != "stop":
+            pc += block[-1].size
+            if self.image.word_at(pc) is None:
+                break
+            if block[0].operation in TEMPLATES:
+                following = self.decode(pc)
+                return [*block, following] if following and following.operation == "stop" else block
+            following = self.fetch(pc)
+            if following.operation in OPENERS:
+                break
+            block.append(following)
+        return block
+
+    def header(self, block: Sequence[Instruction]) -> TileHeader:
+        """What a tile block says."""
+        for instruction in block[1:]:
+            if instruction.operation not in (*COMMANDS, "nop", "stop"):
+                message = f"{instruction.mnemonic} cannot stand in the header of a tile block"
+                raise KernelError(message, self.locate(instruction.pc))
+        return gather(block, self.locate(block[0].pc), self.generation)
+
+    def locate(self, pc: int) -> Location:
+        """An address with its symbol and its disassembly."""
+        instruction = self.decode(pc)
+        text = str(instruction) if instruction else None
+        return Location(path=self.image.path, pc=pc, symbol=self.image.describe(pc), text=text)
+
+    def around(self, pc: int, before: int, after: int) -> list[Location]:
+        """The instruction at an address, and some on each side of it."""
+        part, function = self.image.code_at(pc), self.image.function_at(pc)
+        if part is None:
+            return []
+        start = max(part.address, function.address if function else 0)
+        earlier = [address for address, _ in self.image.words(start, pc)]
+        later = [address for address, _ in self.image.words(pc, pc + 8 * (after + 1))]
+        chosen = earlier[max(len(earlier) - before, 0) :] + later[: after + 1]
+        return [self.locate(address) for address in chosen]
+
+
+def spell(word: int) -> str:
+    """A word's digits in the groups that objdump prints, the lowest group first."""
+    size = length(word)
+    group = 4 if size % 4 == 0 else 2
+    data = word.to_bytes(size, "little")
+    return " ".join(data[start : start + group][::-1].hex() for start in range(0, size, group))

@@ -1,0 +1,1 @@
+"""Files that hold Linx code: ELFs, objdump listings and assembly text."""

@@ -1,0 +1,149 @@
+"""A program as its file lays it out, whichever kind of file that was."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from npusim.core.errors import InputError, suggestion
+from npusim.isa.linx.encoding.forms import length
+from npusim.isa.linx.generation import Generation
+
+ELF_MACHINE = 261
+GENERATION_STAMP = "npusim asm, Linx encoding "
+"""How the assembler records the generation, in the ELF's `.comment`."""
+
+
+class Segment(NamedTuple):
+    """`size` bytes of memory, which start with `data` and go on with zeros."""
+
+    address: int
+    data: bytes
+    size: int
+
+    @property
+    def end(self) -> int:
+        return self.address + self.size
+
+
+class Symbol(NamedTuple):
+    """A named address. Its size is 0 if the file does not say."""
+
+    name: str
+    address: int
+    size: int = 0
+
+    @property
+    def local(self) -> bool:
+        """Whether it is one of the compiler's own labels."""
+        return self.name.startswith((".L", "$"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Image:
+    """Memory contents, code and symbols."""
+
+    path: str
+    segments: Sequence[Segment]
+    code: Sequence[Segment]
+    """The parts that hold instructions, by address."""
+    symbols: Sequence[Symbol]
+    entry: int
+    generation: Generation | None = None
+    """The one that the file states, if it does."""
+    has_data: bool = True
+
+    @cached_property
+    def _code_starts(self) -> list[int]:
+        return [part.address for part in self.code]
+
+    @cached_property
+    def _functions(self) -> list[Symbol]:
+        named = [s for s in self.symbols if not s.local and self.code_at(s.address)]
+        return sorted(named, key=lambda symbol: symbol.address)
+
+    def code_at(self, pc: int) -> Segment | None:
+        """The stretch of code that holds an address."""
+        index = bisect_right(self._code_starts, pc)
+        return self.code[index - 1] if index and pc < self.code[index - 1].end else None
+
+    def word_at(self, pc: int) -> int | None:
+        """The instruction word at an address, or None if no whole one lies there."""
+        part = self.code_at(pc)
+        if part is None:
+            return None
+        offset = pc - part.address
+        size = length(part.data[offset])
+        data = part.data[offset : offset + size]
+        return int.from_bytes(data, "little") if len(data) == size else None
+
+    def words(self, start: int, end: int) -> Iterator[tuple[int, int]]:
+        """The address and word of each instruction in a range."""
+        while start < end and (word := self.word_at(start)) is not None:
+            yield start, word
+            start += length(word)
+
+    def all_words(self) -> Iterator[tuple[int, int]]:
+        """The same for all the code."""
+        for part in self.code:
+            yield from self.words(part.address, part.end)
+
+    def function_at(self, pc: int) -> Symbol | None:
+        """The last symbol in code at or before an address that holds code."""
+        index = bisect_right(self._functions, pc, key=lambda symbol: symbol.address)
+        return self._functions[index - 1] if index and self.code_at(pc) else None
+
+    def describe(self, pc: int) -> str | None:
+        """An address in code as `function+0x1c`."""
+        function = self.function_at(pc)
+        if function is None:
+            return None
+        offset = pc - function.address
+        return demangle(function.name) + (f"+{offset:#x}" if offset else "")
+
+    def find(self, name: str, *, function: bool = False) -> Symbol:
+        """A symbol by its name, its demangled name, or the last part of that."""
+        symbols = [s for s in self.symbols if not function or self.code_at(s.address)]
+        plain = _plain(name)
+        found = (
+            [s for s in symbols if s.name == name]
+            or [s for s in symbols if demangle(s.name) == plain]
+            or [s for s in symbols if demangle(s.name).endswith("::" + plain)]
+        )
+        if not found:
+            known = [demangle(s.name) for s in symbols if not s.local]
+            what = "function" if function else "symbol"
+            raise InputError(f"{self.path} has no {what} '{name}'", hint=suggestion(name, known))
+        if len({symbol.address for symbol in found}) > 1:
+            choices = ", ".join(f"{s.address:#x} ({s.name[:60]})" for s in found[:5])
+            raise InputError(f"'{name}' names several symbols", hint=f"use one of {choices}")
+        return found[0]
+
+    def resolve(self, place: int | str, *, function: bool = False) -> int:
+        """The address that a number or a symbol stands for."""
+        if not isinstance(place, str):
+            return int(place)
+        if re.fullmatch(r"0[xX][0-9a-fA-F]{1,16}|[1-9][0-9]{0,19}", place):
+            return int(place, 0)
+        return self.find(place, function=function).address
+
+
+def demangle(name: str) -> str:
+    """The qualified name in a C++ symbol, up to its first template arguments or parameters."""
+    start = re.match(r"_Z(N[rVK]*)?L?", name)
+    if start is None:
+        return name
+    parts, rest = [], name[start.end() :]
+    while digits := re.match(r"L?([0-9]{1,4})", rest):
+        end = digits.end() + int(digits[1])
+        parts.append(rest[digits.end() : end])
+        rest = rest[end:] if start[1] else ""
+    return "::".join(parts) or name
+
+
+def _plain(signature: str) -> str:
+    """`void ns::kernel<half>(half*)` as `ns::kernel`."""
+    words = re.split(r"[<(]", signature)[0].split()
+    return words[-1].lstrip("*&") if words else signature

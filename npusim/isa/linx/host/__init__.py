@@ -1,0 +1,1 @@
+"""What a guest finds around it: memory, devices, system calls and files."""

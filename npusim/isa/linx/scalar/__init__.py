@@ -1,0 +1,1 @@
+"""The scalar instructions, translated a block at a time into Python."""
