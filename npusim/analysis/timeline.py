@@ -1,0 +1,38 @@
+"""Keeps every op's span, for traces and pictures."""
+
+from weakref import WeakKeyDictionary
+
+from npusim.core.observer import Observer
+from npusim.core.op import Op
+from npusim.core.result import Result, Span
+from npusim.core.sync import Wait
+
+
+class Timeline(Observer):
+    """Fills `Result.timeline`, in the order in which ops end."""
+
+    def __init__(self) -> None:
+        self._spans: list[Span] = []
+        self._index: WeakKeyDictionary[Op, int] = WeakKeyDictionary()
+
+    def finished(self, op: Op) -> None:
+        index = self._index
+        earlier = (*op.after, *op.signals) if isinstance(op, Wait) else op.after
+        index[op] = len(self._spans)
+        self._spans.append(
+            Span(
+                op.site.name,
+                op.start,
+                op.end,
+                op.core.name,
+                op.unit,
+                op.site.location,
+                op.issued,
+                op.detail(),
+                tuple(index[other] for other in earlier if other in index),
+                None if op.cause is None else index.get(op.cause),
+            )
+        )
+
+    def conclude(self, result: Result) -> None:
+        result.timeline = self._spans

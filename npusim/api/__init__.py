@@ -1,0 +1,1 @@
+"""Wires front ends, the runner and analyses together."""

@@ -1,0 +1,37 @@
+"""A kernel that is ready to run on a machine."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from npusim.api.session import make_options, simulate
+from npusim.core.finding import Finding
+from npusim.core.observer import Observer
+from npusim.core.result import Result
+from npusim.isa.program import Program
+from npusim.machines import Machine
+
+
+class Kernel:
+    """What `npusim.load` returns. It keeps nothing from one run to the next but translations."""
+
+    def __init__(self, path: Path, program: Program, machine: Machine) -> None:
+        self.path = path
+        self.program = program
+        self.machine = machine
+
+    def run(self, *args: Any, observers: Sequence[Observer] = (), **options: Any) -> Result:
+        """Run once. NumPy arrays are GM buffers, updated in place; numbers are scalars.
+
+        The keyword arguments are the fields of `npusim.Options`.
+        """
+        chosen = make_options(options)
+        launch = self.program.launch(self.machine, args, chosen)
+        return simulate(str(self.path), [launch], self.machine, chosen, observers)
+
+    def check(self) -> list[Finding]:
+        """Whatever can be known without running."""
+        return self.program.check(self.machine)
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.path} on {self.machine.name}>"

@@ -1,0 +1,93 @@
+"""Binds a caller's arrays and numbers to a kernel's parameters."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from npusim.core.errors import InputError
+from npusim.isa.numerics.formats import Format
+from npusim.isa.pto.entry import parameters
+from npusim.isa.pto.module import name_of
+from npusim.isa.pto.state import AICore, Device
+from npusim.isa.pto.syntax.tree import Operation, Value
+from npusim.isa.pto.syntax.types import MemRefType, PointerType, Type
+from npusim.isa.pto.values import Pointer, View
+
+
+def signature(function: Operation) -> str:
+    """A function's name and parameters, for messages."""
+    listed = ", ".join(f"{each.name}: {_spelling(each.type)}" for each in parameters(function))
+    return f"{name_of(function)}({listed})"
+
+
+def bind(function: Operation, args: Sequence[Any], device: Device) -> list[Any]:
+    """The value of each parameter. Arrays are mapped into the device's GM."""
+    wanted = parameters(function)
+    try:
+        if len(args) != len(wanted):
+            raise InputError(f"the kernel takes {len(wanted)} arguments, and got {len(args)}")
+        pairs = list(zip(wanted, args, strict=True))
+        arrays = [(each.name, arg) for each, arg in pairs if isinstance(arg, np.ndarray)]
+        addresses = iter(device.host.map(arrays))
+        return [
+            _buffer(each, next(addresses), arg, device)
+            if isinstance(arg, np.ndarray)
+            else _number(each, arg)
+            for each, arg in pairs
+        ]
+    except InputError as error:
+        hint = f"its signature is {signature(function)}"
+        raise InputError(error.findings[0].message, function.location, hint=hint) from None
+
+
+def resolve(function: Operation, values: Sequence[Any], core: AICore) -> list[Any]:
+    """The values as one core sees them: an integer given for a pointer is an address there."""
+    return [
+        Pointer(core.space(each.type.space), value, each.name)
+        if isinstance(each.type, PointerType) and isinstance(value, int)
+        else value
+        for each, value in zip(parameters(function), values, strict=False)
+    ]
+
+
+def _buffer(parameter: Value, address: int, array: np.ndarray[Any, Any], device: Device) -> Any:
+    type, base = parameter.type, Pointer(device.gm, address, parameter.name)
+    if not isinstance(type, PointerType | MemRefType) or type.space != "gm":
+        raise InputError(f"{parameter.name} needs a number, and got an array")
+    if isinstance(type, PointerType):
+        return base
+    given = array.shape if array.ndim == len(type.shape) else None
+    if given is None and type.shape.count(None) > 1:
+        raise InputError(f"{parameter.name} needs an array of {len(type.shape)} dimensions")
+    rest = array.nbytes // type.element.size // int(np.prod([n or 1 for n in type.shape]))
+    shape = tuple(n or (given[axis] if given else rest) for axis, n in enumerate(type.shape))
+    dense = [int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
+    strides = tuple(n or dense[axis] for axis, n in enumerate(type.strides or dense))
+    return View(base, type.element, shape, strides)
+
+
+def _number(parameter: Value, value: Any) -> int | float:
+    type = parameter.type
+    if isinstance(type, Format) and type.kind == "float" and isinstance(value, Real):
+        with np.errstate(over="ignore"):
+            return float(np.array(value).astype(type.dtype))
+    if isinstance(type, Format) and isinstance(value, Integral | np.bool_):
+        if not -(1 << type.bits - 1) <= int(value) < 1 << type.bits:
+            raise InputError(f"{value} does not fit {parameter.name}")
+        bias = 1 << type.bits - 1 if type.kind == "signed" else 0
+        return (int(value) + bias) % (1 << type.bits) - bias
+    if isinstance(type, PointerType) and isinstance(value, Integral):
+        return int(value)
+    wanted = f"a number of type {type}" if isinstance(type, Format) else "an array"
+    raise InputError(f"{parameter.name} needs {wanted}, and got {str(value)[:40]}")
+
+
+def _spelling(type: Type) -> str:
+    if isinstance(type, PointerType):
+        return f"ptr<{type.element}, {type.space}>"
+    if isinstance(type, MemRefType):
+        sizes = [str(size or "?") for size in type.shape]
+        return f"memref<{'x'.join([*sizes, type.element.name])}>"
+    return str(type) if isinstance(type, Format) else "?"

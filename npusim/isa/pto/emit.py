@@ -1,0 +1,222 @@
+"""Translates a function, once, into a Python generator of ops.
+
+SSA values become locals and `scf` becomes Python's own control flow. Only numbers and names made
+here reach the source; everything else is bound to a global of the generated code.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from inspect import CO_VARARGS
+from typing import Any
+
+from npusim.core.blame import FAILURES, blame
+from npusim.core.errors import InputError, KernelError, LimitError, UnsupportedError, suggestion
+from npusim.core.op import Site
+from npusim.isa.pto.module import Module
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.registry import Definition, Step, lookup, tables
+from npusim.isa.pto.syntax.tree import Operation, Region, Value
+from npusim.machines import Machine
+
+TERMINATORS = ("scf.yield", "scf.condition", "func.return")
+MAX_LOOP_DEPTH = 16
+"""CPython compiles at most 20 nested loops."""
+
+
+class Translator:
+    """Translates a module's functions for one kind of core, each at most once."""
+
+    def __init__(self, module: Module, machine: Machine, kind: str) -> None:
+        self.module = module
+        self.machine = machine
+        self.kind = kind
+        self._done: dict[Operation, Step | None] = {}
+
+    def function(self, function: Operation) -> Step:
+        """A generator function of the core and the function's arguments."""
+        if function not in self._done:
+            self._done[function] = None
+            try:
+                self._done[function] = self._translate(function)
+            except BaseException:
+                del self._done[function]
+                raise
+        translated = self._done[function]
+        if translated is None:
+            raise KernelError("a kernel cannot call itself", function.location)
+        return translated
+
+    def _translate(self, function: Operation) -> Step:
+        body = function.regions[0]
+        out = Emitter(self, function)
+        out.line("yield from ()")
+        out.line(f"return {out.pack(out.region(body))}")
+        return out.compile(body.arguments)
+
+
+class Emitter:
+    """The source of one Python function, whose first parameter is `core`."""
+
+    def __init__(self, translator: Translator, function: Operation) -> None:
+        self.translator = translator
+        self.function = function
+        self.site = Site(function.name, function.location)
+        """The op that is being translated."""
+        self._lines: list[str] = []
+        self._sites: list[Site] = []
+        self._names: dict[Value, str] = {}
+        self._globals: dict[str, Any] = {"FAILURES": FAILURES, "locate": self._locate}
+        self._indent = 2
+        self._loops = 0
+        self._locals = 0
+        self._steps = 0
+
+    def fresh(self) -> str:
+        """The name of a new local."""
+        self._locals += 1
+        return f"v{self._locals}"
+
+    def name(self, value: Value) -> str:
+        """The expression that stands for an SSA value."""
+        if value not in self._names:
+            self._names[value] = self.fresh()
+        return self._names[value]
+
+    def names(self, values: Sequence[Value]) -> list[str]:
+        """The expressions for several values."""
+        return [self.name(value) for value in values]
+
+    def alias(self, value: Value, expression: str) -> None:
+        """Let a value be a literal, or a name that is never reassigned while the value lives."""
+        self._names[value] = expression
+
+    def bind(self, thing: Any) -> str:
+        """An expression for any Python object."""
+        if type(thing) is int:
+            return f"({thing})"
+        name = f"k{len(self._globals)}"
+        self._globals[name] = thing
+        return name
+
+    @staticmethod
+    def pack(expressions: Sequence[str]) -> str:
+        """No, one or several values, as a step would return them."""
+        return ", ".join(expressions) or "None"
+
+    def line(self, code: str) -> None:
+        """Add a statement."""
+        self._lines.append(" " * self._indent + code)
+        self._sites.append(self.site)
+
+    def assign(self, values: Sequence[Value], expression: str) -> None:
+        """Evaluate an expression into no, one or several values."""
+        self.line(f"{self.pack(self.names(values))} = {expression}" if values else expression)
+
+    def count(self, steps: int = 1) -> None:
+        """Charge scalar instructions to the core. They are added up until the next op or branch."""
+        self._steps += steps
+
+    def flush(self) -> None:
+        """Bring the core's step count up to date."""
+        if self._steps:
+            self.line(f"core.steps += {self._steps}")
+            self._steps = 0
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        """An indented block, such as the arm of an `if`."""
+        self.flush()
+        self.line(header)
+        self._indent += 1
+        self.line("pass")
+        yield
+        self.flush()
+        self._indent -= 1
+
+    @contextmanager
+    def loop(self, header: str, iteration: str) -> Iterator[None]:
+        """A loop that keeps `core.trip` and the step limit. `iteration` counts from 0."""
+        if self._loops == MAX_LOOP_DEPTH:
+            raise LimitError(f"loops nest deeper than the limit of {MAX_LOOP_DEPTH}")
+        outer = self.fresh()
+        self.line(f"{outer} = core.trip")
+        self._loops += 1
+        with self.block(header):
+            self.line(f"core.trip = {self.bind(self.site)}, {iteration}, {outer}")
+            self.line("if core.steps > core.max_steps: core.exhausted()")
+            self.count()
+            yield
+        self._loops -= 1
+        self.line(f"core.trip = {outer}")
+
+    def region(self, region: Region) -> list[str]:
+        """Translate a region in place, and return the operands of its terminator."""
+        for operation in region.operations:
+            if operation.name in TERMINATORS:
+                return self.names(operation.operands)
+            self.operation(operation)
+        return []
+
+    def operation(self, operation: Operation) -> None:
+        """Translate one op."""
+        node, outer = Node(operation, self.translator.machine), self.site
+        self.site = node.site
+        try:
+            self.translate(node, self.definition(node))
+            node.finish()
+        except FAILURES as failure:
+            raise blame(failure, node.site)  # noqa: B904 (blame sets the cause)
+        self.site = outer
+
+    def definition(self, node: Node) -> Definition:
+        """What an op means here."""
+        definition = lookup(node.name)
+        if definition is None:
+            known = (name for table in tables() for name in table)
+            raise UnsupportedError(f"unknown op {node.name}", hint=suggestion(node.name, known))
+        return definition
+
+    def translate(self, node: Node, definition: Definition) -> None:
+        """Write the Python for an op."""
+        if definition.form == "inline":
+            definition.build(self, node)
+            return
+        call = self.call(node, definition.build(node))
+        if definition.form == "value":
+            self.count()
+            self.assign(node.results, call)
+        else:
+            self.flush()
+            keyword = "yield" if definition.form == "issue" else "yield from"
+            self.assign(node.results, f"{keyword} {call}")
+
+    def call(self, node: Node, step: Step) -> str:
+        """The expression that applies a step to an op's operands."""
+        _check_arity(node, step)
+        return f"{self.bind(step)}({', '.join(['core', *self.names(node.operands)])})"
+
+    def compile(self, parameters: Sequence[Value]) -> Callable[..., Any]:
+        """The finished function. Whatever fails inside it is blamed on the op that was running."""
+        header = [f"def kernel({', '.join(['core', *self.names(parameters)])}):", " try:"]
+        footer = [" except FAILURES as failure:", "  raise locate(failure)"]
+        self._sites[:0] = [self.site] * len(header)
+        source = "\n".join(header + self._lines + footer)
+        exec(compile(source, "<kernel>", "exec"), self._globals)
+        return self._globals["kernel"]
+
+    def _locate(self, failure: Exception) -> Exception:
+        assert failure.__traceback__ is not None
+        return blame(failure, self._sites[failure.__traceback__.tb_lineno - 1])
+
+
+def _check_arity(node: Node, step: Step) -> None:
+    code = getattr(step, "__code__", None)
+    if code is None or hasattr(step, "__self__"):
+        return
+    takes_any_number = code.co_flags & CO_VARARGS
+    most = code.co_argcount - 1
+    least = most - len(step.__defaults__ or ())
+    given = len(node.operands)
+    if given < least or (given > most and not takes_any_number):
+        wanted = least if given < least else most
+        raise InputError(f"{node.name} takes {wanted} operands here, and has {given}")

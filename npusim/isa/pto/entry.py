@@ -1,0 +1,88 @@
+"""Finds the entry function, and what each core of a block runs."""
+
+from typing import NamedTuple
+
+from npusim.core.errors import InputError
+from npusim.isa.pto.module import Module, name_of
+from npusim.isa.pto.registry import lookup
+from npusim.isa.pto.state import VECTORS_PER_BLOCK
+from npusim.isa.pto.syntax.tree import Operation, Value
+from npusim.isa.pto.syntax.types import PointerType, TileType
+
+_ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore")
+_CUBE_SPACES = ("l1", "l0a", "l0b", "l0c")
+
+
+class Role(NamedTuple):
+    """A core of each block, and the function that it runs."""
+
+    kind: str
+    core: int
+    function: Operation
+    extra: tuple[int, ...] = ()
+    """Arguments that follow the caller's."""
+
+
+def find_roles(module: Module, entry: str | int | tuple[str, str] | None) -> list[Role]:
+    """The cores that a launch starts in each block."""
+    if isinstance(entry, tuple | list):
+        functions = [module.named(name)[0] for name in entry]
+    else:
+        functions = _default_entry(module) if entry is None else module.named(str(entry))
+    if len(functions) == 2:
+        return _paired(*sorted(functions, key=lambda function: module.kind(function) != "cube"))
+    function = functions[0]
+    kinds = _kinds(module, function)
+    if len(kinds) == 1:
+        return [Role(kinds.pop(), 0, function)]
+    vectors = [Role("vector", index, function) for index in range(VECTORS_PER_BLOCK)]
+    return [Role("cube", 0, function), *vectors]
+
+
+def parameters(function: Operation) -> list[Value]:
+    """A function's parameters."""
+    return function.regions[0].arguments
+
+
+def has_explicit_sync(module: Module, function: Operation) -> bool:
+    """Whether a function or its callees hold flags, buffer ids or micro-instructions."""
+    names = dict.fromkeys(operation.name for operation in module.reachable(function))
+    definitions = (lookup(name) for name in names if name.startswith("pto."))
+    return any(definition and definition.explicit_sync for definition in definitions)
+
+
+def _default_entry(module: Module) -> list[Operation]:
+    called = {str(op.attributes.get("callee")).removeprefix("@") for op in module.root.walk()}
+    marked = [f for f in module.functions if any(mark in f.attributes for mark in _ENTRY_MARKS)]
+    candidates = marked or [f for f in module.functions if name_of(f) not in called]
+    is_pair = sorted(str(module.kind(function)) for function in candidates) == ["cube", "vector"]
+    if len(candidates) == 1 or is_pair:
+        return candidates
+    if not candidates:
+        raise InputError("the file has no function to run", module.root.location)
+    names = ", ".join(name_of(function) for function in candidates[:12])
+    raise InputError("the file has several kernels", hint=f"choose one with --entry: {names}")
+
+
+def _paired(cube: Operation, vector: Operation) -> list[Role]:
+    """A vector function with one more parameter runs on both cores, and is told which it is on."""
+    if len(parameters(vector)) == len(parameters(cube)) + 1:
+        vectors = [Role("vector", index, vector, (index,)) for index in range(VECTORS_PER_BLOCK)]
+    else:
+        vectors = [Role("vector", 0, vector)]
+    return [Role("cube", 0, cube), *vectors]
+
+
+def _kinds(module: Module, function: Operation) -> set[str]:
+    """The kinds of core that have something to do: as declared, or else by the buffers used."""
+    if declared := module.kind(function):
+        return {declared}
+    kinds, spaces = set(), set()
+    for operation in module.reachable(function):
+        if operation.name.startswith("pto.section."):
+            kinds.add(operation.name.removeprefix("pto.section."))
+        elif operation.name == "func.func" and (kind := module.kind(operation)):
+            kinds.add(kind)
+        types = (result.type for result in operation.results)
+        spaces |= {type.space for type in types if isinstance(type, TileType | PointerType)}
+    return kinds or {"cube" if spaces.intersection(_CUBE_SPACES) else "vector"}

@@ -1,0 +1,68 @@
+"""The functions of a `.pto` file, and what its attributes say about them."""
+
+from collections.abc import Iterator
+
+from npusim.core.errors import InputError, suggestion
+from npusim.isa.pto.syntax.tree import Operation
+
+
+class Module:
+    """An index of the functions in a module and in the modules inside it."""
+
+    def __init__(self, root: Operation) -> None:
+        self.root = root
+        self.functions: list[Operation] = []
+        """Those that have a body."""
+        self._parent: dict[Operation, Operation] = {}
+        self._index(root)
+
+    def _index(self, module: Operation) -> None:
+        for operation in module.regions[0].operations:
+            self._parent[operation] = module
+            if operation.name == "builtin.module":
+                self._index(operation)
+            elif operation.name == "func.func" and operation.regions:
+                self.functions.append(operation)
+
+    def inherited(self, operation: Operation, attribute: str) -> object:
+        """An attribute of a function, or else of the nearest module around it that has it."""
+        scope: Operation | None = operation
+        while scope is not None and attribute not in scope.attributes:
+            scope = self._parent.get(scope)
+        return scope.attributes[attribute] if scope else None
+
+    def kind(self, function: Operation) -> str | None:
+        """`cube` or `vector`, where the text says which core a function is for."""
+        kind = self.inherited(function, "pto.kernel_kind")
+        return None if kind is None else str(kind).lower()
+
+    def named(self, name: str) -> list[Operation]:
+        """The functions of this name: one, or one for each kind of core."""
+        name = name.removeprefix("@")
+        found = [function for function in self.functions if name_of(function) == name]
+        if not found:
+            known = [name_of(function) for function in self.functions]
+            hint = suggestion(name, known) or f"the file has {', '.join(known[:12]) or 'none'}"
+            raise InputError(f"there is no function named '{name}'", hint=hint)
+        return found
+
+    def callee(self, caller: Operation, name: str) -> Operation:
+        """The function that a name means to a caller: the one in its own module, if there is one."""
+        return max(self.named(name), key=lambda found: self._parent[found] is self._parent[caller])
+
+    def reachable(self, function: Operation) -> Iterator[Operation]:
+        """Every op of a function and of those that it calls or launches."""
+        pending, seen = [function], {function}
+        while pending:
+            caller = pending.pop()
+            for operation in caller.walk():
+                yield operation
+                name = operation.attributes.get("callee")
+                if name is not None and (callee := self.callee(caller, name)) not in seen:
+                    seen.add(callee)
+                    pending.append(callee)
+
+
+def name_of(function: Operation) -> str:
+    """A function's name, without the `@`."""
+    return str(function.attributes.get("sym_name", "")).removeprefix("@")

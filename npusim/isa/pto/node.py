@@ -1,0 +1,89 @@
+"""An op as its definition sees it: once, when the kernel is translated."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from npusim.core.errors import InputError, UnsupportedError
+from npusim.core.op import Site
+from npusim.isa.pto.syntax.tree import Group, Operation, Value
+from npusim.isa.pto.syntax.types import Type
+from npusim.machines import Machine
+
+T = TypeVar("T")
+_STRUCTURAL = ("operandSegmentSizes", "operand_segment_sizes", "resultSegmentSizes")
+
+
+class Node:
+    """A static op on a machine. It notes which attributes are read, so that none is ignored."""
+
+    def __init__(self, operation: Operation, machine: Machine) -> None:
+        self.operation = operation
+        self.machine = machine
+        self.name = operation.name
+        self.site = Site(operation.name, operation.location)
+        self.operands = operation.operands
+        self.results = operation.results
+        self.literals = operation.literals
+        self._unread = set(operation.attributes)
+
+    def group(self, keyword: str) -> Group:
+        """The first clause with this keyword, such as `ins`; empty if there is none."""
+        return self.operation.group(keyword)
+
+    def span(self, keyword: str) -> slice:
+        """Where a clause's values stand among the operands."""
+        start = 0
+        for item in self.operation.items:
+            count = len(Group(None, (item,)).values)
+            if isinstance(item, Group) and item.keyword == keyword:
+                return slice(start, start + count)
+            start += count
+        return slice(0, 0)
+
+    def operand_type(self, index: int, kind: type[T]) -> T:
+        """The type of an operand, which must be of this kind."""
+        return self._expect(self.operands[index], kind)
+
+    def result_type(self, kind: type[T], index: int = 0) -> T:
+        """The type of a result, which must be of this kind."""
+        return self._expect(self.results[index], kind)
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        """An attribute's value."""
+        self._unread.discard(name)
+        return self.operation.attributes.get(name, default)
+
+    def ignore(self, *names: str) -> None:
+        """Accept attributes that change nothing here."""
+        self._unread.difference_update(names)
+
+    def choose(self, what: str, word: object, choices: Mapping[Any, T]) -> T:
+        """Look a word up in a table, in any letter case."""
+        for key, choice in choices.items():
+            if str(key).lower() == str(word).lower():
+                return choice
+        known = ", ".join(str(key) for key in choices)
+        raise UnsupportedError(f"{self.name} has the unknown {what} '{word}'", hint=f"try {known}")
+
+    def choice(self, name: str, choices: Mapping[Any, T], default: object = None) -> T:
+        """Look an attribute's word up in a table."""
+        return self.choose(name, self.attribute(name, default), choices)
+
+    def finish(self) -> None:
+        """Refuse attributes that the definition did not read. MLIR lets dotted ones be dropped."""
+        for name in sorted(self._unread):
+            if "." not in name and not name.startswith("_") and name not in _STRUCTURAL:
+                raise UnsupportedError(f"{self.name} has the unknown attribute '{name}'")
+
+    def _expect(self, value: Value, kind: type[T]) -> T:
+        found: Type = value.type
+        if not isinstance(found, kind):
+            wanted = kind.__name__.removesuffix("Type").replace("Format", "scalar").lower()
+            raise InputError(f"{self.name} needs a {wanted} as {value.name}")
+        return found
+
+
+def constant(value: Value) -> Any:
+    """The number that an `arith.constant` gave a value, or None if it came from anything else."""
+    owner = value.owner
+    return owner.attributes.get("value") if owner and owner.name == "arith.constant" else None

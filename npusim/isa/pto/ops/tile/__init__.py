@@ -1,0 +1,5 @@
+"""Tile ops on the vector unit."""
+
+from npusim.isa.pto.ops.tile import elementwise
+
+TABLES = (elementwise.ops,)

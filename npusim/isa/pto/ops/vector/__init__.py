@@ -1,0 +1,5 @@
+"""Vector scopes and their micro-instructions."""
+
+from npusim.isa.pto.registry import OpTable
+
+TABLES: tuple[OpTable, ...] = ()

@@ -1,0 +1,111 @@
+"""A `.pto` file, ready to launch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from npusim.core.finding import Finding
+from npusim.core.launch import Launch, Stream
+from npusim.core.options import Options
+from npusim.core.result import BufferUse
+from npusim.isa.pto.arguments import bind, resolve
+from npusim.isa.pto.emit import Translator
+from npusim.isa.pto.entry import Role, find_roles, has_explicit_sync
+from npusim.isa.pto.module import Module
+from npusim.isa.pto.registry import Step
+from npusim.isa.pto.state import VECTORS_PER_BLOCK, Cluster, Device
+from npusim.isa.pto.syntax.parser import parse
+from npusim.machines import Machine
+from npusim.memory.space import Space
+
+_TARGETS = {"a2": "a2", "a3": "a3", "a2a3": "a3", "a5": "a5"}
+_IDEAL_SYNC = Finding(
+    "auto-sync",
+    "note",
+    "the kernel ran as if ptoas had inserted ideal sync inside each core",
+    hint="--sync explicit takes it as written",
+)
+
+
+class PtoProgram:
+    """The AICore's front end."""
+
+    family = "aicore"
+
+    def __init__(self, text: str, path: str) -> None:
+        self.module = Module(parse(text, path))
+        self._translators: dict[tuple[int, str], Translator] = {}
+
+    @property
+    def default_target(self) -> str:
+        """The generation that the file names, or else A5, which has every op and buffer."""
+        named = [self.module.inherited(each, "pto.target_arch") for each in self.module.functions]
+        return next((_TARGETS.get(str(name).lower(), str(name)) for name in named if name), "a5")
+
+    def check(self, machine: Machine) -> list[Finding]:
+        """Whatever can be known without running."""
+        from npusim.isa.pto.verify import verify
+
+        return verify(self.module, machine)
+
+    def launch(self, machine: Machine, args: Sequence[Any], options: Options) -> Launch:
+        """One launch on a device of its own."""
+        return self.launch_on(Device(machine, options, Space("gm")), args)
+
+    def launch_on(self, device: Device, args: Sequence[Any]) -> Launch:
+        """One launch on a given device."""
+        machine, options = device.machine, device.options
+        roles = find_roles(self.module, options.entry)
+        programs = [self._translate(machine, role) for role in roles]
+        values = bind(roles[0].function, args, device)
+        automatic = [self._auto_sync(role, options) for role in roles]
+        if options.timed and any(automatic):
+            device.report(_IDEAL_SYNC)
+        device.cubes = sum(role.kind == "cube" for role in roles)
+        device.vectors = len(roles) - device.cubes
+        clusters: dict[int, Cluster] = {}
+        peaks: dict[str, int] = {}
+
+        def start(block: int, slot: int) -> list[Stream]:
+            if slot in clusters:
+                _record_peaks(clusters[slot], peaks)
+            clusters[slot] = cluster = Cluster(device, block, slot)
+            streams = []
+            for role, program, auto_sync in zip(roles, programs, automatic, strict=True):
+                core = cluster.cube if role.kind == "cube" else cluster.vectors[role.core]
+                core.auto_sync = auto_sync
+                given = resolve(role.function, [*values, *role.extra], core)
+                streams.append(Stream(core, program(core, *given)))
+            return streams
+
+        def measure_buffers() -> None:
+            for cluster in clusters.values():
+                _record_peaks(cluster, peaks)
+            sizes = machine.section("buffers")
+            launch.buffers += [BufferUse(n, peaks[n], sizes[n]) for n in sizes if peaks.get(n)]
+
+        launch = Launch(
+            start=start,
+            blocks=options.blocks,
+            slots=machine["cores"] * (1 if device.cubes else VECTORS_PER_BLOCK),
+            epilogue=[device.host.write_back, measure_buffers],
+            findings=device.findings,
+            output=device.output,
+        )
+        return launch
+
+    def _translate(self, machine: Machine, role: Role) -> Step:
+        key = id(machine), role.kind  # the translator keeps its machine alive, so the id is unique
+        if key not in self._translators:
+            self._translators[key] = Translator(self.module, machine, role.kind)
+        return self._translators[key].function(role.function)
+
+    def _auto_sync(self, role: Role, options: Options) -> bool:
+        if options.sync is None:
+            return not has_explicit_sync(self.module, role.function)
+        return options.sync == "auto"
+
+
+def _record_peaks(cluster: Cluster, peaks: dict[str, int]) -> None:
+    for core in (cluster.cube, *cluster.vectors):
+        for name, space in core.spaces.items():
+            peaks[name] = max(peaks.get(name, 0), space.high_water)

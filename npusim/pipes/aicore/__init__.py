@@ -1,0 +1,1 @@
+"""Time on the AICore: in-order pipes behind a scalar unit, and what each op costs."""

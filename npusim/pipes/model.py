@@ -1,0 +1,26 @@
+"""What the timed runner needs from a machine's timing model."""
+
+from collections.abc import Generator
+from typing import Any, Protocol
+
+from simpy import Event
+
+from npusim.core.launch import Stall, Stream
+from npusim.core.result import UnitUse
+
+Process = Generator[Event, Any, Any]
+
+
+class Model(Protocol):
+    """Made from (environment, machine, options, observers), once for each run."""
+
+    launch_cycles: float
+
+    def run(self, stream: Stream) -> Process:
+        """Execute a stream, ending when all its ops have."""
+
+    def stalls(self) -> list[Stall]:
+        """Every unit that still has work, once nothing can move."""
+
+    def usage(self) -> list[UnitUse]:
+        """How each kind of unit spent its time."""

@@ -1,0 +1,58 @@
+"""Hands blocks to the slots of each device as they fall free."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from npusim.core.launch import Launch, Stream
+from npusim.core.op import Core
+
+
+@dataclass
+class _Slot:
+    launch: Launch
+    number: int
+    waiting: Iterator[int]
+    """The blocks that have not started, shared by the launch's slots."""
+    cores: Sequence[Core] = ()
+    running: int = 0
+
+
+class Dispatcher:
+    """Knows which blocks run, and which comes next."""
+
+    def __init__(self, launches: Sequence[Launch]) -> None:
+        self.services = [stream for launch in launches for stream in launch.services]
+        self.unstarted = sum(launch.blocks for launch in launches)
+        self._slots: list[_Slot] = []
+        self._slot_of: dict[Core, _Slot] = {}
+        for launch in launches:
+            waiting = iter(range(launch.blocks))
+            count = min(launch.slots, launch.blocks)
+            self._slots += [_Slot(launch, number, waiting) for number in range(count)]
+
+    @property
+    def cores(self) -> list[Core]:
+        """The cores of the blocks that have started and not ended."""
+        return [core for slot in self._slots if slot.running for core in slot.cores]
+
+    def begin(self) -> list[Stream]:
+        """The streams that start with the launch."""
+        return [stream for slot in self._slots for stream in self._fill(slot)] + self.services
+
+    def ended(self, core: Core) -> list[Stream]:
+        """The streams that can start now that this core has ended."""
+        slot = self._slot_of.pop(core, None)
+        if slot is None:
+            return []
+        slot.running -= 1
+        return [] if slot.running else self._fill(slot)
+
+    def _fill(self, slot: _Slot) -> list[Stream]:
+        block = next(slot.waiting, None)
+        if block is None:
+            return []
+        streams = slot.launch.start(block, slot.number)
+        slot.cores, slot.running = [stream.core for stream in streams], len(streams)
+        self._slot_of.update(dict.fromkeys(slot.cores, slot))
+        self.unstarted -= 1
+        return streams

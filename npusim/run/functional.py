@@ -1,0 +1,94 @@
+"""What the author meant: each core in program order, blocking only on other cores."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from npusim.core.blame import FAILURES, blame
+from npusim.core.launch import Stall, Stream
+from npusim.core.observer import Observer
+from npusim.core.op import Op
+from npusim.core.sync import Poll, Signal, Wait
+from npusim.run.dispatch import Dispatcher
+
+TURN = 20_000
+"""Ops that a core runs before the next has a turn, so that a busy loop starves nobody."""
+
+
+class _Thread:
+    """A stream, and the op that it is blocked on."""
+
+    def __init__(self, stream: Stream, observers: Sequence[Observer]) -> None:
+        self.core, self.ops = stream
+        self.observers = observers
+        self.blocked: Op | None = None
+        self.ended = False
+        self.reply: Any = None
+
+    def take_turn(self) -> bool:
+        """Run until blocked, ended or out of turn. Returns whether anything happened."""
+        if self.blocked is not None:
+            if not self._attempt(self.blocked):
+                return False
+            self.blocked = None
+        core = self.core
+        for _ in range(TURN):
+            try:
+                op = self.ops.send(self.reply)
+            except StopIteration:
+                self.ended = True
+                break
+            op.core, op.trip, self.reply = core, core.trip, None
+            for observer in self.observers:
+                observer.issued(op)
+            if not self._attempt(op):
+                self.blocked = op
+                break
+        return True
+
+    def _attempt(self, op: Op) -> bool:
+        if isinstance(op, Wait):
+            if not (op.counter.local or op.take()):
+                return False
+        elif isinstance(op, Signal):
+            if not any(target.local for target in op.targets):
+                op.send()
+        elif isinstance(op, Poll):
+            if not op.ready():
+                return False
+        else:
+            self._apply(op)
+        op.done = True
+        for observer in self.observers:
+            observer.finished(op)
+        op.after = ()
+        return True
+
+    def _apply(self, op: Op) -> None:
+        try:
+            if self.observers:
+                staged = op.read()
+                for observer in self.observers:
+                    observer.started(op)
+                self.reply = op.publish(staged)
+            else:
+                self.reply = op.apply()
+        except FAILURES as failure:
+            raise blame(failure, op.site)  # noqa: B904 (blame sets the cause)
+
+
+def run_functional(dispatcher: Dispatcher, observers: Sequence[Observer]) -> list[Stall]:
+    """Give the cores turns until none can move, and return those that are blocked."""
+    threads = [_Thread(stream, observers) for stream in dispatcher.begin()]
+    moved = True
+    while moved:
+        moved = False
+        for thread in list(threads):
+            moved |= thread.take_turn()
+            if thread.ended:
+                for observer in observers:
+                    observer.retired(thread.core)
+                threads.remove(thread)
+                threads += [_Thread(stream, observers) for stream in dispatcher.ended(thread.core)]
+    return [
+        Stall(each.core, each.blocked.unit, (each.blocked,)) for each in threads if each.blocked
+    ]

@@ -1,0 +1,65 @@
+"""The same streams in simulated time, on SimPy."""
+
+from collections.abc import Sequence
+from importlib import import_module
+
+from simpy import Environment
+
+from npusim.core.launch import Outcome, Stream
+from npusim.core.observer import Observer
+from npusim.core.options import Options
+from npusim.machines import Machine
+from npusim.pipes.model import Model, Process
+from npusim.run.dispatch import Dispatcher
+
+MODELS = {
+    "aicore": ("npusim.pipes.aicore.model", "AICoreModel"),
+    "linx": ("npusim.pipes.linx.model", "LinxModel"),
+}
+"""By machine family. Only the one in use is imported."""
+
+
+def run_timed(
+    dispatcher: Dispatcher,
+    machine: Machine,
+    options: Options,
+    observers: Sequence[Observer],
+    outcome: Outcome,
+) -> None:
+    """Run until nothing can move. The outcome is filled in even if the kernel faults."""
+    env = Environment()
+    module, name = MODELS[machine["family"]]
+    model: Model = getattr(import_module(module), name)(env, machine, options, observers)
+
+    def start(streams: list[Stream]) -> None:
+        for stream in streams:
+            env.process(drive(stream))
+
+    def drive(stream: Stream) -> Process:
+        yield from model.run(stream)
+        outcome.cycles = env.now
+        start(dispatcher.ended(stream.core))
+
+    def launch() -> Process:
+        yield env.timeout(model.launch_cycles)
+        start(dispatcher.begin())
+
+    env.process(launch())
+    try:
+        env.run()
+    except BaseException as copy:
+        raise _original(copy)  # noqa: B904 (it keeps its own cause)
+    finally:
+        outcome.launch_cycles = model.launch_cycles
+        outcome.stalls, outcome.units = model.stalls(), model.usage()
+        if dispatcher.cores:
+            outcome.cycles = env.now
+        if dispatcher.services:
+            outcome.drain_cycles = env.now
+
+
+def _original(error: BaseException) -> BaseException:
+    """SimPy raises a bare copy of a process's exception, with the real one as its cause."""
+    while error.__cause__ is not None and type(error.__cause__) is type(error):
+        error = error.__cause__
+    return error
