@@ -1,0 +1,148 @@
+"""CUBE blocks: matrix products with their bias, accumulate and MX forms, and ACCCVT."""
+
+from collections.abc import Iterator, Mapping
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from npusim.core.block import Matmul
+from npusim.core.errors import KernelError, UnsupportedError
+from npusim.isa.linx.blocks import fixpipe
+from npusim.isa.linx.blocks.call import Call, Operation
+from npusim.isa.linx.blocks.shared import PES
+from npusim.isa.linx.blocks.tiles import Shape, Tile
+from npusim.isa.linx.encoding.names import FUNCTIONS
+from npusim.isa.linx.generation import Generation
+from npusim.isa.numerics.convert import decode, encode
+from npusim.isa.numerics.formats import F32, FORMATS, I32, U32, Array, Format
+from npusim.isa.tile.matmul import MX_GROUP, matmul
+
+_E8M0 = FORMATS["e8m0"]
+_HIF4_GROUP = 64
+
+
+class _Side(NamedTuple):
+    """The left or the right operand. Both are handled as lines that run along K."""
+
+    is_right: bool
+    format: Format
+    lines: int
+    depth: int
+
+    def oriented(self, length: int) -> Shape:
+        return (length, self.lines) if self.is_right else (self.lines, length)
+
+    def as_lines(self, matrix: Array) -> Array:
+        return matrix.T if self.is_right else matrix
+
+
+def _values(call: Call, tile: Tile, side: _Side, transposed: bool) -> Array:
+    """June's operands are fractals with pairs packed along K; later ones pack along rows."""
+    format = side.format
+    if call.header.generation is Generation.JUNE:
+        layout = "ZN" if side.is_right else "NZ"
+        descriptor = tile.seen_as(format, side.oriented(side.depth // format.packed), None, layout)
+        return decode(side.as_lines(tile.matrix(descriptor)), format)
+    rows, columns = side.oriented(side.depth)[:: -1 if transposed else 1]
+    values = decode(
+        tile.matrix(tile.seen_as(format, (rows, call.elements(columns, format)))), format
+    )
+    return side.as_lines(values.T if transposed else values)
+
+
+def _hif4_scales(words: Array) -> Array:
+    """A word scales 64 values: an E6M2 byte, then a doubling for each 8 and for each 4 of them."""
+    words, value = words[..., np.newaxis], np.arange(_HIF4_GROUP, dtype=np.uint32)
+    base = np.ldexp(1 + (words & 3) / 4, (words >> 2 & 63).astype(np.int32) - 48)
+    doublings = (words >> 8 + value // 8 & 1) + (words >> 16 + value // 4 & 1)
+    return (np.where(words & 0xFF == 0xFF, np.nan, base) * (1 << doublings)).reshape(len(words), -1)
+
+
+def _scales(call: Call, tile: Tile, side: _Side) -> Array:
+    """The factor of each value."""
+    hif4 = call.header.dtype == "HiF4x2"
+    format, group = (U32, _HIF4_GROUP) if hif4 else (_E8M0, MX_GROUP)
+    if hif4 or call.header.generation is Generation.JUNE:
+        message = "no public source fixes the layout of these MX scales, so values may differ"
+        call.pe.remark("unverified", "note", message, call.header)
+    stored = side.as_lines(
+        tile.matrix(tile.seen_as(format, side.oriented(-(-side.depth // group))))
+    )
+    if hif4:
+        return _hif4_scales(stored)[:, : side.depth]
+    return decode(stored, format).astype(np.float64).repeat(group, axis=1)[:, : side.depth]
+
+
+def _formats(call: Call, first: int) -> tuple[Format, Format]:
+    """June gives the right operand no type, so a packed one is known by its descriptor."""
+    left, right = call.format, call.second_format
+    if call.header.generation is Generation.JUNE and "MX" not in call.header.function:
+        own = call.source(first + 1).descriptor
+        if own is not None and own.format.packed > right.packed:
+            message = f"the right operand is taken as {own.format}, which only its TLOAD says"
+            call.pe.remark("unverified", "note", message, call.header)
+            right = own.format
+    if left.is_float != right.is_float:
+        raise KernelError(f"{call.header.function} cannot multiply {left} by {right}")
+    return left, right
+
+
+def _operands(call: Call, sides: list[_Side], local: Iterator[int]) -> Iterator[Array]:
+    """Shared tiles stand for the right operand and its scales, or for both operands."""
+    header = call.header
+    scaled = ["MX" in header.function and side.format.size == 1 for side in sides]
+    shared = [call.shared_source(each, list(range(PES))) for each in header.shared]
+    needed = len(sides) + sum(scaled)
+    if len(shared) not in (0, 1 + scaled[1], needed):
+        raise KernelError(f"{header.function} cannot take {len(shared)} shared tiles")
+    tiles = iter([call.source(next(local)) for _ in range(needed - len(shared))] + shared)
+    for side, has_scales, option in zip(sides, scaled, ("trans_a", "trans_b"), strict=True):
+        values = _values(call, next(tiles), side, bool((header.fixpipe or {}).get(option)))
+        yield values * _scales(call, next(tiles), side) if has_scales else values
+
+
+def _multiply(call: Call) -> Matmul:
+    """lb0, lb1 and lb2 are M, N and K. The sources are C, A, B and the bias, where there are any."""
+    function, local = call.header.function, count()
+    m, n, k = (1 if dim is None else dim for dim in call.dims)
+    addend = call.source(next(local)) if function.endswith(".ACC") else None
+    left, right = _formats(call, first=int(addend is not None))
+    depth = k * left.packed if call.header.generation is Generation.JUNE else k
+    sides = [_Side(False, left, m, depth), _Side(True, right, n, depth)]
+    a, b = _operands(call, sides, local)
+
+    format = F32 if left.is_float else U32 if left.kind == right.kind == "unsigned" else I32
+    if left.is_float:
+        product = (a @ b.T).astype(np.float32, copy=False)
+    else:
+        product = matmul(a, b.T, *(FORMATS[f"{x.dtype.kind}{8 * x.itemsize}"] for x in (a, b)))
+    product = product.view(format.dtype)
+    if function.endswith(".BIAS"):
+        bias = call.source(next(local))
+        product += bias.matrix(bias.seen_as(format, (1, n)))
+    if addend is not None:
+        product += addend.matrix(addend.seen_as(format, (m, n)))
+    fixpipe.finish(call, product, format, local)
+    return Matmul(
+        m=m, n=n, k=depth // left.packed, element_bytes=left.size, scaled="MX" in function
+    )
+
+
+def _drain(call: Call) -> None:
+    """ACCCVT: the accumulator as a tile. Here lb0 counts rows and lb1 columns."""
+    own, target = call.own(0), call.second_format
+    rows, columns = (given or whole for given, whole in zip(call.dims, own.valid, strict=False))
+    values = np.zeros((rows, columns), own.format.dtype)
+    part = call.whole(0)[:rows, :columns]
+    values[: len(part), : part.shape[1]] = part
+    if call.scalars:
+        raise UnsupportedError("ACCCVT with a B.IOR is not supported")
+    stored = encode(values, target, call.rounding(), call.saturates)
+    call.write(stored, target, None, call.layouts[1] or "NZ")
+
+
+OPERATIONS: Mapping[str, Operation] = {
+    **dict.fromkeys(FUNCTIONS["CUBE"].values(), _multiply),
+    "ACCCVT": _drain,
+}

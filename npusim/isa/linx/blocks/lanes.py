@@ -1,0 +1,92 @@
+"""VPAR, MPAR, VSEQ and MSEQ blocks: gives a body its tiles and registers, and runs it."""
+
+from collections.abc import Hashable
+from functools import lru_cache
+
+import numpy as np
+
+from npusim.core.block import LaneProgram
+from npusim.core.errors import KernelError, UnsupportedError
+from npusim.isa.linx.blocks.call import Call
+from npusim.isa.linx.blocks.tiles import Tile
+from npusim.isa.linx.encoding.names import SPILL, ZERO
+from npusim.isa.linx.simt import registers as r
+from npusim.isa.linx.simt.access import tile_base
+from npusim.isa.linx.simt.body import Bodies, Fetch
+from npusim.isa.linx.simt.frame import Frame, Grid, Surroundings, reinterpret, uniform
+from npusim.isa.linx.simt.profile import lane_steps
+from npusim.isa.numerics.formats import U64
+
+_KEPT_GRIDS = 32
+
+
+class Lanes:
+    """The SIMT engine of one PE."""
+
+    def __init__(self, fetch: Fetch) -> None:
+        self._bodies = Bodies(fetch)
+        self._grid = lru_cache(_KEPT_GRIDS)(Grid)
+        self._bases = {register: uniform(tile_base(register)) for register in r.TILES}
+        self._programs: dict[Hashable, LaneProgram] = {}
+
+    def __call__(self, call: Call) -> LaneProgram:
+        header = call.header
+        bounds = tuple(1 if dim is None else dim for dim in call.dims)
+        bounds = (bounds[0], *(max(1, bound) for bound in bounds[1:]))
+        call.results += [Tile.blank(each.size) for each in header.results if each.hand != SPILL]
+        if header.body is None or not bounds[0]:
+            return LaneProgram(steps=(), groups=0, lanes=0)
+
+        grid = self._grid(bounds)
+        around = _surroundings(call, grid.groups)
+        given = [
+            value
+            for name, value in zip(header.registers, call.scalars, strict=True)
+            if name != ZERO
+        ]
+        inputs = dict(zip(r.INPUTS, map(uniform, given), strict=False))
+        inputs |= {register: self._bases[register] for register in around.tiles}
+        frame = Frame.start(grid, around, inputs)
+        path = self._bodies.run(header.body, frame, in_order=header.kind.endswith("SEQ"))
+        call.outputs += _outputs(call, around, grid.groups)
+        if not call.pe.timed:
+            return LaneProgram(steps=(), groups=grid.groups, lanes=grid.lanes)
+
+        key = (bounds, tuple(path))
+        if key not in self._programs:
+            steps = tuple(lane_steps(path, around.strides))
+            self._programs[key] = LaneProgram(steps=steps, groups=grid.groups, lanes=grid.lanes)
+        return self._programs[key]
+
+
+def _surroundings(call: Call, groups: int) -> Surroundings:
+    """The scratch tile is numbered after the real results, and its size is one group's."""
+    header = call.header
+    if len(call.sources) > len(r.SOURCE_TILES) or len(header.results) > len(r.RESULT_TILES):
+        raise KernelError(
+            f"a SIMT block has at most {len(r.SOURCE_TILES)} source tiles "
+            f"and {len(r.RESULT_TILES)} result tiles"
+        )
+    named = (
+        *zip(r.SOURCE_TILES, call.sources, strict=False),
+        *zip(r.RESULT_TILES, call.results, strict=False),
+    )
+    around = Surroundings(
+        memory=call.pe.memory,
+        tiles={register: tile.data for register, tile in named},
+        accesses=call.accesses if call.pe.timed else None,
+    )
+    if size := sum(result.size for result in header.results if result.hand == SPILL):
+        around.spill, around.spill_size = r.RESULT_TILES[len(call.results)], size
+        around.tiles[around.spill] = np.zeros(groups * size, np.uint8)
+    return around
+
+
+def _outputs(call: Call, around: Surroundings, groups: int) -> list[int]:
+    if around.outputs and groups > 1:
+        raise UnsupportedError(
+            "no public source says what a result register holds when several lane groups write it"
+        )
+    values = [around.outputs.get(register) for register in r.OUTPUTS]
+    wanted = values[: len(call.header.result_registers)]
+    return [0 if value is None else reinterpret(value, U64.dtype).item() for value in wanted]

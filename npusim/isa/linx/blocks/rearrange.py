@@ -1,0 +1,176 @@
+"""TEPL blocks that generate, move, sort and count elements."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from npusim.core.errors import KernelError, UnsupportedError
+from npusim.isa.linx.blocks.call import Call, Operation
+from npusim.isa.linx.blocks.indexed import indices
+from npusim.isa.linx.encoding.forms import sign_extend
+from npusim.isa.numerics.convert import decode, encode
+from npusim.isa.numerics.formats import U8, U16, U32, Array, Format
+
+_SORT_WIDTH, _MAX_SORT_WIDTH = 32, 64
+_BINS = 256
+
+
+def _source(call: Call, index: int) -> Array:
+    """A source with its own shape, as the block's type."""
+    return call.read(index, shape=call.own(index).valid)
+
+
+def _flag(call: Call, index: int) -> bool:
+    if call.scalar(index) > 1:
+        raise KernelError(f"{call.header.function} takes 0 or 1, not {call.scalar(index)}")
+    return bool(call.scalar(index))
+
+
+def _give(call: Call, matrix: Array) -> None:
+    """For the blocks whose lb2 may describe the source and not the result."""
+    pitch = call.pitch() or 0
+    fits = matrix.shape[1] <= pitch and len(matrix) * pitch * call.format.size <= call.result_size
+    call.write(matrix, call.format, pitch if fits else None)
+
+
+def _rectangle(call: Call, outer: Array, shape: tuple[int, ...]) -> tuple[slice, slice]:
+    """The part of `outer` whose first row and column the B.IOR gives."""
+    top, left = call.scalar(0), call.elements(call.scalar(1), call.format)
+    if top + shape[0] > outer.shape[0] or left + shape[1] > outer.shape[1]:
+        raise KernelError(
+            f"{shape[0]} x {shape[1]} elements at row {top}, column {left} "
+            f"are outside a tile of {outer.shape[0]} x {outer.shape[1]}",
+            kind="out-of-bounds",
+        )
+    return slice(top, top + shape[0]), slice(left, left + shape[1])
+
+
+def _extract(call: Call) -> None:
+    source = _source(call, 0)
+    call.give(source[_rectangle(call, source, call.shape())])
+
+
+def _insert(call: Call) -> None:
+    result, part = _source(call, 0).copy(), _source(call, 1)
+    result[_rectangle(call, result, part.shape)] = part
+    _give(call, result)
+
+
+def _concatenate(call: Call) -> None:
+    left, right = _source(call, 0), _source(call, 1)
+    if len(left) != len(right):
+        raise KernelError(f"TCONCAT joins {len(left)} rows to {len(right)}")
+    _give(call, np.hstack((left, right)))
+
+
+def _transpose(call: Call) -> None:
+    format = call.format
+    source = _source(call, 0)
+    _give(call, source.T if format.packed == 1 else encode(decode(source, format).T, format))
+
+
+def _fill_padding(call: Call) -> None:
+    source, padding = _source(call, 0), call.element(0)
+    rows, columns = call.shape(default=call.own(0).valid)
+    result = np.full((rows, columns), padding)
+    result[: len(source), : source.shape[1]] = source[:rows, :columns]
+    call.write(result, call.format, call.pitch() or columns, padding=padding)
+
+
+def _count(call: Call) -> None:
+    steps = np.arange(call.shape()[1]).astype(call.format.dtype)
+    call.give(call.element(0) - steps if _flag(call, 1) else call.element(0) + steps)
+
+
+def _triangle(call: Call) -> None:
+    rows, columns = np.indices(call.shape(), sparse=True)
+    above, diagonal = columns - rows, sign_extend(call.scalar(0), 64)
+    inside = above >= diagonal if _flag(call, 1) else above <= diagonal
+    call.give(encode(inside.astype(np.float32), call.format))
+
+
+def _rows(chosen: Array, count: int) -> Array:
+    if chosen.size and not 0 <= chosen.min() <= chosen.max() < count:
+        worst = chosen.min() if chosen.min() < 0 else chosen.max()
+        raise KernelError(f"row {worst} is outside a tile of {count} rows", kind="out-of-bounds")
+    return chosen.astype(np.int64)
+
+
+def _gather(call: Call) -> None:
+    chosen = indices(call, 1)
+    source = call.read(0, shape=(call.own(0).valid[0], chosen.shape[1]))
+    call.give(np.take_along_axis(source, _rows(chosen, len(source)), axis=0))
+
+
+def _scatter(call: Call) -> None:
+    source, chosen = _source(call, 0), call.whole(1)
+    result = np.zeros(call.shape(), source.dtype)
+    if chosen.shape != source.shape or source.shape[1] > result.shape[1]:
+        raise KernelError("the shapes of TSCATTER's values, indices and result do not agree")
+    result[_rows(chosen, len(result)), np.arange(source.shape[1])] = source
+    call.give(result)
+
+
+def _order(stored: Array, format: Format, descending: bool) -> Array:
+    """Stable, with NaNs last in both directions."""
+    keys = decode(stored, format)
+    if descending:
+        keys = -keys if format.is_float else ~keys
+    return np.argsort(keys, axis=1, kind="stable")
+
+
+def _sort(call: Call) -> None:
+    """Sorts each run of lb0 elements, and gives where in its run each one came from."""
+    width, format, own = call.dims[0] or _SORT_WIDTH, call.format, call.own(0)
+    if width > _MAX_SORT_WIDTH:
+        raise KernelError(f"TSORT sorts runs of at most {_MAX_SORT_WIDTH}, not {width}")
+    source = _source(call, 0)
+    runs = np.split(source, range(width, source.shape[1], width), axis=1)
+    order = np.hstack([_order(run, format, _flag(call, 0)) for run in runs])
+    starts = np.arange(source.shape[1]) // width * width
+    call.write(np.take_along_axis(source, starts + order, axis=1), format, own.physical[1])
+    call.write(order.astype(U32.dtype), U32, own.physical[1])
+
+
+def _merge(call: Call) -> None:
+    both = np.hstack((_source(call, 0)[:1], _source(call, 1)[:1]))
+    call.give(np.take_along_axis(both, _order(both, call.format, _flag(call, 0)), axis=1))
+
+
+def _histogram(call: Call) -> None:
+    """Running counts of one byte, over the elements whose higher bytes match the filter."""
+    source, format = _source(call, 0), call.format
+    byte = call.header.attributes.pad if call.header.attributes else 0
+    if format not in (U16, U32) or byte >= format.size:
+        raise KernelError(f"THISTOGRAM cannot count byte {byte} of {format}")
+    counted = np.ones(source.shape, np.bool_)
+    if higher := range(format.size - 1, byte, -1):
+        prefix = call.read(1, U8, (len(source) if format is U16 else len(higher), 1))
+        for row, place in enumerate(higher):
+            counted &= source >> 8 * place & 0xFF == (prefix if format is U16 else prefix[row])
+    bins = (source >> 8 * byte & 0xFF) + _BINS * np.arange(len(source))[:, np.newaxis]
+    counts = np.bincount(bins[counted], minlength=_BINS * len(source)).reshape(-1, _BINS)
+    call.write(counts.cumsum(axis=1, dtype=U32.dtype), U32, None, padding=np.zeros((), U32.dtype))
+
+
+def _image_to_column(call: Call) -> None:
+    raise UnsupportedError(
+        "TIMG2COL needs a feature-map descriptor, and pto-spec defines no instruction that sets one"
+    )
+
+
+OPERATIONS: Mapping[str, Operation] = {
+    "TEXTRACT": _extract,
+    "TINSERT": _insert,
+    "TCONCAT": _concatenate,
+    "TTRANS": _transpose,
+    "TFILLPAD": _fill_padding,
+    "TCI": _count,
+    "TTRI": _triangle,
+    "TGATHER": _gather,
+    "TSCATTER": _scatter,
+    "TSORT": _sort,
+    "TMRGSORT": _merge,
+    "THISTOGRAM": _histogram,
+    "TIMG2COL": _image_to_column,
+}

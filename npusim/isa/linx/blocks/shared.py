@@ -1,0 +1,101 @@
+"""What PEs hand to each other: the quarters of shared tiles, and the tiles of a GMOV.
+
+PEs run the same tile blocks in the same order, each at its own pace. So a channel's values are
+numbered by the blocks that write it, and a PE reads the one that it has most recently passed.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+
+import numpy as np
+
+from npusim.isa.linx.blocks.tiles import Tile
+from npusim.isa.linx.header import SharedTile
+
+PES = 4
+"""In a full core. Each owns one quarter of the bytes of every shared tile."""
+
+
+def includes(mask: int, pe: int) -> bool:
+    """Whether a PE mask names a PE, or that PE's quarter."""
+    return bool(mask >> PES - 1 - pe & 1)
+
+
+def quarter(size: int, number: int) -> slice:
+    """The bytes of one quarter of a tile."""
+    return slice(size // PES * number, size // PES * (number + 1))
+
+
+class Pending(Exception):  # noqa: N818
+    """A block cannot run until another PE has got further. It has changed nothing yet."""
+
+    def __init__(self, ready: Callable[[], bool], awaited: str) -> None:
+        super().__init__(awaited)
+        self.ready = ready
+        self.awaited = awaited
+
+
+class _Channel:
+    def __init__(self, pes: int) -> None:
+        self.passed = [0] * pes
+        self.values: dict[int, Tile] = {}
+
+    def offer(self, pe: int, tile: Tile) -> None:
+        self.values[self.passed[pe] + 1] = tile
+
+    def advance(self, pe: int) -> None:
+        self.passed[pe] += 1
+        self.values.pop(min(self.passed) - 1, None)
+
+    def value(self, number: int, awaited: str) -> Tile:
+        if number not in self.values:
+            raise Pending(lambda: number in self.values, awaited)
+        return self.values[number]
+
+
+class SharedTiles:
+    """The state that the PEs of one run have in common. A lone PE stands in for all four."""
+
+    def __init__(self, pes: int = 1) -> None:
+        self.pes = pes
+        self._channels: dict[Hashable, _Channel] = defaultdict(lambda: _Channel(pes))
+
+    def quarters(self, pe: int, mask: int) -> list[int]:
+        """Those of the quarters in a mask that this PE moves."""
+        return [number for number in range(pe, PES, self.pes) if includes(mask, number)]
+
+    def write(self, pe: int, target: SharedTile, tile: Tile) -> None:
+        """Pass a block that writes a shared tile, and give this PE's quarters from `tile`."""
+        for number in range(PES):
+            if includes(target.pe_mask, number):
+                channel = self._channels[target.number, number]
+                if number % self.pes == pe:
+                    channel.offer(pe, tile)
+                channel.advance(pe)
+
+    def read(self, pe: int, source: SharedTile, quarters: list[int]) -> Tile | None:
+        """Some quarters of a shared tile, or None if none of them has been written."""
+        parts = {}
+        for number in quarters:
+            channel = self._channels[source.number, number]
+            if channel.passed[pe]:
+                awaited = f"PE {number % self.pes} to write its quarter of S{source.number}"
+                parts[number] = channel.value(channel.passed[pe], awaited)
+        if not parts:
+            return None
+        largest = max(parts.values(), key=lambda part: part.data.size)
+        data = np.zeros_like(largest.data)
+        for number, part in parts.items():
+            place = quarter(part.data.size, number)
+            data[place] = part.data[place]
+        return Tile(data, largest.descriptor)
+
+    def exchange(self, pe: int, tile: Tile, peer: int) -> Tile:
+        """Pass a GMOV: offer `tile`, and take the one that `peer` offers at the same block."""
+        channels = [self._channels["GMOV", number] for number in range(self.pes)]
+        channels[pe].offer(pe, tile)
+        theirs = channels[peer % self.pes]
+        taken = theirs.value(theirs.passed[pe] + 1, f"PE {peer} to reach the same GMOV")
+        for channel in channels:
+            channel.advance(pe)
+        return taken

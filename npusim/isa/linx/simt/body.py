@@ -1,0 +1,98 @@
+"""Runs a body for all its lane groups at once, and parts them where they branch differently."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from npusim.core.errors import Error, KernelError, LimitError
+from npusim.core.location import Location
+from npusim.isa.linx.encoding.forms import Instruction
+from npusim.isa.linx.simt import translate
+from npusim.isa.linx.simt.frame import Frame, Reader, Step
+from npusim.isa.linx.simt.instruction import LaneInstruction
+
+MAX_STEPS = 1 << 23
+"""The instructions that one group may execute in one block."""
+
+Fetch = Callable[[int], Instruction]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Segment:
+    """Instructions up to and including a branch, or up to the end of the body."""
+
+    instructions: tuple[LaneInstruction, ...]
+    steps: tuple[Step, ...]
+    taken: Reader | None = None
+    """None if the body ends here."""
+    target: int = 0
+    following: int = 0
+
+
+class Bodies:
+    """The SIMT code of a program, translated as it is first reached."""
+
+    def __init__(self, fetch: Fetch) -> None:
+        self._fetch = fetch
+        self._segments: dict[int, Segment] = {}
+
+    def run(self, entry: int, frame: Frame, in_order: bool) -> list[Segment]:
+        """Run every group to the end, one after another if `in_order`. Gives the first's path."""
+        groups = frame.shape[0]
+        frames = (frame.subset(slice(n, n + 1)) for n in range(groups)) if in_order else [frame]
+        paths = [self._run_together(entry, each) for each in frames]
+        return paths[0]
+
+    def _run_together(self, entry: int, frame: Frame) -> list[Segment]:
+        path: list[Segment] = []
+        waiting = [(entry, frame, 0)]
+        while waiting:
+            pc, frame, steps = waiting.pop()
+            leads = not path
+            while True:
+                segment = self._segments.get(pc) or self._translate(pc)
+                self._execute(segment, frame)
+                if leads:
+                    path.append(segment)
+                if segment.taken is None:
+                    break
+                steps += len(segment.instructions)
+                if steps > MAX_STEPS:
+                    message = f"a lane group is still running after {MAX_STEPS} instructions"
+                    raise LimitError(message, self._location(pc))
+                taken = segment.taken(frame)[:, 0]
+                ways = (segment.following, segment.target)
+                first = bool(taken[0])
+                if len(taken) > 1 and not (same := taken == first).all():
+                    waiting.append((ways[not first], frame.subset(~same), steps))
+                    frame = frame.subset(same)
+                pc = ways[first]
+        return path
+
+    def _execute(self, segment: Segment, frame: Frame) -> None:
+        try:
+            for step in segment.steps:
+                step(frame)
+        except Error as error:
+            instruction = segment.instructions[segment.steps.index(step)]
+            raise error.at(self._location(instruction.pc)) from None
+
+    def _translate(self, start: int) -> Segment:
+        instructions, steps, pc = [], [], start
+        taken, target = None, 0
+        while taken is None and (decoded := self._fetch(pc)).operation != "stop":
+            try:
+                if "BSTART" in decoded.mnemonic:
+                    raise KernelError("a SIMT body runs into another block without an L.BSTOP")
+                instruction = LaneInstruction.of(decoded)
+                instructions.append(instruction)
+                if (taken := translate.branch(instruction)) is None:
+                    steps.append(translate.step(instruction))
+            except Error as error:
+                raise error.at(self._location(pc)) from None
+            target, pc = decoded.fields.get("target", 0), pc + decoded.size
+        segment = Segment(tuple(instructions), tuple(steps), taken, target, pc)
+        self._segments[start] = segment
+        return segment
+
+    def _location(self, pc: int) -> Location:
+        return Location(pc=pc, text=str(self._fetch(pc)))

@@ -1,0 +1,219 @@
+"""The state of lane groups that run a body together.
+
+Every value is an array of groups by lanes. An axis along which it does not vary has length one,
+so a uniform value costs no more than a scalar. A value keeps the type that its producer gave it,
+and each reader takes its bits as the type that the instruction names.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from npusim.core.access import Access
+from npusim.core.errors import KernelError, LimitError
+from npusim.isa.linx.simt import registers as r
+from npusim.isa.numerics.formats import Array
+from npusim.isa.tile.masks import pack_mask, unpack_mask
+from npusim.memory.space import Bytes, Space
+
+MAX_LANES = 1 << 22
+"""In one block: lb0 x lb1 x lb2."""
+
+DType = np.dtype[Any]
+Reader = Callable[["Frame"], Array]
+Writer = Callable[["Frame", Array], None]
+Step = Callable[["Frame"], None]
+
+_T_QUEUE, _U_QUEUE = len(r.VECTOR_HANDS), len(r.VECTOR_HANDS) + 1
+
+
+def uniform(number: int) -> Array:
+    """A 64-bit number that is the same in every lane of every group."""
+    return np.array([[number % (1 << 64)]], np.uint64).view(np.int64)
+
+
+def reinterpret(value: Array, dtype: DType) -> Array:
+    """The low bits of a value as another type. Bits that it lacks are zero."""
+    if value.itemsize != dtype.itemsize:
+        value = value.view(f"u{value.itemsize}").astype(f"u{dtype.itemsize}")
+    return value.view(dtype)
+
+
+def to_bits(flags: Array) -> Array:
+    """Each group's flags as one 64-bit mask."""
+    padded = np.zeros((len(flags), r.LANES), np.bool_)
+    padded[:, : flags.shape[1]] = flags
+    return pack_mask(padded).view(np.uint64)
+
+
+class Grid:
+    """The lanes of a block. A group holds up to 64 values of lc0, at one lc1 and lc2."""
+
+    def __init__(self, bounds: tuple[int, ...]) -> None:
+        across, rows, planes = bounds
+        if across * rows * planes > MAX_LANES:
+            raise LimitError(f"the block has more than the limit of {MAX_LANES} lanes")
+        per_row = -(-across // r.LANES)
+        self.lanes = min(across, r.LANES)
+        self.groups = per_row * rows * planes
+        group = np.arange(self.groups)[:, np.newaxis]
+        first = group % per_row * r.LANES if per_row > 1 else uniform(0)
+        counters = (
+            first + np.arange(self.lanes),
+            group // per_row % rows if rows > 1 else uniform(0),
+            group // (per_row * rows) if planes > 1 else uniform(0),
+        )
+        self.numbers = group
+        self.named: dict[int, Array] = {r.ZERO: uniform(0)}
+        self.named.update(zip(r.COUNTERS, counters, strict=True))
+        self.named.update(zip(r.BOUNDS, map(uniform, bounds), strict=True))
+        self.present = counters[0] < across
+        self.named[r.MASK] = to_bits(self.present)
+        self.active = None if self.present.all() else self.present
+        self.patterns: dict[Any, Any] = {}
+        """The address patterns worked out while every lane was active."""
+
+
+@dataclass(kw_only=True)
+class Surroundings:
+    """What all the groups of one run of a block share."""
+
+    memory: Space
+    tiles: dict[int, Bytes]
+    """By the register that holds each one's base."""
+    spill: int | None = None
+    """The register of the scratch tile, of which each group has its own share."""
+    spill_size: int = 0
+    outputs: dict[int, Array] = field(default_factory=dict)
+    accesses: list[Access] | None = None
+    """Collects the footprint in memory, if one is wanted."""
+    strides: dict[int, int] = field(default_factory=dict)
+    """The bytes from lane 0 to lane 1, by the address of each load and store."""
+
+
+@dataclass(kw_only=True, slots=True)
+class Frame:
+    """The registers of some groups that are all at the same instruction."""
+
+    around: Surroundings
+    numbers: Array
+    """Which groups of the grid these are."""
+    present: Array
+    """The lanes that are inside the grid."""
+    active: Array | None
+    """The lanes that `p` enables, or None for every one."""
+    named: dict[int, Array]
+    queues: list[deque[Array]]
+    patterns: dict[Any, Any]
+
+    @classmethod
+    def start(cls, grid: Grid, around: Surroundings, inputs: dict[int, Array]) -> Self:
+        """All the groups of a grid, at the first instruction."""
+        nothing = [grid.named[r.ZERO]] * r.DEPTH
+        return cls(
+            around=around,
+            numbers=grid.numbers,
+            present=grid.present,
+            active=grid.active,
+            named=grid.named | inputs,
+            queues=[deque(nothing, r.DEPTH) for _ in range(_U_QUEUE + 1)],
+            patterns=grid.patterns,
+        )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Groups and lanes."""
+        return len(self.numbers), self.present.shape[1]
+
+    def subset(self, groups: Array | slice) -> "Frame":
+        """A frame for some of these groups, which go their own way from here."""
+
+        def part(value: Array) -> Array:
+            return value if len(value) == 1 else value[groups]
+
+        return Frame(
+            around=self.around,
+            numbers=self.numbers[groups],
+            present=part(self.present),
+            active=None if self.active is None else part(self.active),
+            named={register: part(value) for register, value in self.named.items()},
+            queues=[deque(map(part, queue), r.DEPTH) for queue in self.queues],
+            patterns={},
+        )
+
+    def flags(self, bits: Array) -> Array:
+        """Each lane's bit of a 64-bit mask."""
+        return unpack_mask(bits, self.shape[1])
+
+    def set_mask(self, value: Array) -> None:
+        """Write `p`."""
+        bits = self.named[r.MASK] = reinterpret(value, np.dtype(np.uint64))
+        active = self.flags(bits) & self.present
+        was_whole, self.active = self.active is None, None if active.all() else active
+        if not (was_whole and self.active is None):
+            self.patterns = {}
+
+
+def queue_slot(register: int) -> tuple[int, int] | None:
+    """The queue that a source reads and how far back, or None if it has a fixed name."""
+    if register in r.VECTOR_SOURCES:
+        return divmod(register % (1 << r.INDEX_BITS), r.HAND_STRIDE)
+    if r.T_SOURCE <= register < r.U_SOURCE + r.DEPTH:
+        queue, back = divmod(register - r.T_SOURCE, r.DEPTH)
+        return _T_QUEUE + queue, back
+    return None
+
+
+def result_queue(register: int) -> int | None:
+    """The queue that a result is pushed onto, or None if it has a fixed name."""
+    if register in r.VECTOR_RESULTS:
+        return register
+    return {r.PUSH_T: _T_QUEUE, r.PUSH_U: _U_QUEUE}.get(register)
+
+
+def raw_reader(register: int) -> Reader:
+    """Reads a register as its producer left it."""
+    if (slot := queue_slot(register)) is not None:
+        queue, back = slot
+        return lambda frame: frame.queues[queue][back]
+
+    def read(frame: Frame) -> Array:
+        try:
+            return frame.named[register]
+        except KeyError:
+            name = (r.SCALAR_SOURCES | r.SPECIAL_SOURCES)[register]
+            raise KernelError(f"the body reads {name}, which the header does not give") from None
+
+    return read
+
+
+def reader(register: int, dtype: DType) -> Reader:
+    """Reads a register as a type."""
+    raw = raw_reader(register)
+
+    def read(frame: Frame) -> Array:
+        value = raw(frame)
+        return value if value.dtype is dtype else reinterpret(value, dtype)
+
+    return read
+
+
+def writer(register: int, masked: bool = True) -> Writer:
+    """Writes a result. Unless it is not `masked`, the lanes that `p` disables get zero."""
+    queue = result_queue(register)
+    if queue is None:
+        if register == r.MASK:
+            return Frame.set_mask
+        return lambda frame, value: frame.around.outputs.update({register: value})
+    if not masked or register not in r.VECTOR_RESULTS:
+        return lambda frame, value: frame.queues[queue].appendleft(value)
+
+    def write(frame: Frame, value: Array) -> None:
+        if frame.active is not None:
+            value = value.view(f"u{value.itemsize}") * frame.active
+        frame.queues[queue].appendleft(value)
+
+    return write

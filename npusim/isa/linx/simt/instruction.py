@@ -1,0 +1,77 @@
+"""One view of the 64-bit and the scalar instructions that a body may hold."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from npusim.core.errors import UnsupportedError
+from npusim.isa.linx.encoding import names
+from npusim.isa.linx.encoding.forms import Instruction
+from npusim.isa.linx.simt import registers as r
+from npusim.isa.linx.simt import syntax
+from npusim.isa.linx.simt.encoding import NEGATED
+
+SOURCES = ("left", "right", "third", "data", "base", "index")
+
+_EXTENSIONS = {1: r.SW, 2: r.UW}
+"""The scalar modifiers that are types here."""
+
+
+@dataclass(frozen=True, slots=True)
+class LaneInstruction:
+    """An instruction whose register fields are those of `simt.registers`."""
+
+    pc: int
+    mnemonic: str
+    operation: str
+    fields: Mapping[str, int]
+
+    @classmethod
+    def of(cls, instruction: Instruction) -> Self:
+        """A scalar instruction is the `l.` form with 64-bit operands."""
+        if instruction.operation == "simt" and (decoded := syntax.decode(instruction.word)):
+            form, fields = decoded
+            return cls(instruction.pc, form.mnemonic, form.operation, fields)
+        fields = dict(instruction.fields) | {"uniform": True}
+        modifier = fields.pop("modifier", 0)
+        for name in fields.keys() & {"left", "right", "third"}:
+            type_code = _EXTENSIONS.get(modifier, r.SD) if name == "right" else r.SD
+            fields[name] = r.typed(_scalar_register(instruction, fields[name]), type_code)
+        if "dest" in fields:
+            fields["dest"] = _scalar_register(instruction, fields["dest"])
+        if modifier >= NEGATED:
+            fields["modifier"] = NEGATED
+        return cls(instruction.pc, instruction.mnemonic, instruction.operation, fields)
+
+    @property
+    def uniform(self) -> bool:
+        """Whether it runs once for each group."""
+        return bool(self.fields["uniform"])
+
+    @property
+    def sources(self) -> list[str]:
+        """The fields that name registers it reads."""
+        return [name for name in SOURCES if name in self.fields]
+
+    def register(self, name: str) -> int:
+        """The register that a field names."""
+        return r.split(self.fields[name])[0]
+
+    def type(self, name: str) -> int:
+        """The type, or for `dest` the width, that a field gives its register."""
+        return r.split(self.fields[name])[1]
+
+    def size(self, name: str) -> int:
+        """The bytes in an integer operand or a result."""
+        return r.size_of(self.type(name))
+
+
+def _scalar_register(instruction: Instruction, number: int) -> int:
+    if number >= names.T_SOURCE:
+        return r.SCALAR + number
+    if number == names.ZERO:
+        return r.ZERO
+    raise UnsupportedError(
+        f"'{instruction}' names {names.REGISTERS[number]} inside a SIMT body",
+        hint="pass the register with B.IOR and read it as ri0, ri1 and so on",
+    )

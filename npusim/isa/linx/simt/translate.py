@@ -1,0 +1,73 @@
+"""Turns each instruction of a body into a function of the frame."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from npusim.core.errors import UnsupportedError
+from npusim.isa.linx.simt import access, across, floats, integers
+from npusim.isa.linx.simt import registers as r
+from npusim.isa.linx.simt.frame import Frame, Reader, Step, to_bits, writer
+from npusim.isa.linx.simt.instruction import LaneInstruction
+from npusim.isa.numerics.formats import Array
+
+Translator = Callable[[LaneInstruction], Reader]
+
+_VALUES: Mapping[str, Translator] = {
+    **dict.fromkeys(integers.ARITHMETIC_OPERATIONS, integers.arithmetic),
+    **dict.fromkeys([*integers.FIELD_READS, *integers.FIELD_WRITES], integers.bit_field),
+    **dict.fromkeys(floats.OPERATIONS, floats.arithmetic),
+    **dict.fromkeys(floats.CONVERTS, floats.convert),
+    **dict.fromkeys(across.INTEGER_REDUCTIONS, across.integer_reduction),
+    **dict.fromkeys(across.FLOAT_REDUCTIONS, across.float_reduction),
+    **dict.fromkeys(across.SHUFFLES, across.shuffle),
+    "psel": across.select_by_mask,
+    "load": access.load,
+}
+
+_FLAGS: Mapping[str, Translator] = {
+    **{f"cmp.{name}": integers.test for name in integers.TESTS},
+    **dict.fromkeys(floats.TESTS, floats.test),
+}
+
+_BRANCHES: Mapping[str, Translator] = {
+    **{f"b.{name}": integers.test for name in integers.TESTS},
+    "b.z": lambda _: lambda frame: frame.named[r.MASK] == 0,
+    "b.nz": lambda _: lambda frame: frame.named[r.MASK] != 0,
+    "j": lambda _: lambda frame: np.ones((1, 1), np.bool_),
+}
+
+_IGNORE_THE_MASK = ("mov", "psel")
+"""These carry the values of disabled lanes to where the paths join."""
+
+
+def branch(instruction: LaneInstruction) -> Reader | None:
+    """Whether each group takes a branch; None for any other instruction."""
+    translator = _BRANCHES.get(instruction.operation)
+    return translator(instruction) if translator else None
+
+
+def step(instruction: LaneInstruction) -> Step:
+    """What an instruction other than a branch does."""
+    operation = instruction.operation
+    if operation == "store" and "local" in instruction.fields:
+        return access.store(instruction)
+    if operation in _FLAGS:
+        compute = _flag_result(instruction, _FLAGS[operation](instruction))
+    elif operation in _VALUES and (operation != "load" or "local" in instruction.fields):
+        compute = _VALUES[operation](instruction)
+    else:
+        raise UnsupportedError(f"{instruction.mnemonic} is not supported inside a SIMT body")
+    write = writer(instruction.register("dest"), masked=operation not in _IGNORE_THE_MASK)
+    return lambda frame: write(frame, compute(frame))
+
+
+def _flag_result(instruction: LaneInstruction, flags: Reader) -> Reader:
+    """Flags become ones and zeros, or the bits of `p`; a disabled lane clears its bit."""
+    if instruction.register("dest") != r.MASK:
+        return integers.narrowed(flags, instruction)
+
+    def bits(frame: Frame) -> Array:
+        return to_bits(flags(frame) & (frame.present if frame.active is None else frame.active))
+
+    return bits
