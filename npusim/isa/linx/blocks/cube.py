@@ -103,7 +103,7 @@ def _operands(call: Call, sides: list[_Side], local: Iterator[int]) -> Iterator[
 
 
 def _multiply(call: Call) -> Matmul:
-    """lb0, lb1 and lb2 are M, N and K. The sources are C, A, B and the bias, where there are any."""
+    """lb0, lb1 and lb2 are M, N and K. The sources are C if any, A, B and any bias."""
     function, local = call.header.function, count()
     m, n, k = (1 if dim is None else dim for dim in call.dims)
     addend = call.source(next(local)) if function.endswith(".ACC") else None

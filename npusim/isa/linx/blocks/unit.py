@@ -146,7 +146,10 @@ class TileUnit:
 
     def _call(self, header: TileHeader, code: BlockCode, registers: Sequence[int]) -> Call:
         """Every source is resolved before any result is pushed."""
-        dims = [dim and registers[dim.register] + dim.constant & WORD_MASK for dim in header.dims]
+        dims = [
+            None if dim is None else registers[dim.register] + dim.constant & WORD_MASK
+            for dim in header.dims
+        ]
         for number, dim in enumerate(dims):
             if dim is not None and dim > MAX_DIMENSION and header.kind not in SIMT_KINDS:
                 raise KernelError(f"lb{number} is {dim}, and cannot exceed {MAX_DIMENSION}")

@@ -14,8 +14,14 @@ from npusim.isa.numerics.rounding import add_rounded
 from npusim.isa.tile import elementwise as maths
 from npusim.isa.tile.masks import compare
 
-_UNARY = {f"T{name.upper()}": name for name in ["abs", "not", "neg", "exp", "log", "recip", "sqrt", "rsqrt", "relu"]}
-_BINARY = {name.upper(): name for name in ["add", "sub", "mul", "div", "rem", "and", "or", "xor", "shl", "shr"]}
+_UNARY = {
+    f"T{name.upper()}": name
+    for name in ["abs", "not", "neg", "exp", "log", "recip", "sqrt", "rsqrt", "relu"]
+}
+_BINARY = {
+    name.upper(): name
+    for name in ["add", "sub", "mul", "div", "rem", "and", "or", "xor", "shl", "shr"]
+}
 _BINARY |= {"MAX": "fmax", "MIN": "fmin"}
 _COMPARISONS = ("eq", "ne", "lt", "gt", "le", "ge")
 _AXES = {"ROW": 1, "COL": 0}

@@ -39,7 +39,7 @@ class LaneInstruction:
             fields[name] = r.typed(_scalar_register(instruction, fields[name]), type_code)
         if "dest" in fields:
             fields["dest"] = _scalar_register(instruction, fields["dest"])
-        if modifier >= NEGATED:
+        if modifier == NEGATED:
             fields["modifier"] = NEGATED
         return cls(instruction.pc, instruction.mnemonic, instruction.operation, fields)
 

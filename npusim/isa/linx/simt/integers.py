@@ -22,6 +22,10 @@ def _remainder(a: Array, b: Array) -> Array:
     return a - _divide(a, b) * b
 
 
+def _select(a: Array, b: Array, condition: Array) -> Array:
+    return np.where(condition, a, b)
+
+
 def _count(a: Array, count: Array) -> Array:
     return count & 8 * a.itemsize - 1
 
@@ -41,7 +45,7 @@ ARITHMETIC_OPERATIONS: Mapping[str, Function] = {
     "sll": lambda a, b: a << _count(a, b),
     "srl": lambda a, b: a >> _count(a, b),
     "sra": lambda a, b: a >> _count(a, b),
-    "csel": lambda a, b, condition: np.where(condition, a, b),
+    "csel": _select,
     "mov": lambda a: a,
 }
 
@@ -102,7 +106,7 @@ def right_operand(instruction: LaneInstruction, dtype: DType) -> Reader:
     """The immediate, or else the right register with its modifier and then its shift."""
     fields = instruction.fields
     if "right" not in fields:
-        constant = uniform(fields["imm"]).astype(dtype)
+        constant = uniform(fields["imm"] << fields.get("shift", 0)).astype(dtype)
         return lambda frame: constant
     plain = read = operand(instruction, "right", dtype)
     if fields.get("modifier"):
