@@ -1,0 +1,125 @@
+"""The Python source of one block, as it is written: its registers, queues and operands."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from npusim.core.errors import KernelError
+from npusim.isa.linx.encoding import names
+from npusim.isa.linx.encoding.forms import WORD_MASK, Instruction
+from npusim.isa.linx.scalar.integer import LOW_WORD, signed
+
+_SIGNED_WORD, _UNSIGNED_WORD, _INVERTED = 1, 2, 3
+_LOGICAL = ("and", "or", "xor")
+_QUEUE_VARIABLES = {
+    queue: [f"{queue}{back + 1}" for back in range(names.QUEUE_DEPTH)] for queue in "tu"
+}
+
+
+class Source:
+    """Registers are the list `r`. The T and U queues are local variables, named while writing."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.pcs: list[int] = []
+        """The instruction that each line came from."""
+        self.pc = 0
+        self.depth = 1
+        self.reads = self.writes = self.constants = 0
+        self.loads = self.stores = 0
+        self.uses_host = False
+        self._queues: dict[str, list[str]] = {"t": [], "u": []}
+
+    def line(self, text: str) -> None:
+        """Add a statement."""
+        self.lines.append("    " * self.depth + text)
+        self.pcs.append(self.pc)
+
+    def temporary(self, expression: str, count: int = 1) -> list[str]:
+        """Evaluate an expression now, into as many variables as it has values."""
+        variables = [f"v{len(self.lines)}_{index}" for index in range(count)]
+        self.line(f"{', '.join(variables)} = {expression}")
+        return variables
+
+    def read(self, register: int) -> str:
+        """An expression for a source register."""
+        if register == names.ZERO:
+            return "(0)"
+        if register < names.T_SOURCE:
+            self.reads |= 1 << register & ~self.writes
+            return f"r[{register}]"
+        queue = self._queues["t" if register < names.U_SOURCE else "u"]
+        back = register % names.QUEUE_DEPTH
+        if back >= len(queue):
+            name = names.SOURCES[register]
+            raise KernelError(f"{name} is read, but this block has not pushed that many results")
+        return queue[back]
+
+    def write(self, register: int, expression: str, *, constant: bool = False) -> None:
+        """Assign to a destination register."""
+        if register in (names.PUSH_T, names.PUSH_U):
+            self._queues[names.DESTINATIONS[register]][:0] = self.temporary(expression)
+        elif register == names.ZERO:
+            self.line(expression)
+        else:
+            self.line(f"r[{register}] = {expression}")
+            self.writes |= 1 << register
+            self.constants = self.constants & ~(1 << register) | constant << register
+
+    def settle_queues(self) -> None:
+        """Move the queues into fixed variables, so that paths through the block can meet."""
+        for name, variables in _QUEUE_VARIABLES.items():
+            values = [*self._queues[name], *["0"] * names.QUEUE_DEPTH][: names.QUEUE_DEPTH]
+            self.line(f"{', '.join(variables)} = {', '.join(values)}")
+            self._queues[name] = list(variables)
+
+
+class Operands(Mapping[str, Any]):
+    """What the names in an operation's expression stand for, in one instruction."""
+
+    def __init__(self, source: Source, instruction: Instruction, **given: str) -> None:
+        self._source = source
+        self._instruction = instruction
+        self._known = {"M": hex(WORD_MASK), "pc": instruction.pc, **instruction.fields, **given}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._known)
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def __getitem__(self, name: str) -> Any:
+        fields = self._instruction.fields
+        if name in self._known:
+            return self._known[name]
+        match tuple(name):
+            case ("a",):
+                return self._source.read(fields.get("left", names.ZERO))
+            case ("b",):
+                return self._second()
+            case ("c",):
+                return self._source.read(fields["third"])
+            case ("s", operand):
+                return signed(self[operand])
+            case ("w", operand):
+                return signed(self[operand], 32)
+            case ("f", operand):
+                return f"value_of({self[operand]}, {fields['type']})"
+        raise KeyError(name)
+
+    def _second(self) -> str:
+        fields = self._instruction.fields
+        shift = fields.get("shift", 0)
+        if "right" not in fields:
+            number = fields.get("imm", fields.get("target"))
+            return str(self["a"]) if number is None else f"({number << shift & WORD_MASK})"
+        value, modifier = self._source.read(fields["right"]), fields.get("modifier")
+        if modifier == _SIGNED_WORD:
+            value = signed(value, 32)
+        elif modifier == _UNSIGNED_WORD:
+            value = f"({value} & {LOW_WORD:#x})"
+        elif modifier == _INVERTED:
+            operation = self._instruction.operation.rpartition(".")[2].removesuffix("w")
+            value = ("~" if operation in _LOGICAL else "-") + value
+        elif not shift:
+            return value
+        return f"({value} << {shift} & {WORD_MASK:#x})"

@@ -1,0 +1,218 @@
+"""One instruction as Python statements.
+
+Besides the names of `integer` and `floating`, they use `load` and `store` and their `atomic_`
+twins, `copy` and `fill`, and the methods of the processing element `pe`.
+"""
+
+from collections.abc import Callable, Mapping
+
+from npusim.core.errors import KernelError, UnsupportedError
+from npusim.isa.linx.encoding import names
+from npusim.isa.linx.encoding.access import PAIR, POST
+from npusim.isa.linx.encoding.forms import WORD_MASK, Instruction
+from npusim.isa.linx.scalar import floating, integer
+from npusim.isa.linx.scalar.source import Operands, Source
+
+CACHE_LINE = 64
+_SLOT = 8
+_SAVED = range(names.A0, names.T_SOURCE)
+_MAY_BE_CONSTANT = ("mov", "add", "sub", "or")
+
+
+def emit(source: Source, instruction: Instruction) -> None:
+    """Write an instruction that does not jump."""
+    operation = instruction.operation
+    kind, _, condition = operation.partition(".")
+    if operation in integer.EXPRESSIONS:
+        _compute(source, instruction, integer.EXPRESSIONS[operation])
+    elif operation in floating.EXPRESSIONS and _has_known_formats(instruction):
+        _compute(source, instruction, floating.EXPRESSIONS[operation])
+    elif kind == "setc" and condition in integer.CONDITIONS:
+        test = integer.CONDITIONS[condition].format_map(Operands(source, instruction))
+        source.line(f"taken = {test}")
+    elif kind == "atomic":
+        _atomic(source, instruction, condition)
+    elif operation in _SPECIAL:
+        _SPECIAL[operation](source, instruction)
+    elif operation not in ("nop", "stop", "trace"):
+        raise UnsupportedError(f"{instruction.mnemonic} is not supported in a scalar block")
+
+
+def _has_known_formats(instruction: Instruction) -> bool:
+    operation, fields = instruction.operation, instruction.fields
+    source = 0 if operation in floating.FROM_INTEGER else fields["type"]
+    result = fields["result_type"] if operation in floating.TO_FLOAT else 0
+    return max(source, result) < len(floating.FORMATS)
+
+
+def _compute(source: Source, instruction: Instruction, template: str) -> None:
+    fields = instruction.fields
+    expression = template.format_map(Operands(source, instruction))
+    if "dest2" in fields:
+        _write_both(source, fields, *source.temporary(expression, 2))
+    else:
+        reads_nothing = not (fields.get("left") or fields.get("right"))
+        constant = reads_nothing and instruction.operation in _MAY_BE_CONSTANT
+        source.write(fields["dest"], expression, constant=constant)
+
+
+def _write_both(source: Source, fields: Mapping[str, int], first: str, second: str) -> None:
+    source.write(fields["dest"], first)
+    source.write(fields["dest2"], second)
+
+
+def _extended(value: str, width: int) -> str:
+    return value if width == 8 else f"({integer.signed(value, 8 * width)} & {WORD_MASK:#x})"
+
+
+def _addresses(source: Source, instruction: Instruction) -> tuple[str, str]:
+    """The address of the access, and the updated base or the address of a pair's second half."""
+    operands, fields = Operands(source, instruction), instruction.fields
+    total = integer.EXPRESSIONS["add"].format_map(operands)
+    if "update" not in fields:
+        return total, ""
+    base, total = source.temporary(f"{operands['a']}, {total}", 2)
+    if fields["update"] == PAIR:
+        return total, f"{total} + {fields['width']}"
+    return base if fields["update"] == POST else total, total
+
+
+def _load(source: Source, instruction: Instruction) -> None:
+    fields = instruction.fields
+
+    def value(address: str) -> str:
+        source.loads += 1
+        loaded = f"load({address}, {fields['width']})"
+        return _extended(loaded, fields["width"]) if fields["signed"] else loaded
+
+    address, other = _addresses(source, instruction)
+    if other:
+        other = value(other) if fields["update"] == PAIR else other
+        _write_both(source, fields, *source.temporary(f"{value(address)}, {other}", 2))
+    else:
+        source.write(fields["dest"], value(address))
+
+
+def _store(source: Source, instruction: Instruction) -> None:
+    fields = instruction.fields
+    address, other = _addresses(source, instruction)
+    for place, data in ((address, "data"), (other, "data2")):
+        if data in fields:
+            source.stores += 1
+            source.line(f"store({place}, {fields['width']}, {source.read(fields[data])})")
+    if "dest" in fields:
+        source.write(fields["dest"], other)
+
+
+def _take(source: Source, instruction: Instruction) -> tuple[str, str]:
+    """The load of an atomic: the arguments that name its bytes, and their old value."""
+    place = f"{source.read(instruction.fields['left'])}, {instruction.fields['width']}"
+    source.loads += 1
+    return place, source.temporary(f"atomic_load({place})")[0]
+
+
+def _give(source: Source, instruction: Instruction, old: str) -> None:
+    """The result of an atomic. Only a word is sign-extended."""
+    width = instruction.fields["width"]
+    if "dest" in instruction.fields:
+        source.write(instruction.fields["dest"], _extended(old, width) if width == 4 else old)
+
+
+def _atomic(source: Source, instruction: Instruction, name: str) -> None:
+    place, old = _take(source, instruction)
+    width, operand = instruction.fields["width"], source.read(instruction.fields["right"])
+    # Sign extension keeps the order of unsigned numbers too.
+    operands = Operands(source, instruction, a=_extended(old, width), b=_extended(operand, width))
+    new = integer.EXPRESSIONS[integer.ATOMICS.get(name, name)].format_map(operands)
+    source.stores += 1
+    source.line(f"atomic_store({place}, {new})")
+    _give(source, instruction, old)
+
+
+def _compare_and_swap(source: Source, instruction: Instruction) -> None:
+    place, old = _take(source, instruction)
+    operands, mask = Operands(source, instruction), (1 << 8 * instruction.fields["width"]) - 1
+    source.stores += 1
+    source.line(f"if {old} == {operands['b']} & {mask}: atomic_store({place}, {operands['c']})")
+    _give(source, instruction, old)
+
+
+def _load_reserved(source: Source, instruction: Instruction) -> None:
+    place, old = _take(source, instruction)
+    source.line(f"pe.reservation = {place}, {old}")
+    _give(source, instruction, old)
+
+
+def _store_conditional(source: Source, instruction: Instruction) -> None:
+    """It succeeds if the bytes still hold what `lr` read."""
+    place, old = _take(source, instruction)
+    (lost,) = source.temporary(f"int(pe.reservation != ({place}, {old}))")
+    source.stores += 1
+    source.line("pe.reservation = None")
+    source.line(f"if not {lost}: atomic_store({place}, {source.read(instruction.fields['right'])})")
+    source.write(instruction.fields["dest"], lost)
+
+
+def _frame(source: Source, instruction: Instruction) -> None:
+    """Save or restore a range of registers just below the caller's sp, and move sp."""
+    first, last, size = (instruction.fields[name] for name in ("first", "last", "size"))
+    count = (last - first) % len(_SAVED) + 1
+    if size < count * _SLOT:
+        raise KernelError(f"a frame of {size} bytes cannot hold {count} registers")
+    entering, sp = instruction.operation == "FENTRY", source.read(names.SP)
+    if instruction.operation == "FRET.RA":
+        source.line(f"target = {source.read(names.RA)}")
+    (top,) = source.temporary(sp if entering else f"{sp} + {size} & {WORD_MASK:#x}")
+    for index in range(count):
+        register = _SAVED[(first - _SAVED.start + index) % len(_SAVED)]
+        slot = f"{top} - {(index + 1) * _SLOT}, {_SLOT}"
+        if entering:
+            source.stores += 1
+            source.line(f"store({slot}, {source.read(register)})")
+        else:
+            source.loads += 1
+            source.write(register, f"load({slot})")
+    source.write(names.SP, f"{top} - {size} & {WORD_MASK:#x}" if entering else top)
+    if instruction.operation == "FRET.STK":
+        source.line(f"target = {source.read(names.RA)}")
+
+
+def _request(source: Source, instruction: Instruction) -> None:
+    for register in (*names.ARGUMENT_REGISTERS, names.X1):
+        source.read(register)
+    source.uses_host = True
+    source.write(names.A0, f"pe.request({instruction.fields['imm']})")
+
+
+def _plain(
+    template: str, *, loads: int = 0, stores: int = 0, uses_host: bool = False
+) -> Callable[[Source, Instruction], None]:
+    def write(source: Source, instruction: Instruction) -> None:
+        source.loads += loads
+        source.stores += stores
+        source.uses_host |= uses_host
+        text = template.format_map(Operands(source, instruction))
+        source.write(instruction.fields.get("dest", names.ZERO), text)
+
+    return write
+
+
+_SPECIAL: Mapping[str, Callable[[Source, Instruction], None]] = {
+    "load": _load,
+    "store": _store,
+    "cas": _compare_and_swap,
+    "lr": _load_reserved,
+    "sc": _store_conditional,
+    **dict.fromkeys(("FENTRY", "FEXIT", "FRET.RA", "FRET.STK"), _frame),
+    "MCOPY": _plain("copy({a}, {b}, {c})", loads=1, stores=1),
+    "MSET": _plain("fill({a}, {b}, {c})", stores=1),
+    "dma": _plain(f"copy({{b}}, {{a}}, {CACHE_LINE})", loads=1, stores=1),
+    "dc.zva": _plain(f"fill({{a}} & -{CACHE_LINE}, 0, {CACHE_LINE})", stores=1),
+    "setc.tgt": _plain("target = {a}"),
+    "acrc": _request,
+    "ssrget": _plain("pe.system_register({imm})"),
+    "ssrset": _plain("pe.set_system_register({imm}, {a})", uses_host=True),
+    "ssrswap": _plain("pe.swap_system_register({imm}, {a})", uses_host=True),
+    "assert": _plain("pe.require({a})"),
+    "ebreak": _plain("pe.breakpoint({imm})"),
+}

@@ -1,0 +1,135 @@
+"""A scalar block as one Python function, which takes the registers and returns the next pc.
+
+Only numbers and names of our own reach the source.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import CodeType
+
+from npusim.core.block import BlockCode
+from npusim.core.errors import Error
+from npusim.isa.linx.code import TEMPLATES, Code
+from npusim.isa.linx.encoding import names
+from npusim.isa.linx.encoding.forms import Instruction
+from npusim.isa.linx.scalar import integer
+from npusim.isa.linx.scalar.source import Operands, Source
+from npusim.isa.linx.scalar.statements import emit
+
+MAX_INNER_JUMPS = 1 << 22
+"""How often one execution of a block may jump inside itself."""
+
+_JUMPS = {
+    "j": "True",
+    "jr": "True",
+    "b.z": "not taken",
+    "b.nz": "taken",
+    **{f"b.{name}": condition for name, condition in integer.CONDITIONS.items()},
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Translation:
+    """A block's function, which each processing element binds to its own memory."""
+
+    function: CodeType
+    pcs: Sequence[int]
+    """The instruction behind each line of the function's body."""
+    code: BlockCode
+    uses_host: bool
+
+
+def translate(block: Sequence[Instruction], code: Code) -> Translation:
+    """Translate the instructions of a block."""
+    first, end = block[0], block[-1].pc + block[-1].size
+    body = block[1:] if first.operation == "start" else block
+    transfer = first.fields.get("transfer", names.FALL)
+    if first.operation in ("FRET.RA", "FRET.STK"):
+        transfer = names.RET
+    source = Source()
+    source.pc = first.pc
+    try:
+        if "link" in first.fields:
+            source.write(names.RA, str(first.fields["link"]))
+        _defaults(source, block, transfer, end)
+        if any(instruction.operation in _JUMPS for instruction in body):
+            _with_jumps(source, body, _successor(first, transfer, end))
+        else:
+            for instruction in body:
+                source.pc = instruction.pc
+                emit(source, instruction)
+            source.line(f"return {_successor(first, transfer, end)}")
+    except Error as error:
+        raise error.at(code.locate(source.pc)) from None
+    module = compile("\n".join(["def block(r):", *source.lines]), "<linx block>", "exec")
+    function = next(each for each in module.co_consts if isinstance(each, CodeType))
+    static = BlockCode(
+        location=code.locate(first.pc),
+        opcode=_opcode(first),
+        instructions=len(block),
+        branches=transfer in (names.COND, names.IND, names.ICALL, names.RET),
+        reads=source.reads,
+        writes=source.writes,
+        constants=source.constants,
+        loads=source.loads,
+        stores=source.stores,
+    )
+    return Translation(function, source.pcs, static, source.uses_host)
+
+
+def _opcode(first: Instruction) -> str:
+    if first.operation == "trace" or first.operation in TEMPLATES:
+        return first.mnemonic
+    unit = first.mnemonic.rpartition(".")[2]
+    return unit if first.operation == "start" and unit in ("AUX", "FP") else "STD"
+
+
+def _defaults(source: Source, block: Sequence[Instruction], transfer: int, end: int) -> None:
+    """Without a `setc` a block falls through, or returns to `ra`."""
+    operations = {instruction.operation for instruction in block}
+    if transfer == names.COND or not operations.isdisjoint(_JUMPS):
+        source.line("taken = False")
+    if transfer >= names.IND and block[0].operation == "start":
+        to_link = transfer == names.RET and "setc.tgt" not in operations
+        source.line(f"target = {source.read(names.RA) if to_link else end}")
+
+
+def _successor(first: Instruction, transfer: int, end: int) -> str:
+    if transfer == names.COND:
+        return f"{first.fields['target']} if taken else {end}"
+    if transfer in (names.DIRECT, names.CALL):
+        return str(first.fields["target"])
+    return str(end) if transfer == names.FALL else "target"
+
+
+def _with_jumps(source: Source, body: Sequence[Instruction], successor: str) -> None:
+    """A loop over the stretches between jumps. A jump to anywhere else leaves the block."""
+    jumps = [instruction for instruction in body if instruction.operation in _JUMPS]
+    inside = {instruction.pc for instruction in body}
+    indirect = any(jump.operation == "jr" for jump in jumps)
+    targets = inside if indirect else inside & {jump.fields["target"] for jump in jumps}
+    source.settle_queues()
+    source.line(f"at = {body[0].pc}")
+    source.line(f"for _ in range({MAX_INNER_JUMPS}):")
+    for instruction in body:
+        source.pc = instruction.pc
+        if instruction is body[0] or instruction.pc in targets:
+            if instruction is not body[0]:
+                source.settle_queues()
+                source.line(f"at = {instruction.pc}")
+            source.depth = 2
+            source.line(f"if at == {instruction.pc}:")
+            source.depth = 3
+        if instruction.operation in _JUMPS:
+            source.settle_queues()
+            operands = Operands(source, instruction)
+            target = "{a} + {b} & {M}" if instruction.operation == "jr" else "{target}"
+            jump = f"if {_JUMPS[instruction.operation]}: at = {target}; continue"
+            source.line(jump.format_map(operands))
+        else:
+            emit(source, instruction)
+    source.line(f"return {successor}")
+    source.depth = 2
+    source.line("return at")
+    source.depth = 1
+    source.line(f"pe.give_up({MAX_INNER_JUMPS})")
