@@ -146,7 +146,16 @@ def halves(value: int, bits: int) -> tuple[int, int]:
     return sign_extend(value, bits) & WORD_MASK, sign_extend(value >> bits, bits) & WORD_MASK
 
 
-_FUNCTIONS = quotient, remainder, extract, insert, trailing_zeros, reverse_bytes, halves, sign_extend
+_FUNCTIONS = (
+    quotient,
+    remainder,
+    extract,
+    insert,
+    trailing_zeros,
+    reverse_bytes,
+    halves,
+    sign_extend,
+)
 NAMES: Mapping[str, Callable[..., object] | int] = {
     "LOW_WORD": LOW_WORD,
     **{function.__name__: function for function in _FUNCTIONS},

@@ -1,0 +1,157 @@
+"""A Linx ELF or listing, as the API sees it."""
+
+import struct
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from npusim.core.errors import InputError
+from npusim.core.finding import Finding
+from npusim.core.launch import Launch, Ops, Stream
+from npusim.core.location import Location
+from npusim.core.options import Options
+from npusim.core.text import decode
+from npusim.isa.linx.blocks import SharedTiles, TileUnit
+from npusim.isa.linx.code import Code
+from npusim.isa.linx.encoding import names
+from npusim.isa.linx.encoding.forms import WORD_MASK, sign_extend
+from npusim.isa.linx.files.elf import MAGIC, read_elf
+from npusim.isa.linx.files.image import Image
+from npusim.isa.linx.files.listing import read_listing
+from npusim.isa.linx.generation import Generation, detect
+from npusim.isa.linx.host.files import Folder
+from npusim.isa.linx.host.layout import Layout
+from npusim.isa.linx.host.system import Exit, System
+from npusim.isa.linx.lint import lint
+from npusim.isa.linx.pe import ProcessingElement
+from npusim.isa.linx.scalar.floating import bits_of
+from npusim.machines import Machine
+from npusim.memory.host import HostArrays
+
+_SINGLE_PRECISION = 1
+
+
+def read_image(data: bytes, path: str) -> Image:
+    """The program in an ELF or a listing."""
+    return read_elf(data, path) if data.startswith(MAGIC) else read_listing(decode(data), path)
+
+
+class LinxProgram:
+    """The machine that it runs on decides which generation its words are read as."""
+
+    family = "linx"
+
+    def __init__(self, data: bytes, path: str) -> None:
+        self.image = read_image(data, path)
+        self._codes: dict[Generation, Code] = {}
+
+    @cached_property
+    def generation(self) -> Generation:
+        """The one that the file states or shows."""
+        return self.image.generation or detect(word for _, word in self.image.all_words())
+
+    @property
+    def default_target(self) -> str:
+        return f"linx-{self.generation}"
+
+    def code(self, machine: Machine) -> Code:
+        """Its instructions, as a machine reads them."""
+        generation = Generation(machine["generation"])
+        if generation not in self._codes:
+            self._codes[generation] = Code(self.image, generation)
+        return self._codes[generation]
+
+    def check(self, machine: Machine) -> list[Finding]:
+        return self._other_generation(machine) + lint(self.code(machine))
+
+    def launch(self, machine: Machine, args: Sequence[Any], options: Options) -> Launch:
+        entry, code, count = self._entry(args, options), self.code(machine), machine["pes"]
+        layout = Layout(self.image, count, options.stack_top, options.memory or {})
+        arrays, folder = (
+            HostArrays(layout.space),
+            Folder(options.files, options.mount, self.image.path),
+        )
+        words = _argument_words(args, arrays)
+        streams: list[Stream] = []
+        launch = Launch(
+            start=lambda _block, _slot: streams,
+            epilogue=[layout.copy_out, arrays.write_back, folder.close_all],
+            findings=self._other_generation(machine) + self._missing_data(options),
+        )
+        system, shared = System(layout.space, folder, launch), SharedTiles(count)
+        for index, sp in enumerate(layout.stack_tops):
+            tiles = TileUnit(
+                layout.space,
+                code.fetch,
+                index,
+                shared,
+                findings=launch.findings,
+                timed=options.timed,
+            )
+            pe = ProcessingElement(index, code, system, tiles)
+            pe.pc, pe.registers[names.SP] = entry, sp
+            if options.entry is None:
+                layout.describe_process(sp, self.image.path)
+            for register, word in zip(names.ARGUMENT_REGISTERS, words, strict=False):
+                pe.registers[register] = word
+            on_stack = words[len(names.ARGUMENT_REGISTERS) :]
+            system.bus.write(sp, struct.pack(f"<{len(on_stack)}Q", *on_stack))
+            streams.append(Stream(pe, _until_exit(pe, launch, options, alone=count == 1)))
+        return launch
+
+    def _entry(self, args: Sequence[Any], options: Options) -> int:
+        if options.blocks != 1:
+            raise InputError("a Linx program has no blocks", hint="choose a machine with more PEs")
+        if isinstance(options.entry, tuple):
+            raise InputError("a Linx program has one entry, not a pair")
+        if options.entry is None and args:
+            raise InputError("arguments need a function to go to", hint="name one as the entry")
+        place = self.image.entry if options.entry is None else options.entry
+        entry = self.image.resolve(place, function=True)
+        if self.image.code_at(entry) is None or entry % 2:
+            raise InputError(f"{self.image.path} has no code at its entry, {entry:#x}")
+        return entry
+
+    def _other_generation(self, machine: Machine) -> list[Finding]:
+        if machine["generation"] == self.generation:
+            return []
+        message = (
+            f"the file looks like {self.generation} code, and is read as {machine['generation']}"
+        )
+        return [Finding("generation", "warning", message, (Location(path=self.image.path),))]
+
+    def _missing_data(self, options: Options) -> list[Finding]:
+        if self.image.has_data or options.memory:
+            return []
+        message = "a listing holds no data, so the kernel's constants and globals read as zero"
+        hint = "set the memory that its values depend on, or run the ELF"
+        return [Finding("no-data", "note", message, (Location(path=self.image.path),), hint)]
+
+
+def _until_exit(pe: ProcessingElement, launch: Launch, options: Options, *, alone: bool) -> Ops:
+    """The run's exit code is the first that is not zero."""
+    try:
+        yield from pe.run(every_block=options.timed, alone=alone, max_steps=options.max_steps)
+    except Exit as end:
+        returned = sign_extend(pe.registers[names.A0], 32) if options.entry is None else None
+        launch.exit_code = launch.exit_code or (returned if end.code is None else end.code)
+
+
+def _argument_words(args: Sequence[Any], arrays: HostArrays) -> list[int]:
+    """Arrays go by address. A Python float goes as FP32, and a NumPy one in its own format."""
+    buffers = {i: arg for i, arg in enumerate(args) if isinstance(arg, np.ndarray)}
+    mapped = arrays.map([(f"argument {index + 1}", array) for index, array in buffers.items()])
+    addresses = dict(zip(buffers, mapped, strict=True))
+    return [addresses[i] if i in addresses else _word(i + 1, arg) for i, arg in enumerate(args)]
+
+
+def _word(position: int, value: Any) -> int:
+    if isinstance(value, int | np.integer) and -(1 << 63) <= int(value) <= WORD_MASK:
+        return int(value) & WORD_MASK
+    if isinstance(value, np.generic) and value.itemsize <= 8:
+        return int.from_bytes(value.tobytes(), "little")
+    if isinstance(value, float):
+        return bits_of(value, _SINGLE_PRECISION)
+    raise InputError(f"argument {position} is neither an array nor a number of up to 64 bits")
