@@ -7,6 +7,7 @@ from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from npusim.core.errors import Error, InputError, LimitError, suggestion
 from npusim.core.location import Location
@@ -20,6 +21,7 @@ from npusim.isa.linx.generation import Generation, generation_named
 TEXT_ADDRESS = 0x11000
 MAX_STORED_BYTES = 16 << 20
 MAX_BSS_BYTES = 1 << 30
+MAX_REPEATED_CHARACTERS = 2 << 20
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _CODE = re.compile(rf"(?:{_STRING}|(?<=\w)#(?=\d)|[^;#/]|/(?!/))*+")
@@ -45,6 +47,11 @@ Emit = Callable[[int, Evaluate], bytes]
 """Makes a line's bytes, given its address, once every symbol has its value."""
 
 
+class _Repeat(NamedTuple):
+    times: int
+    lines: list[Location]
+
+
 @dataclass
 class _Section:
     size: int = 0
@@ -59,11 +66,7 @@ def assemble(text: str, generation: str | None = None, path: str = "<text>") -> 
     """
     assembler = _Assembler(generation_named(generation) if generation else None)
     for number, line in enumerate(text.split("\n"), 1):
-        location = Location(path=path, line=number, text=line)
-        try:
-            assembler.read(line, location)
-        except Error as error:
-            raise error.at(location) from None
+        assembler.read(Location(path=path, line=number, text=line))
     return assembler.link(path)
 
 
@@ -77,11 +80,15 @@ class _Assembler:
         self.section = self.sections[".text"]
         self.constants: dict[str, int] = {}
         self.location = Location()
+        self.repeat: _Repeat | None = None
+        self.repeated_characters = 0
         self.directives: dict[str, Callable[[str], None]] = {
             ".section": self._switch,
             ".generation": self._choose_generation,
             ".globl": lambda _: None,
             ".equ": self._equate,
+            ".rept": self._begin_repeat,
+            ".endr": self._end_repeat,
             ".zero": lambda text: self._place(self._count(text)),
             ".balign": lambda text: self._align(self._count(text)),
             ".p2align": lambda text: self._align(1 << min(self._count(text), 32)),
@@ -91,10 +98,21 @@ class _Assembler:
             **{name: partial(self._floats, code) for name, code in _FLOATS.items()},
         }
 
-    def read(self, line: str, location: Location) -> None:
-        self.location = location
-        code = _CODE.match(line)
-        line, start = code[0] if code else "", 0
+    def read(self, location: Location) -> None:
+        """Take the line at a location."""
+        code = _CODE.match(location.text or "")
+        line = code[0] if code else ""
+        try:
+            if self.repeat and line.strip().lower() != ".endr":
+                self.repeat.lines.append(location)
+            else:
+                self.location = location
+                self._statement(line)
+        except Error as error:
+            raise error.at(location) from None
+
+    def _statement(self, line: str) -> None:
+        start = 0
         while label := _LABEL.match(line, start):
             self._require_new(label[1])
             self.section.labels[label[1]] = self.section.size
@@ -112,6 +130,8 @@ class _Assembler:
             self._instruction(word, operands)
 
     def link(self, path: str) -> bytes:
+        if self.repeat:
+            raise InputError("this .rept has no .endr", self.location)
         if not self.sections[".text"].size:
             raise InputError(f"{path} holds no instructions")
         bases, address, symbols = {}, TEXT_ADDRESS, dict(self.constants)
@@ -191,6 +211,21 @@ class _Assembler:
         self._require_new(definition[1])
         self.constants[definition[1]] = evaluate(definition[2], self.constants)
 
+    def _begin_repeat(self, text: str) -> None:
+        self.repeat = _Repeat(self._count(text), [])
+
+    def _end_repeat(self, _: str) -> None:
+        if self.repeat is None:
+            raise InputError("this .endr has no .rept")
+        (count, lines), self.repeat = self.repeat, None
+        self.repeated_characters += count * sum(len(line.text or "") + 1 for line in lines)
+        if self.repeated_characters > MAX_REPEATED_CHARACTERS:
+            raise LimitError(f".rept makes more than {MAX_REPEATED_CHARACTERS:,} characters")
+        for line in lines * min(count, MAX_REPEATED_CHARACTERS):
+            self.read(line)
+            if self.repeat:
+                raise InputError("one .rept cannot stand inside another", line)
+
     def _align(self, boundary: int) -> None:
         if boundary.bit_count() != 1 or boundary > ALIGNMENT:
             raise InputError(f"an alignment must be a power of two up to {ALIGNMENT}")
@@ -212,11 +247,14 @@ class _Assembler:
             self._place(size, partial(_integer, size, item))
 
     def _floats(self, code: str, text: str) -> None:
-        for item in text.split(","):
-            try:
-                self._bytes(struct.pack(code, float(item)))
-            except (ValueError, OverflowError):
-                raise InputError(f"'{item.strip()}' is not a number of this format") from None
+        self._bytes(b"".join(_float(code, item) for item in text.split(",")))
+
+
+def _float(code: str, text: str) -> bytes:
+    try:
+        return struct.pack(code, float(text))
+    except (ValueError, OverflowError):
+        raise InputError(f"'{text.strip()}' is not a number of this format") from None
 
 
 def _integer(size: int, text: str, _pc: int, value: Evaluate) -> bytes:

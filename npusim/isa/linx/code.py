@@ -42,7 +42,7 @@ class Code:
             raise UnsupportedError(
                 f"{spell(word)} is no instruction of the {self.generation} encoding",
                 self.locate(pc),
-                hint="if the file is of another generation, name its preset as the target",
+                hint="if the file is of another generation, name that with --encoding",
             )
         return instruction
 

@@ -72,6 +72,8 @@ class ProcessingElement(Core):
         self.registers = [0] * len(names.REGISTERS)
         self.registers[names.RA] = RETURN_ADDRESS
         self.pc = 0
+        self.blocks = 0
+        """How many it has executed."""
         self.reservation: tuple[int, int, int] | None = None
         self._code = code
         self._system = system
@@ -105,20 +107,23 @@ class ProcessingElement(Core):
             if every_block or block.scalar is None:
                 yield from self._step(block)
             else:
-                self.steps += block.instructions
                 self._previous, self.pc = self.pc, block.run(registers)
+                self.steps += block.instructions
+                self.blocks += 1
 
     def _step(self, block: _Prepared) -> Ops:
-        self.steps += block.instructions
         if block.scalar is None:
             while isinstance(op := block.run(self.registers), Poll):
                 yield op
             following = block.end
         else:
-            self._recorder.touches = touches = []
+            touches: list[Touch] = []
+            self._recorder.touches = touches
             following = block.run(self.registers)
             space = self._system.bus.space
             op = ScalarBlock(block.scalar, space, touches) if touches else Block(block.scalar)
+        self.steps += block.instructions
+        self.blocks += 1
         yield op
         self._previous, self.pc = self.pc, following
 

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,8 @@ from npusim.isa.linx.code import Code
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import WORD_MASK, sign_extend
 from npusim.isa.linx.files.elf import MAGIC, read_elf
-from npusim.isa.linx.files.image import Image
 from npusim.isa.linx.files.listing import read_listing
-from npusim.isa.linx.generation import Generation, detect
+from npusim.isa.linx.generation import detect, generation_named
 from npusim.isa.linx.host.files import Folder
 from npusim.isa.linx.host.layout import Layout
 from npusim.isa.linx.host.system import Exit, System
@@ -33,41 +31,31 @@ from npusim.memory.host import HostArrays
 _SINGLE_PRECISION = 1
 
 
-def read_image(data: bytes, path: str) -> Image:
-    """The program in an ELF or a listing."""
-    return read_elf(data, path) if data.startswith(MAGIC) else read_listing(decode(data), path)
+def load_program(data: bytes, path: str, encoding: str | None = None) -> "LinxProgram":
+    """Read an ELF or a listing, in the generation that is named, or that it states or shows."""
+    image = read_elf(data, path) if data.startswith(MAGIC) else read_listing(decode(data), path)
+    stated = generation_named(encoding) if encoding else image.generation
+    return LinxProgram(Code(image, stated or detect(word for _, word in image.all_words())))
 
 
 class LinxProgram:
-    """The machine that it runs on decides which generation its words are read as."""
+    """Every PE of the machine runs it from the same entry, on a stack of its own."""
 
     family = "linx"
 
-    def __init__(self, data: bytes, path: str) -> None:
-        self.image = read_image(data, path)
-        self._codes: dict[Generation, Code] = {}
-
-    @cached_property
-    def generation(self) -> Generation:
-        """The one that the file states or shows."""
-        return self.image.generation or detect(word for _, word in self.image.all_words())
-
-    @property
-    def default_target(self) -> str:
-        return f"linx-{self.generation}"
-
-    def code(self, machine: Machine) -> Code:
-        """Its instructions, as a machine reads them."""
-        generation = Generation(machine["generation"])
-        if generation not in self._codes:
-            self._codes[generation] = Code(self.image, generation)
-        return self._codes[generation]
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        self.image = code.image
+        self.default_target = f"linx-{code.generation}"
 
     def check(self, machine: Machine) -> list[Finding]:
-        return self._other_generation(machine) + lint(self.code(machine))
+        return lint(self.code)
 
-    def launch(self, machine: Machine, args: Sequence[Any], options: Options) -> Launch:
-        entry, code, count = self._entry(args, options), self.code(machine), machine["pes"]
+    def launch(
+        self, machine: Machine, args: Sequence[Any], options: Options, *, every_block: bool = False
+    ) -> Launch:
+        """In functional mode, most scalar blocks yield no op unless `every_block` is set."""
+        entry, code, count = self._entry(args, options), self.code, machine["pes"]
         layout = Layout(self.image, count, options.stack_top, options.memory or {})
         arrays, folder = (
             HostArrays(layout.space),
@@ -78,7 +66,7 @@ class LinxProgram:
         launch = Launch(
             start=lambda _block, _slot: streams,
             epilogue=[layout.copy_out, arrays.write_back, folder.close_all],
-            findings=self._other_generation(machine) + self._missing_data(options),
+            findings=self._missing_data(options),
         )
         system, shared = System(layout.space, folder, launch), SharedTiles(count)
         for index, sp in enumerate(layout.stack_tops):
@@ -98,7 +86,10 @@ class LinxProgram:
                 pe.registers[register] = word
             on_stack = words[len(names.ARGUMENT_REGISTERS) :]
             system.bus.write(sp, struct.pack(f"<{len(on_stack)}Q", *on_stack))
-            streams.append(Stream(pe, _until_exit(pe, launch, options, alone=count == 1)))
+            ops = pe.run(
+                every_block=every_block or options.timed, alone=count == 1, max_steps=options.max_steps
+            )
+            streams.append(Stream(pe, _until_exit(pe, ops, launch, called=options.entry is not None)))
         return launch
 
     def _entry(self, args: Sequence[Any], options: Options) -> int:
@@ -114,14 +105,6 @@ class LinxProgram:
             raise InputError(f"{self.image.path} has no code at its entry, {entry:#x}")
         return entry
 
-    def _other_generation(self, machine: Machine) -> list[Finding]:
-        if machine["generation"] == self.generation:
-            return []
-        message = (
-            f"the file looks like {self.generation} code, and is read as {machine['generation']}"
-        )
-        return [Finding("generation", "warning", message, (Location(path=self.image.path),))]
-
     def _missing_data(self, options: Options) -> list[Finding]:
         if self.image.has_data or options.memory:
             return []
@@ -130,12 +113,12 @@ class LinxProgram:
         return [Finding("no-data", "note", message, (Location(path=self.image.path),), hint)]
 
 
-def _until_exit(pe: ProcessingElement, launch: Launch, options: Options, *, alone: bool) -> Ops:
+def _until_exit(pe: ProcessingElement, ops: Ops, launch: Launch, *, called: bool) -> Ops:
     """The run's exit code is the first that is not zero."""
     try:
-        yield from pe.run(every_block=options.timed, alone=alone, max_steps=options.max_steps)
+        yield from ops
     except Exit as end:
-        returned = sign_extend(pe.registers[names.A0], 32) if options.entry is None else None
+        returned = None if called else sign_extend(pe.registers[names.A0], 32)
         launch.exit_code = launch.exit_code or (returned if end.code is None else end.code)
 
 

@@ -8,13 +8,8 @@ from npusim.isa.linx.encoding.forms import length
 from npusim.isa.linx.files.image import Image, Segment, Symbol
 
 _LABEL = re.compile(r"\s*([0-9a-f]{8,16}) <(.+)>:\s*", re.IGNORECASE)
-_ROW = re.compile(r"^[ \t]*([0-9a-f]{3,14}):[ \t]+(\S.*)", re.IGNORECASE | re.MULTILINE)
+_ROW = re.compile(r"[ \t]*([0-9a-f]{3,14}):[ \t]+(\S.*)", re.IGNORECASE)
 _GROUP = re.compile(r"(?:[0-9a-f]{2}){1,8}", re.IGNORECASE)
-
-
-def is_listing(text: str) -> bool:
-    """Whether some line starts with an address and a word."""
-    return any(_GROUP.fullmatch(row[2].split()[0]) for row in _ROW.finditer(text))
 
 
 def read_listing(text: str, path: str) -> Image:

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from npusim.core.access import AccessKind
@@ -133,8 +134,8 @@ class Recorder:
         return {
             "load": self.load,
             "store": self.store,
-            "atomic_load": lambda *place: self.load(*place, "atomic"),
-            "atomic_store": lambda *place: self.store(*place, "atomic"),
+            "atomic_load": partial(self.load, kind="atomic"),
+            "atomic_store": partial(self.store, kind="atomic"),
             "copy": self.copy,
             "fill": self.fill,
         }
