@@ -75,7 +75,7 @@ class ProcessingElement(Core):
         self.blocks = 0
         """How many it has executed."""
         self.reservation: tuple[int, int, int] | None = None
-        self._code = code
+        self.code = code
         self._system = system
         self._tiles = tiles
         self._prepared: dict[int, _Prepared] = {}
@@ -94,7 +94,7 @@ class ProcessingElement(Core):
                 yield from self._run_blocks(every_block, limit)
                 yield from self._look_for_spin(alone)
         except Error as error:
-            raise error.at(self._code.locate(self._culprit(error))) from None
+            raise error.at(self.code.locate(self._culprit(error))) from None
 
     def _run_blocks(self, every_block: bool, limit: int) -> Ops:
         self._names.update((self._recorder if every_block else self._system.bus).names())
@@ -153,17 +153,17 @@ class ProcessingElement(Core):
             return any(bus.load(each.address, each.size) != each.value for each in loads)
 
         watched = [Access(bus.space, "read", each.address, each.size) for each in loads]
-        return Poll(Site("spin", self._code.locate(self.pc)), ready, awaited, watched)
+        return Poll(Site("spin", self.code.locate(self.pc)), ready, awaited, watched)
 
     def _prepare(self) -> _Prepared:
         if self.pc == RETURN_ADDRESS:
             raise Exit(None)
-        instructions = self._code.block(self.pc)
+        instructions = self.code.block(self.pc)
         count, end = len(instructions), instructions[-1].pc + instructions[-1].size
         if instructions[0].operation == "tile":
-            block = _Prepared(self._tiles.compile(self._code.header(instructions)), count, end)
+            block = _Prepared(self._tiles.compile(self.code.header(instructions)), count, end)
         else:
-            translation = translate(instructions, self._code)
+            translation = translate(instructions, self.code)
             self._pcs[id(translation.function)] = translation.pcs
             function = FunctionType(translation.function, self._names)
             block = _Prepared(function, count, end, translation.code, translation.uses_host)
@@ -175,7 +175,7 @@ class ProcessingElement(Core):
         for frame, line in walk_tb(error.__traceback__):
             if pcs := self._pcs.get(id(frame.f_code)):
                 return pcs[line - 2]  # line 1 is the `def`
-        instruction = self._code.decode(self.pc)
+        instruction = self.code.decode(self.pc)
         astray = self.pc % 2 or instruction is None or instruction.operation == "stop"
         return self._previous if astray and self._previous else self.pc
 
@@ -186,7 +186,7 @@ class ProcessingElement(Core):
         if kind != _SYSTEM_CALL:
             raise UnsupportedError(f"acrc {kind} is not supported")
         arguments = [self.registers[register] for register in names.ARGUMENT_REGISTERS]
-        caller = self._code.locate(self.pc)
+        caller = self.code.locate(self.pc)
         return self._system.call(self.registers[names.X1], arguments, caller) & WORD_MASK
 
     def system_register(self, number: int) -> int:
