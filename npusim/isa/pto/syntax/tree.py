@@ -22,7 +22,10 @@ class Value:
 
 @dataclass(frozen=True, slots=True)
 class Group:
-    """Bracketed or named operands: `ins(...)`, `shape = [...]`, `key = %v` or a bare `[...]`."""
+    """Bracketed or named operands: `ins(...)`, `shape = [...]`, `key = %v` or a bare `[...]`.
+
+    `<<<...>>>` has the keyword `dims`.
+    """
 
     keyword: str | None
     items: tuple["Item", ...]
@@ -60,6 +63,8 @@ class Operation:
     (lower, upper, step, *initial) and the region arguments (index, *carried); `func.func` has the
     attribute `sym_name`; `func.call` has `callee`; `arith.constant` has `value`; and the comparisons
     have `predicate`, as a word. `return`, `call` and `module` get their dialect's prefix.
+    `scf.if` always has two regions; `scf.index_switch` has its default region first, then one for
+    each of its `cases`; a function that is only declared has none.
     """
 
     name: str
@@ -91,6 +96,12 @@ class Operation:
     def group(self, keyword: str) -> Group:
         """The first top-level clause with this keyword; empty if there is none."""
         return next(iter(self.groups(keyword)), Group(keyword, ()))
+
+    def option(self, name: str, default: Any = None) -> Any:
+        """A setting that is either an attribute or a `name = word` clause."""
+        if name in self.attributes:
+            return self.attributes[name]
+        return next(iter(self.group(name).items), default)
 
     def walk(self) -> Iterator["Operation"]:
         """This op and all that it holds, in the order of the text."""

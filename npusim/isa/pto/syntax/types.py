@@ -16,6 +16,13 @@ class PointerType:
     element: Format
     space: str = "gm"
     """One of gm, ub, l1, l0a, l0b, l0c, bt and fb, whichever way the text spells it."""
+    lanes: int = 1
+    """More than one for a pointer to short vectors, such as `!pto.ptr<vector<2xf16>, gm>`."""
+
+    @property
+    def step(self) -> int:
+        """Bytes from one pointee to the next."""
+        return self.element.size * self.lanes
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +63,22 @@ class TileType:
 
 
 @dataclass(frozen=True, slots=True)
+class MultiTileType:
+    """`!pto.multi_tile_buf<...>`: several slots of one tile type."""
+
+    tile: TileType
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class ArrayType:
+    """`!pto.local_array<4x8xi32>`, and `tensor<...>` in attributes."""
+
+    element: Format
+    shape: Shape
+
+
+@dataclass(frozen=True, slots=True)
 class VectorType:
     """`!pto.vreg<64xf32>`, `!pto.vmi.vreg<...>` and `vector<2xf16>`."""
 
@@ -72,4 +95,14 @@ class OtherType:
     parameters: tuple["Type | str", ...] = ()
 
 
-Type = Format | PointerType | ViewType | MemRefType | TileType | VectorType | OtherType
+Type = (
+    Format
+    | PointerType
+    | ViewType
+    | MemRefType
+    | TileType
+    | MultiTileType
+    | ArrayType
+    | VectorType
+    | OtherType
+)

@@ -1,0 +1,297 @@
+"""One reader for every op of every dialect: results, name, operand tree, attributes, regions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from npusim.core.errors import InputError, UnsupportedError
+from npusim.isa.pto.syntax.attributes import AttributeReader, is_location, is_word
+from npusim.isa.pto.syntax.generic import normalise
+from npusim.isa.pto.syntax.results import Signature
+from npusim.isa.pto.syntax.scopes import Scopes
+from npusim.isa.pto.syntax.structured import READERS
+from npusim.isa.pto.syntax.tokens import END, Tokens
+from npusim.isa.pto.syntax.tree import Group, Item, Operation, Region, Value
+from npusim.isa.pto.syntax.type_reader import is_type
+from npusim.isa.pto.syntax.types import Type
+
+_SHORT_NAMES = {"module": "builtin.module", "return": "func.return", "call": "func.call"}
+_CLOSING = {"(": ")", "[": "]", "<<<": ">>>"}
+_WITH_REGION = (
+    *("pto.section.", "pto.vecscope", "pto.strict_vecscope", "pto.fusion_region"),
+    *("scf.execute_region", "memref.alloca_scope"),
+)
+_MAX_RESULT_DIGITS = 4
+
+
+def parse(text: str, path: str) -> Operation:
+    """The `builtin.module` that a text holds; loose functions are wrapped in one."""
+    parser = Parser(Tokens(text, path))
+    try:
+        return parser.file()
+    except InputError:
+        parser.scopes.check()  # An unknown name came first.
+        raise
+
+
+class Parser:
+    """Reads ops. One ends where the next begins, so line breaks mean nothing."""
+
+    def __init__(self, tokens: Tokens) -> None:
+        self.tokens = tokens
+        self.reader = AttributeReader(tokens)
+        self.scopes = Scopes(tokens)
+
+    def file(self) -> Operation:
+        """Everything, with the aliases before and after it."""
+        tokens = self.tokens
+        operations = []
+        while tokens.peek() != END:
+            if tokens.peek()[0] in "!#" and tokens.peek(1) == "=":
+                self.reader.alias()
+            else:
+                operations.append(self.operation())
+        self.scopes.check()
+        if not operations:
+            raise tokens.error("the file holds no module or function")
+        if len(operations) == 1 and operations[0].name == "builtin.module":
+            return operations[0]
+        return Operation("builtin.module", tokens.location(0), [], (), {}, [Region([], operations)])
+
+    def operation(self) -> Operation:
+        """One op, whose results are then visible."""
+        tokens = self.tokens
+        names = self._result_names() if tokens.peek()[0] == "%" else []
+        word = tokens.peek()
+        if not self._is_op_name(word):
+            raise tokens.unexpected("an op, such as pto.tadd")
+        op = Operation(_SHORT_NAMES.get(word, word), tokens.location(tokens.index), [], (), {}, [])
+        tokens.index += 1
+        if word[0] == '"':
+            types = self._generic(op)
+        elif op.name in READERS:
+            types = READERS[op.name](self, op)
+        else:
+            types = self.custom(op, len(names))
+        if origin := self.reader.origin():
+            op.location = replace(op.location, origin=origin)
+        if names and len(names) != len(types):
+            message = f"this op names {len(names)} result(s) but gives {len(types)} result type(s)"
+            raise InputError(message, op.location)
+        for name, type in zip(names or ["%_"] * len(types), types, strict=True):
+            op.results.append(Value(name, type, op.location, op))
+            if names:
+                self.scopes.define(name.removesuffix("#0"), op.results[-1])
+        return op
+
+    def region(self, owner: str, arguments: Sequence[Value] = ()) -> Region:
+        """`{ ops }`, whose arguments are either given or listed after a block label."""
+        tokens = self.tokens
+        opening = tokens.index
+        tokens.expect("{")
+        region = Region(list(arguments), [])
+        with tokens.nested(), self.scopes.region(owner):
+            if tokens.peek()[0] == "^":
+                tokens.take()
+                region.arguments += self.arguments() if tokens.accept("(") else []
+                tokens.expect(":")
+            for argument in region.arguments:
+                self.scopes.define(argument.name, argument)
+            while not tokens.accept("}"):
+                if tokens.peek() == END:
+                    raise tokens.error("this '{' is never closed", opening)
+                if tokens.peek()[0] == "^":
+                    message = "branches between blocks are not supported; use scf.if and scf.for"
+                    raise UnsupportedError(message, tokens.location(tokens.index))
+                region.operations.append(self.operation())
+        return region
+
+    def arguments(self) -> list[Value]:
+        """`%name: type, ...)`."""
+        found = []
+        for _ in self.tokens.separated(")"):
+            index = self.new_name()
+            self.tokens.expect(":")
+            type = self.reader.type()
+            self.reader.optional_dictionary()
+            location = replace(self.tokens.location(index), origin=self.reader.origin())
+            found.append(Value(self.tokens.all[index], type, location))
+        return found
+
+    def values(self, closing: str) -> tuple[Value, ...]:
+        """`%a, %b)`."""
+        return tuple(self.scopes.use() for _ in self.tokens.separated(closing))
+
+    def new_name(self) -> int:
+        """Move past a name that is being defined, and return its token's index."""
+        name = self.tokens.peek()
+        if name[0] != "%" or len(name) == 1 or "#" in name:
+            raise self.tokens.unexpected("a name, such as %x")
+        self.tokens.index += 1
+        return self.tokens.index - 1
+
+    def custom(self, op: Operation, results: int = 1) -> list[Type]:
+        """The rest of an op in custom syntax. Returns the types of its results."""
+        tokens = self.tokens
+        items: list[Item] = []
+        signature: Signature | None = None
+        while not self._at_end_of_op():
+            token = tokens.all[tokens.index]
+            if token == ",":
+                tokens.index += 1
+            elif token == "{" and self._at_region(op):
+                op.regions.append(self.region(op.name))
+            elif token in (":", "->") or (token == "to" and signature):
+                tokens.index += 1
+                signature = signature or Signature()
+                if token != ":":
+                    signature.arrow = len(signature.types)
+                self._first_type(signature)
+            elif signature is None:
+                self._item(op, items)
+            else:
+                self._signature_item(op, items, signature)
+        op.items = tuple(items)
+        return (signature or Signature()).results(op.name, results)
+
+    def _first_type(self, signature: Signature) -> None:
+        if self.tokens.peek() == "(":
+            signature.types += self.reader.types()
+        else:
+            signature.types.append(self.reader.type())
+
+    def _signature_item(self, op: Operation, items: list[Item], signature: Signature) -> None:
+        """Type lists repeat the keywords of clauses; only those that hold values are operands."""
+        token = self.tokens.peek()
+        if is_type(token) or (token[0] == "<" and token[-1] == ">"):
+            signature.types.append(self.reader.type())
+            return
+        found: list[Item] = []
+        self._item(op, found)
+        if Group(None, tuple(found)).values:
+            items += found
+
+    def _item(self, op: Operation, items: list[Item]) -> None:
+        """One operand or clause. Attributes go to the op, and types are dropped."""
+        tokens = self.tokens
+        token = tokens.all[tokens.index]
+        if token[0] == "%":
+            items.append(self.scopes.use())
+        elif token in _CLOSING:
+            items.append(self._group(op, "dims" if token == "<<<" else None))
+        elif token == "{":
+            op.attributes.update(self.reader.optional_dictionary())
+        elif is_type(token):
+            self.reader.type()
+        elif is_word(token) and self._at_clause():
+            items.append(self._clause(op))
+        else:
+            items.append(self._word())
+
+    def _word(self) -> Item:
+        word = self.reader.literal()
+        if isinstance(word, dict):
+            return Group(None, tuple(Group(key, (str(word[key]),)) for key in word))
+        return word if isinstance(word, str | int | float) else str(word)
+
+    def _at_clause(self) -> bool:
+        after = self.tokens.peek(1)
+        return after in ("(", "[", "=") or (after == ":" and self.tokens.peek(2) == "[")
+
+    def _clause(self, op: Operation) -> Group:
+        """`key(...)`, `key [...]`, `key: [...]`, `key = [...]` or `key = operand`."""
+        tokens = self.tokens
+        keyword = tokens.take()
+        if tokens.peek() in ("=", ":"):
+            tokens.take()
+        if tokens.peek() in _CLOSING:
+            return self._group(op, keyword)
+        if tokens.peek()[0] == "%":
+            return Group(keyword, (self.scopes.use(),))
+        return Group(keyword, (self._word(),))
+
+    def _group(self, op: Operation, keyword: str | None) -> Group:
+        tokens = self.tokens
+        closing = _CLOSING[tokens.take()]
+        items: list[Item] = []
+        with tokens.nested():
+            while (token := tokens.all[tokens.index]) != closing:
+                if token == ",":
+                    tokens.index += 1
+                elif token == ":":
+                    tokens.index += 1
+                    self.reader.type()
+                elif token in ("}", ")", "]", "=", END) or self._is_op_name(token):
+                    raise tokens.unexpected(repr(closing))
+                else:
+                    self._item(op, items)
+        tokens.index += 1
+        return Group(keyword, tuple(items))
+
+    def _generic(self, op: Operation) -> list[Type]:
+        """`"name"(operands) <{properties}> (regions) {attributes} : (types) -> types`."""
+        tokens = self.tokens
+        op.name = op.name.strip('"')
+        tokens.expect("(")
+        op.items = self.values(")")
+        if tokens.peek() == "[":
+            message = "branches between blocks are not supported; use scf.if and scf.for"
+            raise UnsupportedError(message, op.location)
+        if tokens.peek()[0] == "<" and tokens.peek()[-1] == "{":
+            tokens.take()
+            op.attributes.update(self.reader.entries())
+            tokens.expect(">")
+        if tokens.accept("("):
+            op.regions = [self.region(op.name) for _ in tokens.separated(")")]
+        op.attributes.update(self.reader.optional_dictionary())
+        tokens.expect(":")
+        _, types = self.reader.function_type()
+        normalise(op)
+        return types
+
+    def _result_names(self) -> list[str]:
+        tokens = self.tokens
+        names = []
+        for _ in tokens.separated("="):
+            name = tokens.all[self.new_name()]
+            if not tokens.accept(":"):
+                names.append(name)
+                continue
+            count = tokens.peek()
+            if not (count.isascii() and count.isdigit()) or len(count) > _MAX_RESULT_DIGITS:
+                raise tokens.unexpected("a number of results")
+            names += [f"{name}#{number}" for number in range(int(tokens.take()))]
+        return names
+
+    def _is_op_name(self, token: str) -> bool:
+        if token[0] == '"':
+            return "." in token and self.tokens.peek(1) == "("
+        return token in _SHORT_NAMES or ("." in token and is_word(token))
+
+    def _at_end_of_op(self) -> bool:
+        every, index = self.tokens.all, self.tokens.index
+        token = every[index]
+        if token[0] == "%":
+            return every[index - 1] != "," and self._at_results()
+        if token in (",", ":"):
+            return False
+        if token[0] in "!#":
+            return every[index + 1] == "="
+        return token[0] in "}^\n" or self._is_op_name(token) or is_location(token)
+
+    def _at_results(self) -> bool:
+        every, index = self.tokens.all, self.tokens.index
+        while every[index][0] == "%":
+            index += 3 if every[index + 1] == ":" and every[index + 2].isdigit() else 1
+            if every[index] != ",":
+                break
+            index += 1
+        return every[index] == "="
+
+    def _at_region(self, op: Operation) -> bool:
+        """Whether the brace that comes next opens a region, rather than attributes."""
+        first, second = self.tokens.peek(1), self.tokens.peek(2)
+        if first[0] in "%^":
+            return True
+        if op.name.startswith(_WITH_REGION) and not op.regions:
+            return second != "=" or first == "}"
+        return "." in first and second not in ("=", ",", "}")

@@ -1,0 +1,99 @@
+"""Which SSA names are visible where, and why one is not."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from npusim.core.errors import Error, InputError, KernelError, suggestion
+from npusim.core.location import Location
+from npusim.isa.pto.syntax.tokens import Tokens, quoted
+from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.syntax.types import OtherType
+
+_SECTION = "pto.section."
+
+
+class Scopes:
+    """The values that the op being read may use.
+
+    An unknown name is reported only at the end of its function, because the definition that
+    explains it may be in a section further down.
+    """
+
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
+        self.visible: dict[str, Value] = {}
+        self._shadowed: dict[str, Value | None] = {}
+        """The names that the innermost region defines, and what each meant outside it."""
+        self._section: tuple[str, int] | None = None
+        self._ended: dict[str, tuple[Value, tuple[str, int] | None]] = {}
+        self._unknown: tuple[int, tuple[str, int] | None, str | None] | None = None
+
+    def define(self, name: str, value: Value) -> None:
+        """Make a value visible until the end of the current region."""
+        if name in self._shadowed:
+            first = self.visible[name].location.labelled("first defined here")
+            raise InputError(f"{quoted(name)} is defined twice", value.location, first)
+        self._shadowed[name] = self.visible.get(name)
+        self.visible[name] = value
+
+    def use(self) -> Value:
+        """The value that the next token names."""
+        tokens = self._tokens
+        name = tokens.all[tokens.index]
+        value = self.visible.get(name) or self.visible.get(name.removesuffix("#0"))
+        if value is None:
+            if name[0] != "%" or len(name) == 1:
+                raise tokens.unexpected("a value, such as %x")
+            value = Value(name, OtherType("unknown"), tokens.location(tokens.index))
+            if self._unknown is None:
+                self._unknown = tokens.index, self._section, suggestion(name, self.visible)
+                if name.removesuffix("#0") in self._ended:
+                    raise self._explain()
+        tokens.index += 1
+        return value
+
+    @contextmanager
+    def region(self, owner: str) -> Iterator[None]:
+        """Read a region of the op with this name."""
+        outer = self._shadowed, self._section
+        self._shadowed = {}
+        if owner.startswith(_SECTION):
+            self._section = owner, self._tokens.index
+        yield
+        for name, hidden in self._shadowed.items():
+            self._ended[name] = self.visible.pop(name), self._section
+            if hidden is not None:
+                self.visible[name] = hidden
+        self._shadowed, self._section = outer
+        if owner == "func.func":
+            self.check()
+            self._ended.clear()
+
+    def check(self) -> None:
+        """Raise the error for the first unknown name, if there was one."""
+        if self._unknown is not None:
+            raise self._explain()
+
+    def _explain(self) -> Error:
+        assert self._unknown is not None
+        index, used_in, hint = self._unknown
+        name = self._tokens.all[index]
+        use = self._tokens.location(index)
+        if name.removesuffix("#0") not in self._ended:
+            return InputError(f"{quoted(name)} is not defined", use, hint=hint)
+        value, defined_in = self._ended[name.removesuffix("#0")]
+        if defined_in is not None and defined_in != used_in:
+            return _leak(name, use, value.location, defined_in[0])
+        message = f"{quoted(name)} is not visible here: its definition does not come before "
+        message += "this use in the same or an enclosing region"
+        return InputError(message, use, value.location.labelled("defined here"))
+
+
+def _leak(name: str, use: Location, definition: Location, section: str) -> KernelError:
+    return KernelError(
+        f"{name} is defined inside {section} ({definition.brief}) "
+        f"and used outside that section ({use.brief})",
+        use.labelled("used here"),
+        definition.labelled("defined here"),
+        hint="sections run apart from each other; define the value above them, or again in each",
+    )

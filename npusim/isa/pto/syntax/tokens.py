@@ -1,0 +1,140 @@
+"""MLIR text cut into tokens by one regular expression, with a cursor over them.
+
+A type, an attribute such as `#pto.pipe<PIPE_V>` and a `loc(...)` are one token each. They are most
+of a file's bytes and repeat often, so each spelling is looked into only once.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import accumulate
+
+from npusim.core.errors import InputError, LimitError
+from npusim.core.location import Location
+
+MAX_CHARACTERS = 32 << 20
+MAX_NESTING = 64
+MAX_TYPE_NESTING = 8
+END = "\n"
+"""Stands for the end of the file; no token is white space."""
+
+_LOOKAHEAD = 4
+_LONGEST_QUOTE = 40
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+
+
+def _balanced(opening: str, plain: str, closing: str) -> str:
+    pattern = f"{opening}(?:{plain})*+{closing}"
+    for _ in range(MAX_TYPE_NESTING):
+        pattern = f"{opening}(?:{plain}|{pattern})*+{closing}"
+    return pattern
+
+
+_ANGLES = _balanced("<", "[^<>]++|(?<=-)>", ">")
+_PARENTHESES = _balanced(r"\(", rf'[^()"]++|{_STRING}', r"\)")
+_COMMENT = re.compile(rf"({_STRING})|//.*")
+_TOKEN = re.compile(
+    rf"""(
+      %[\w$.-]+(?:\#\d+)?
+    | [,:=(){{}}\[\]] | -> | <<< | >>> | <\s*\{{
+    | (?:[!\#][\w$.]+|memref|vector|tensor|dense|array|strided|affine_map|(?=<))\s*+{_ANGLES}
+    | loc\s*+{_PARENTHESES}
+    | [!\#@^]?[A-Za-z_][\w$.]*+
+    | [-+]?(?:0[xX][0-9a-fA-F]+|\d+(?:\.\d*)?(?:[eE][-+]?\d+)?|inf\b)
+    | @?{_STRING}
+    | [@^]\d+
+    | \S
+    )""",
+    re.VERBOSE | re.ASCII,
+)
+
+
+def quoted(token: str) -> str:
+    """A token as a message shows it."""
+    if token == END:
+        return "the end of the file"
+    token = " ".join(token.split())
+    return repr(token if len(token) <= _LONGEST_QUOTE else token[:_LONGEST_QUOTE] + "...")
+
+
+class Tokens:
+    """The tokens of one file, and the place that has been reached."""
+
+    def __init__(self, text: str, path: str) -> None:
+        if len(text) > MAX_CHARACTERS:
+            raise LimitError(f"{path} is longer than the limit of {MAX_CHARACTERS >> 20} MiB")
+        text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        self.path = path
+        self._lines = text.split("\n")
+        if "//" in text:
+            text = _COMMENT.sub(r"\1", text)
+        text = text.partition("\n{-#")[0]  # Resources for other tools follow this mark.
+        self._line_starts = list(accumulate((len(s) + 1 for s in text.split("\n")), initial=0))
+        gaps_and_tokens = _TOKEN.split(text.rstrip())
+        self._starts = list(accumulate(map(len, gaps_and_tokens)))[::2]
+        self.all: list[str] = gaps_and_tokens[1::2] + [END] * _LOOKAHEAD
+        self.index = 0
+        self._depth = 0
+
+    def peek(self, ahead: int = 0) -> str:
+        """The next token, or one shortly after it."""
+        return self.all[self.index + ahead]
+
+    def take(self) -> str:
+        """Move past the next token and return it."""
+        token = self.all[self.index]
+        if token == END:
+            raise self.error("the file ends in the middle of an op")
+        self.index += 1
+        return token
+
+    def accept(self, token: str) -> bool:
+        """Move past the next token if it is this one."""
+        if self.all[self.index] != token:
+            return False
+        self.index += 1
+        return True
+
+    def expect(self, token: str) -> None:
+        """Move past a token that has to come next."""
+        if not self.accept(token):
+            raise self.unexpected(repr(token))
+
+    def separated(self, closing: str) -> Iterator[None]:
+        """Step through a list with commas, up to and including its closing bracket."""
+        with self.nested():
+            while not self.accept(closing):
+                yield
+                if not self.accept(",") and self.peek() != closing:
+                    raise self.unexpected(f"',' or {closing!r}")
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        """Count one level of brackets or regions."""
+        if self._depth >= MAX_NESTING:
+            message = f"regions and brackets are nested deeper than the limit of {MAX_NESTING}"
+            raise LimitError(message, self.location(self.index - 1))
+        self._depth += 1
+        yield
+        self._depth -= 1
+
+    def location(self, index: int) -> Location:
+        """Where the token with this index is."""
+        start = self._starts[min(index, len(self._starts) - 1)]
+        line = bisect_right(self._line_starts, start)
+        return Location(
+            path=self.path,
+            line=line,
+            column=start - self._line_starts[line - 1] + 1,
+            length=len(self.all[index].partition("\n")[0]) or 1,
+            text=self._lines[line - 1],
+        )
+
+    def error(self, message: str, index: int | None = None, hint: str | None = None) -> InputError:
+        """An error at a token, by default the next."""
+        return InputError(message, self.location(self.index if index is None else index), hint=hint)
+
+    def unexpected(self, wanted: str) -> InputError:
+        """An error that says what should have come next."""
+        return self.error(f"expected {wanted}, but found {quoted(self.peek())}")
