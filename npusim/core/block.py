@@ -4,13 +4,13 @@ A `BlockCode` is worked out once for each address. A `Block` is one execution of
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from npusim.core.location import Location
-from npusim.core.op import Op, Site
+from npusim.core.op import Core, Op, Site
 
 ACCUMULATOR = "acc"
 """The hand of the cube's accumulator. The hands of the tile file are "t", "u", "m" and "n"."""
@@ -19,6 +19,7 @@ HAND_DEPTH = 16
 """How many results back a source can reach in its hand."""
 
 Engine = Literal["scalar", "tlsu", "vector", "cube"]
+ENGINES: tuple[Engine, ...] = get_args(Engine)
 LaneUnit = Literal["scalar", "alu", "multiply", "float", "convert", "divide", "special", "reduce"]
 LaneAccess = Literal["load", "store"]
 
@@ -153,6 +154,14 @@ class LaneProgram:
 Work = Transfer | Matmul | Sweep | LaneProgram
 Extent = tuple[int, int]
 """The first byte touched, and the one after the last."""
+
+
+class BlockCore(Core):
+    """A PE, which can show its code to a report."""
+
+    def around(self, pc: int, before: int, after: int) -> list[Location]:
+        """The instruction at an address, and so many on each side of it."""
+        return []
 
 
 class Block(Op):

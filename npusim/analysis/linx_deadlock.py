@@ -1,0 +1,196 @@
+"""Says why a Linx PE has stopped committing blocks, and what would set it going."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from npusim.core.block import ACCUMULATOR, Block, BlockCore
+from npusim.core.finding import Cell, Finding, Table
+from npusim.core.launch import Outcome, Stall
+from npusim.core.op import Core
+from npusim.core.rob import NEVER, Entry, RobStall, RobState
+from npusim.core.sync import Poll
+from npusim.machines import Machine
+
+_ROB_ROWS = 12
+_CONTEXT = 3
+"""Instructions shown on each side of a block."""
+_KIB = 1024
+_Row = tuple[Cell, ...]
+
+
+def explain_deadlock(outcome: Outcome, machine: Machine) -> list[Finding]:
+    """One finding for each root cause. PEs that wait for a stuck one are not among those."""
+    by_root: dict[object, list[RobStall]] = defaultdict(list)
+    for stall in outcome.stalls:
+        if isinstance(stall, RobStall):
+            by_root[stall.queue[0].site.location].append(stall)
+    if not by_root:
+        return [_unanswered(outcome.stalls)]
+    findings = []
+    for stalls in by_root.values():
+        names = ", ".join(sorted(stall.core.name for stall in stalls))
+        subject = f"on {names}, the" if machine["pes"] > 1 else "the"
+        explain = _missing_descriptor if stalls[0].state.entries else _full_tile_file
+        findings.append(explain(stalls[0].state, stalls[0].core, subject, machine))
+    return findings
+
+
+def _unanswered(stalls: Sequence[Stall]) -> Finding:
+    """Every PE that is left waits for something that only another could do."""
+    polls = [stall.queue[0] for stall in stalls if isinstance(stall.queue[0], Poll)]
+    first = polls[0]
+    rows = tuple((poll.core.name, poll.site.location.brief, poll.awaited) for poll in polls)
+    places = dict.fromkeys(poll.site.location.labelled("waits for ever") for poll in polls)
+    return Finding(
+        "deadlock",
+        "error",
+        f"{first.core.name} waits for {first.awaited}, and every other PE has ended or waits too",
+        tuple(places),
+        "make every PE reach the same barriers and shared-tile blocks, in the same order",
+        (Table("Waiting PEs", ("PE", "pc", "waits for"), rows),),
+    )
+
+
+def _missing_descriptor(stall: RobState, core: Core, subject: str, machine: Machine) -> Finding:
+    """The oldest block waits for no other, so it is a TMOV that could not inherit."""
+    root = stall.entries[0]
+    move, source = root.block, _source_name(root)
+    shape = root.shape if machine["tmov.inherit"] == "static" else None
+    locations = [move.code.location.labelled("never issues")]
+    chain = [*_blocked_stages(stall), (_name(root), f"the descriptor of {source}")]
+    code = _disassembly("Code at the TMOV", move, core)
+    fix = "give the TMOV a B.DATR and B.DIMs that match its source"
+    if shape is None:
+        why = f"this machine does not take them from its source {source}"
+    else:
+        why = f"its source {source} has a shape that is known only at run time"
+        maker = shape.block
+        locations.append(maker.code.location.labelled("has a run-time dimension"))
+        origin = "an argument"
+        if shape.writer is not None:
+            locations.append(shape.writer.code.location.labelled("computes that dimension"))
+            origin = f"the block at {shape.writer.code.location.brief}"
+        chain.append((source, f"B{shape.number} {_place(maker)}, which shaped it"))
+        chain.append((f"B{shape.number}'s B.DIM", f"a constant, but gets a value from {origin}"))
+        code += _disassembly("Code that shapes its source", maker, core)
+        fix += f", or make the dimensions of the {_place(maker)} constants"
+    return Finding(
+        "deadlock",
+        "error",
+        f"{subject} {_place(move)} can never issue: it has no B.DATR or B.DIM, and {why}",
+        tuple(locations),
+        f"{fix}; `--set tmov.inherit=always` runs it as the specification says",
+        (_chain_table(stall, chain), _rob_table(stall), *code),
+    )
+
+
+def _full_tile_file(stall: RobState, core: Core, subject: str, machine: Machine) -> Finding:
+    """The ROB has drained, and the tiles that still have names leave too little room."""
+    assert stall.refused is not None
+    block, capacity = stall.refused.block, machine["tiles.bytes"]
+    needed = sum(result.size for result in block.code.results if result.hand != ACCUMULATOR)
+    held = sum(tile.size for hand in stall.hands.values() for tile in hand)
+    chain = [
+        (_name(stall.refused), f"{_size(needed)} in the tile file"),
+        ("tile file", "a later block to free a tile"),
+        ("later blocks", f"B{stall.refused.number}, since blocks are renamed in order"),
+    ]
+    tiles = tuple(
+        (f"{name}#{distance}", _size(tile.size), _name(tile.producer))
+        for name, hand in stall.hands.items()
+        for distance, tile in enumerate(hand, 1)
+        if tile.size
+    )
+    return Finding(
+        "deadlock",
+        "error",
+        f"{subject} {_place(block)} can never be renamed: it needs {_size(needed)}, and live tiles "
+        f"hold {_size(held)} of the tile file's {_size(capacity)}",
+        (block.code.location.labelled("finds no room"),),
+        "use smaller tiles, or keep fewer of them live; "
+        f"`--set tiles.bytes={held + needed}` would let this block in",
+        (
+            _chain_table(stall, chain),
+            Table("Live tiles", ("tile", "size", "made by"), tiles),
+            *_disassembly(f"Code at the {block.code.opcode}", block, core),
+        ),
+    )
+
+
+def _blocked_stages(stall: RobState) -> Iterator[tuple[str, str]]:
+    """How the oldest block brings the rest of the PE to a halt."""
+    if stall.refused is None:
+        yield "the PE", "all its blocks to commit"
+    else:
+        awaited = {
+            "rob": "a free ROB entry",
+            "queue": f"room in the {stall.refused.block.unit} queue",
+            "tile file": "a commit that frees a tile",
+            "branch": "a branch to resolve",
+        }
+        yield f"decode of {_name(stall.refused)}", awaited[stall.stop]
+    yield "commit", f"B{stall.entries[0].number}, the oldest block"
+
+
+def _chain_table(stall: RobState, links: Sequence[_Row]) -> Table:
+    return Table(f"Wait chain at cycle {stall.cycle}", ("this", "waits for"), tuple(links))
+
+
+def _rob_table(stall: RobState) -> Table:
+    entries = stall.entries
+    stuck = sum(entry.block.end == NEVER for entry in entries)
+    extent = f"oldest {_ROB_ROWS} of {len(entries)}" if len(entries) > _ROB_ROWS else "all"
+    columns = ("block", "pc", "symbol", "opcode", "dtype", "dims", "rdy", "engine", "waits for")
+    rows = tuple(_rob_row(entry) for entry in entries[:_ROB_ROWS])
+    return Table(f"Block ROB: {extent} blocks, {stuck} stuck", columns, rows)
+
+
+def _rob_row(entry: Entry) -> _Row:
+    code = entry.block.code
+    return (
+        f"B{entry.number}",
+        code.location.brief,
+        code.location.symbol,
+        code.opcode,
+        "none" if code.inherits else code.dtype or "",
+        "none" if code.inherits else "x".join(str(dim) for dim in entry.block.dims),
+        int(entry.hold is None),
+        code.engine,
+        _awaited(entry),
+    )
+
+
+def _awaited(entry: Entry) -> str:
+    hold = entry.hold
+    if hold is None:
+        return "commit"
+    if hold.on is None:
+        return "descriptor"
+    what = {"tile": hold.source, "register": "register", "memory": "memory", "order": "turn"}
+    return f"B{hold.on.number} ({what[hold.reason]})"
+
+
+def _disassembly(title: str, block: Block, core: Core) -> list[Table]:
+    pc = block.code.location.pc
+    if not isinstance(core, BlockCore) or pc is None:
+        return []
+    lines = core.around(pc, _CONTEXT, block.code.instructions - 1 + _CONTEXT)
+    rows = tuple((">" if line.pc == pc else "", line.brief, line.text) for line in lines)
+    return [Table(title, ("", "pc", "instruction"), rows)] if rows else []
+
+
+def _source_name(entry: Entry) -> str:
+    sources = entry.block.code.sources
+    return str(sources[0]) if sources else "tile"
+
+
+def _place(block: Block) -> str:
+    return f"{block.code.opcode} at {block.code.location.brief}"
+
+
+def _name(entry: Entry) -> str:
+    return f"B{entry.number} {_place(entry.block)}"
+
+
+def _size(size: int) -> str:
+    return f"{size // _KIB} KiB" if size and size % _KIB == 0 else f"{size} B"

@@ -1,0 +1,40 @@
+"""A tile engine: its ports, and the account of its time."""
+
+from collections import defaultdict
+
+from npusim.core.block import Block
+from npusim.core.rob import NEVER
+from npusim.pipes.linx.port import Intervals, Port
+
+
+class Engine:
+    """The scalar core, TLSU, vector core or cube. Several PEs may share one."""
+
+    def __init__(self) -> None:
+        self.ports: defaultdict[str, Port] = defaultdict(Port)
+        self.blocks = 0
+        self._running = Intervals()
+        self._occupied: float = 0
+        self._occupied_until: float = 0
+
+    def account(self, block: Block) -> None:
+        """Count a block whose times are settled. Blocks come in the order of their dispatch."""
+        end = block.end
+        if end == NEVER:
+            return
+        self.blocks += 1
+        self._running.forget(block.issued)
+        self._running.add(block.start, end)
+        if end > self._occupied_until:
+            self._occupied += end - max(block.issued, self._occupied_until)
+            self._occupied_until = end
+
+    @property
+    def busy(self) -> float:
+        """Cycles in which a block was running."""
+        return self._running.total
+
+    @property
+    def stalled(self) -> float:
+        """Cycles in which it had blocks, and all of them were waiting."""
+        return self._occupied - self.busy

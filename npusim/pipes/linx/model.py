@@ -1,0 +1,115 @@
+"""A Linx machine in time: one process for each PE, in step so that they can share a TLSU."""
+
+from collections.abc import Sequence
+
+from simpy import Environment, Event
+
+from npusim.core.block import ENGINES, Block
+from npusim.core.launch import Stall, Stream
+from npusim.core.observer import Observer
+from npusim.core.op import Core, Op
+from npusim.core.options import Options
+from npusim.core.result import UnitUse
+from npusim.core.rob import NEVER, RobStall
+from npusim.core.sync import Poll
+from npusim.machines import Machine
+from npusim.pipes.linx.cost import Costs
+from npusim.pipes.linx.engine import Engine
+from npusim.pipes.linx.rob import BlockRob
+from npusim.pipes.model import Process
+
+
+class LinxModel:
+    """Each PE's ROB and engines, and the PEs that are waiting for one another."""
+
+    def __init__(
+        self, env: Environment, machine: Machine, options: Options, observers: Sequence[Observer]
+    ) -> None:
+        self.launch_cycles: float = machine["launch.cycles"]
+        self._env = env
+        self._machine = machine
+        self._observers = observers
+        self._costs = Costs(machine)
+        self._engines: dict[str, list[Engine]] = {name: [] for name in ENGINES}
+        self._polls: dict[Poll, Event] = {}
+        self._stuck: list[Stall] = []
+
+    def run(self, stream: Stream) -> Process:
+        """Dispatch a PE's blocks, and wait for the last to commit."""
+        core, ops = stream
+        env = self._env
+        engines: dict[str, Engine] = {name: self._engine(name) for name in ENGINES}
+        rob = BlockRob(self._machine, engines, self._costs, env.now)
+        for op in ops:
+            op.core = core
+            if isinstance(op, Block):
+                if not rob.admit(op):
+                    break
+                if op.issued > env.now:
+                    yield env.timeout(op.issued - env.now)
+                rob.dispatch(op)
+                if self._polls and (op.stored or op.work) and op.end != NEVER:
+                    self._wake_pollers(op)
+            elif rob.finish == NEVER:
+                break
+            else:
+                assert isinstance(op, Poll)
+                yield from self._poll(op, rob)
+            self._notify(op)
+        yield from self._drain(core, rob)
+
+    def _engine(self, name: str) -> Engine:
+        """A new PE's engine of one kind."""
+        engines = self._engines[name]
+        if not (engines and name == "tlsu" and self._machine["tlsu.shared"]):
+            engines.append(Engine())
+        return engines[-1]
+
+    def _poll(self, poll: Poll, rob: BlockRob) -> Process:
+        """Decode nothing until the block of another PE has ended that makes the condition true."""
+        poll.issued = poll.start = poll.end = self._env.now
+        if not poll.ready():
+            self._polls[poll] = self._env.event()
+            poll.cause = writer = yield self._polls[poll]
+            poll.end = writer.end
+            rob.pause(poll.end, poll)
+
+    def _wake_pollers(self, writer: Block) -> None:
+        for poll in [poll for poll in self._polls if poll.ready()]:
+            self._polls.pop(poll).succeed(writer)
+
+    def _notify(self, op: Op) -> None:
+        op.done = op.end != NEVER
+        for observer in self._observers:
+            observer.issued(op)
+            if op.done:
+                observer.started(op)
+                observer.finished(op)
+        op.after, op.cause = (), None
+
+    def _drain(self, core: Core, rob: BlockRob) -> Process:
+        if rob.finish == NEVER:
+            state = rob.snapshot()
+            self._stuck.append(RobStall.of(core, state))
+            yield self._env.timeout(max(0, state.cycle - self._env.now))
+            yield self._env.event()  # which nothing fires
+        yield self._env.timeout(max(0, rob.finish - self._env.now))
+        for observer in self._observers:
+            observer.retired(core)
+
+    def stalls(self) -> list[Stall]:
+        """The PEs whose ROB is stuck, and those that wait for another PE."""
+        return self._stuck + [Stall(poll.core, poll.unit, (poll,)) for poll in self._polls]
+
+    def usage(self) -> list[UnitUse]:
+        """Each kind of engine that did any work, averaged over the PEs that have their own."""
+        return [
+            UnitUse(
+                name,
+                sum(engine.busy for engine in engines) / len(engines),
+                sum(engine.stalled for engine in engines) / len(engines),
+                sum(engine.blocks for engine in engines),
+            )
+            for name, engines in self._engines.items()
+            if any(engine.blocks for engine in engines)
+        ]
