@@ -125,11 +125,11 @@ def move(call: Call) -> Transfer:
     source = call.source(0)
     if call.layouts == (None, None):
         call.results.append(source.resized(call.result_size))
-        return _moved(call.result_size)
+        return _moved(call.results[0].data.size)
     format = call.format if call.header.dtype else call.own(0).format
     shape = call.shape(format, source.descriptor.valid if source.descriptor else None)
     call.give(call.read(0, format, shape), format)
-    return _moved(call.result_size, fractal=True)
+    return _moved(call.results[0].data.size, fractal=True)
 
 
 def move_to_shared(call: Call) -> Transfer:
@@ -144,7 +144,7 @@ def move_from_shared(call: Call) -> Transfer:
     source, _ = _shared(call)
     quarters = [number for number in range(PES) if includes(source.pe_mask, number)]
     call.results.append(call.shared_source(source, quarters).resized(call.result_size))
-    return _moved(call.result_size)
+    return _moved(call.results[0].data.size)
 
 
 def move_from_peer(call: Call) -> Transfer:
@@ -154,7 +154,7 @@ def move_from_peer(call: Call) -> Transfer:
         raise KernelError(f"GMOV names PE {peer}, and there are {PES}")
     offered = call.source(0).resized(call.result_size)
     call.results.append(call.pe.shared.exchange(call.pe.number, offered, peer))
-    return _moved(call.result_size)
+    return _moved(call.results[0].data.size)
 
 
 OPERATIONS: Mapping[str, Operation] = {
