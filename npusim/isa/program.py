@@ -1,12 +1,22 @@
 """What each front end offers to the API."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from npusim.core.finding import Finding
 from npusim.core.launch import Launch
 from npusim.core.options import Options
+from npusim.isa.numerics.formats import Format
 from npusim.machines import Machine
+
+
+class Parameter(NamedTuple):
+    """A parameter of an entry function, or a data symbol of an ELF."""
+
+    name: str
+    element: Format | None = None
+    size: int | None = None
+    """In bytes, where the file says."""
 
 
 class Program(Protocol):
@@ -19,6 +29,15 @@ class Program(Protocol):
     @property
     def default_target(self) -> str:
         """The preset that the file itself points to."""
+
+    def parameters(self, options: Options) -> list[Parameter]:
+        """The entry's parameters in order, as far as the file describes them."""
+
+    def symbol(self, name: str) -> Parameter | None:
+        """The data that the file has under a name."""
+
+    def default_arguments(self, machine: Machine, options: Options) -> list[Any]:
+        """Arguments for a first run, when the user gives none."""
 
     def check(self, machine: Machine) -> list[Finding]:
         """Whatever can be known without running."""

@@ -1,5 +1,6 @@
 """A machine is a flat table of dotted keys. Its preset is also the schema for changes to it."""
 
+import json
 import math
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -54,6 +55,12 @@ class Machine(Mapping[str, Any]):
                 raise InputError(f"{self.name} has no setting '{written}'", hint=hint)
             figures[key] = self._checked(key, value)
         return Machine(name or self.name, figures, self.preset)
+
+    def as_toml(self) -> str:
+        """A machine file that holds every figure."""
+        figures = {"version": FORMAT_VERSION, "extends": self.preset}
+        figures |= {key: self[key] for key in self if key not in _FIXED_KEYS}
+        return "".join(f"{key} = {json.dumps(value)}\n" for key, value in figures.items())
 
     def _checked(self, key: str, value: Any) -> Any:
         old, choices = self[key], self._figures.get(f"choices.{key}")

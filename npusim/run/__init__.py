@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from npusim.core.errors import KernelError
+from npusim.core.errors import DeadlockError, KernelError
 from npusim.core.launch import Launch, Outcome
 from npusim.core.observer import Observer
 from npusim.core.options import Options
@@ -32,7 +32,8 @@ def execute(
             else:
                 outcome.stalls = run_functional(dispatcher, observers)
     except KernelError as error:
-        outcome.status, outcome.findings = "fault", error.findings
+        outcome.status = "deadlock" if isinstance(error, DeadlockError) else "fault"
+        outcome.findings = error.findings
     finally:
         for launch in launches:
             for step in launch.epilogue:

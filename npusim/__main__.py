@@ -1,0 +1,7 @@
+"""`python -m npusim`."""
+
+import sys
+
+from npusim.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,119 @@
+"""Arrays and numbers as users name them on a command line or in a suite file."""
+
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from npusim.core.errors import InputError, LimitError, suggestion
+from npusim.core.text import read_bytes
+from npusim.isa.numerics.formats import FORMATS, Array, Format
+
+MAX_ARRAY_BYTES = 8 << 30
+RANDOM_INTEGERS = 16
+"""Random integers lie below this, so that they are safe as indices and in products."""
+
+_SHAPE = re.compile(r"((?:\d{1,12}x){0,16})([a-z]\w*)")
+_ALIASES = {"fp16": "f16", "fp32": "f32", "half": "f16", "float": "f32"}
+_NPY_MAGIC = b"\x93NUMPY"
+
+
+def _random(shape: tuple[int, ...], element: Format, seed: int) -> Array:
+    generator = np.random.default_rng(seed)
+    if element.dtype.kind in "iub":
+        return generator.integers(0, RANDOM_INTEGERS, shape)
+    return generator.random(shape, np.float32) * 2 - 1
+
+
+GENERATORS: dict[str, Callable[[tuple[int, ...], Format, int], Array]] = {
+    "zeros": lambda shape, element, _: np.zeros(shape, element.dtype),
+    "ones": lambda shape, element, _: np.ones(shape, element.dtype),
+    "arange": lambda shape, _element, _: np.arange(math.prod(shape)).reshape(shape),
+    "random": _random,
+}
+
+
+def split_type(text: str) -> tuple[str, tuple[int, ...] | None, Format | None]:
+    """`y:64x64xf32` as its name, shape and format. The shape, or both, may be left out."""
+    name, colon, last = text.rpartition(":")
+    match = _SHAPE.fullmatch(last.strip().lower()) if colon else None
+    element = match and _format(match[2])
+    if not (match and element):
+        return text, None, None
+    shape = tuple(int(size) for size in match[1].split("x")[:-1])
+    if math.prod(shape) * element.size > MAX_ARRAY_BYTES:
+        raise LimitError(f"{text} is larger than the limit of {MAX_ARRAY_BYTES >> 30} GiB")
+    return name, shape or None, element
+
+
+def _format(word: str) -> Format | None:
+    by_storage = (each for each in FORMATS.values() if each.storage == word and each.packed == 1)
+    return FORMATS.get(_ALIASES.get(word, word.replace("ui", "u"))) or next(by_storage, None)
+
+
+def number(text: str) -> int | float | None:
+    """The number that a text spells, if it spells one."""
+    for parse in (int, lambda digits: int(digits, 0), float):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return None
+
+
+def source_file(spec: str) -> str | None:
+    """The file that a spec reads, if it reads one."""
+    name = split_type(spec)[0]
+    generated = ":" in spec and spec.partition(":")[0].lower() in (*GENERATORS, "fill")
+    return None if generated or number(spec) is not None else name
+
+
+def make_value(spec: str, folder: Path, seed: int = 0) -> Any:
+    """A number, a generated array, or the content of a `.npy` or raw file."""
+    if (value := number(spec)) is not None:
+        return value
+    name, shape, element = split_type(spec)
+    if source_file(spec) is not None:
+        return retype(_read_array(folder / name, spec), shape, element, spec)
+    kind, _, setting = name.lower().partition(":")
+    if shape is None or element is None:
+        raise InputError(
+            f"cannot tell the shape and type in '{spec}'", hint=f"write {kind}:8x8xf32"
+        )
+    given = number(setting)
+    with np.errstate(all="ignore"):
+        if kind == "fill" and given is not None:
+            return np.full(shape, given).astype(element.dtype)
+        if kind == "random" and isinstance(given, int) and given >= 0:
+            seed = given
+        elif setting or kind == "fill":
+            raise InputError(f"cannot read '{spec}'", hint="write fill:1.5:8xf32 or random:7:8xf32")
+        return GENERATORS[kind](shape, element, seed).astype(element.dtype, copy=False)
+
+
+def retype(array: Array, shape: tuple[int, ...] | None, element: Format | None, what: str) -> Array:
+    """The same bytes with the shape and format that the user stated, if any."""
+    if element is None:
+        return array
+    if shape is None and array.itemsize == element.size:
+        return array.view(element.dtype)
+    size = math.prod(shape) * element.size if shape else array.nbytes // element.size * element.size
+    if size != array.nbytes:
+        raise InputError(f"{what} does not fit its data, which is {array.nbytes} bytes")
+    return array.reshape(-1).view(np.uint8).view(element.dtype).reshape(shape or -1)
+
+
+def _read_array(path: Path, spec: str) -> Array:
+    if not path.exists() and ":" in spec and (hint := suggestion(spec.split(":")[0], GENERATORS)):
+        raise InputError(f"'{spec}' is not a number, a generator or a file", hint=hint)
+    data = read_bytes(path, MAX_ARRAY_BYTES)
+    if not data.startswith(_NPY_MAGIC) and path.suffix.lower() != ".npy":
+        return np.frombuffer(data, np.uint8).copy()
+    try:
+        array = np.load(path, mmap_mode="r", allow_pickle=False)
+        return np.array(array, dtype=array.dtype.newbyteorder("<"), order="C", ndmin=1)
+    except Exception as why:  # NumPy's header parser lets many types through
+        raise InputError(f"{path} is not a readable .npy array: {why}") from None

@@ -1,0 +1,174 @@
+"""A run described in text alone, as the command line and suite files give it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from npusim.analysis.compare import compare
+from npusim.api.arrays import make_value, number, retype, source_file, split_type
+from npusim.api.kernel import Kernel
+from npusim.api.load import load
+from npusim.api.session import make_options
+from npusim.core.errors import InputError, suggestion
+from npusim.core.finding import Finding
+from npusim.core.result import Result
+from npusim.isa.numerics.formats import Array, Format
+
+_TOLERANCES = {1: 0.125, 2: 1e-2, 4: 1e-4, 8: 1e-9}
+"""Default relative and absolute tolerance for floats, by their size in bytes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """A kernel, its inputs and what is expected of it.
+
+    A *spec* is a number, a generator or a file (see `arrays`). A *place* is an argument's name or
+    position, or an ELF's symbol or address, optionally followed by `:64x64xf32`.
+    """
+
+    kernel: str
+    folder: Path = Path()
+    """What relative paths start from."""
+    target: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    encoding: str | None = None
+    args: Sequence[str] = ()
+    memory: Mapping[str, str] = field(default_factory=dict)
+    """A spec for each place of an ELF to fill."""
+    golden: Mapping[str, str] = field(default_factory=dict)
+    """A spec for each place to compare."""
+    outputs: Sequence[str] = ()
+    """Places to keep."""
+    rtol: float | None = None
+    atol: float | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Keyword arguments of `Kernel.run`."""
+
+    @property
+    def inputs(self) -> list[str]:
+        """The files that it reads, as written."""
+        specs = [*self.args, *self.memory.values(), *self.golden.values()]
+        named = [self.kernel, *filter(None, map(source_file, specs))]
+        is_file = self.target is not None and (self.folder / self.target).is_file()
+        return [*named, str(self.target)] if is_file else named
+
+    def load(self) -> Kernel:
+        """The kernel on its machine."""
+        target = self.folder / str(self.target) if self.target in self.inputs else self.target
+        return load(
+            self.folder / self.kernel, target, settings=self.settings, encoding=self.encoding
+        )
+
+    def prepare(self) -> "Prepared":
+        """Read all the inputs."""
+        return Prepared(self)
+
+
+class Prepared:
+    """A job's kernel, arrays and options, good for one run."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.kernel = kernel = job.load()
+        chosen = make_options(job.options)
+        if not chosen.values and (job.golden or job.outputs):
+            raise InputError("a cycles-only run has no outputs to save or compare")
+        self.args = [make_value(spec, job.folder, seed) for seed, spec in enumerate(job.args)]
+        self.args = self.args or kernel.program.default_arguments(kernel.machine, chosen)
+        self._parameters = kernel.program.parameters(chosen)
+        self.options = {**job.options, "check": False}
+        if job.memory:
+            filled = job.memory.items()
+            self.options["memory"] = {_where(place): self._array(spec) for place, spec in filled}
+        self._goldens = {place: self._array(spec) for place, spec in job.golden.items()}
+        self.outputs = {
+            place: self._output(place, self._goldens.get(place))
+            for place in dict.fromkeys([*job.golden, *job.outputs])
+        }
+        """The array that each place to compare or keep will be in after the run."""
+
+    def run(self, **options: Any) -> Result:
+        """Run, and add a finding for each output that differs from its golden."""
+        result = self.kernel.run(*self.args, **self.options | options)
+        if result.status == "ok":
+            result.findings[:0] = filter(None, map(self._judge, self._goldens))
+        if self.args and not self.job.args:
+            message = "no arguments were given, so they were made up from the kernel's views"
+            result.findings.append(Finding("arguments", "note", message, hint="pass --arg"))
+        return result
+
+    def _array(self, spec: str) -> Array:
+        value = make_value(spec, self.job.folder)
+        if not isinstance(value, np.ndarray):
+            raise InputError(f"'{spec}' is a number, where an array is needed")
+        return value
+
+    def _output(self, place: str, golden: Array | None) -> Array:
+        name, shape, element = split_type(place)
+        position = self._position(name)
+        if position is None:
+            size = int(np.prod(shape)) * element.size if shape and element else None
+            array = self._dump(name, size or (None if golden is None else golden.nbytes))
+        else:
+            array = self.args[position]
+            if not isinstance(array, np.ndarray):
+                raise InputError(f"argument {name} is not a buffer")
+            element = element or self._implied_format(position, array)
+        return retype(array, shape, element, place)
+
+    def _implied_format(self, position: int, array: Array) -> Format | None:
+        """Raw bytes take the type that the kernel gives them."""
+        is_raw = array.dtype.kind == "V" or (array.dtype == np.uint8 and array.ndim == 1)
+        known = is_raw and position < len(self._parameters)
+        return self._parameters[position].element if known else None
+
+    def _position(self, name: str) -> int | None:
+        names = [parameter.name.removeprefix("%") for parameter in self._parameters]
+        bare = name.removeprefix("%")
+        position = int(bare) if name.isdecimal() else names.index(bare) if bare in names else None
+        if position is not None and position < len(self.args):
+            return position
+        if self.kernel.program.family == "linx":
+            return None
+        hint = suggestion(bare, names) or f"its parameters are {', '.join(names)}"
+        raise InputError(f"the kernel was given no argument '{name}'", hint=hint)
+
+    def _dump(self, name: str, size: int | None) -> Array:
+        where = _where(name)
+        symbol = self.kernel.program.symbol(where) if isinstance(where, str) else None
+        size = size or (symbol.size if symbol else None)
+        if not size:
+            raise InputError(f"cannot tell how large {name} is", hint=f"write {name}:64x64xf32")
+        array = self.options.setdefault("dump", {}).setdefault(where, np.zeros(size, np.uint8))
+        return array
+
+    def _judge(self, place: str) -> Finding | None:
+        got, want = _aligned(place, self.outputs[place], self._goldens[place])
+        default = 0 if got.dtype.kind in "iub" else _TOLERANCES.get(got.itemsize, 0)
+        rtol, atol = (default if each is None else each for each in (self.job.rtol, self.job.atol))
+        finding = compare(split_type(place)[0], got, want, rtol, atol)
+        if finding and got.dtype == np.uint8 and got.ndim == 1:
+            return replace(finding, hint=f"these are bytes; {place}:f32 would compare f32 values")
+        return finding
+
+
+def _where(place: str) -> int | str:
+    address = number(place)
+    return address if isinstance(address, int) else place
+
+
+def _aligned(place: str, got: Array, want: Array) -> tuple[Array, Array]:
+    """Both with one shape. Whichever is raw bytes takes the other's type."""
+    misfit = f"{place} holds {got.size} x {got.dtype}, but its golden {want.size} x {want.dtype}"
+    if got.nbytes == want.nbytes:
+        if want.dtype == np.uint8 or want.dtype.str.startswith("|V"):
+            want = want.reshape(-1).view(got.dtype)
+        elif got.dtype == np.uint8:
+            got = got.reshape(-1).view(want.dtype)
+    if got.size != want.size or want.dtype.kind in "SUMmc" or want.dtype.names:
+        raise InputError(misfit)
+    shape = max(got.shape, want.shape, key=len)
+    return got.reshape(shape), want.reshape(shape)

@@ -1,0 +1,107 @@
+"""The options that describe a job, shared by every command that runs a kernel."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import replace
+from typing import Any
+
+from npusim.api.job import Job
+
+
+def assignment(text: str) -> tuple[str, str]:
+    """`KEY=VALUE`, as an argparse type."""
+    key, equals, value = text.partition("=")
+    if not (key.strip() and equals and value):
+        raise ArgumentTypeError(f"'{text}' needs a name, '=' and a value")
+    return key.strip(), value.strip()
+
+
+def add_pairs(group: Any, *flags: str, metavar: str, help: str) -> None:
+    """An option that takes `KEY=VALUE` any number of times."""
+    group.add_argument(
+        *flags, type=assignment, action="append", default=[], metavar=metavar, help=help
+    )
+
+
+def add_kernel_options(parser: ArgumentParser) -> None:
+    """The kernel and its machine."""
+    parser.add_argument("kernel", help="a Linx ELF, its objdump listing, or a .pto file")
+    group = parser.add_argument_group("machine")
+    group.add_argument("--target", metavar="NAME", help="a preset or a machine file")
+    add_pairs(group, "--set", metavar="KEY=VALUE", help="change one of the machine's figures")
+    group.add_argument("--encoding", metavar="NAME", help="override the Linx encoding generation")
+
+
+def add_launch_options(parser: ArgumentParser) -> None:
+    """How the kernel is started. Use with `add_kernel_options`."""
+    group = parser.add_argument_group("launch")
+    group.add_argument("--entry", metavar="NAME", help="a function, an address, or CUBE+VECTOR")
+    group.add_argument(
+        "--arg",
+        action="append",
+        default=[],
+        metavar="SPEC",
+        help="once for each argument: a number, a .npy or raw file, or a generator such as "
+        "zeros:64x64xf32, ones:, arange:, random:[SEED:] or fill:VALUE:",
+    )
+    group.add_argument("--blocks", type=int, default=1, metavar="N", help="launch width")
+    group.add_argument("--sync", choices=["auto", "explicit"], help="assume ideal sync, or not")
+    group.add_argument("--max-steps", type=int, metavar="N", help="instructions a core may run")
+    add_pairs(group, "--mem", metavar="PLACE=SPEC", help="ELF: fill a symbol or an address")
+    group.add_argument("--stack-top", type=_address, metavar="ADDRESS", help="ELF: initial sp")
+    group.add_argument("--files", metavar="DIR", help="ELF: the only folder that the guest sees")
+    group.add_argument("--mount", metavar="PATH", help="ELF: the guest's path for that folder")
+
+
+def add_finding_options(parser: ArgumentParser) -> None:
+    """Which findings count."""
+    group = parser.add_argument_group("findings")
+    group.add_argument(
+        "--suppress",
+        action="append",
+        default=[],
+        metavar="KIND",
+        help="leave out a kind of finding",
+    )
+    group.add_argument("--strict", action="store_true", help="turn warnings into errors")
+
+
+def kernel_job(args: Namespace) -> Job:
+    """The job that `add_kernel_options` describes."""
+    return Job(
+        kernel=args.kernel, target=args.target, settings=dict(args.set), encoding=args.encoding
+    )
+
+
+def launch_job(args: Namespace, **more: Any) -> Job:
+    """The job that the kernel, launch and finding options describe, with `more` run options."""
+    names = ("blocks", "sync", "max_steps", "stack_top", "files", "mount", "strict")
+    options = {name: getattr(args, name, None) for name in names}
+    options |= {"entry": entry_from(args.entry), "suppress": suppressed(args), **more}
+    given = {name: value for name, value in options.items() if value is not None}
+    return replace(kernel_job(args), args=args.arg, memory=dict(args.mem), options=given)
+
+
+def suppressed(args: Namespace) -> list[str]:
+    """The kinds that `--suppress` names, singly or with commas."""
+    listed = ",".join(getattr(args, "suppress", []))
+    return [kind.strip().lower() for kind in listed.split(",") if kind.strip()]
+
+
+def entry_from(text: str | None) -> str | int | tuple[str, str] | None:
+    """An entry as the API takes it."""
+    if text is None:
+        return None
+    cube, plus, vector = text.partition("+")
+    if plus and cube.isidentifier() and vector.isidentifier():
+        return cube, vector
+    try:
+        return _address(text)
+    except ArgumentTypeError:
+        return text
+
+
+def _address(text: str) -> int:
+    try:
+        return int(text, 0)
+    except ValueError:
+        raise ArgumentTypeError(f"'{text}' is not an address") from None

@@ -1,0 +1,26 @@
+"""`npusim machines`."""
+
+from argparse import ArgumentParser, Namespace
+
+from npusim.cli.job import add_pairs
+from npusim.cli.output import terminal
+from npusim.core.errors import ExitCode
+from npusim.core.finding import Table
+from npusim.machines import load_machine, preset_names
+
+EXAMPLE = "npusim machines a3 --set cores=20 > my.toml"
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("name", nargs="?", help="a preset or a machine file to print as TOML")
+    add_pairs(parser, "--set", metavar="KEY=VALUE", help="change one of its figures")
+
+
+def execute(args: Namespace) -> int:
+    if args.name:
+        print(load_machine(args.name).changed(dict(args.set)).as_toml(), end="")
+    else:
+        machines = map(load_machine, preset_names())
+        rows = tuple((each.name, each["clock_mhz"], each["description"]) for each in machines)
+        terminal(args).table(Table("", ("preset", "MHz", "machine"), rows), indent=0)
+    return ExitCode.CLEAN

@@ -1,0 +1,82 @@
+"""Finds the command, runs it, and turns errors into one message and an exit code.
+
+A command is a module with `EXAMPLE`, `configure(parser)` and `execute(args) -> int`. Only the one
+that is asked for is imported.
+"""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from importlib import import_module
+
+import npusim
+from npusim.cli.output import report_error
+from npusim.core.errors import Error
+
+COMMANDS = {
+    "run": ("run", "run a kernel for its values, its cycles or its races"),
+    "diff": ("diff", "compare functional with timing mode, or two saved results"),
+    "check": ("check", "find what can be known without running"),
+    "suite": ("suite", "run many kernels against their goldens and cycle budgets"),
+    "sweep": ("sweep", "vary machine settings or kernel arguments"),
+    "calibrate": ("calibrate", "fit a machine file to your own measurements"),
+    "machines": ("machines", "list the presets, or show one machine's figures"),
+    "examples": ("examples", "copy the example kernels into a folder"),
+    "disasm": ("disasm", "disassemble a Linx ELF or a host object"),
+    "asm": ("asm", "assemble a Linx ELF"),
+    "gfrun": ("gf", "run an ELF functionally, with gfrun's flags and output"),
+    "gfsim": ("gf", "run an ELF in time, with gfsim's flags and output"),
+}
+"""Each command's module and summary."""
+
+INTERRUPTED = 130
+_EPILOGUE = """example:
+  npusim run kernel.elf --timing
+
+exit codes:
+  0 clean, 1 the kernel is wrong, 2 bad usage or input, 3 deadlock, 4 unsupported or over a limit"""
+
+
+def parse(argv: Sequence[str]) -> Namespace:
+    """The command line, with the chosen command's function as `execute`."""
+    style = RawDescriptionHelpFormatter
+    parser = ArgumentParser("npusim", None, npusim.__doc__, _EPILOGUE, formatter_class=style)
+    parser.add_argument("--version", action="version", version=f"npusim {npusim.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (module_name, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, formatter_class=style)
+        if argv and argv[0] == name:
+            module = import_module(f"npusim.cli.{module_name}")
+            command.description = summary[0].upper() + summary[1:] + "."
+            command.epilog = "example:\n  " + module.EXAMPLE.replace("{command}", name)
+            command.set_defaults(execute=module.execute)
+            module.configure(command)
+    return parser.parse_args(_attach_values(argv))
+
+
+def _attach_values(argv: Sequence[str]) -> list[str]:
+    """argparse would take the value in `--arg -1e-3` for an option."""
+    words: list[str] = []
+    for word in argv:
+        if words and words[-1] == "--arg" and not word.startswith("--"):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code."""
+    args = parse(sys.argv[1:] if argv is None else argv)
+    try:
+        return int(args.execute(args))
+    except Error as error:
+        report_error(args, error)
+        return int(error.exit_code)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0

@@ -1,0 +1,65 @@
+"""`npusim run`."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+
+import numpy as np
+
+from npusim.cli import job as options
+from npusim.cli.output import add_report_options, check_outputs, publish, terminal
+from npusim.isa.numerics.formats import Array
+from npusim.report.files import replacing
+from npusim.report.result_json import result_document
+
+EXAMPLE = "npusim run add.pto --arg x.npy --arg zeros:64xf32 --timing --golden y=want.npy"
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_kernel_options(parser)
+    mode = parser.add_argument_group("mode")
+    mode.add_argument("--timing", action="store_true", help="simulate time: cycles, hangs and why")
+    mode.add_argument("--sanitize", action="store_true", help="also look for races")
+    mode.add_argument("--no-values", action="store_true", help="count cycles without moving data")
+    mode.add_argument("--schedule", type=int, metavar="SEED", help="vary latencies at random")
+    options.add_launch_options(parser)
+    values = parser.add_argument_group(
+        "values",
+        "A PLACE is an argument's name or position from 0, or an ELF's symbol or address.\n"
+        "Add a type where the data has none: out:64x64xf32.",
+    )
+    options.add_pairs(values, "--out", "--dump", metavar="PLACE=FILE", help="save as .npy or raw")
+    options.add_pairs(values, "--golden", metavar="PLACE=SPEC", help="compare with a file")
+    values.add_argument("--rtol", type=float, metavar="X", help="relative tolerance")
+    values.add_argument("--atol", type=float, metavar="X", help="absolute tolerance")
+    options.add_finding_options(parser)
+    add_report_options(parser)
+
+
+def execute(args: Namespace) -> int:
+    job = options.launch_job(
+        args,
+        timing=args.timing or args.schedule is not None,
+        sanitize=args.sanitize,
+        values=not args.no_values,
+        schedule=args.schedule,
+        explain=True,
+    )
+    places = [place for place, _ in args.out]
+    job = replace(job, golden=dict(args.golden), outputs=places, rtol=args.rtol, atol=args.atol)
+    check_outputs(args, job.inputs, [name for _, name in args.out])
+    prepared = job.prepare()
+    result = prepared.run()
+    terminal(args).result(result)
+    if result.status == "ok":
+        for place, name in args.out:
+            _save(name, prepared.outputs[place])
+    publish(args, result_document(result), result.findings)
+    return result.verdict_code
+
+
+def _save(name: str, array: Array) -> None:
+    with replacing(name, binary=True) as file:
+        if name.lower().endswith(".npy"):
+            np.save(file, array if array.dtype.isbuiltin == 1 else array.view(f"V{array.itemsize}"))
+        else:
+            file.write(array.tobytes())

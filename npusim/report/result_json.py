@@ -1,0 +1,83 @@
+"""Results as JSON, under the same names as in Python, and back."""
+
+import dataclasses
+import json
+import math
+import types
+import typing
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from npusim.core.errors import InputError
+from npusim.core.finding import Finding
+from npusim.core.result import Result
+from npusim.core.text import read_text
+from npusim.report.files import replacing
+
+FORMAT_VERSION = 1
+
+
+def plain(thing: Any) -> Any:
+    """Dataclasses and named tuples as the dicts, lists and scalars that JSON can hold."""
+    if dataclasses.is_dataclass(thing):
+        return {each.name: plain(getattr(thing, each.name)) for each in dataclasses.fields(thing)}
+    if hasattr(thing, "_asdict"):
+        return plain(thing._asdict())
+    if isinstance(thing, dict):
+        return {str(key): plain(value) for key, value in thing.items()}
+    if isinstance(thing, list | tuple):
+        return [plain(item) for item in thing]
+    return str(thing) if isinstance(thing, float) and not math.isfinite(thing) else thing
+
+
+def result_document(result: Result) -> dict[str, Any]:
+    """A result as a JSON object."""
+    return {**plain(result), "time_us": result.time_us}
+
+
+def findings_document(status: str, findings: Sequence[Finding]) -> dict[str, Any]:
+    """What stands in for a result when nothing was run."""
+    return {"status": status, "findings": plain(list(findings))}
+
+
+def write_json(target: str | Path, document: dict[str, Any]) -> None:
+    """Write a document, with the format's version."""
+    with replacing(target) as file:
+        json.dump({"version": FORMAT_VERSION, **document}, file, indent=1)
+        file.write("\n")
+
+
+def read_result(path: Path) -> Result:
+    """A result that `--json` saved."""
+    try:
+        document = json.loads(read_text(path))
+        if document["version"] != FORMAT_VERSION:
+            version = document["version"]
+            raise InputError(f"{path} has version {version}, and this npusim reads version 1")
+        return result_from(document)
+    except (ValueError, LookupError, TypeError, RecursionError) as why:
+        raise InputError(f"{path} is not a result saved by npusim: {why}") from None
+
+
+def result_from(document: dict[str, Any]) -> Result:
+    """The inverse of `result_document`."""
+    return _rebuild(Result, document, {})
+
+
+def _rebuild(kind: Any, value: Any, hints: dict[Any, dict[str, Any]]) -> Any:
+    origin, parts = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (types.UnionType, typing.Union):
+        if value is None and type(None) in parts:
+            return None
+        return value if len(parts) > 2 else _rebuild(parts[0], value, hints)
+    if origin in (list, tuple):
+        return origin(_rebuild(parts[0], item, hints) for item in value)
+    if dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"):
+        if kind not in hints:
+            hints[kind] = typing.get_type_hints(kind)
+        known = {name: hint for name, hint in hints[kind].items() if name in value}
+        return kind(**{name: _rebuild(hint, value[name], hints) for name, hint in known.items()})
+    if kind in (int, float, str) and not isinstance(value, str if kind is str else int | float):
+        raise TypeError(f"{str(value)[:40]!r} is not a {kind.__name__}")
+    return value

@@ -1,0 +1,152 @@
+"""Findings and summaries for a terminal. Kernel text only ever reaches `rich` as plain `Text`."""
+
+from collections.abc import Iterable, Sequence
+from typing import IO
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
+
+from npusim.core.finding import Cell, Finding, Table
+from npusim.core.location import Location
+from npusim.core.result import Result
+from npusim.report.text import printable, size_text
+
+COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
+MAX_FINDINGS = 50
+MAX_SOURCE_WIDTH = 110
+PIPED_WIDTH = 200
+BAR_WIDTH = 20
+
+
+class Terminal:
+    """Writes reports to a stream, in colour if it is a terminal and `NO_COLOR` is not set."""
+
+    def __init__(self, file: IO[str], *, quiet: bool = False) -> None:
+        width = None if file.isatty() else PIPED_WIDTH
+        self.console = Console(file=file, width=width, quiet=quiet, markup=False, highlight=False)
+
+    def line(self, *parts: str | tuple[str, str]) -> None:
+        """One line, from texts and (text, style) pairs."""
+        pairs = [(part, "") if isinstance(part, str) else part for part in parts]
+        text = Text.assemble(*[(printable(words), style) for words, style in pairs])
+        self.console.print(text, soft_wrap=True)
+
+    def table(self, table: Table, indent: int = 2) -> None:
+        """A titled table, with its numbers to the right."""
+        if table.title:
+            self.line(" " * indent, (table.title, "bold"))
+        grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        for index, heading in enumerate(table.columns):
+            numeric = all(_is_number(row[index]) for row in table.rows if row[index] is not None)
+            justify = "right" if numeric else "left"
+            grid.add_column(Text(printable(heading)), justify=justify, overflow="fold")  # type: ignore[arg-type]
+        for row in table.rows:
+            grid.add_row(*[Text(_cell(value)) for value in row])
+        options = self.console.options.update_width(max(self.console.width - indent, 20))
+        for segments in self.console.render_lines(grid, options, pad=False):
+            text = Text.assemble(" " * indent, *[(s.text, s.style or "") for s in segments])
+            text.rstrip()
+            self.console.print(text, soft_wrap=True)
+
+    def findings(self, findings: Sequence[Finding]) -> None:
+        """Each finding with its source lines, evidence and fix."""
+        for finding in findings[:MAX_FINDINGS]:
+            colour = COLOURS[finding.severity]
+            times = f" ({finding.count:,} times)" if finding.count > 1 else ""
+            self.line((f"{finding.severity}[{finding.kind}]", colour), ": ", finding.message, times)
+            for location in finding.locations:
+                self._excerpt(location, colour)
+            for table in finding.tables:
+                self.line()
+                self.table(table)
+            if finding.hint:
+                if finding.tables:
+                    self.line()
+                self.line(("  help", "bold"), ": ", finding.hint)
+            self.line()
+        if len(findings) > MAX_FINDINGS:
+            self.line(f"{len(findings) - MAX_FINDINGS} more findings are in the output of --json")
+
+    def _excerpt(self, where: Location, colour: str) -> None:
+        label = where.label or ""
+        if where.line is None or where.text is None:
+            self.line(("  --> ", "blue"), "  ".join(filter(None, [str(where), where.text, label])))
+        else:
+            source, start = _window(where.text.replace("\t", " "), (where.column or 1) - 1)
+            carets = "^" * max(1, cell_len(source[start : start + where.length]))
+            margin = " " * len(str(where.line))
+            self.line(("  --> ", "blue"), str(where))
+            self.line((f"  {where.line} | ", "blue"), source)
+            underline = " " * cell_len(source[:start]) + f"{carets} {label}".rstrip()
+            self.line((f"  {margin} | ", "blue"), (underline, colour))
+        if where.origin:
+            self.line(("      from ", "blue"), where.origin)
+
+    def result(self, result: Result) -> None:
+        """What the kernel printed, the findings, and where the time and the buffers went."""
+        if result.output:
+            self.line(result.output.removesuffix("\n"))
+        self.findings(result.findings)
+        self._headline(result)
+        if result.cycles and result.units:
+            self.line()
+            self.table(_unit_table(result, result.cycles))
+        if result.buffers:
+            self.line()
+            rows = [
+                (name.upper(), size_text(peak), size_text(size), f"{peak / size:.0%}")
+                for name, peak, size in result.buffers
+            ]
+            self.table(Table("", ("buffer", "peak", "size", "used"), tuple(rows)))
+
+    def _headline(self, result: Result) -> None:
+        outcome = "failed" if result.status == "ok" and result.verdict_code else result.status
+        facts = [] if result.exit_code is None else [f"exit code {result.exit_code}"]
+        if result.cycles is not None:
+            facts.append(f"{result.cycles:,} cycles")
+            facts.append(f"{result.time_us:,.2f} us at {result.clock_mhz:g} MHz")
+        if result.launch_cycles:
+            facts.append(f"{result.launch_cycles:,} cycles of it launch")
+        if result.drain_cycles is not None:
+            facts.append(f"engines drained at cycle {result.drain_cycles:,}")
+        colour = "bold red" if result.verdict_code else "bold green"
+        rest = "".join(f", {fact}" for fact in facts)
+        self.line(f"{result.kernel} on {result.machine}: ", (outcome, colour), rest)
+
+
+def _unit_table(result: Result, cycles: int) -> Table:
+    rows: Iterable[tuple[Cell, ...]] = (
+        (name, ops, f"{busy / cycles:.1%}", f"{stalled / cycles:.1%}", _bar(busy / cycles))
+        for name, busy, stalled, ops in result.units
+    )
+    return Table("", ("unit", "ops", "busy", "stalled", ""), tuple(rows))
+
+
+def _bar(share: float) -> str:
+    return "#" * round(min(share, 1) * BAR_WIDTH)
+
+
+def _window(source: str, start: int) -> tuple[str, int]:
+    """As much of a source line as fits around a position, and that position within it."""
+    skip = min(len(source) - len(source.lstrip()), start)
+    if start - skip > MAX_SOURCE_WIDTH * 2 // 3:
+        skip = start - MAX_SOURCE_WIDTH // 3
+        source = source[:skip] + "..." + source[skip + 3 :]
+    shown = source[skip:].rstrip()
+    ellipsis = "..." if len(shown) > MAX_SOURCE_WIDTH else ""
+    return shown[:MAX_SOURCE_WIDTH] + ellipsis, start - skip
+
+
+def _is_number(value: Cell) -> bool:
+    return isinstance(value, int | float) or str(value).endswith(("%", " B", "iB"))
+
+
+def _cell(value: Cell) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return "" if value is None else printable(value)
