@@ -7,9 +7,11 @@ format, and a pointer, view or tile is one of the classes here.
 from functools import cache
 from typing import NamedTuple
 
-from npusim.core.errors import KernelError
+from npusim.core.errors import InputError, KernelError
 from npusim.isa.numerics.formats import Format
-from npusim.isa.pto.syntax.types import TileType
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.state import VECTORS_PER_BLOCK, AICore
+from npusim.isa.pto.syntax.types import MemRefType, PointerType, TileType
 from npusim.memory.layout import FRACTAL_ROW_BYTES, FRACTAL_ROWS, Layout, fractal, plain
 from npusim.memory.matrix import Matrix, matrix
 from npusim.memory.space import Space
@@ -26,6 +28,11 @@ class Pointer(NamedTuple):
     space: Space
     address: int
     name: str | None = None
+
+    @property
+    def pointer(self) -> "Pointer":
+        """Itself, so that it serves wherever a view or a tile does."""
+        return self
 
     def plus(self, size: int) -> "Pointer":
         """The pointer this many bytes on."""
@@ -45,6 +52,11 @@ class View(NamedTuple):
     strides: tuple[int, ...]
     layout: str | None = None
     """`nd`, `dn` or `nz`, where the text says."""
+
+    @property
+    def pointer(self) -> Pointer:
+        """The view's first byte."""
+        return self.base
 
     def window(self) -> Window:
         """All its elements."""
@@ -102,6 +114,40 @@ class Tile:
                 self.space, self.address, dtype, self.layout, (rows, cols), (top, left), self.name
             )
         return region
+
+
+Buffer = Pointer | View | Tile
+"""What a micro-instruction accepts as an address."""
+
+
+def element_of(node: Node, index: int) -> Format:
+    """The format of the elements behind an operand that is a pointer, a memref or a tile."""
+    return _buffer_type(node, index).element
+
+
+def require_route(node: Node, *spaces: str) -> None:
+    """Refuse an op whose first operands are not in these spaces."""
+    for index, space in enumerate(spaces):
+        found = _buffer_type(node, index).space
+        if found != space:
+            name = node.operands[index].name
+            raise InputError(f"{node.name} needs {name} in {space.upper()}, not {found.upper()}")
+
+
+def _buffer_type(node: Node, index: int) -> PointerType | MemRefType | TileType:
+    if index >= len(node.operands):
+        raise InputError(f"{node.name} has too few operands")
+    type = node.operands[index].type
+    if isinstance(type, MemRefType | TileType):
+        return type
+    return node.operand_type(index, PointerType)
+
+
+def vector_buffer(core: AICore, sub_block: int) -> Space:
+    """The UB of one of the block's vector cores."""
+    if not 0 <= sub_block < VECTORS_PER_BLOCK:
+        raise KernelError(f"a block has the vector cores 0 and 1, not {sub_block}")
+    return core.cluster.vectors[sub_block].space("ub")
 
 
 def require_aligned(pointer: Pointer, alignment: int = ALIGNMENT) -> None:

@@ -1,5 +1,8 @@
-"""DMA micro-instructions."""
+"""DMA micro-instructions: copies of plain bytes, and the registers that steer them."""
 
-from npusim.isa.pto.registry import OpTable
+from npusim.isa.pto.ops.dma import copies, registers
 
-TABLES: tuple[OpTable, ...] = ()
+TABLES = (
+    copies.ops,
+    registers.ops,
+)

@@ -1,0 +1,146 @@
+"""Copies between GM, UB and L1. Each wrapper does what the raw op that ptoas makes of it does."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from npusim.core.errors import KernelError
+from npusim.core.task import Task
+from npusim.isa.numerics.formats import Format
+from npusim.isa.pto.control import Control
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.buffer.atomic import atomic, atomic_mode
+from npusim.isa.pto.ops.dma.bursts import Bursts, Padding, Repeat, repeats_of
+from npusim.isa.pto.ops.dma.registers import Path, bit_pattern
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.values import Buffer, Pointer, element_of, require_route, vector_buffer
+
+ops = OpTable(explicit_sync=True)
+
+
+def _looped(
+    core: AICore, path: str, source: Buffer, target: Buffer, length: int, repeats: Sequence[Repeat]
+) -> Bursts:
+    return Bursts(source.pointer, target.pointer, length, core.state(Path, path).around(repeats))
+
+
+@ops.issue("pto.mte_gm_ub")
+def mte_gm_ub(node: Node) -> Step:
+    require_route(node, "gm", "ub")
+    size, pad = element_of(node, 0).size, node.span("pad")
+    pad_format = node.operand_type(pad.start, Format) if pad.stop else None
+    loops = len(node.operands) - 4 - (pad.stop - pad.start)
+
+    def step(
+        core: AICore, source: Buffer, target: Buffer, _cache: int, length: int, *rest: Any
+    ) -> Task:
+        bursts = _looped(core, "outtoub", source, target, length, repeats_of(rest[:loops]))
+        if pad_format is None:
+            return bursts.task(node.site, "MTE2")
+        value, *counts = rest[loops:]
+        left, right = counts or (0, 0)
+        path = core.state(Path, "outtoub")
+        path.pad_value = bit_pattern(value, pad_format)
+        padding = Padding(size, left, right, path.pad_bytes(size))
+        return bursts.padded_task(node.site, "MTE2", padding)
+
+    return step
+
+
+@ops.issue("pto.copy_gm_to_ubuf")
+def copy_gm_to_ubuf(node: Node) -> Step:
+    require_route(node, "gm", "ub")
+    node.ignore("has_pad", "layout", "ub_pad", "data_select_bit")
+    size = element_of(node, 0).size
+
+    def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
+        _, count, length, left, right, use_pad_value, _, source_stride, target_stride = controls
+        repeat = Repeat(count, source_stride, target_stride)
+        bursts = _looped(core, "outtoub", source, target, length, [repeat])
+        if not (use_pad_value or left or right):
+            return bursts.task(node.site, "MTE2")
+        value = core.state(Path, "outtoub").pad_bytes(size) if use_pad_value else None
+        return bursts.padded_task(node.site, "MTE2", Padding(size, left, right, value))
+
+    return step
+
+
+def _store(node: Node, core: AICore, bursts: Bursts) -> Task:
+    mode = atomic_mode(core.state(Control).value)
+    if mode is None:
+        return bursts.task(node.site, "MTE3")
+    if bursts.length % mode[0].size:
+        raise KernelError(f"an atomic {mode[0]} store cannot have bursts of {bursts.length} bytes")
+    return bursts.task(node.site, "MTE3", atomic(bursts.written(), *mode))
+
+
+@ops.issue("pto.mte_ub_gm")
+def mte_ub_gm(node: Node) -> Step:
+    require_route(node, "ub", "gm")
+    hint = node.span("l2_cache_ctl")
+
+    def step(core: AICore, *operands: Any) -> Task:
+        source, target, length, *loops = operands[: hint.start] + operands[hint.stop :]
+        bursts = _looped(core, "ubtoout", source, target, length, repeats_of(loops))
+        return _store(node, core, bursts)
+
+    return step
+
+
+@ops.issue("pto.copy_ubuf_to_gm")
+def copy_ubuf_to_gm(node: Node) -> Step:
+    require_route(node, "ub", "gm")
+    node.ignore("layout")
+
+    def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
+        _, count, length, _, target_stride, source_stride = controls
+        repeat = Repeat(count, source_stride, target_stride)
+        return _store(node, core, _looped(core, "ubtoout", source, target, length, [repeat]))
+
+    return step
+
+
+@ops.issue("pto.mte_gm_l1", "pto.copy_gm_to_cbuf")
+def gm_to_l1(node: Node) -> Step:
+    require_route(node, "gm", "l1")
+    raw = node.name == "pto.copy_gm_to_cbuf"
+
+    def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
+        length, *loops = (controls[1], controls[0], *controls[2:]) if raw else controls
+        bursts = _looped(core, "outtol1", source, target, length, repeats_of(loops))
+        return bursts.task(node.site, "MTE2")
+
+    return step
+
+
+_ON_CHIP = {
+    "pto.mte_ub_ub": ("ub", "ub", "V"),
+    "pto.mte_ub_l1": ("ub", "l1", "MTE3"),
+    "pto.mte_l1_ub": ("l1", "ub", "MTE1"),
+    "pto.copy_ubuf_to_ubuf": ("ub", "ub", "V"),
+    "pto.copy_ubuf_to_cbuf": ("ub", "l1", "MTE3"),
+    "pto.copy_cbuf_to_ubuf": ("l1", "ub", "MTE1"),
+}
+
+
+@ops.issue(*_ON_CHIP)
+def copy_on_chip(node: Node) -> Step:
+    """Lengths and gaps count blocks. The manual says bytes for `mte_l1_ub`; ptoas emits blocks."""
+    origin, destination, unit = _ON_CHIP[node.name]
+    require_route(node, origin, destination)
+
+    def task(source: Pointer, target: Pointer, blocks: int, repeats: Sequence[Repeat]) -> Task:
+        bursts = Bursts.of_blocks(source, target, blocks, repeats[0])
+        return bursts._replace(repeats=[*bursts.repeats, *repeats[1:]]).task(node.site, unit)
+
+    def wrapper(core: AICore, source: Buffer, target: Buffer, blocks: int, *loops: int) -> Task:
+        return task(source.pointer, target.pointer, blocks, repeats_of(loops))
+
+    def raw(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
+        sub_block, count, blocks, source_gap, target_gap = controls
+        start = target.pointer
+        if origin == "l1":
+            start = start._replace(space=vector_buffer(core, sub_block))
+        return task(source.pointer, start, blocks, [Repeat(count, source_gap, target_gap)])
+
+    return wrapper if node.name.startswith("pto.mte") else raw

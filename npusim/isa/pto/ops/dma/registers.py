@@ -1,0 +1,116 @@
+"""The registers that a kernel sets before a raw copy: loops, padding, atomics and CTRL."""
+
+from collections.abc import Sequence
+
+from npusim.isa.numerics.convert import constant
+from npusim.isa.numerics.formats import I64, Format
+from npusim.isa.pto.control import (
+    ATOMIC_OPERATION,
+    ATOMIC_OPERATIONS,
+    ATOMIC_TYPE,
+    ATOMIC_TYPES,
+    Control,
+    Field,
+)
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.dma.bursts import Repeat
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+
+ops = OpTable()
+
+_PATHS = ("outtoub", "ubtoout", "outtol1")
+_PACKED_COUNTS = Field(21, 21), Field(0, 21)
+_PACKED_STRIDES = Field(0, 40), Field(40, 24)
+
+
+class Path:
+    """The two hardware loops and the pad value of one direction, as `core.state(Path, name)`."""
+
+    def __init__(self, core: AICore, name: str) -> None:
+        self.counts = (1, 1)
+        """Loop 2, then loop 1, as ptoas passes them; its legacy manual says the reverse."""
+        self.strides = {1: (0, 0), 2: (0, 0)}
+        self.pad_value = 0
+
+    def around(self, repeats: Sequence[Repeat]) -> Sequence[Repeat]:
+        """The loops of a copy. A wrapper with loops of its own leaves the registers' counts at 1."""
+        if len(repeats) > 1:
+            self.counts = (1, 1)
+        outer, inner = self.counts
+        if outer == inner == 1:
+            return repeats
+        return [*repeats, Repeat(inner, *self.strides[1]), Repeat(outer, *self.strides[2])]
+
+    def pad_bytes(self, size: int) -> bytes:
+        """The pad value as one element."""
+        return Field(0, 8 * size).of(self.pad_value).to_bytes(size, "little")
+
+
+def bit_pattern(number: float, format: Format) -> int:
+    """A scalar's bits, zero-extended."""
+    return int(constant(number, format).view(format.raw))
+
+
+def _pair(words: Sequence[int], packed: tuple[Field, Field]) -> tuple[int, int]:
+    first, second = [field.of(words[0]) for field in packed] if len(words) == 1 else words
+    return first, second
+
+
+@ops.value(*(f"pto.set_loop_size_{path}" for path in _PATHS))
+def set_loop_size(node: Node) -> Step:
+    path = node.name.rpartition("_")[2]
+
+    def step(core: AICore, *counts: int) -> None:
+        core.state(Path, path).counts = _pair(counts, _PACKED_COUNTS)
+
+    return step
+
+
+@ops.value(*(f"pto.set_loop{loop}_stride_{path}" for loop in (1, 2) for path in _PATHS))
+def set_loop_stride(node: Node) -> Step:
+    loop, path = 1 if "loop1" in node.name else 2, node.name.rpartition("_")[2]
+
+    def step(core: AICore, *strides: int) -> None:
+        core.state(Path, path).strides[loop] = _pair(strides, _PACKED_STRIDES)
+
+    return step
+
+
+@ops.value("pto.set_mov_pad_val", "pto.set_pad_val_outtol1")
+def set_pad_value(node: Node) -> Step:
+    format = node.operand_type(0, Format)
+    path = "outtol1" if node.name.endswith("l1") else "outtoub"
+
+    def step(core: AICore, value: float) -> None:
+        core.state(Path, path).pad_value = bit_pattern(value, format)
+
+    return step
+
+
+@ops.value("pto.get_ctrl")
+def get_ctrl(node: Node) -> Step:
+    return lambda core: constant(core.state(Control).value, I64).item()
+
+
+@ops.value("pto.set_ctrl")
+def set_ctrl(node: Node) -> Step:
+    def step(core: AICore, value: int) -> None:
+        core.state(Control).value = value
+
+    return step
+
+
+@ops.value(*(f"pto.set_atomic_{word}" for word in ATOMIC_TYPES + ATOMIC_OPERATIONS))
+def set_atomic(node: Node) -> Step:
+    word = node.name.rpartition("_")[2]
+    if word in ATOMIC_TYPES:
+        field, code = ATOMIC_TYPE, ATOMIC_TYPES.index(word)
+    else:
+        field, code = ATOMIC_OPERATION, ATOMIC_OPERATIONS.index(word)
+
+    def step(core: AICore) -> None:
+        control = core.state(Control)
+        control.value = field.set(control.value, code)
+
+    return step
