@@ -4,7 +4,7 @@ SSA values become locals and `scf` becomes Python's own control flow. Only numbe
 here reach the source; everything else is bound to a global of the generated code.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from inspect import CO_VARARGS
 from typing import Any
@@ -18,7 +18,7 @@ from npusim.isa.pto.registry import Definition, Step, lookup, tables
 from npusim.isa.pto.syntax.tree import Operation, Region, Value
 from npusim.machines import Machine
 
-TERMINATORS = ("scf.yield", "scf.condition", "func.return")
+TERMINATORS = ("scf.yield", "scf.condition", "func.return", "pto.yield")
 MAX_LOOP_DEPTH = 16
 """CPython compiles at most 20 nested loops."""
 
@@ -70,6 +70,7 @@ class Emitter:
         self._loops = 0
         self._locals = 0
         self._steps = 0
+        self._recorded: tuple[Container[str], str] = (), ""
 
     def fresh(self) -> str:
         """The name of a new local."""
@@ -149,6 +150,13 @@ class Emitter:
         self._loops -= 1
         self.line(f"core.trip = {outer}")
 
+    @contextmanager
+    def recording(self, names: Container[str], log: str) -> Iterator[None]:
+        """Meanwhile, issued ops with these names append (op, reply) to the list called `log`."""
+        outer, self._recorded = self._recorded, (names, log)
+        yield
+        self._recorded = outer
+
     def region(self, region: Region) -> list[str]:
         """Translate a region in place, and return the operands of its terminator."""
         for operation in region.operations:
@@ -185,6 +193,11 @@ class Emitter:
         if definition.form == "value":
             self.count()
             self.assign(node.results, call)
+        elif node.name in self._recorded[0]:
+            self.flush()
+            op = self.fresh()
+            self.assign(node.results, f"yield ({op} := {call})")
+            self.line(f"{self._recorded[1]}.append(({op}, {self.pack(self.names(node.results))}))")
         else:
             self.flush()
             keyword = "yield" if definition.form == "issue" else "yield from"

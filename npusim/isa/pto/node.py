@@ -40,6 +40,11 @@ class Node:
             start += count
         return slice(0, 0)
 
+    def require_operands(self, count: int) -> None:
+        """Refuse any other number of operands."""
+        if len(self.operands) != count:
+            raise InputError(f"{self.name} takes {count} operands, and has {len(self.operands)}")
+
     def operand_type(self, index: int, kind: type[T]) -> T:
         """The type of an operand, which must be of this kind."""
         return self._expect(self.operands[index], kind)

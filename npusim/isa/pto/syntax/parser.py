@@ -151,6 +151,8 @@ class Parser:
             else:
                 self._signature_item(op, items, signature)
         op.items = tuple(items)
+        if op.name == "pto.simt_launch" and items:
+            op.attributes["callee"] = str(items[0])
         return (signature or Signature()).results(op.name, results)
 
     def _first_type(self, signature: Signature) -> None:

@@ -61,7 +61,7 @@ class Operation:
 
     Ops with regions have MLIR's generic shape in both syntaxes. So `scf.for` has the operands
     (lower, upper, step, *initial) and the region arguments (index, *carried); `func.func` has the
-    attribute `sym_name`; `func.call` has `callee`; `arith.constant` has `value`; and the comparisons
+    attribute `sym_name`; `func.call` has `callee`; `arith.constant` has `value`; and comparisons
     have `predicate`, as a word. `return`, `call` and `module` get their dialect's prefix.
     `scf.if` always has two regions; `scf.index_switch` has its default region first, then one for
     each of its `cases`; a function that is only declared has none.

@@ -1,12 +1,153 @@
-"""The `arith` dialect."""
+"""`arith`, `math` and their kin on the scalar unit.
 
+Integer ops become Python expressions. The others call their function in `lanes` for one lane.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from npusim.core.errors import InputError, KernelError, LimitError
+from npusim.core.unknown import UNKNOWN
+from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.emit import Emitter
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.registry import OpTable
+from npusim.isa.pto.node import Node, constant
+from npusim.isa.pto.ops.scalar import integer, lanes
+from npusim.isa.pto.ops.scalar.pointers import reinterpretation
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.syntax.types import Type, VectorType
 
 ops = OpTable()
+MAX_VECTOR_ELEMENTS = 4096
+_SPECIAL = ("arith.select", "builtin.unrealized_conversion_cast", *integer.NAMES)
 
 
-@ops.inline("arith.constant")
-def constant(out: Emitter, node: Node) -> None:
-    out.alias(node.results[0], out.bind(node.attribute("value")))
+def constant_value(node: Node) -> Any:
+    """What an `arith.constant` holds: a Python number, or a stored array for a `vector<...>`."""
+    type, written = node.results[0].type, node.attribute("value", next(iter(node.literals), 0))
+    format = lanes.format_of(type)
+    if not isinstance(type, VectorType):
+        return lanes.as_scalar(_element(written, format), format)
+    if type.lanes > MAX_VECTOR_ELEMENTS:
+        raise LimitError(f"a vector constant is over the limit of {MAX_VECTOR_ELEMENTS} elements")
+    if not isinstance(written, list):
+        return np.full(type.lanes, _element(written, format))
+    if len(written) != type.lanes:
+        raise InputError(f"this constant lists {len(written)} elements for {type.lanes}")
+    return np.array([_element(each, format) for each in written])
+
+
+def _element(written: Any, format: Format) -> Any:
+    if format.is_float and isinstance(written, int | float):
+        with np.errstate(all="ignore"):
+            return lanes.as_lanes(written, format)
+    if not isinstance(written, int) or not -(1 << format.bits - 1) <= written < 1 << format.bits:
+        raise InputError(f"{str(written)[:40]} is not a value of type {format}")
+    return lanes.as_lanes(written, format)
+
+
+@ops.inline(
+    "arith.constant", "llvm.mlir.constant", "llvm.mlir.undef", "llvm.mlir.zero", "ub.poison"
+)
+def constant_(out: Emitter, node: Node) -> None:
+    value = constant_value(node)
+    if isinstance(value, np.ndarray):
+        out.assign(node.results, f"{out.bind(value)}.copy()")
+    else:
+        out.alias(node.results[0], out.bind(value))
+
+
+@ops.inline(*integer.NAMES)
+def integer_op(out: Emitter, node: Node) -> None:
+    if isinstance(node.results[0].type, VectorType):
+        _through_lanes(out, node)
+        return
+    rule = integer.rule_of(node)
+    operands = [_read(out, operand, rule.sign) for operand in node.operands]
+    if rule.divides and not constant(node.operands[1]):
+        operands[1] = f"{out.bind(_divisor)}({operands[1]})"
+    if rule.function in integer.SPELLINGS:
+        expression = integer.SPELLINGS[rule.function].format(*operands)
+    else:
+        expression = f"{out.bind(rule.function)}({out.pack(operands)})"
+    if node.name != "arith.cmpi":
+        target = lanes.integer_format(node.results[0])
+        expression = _wrap(expression, target.bits, target.kind)
+    out.count()
+    out.assign(node.results, expression)
+
+
+def _read(out: Emitter, value: Value, sign: str | None) -> str:
+    format = lanes.integer_format(value)
+    if sign is None or sign == format.kind:
+        return out.name(value)
+    return _wrap(out.name(value), format.bits, sign)
+
+
+def _wrap(expression: str, bits: int, sign: str) -> str:
+    mask, half = (1 << bits) - 1, 1 << bits - 1
+    if sign == "signed":
+        return f"((({expression}) + {half} & {mask}) - {half})"
+    return f"(({expression}) & {mask})"
+
+
+def _divisor(value: Any) -> Any:
+    if value is not UNKNOWN and value == 0:
+        raise KernelError("this integer division is by zero")
+    return value
+
+
+@ops.inline("arith.select")
+def select(out: Emitter, node: Node) -> None:
+    node.require_operands(3)
+    if isinstance(node.operands[0].type, VectorType):
+        _through_lanes(out, node)
+        return
+    condition, chosen, other = out.names(node.operands)
+    expression = f"{chosen} if {condition} else {other}"
+    if isinstance(node.results[0].type, Format):
+        expression = f"{condition} if {condition} is {out.bind(UNKNOWN)} else {expression}"
+    out.count()
+    out.assign(node.results, expression)
+
+
+@ops.value("builtin.unrealized_conversion_cast")
+def conversion_cast(node: Node) -> Step:
+    node.require_operands(1)
+    source, target = node.operands[0].type, node.results[0].type
+    if _is_number(source) and _is_number(target):
+        return one_lane(node)
+    return reinterpretation(node)
+
+
+def _is_number(type: Type) -> bool:
+    return isinstance(type, Format) or (isinstance(type, VectorType) and type.name == "vector")
+
+
+@ops.value(*(name for name in lanes.BUILDERS if name not in _SPECIAL))
+def one_lane(node: Node) -> Step:
+    """The step that applies an op of `lanes` to plain SSA values."""
+    function = lanes.lanewise(node)
+    assert function is not None
+    sources = [operand.type for operand in node.operands]
+    targets = [result.type for result in node.results]
+
+    def plain(stored: Any, type: Type) -> Any:
+        return lanes.as_scalar(stored, type) if isinstance(type, Format) else stored
+
+    def step(core: AICore, *operands: Any) -> Any:
+        if any(operand is UNKNOWN for operand in operands):
+            return UNKNOWN if len(targets) == 1 else (UNKNOWN,) * len(targets)
+        results = function(*map(lanes.as_lanes, operands, sources))
+        if len(targets) == 1:
+            return plain(results, targets[0])
+        return tuple(map(plain, results, targets))
+
+    return step
+
+
+def _through_lanes(out: Emitter, node: Node) -> None:
+    out.count()
+    out.assign(node.results, out.call(node, one_lane(node)))
