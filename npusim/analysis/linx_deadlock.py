@@ -166,8 +166,7 @@ def _awaited(entry: Entry) -> str:
         return "commit"
     if hold.on is None:
         return "descriptor"
-    what = {"tile": hold.source, "register": "register", "memory": "memory", "order": "turn"}
-    return f"B{hold.on.number} ({what[hold.reason]})"
+    return f"B{hold.on.number} ({hold.source or hold.reason})"
 
 
 def _disassembly(title: str, block: Block, core: Core) -> list[Table]:

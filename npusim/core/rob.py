@@ -11,7 +11,7 @@ from npusim.core.op import Core
 NEVER = math.inf
 """The time of something that will not happen."""
 
-HoldReason = Literal["descriptor", "tile", "register", "memory", "order"]
+HoldReason = Literal["descriptor", "tile", "register", "memory"]
 DecodeStop = Literal["rob", "queue", "tile file", "branch", "end"]
 
 

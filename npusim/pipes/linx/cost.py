@@ -94,6 +94,8 @@ class Costs:
             return Demand("write", self._merged_requests(work) + tlsu["store_latency"], 0)
         line = tlsu["line_bytes"]
         requests = lines_touched(work.address, work.rows, work.row_bytes, work.stride, line)
+        if 0 <= work.stride < line:  # Rows that lie in one line share a request, but not a cycle.
+            requests = max(work.rows, lines_touched(work.address, 1, work.span, 0, line))
         if work.kind == "load":
             return Demand("read", requests, tlsu["load_latency"])
         # A store reads the whole tile before it writes any of it.

@@ -6,9 +6,6 @@ from collections.abc import Sequence
 from npusim.core.block import LaneProgram, LaneStep
 from npusim.machines import Machine
 
-_STEP_BYTES = 8
-"""The length of most steps. The L.BSTOP that ends a body is taken to lie this far past the last."""
-
 
 def body_cycles(program: LaneProgram, machine: Machine) -> tuple[int, int]:
     """The cycles for which a body occupies the core, and the latency after them.
@@ -18,20 +15,19 @@ def body_cycles(program: LaneProgram, machine: Machine) -> tuple[int, int]:
     """
     decoded = _decode_times(program.steps, machine)
     path = _longest_path(program.steps, decoded, machine)
-    pace = max(decoded[-1], *_port_cycles(program, machine).values(), path / machine["simt.groups"])
+    pace = max(1, *decoded[-1:], *_port_cycles(program, machine).values(), path / machine["simt.groups"])
     occupancy = math.ceil(program.groups * pace)
     return occupancy, machine["simt.block_latency"] + max(0, math.ceil(path - pace))
 
 
 def _decode_times(steps: Sequence[LaneStep], machine: Machine) -> list[int]:
-    """The cycle in which each step is decoded, and then L.BSTOP. A bundle ends with its line."""
+    """The cycle in which each step is decoded. A bundle ends with its line."""
     line_bytes, width = machine["simt.fetch_bytes"], machine["simt.decode_width"]
-    stop = steps[-1].pc + _STEP_BYTES if steps else 0
     times: list[int] = []
     cycle, room, line = 0, 0, None
-    for pc in [*(step.pc for step in steps), stop]:
-        if room == 0 or pc // line_bytes != line:
-            cycle, room, line = cycle + 1, width, pc // line_bytes
+    for step in steps:
+        if room == 0 or step.pc // line_bytes != line:
+            cycle, room, line = cycle + 1, width, step.pc // line_bytes
         room -= 1
         times.append(cycle)
     return times
@@ -41,7 +37,7 @@ def _longest_path(steps: Sequence[LaneStep], decoded: Sequence[int], machine: Ma
     """When one group would finish if it had the core to itself, and ports to spare."""
     latencies = machine.section("simt.step_latency")
     done: list[int] = []
-    for step, earliest in zip(steps, decoded, strict=False):
+    for step, earliest in zip(steps, decoded, strict=True):
         start = max([earliest, *(done[index] for index in step.inputs)])
         from_memory = step.memory and step.unit == "load"
         done.append(start + (machine["tlsu.load_latency"] if from_memory else latencies[step.unit]))

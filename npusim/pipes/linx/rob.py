@@ -59,7 +59,6 @@ class BlockRob:
         self._writers: dict[int, Entry] = {}
         self._constants = 0
         self._successors: dict[BlockCode, BlockCode] = {}
-        self._last_matmul: Entry | None = None
         self._last_end = now
 
     @property
@@ -162,10 +161,6 @@ class BlockRob:
             needs += [
                 (older.block.end, "memory", older, None) for older in self._order.admit(entry)
             ]
-        if multiplies:
-            if self._last_matmul:
-                needs.append((self._last_matmul.released, "order", self._last_matmul, None))
-            self._last_matmul = entry
         return needs
 
     def _execute(self, entry: Entry, ready: float) -> None:
