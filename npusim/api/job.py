@@ -142,8 +142,10 @@ class Prepared:
         size = size or (symbol.size if symbol else None)
         if not size:
             raise InputError(f"cannot tell how large {name} is", hint=f"write {name}:64x64xf32")
-        array = self.options.setdefault("dump", {}).setdefault(where, np.zeros(size, np.uint8))
-        return array
+        dump = self.options.setdefault("dump", {})
+        if dump.setdefault(where, np.zeros(size, np.uint8)).size != size:
+            raise InputError(f"{name} is named twice, with different sizes")
+        return dump[where]
 
     def _judge(self, place: str) -> Finding | None:
         got, want = _aligned(place, self.outputs[place], self._goldens[place])

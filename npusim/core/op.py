@@ -44,6 +44,10 @@ class Core:
         """The physical place that the block runs in."""
         self.rank = rank
 
+    def unit_name(self, unit: str) -> str:
+        """What summaries call one of its units: `cube MTE2`, or just `tlsu` on a PE."""
+        return unit if self.kind == "pe" else f"{self.kind} {unit}"
+
     def __repr__(self) -> str:
         return self.name
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from npusim.core.errors import ExitCode
 from npusim.core.finding import Finding
 from npusim.core.location import Location
+from npusim.core.profile import Lifetime, Profile, Roofline
 
 Status = Literal["ok", "deadlock", "fault"]
 
@@ -65,6 +66,9 @@ class Result:
     """When the last engine that outlives the kernel fell idle."""
     units: list[UnitUse] = field(default_factory=list)
     buffers: list[BufferUse] = field(default_factory=list)
+    profile: Profile | None = None
+    roofline: Roofline | None = None
+    lifetimes: list[Lifetime] = field(default_factory=list)
     timeline: list[Span] = field(default_factory=list)
 
     @property

@@ -73,6 +73,8 @@ def _rebuild(kind: Any, value: Any, hints: dict[Any, dict[str, Any]]) -> Any:
         return value if len(parts) > 2 else _rebuild(parts[0], value, hints)
     if origin in (list, tuple):
         return origin(_rebuild(parts[0], item, hints) for item in value)
+    if origin is dict:
+        return {key: _rebuild(parts[1], item, hints) for key, item in dict(value).items()}
     if dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"):
         if kind not in hints:
             hints[kind] = typing.get_type_hints(kind)

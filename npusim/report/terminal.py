@@ -11,11 +11,13 @@ from rich.text import Text
 
 from npusim.core.finding import Cell, Finding, Table
 from npusim.core.location import Location
+from npusim.core.profile import Profile
 from npusim.core.result import Result
 from npusim.report.text import printable, size_text
 
 COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 MAX_FINDINGS = 50
+MAX_WAITS = 5
 MAX_SOURCE_WIDTH = 110
 PIPED_WIDTH = 200
 BAR_WIDTH = 20
@@ -101,6 +103,22 @@ class Terminal:
                 for name, peak, size in result.buffers
             ]
             self.table(Table("", ("buffer", "peak", "size", "used"), tuple(rows)))
+        if result.profile:
+            self._profile(result.profile)
+
+    def _profile(self, profile: Profile) -> None:
+        waits = sorted(profile.sites, key=lambda site: -site.waited)[:MAX_WAITS]
+        rows = [
+            (site.location.brief, site.name, site.unit, round(site.waited), site.waited_for)
+            for site in waits
+            if site.waited >= 1
+        ]
+        if rows:
+            self.line()
+            columns = ("where", "op", "unit", "cycles", "for")
+            self.table(Table("Longest waits on the critical path", columns, tuple(rows)))
+        self.line()
+        self.line(profile.verdict)
 
     def _headline(self, result: Result) -> None:
         outcome = "failed" if result.status == "ok" and result.verdict_code else result.status

@@ -128,7 +128,7 @@ class AICoreModel:
 
     def _account(self, core: Core) -> None:
         for pipe in self._pipes.pop(core).values():
-            name = f"{core.kind} {pipe.unit}"
+            name = core.unit_name(pipe.unit)
             _, busy, stalled, ops = self._totals.get(name, UnitUse(name, 0, 0, 0))
             self._totals[name] = UnitUse(
                 name, busy + pipe.busy, stalled + pipe.stalled, ops + pipe.ops

@@ -1,0 +1,139 @@
+"""Follows the critical path as the run goes, in memory that does not grow with its length."""
+
+from collections import defaultdict
+from weakref import WeakKeyDictionary
+
+from npusim.analysis.verdict import ISSUE, judge
+from npusim.core.observer import Observer
+from npusim.core.op import Core, Op, Site
+from npusim.core.profile import SiteUse
+from npusim.core.result import Result
+from npusim.core.sync import Barrier, Poll, Signal, Wait
+
+FOLD_DEPTH = 512
+"""A chain of this many links is replaced by its totals."""
+
+
+class _Tally:
+    """One instruction on one kind of unit."""
+
+    def __init__(self, site: Site, unit: str) -> None:
+        self.site = site
+        self.unit = unit
+        self.ops = 0
+        self.cycles = 0.0
+
+
+_Key = tuple[_Tally | None, _Tally | None]
+"""(who worked, None), or (who waited, for whom). Cycles spent issuing have (None, None)."""
+
+
+class _Link:
+    """The longest chain of ops that ends with one op: that op's cycles, and the link before it."""
+
+    __slots__ = ("before", "cycles", "depth", "end", "worker")
+
+    def __init__(
+        self, before: "_Link | None", end: float, cycles: dict[_Key, float], worker: _Tally | None
+    ) -> None:
+        self.before = before
+        self.end = end
+        self.cycles = cycles
+        self.worker = worker
+        """The last op of the chain that did work."""
+        self.depth: int = before.depth + 1 if before else 0
+
+    def fold(self) -> None:
+        """Take the cycles of all earlier links into this one, and let them go."""
+        totals: dict[_Key, float] = defaultdict(float)
+        link: _Link | None = self
+        while link:
+            for key, cycles in link.cycles.items():
+                totals[key] += cycles
+            link = link.before
+        self.before, self.cycles, self.depth = None, totals, 0
+
+
+class CriticalPath(Observer):
+    """Fills `Result.profile`."""
+
+    def __init__(self, launch_cycles: float) -> None:
+        self._origin = self._longest = _Link(None, launch_cycles, {}, None)
+        self._links: WeakKeyDictionary[Op, _Link] = WeakKeyDictionary()
+        self._tallies: dict[tuple[int, str, str], _Tally] = {}
+        self._first: dict[Core, _Link] = {}
+        """What each running core's block had to wait for before it could start."""
+        self._idle_since: dict[Core, dict[str, float]] = {}
+        self._slots: dict[tuple[int, int], _Link] = {}
+
+    def issued(self, op: Op) -> None:
+        core = op.core
+        if core not in self._first:
+            self._first[core] = self._slots.get((core.rank, core.slot), self._origin)
+            self._idle_since[core] = {}
+
+    def finished(self, op: Op) -> None:
+        core, cause, tally = op.core, op.cause, self._tally(op)
+        before = (self._links.get(cause) if cause else None) or self._first[core]
+        if before.depth >= FOLD_DEPTH:
+            before.fold()
+        begin = op.end if isinstance(op, Wait | Barrier | Poll) else op.start
+        cycles: dict[_Key, float] = {(tally, None): max(0, op.end - max(begin, before.end))}
+        if begin > before.end:
+            cycles[None, None] = begin - before.end
+        idle_since = self._idle_since[core]
+        if cause and before.worker and (cause.unit != op.unit or cause.core is not core):
+            idle = min(begin, before.end) - max(op.issued, idle_since.get(op.unit, 0))
+            if idle > 0:
+                cycles[tally, before.worker] = idle
+        idle_since[op.unit] = max(op.end, idle_since.get(op.unit, 0))
+        worker = before.worker if isinstance(op, Wait | Barrier | Poll | Signal) else tally
+        self._links[op] = link = _Link(before, max(op.end, before.end), cycles, worker)
+        if core.kind != "sdma":
+            self._extend(core, link)
+
+    def _extend(self, core: Core, link: _Link) -> None:
+        if link.end >= self._slots.get((core.rank, core.slot), self._origin).end:
+            self._slots[core.rank, core.slot] = link
+        if link.end >= self._longest.end:
+            self._longest = link
+
+    def _tally(self, op: Op) -> _Tally:
+        key = id(op.site), op.core.kind, op.unit  # the tally keeps the site, and so its id, alive
+        tally = self._tallies.get(key)
+        if tally is None:
+            tally = self._tallies[key] = _Tally(op.site, op.core.unit_name(op.unit))
+        tally.ops += 1
+        tally.cycles += op.end - op.start
+        return tally
+
+    def retired(self, core: Core) -> None:
+        self._first.pop(core, None)
+        self._idle_since.pop(core, None)
+
+    def conclude(self, result: Result) -> None:
+        if result.status != "ok" or not result.units:
+            return
+        self._longest.fold()
+        totals = self._longest.cycles
+        path: dict[str, float] = defaultdict(float)
+        waits: dict[_Tally | None, list[tuple[float, str]]] = defaultdict(list)
+        for (tally, awaited), cycles in totals.items():
+            if awaited:
+                words = f"{awaited.site.name} at {awaited.site.location.brief}"
+                waits[tally].append((cycles, words))
+            elif cycles:
+                path[tally.unit if tally else ISSUE] += cycles
+        sites = [
+            SiteUse(
+                *tally.site,
+                tally.unit,
+                tally.ops,
+                tally.cycles,
+                totals.get((tally, None), 0),
+                sum(cycles for cycles, _ in waits[tally]),
+                max(waits[tally])[1] if waits[tally] else None,
+            )
+            for tally in self._tallies.values()
+        ]
+        result.profile = judge(result, path, sites)

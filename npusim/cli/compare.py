@@ -1,0 +1,34 @@
+"""`npusim diff OLD.json NEW.json`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from npusim.analysis.regression import compare_results
+from npusim.cli.output import check_outputs, publish, terminal
+from npusim.core.errors import ExitCode, InputError
+from npusim.report.junit import Case, write_junit
+from npusim.report.result_json import findings_document, read_result
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--threshold",
+        type=float,
+        default=2.0,
+        metavar="PERCENT",
+        help="saved results: fail if the new one is more than this much slower (default 2)",
+    )
+
+
+def execute(args: Namespace) -> int:
+    if args.other is None:
+        raise InputError("a saved result is compared with another", hint="name the newer one too")
+    check_outputs(args, [args.kernel, args.other])
+    old, new = read_result(Path(args.kernel)), read_result(Path(args.other))
+    findings = [compare_results(old, new, args.threshold)]
+    failed = findings[0].severity == "error"
+    terminal(args).findings(findings)
+    if args.junit:
+        write_junit(args.junit, "npusim diff", [Case(new.kernel, findings)])
+    publish(args, findings_document("failed" if failed else "ok", findings), findings)
+    return ExitCode.WRONG if failed else ExitCode.CLEAN
