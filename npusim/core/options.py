@@ -42,6 +42,8 @@ class Options:
     """How many instructions one core may execute. None takes the front end's limit."""
     memory: Mapping[int | str, NDArray[Any]] | None = None
     """ELF: arrays by address or symbol, copied in before the run and out after it."""
+    dump: Mapping[int | str, NDArray[Any]] | None = None
+    """ELF: like `memory`, but only copied out."""
     stack_top: int | None = None
     """ELF: the initial stack pointer."""
     files: str | PathLike[str] | None = None

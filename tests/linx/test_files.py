@@ -63,7 +63,7 @@ def test_letter_case_of_mnemonics_and_registers_does_not_matter():
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("adi a0, 1, ->a0", "did you mean 'addi'"),
+        ("addii a0, 1, ->a0", "did you mean 'addi'"),
         ("addi a0, 5000, ->a0", "outside the range 0 to 4095"),
         ("ldi [a0, 4], ->a0", "not a multiple of 8"),
         ("addi a9, 1, ->a0", "'a9' is not allowed"),

@@ -108,9 +108,9 @@ def test_a_function_is_found_by_any_of_its_names(entry):
 @pytest.mark.parametrize(
     ("lines", "kind", "words", "offset"),
     [
-        ("c.movi 1, ->a0 | ldi [a0, 0], ->a0", "out-of-bounds", "outside all mapped memory", 4),
+        ("c.movi -9, ->a0 | ldi [a0, 0], ->a0", "out-of-bounds", "outside all mapped memory", 4),
         ("MSET [sp, a0, ra]", "out-of-bounds", "stack", 2),
-        (".word 0xffffff83 - 0x80 + 0x70", "unsupported", "no instruction of the 2026-08", 2),
+        (".word 0xffffff73", "unsupported", "no instruction of the 2026-08", 2),
         ("C.BSTART.STD IND | c.setc.tgt zero", "out-of-bounds", "control goes to 0x0", 2),
         ("loop: C.BSTART.STD DIRECT, loop", "deadlock", "never ends", 2),
         (
@@ -119,7 +119,7 @@ def test_a_function_is_found_by_any_of_its_names(entry):
             "nothing else can write",
             2,
         ),
-        ("loop: C.BSTART.STD DIRECT, loop | addi a0, 1, ->a0", "limit", "endless loop", 2),
+        ("loop: C.BSTART.STD DIRECT, loop | addi a0, 1, ->a0", "limit", "still running", 2),
         ("addi zero, 220, ->x1 | acrc 1", "unsupported", "system call 220", 6),
         ("assert zero", "invalid", "assertion", 2),
         ("BSTART.TEPL TADD, FP32 | c.movi 1, ->a0", "invalid", "header of a tile block", 6),

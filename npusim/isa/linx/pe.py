@@ -7,10 +7,11 @@ from types import FunctionType
 from typing import Any, NoReturn
 
 from npusim.core.access import Access
-from npusim.core.block import Block, BlockCode, Extent
+from npusim.core.block import Block, BlockCode, BlockCore, Extent
 from npusim.core.errors import DeadlockError, Error, KernelError, LimitError, UnsupportedError
 from npusim.core.launch import Ops
-from npusim.core.op import Core, Site
+from npusim.core.location import Location
+from npusim.core.op import Site
 from npusim.core.sync import Poll
 from npusim.isa.linx.blocks import TileUnit
 from npusim.isa.linx.code import Code
@@ -64,7 +65,7 @@ def _extent(touches: Sequence[Touch], stored: bool) -> Extent | None:
     return (min(ranges)[0], max(end for _, end in ranges)) if ranges else None
 
 
-class ProcessingElement(Core):
+class ProcessingElement(BlockCore):
     """Registers, and the blocks prepared so far. Translated blocks call its public methods."""
 
     def __init__(self, index: int, code: Code, system: System, tiles: TileUnit) -> None:
@@ -75,7 +76,7 @@ class ProcessingElement(Core):
         self.blocks = 0
         """How many it has executed."""
         self.reservation: tuple[int, int, int] | None = None
-        self.code = code
+        self._code = code
         self._system = system
         self._tiles = tiles
         self._prepared: dict[int, _Prepared] = {}
@@ -86,6 +87,9 @@ class ProcessingElement(Core):
         self._system_registers = dict.fromkeys((_THREAD_POINTER, _GLOBAL_POINTER, _CORE_STATE), 0)
         self._system_registers |= {_CORE_ID: 0, _THREAD_ID: index, _PE_ID: index}
 
+    def around(self, pc: int, before: int, after: int) -> list[Location]:
+        return self._code.around(pc, before, after)
+
     def run(self, *, every_block: bool, alone: bool, max_steps: int | None) -> Ops:
         """Run until `Exit`. Unless `every_block` is set, most scalar blocks yield nothing."""
         limit = MAX_STEPS if max_steps is None else max_steps
@@ -94,7 +98,7 @@ class ProcessingElement(Core):
                 yield from self._run_blocks(every_block, limit)
                 yield from self._look_for_spin(alone)
         except Error as error:
-            raise error.at(self.code.locate(self._culprit(error))) from None
+            raise error.at(self._code.locate(self._culprit(error))) from None
 
     def _run_blocks(self, every_block: bool, limit: int) -> Ops:
         self._names.update((self._recorder if every_block else self._system.bus).names())
@@ -153,17 +157,17 @@ class ProcessingElement(Core):
             return any(bus.load(each.address, each.size) != each.value for each in loads)
 
         watched = [Access(bus.space, "read", each.address, each.size) for each in loads]
-        return Poll(Site("spin", self.code.locate(self.pc)), ready, awaited, watched)
+        return Poll(Site("spin", self._code.locate(self.pc)), ready, awaited, watched)
 
     def _prepare(self) -> _Prepared:
         if self.pc == RETURN_ADDRESS:
             raise Exit(None)
-        instructions = self.code.block(self.pc)
+        instructions = self._code.block(self.pc)
         count, end = len(instructions), instructions[-1].pc + instructions[-1].size
         if instructions[0].operation == "tile":
-            block = _Prepared(self._tiles.compile(self.code.header(instructions)), count, end)
+            block = _Prepared(self._tiles.compile(self._code.header(instructions)), count, end)
         else:
-            translation = translate(instructions, self.code)
+            translation = translate(instructions, self._code)
             self._pcs[id(translation.function)] = translation.pcs
             function = FunctionType(translation.function, self._names)
             block = _Prepared(function, count, end, translation.code, translation.uses_host)
@@ -175,7 +179,7 @@ class ProcessingElement(Core):
         for frame, line in walk_tb(error.__traceback__):
             if pcs := self._pcs.get(id(frame.f_code)):
                 return pcs[line - 2]  # line 1 is the `def`
-        instruction = self.code.decode(self.pc)
+        instruction = self._code.decode(self.pc)
         astray = self.pc % 2 or instruction is None or instruction.operation == "stop"
         return self._previous if astray and self._previous else self.pc
 
@@ -186,7 +190,7 @@ class ProcessingElement(Core):
         if kind != _SYSTEM_CALL:
             raise UnsupportedError(f"acrc {kind} is not supported")
         arguments = [self.registers[register] for register in names.ARGUMENT_REGISTERS]
-        caller = self.code.locate(self.pc)
+        caller = self._code.locate(self.pc)
         return self._system.call(self.registers[names.X1], arguments, caller) & WORD_MASK
 
     def system_register(self, number: int) -> int:

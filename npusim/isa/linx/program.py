@@ -25,6 +25,7 @@ from npusim.isa.linx.host.system import Exit, System
 from npusim.isa.linx.lint import lint
 from npusim.isa.linx.pe import ProcessingElement
 from npusim.isa.linx.scalar.floating import bits_of
+from npusim.isa.program import Parameter
 from npusim.machines import Machine
 from npusim.memory.host import HostArrays
 
@@ -48,6 +49,16 @@ class LinxProgram:
         self.image = code.image
         self.default_target = f"linx-{code.generation}"
 
+    def parameters(self, options: Options) -> list[Parameter]:
+        return []
+
+    def symbol(self, name: str) -> Parameter:
+        found = self.image.find(name)
+        return Parameter(found.name, size=found.size or None)
+
+    def default_arguments(self, machine: Machine, options: Options) -> list[Any]:
+        return []
+
     def check(self, machine: Machine) -> list[Finding]:
         return lint(self.code)
 
@@ -56,7 +67,7 @@ class LinxProgram:
     ) -> Launch:
         """In functional mode, most scalar blocks yield no op unless `every_block` is set."""
         entry, code, count = self._entry(args, options), self.code, machine["pes"]
-        layout = Layout(self.image, count, options.stack_top, options.memory or {})
+        layout = Layout(self.image, count, options)
         arrays, folder = (
             HostArrays(layout.space),
             Folder(options.files, options.mount, self.image.path),
@@ -87,9 +98,13 @@ class LinxProgram:
             on_stack = words[len(names.ARGUMENT_REGISTERS) :]
             system.bus.write(sp, struct.pack(f"<{len(on_stack)}Q", *on_stack))
             ops = pe.run(
-                every_block=every_block or options.timed, alone=count == 1, max_steps=options.max_steps
+                every_block=every_block or options.timed,
+                alone=count == 1,
+                max_steps=options.max_steps,
             )
-            streams.append(Stream(pe, _until_exit(pe, ops, launch, called=options.entry is not None)))
+            streams.append(
+                Stream(pe, _until_exit(pe, ops, launch, called=options.entry is not None))
+            )
         return launch
 
     def _entry(self, args: Sequence[Any], options: Options) -> int:

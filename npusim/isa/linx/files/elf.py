@@ -21,6 +21,11 @@ def machine_of(data: bytes) -> int:
     return int.from_bytes(data[18:20], "little")
 
 
+def is_host_code(data: bytes) -> bool:
+    """Whether a file is an ELF for one of the hosts that kernels are launched from."""
+    return data.startswith(MAGIC) and machine_of(data) in HOST_MACHINES
+
+
 def read_elf(data: bytes, path: str) -> Image:
     """A linked Linx program."""
     if len(data) < _HEADER_BYTES:

@@ -27,7 +27,7 @@ def read_listing(text: str, path: str) -> Image:
             if words.setdefault(address, word) != word:
                 raise InputError(f"{address:#x} is listed twice, with different words", place)
     if not words:
-        raise InputError(f"{path} lists no instructions")
+        raise InputError(f"{path} is neither an ELF nor an objdump listing")
     runs: list[tuple[int, bytearray]] = []
     for address, word in sorted(words.items()):
         end = runs[-1][0] + len(runs[-1][1]) if runs else -1

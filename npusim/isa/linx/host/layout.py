@@ -1,13 +1,14 @@
 """A guest's address space: the program, the stacks, and the caller's arrays."""
 
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from npusim.core.errors import InputError
+from npusim.core.options import Options
 from npusim.isa.linx.files.image import Image
 from npusim.memory.space import Space
 
@@ -31,15 +32,13 @@ _AT_PAGESZ, _AT_RANDOM = 6, 25
 class Layout:
     """Maps everything when it is made. The host commits a page only once it is touched."""
 
-    def __init__(
-        self,
-        image: Image,
-        pes: int,
-        stack_top: int | None,
-        arrays: Mapping[int | str, NDArray[Any]],
-    ) -> None:
+    def __init__(self, image: Image, pes: int, options: Options) -> None:
         self.space = Space("memory")
-        self._arrays = [(_place(image, key, array), array) for key, array in arrays.items()]
+        inputs, outputs = (
+            [(_place(image, key, array), array) for key, array in (arrays or {}).items()]
+            for arrays in (options.memory, options.dump)
+        )
+        self._arrays, stack_top = inputs + outputs, options.stack_top
         program = [(s.address, s.address + min(s.size, MAX_SEGMENT_BYTES)) for s in image.segments]
         end = max((high for _, high in program), default=0)
         if stack_top is None:
@@ -57,7 +56,7 @@ class Layout:
             self.space.reserve(name, low, high - low)
         for segment in image.segments:
             self._put(segment.address, segment.data)
-        for address, array in self._arrays:
+        for address, array in inputs:
             self._put(address, array.astype(_little(array), copy=False).tobytes())
 
     def copy_out(self) -> None:

@@ -1,0 +1,168 @@
+"""`npusim gfrun` and `npusim gfsim`: the flags of those two tools, and the lines scripts look for."""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from npusim.api.session import simulate
+from npusim.cli.output import check_outputs
+from npusim.core.block import Block
+from npusim.core.errors import ExitCode, InputError, KernelError
+from npusim.core.observer import Observer
+from npusim.core.op import Core, Op
+from npusim.core.options import Options
+from npusim.core.result import Result
+from npusim.core.text import read_bytes
+from npusim.isa.linx.pe import ProcessingElement
+from npusim.isa.linx.program import load_program
+from npusim.machines import Machine, load_machine
+from npusim.report.terminal import Terminal
+
+EXAMPLE = "npusim {command} -f kernel.elf"
+
+_CONFIGURATIONS = {"fourpe": "linx-2026-08-4pe"}
+_THEIR_SETTINGS = {"softcore.multithreadnum": "pes"}
+_ENGINES = {"cube": "Cube", "vector": "Vector", "tlsu": "TMA"}
+_LABEL_WIDTH = 49
+_STOPPED = "stopped"
+
+
+def hexadecimal(text: str) -> int:
+    """An address, with or without its 0x."""
+    return int(text, 16)
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-f", "--file", required=True, metavar="ELF", help="the program")
+    add("-s", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="change settings")
+    add("-t", type=int, default=0, metavar="LEVEL", help="above 0, print each block")
+    add("-X", type=hexadecimal, metavar="PC", help="start at this address")
+    add("-r", type=hexadecimal, metavar="PC", help="stop at the block with this address")
+    add("-c", type=int, metavar="BLOCKS", help="stop after this many blocks")
+    add("--conf", metavar="NAME", help="fourpe, one of npusim's presets, or a machine file")
+    add("--pto-v02", metavar="BOOL", help="accepted; the encoding is detected from the file")
+    timing = parser.add_argument_group("gfsim only").add_argument
+    timing("--stop_cycle", type=int, metavar="N", help="stop at this cycle")
+    timing("-p", type=int, default=0, metavar="LEVEL", help="above 0, save a Konata trace")
+    timing("--pipefile", default="pipeview", metavar="FILE", help="where to save it")
+    timing("--pipe_filter_group", action="store_true", help="accepted; the trace is of blocks")
+    timing("--swimlane", type=int, default=0, metavar="1", help="save a Perfetto trace")
+    timing("--swimfile", default="swimlane", metavar="FILE", help="where to save it")
+    own = parser.add_argument_group("npusim's own").add_argument
+    folder = os.environ.get("NPUSIM_FILES")
+    own("--files", default=folder, metavar="DIR", help="all that the guest sees ($NPUSIM_FILES)")
+    own("--mount", metavar="PATH", help="the guest's path for it; by default its own")
+    own("--encoding", metavar="NAME", help="override the Linx encoding generation")
+    own("--max-steps", type=int, metavar="N", help="give up after this many instructions")
+
+
+class _Watch(Observer):
+    """Prints the block trace, enforces the stop limits, and remembers the PEs."""
+
+    def __init__(self, args: Namespace) -> None:
+        self.args = args
+        self.pes: dict[int, ProcessingElement] = {}
+
+    def issued(self, op: Op) -> None:
+        pe, place = op.core, op.site.location
+        if isinstance(op, Block) and isinstance(pe, ProcessingElement):
+            self.pes[pe.index] = pe
+            if self.args.t > 0:
+                print(f"B{pe.blocks - 1} STID{pe.index} BPC {place}: {place.text}")
+            if place.pc == self.args.r or (self.args.c and pe.blocks >= self.args.c):
+                raise KernelError(f"Stopped at {place} after {pe.blocks} blocks", kind=_STOPPED)
+
+    def finished(self, op: Op) -> None:
+        if self.args.stop_cycle and op.end >= self.args.stop_cycle:
+            raise KernelError(f"Stopped at cycle {op.end:.0f}", kind=_STOPPED)
+
+    def retired(self, core: Core) -> None:
+        if isinstance(core, ProcessingElement):
+            self.pes[core.index] = core
+
+
+def execute(args: Namespace) -> int:
+    timing = args.command == "gfsim"
+    if not timing and (args.p or args.swimlane or args.stop_cycle):
+        raise InputError("traces and --stop_cycle need simulated time", hint="use `npusim gfsim`")
+    pipefile = _with_suffix(args.pipefile, ".out") if args.p else None
+    swimfile = _with_suffix(args.swimfile, ".json") if args.swimlane else None
+    check_outputs(args, [args.file, args.conf or args.file], [pipefile, swimfile])
+    program = load_program(read_bytes(Path(args.file)), args.file, args.encoding)
+    machine = _machine(args, program.default_target)
+    options = Options(
+        entry=args.X,
+        timing=timing,
+        trace=bool(pipefile or swimfile),
+        check=False,
+        max_steps=args.max_steps,
+        files=args.files,
+        mount=args.mount or Path(args.files or "/").absolute().as_posix(),
+    )
+    watch, every_block = _Watch(args), bool(args.t or args.r or args.c)
+    launch = program.launch(machine, (), options, every_block=every_block)
+    result = simulate(args.file, [launch], machine, options, [watch])
+    if pipefile:
+        from npusim.report.konata import write_konata
+
+        write_konata(pipefile, result)
+    if swimfile:
+        from npusim.report.trace import write_trace
+
+        write_trace(swimfile, result)
+    return _report(result, watch)
+
+
+def _with_suffix(name: str, suffix: str) -> str:
+    return name if Path(name).suffix else name + suffix
+
+
+def _notice(text: str) -> None:
+    print(f"npusim: {text}", file=sys.stderr)
+
+
+def _machine(args: Namespace, default: str) -> Machine:
+    machine = load_machine(_CONFIGURATIONS.get(args.conf, args.conf or default))
+    if machine["family"] != "linx":
+        raise InputError(f"{machine.name} is not a Linx machine")
+    for setting in args.s:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise InputError(f"-s takes KEY=VALUE, not {setting!r}")
+        own = _THEIR_SETTINGS.get(key.lower(), key.lower())
+        if own in machine:
+            machine = machine.changed({own: value})
+        else:
+            _notice(f"the setting {key!r} has no meaning here, and is ignored")
+    if args.pipe_filter_group:
+        _notice("--pipe_filter_group has no meaning here, and is ignored")
+    return machine
+
+
+def _report(result: Result, watch: _Watch) -> int:
+    stops = [finding for finding in result.findings if finding.kind == _STOPPED]
+    print(result.output, end="\n" if result.output[-1:] not in ("", "\n") else "")
+    Terminal(sys.stderr).findings([each for each in result.findings if each not in stops])
+    if result.status == "deadlock":
+        print("Deadlock detected" + (f", cycles={result.cycles}" if result.cycles else ""))
+    if result.status != "ok" and not stops:
+        return result.verdict_code
+    for index, pe in sorted(watch.pes.items()):
+        print(f"Thread:{index}Total Block number = {pe.blocks}")
+        print(f"Thread:{index}Total Inst number = {pe.steps}")
+    print(f"Total Block number = {sum(pe.blocks for pe in watch.pes.values())}")
+    print(f"Total Inst number = {sum(pe.steps for pe in watch.pes.values())}")
+    if stops:
+        print(stops[0].message)
+        return ExitCode.CLEAN
+    print(f"Success to Reach the End of Benchmark! R2 = {result.exit_code or 0}")
+    if result.cycles is not None:
+        busy = {unit.name: unit.busy for unit in result.units}
+        counters = {"Total Cycles": result.cycles, "Sim Total Cycles": result.cycles}
+        for name, title in _ENGINES.items():
+            counters[f"  |--{title} Tileop Total Cycles"] = round(busy.get(name, 0))
+        for label, count in counters.items():
+            print(f"{label:.<{_LABEL_WIDTH}}: {count:>9}")
+    return result.verdict_code
