@@ -21,8 +21,8 @@ HEAP_BYTES = 128 << 20
 """gfrun and gfsim map this much at `HEAP`, and kernels count on it."""
 
 _ABOVE_STACK = 64 << 10
-_STACK_DISTANCE = (1 << 30) + PAGE
-"""From the end of the program to the first sp. That aligns sp as gfsim does."""
+_STACK_DISTANCE = 1 << 30
+"""From the end of the program to the first sp. As in gfsim, both lie equally far into a page."""
 _PE_STACK_SPACING = 1 << 40
 _AROUND_LISTING = 16 << 20
 _ADDRESS_LIMIT = 1 << 56
@@ -42,7 +42,9 @@ class Layout:
         program = [(s.address, s.address + min(s.size, MAX_SEGMENT_BYTES)) for s in image.segments]
         end = max((high for _, high in program), default=0)
         if stack_top is None:
-            stack_top = end + -end % 16 + _STACK_DISTANCE
+            declared_end = max((segment.end for segment in image.segments), default=0)
+            offset = (declared_end + -declared_end % 16) % PAGE
+            stack_top = end + -end % PAGE + _STACK_DISTANCE + offset
         elif not 0 < stack_top < _ADDRESS_LIMIT or stack_top % 16:
             raise InputError(f"the stack top {stack_top:#x} must be a multiple of 16 below 2^56")
         self.stack_tops = [stack_top + pe * _PE_STACK_SPACING for pe in range(pes)]
