@@ -51,7 +51,9 @@ def test_june_accumulates_fractal_operands_and_drains_them(layout):
 def test_accumulator_and_bias_sources():
     addend = random((M, N), "int32", -99, 99)
     np.testing.assert_array_equal(product("TMATMUL, S8", [A, B], "i4"), PRODUCT)
-    np.testing.assert_array_equal(product("TMATMUL.ACC, S8", [addend, A, B], "i4"), PRODUCT + addend)
+    np.testing.assert_array_equal(
+        product("TMATMUL.ACC, S8", [addend, A, B], "i4"), PRODUCT + addend
+    )
     biased = product("TMATMUL.BIAS, S8", [A, B, addend[:1]], "i4")
     np.testing.assert_array_equal(biased, PRODUCT + addend[0])
 
@@ -67,8 +69,13 @@ def test_mx_scales_groups_of_32():
     left, right = random((M, 2), "uint8", 125, 130), random((2, N), "uint8", 125, 130, seed=1)
     inputs = [A.astype(ml_dtypes.float8_e4m3fn), left, pairs(codes), right]
     header = f"B.DATR NORM.normal, e2m1x2, Zero\n{PLAIN}"
-    got = product("TMATMULMX, e4m3", inputs, "f4", header, loads={2: dict(dtype="e2m1x2", packed=2)})
-    a, b = A * np.exp2(left - 127.0).repeat(32, 1), E2M1[codes] * np.exp2(right - 127.0).repeat(32, 0)
+    got = product(
+        "TMATMULMX, e4m3", inputs, "f4", header, loads={2: dict(dtype="e2m1x2", packed=2)}
+    )
+    a, b = (
+        A * np.exp2(left - 127.0).repeat(32, 1),
+        E2M1[codes] * np.exp2(right - 127.0).repeat(32, 0),
+    )
     np.testing.assert_array_equal(got, a @ b)
 
 
@@ -78,7 +85,9 @@ def test_hif4_scales_in_three_levels_and_is_noted_as_unverified():
     right = np.array([[48 << 2, 47 << 2]], np.uint32)
     packed = dict(dtype="HiF4x2", packed=2)
     inputs = [ones, left, np.full((64, 1), 0x44, np.uint8), right]
-    result = block("CUBE TMATMULMX, HiF4x2", inputs, out, shape=[1, 2, 64], loads={0: packed, 2: packed})
+    result = block(
+        "CUBE TMATMULMX, HiF4x2", inputs, out, shape=[1, 2, 64], loads={0: packed, 2: packed}
+    )
     total = 1.5 * (4 * 4 + 4 * 2 + 56)
     assert out.tolist() == [[total, total / 2]]
     assert [(f.kind, f.severity) for f in result.findings] == [("unverified", "note")]

@@ -83,19 +83,21 @@ def test_unaligned_and_narrow_loads():
         v.sdi vt#1.sd, [ri1.sd, lc0<<3, 0]
     """
     simt(body, x, out, shape=[16])
-    assert out.tolist() == [int.from_bytes(x[3 * n :][:2], "little", signed=True) for n in range(16)]
+    assert out.tolist() == [
+        int.from_bytes(x[3 * n :][:2], "little", signed=True) for n in range(16)
+    ]
 
 
 def test_each_group_has_its_own_scratch_tile():
     out = np.zeros(192, np.int64)
     body = """
         v.addi lc0.uh, 7, ->vt.d
-        v.sdi.u.local vt#1.ud, [to, lc0<<3, 0]
-        v.swi.u.local lc0.uw, [to, lc0<<2, 512]
-        v.ldi.u.local [to, lc0<<3, 0], ->vt.d
+        v.sdi.u.local vt#1.ud, [to1, lc0<<3, 0]
+        v.swi.u.local lc0.uw, [to1, lc0<<2, 512]
+        v.ldi.u.local [to1, lc0<<3, 0], ->vt.d
         v.sdi vt#1.sd, [ri0.sd, lc0<<3, 0]
     """
-    simt(body, out, shape=[192], header="B.IOT [], last, ->s<1KB>")
+    simt(body, out, shape=[192], header=bind([], ["s<1KB>", "t<16B>", "u<16B>"], JUNE))
     np.testing.assert_array_equal(out, np.arange(192) + 7)
 
 
@@ -119,9 +121,22 @@ def test_a_body_transposes_a_tile():
     np.testing.assert_array_equal(out, x.T)
 
 
+def test_lanes_that_overrun_a_tile_are_dropped_with_a_warning():
+    out = np.zeros((1, 64), np.int32)
+    block = f"BSTART.VPAR VS16\n{bind([], ['t<256B>'], JUNE)}\n{dims(64)}\nB.TEXT body\n"
+    body = "body:\nv.swi.local lc0.uh, [to, lc0<<2, 8]\nL.BSTOP"
+    result = run(block + store("a0", out, generation=JUNE), out, generation=JUNE, bodies=body)
+    assert out[0].tolist() == [0, 0, *range(62)]
+    (finding,) = result.findings
+    assert (finding.kind, finding.severity) == ("tile-overrun", "warning")
+    assert "bytes 8 to 263 of tile to, which holds 256" in finding.message
+
+
 def test_a_reduction_reaches_a_register():
     x, out = random(40, "int64", -99, 99), np.zeros(1, np.int64)
-    text = f"BSTART.MPAR VS16\nB.IOR [a0],[a2]\n{dims(40)}\nB.TEXT body\nC.BSTART.STD\nsdi a2, [a1, 0]"
+    text = (
+        f"BSTART.MPAR VS16\nB.IOR [a0],[a2]\n{dims(40)}\nB.TEXT body\nC.BSTART.STD\nsdi a2, [a1, 0]"
+    )
     body = "body:\nv.ldi [ri0.sd, lc0<<3, 0], ->vt.d\nv.rdmin vt#1.sd, ->ro0.d\nL.BSTOP"
     run(text, x, out, generation=JUNE, bodies=body)
     assert out[0] == x.min()
@@ -136,7 +151,7 @@ def test_more_groups_take_longer():
 @pytest.mark.parametrize(
     ("body", "error", "complaint"),
     [
-        ("v.swi.local lc0.uw, [to, lc0<<2, 4]", npusim.KernelError, "bytes 4 to 259 of tile to"),
+        ("v.swi.local lc0.uw, [zero.sd, 4]", npusim.KernelError, "none of the block's tiles"),
         ("v.lwi.local [ta, 0], ->vt.w", npusim.KernelError, "reads ta, which the header does not"),
         ("v.lwi [zero.sd, lc0<<2, 0], ->vt.w", npusim.KernelError, "the access"),
         ("C.BSTART.STD", npusim.KernelError, "without an L.BSTOP"),

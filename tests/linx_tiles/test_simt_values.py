@@ -114,7 +114,10 @@ X = np.array([-300.7, -2.5, 0.3, 1.5, 2.5, 1000.9], np.float32)
         ("v.icvtf.s322fp64 vu#1.sw, ->vt.d", X.view(np.int32).astype(np.float64)),
         ("v.icvt.s162s64 vu#1.sh, ->vt.d", X.view(np.int16)[::2].astype(np.int64)),
         ("v.fcvt.fp322fp16x2 vu#1.fs, zero.fs, ->vt.w", X.astype("f2").view("u2").astype("u4")),
-        ("v.fcvt.fp322e2m1x2 zero.fs, vu#1.fs, ->vt.b, RNE, sat", np.uint8([15, 12, 1, 3, 4, 7]) << 4),
+        (
+            "v.fcvt.fp322e2m1x2 zero.fs, vu#1.fs, ->vt.b, RNE, sat",
+            np.uint8([15, 12, 1, 3, 4, 7]) << 4,
+        ),
     ],
 )
 def test_converts(code, want):
@@ -123,7 +126,12 @@ def test_converts(code, want):
 
 @pytest.mark.parametrize(
     ("name", "reference"),
-    [("rdadd", np.add), ("rdmax", np.maximum), ("rdand", np.bitwise_and), ("rdxor", np.bitwise_xor)],
+    [
+        ("rdadd", np.add),
+        ("rdmax", np.maximum),
+        ("rdand", np.bitwise_and),
+        ("rdxor", np.bitwise_xor),
+    ],
 )
 def test_a_reduction_covers_the_lanes_of_one_group(name, reference):
     got = lanewise(f"v.{name} vu#1.sw, ->t.w\nv.mov t#1.uw, ->vt.w", "int32", A)
@@ -148,8 +156,14 @@ def test_a_float_reduction_leaves_out_disabled_lanes():
     [
         ("v.shfli.bfly vu#1.sw, 5, ->vt.w", lambda lane: lane ^ 5),
         ("v.shfli.up vu#1.sw, zero.sd, 3, ->vt.w", lambda lane: lane - 3 if lane >= 3 else lane),
-        ("addi zero, 8, ->t\nv.shfli.down vu#1.sw, t#1.sd, 2, ->vt.w", lambda n: n + 2 * (n % 8 < 6)),
-        ("v.xori lc0.uh, 63, ->vt.w\nv.shfv.idx vu#1.sw, zero.sd, vt#1.sw, ->vt.w", lambda n: 63 - n),
+        (
+            "addi zero, 8, ->t\nv.shfli.down vu#1.sw, t#1.sd, 2, ->vt.w",
+            lambda n: n + 2 * (n % 8 < 6),
+        ),
+        (
+            "v.xori lc0.uh, 63, ->vt.w\nv.shfv.idx vu#1.sw, zero.sd, vt#1.sw, ->vt.w",
+            lambda n: 63 - n,
+        ),
     ],
 )
 def test_shuffles(code, source):

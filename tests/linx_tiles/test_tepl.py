@@ -107,7 +107,9 @@ def test_converts_and_quantisation():
     quantised, scalars = np.rint(X * 64 + 3).clip(0, 255).astype("u1"), [bits(64, "f4"), 3]
     check("TQUANT", [X], quantised, header="B.DATR NORM.normal, U8, Zero, sat", scalars=scalars)
     restored = (quantised.astype("f4") - 3) * 64
-    check("TDEQUANT", [quantised], restored, header="B.DATR NORM.normal, FP32, Zero", scalars=scalars)
+    check(
+        "TDEQUANT", [quantised], restored, header="B.DATR NORM.normal, FP32, Zero", scalars=scalars
+    )
 
 
 def test_generators():

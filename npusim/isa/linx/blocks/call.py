@@ -1,6 +1,6 @@
 """One execution of a tile block, as its operation sees it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -37,12 +37,13 @@ class Pe:
     shared: SharedTiles
     findings: list[Finding]
     timed: bool
-    _said: set[str] = field(default_factory=set)
+    _said: set[Hashable] = field(default_factory=set)
 
     def remark(self, kind: str, severity: Severity, message: str, header: TileHeader) -> None:
-        """Add a finding, the first time that it applies."""
-        if message not in self._said:
-            self._said.add(message)
+        """Add a finding: a note once in a run, and anything worse once for each block or body."""
+        key = message if severity == "note" else (kind, header.body or header)
+        if key not in self._said:
+            self._said.add(key)
             self.findings.append(Finding(kind, severity, message, (header.location,)))
 
 

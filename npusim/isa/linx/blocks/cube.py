@@ -18,7 +18,7 @@ from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import F32, FORMATS, I32, U32, Array, Format
 from npusim.isa.tile.matmul import MX_GROUP, matmul
 
-_E8M0 = FORMATS["e8m0"]
+_E8M0, _E2M1 = FORMATS["e8m0"], FORMATS["e2m1x2"]
 _HIF4_GROUP = 64
 
 
@@ -74,18 +74,21 @@ def _scales(call: Call, tile: Tile, side: _Side) -> Array:
     return decode(stored, format).astype(np.float64).repeat(group, axis=1)[:, : side.depth]
 
 
-def _formats(call: Call, first: int) -> tuple[Format, Format]:
-    """June gives the right operand no type, so a packed one is known by its descriptor."""
-    left, right = call.format, call.second_format
-    if call.header.generation is Generation.JUNE and "MX" not in call.header.function:
-        own = call.source(first + 1).descriptor
-        if own is not None and own.format.packed > right.packed:
-            message = f"the right operand is taken as {own.format}, which only its TLOAD says"
-            call.pe.remark("unverified", "note", message, call.header)
-            right = own.format
-    if left.is_float != right.is_float:
-        raise KernelError(f"{call.header.function} cannot multiply {left} by {right}")
-    return left, right
+def _right_format(call: Call, tile_index: int, values: int) -> Format:
+    """June's header cannot say that only the right operand has four bits, so its tile must."""
+    declared, header = call.second_format, call.header
+    if header.generation is not Generation.JUNE or declared.packed > 1 or "MX" in header.function:
+        return declared
+    tile = call.source(tile_index)
+    if tile.descriptor is not None and tile.descriptor.format.packed > 1:
+        format, evidence = tile.descriptor.format, "its TLOAD"
+    elif tile.descriptor is None and tile.data.size * _E2M1.packed == values:
+        format, evidence = _E2M1, "its size"
+    else:
+        return declared
+    message = f"the header gives the right operand no type; {evidence} suggests {format}"
+    call.pe.remark("unverified", "note", message, header)
+    return format
 
 
 def _operands(call: Call, sides: list[_Side], local: Iterator[int]) -> Iterator[Array]:
@@ -107,7 +110,9 @@ def _multiply(call: Call) -> Matmul:
     function, local = call.header.function, count()
     m, n, k = (1 if dim is None else dim for dim in call.dims)
     addend = call.source(next(local)) if function.endswith(".ACC") else None
-    left, right = _formats(call, first=int(addend is not None))
+    left, right = call.format, _right_format(call, 1 if addend is None else 2, k * n)
+    if left.is_float != right.is_float:
+        raise KernelError(f"{function} cannot multiply {left} by {right}")
     depth = k * left.packed if call.header.generation is Generation.JUNE else k
     sides = [_Side(False, left, m, depth), _Side(True, right, n, depth)]
     a, b = _operands(call, sides, local)

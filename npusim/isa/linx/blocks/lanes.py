@@ -49,6 +49,8 @@ class Lanes:
         frame = Frame.start(grid, around, inputs)
         path = self._bodies.run(header.body, frame, in_order=header.kind.endswith("SEQ"))
         call.outputs += _outputs(call, around, grid.groups)
+        if around.overrun:
+            call.pe.remark("tile-overrun", "warning", around.overrun, header)
         if not call.pe.timed:
             return LaneProgram(steps=(), groups=grid.groups, lanes=grid.lanes)
 
@@ -60,25 +62,22 @@ class Lanes:
 
 
 def _surroundings(call: Call, groups: int) -> Surroundings:
-    """The scratch tile is numbered after the real results, and its size is one group's."""
+    """The header gives the size of one group's share of the scratch tile."""
     header = call.header
     if len(call.sources) > len(r.SOURCE_TILES) or len(header.results) > len(r.RESULT_TILES):
         raise KernelError(
             f"a SIMT block has at most {len(r.SOURCE_TILES)} source tiles "
             f"and {len(r.RESULT_TILES)} result tiles"
         )
-    named = (
-        *zip(r.SOURCE_TILES, call.sources, strict=False),
-        *zip(r.RESULT_TILES, call.results, strict=False),
-    )
     around = Surroundings(
-        memory=call.pe.memory,
-        tiles={register: tile.data for register, tile in named},
-        accesses=call.accesses if call.pe.timed else None,
+        memory=call.pe.memory, tiles={}, accesses=call.accesses if call.pe.timed else None
     )
     if size := sum(result.size for result in header.results if result.hand == SPILL):
-        around.spill, around.spill_size = r.RESULT_TILES[len(call.results)], size
-        around.tiles[around.spill] = np.zeros(groups * size, np.uint8)
+        around.spill, around.spill_size = r.SCRATCH_TILE, size
+        around.tiles[r.SCRATCH_TILE] = np.zeros(groups * size, np.uint8)
+    free = [register for register in r.RESULT_TILES if register != around.spill]
+    for registers, tiles in ((r.SOURCE_TILES, call.sources), (free, call.results)):
+        around.tiles.update(zip(registers, (tile.data for tile in tiles), strict=False))
     return around
 
 

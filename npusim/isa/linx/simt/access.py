@@ -19,7 +19,6 @@ from npusim.memory.space import Bytes
 
 _TILE_SHIFT = 32
 _KEPT_PATTERNS = 64
-_BOUNDS = "out-of-bounds"
 
 
 def tile_base(register: int) -> int:
@@ -82,23 +81,37 @@ class _Addressing:
             if name in fields and instruction.register(name) != r.ZERO
         ]
 
-    def active(self, frame: Frame) -> Array | None:
-        return None if self.uniform else frame.active
-
-    def locate(self, frame: Frame) -> tuple[Array, Pattern]:
-        """A view of the span, and where each lane's element is in it."""
-        around = frame.around
+    def locate(self, frame: Frame) -> tuple[Array, Pattern, Array | None] | None:
+        """A view of the span, each lane's place in it, and the active lanes; None if none is."""
+        around, active = frame.around, self._active(frame)
+        if active is not None and not active.any():
+            return None
         start, pattern = self._pattern(frame, private=False)
+        around.strides[self.pc] = pattern.lane_stride
         if not self.local:
             data, start = self._in_memory(frame, start, pattern)
         else:
             register = _tile_at(start)
+            if register not in around.tiles:
+                message = "the .local address is in none of the block's tiles"
+                raise KernelError(message, kind="out-of-bounds")
             if register == around.spill:
                 start, pattern = self._pattern(frame, private=True)
-            data, start = self._in_tile(frame, register, start, pattern.span)
-        around.strides[self.pc] = pattern.lane_stride
+            data, start = around.tiles[register], start - tile_base(register)
+            if start < 0 or start + pattern.span > data.size:
+                self._report_overrun(frame, register, start, pattern.span)
+                offsets = start + pattern.indices * pattern.step
+                inside = (offsets >= 0) & (offsets + self.size <= data.size)
+                active = inside if active is None else inside & active
+                if not active.any():
+                    return None
+                pattern = Pattern.of(offsets, self.size, active)
+                start = pattern.low
         count = (pattern.span - self.size) // pattern.step + 1
-        return np.ndarray((count,), self.dtype, data, start, (pattern.step,)), pattern
+        return np.ndarray((count,), self.dtype, data, start, (pattern.step,)), pattern, active
+
+    def _active(self, frame: Frame) -> Array | None:
+        return None if self.uniform else frame.active
 
     def _pattern(self, frame: Frame, private: bool) -> tuple[int, Pattern]:
         origin, varying = self.displacement, []
@@ -130,7 +143,7 @@ class _Addressing:
         for _, read, shift in varying:
             offsets = offsets + (read(frame) << shift)
         sources = tuple(value for value, _, _ in varying)
-        return Pattern.of(offsets, self.size, self.active(frame), sources)
+        return Pattern.of(offsets, self.size, self._active(frame), sources)
 
     def _in_memory(self, frame: Frame, start: int, pattern: Pattern) -> tuple[Bytes, int]:
         around = frame.around
@@ -145,18 +158,14 @@ class _Addressing:
             around.accesses.append(access)
         return allocation.data, start - allocation.base
 
-    def _in_tile(self, frame: Frame, register: int, start: int, span: int) -> tuple[Bytes, int]:
-        data = frame.around.tiles.get(register)
-        if data is None:
-            raise KernelError("the .local address is in none of the block's tiles", kind=_BOUNDS)
-        start -= tile_base(register)
-        if start < 0 or start + span > data.size:
-            raise KernelError(
-                f"the lanes {self.kind} bytes {start} to {start + span - 1} "
-                f"of tile {r.TILES[register]}, which holds {data.size} bytes",
-                kind=_BOUNDS,
-            )
-        return data, start
+    def _report_overrun(self, frame: Frame, register: int, start: int, span: int) -> None:
+        """Published kernels do this and still finish on their own simulator, so the run goes on."""
+        around = frame.around
+        around.overrun = around.overrun or (
+            f"the lanes at {self.pc:#x} {self.kind} bytes {start} to {start + span - 1} of tile "
+            f"{r.TILES[register]}, which holds {around.tiles[register].size} bytes; "
+            "those outside it are ignored"
+        )
 
 
 def load(instruction: LaneInstruction) -> Reader:
@@ -166,10 +175,9 @@ def load(instruction: LaneInstruction) -> Reader:
     dtype = np.dtype(f"{addressing.dtype.kind}{size}")
 
     def compute(frame: Frame) -> Array:
-        active = addressing.active(frame)
-        if active is not None and not active.any():
+        if (found := addressing.locate(frame)) is None:
             return frame.named[r.ZERO]
-        view, pattern = addressing.locate(frame)
+        view, pattern, _ = found
         if pattern.dense:
             return view.reshape(pattern.indices.shape).astype(dtype)
         return view[pattern.indices].astype(dtype, copy=False)
@@ -186,10 +194,9 @@ def store(instruction: LaneInstruction) -> Step:
         read = reader(instruction.register("data"), addressing.dtype)
 
     def step(frame: Frame) -> None:
-        active = addressing.active(frame)
-        if active is not None and not active.any():
+        if (found := addressing.locate(frame)) is None:
             return
-        view, pattern = addressing.locate(frame)
+        view, pattern, active = found
         values, indices = read(frame), pattern.indices
         if active is not None:
             values, indices, active = np.broadcast_arrays(values, indices, active)

@@ -90,6 +90,8 @@ class Surroundings:
     outputs: dict[int, Array] = field(default_factory=dict)
     accesses: list[Access] | None = None
     """Collects the footprint in memory, if one is wanted."""
+    overrun: str | None = None
+    """What the first access that left its tile did."""
     strides: dict[int, int] = field(default_factory=dict)
     """The bytes from lane 0 to lane 1, by the address of each load and store."""
 

@@ -19,6 +19,8 @@ T_SOURCE, U_SOURCE = SCALAR + 24, SCALAR + 28
 PUSH_U, PUSH_T = SCALAR + 30, SCALAR + 31
 COUNTERS, BOUNDS = range(SPECIAL, SPECIAL + 12, 4), range(SPECIAL + 1, SPECIAL + 12, 4)
 SOURCE_TILES, RESULT_TILES = range(SPECIAL + 16, SPECIAL + 24), range(SPECIAL + 24, SPECIAL + 28)
+SCRATCH_TILE = RESULT_TILES[1]
+"""Where the compiler spills. In a block that has one, the real results skip this name."""
 MASK, ZERO = SPECIAL + 28, SPECIAL + 31
 
 INTEGER_TYPES = numbered("ud uw uh ub sd sw sh sb")
