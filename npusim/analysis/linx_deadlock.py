@@ -1,18 +1,19 @@
 """Says why a Linx PE has stopped committing blocks, and what would set it going."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from npusim.core.block import ACCUMULATOR, Block, BlockCore
 from npusim.core.finding import Cell, Finding, Table
 from npusim.core.launch import Outcome, Stall
+from npusim.core.location import Location
 from npusim.core.op import Core
 from npusim.core.rob import NEVER, Entry, RobStall, RobState
 from npusim.core.sync import Poll
 from npusim.machines import Machine
 
 _ROB_ROWS = 12
-_CONTEXT = 3
+_CONTEXT = 2
 """Instructions shown on each side of a block."""
 _KIB = 1024
 _Row = tuple[Cell, ...]
@@ -56,31 +57,30 @@ def _missing_descriptor(stall: RobState, core: Core, subject: str, machine: Mach
     root = stall.entries[0]
     move, source = root.block, _source_name(root)
     shape = root.shape if machine["tmov.inherit"] == "static" else None
-    locations = [move.code.location.labelled("never issues")]
-    chain = [*_blocked_stages(stall), (_name(root), f"the descriptor of {source}")]
-    code = _disassembly("Code at the TMOV", move, core)
+    culprits = {move: "never issues"}
+    writers = []
+    chain = [*_blocked_stages(stall), (_name(root), f"the descriptor of {source}, at rename")]
     fix = "give the TMOV a B.DATR and B.DIMs that match its source"
     if shape is None:
         why = f"this machine does not take them from its source {source}"
     else:
         why = f"its source {source} has a shape that is known only at run time"
         maker = shape.block
-        locations.append(maker.code.location.labelled("has a run-time dimension"))
-        origin = "an argument"
+        culprits[maker] = "has a run-time dimension"
+        origin = "that holds an argument"
         if shape.writer is not None:
-            locations.append(shape.writer.code.location.labelled("computes that dimension"))
-            origin = f"the block at {shape.writer.code.location.brief}"
-        chain.append((source, f"B{shape.number} {_place(maker)}, which shaped it"))
-        chain.append((f"B{shape.number}'s B.DIM", f"a constant, but gets a value from {origin}"))
-        code += _disassembly("Code that shapes its source", maker, core)
+            writers.append(shape.writer.code.location.labelled("computes that dimension"))
+            origin = f"that the block at {shape.writer.code.location.brief} computes"
+        chain.append(("that descriptor", f"the dimensions of B{shape.number} {_place(maker)}"))
+        chain.append(("those dimensions", f"a register {origin}"))
         fix += f", or make the dimensions of the {_place(maker)} constants"
     return Finding(
         "deadlock",
         "error",
         f"{subject} {_place(move)} can never issue: it has no B.DATR or B.DIM, and {why}",
-        tuple(locations),
+        (*(block.code.location.labelled(part) for block, part in culprits.items()), *writers),
         f"{fix}; `--set tmov.inherit=always` runs it as the specification says",
-        (_chain_table(stall, chain), _rob_table(stall), *code),
+        (_chain_table(stall, chain), _rob_table(stall), *_disassembly(core, culprits)),
     )
 
 
@@ -112,7 +112,7 @@ def _full_tile_file(stall: RobState, core: Core, subject: str, machine: Machine)
         (
             _chain_table(stall, chain),
             Table("Live tiles", ("tile", "size", "made by"), tiles),
-            *_disassembly(f"Code at the {block.code.opcode}", block, core),
+            *_disassembly(core, {block: "finds no room"}),
         ),
     )
 
@@ -169,13 +169,25 @@ def _awaited(entry: Entry) -> str:
     return f"B{hold.on.number} ({hold.source or hold.reason})"
 
 
-def _disassembly(title: str, block: Block, core: Core) -> list[Table]:
-    pc = block.code.location.pc
-    if not isinstance(core, BlockCore) or pc is None:
-        return []
-    lines = core.around(pc, _CONTEXT, block.code.instructions - 1 + _CONTEXT)
-    rows = tuple((">" if line.pc == pc else "", line.brief, line.text) for line in lines)
-    return [Table(title, ("", "pc", "instruction"), rows)] if rows else []
+def _disassembly(core: Core, culprits: Mapping[Block, str]) -> list[Table]:
+    """The code around some blocks, each with its part in the deadlock. Gaps show as dots."""
+    notes = {block.code.location.pc: note for block, note in culprits.items()}
+    lines: list[Location | None] = []
+    for block in sorted(culprits, key=lambda block: block.code.location.pc or 0):
+        pc, after = block.code.location.pc, block.code.instructions - 1 + _CONTEXT
+        if not isinstance(core, BlockCore) or pc is None:
+            continue
+        excerpt = core.around(pc, _CONTEXT, after)
+        if lines and excerpt and excerpt[0] not in lines:
+            lines.append(None)
+        lines += [line for line in excerpt if line not in lines]
+    rows = tuple(
+        (line.brief, line.text, f"<- {notes[line.pc]}" if line.pc in notes else "")
+        if line
+        else ("...", "", "")
+        for line in lines
+    )
+    return [Table("Code", ("pc", "instruction", ""), rows)] if rows else []
 
 
 def _source_name(entry: Entry) -> str:

@@ -189,5 +189,7 @@ class Block(Op):
         self.stored = stored
 
     def detail(self) -> str:
+        if self.code.inherits:
+            return "no descriptor"
         shape = "x".join(str(dim) for dim in self.dims)
         return " ".join(part for part in (self.code.dtype, shape) if part)

@@ -15,7 +15,9 @@ def body_cycles(program: LaneProgram, machine: Machine) -> tuple[int, int]:
     """
     decoded = _decode_times(program.steps, machine)
     path = _longest_path(program.steps, decoded, machine)
-    pace = max(1, *decoded[-1:], *_port_cycles(program, machine).values(), path / machine["simt.groups"])
+    pace = max(
+        1, *decoded[-1:], *_port_cycles(program, machine).values(), path / machine["simt.groups"]
+    )
     occupancy = math.ceil(program.groups * pace)
     return occupancy, machine["simt.block_latency"] + max(0, math.ceil(path - pace))
 

@@ -15,7 +15,6 @@ class TileFile:
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self.peak = 0
         self.hands: defaultdict[str, deque[Tile]] = defaultdict(deque)
         """Newest first."""
         self._used = 0
@@ -49,7 +48,6 @@ class TileFile:
             self._used += size
             if len(hand) > HAND_DEPTH:
                 dying.append(hand.pop())
-        self.peak = max(self.peak, self._used)
         for tile in dying:
             if tile is not None and tile.size:
                 self._freeing.append((entry, tile.size))
