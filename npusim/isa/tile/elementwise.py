@@ -13,6 +13,7 @@ import numpy as np
 from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import F32, F64, Array, Format
 from npusim.isa.numerics.rounding import add_rounded
+from npusim.isa.tile.masks import compare
 
 Function = Callable[..., Array]
 
@@ -105,11 +106,26 @@ def _on_bits(function: Function, format: Format) -> Function:
     return lambda *operands: function(*[x.view(format.raw) for x in operands]).view(format.dtype)
 
 
-def partial(function: Function, first: Array, second: Array) -> Array:
+def partial(function: Function, first: Array, second: Array, neither: Array | int = 0) -> Array:
     """Apply `function` where two tiles overlap, and copy the tile that is alone elsewhere."""
     rows, cols = np.minimum(first.shape, second.shape)
-    result = np.zeros(np.maximum(first.shape, second.shape), first.dtype)
+    result = np.full(np.maximum(first.shape, second.shape), neither, first.dtype)
     for tile in (first, second):
         result[: tile.shape[0], : tile.shape[1]] = tile
     result[:rows, :cols] = function(first[:rows, :cols], second[:rows, :cols])
     return result
+
+
+def partial_arg(
+    name: str, first: tuple[Array, Array], second: tuple[Array, Array], format: Format
+) -> tuple[Array, Array]:
+    """The partial `max` or `min` of two (values, indices) pairs. A tie goes to the second."""
+    (values0, indices0), (values1, indices1) = first, second
+    rows, cols = np.minimum(values0.shape, values1.shape)
+    beats = {"max": "gt", "min": "lt"}[name]
+    wins = compare(beats, values0[:rows, :cols], values1[:rows, :cols], format)
+
+    def choose(a: Array, b: Array) -> Array:
+        return np.where(wins, a, b)
+
+    return partial(choose, values0, values1), partial(choose, indices0, indices1)

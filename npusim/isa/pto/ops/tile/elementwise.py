@@ -1,26 +1,219 @@
-"""Ops that compute each element from the same element of their sources."""
+"""Ops that compute each element of the result from the matching elements of their sources.
 
-from npusim.core.task import Task
-from npusim.core.work import TileWork
+All of them run over the valid region of the result. The tables name a function of `isa.tile`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from npusim.isa.numerics.convert import constant, convert
+from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.tile.base import (
+    BLOCK_BYTES,
+    TileOp,
+    TileTask,
+    element_of,
+    require_custom_form,
+    require_operands,
+    shared_element,
+    with_scratch,
+)
+from npusim.isa.pto.ops.tile.library import follows_tilelib, pad_value
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
-from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.values import Tile
-from npusim.isa.tile.elementwise import elementwise
+from npusim.isa.tile.elementwise import elementwise, partial, partial_arg
 
 ops = OpTable()
 
 
-@ops.issue("pto.tadd")
-def tadd(node: Node) -> Step:
-    type = node.operand_type(-1, TileType)
-    element = type.element
-    add = elementwise("add", element)
+def _named(spelling: str, functions: str) -> dict[str, str]:
+    return {f"pto.{spelling.format(function)}": function for function in functions.split()}
 
-    def step(core: AICore, a: Tile, b: Tile, result: Tile) -> Task:
-        shape = result.shape
-        work = TileWork("binary", "add", element.name, element.bits, *shape, type.cols)
-        return Task(node.site, "V", work, add, [a.region(*shape), b.region(*shape)], [result.valid])
+
+UNARY = _named("t{}", "abs neg not relu exp log sqrt rsqrt recip")
+BINARY = _named("t{}", "add sub mul div rem fmod pow max min and or xor shl shr prelu addrelu")
+TERNARY = _named("t{}", "addc subc")
+WITH_SCALAR = _named("t{}s", "add sub mul div rem fmod pow max min and or xor shl shr") | {
+    "pto.tlrelu": "prelu"
+}
+TERNARY_WITH_SCALAR = {"pto.taddsc": "addc", "pto.tsubsc": "subc"}
+BY_ROW = _named("trowexpand{}", "add sub mul div max min expdif")
+BY_COLUMN = _named("tcolexpand{}", "add sub mul div max min expdif")
+PARTIAL = _named("tpart{}", "add mul max min")
+PARTIAL_ARG = _named("tpartarg{}", "max min")
+
+_SCRATCH_LAST_IN_GENERIC_FORM = ("pto.trsqrt", "pto.tpow", "pto.tpows")
+
+
+@ops.issue(*UNARY, *BINARY, *TERNARY)
+def on_tiles(node: Node) -> Step:
+    """`dst[i, j] = f(src0[i, j], ...)`."""
+    name = (UNARY | BINARY | TERNARY)[node.name]
+    arity = 1 if node.name in UNARY else 2 if node.name in BINARY else 3
+    require_operands(node, arity + 1, arity + 2)
+    element = shared_element(node, -1, *range(arity))
+    function = elementwise(name, element)
+    op = TileOp(node, "unary" if arity == 1 else "binary", name, element)
+
+    def step(core: AICore, *tiles: Tile) -> TileTask:
+        dst = tiles[-1]
+        return op.task(dst, function, [src.region(*dst.shape) for src in tiles[:-1]], [dst.valid])
+
+    return _with_scratch(node, step, arity + 1)
+
+
+@ops.issue(*WITH_SCALAR)
+def with_scalar(node: Node) -> Step:
+    """`dst[i, j] = f(src[i, j], scalar)`, or `f(scalar, src[i, j])` if it is written that way."""
+    require_operands(node, 3, 4)
+    name = WITH_SCALAR[node.name]
+    scalar_first = isinstance(node.operands[0].type, Format)
+    node.operand_type(0 if scalar_first else 1, Format)
+    element = shared_element(node, -1, 1 if scalar_first else 0)
+    function = elementwise(name, element)
+    op = TileOp(node, "scalar", name, element)
+
+    def compute(src: Array, number: float) -> Array:
+        scalar = constant(number, element)
+        return function(scalar, src) if scalar_first else function(src, scalar)
+
+    def step(core: AICore, first: Any, second: Any, dst: Tile) -> TileTask:
+        src, number = (second, first) if scalar_first else (first, second)
+        return op.task(dst, compute, [src.region(*dst.shape)], [dst.valid], [number])
+
+    return _with_scratch(node, step, 3)
+
+
+def _with_scratch(node: Node, step: Step, count: int) -> Step:
+    if node.name in _SCRATCH_LAST_IN_GENERIC_FORM and len(node.operands) > count:
+        require_custom_form(node)
+    return with_scratch(node, step, count)
+
+
+@ops.issue(*TERNARY_WITH_SCALAR)
+def ternary_with_scalar(node: Node) -> Step:
+    """`dst[i, j] = src0[i, j] +- scalar + src1[i, j]`."""
+    require_operands(node, 4)
+    name, element = TERNARY_WITH_SCALAR[node.name], shared_element(node, 3, 0, 2)
+    function = elementwise(name, element)
+    op = TileOp(node, "binary", name, element)
+
+    def compute(src0: Array, src1: Array, number: float) -> Array:
+        return function(src0, constant(number, element), src1)
+
+    def step(core: AICore, src0: Tile, number: float, src1: Tile, dst: Tile) -> TileTask:
+        sources = [src0.region(*dst.shape), src1.region(*dst.shape)]
+        return op.task(dst, compute, sources, [dst.valid], [number])
 
     return step
+
+
+@ops.issue("pto.taxpy")
+def taxpy(node: Node) -> Step:
+    """`dst[i, j] += src[i, j] * scalar`, where `dst` may be wider than `src`."""
+    require_operands(node, 3)
+    narrow, element = element_of(node, 0), element_of(node, 2)
+    multiply_add = elementwise("muladd", element)
+    op = TileOp(node, "binary", "muladd", element)
+
+    def compute(src: Array, total: Array, number: float) -> Array:
+        return multiply_add(convert(src, narrow, element), constant(number, element), total)
+
+    def step(core: AICore, src: Tile, number: float, dst: Tile) -> TileTask:
+        return op.task(dst, compute, [src.region(*dst.shape), dst.valid], [dst.valid], [number])
+
+    return step
+
+
+@ops.issue(*BY_ROW)
+def by_row(node: Node) -> Step:
+    """`dst[i, j] = f(src0[i, j], src1[i, 0])`; either source may be the narrow one.
+
+    In pto-isa, a narrow source with one 32-byte block in each row repeats that block instead.
+    """
+    require_operands(node, 3, 4)
+    node.ignore("src1Col", "src0eqdst", "highPrecision")  # the shapes say the same
+    name, element = BY_ROW[node.name], shared_element(node, -1, 0, 1)
+    function = elementwise(name, element)
+    op = TileOp(node, "row_expand", name, element)
+    block = 1 if follows_tilelib(node) else BLOCK_BYTES // element.size
+
+    def compute(wide: Array, narrow: Array, narrow_first: bool) -> Array:
+        if narrow.shape[1] > 1:
+            narrow = narrow.take(np.arange(wide.shape[1]), axis=1, mode="wrap")
+        return function(narrow, wide) if narrow_first else function(wide, narrow)
+
+    def step(core: AICore, src0: Tile, src1: Tile, dst: Tile) -> TileTask:
+        narrow_first = src0.shape != dst.shape and src1.shape == dst.shape
+        wide, narrow = (src1, src0) if narrow_first else (src0, src1)
+        width = block if narrow.shape[1] == block else 1
+        sources = [wide.region(*dst.shape), narrow.region(dst.shape[0], width)]
+        return op.task(dst, compute, sources, [dst.valid], [narrow_first])
+
+    return with_scratch(node, step, 3)
+
+
+@ops.issue(*BY_COLUMN)
+def by_column(node: Node) -> Step:
+    """`dst[i, j] = f(src0[i, j], src1[0, j])`."""
+    require_operands(node, 3)
+    name, element = BY_COLUMN[node.name], shared_element(node, 2, 0, 1)
+    function = elementwise(name, element)
+    op = TileOp(node, "column_expand", name, element)
+
+    def step(core: AICore, src0: Tile, src1: Tile, dst: Tile) -> TileTask:
+        sources = [src0.region(*dst.shape), src1.region(1, dst.shape[1])]
+        return op.task(dst, function, sources, [dst.valid])
+
+    return step
+
+
+@ops.issue(*PARTIAL)
+def on_overlap(node: Node) -> Step:
+    """`dst = f(src0, src1)` where both are valid, and a copy where only one is."""
+    require_operands(node, 3)
+    name, element = PARTIAL[node.name], shared_element(node, 2, 0, 1)
+    function = elementwise(name, element)
+    neither = pad_value(node, {"max": "min", "min": "max"}.get(name, "zero"), element)
+    op = TileOp(node, "binary", name, element)
+
+    def compute(src0: Array, src1: Array) -> Array:
+        return partial(function, src0, src1, neither)
+
+    def step(core: AICore, src0: Tile, src1: Tile, dst: Tile) -> TileTask:
+        first, second, covered = _partial_shapes(src0, src1, dst)
+        sources = [src0.region(*first), src1.region(*second)]
+        return op.task(dst, compute, sources, [dst.region(*covered)])
+
+    return step
+
+
+@ops.issue(*PARTIAL_ARG)
+def on_overlap_with_index(node: Node) -> Step:
+    """The same for `max` or `min`, where each value brings its index along."""
+    require_operands(node, 6)
+    name, element = PARTIAL_ARG[node.name], shared_element(node, 4, 0, 1)
+    shared_element(node, 5, 2, 3)
+    op = TileOp(node, "select", name, element)
+
+    def compute(src0: Array, src1: Array, index0: Array, index1: Array) -> tuple[Array, Array]:
+        return partial_arg(name, (src0, index0), (src1, index1), element)
+
+    def step(
+        core: AICore, src0: Tile, src1: Tile, index0: Tile, index1: Tile, dst: Tile, index: Tile
+    ) -> TileTask:
+        first, second, covered = _partial_shapes(src0, src1, dst)
+        sources = [src0.region(*first), src1.region(*second)]
+        sources += [index0.region(*first), index1.region(*second)]
+        return op.task(dst, compute, sources, [dst.region(*covered), index.region(*covered)])
+
+    return step
+
+
+def _partial_shapes(src0: Tile, src1: Tile, dst: Tile) -> list[list[int]]:
+    """The part of each source that lies within the result, and the rectangle around both."""
+    first, second = np.minimum(src0.shape, dst.shape), np.minimum(src1.shape, dst.shape)
+    return [first.tolist(), second.tolist(), np.maximum(first, second).tolist()]

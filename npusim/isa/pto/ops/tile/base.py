@@ -1,0 +1,162 @@
+"""What the definitions of tile ops share: type checks, scratch operands and the work done."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from npusim.core.access import Access
+from npusim.core.errors import InputError, KernelError, UnsupportedError
+from npusim.core.task import Operand, Task
+from npusim.core.work import TileWork
+from npusim.isa.numerics.formats import U8, Format
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.tile.library import is_a5
+from npusim.isa.pto.registry import Step
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.syntax.types import TileType
+from npusim.isa.pto.values import Tile, require_aligned
+from npusim.memory.window import Window
+
+Shape = tuple[int, int]
+
+BLOCK_BYTES = 32
+"""The vector unit moves data in blocks of this size."""
+VECTOR_BYTES = 256
+"""It computes on this many bytes at a time."""
+
+_PRECISIONS = dict.fromkeys(("default", "high_precision"))
+
+
+class TileTask(Task):
+    """A task that may also overwrite a scratch tile, with bytes that no manual defines."""
+
+    scratch: Operand | None = None
+
+    def footprint(self) -> list[Access]:
+        clobbered = self.scratch.accesses("write") if self.scratch else []
+        return super().footprint() + clobbered
+
+
+class TileOp:
+    """One static op, which makes a task each time that it runs."""
+
+    def __init__(
+        self,
+        node: Node,
+        pattern: str,
+        operation: str,
+        element: Format,
+        *,
+        unit: str = "V",
+        result_bits: int = 0,
+    ) -> None:
+        self.site = node.site
+        self.unit = unit
+        self._kind = pattern, operation, element.name, element.bits
+        self._result_bits = result_bits
+        # Both precisions give the same answer here: the hardware's approximations are unpublished.
+        node.choice("precisionType", _PRECISIONS, "default")
+        for value in node.operands:
+            if isinstance(value.type, TileType) and value.type.space != "ub":
+                raise KernelError(
+                    f"{node.name} works on vec tiles, and {value.name} is in "
+                    f"{value.type.space.upper()}"
+                )
+
+    def work(self, rows: int, cols: int, pitch: int) -> TileWork:
+        """The work of running over this many rows and columns."""
+        return TileWork(*self._kind, rows, cols, pitch, self._result_bits)
+
+    def task(
+        self,
+        over: Tile,
+        compute: Callable[..., Any],
+        sources: Sequence[Operand],
+        results: Sequence[Operand],
+        scalars: Sequence[Any] = (),
+    ) -> TileTask:
+        """`results = compute(*sources, *scalars)`, at the price of the valid region of `over`."""
+        rows, cols = over.shape
+        pitch = over.layout.rows.outer
+        if over.type.blayout == "col_major":
+            rows, cols, pitch = cols, rows, over.layout.cols.outer
+        work = self.work(rows, cols, pitch // over.type.element.size)
+        if rows == 0 or cols == 0:
+            return TileTask(self.site, self.unit, work, tuple, (), ())
+        return TileTask(self.site, self.unit, work, compute, sources, results, scalars)
+
+
+def element_of(node: Node, index: int) -> Format:
+    """The element type of the tile at this place among the operands."""
+    return node.operand_type(index, TileType).element
+
+
+def shared_element(node: Node, *indices: int) -> Format:
+    """The element type of several tiles, which must agree."""
+    element = element_of(node, indices[0])
+    for index in indices[1:]:
+        if (other := element_of(node, index)) is not element:
+            first, second = node.operands[indices[0]].name, node.operands[index].name
+            raise KernelError(
+                f"{node.name} needs one element type, but {first} holds {element} "
+                f"and {second} holds {other}"
+            )
+    return element
+
+
+def require_operands(node: Node, *counts: int) -> int:
+    """How many operands the op has, which must be one of `counts`."""
+    given = len(node.operands)
+    if given not in counts:
+        wanted = " or ".join(str(count) for count in counts)
+        raise InputError(f"{node.name} takes {wanted} operands, and has {given}")
+    return given
+
+
+def require_custom_form(node: Node) -> None:
+    """Refuse the generic form of an op that orders its operands differently there."""
+    if not node.group("ins").items:
+        raise UnsupportedError(f"{node.name} is read only in its `ins(...) outs(...)` form")
+
+
+def with_scratch(node: Node, step: Step, count: int, at: int = -2, *, on_a5: bool = False) -> Step:
+    """Let a step of `count` operands be given a scratch tile as well, at the place `at`.
+
+    A5 only pretends to use the scratch tile of most ops.
+    """
+    if require_operands(node, count, count + 1) == count:
+        return step
+    node.operand_type(at, TileType)
+    at %= count + 1
+    used = on_a5 or not is_a5(node)
+
+    def step_with_scratch(core: AICore, *operands: Any) -> TileTask:
+        task = step(core, *operands[:at], *operands[at + 1 :])
+        if used and task.results:
+            task.scratch = operands[at].whole
+        return task
+
+    return step_with_scratch
+
+
+def capacity(tile: Tile) -> int:
+    """How many elements lie from a tile's first to its last."""
+    rows, cols = tile.layout
+    last = rows.offset(tile.type.rows - 1) + cols.offset(tile.type.cols - 1)
+    return last // tile.type.element.size + 1
+
+
+def flat(tile: Tile, *shape: int) -> Window:
+    """A tile's first elements, end to end whatever its row pitch, as an array of this shape."""
+    require_aligned(tile.pointer)
+    dims: list[tuple[int, int]] = []
+    stride = tile.type.element.size
+    for count in reversed(shape):
+        dims.insert(0, (count, stride))
+        stride *= count
+    return tile.pointer.window(tile.type.element, *dims)
+
+
+def row_bytes(tile: Tile, rows: int, size: int, pitch: int | None = None) -> Window:
+    """The first `size` bytes of each row of a tile, whatever its element type."""
+    require_aligned(tile.pointer)
+    return tile.pointer.window(U8, (rows, pitch or tile.layout.rows.outer), (size, 1))

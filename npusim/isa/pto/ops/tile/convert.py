@@ -1,0 +1,174 @@
+"""Changes of element type: plain conversion, and integer and MX quantisation."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from npusim.core.errors import KernelError
+from npusim.core.task import Operand
+from npusim.isa.numerics.convert import convert, decode, encode
+from npusim.isa.numerics.formats import F16, F32, FORMATS, I8, I16, I32, I64, U8, Array, Format
+from npusim.isa.numerics.rounding import Rounding, round_to_integral
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.tile.base import (
+    TileOp,
+    TileTask,
+    element_of,
+    flat,
+    require_custom_form,
+    require_operands,
+    with_scratch,
+)
+from npusim.isa.pto.ops.tile.library import follows_tilelib
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.values import Tile
+from npusim.isa.tile.matmul import MX_GROUP
+from npusim.isa.tile.quantize import ScaleRule, dequantize, mx_quantize, quantize
+from npusim.memory.layout import FRACTAL_ROWS, fractal
+from npusim.memory.matrix import matrix
+
+ops = OpTable()
+
+ROUND_MODES: Mapping[str, Rounding] = {
+    "NONE": "rint",
+    "RINT": "rint",
+    "CAST_RINT": "rint",
+    "ROUND": "round",
+    "FLOOR": "floor",
+    "CEIL": "ceil",
+    "TRUNC": "trunc",
+    "ODD": "odd",
+}
+SCALE_RULES: Mapping[str, ScaleRule] = {"ocp": "ocp", "nv": "nv"}
+MX_TARGETS = {"MXFP8": FORMATS["e4m3"], "MXFP4_E2M1": FORMATS["e2m1x2"]}
+_WRAPS_IN_TILELIB = ((F16, I8), (F16, U8), (F16, I16), (F32, I16), (I32, I16), (I64, I32))
+
+
+@ops.issue("pto.tcvt")
+def tcvt(node: Node) -> Step:
+    """`dst = saturate(round(src))`. Between floats of one type it rounds to whole numbers."""
+    require_operands(node, 2, 3)
+    source, target = element_of(node, 0), element_of(node, -1)
+    rounding = node.choice("rmode", ROUND_MODES, "CAST_RINT")
+    saturate = _saturates(node, source, target)
+    op = TileOp(node, "convert", target.name, source, result_bits=target.bits // target.packed)
+
+    def compute(src: Array) -> Array:
+        if source is target and source.is_float:
+            return encode(round_to_integral(decode(src, source), rounding), target)
+        return convert(src, source, target, rounding, saturate)
+
+    def step(core: AICore, src: Tile, dst: Tile) -> TileTask:
+        rows, cols = dst.shape
+        source_cols = -(-cols * target.packed // source.packed)
+        result = dst.region(rows, source_cols * source.packed // target.packed)
+        return op.task(dst, compute, [src.region(rows, source_cols)], [result])
+
+    return with_scratch(node, step, 2)
+
+
+def _saturates(node: Node, source: Format, target: Format) -> bool:
+    by_default = follows_tilelib(node) and (source, target) not in _WRAPS_IN_TILELIB
+    word = node.attribute("satmode", node.attribute("sat_mode", "ON" if by_default else "OFF"))
+    widens = source.is_float and target.is_float and target.bits > source.bits
+    return node.choose("satmode", word, {"ON": True, "OFF": False}) and not widens
+
+
+def _parameter(tile: Tile, dst: Tile) -> Operand:
+    """Scales or offsets: one for the whole tile, or for each row, column or element."""
+    rows, cols = (
+        wanted if held >= wanted else 1 for held, wanted in zip(tile.shape, dst.shape, strict=True)
+    )
+    return tile.region(rows, cols)
+
+
+@ops.issue("pto.tquant")
+def tquant(node: Node) -> Step:
+    """`dst = saturate(rint(src * scale + offset))`; only the asymmetric form has an offset."""
+    require_custom_form(node)
+    target, inputs = node.choice("quant_type", {"INT8_SYM": (I8, 2), "INT8_ASYM": (U8, 3)})
+    if len(node.group("ins").values) != inputs or element_of(node, 0) is not F32:
+        raise KernelError(f"this form of {node.name} takes {inputs} f32 tiles as inputs")
+    op = TileOp(node, "convert", target.name, F32, result_bits=target.bits)
+
+    def compute(src: Array, scale: Array, offset: Array | float = 0.0) -> Array:
+        return quantize(src, scale, offset, target)
+
+    def step(core: AICore, src: Tile, *tiles: Tile) -> TileTask:
+        *parameters, dst = tiles
+        sources = [src.region(*dst.shape), *(_parameter(tile, dst) for tile in parameters)]
+        return op.task(dst, compute, sources, [dst.valid])
+
+    return with_scratch(node, step, inputs + 1, at=-1)
+
+
+@ops.issue("pto.tdequant")
+def tdequant(node: Node) -> Step:
+    """`dst = (src - offset) * scale`."""
+    op = TileOp(node, "convert", F32.name, element_of(node, 0), result_bits=F32.bits)
+
+    def step(core: AICore, src: Tile, scale: Tile, offset: Tile, dst: Tile) -> TileTask:
+        sources = [src.region(*dst.shape), _parameter(scale, dst), _parameter(offset, dst)]
+        return op.task(dst, dequantize, sources, [dst.valid])
+
+    return step
+
+
+@ops.issue("pto.tquant.mx")
+def tquant_mx(node: Node) -> Step:
+    """Quantise in groups of 32, and write each group's exponent, maximum and multiplier."""
+    outputs = require_operands(node, 5, 6) - 1
+    source, target = element_of(node, 0), node.choice("quant_type", MX_TARGETS)
+    rule = node.choice("quantScaleAlg", SCALE_RULES, "ocp")
+    axis = node.choice("grpAxis", {"axis0": 0, "axis1": 1}, "axis1")
+    interleave = bool(node.attribute("interleave"))
+    node.ignore("storeMode")  # the result's own type gives its layout
+    if interleave and axis:
+        raise KernelError(f"{node.name} interleaves exponents only for groups along axis0")
+    op = TileOp(node, "convert", f"mx_{target.name}", source, result_bits=target.bits // target.packed)
+    dst_dtype, exp_dtype = element_of(node, 1).dtype, element_of(node, 2).dtype
+
+    def compute(src: Array) -> tuple[Array, ...]:
+        elements, exponents, maxima, multipliers = mx_quantize(src, source, target, axis, rule)
+        stored = _interleave_row_pairs(exponents) if interleave else exponents
+        facts = stored.view(exp_dtype), encode(maxima, source), encode(multipliers, source)
+        return (elements.view(dst_dtype), *facts, exponents)[:outputs]
+
+    def step(
+        core: AICore,
+        src: Tile,
+        dst: Tile,
+        exp: Tile,
+        maxima: Tile,
+        scaling: Tile,
+        exp_zz: Tile | None = None,
+    ) -> TileTask:
+        rows, cols = src.shape
+        multiple = 2 * MX_GROUP if interleave else MX_GROUP
+        if src.shape[axis] % multiple:
+            raise KernelError(f"{src.name} is {rows} x {cols}: not whole groups of {multiple}")
+        results: list[Operand] = [dst.region(rows, cols // target.packed)]
+        if axis:
+            groups = rows, cols // MX_GROUP
+            results.append(flat(exp, *groups) if exp.type.rows == 1 else exp.region(*groups))
+            results += [flat(maxima, *groups), flat(scaling, *groups)]
+        else:
+            groups = rows // MX_GROUP, cols
+            results.append(exp.region(rows // multiple, cols * multiple // MX_GROUP))
+            results += [maxima.region(*groups), scaling.region(*groups)]
+        if exp_zz:
+            results.append(_zigzag(exp_zz, groups))
+        return op.task(src, compute, [src.valid], results)
+
+    return step
+
+
+def _interleave_row_pairs(exponents: Array) -> Array:
+    return np.stack((exponents[0::2], exponents[1::2]), axis=-1).reshape(len(exponents) // 2, -1)
+
+
+def _zigzag(tile: Tile, shape: tuple[int, int]) -> Operand:
+    """A tile's bytes as the cube reads scales: boxes of 16 rows and 2 groups, row by row."""
+    layout = fractal(shape, (FRACTAL_ROWS, 2), 1, boxes_by_row=True, elements_by_row=True)
+    return matrix(tile.space, tile.address, U8.dtype, layout, shape, name=tile.name)

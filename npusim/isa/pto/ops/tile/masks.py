@@ -1,0 +1,128 @@
+"""Comparisons and selections. Each row of a mask holds one bit for each element."""
+
+from typing import Any
+
+import numpy as np
+
+from npusim.isa.numerics.convert import constant
+from npusim.isa.numerics.formats import Array, Format
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.tile.base import (
+    VECTOR_BYTES,
+    TileOp,
+    TileTask,
+    element_of,
+    require_operands,
+    row_bytes,
+    shared_element,
+    with_scratch,
+)
+from npusim.isa.pto.ops.tile.library import follows_tilelib
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.values import Tile
+from npusim.isa.tile.masks import COMPARISONS, compare, pack_mask, unpack_mask
+from npusim.memory.window import Window
+
+ops = OpTable()
+
+CMP_MODES = {name: name for name in COMPARISONS} | {
+    "equal": "eq",
+    "not_equal": "ne",
+    "less_than": "lt",
+    "less_equal": "le",
+    "greater_than": "gt",
+    "greater_equal": "ge",
+}
+_LEAST_MASK_STORE_BITS = 128
+
+
+def _mask_for(mask: Tile, tile: Tile) -> Window:
+    rows, cols = tile.shape
+    return row_bytes(mask, rows, -(-cols // 8))
+
+
+@ops.issue("pto.tcmp")
+def tcmp(node: Node) -> Step:
+    """`mask[i, j] = src0[i, j] <mode> src1[i, j]`."""
+    require_operands(node, 3)
+    mode, element = node.choice("cmpMode", CMP_MODES, "eq"), shared_element(node, 0, 1)
+    op = TileOp(node, "compare", mode, element)
+
+    def compute(src0: Array, src1: Array) -> Array:
+        return pack_mask(compare(mode, src0, src1, element))
+
+    def step(core: AICore, src0: Tile, src1: Tile, mask: Tile) -> TileTask:
+        sources = [src0.valid, src1.region(*src0.shape)]
+        return op.task(src0, compute, sources, [_mask_for(mask, src0)])
+
+    return step
+
+
+@ops.issue("pto.tcmps")
+def tcmps(node: Node) -> Step:
+    """`mask[i, j] = src[i, j] <mode> scalar`.
+
+    TileLib ignores the mask's row pitch: it lays whole predicate stores end to end, and takes
+    rows that touch as one.
+    """
+    require_operands(node, 3)
+    node.operand_type(1, Format)
+    mode, element = node.choice("cmpMode", CMP_MODES, "eq"), element_of(node, 0)
+    op = TileOp(node, "compare", mode, element)
+    store_bits = max(_LEAST_MASK_STORE_BITS, VECTOR_BYTES // element.size)
+
+    def compute(src: Array, number: float) -> Array:
+        return pack_mask(compare(mode, src, constant(number, element), element))
+
+    def step(core: AICore, src: Tile, number: float, mask: Tile) -> TileTask:
+        return op.task(src, compute, [src.valid], [_mask_for(mask, src)], [number])
+
+    def compute_end_to_end(src: Array, number: float, rows: int, size: int) -> Array:
+        packed = compute(src.reshape(rows, -1), number)
+        return np.pad(packed, ((0, 0), (0, size - packed.shape[1])))
+
+    def step_end_to_end(core: AICore, src: Tile, number: float, mask: Tile) -> TileTask:
+        rows, cols = src.shape
+        if cols == src.type.cols:
+            rows, cols = 1, rows * cols
+        size = -(-cols // store_bits) * store_bits // 8
+        result = row_bytes(mask, rows, size, pitch=size)
+        return op.task(src, compute_end_to_end, [src.valid], [result], [number, rows, size])
+
+    return step_end_to_end if follows_tilelib(node) else step
+
+
+def _select(mask: Array, chosen: Array, otherwise: Array) -> Array:
+    return np.where(unpack_mask(mask, chosen.shape[1]), chosen, otherwise)
+
+
+@ops.issue("pto.tsel")
+def tsel(node: Node) -> Step:
+    """`dst[i, j] = src0[i, j] if mask[i, j] else src1[i, j]`."""
+    require_operands(node, 4, 5)
+    op = TileOp(node, "select", "select", shared_element(node, -1, 1, 2))
+
+    def step(core: AICore, mask: Tile, src0: Tile, src1: Tile, dst: Tile) -> TileTask:
+        sources = [_mask_for(mask, dst), src0.region(*dst.shape), src1.region(*dst.shape)]
+        return op.task(dst, _select, sources, [dst.valid])
+
+    return with_scratch(node, step, 4)
+
+
+@ops.issue("pto.tsels")
+def tsels(node: Node) -> Step:
+    """`dst[i, j] = src[i, j] if mask[i, j] else scalar`."""
+    require_operands(node, 4, 5)
+    node.operand_type(-2, Format)
+    element = shared_element(node, -1, 1)
+    op = TileOp(node, "select", "select", element)
+
+    def compute(mask: Array, src: Array, number: float) -> Array:
+        return _select(mask, src, constant(number, element))
+
+    def step(core: AICore, mask: Tile, src: Tile, number: Any, dst: Tile) -> TileTask:
+        sources = [_mask_for(mask, dst), src.region(*dst.shape)]
+        return op.task(dst, compute, sources, [dst.valid], [number])
+
+    return with_scratch(node, step, 4, at=2)

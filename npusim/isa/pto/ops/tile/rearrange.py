@@ -1,0 +1,132 @@
+"""Ops that move elements in a fixed pattern, and the scalar unit's access to single elements."""
+
+import numpy as np
+
+from npusim.core.errors import KernelError
+from npusim.core.task import ScalarLoad, ScalarStore, copy
+from npusim.core.unknown import UNKNOWN
+from npusim.isa.numerics.convert import constant
+from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.tile.base import (
+    TileOp,
+    TileTask,
+    capacity,
+    element_of,
+    require_custom_form,
+    require_operands,
+    shared_element,
+    with_scratch,
+)
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.values import Tile
+from npusim.memory.window import Window
+
+ops = OpTable()
+
+
+@ops.issue("pto.trowexpand")
+def trowexpand(node: Node) -> Step:
+    """`dst[i, j] = src[i, 0]`."""
+    op = TileOp(node, "row_expand", "copy", shared_element(node, -1, 0))
+    return lambda core, src, dst: op.task(dst, copy, [src.region(dst.shape[0], 1)], [dst.valid])
+
+
+@ops.issue("pto.tcolexpand")
+def tcolexpand(node: Node) -> Step:
+    """`dst[i, j] = src[0, j]`."""
+    op = TileOp(node, "column_expand", "copy", shared_element(node, -1, 0))
+    return lambda core, src, dst: op.task(dst, copy, [src.region(1, dst.shape[1])], [dst.valid])
+
+
+@ops.issue("pto.ttrans")
+def ttrans(node: Node) -> Step:
+    """`dst[j, i] = src[i, j]`."""
+    op = TileOp(node, "transpose", "copy", shared_element(node, -1, 0))
+
+    def step(core: AICore, src: Tile, dst: Tile) -> TileTask:
+        rows, cols = min(src.shape[0], dst.type.cols), min(src.shape[1], dst.type.rows)
+        return op.task(src, np.transpose, [src.region(rows, cols)], [dst.region(cols, rows)])
+
+    return with_scratch(node, step, 2)
+
+
+@ops.issue("pto.tconcat")
+def tconcat(node: Node) -> Step:
+    """Each row of `dst` is the valid part of that row of `src0`, and then of `src1`."""
+    require_operands(node, 3)
+    op = TileOp(node, "unary", "copy", shared_element(node, 2, 0, 1))
+
+    def step(core: AICore, src0: Tile, src1: Tile, dst: Tile) -> TileTask:
+        rows, left, right = dst.shape[0], src0.shape[1], src1.shape[1]
+        if left + right > dst.type.cols:
+            raise KernelError(
+                f"{left} + {right} columns do not fit the {dst.type.cols} of {dst.name}",
+                kind="out-of-bounds",
+            )
+        sources = [src0.region(rows, left), src1.region(rows, right)]
+        return op.task(dst, _side_by_side, sources, [dst.region(rows, left + right)])
+
+    return step
+
+
+def _side_by_side(left: Array, right: Array) -> Array:
+    return np.concatenate((left, right), axis=1)
+
+
+@ops.issue("pto.tconcatidx")
+def tconcatidx(node: Node) -> Step:
+    """`tconcat` with two lengths for each row; the rest of the row stays as it was.
+
+    The device divides each length by the size of the type that holds it.
+    """
+    require_operands(node, 5)
+    op = TileOp(node, "gather", "copy", shared_element(node, 4, 0, 1))
+    unit = shared_element(node, 2, 3).size
+
+    def compute(src0: Array, src1: Array, length0: Array, length1: Array, old: Array) -> Array:
+        left = np.clip(length0.astype(np.int64) // unit, 0, src0.shape[1])
+        right = np.clip(length1.astype(np.int64) // unit, 0, src1.shape[1])
+        column = np.arange(old.shape[1])
+        origin = np.where(column < left, column, column - left + src0.shape[1])
+        origin = np.where(column < left + right, origin, column + src0.shape[1] + src1.shape[1])
+        return np.take_along_axis(np.concatenate((src0, src1, old), axis=1), origin, axis=1)
+
+    def step(core: AICore, src0: Tile, src1: Tile, idx0: Tile, idx1: Tile, dst: Tile) -> TileTask:
+        rows = dst.shape[0]
+        sources = [src0.region(rows, src0.shape[1]), src1.region(rows, src1.shape[1])]
+        sources += [idx0.region(rows, 1), idx1.region(rows, 1)]
+        return op.task(dst, lambda *loaded: compute(*loaded, dst.valid.load()), sources, [dst.valid])
+
+    return step
+
+
+@ops.issue("pto.tgetval")
+def tgetval(node: Node) -> Step:
+    """The element at an offset from the start of a tile."""
+    element_of(node, 0)
+    return lambda core, src, offset: ScalarLoad(node.site, _element_at(src, offset))
+
+
+@ops.issue("pto.tsetval")
+def tsetval(node: Node) -> Step:
+    """Set the element at an offset from the start of a tile."""
+    require_custom_form(node)
+    element = element_of(node, -1)
+
+    def step(core: AICore, offset: int, number: float, dst: Tile) -> ScalarStore:
+        value = number if number is UNKNOWN else constant(number, element)
+        return ScalarStore(node.site, _element_at(dst, offset), value)
+
+    return step
+
+
+def _element_at(tile: Tile, offset: int) -> Window:
+    if not 0 <= offset < capacity(tile):
+        raise KernelError(
+            f"offset {offset} is outside the {capacity(tile)} elements of {tile.name}",
+            kind="out-of-bounds",
+        )
+    element = tile.type.element
+    return tile.pointer.plus(offset * element.size).window(element)

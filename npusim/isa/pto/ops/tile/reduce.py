@@ -1,0 +1,74 @@
+"""Reductions of the source's valid region along its rows or its columns."""
+
+from functools import partial
+
+import numpy as np
+
+from npusim.core.errors import KernelError
+from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.tile.base import (
+    TileOp,
+    TileTask,
+    element_of,
+    require_operands,
+    shared_element,
+    with_scratch,
+)
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.values import Tile
+from npusim.isa.tile.reduce import HISTOGRAM_BINS, arg_reduce, cumulative_histogram, reduce
+
+ops = OpTable()
+
+REDUCTIONS = {
+    f"pto.t{direction}{name}": (name, axis)
+    for direction, axis in (("row", 1), ("col", 0))
+    for name in ("sum", "prod", "max", "min", "argmax", "argmin")
+}
+
+
+@ops.issue(*REDUCTIONS)
+def reduction(node: Node) -> Step:
+    """`dst[i, 0] = f(src[i, :])` for a row op, and `dst[0, j] = f(src[:, j])` for a column op."""
+    require_operands(node, 2, 3)
+    name, axis = REDUCTIONS[node.name]
+    finds_index = name.startswith("arg")
+    element = element_of(node, 0) if finds_index else shared_element(node, 0, -1)
+    function = arg_reduce if finds_index else reduce
+    compute = partial(function, name.removeprefix("arg"), format=element, axis=axis)
+    op = TileOp(node, "row_reduce" if axis else "column_reduce", name, element)
+
+    def step(core: AICore, src: Tile, dst: Tile) -> TileTask:
+        rows, cols = src.shape
+        result = dst.region(rows, 1) if axis else dst.region(1, cols)
+        return op.task(src, compute, [src.valid], [result])
+
+    return with_scratch(node, step, 2, on_a5=bool(node.attribute("isBinary")))
+
+
+@ops.issue("pto.thistogram")
+def thistogram(node: Node) -> Step:
+    """Each row's running count of one byte, over the elements whose higher bytes match `idx`."""
+    require_operands(node, 3)
+    element = element_of(node, 0)
+    byte = int(node.attribute("byte", node.attribute("isMSB", 1)))
+    if element.is_float or not 0 <= byte < element.size:
+        raise KernelError(f"{node.name} cannot count byte {byte} of {element} elements")
+    higher_bytes = element.size - 1 - byte
+    one_filter_a_row = element.size == 2
+    op = TileOp(node, "row_reduce", "histogram", element)
+
+    def compute(src: Array, filters: Array) -> Array:
+        octets = src[..., np.newaxis].copy().view(np.uint8)
+        wanted = filters if one_filter_a_row else filters.T[:, ::-1]
+        counted = (octets[..., byte + 1 :] == wanted.view(np.uint8)[:, np.newaxis]).all(axis=-1)
+        return cumulative_histogram(octets[..., byte], counted)
+
+    def step(core: AICore, src: Tile, idx: Tile, dst: Tile) -> TileTask:
+        rows = src.shape[0]
+        filters = idx.region(rows, higher_bytes) if one_filter_a_row else idx.region(higher_bytes, 1)
+        return op.task(src, compute, [src.valid, filters], [dst.region(rows, HISTOGRAM_BINS)])
+
+    return step

@@ -1,0 +1,95 @@
+"""Sorting and merging. A sorted tile holds the eight-byte records of `isa.tile.sort`."""
+
+from typing import Any
+
+import numpy as np
+
+from npusim.core.errors import KernelError
+from npusim.isa.numerics.formats import Array, Format
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.tile.base import (
+    TileOp,
+    TileTask,
+    require_custom_form,
+    require_operands,
+    shared_element,
+    with_scratch,
+)
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.values import Tile
+from npusim.isa.tile.sort import RECORD_BYTES, as_records, make_records, merge, sort_groups
+
+ops = OpTable()
+
+SORT_GROUP = 32
+MERGE_WAYS = 4
+
+
+@ops.issue("pto.tsort32")
+def tsort32(node: Node) -> Step:
+    """Pair each score with its index and sort each run of 32. One row of indices may serve all."""
+    element = shared_element(node, -1, 0)
+    op = TileOp(node, "sort", "sort", element)
+
+    def compute(scores: Array, indices: Array) -> Array:
+        records = sort_groups(make_records(scores, indices, element), element, SORT_GROUP)
+        return records.view(element.dtype)
+
+    def step(core: AICore, src: Tile, idx: Tile, dst: Tile) -> TileTask:
+        rows, cols = src.shape
+        indices = idx.region(1 if idx.shape[0] == 1 else rows, cols)
+        result = dst.region(rows, cols * RECORD_BYTES // element.size)
+        return op.task(src, compute, [src.valid, indices], [result])
+
+    return with_scratch(node, step, 3, on_a5=True)
+
+
+@ops.issue("pto.tmrgsort")
+def tmrgsort(node: Node) -> Step:
+    """Merge the sorted blocks of one tile four at a time, or two to four sorted tiles."""
+    require_custom_form(node)
+    return _merge_blocks(node) if isinstance(node.operands[1].type, Format) else _merge_tiles(node)
+
+
+def _merge_blocks(node: Node) -> Step:
+    require_operands(node, 3)
+    element = shared_element(node, 2, 0)
+    per_record = RECORD_BYTES // element.size
+    op = TileOp(node, "sort", "merge", element)
+
+    def compute(src: Array, group: int) -> Array:
+        return sort_groups(as_records(src), element, group // per_record).view(element.dtype)
+
+    def step(core: AICore, src: Tile, block: int, dst: Tile) -> TileTask:
+        if block <= 0 or block % per_record:
+            raise KernelError(f"a block of {block} elements is not a whole number of records")
+        group = MERGE_WAYS * block
+        cols = src.shape[1] // group * group
+        return op.task(src, compute, [src.region(1, cols)], [dst.region(1, cols)], [group])
+
+    return step
+
+
+def _merge_tiles(node: Node) -> Step:
+    """`dst` takes the first records. After a merge that ends early, the rest of it is zero."""
+    ways = require_operands(node, 5, 6, 7) - 3
+    element = shared_element(node, -2, *range(ways))
+    per_record = RECORD_BYTES // element.size
+    until_exhausted = bool(node.attribute("exhausted"))
+    op = TileOp(node, "sort", "merge", element)
+
+    def compute(*operands: Any) -> Array:
+        *lists, cols = operands
+        records, _ = merge([as_records(each[0]) for each in lists], element, until_exhausted)
+        merged = records.view(element.dtype)[:cols]
+        return np.pad(merged, (0, cols - len(merged)))
+
+    def step(core: AICore, *operands: Any) -> TileTask:
+        *lists, dst, _counts = operands
+        widths = [src.shape[1] - src.shape[1] % per_record for src in lists]
+        sources = [src.region(1, width) for src, width in zip(lists, widths, strict=True)]
+        cols = min(sum(widths), dst.shape[1])
+        return op.task(dst, compute, sources, [dst.region(1, cols)], [cols])
+
+    return with_scratch(node, step, ways + 2, at=ways, on_a5=True)

@@ -1,0 +1,64 @@
+"""An operand of which a gather or scatter touches only the entries that its indices pick."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from npusim.core.access import Access, AccessKind, coalesce
+from npusim.core.errors import KernelError
+from npusim.isa.numerics.formats import Array
+from npusim.isa.tile.indexing import scatter
+from npusim.memory.window import Window
+
+
+class Table:
+    """A window whose first `axes` axes number its entries; the rest are the shape of an entry.
+
+    Until `pick` has been called, the footprint is the whole window.
+    """
+
+    def __init__(self, window: Window, axes: int = 1, combine: str | None = None) -> None:
+        self.window = window
+        self.axes = axes
+        self.combine = combine
+        self.entries = prod(window.shape[:axes])
+        self._picked: tuple[Array, ...] | None = None
+
+    def pick(self, indices: Array) -> tuple[Array, ...]:
+        """Choose the entries to touch, and return the index of them in the loaded window."""
+        outside = (indices < 0) | (indices >= self.entries)
+        if outside.any():
+            raise KernelError(
+                f"index {indices[outside][0]} is outside {self.window.name or 'the table'}, "
+                f"whose last is {self.entries - 1}",
+                kind="out-of-bounds",
+            )
+        self._picked = np.unravel_index(indices.astype(np.int64), self.window.shape[: self.axes])
+        return self._picked
+
+    @property
+    def stale(self) -> bool:
+        return self.window.stale
+
+    def load(self) -> Array:
+        return self.window.load()
+
+    def store(self, values: Any) -> None:
+        assert self._picked is not None
+        scatter(self.window.load(), self._picked, values, self.combine)
+
+    def invalidate(self) -> None:
+        self.window.invalidate()
+
+    def accesses(self, kind: AccessKind) -> list[Access]:
+        kind = "atomic" if self.combine else kind
+        window = self.window
+        if self._picked is None:
+            return window.accesses(kind)
+        strides = [stride for _, stride in window.dims[: self.axes]]
+        offsets = np.unique(np.tensordot(strides, self._picked, axes=1))
+        if offsets.size == 0 or 0 in window.shape:
+            return []
+        size, dims = coalesce(window.dtype.itemsize, window.dims[self.axes :])
+        return [Access(window.space, kind, window.address, size, dims, window.name, None, offsets)]
