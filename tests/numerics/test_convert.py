@@ -61,6 +61,8 @@ def test_packed_formats_put_the_even_value_in_the_low_nibble():
     assert decode(byte, FORMATS["e2m1x2"]).tolist() == [1.5, -3]
     assert decode(byte, FORMATS["e1m2x2"]).tolist() == [0.75, -1.25]
     assert decode(byte, FORMATS["i4x2"]).tolist() == [3, -3]
+    pair = encode(np.array([1.0, -2.0]), FORMATS["bf16x2"])
+    assert (pair.tolist(), decode(pair, FORMATS["bf16x2"]).tolist()) == ([0xC000_3F80], [1, -2])
     clamped = encode(np.array([-20.0, 9.0, 2.0]), FORMATS["i4x2"], saturate=True)
     assert clamped.tolist() == [0x78, 0x02]
 

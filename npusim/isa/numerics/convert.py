@@ -2,7 +2,7 @@
 
 A *stored* array has its format's `dtype`. Its *values* have a type that NumPy computes in: f32
 for every float narrower than that, and bytes for 4-bit integers. Packed formats hold the
-even-indexed value in the low nibble, so their values are twice as long on the last axis.
+even-indexed value in the low half, so their values are twice as long on the last axis.
 
 Overflow and NaN are ordinary results here; callers turn NumPy's warnings off.
 """
@@ -11,7 +11,7 @@ from functools import cache
 
 import numpy as np
 
-from npusim.isa.numerics.formats import BF16, F16, F32, F64, Array, Format
+from npusim.isa.numerics.formats import BF16, F16, F32, F64, FORMATS, Array, Format
 from npusim.isa.numerics.grids import CODEBOOKS, GRIDS
 from npusim.isa.numerics.rounding import (
     Rounding,
@@ -34,7 +34,7 @@ def convert(
 ) -> Array:
     """Convert stored elements to a new array of another format; see `encode` for the rules."""
     values = decode(stored, source)
-    if rounding == "hybrid" and target.name == "hif8" and source.is_float:
+    if rounding == "hybrid" and "hif8" in (target.name, target.part) and source.is_float:
         values = round_hybrid(values.astype(np.float64), source)
     result = encode(values, target, rounding, saturate)
     return result.copy() if result is stored else result
@@ -48,6 +48,9 @@ def decode(stored: Array, format: Format) -> Array:
         return _f16_values().take(stored.view(np.uint16), mode="wrap")
     if format is BF16:
         return stored.astype(np.float32)
+    if format.part:
+        part = FORMATS[format.part]
+        return decode(np.ascontiguousarray(stored).view(part.dtype), part)
     if format.name in CODEBOOKS:
         codes = stored.view(np.uint8)
         codes = unpack_nibbles(codes) if format.packed > 1 else codes
@@ -66,6 +69,9 @@ def encode(
     Saturation clamps to the finite range and turns NaN into zero. Without it integers wrap (NaN
     and infinity give zero) and floats overflow to infinity, or to NaN in a format that has none.
     """
+    if format.part:
+        parts = encode(values, FORMATS[format.part], rounding, saturate)
+        return np.ascontiguousarray(parts).view(format.dtype)
     if format.is_float:
         return _to_float(values, format, rounding, saturate)
     if format.bits == 1:
@@ -89,7 +95,7 @@ def extremes(format: Format) -> tuple[float, float]:
     """The least and the greatest value of a format, which are infinite where it has infinities."""
     if not format.is_float:
         return format.integer_range
-    grid = GRIDS[format.name]
+    grid = GRIDS[format.part or format.name]
     greatest = max(grid.largest, grid.overflow)
     return -greatest, greatest
 

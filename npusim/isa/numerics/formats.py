@@ -24,6 +24,8 @@ class Format:
     """The name of the NumPy or ml_dtypes type that holds an element."""
     packed: int = 1
     """How many values one element holds."""
+    part: str | None = None
+    """The format of each of those values, if they are whole bytes."""
 
     @cached_property
     def size(self) -> int:
@@ -74,6 +76,8 @@ _ALL = (
     Format("e2m3", 8, "float", "uint8"),
     Format("e2m1x2", 8, "float", "uint8", packed=2),
     Format("e1m2x2", 8, "float", "uint8", packed=2),
+    Format("bf16x2", 32, "float", "uint32", packed=2, part="bf16"),
+    Format("hif8x2", 16, "float", "uint16", packed=2, part="hif8"),
     Format("i4x2", 8, "signed", "uint8", packed=2),
     Format("u4x2", 8, "unsigned", "uint8", packed=2),
     Format("i1", 1, "unsigned", "bool"),

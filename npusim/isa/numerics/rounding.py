@@ -96,8 +96,8 @@ def round_hybrid(values: Array, source: Format) -> Array:
     discarded fraction is compared with a threshold taken from the source's lowest bits.
     """
     grid, magnitude = GRIDS["hif8"], np.abs(values)
-    low_bits = magnitude / GRIDS[source.name].spacing(magnitude)
-    if source.bits >= F32.bits:
+    low_bits = magnitude / GRIDS[source.part or source.name].spacing(magnitude)
+    if source.bits // source.packed >= F32.bits:
         levels = 1 << 14
         threshold = low_bits % levels
     else:

@@ -17,7 +17,9 @@ def gather_bytes(memory: Array, offsets: Array, size: int) -> Array:
     return memory[offsets.astype(np.int64)[..., np.newaxis] + np.arange(size)]
 
 
-def scatter(table: Array, indices: Array | tuple[Array, ...], values: Array, combine: str | None = None) -> None:
+def scatter(
+    table: Array, indices: Array | tuple[Array, ...], values: Array, combine: str | None = None
+) -> None:
     """Set `table[indices]` in place. Of equal indices the last wins, unless they `combine`."""
     if combine is None:
         table[indices] = values

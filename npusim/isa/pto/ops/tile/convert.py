@@ -126,7 +126,9 @@ def tquant_mx(node: Node) -> Step:
     node.ignore("storeMode")  # the result's own type gives its layout
     if interleave and axis:
         raise KernelError(f"{node.name} interleaves exponents only for groups along axis0")
-    op = TileOp(node, "convert", f"mx_{target.name}", source, result_bits=target.bits // target.packed)
+    op = TileOp(
+        node, "convert", f"mx_{target.name}", source, result_bits=target.bits // target.packed
+    )
     dst_dtype, exp_dtype = element_of(node, 1).dtype, element_of(node, 2).dtype
 
     def compute(src: Array) -> tuple[Array, ...]:

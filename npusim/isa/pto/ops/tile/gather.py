@@ -104,15 +104,11 @@ def _gather_matches(node: Node) -> Step:
 
     def compute(src: Array, number: float, lists: Table) -> tuple[Array, Array]:
         passed = compare(mode, src, constant(number, element), element)
-        width = lists.window.shape[1]
-        place = passed.cumsum(axis=1) - 1
-        listed = passed & (place < width)
-        lists.pick(np.nonzero(listed)[0] * width + place[listed])
-        return offset + np.flatnonzero(listed), passed.sum(axis=1)
+        positions = offset + np.arange(src.size).reshape(src.shape)
+        return lists.pack_rows(positions, passed), passed.sum(axis=1)
 
     def step(core: AICore, src: Tile, number: float, dst: Tile, counts: Tile) -> TileTask:
-        rows = src.shape[0]
-        lists = Table(flat(dst, rows, dst.type.cols), axes=2)
+        rows, lists = src.shape[0], Table.of_valid(dst)
         return op.task(src, compute, [src.valid], (lists, flat(counts, rows)), [number, lists])
 
     return with_scratch(node, step, 4, at=2)

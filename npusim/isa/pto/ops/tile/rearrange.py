@@ -1,5 +1,7 @@
 """Ops that move elements in a fixed pattern, and the scalar unit's access to single elements."""
 
+from typing import Any
+
 import numpy as np
 
 from npusim.core.errors import KernelError
@@ -18,6 +20,7 @@ from npusim.isa.pto.ops.tile.base import (
     shared_element,
     with_scratch,
 )
+from npusim.isa.pto.ops.tile.table import Table
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Tile
@@ -85,19 +88,16 @@ def tconcatidx(node: Node) -> Step:
     op = TileOp(node, "gather", "copy", shared_element(node, 4, 0, 1))
     unit = shared_element(node, 2, 3).size
 
-    def compute(src0: Array, src1: Array, length0: Array, length1: Array, old: Array) -> Array:
-        left = np.clip(length0.astype(np.int64) // unit, 0, src0.shape[1])
-        right = np.clip(length1.astype(np.int64) // unit, 0, src1.shape[1])
-        column = np.arange(old.shape[1])
-        origin = np.where(column < left, column, column - left + src0.shape[1])
-        origin = np.where(column < left + right, origin, column + src0.shape[1] + src1.shape[1])
-        return np.take_along_axis(np.concatenate((src0, src1, old), axis=1), origin, axis=1)
+    def compute(src0: Array, src1: Array, length0: Array, length1: Array, table: Table) -> Array:
+        taken0 = np.arange(src0.shape[1]) < length0 // unit
+        taken1 = np.arange(src1.shape[1]) < length1 // unit
+        return table.pack_rows(_side_by_side(src0, src1), _side_by_side(taken0, taken1))
 
     def step(core: AICore, src0: Tile, src1: Tile, idx0: Tile, idx1: Tile, dst: Tile) -> TileTask:
-        rows = dst.shape[0]
+        rows, table = dst.shape[0], Table.of_valid(dst)
         sources = [src0.region(rows, src0.shape[1]), src1.region(rows, src1.shape[1])]
         sources += [idx0.region(rows, 1), idx1.region(rows, 1)]
-        return op.task(dst, lambda *loaded: compute(*loaded, dst.valid.load()), sources, [dst.valid])
+        return op.task(dst, compute, sources, [table], [table])
 
     return step
 
@@ -115,7 +115,7 @@ def tsetval(node: Node) -> Step:
     require_custom_form(node)
     element = element_of(node, -1)
 
-    def step(core: AICore, offset: int, number: float, dst: Tile) -> ScalarStore:
+    def step(core: AICore, offset: int, number: Any, dst: Tile) -> ScalarStore:
         value = number if number is UNKNOWN else constant(number, element)
         return ScalarStore(node.site, _element_at(dst, offset), value)
 

@@ -68,7 +68,9 @@ def thistogram(node: Node) -> Step:
 
     def step(core: AICore, src: Tile, idx: Tile, dst: Tile) -> TileTask:
         rows = src.shape[0]
-        filters = idx.region(rows, higher_bytes) if one_filter_a_row else idx.region(higher_bytes, 1)
+        filters = (
+            idx.region(rows, higher_bytes) if one_filter_a_row else idx.region(higher_bytes, 1)
+        )
         return op.task(src, compute, [src.valid, filters], [dst.region(rows, HISTOGRAM_BINS)])
 
     return step

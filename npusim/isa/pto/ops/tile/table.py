@@ -1,13 +1,14 @@
 """An operand of which a gather or scatter touches only the entries that its indices pick."""
 
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from npusim.core.access import Access, AccessKind, coalesce
 from npusim.core.errors import KernelError
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.values import Tile
 from npusim.isa.tile.indexing import scatter
 from npusim.memory.window import Window
 
@@ -25,6 +26,13 @@ class Table:
         self.entries = prod(window.shape[:axes])
         self._picked: tuple[Array, ...] | None = None
 
+    @classmethod
+    def of_valid(cls, tile: Tile) -> Self:
+        """A table whose entries are the valid elements of a tile."""
+        if not isinstance(window := tile.valid, Window):
+            raise KernelError(f"{tile.name} must not have a fractal layout")
+        return cls(window, axes=2)
+
     def pick(self, indices: Array) -> tuple[Array, ...]:
         """Choose the entries to touch, and return the index of them in the loaded window."""
         outside = (indices < 0) | (indices >= self.entries)
@@ -36,6 +44,14 @@ class Table:
             )
         self._picked = np.unravel_index(indices.astype(np.int64), self.window.shape[: self.axes])
         return self._picked
+
+    def pack_rows(self, values: Array, kept: Array) -> Array:
+        """Pick the start of each row for its kept values, and return those of them that fit."""
+        width = self.window.shape[1]
+        place = kept.cumsum(axis=1) - 1
+        fits = kept & (place < width)
+        self.pick(np.nonzero(fits)[0] * width + place[fits])
+        return values[fits]
 
     @property
     def stale(self) -> bool:
