@@ -1,0 +1,50 @@
+"""What one vector scope executed, as hashable data. Equal shapes compare equal.
+
+Registers are numbers. An instruction depends on the latest earlier step that has one of its
+`sources` among its `results`, which may lie in the previous iteration of a loop. A register that
+no step has written is ready from the start. Scalar arithmetic is left out.
+"""
+
+from typing import NamedTuple
+
+
+class Instruction(NamedTuple):
+    """One micro-instruction or VMI op."""
+
+    name: str
+    """Without its `pto.`, such as `vadd`, `vmi.vadd` or `mem_bar`."""
+    bits: int
+    """The width of an element of its first vector operand, or else result; 0 if it has neither."""
+    sources: tuple[int, ...]
+    """The vector, mask and alignment registers that it reads."""
+    results: tuple[int, ...]
+    memory: str = ""
+    """`load` or `store`, if it accesses UB."""
+    mode: str = ""
+    """The distribution of a load or store, or the kind of a `mem_bar`, such as `VST_VLD`."""
+    is_float: bool = False
+    copies: int = 1
+    """How many physical registers the widest operand of a VMI op fills."""
+
+
+class Move(NamedTuple):
+    """Renames registers, all at once and at no cost: how values are carried round a loop."""
+
+    sources: tuple[int, ...]
+    results: tuple[int, ...]
+
+
+class Loop(NamedTuple):
+    """Iterations that all ran the same steps. A loop whose iterations differ becomes several."""
+
+    trips: int
+    body: tuple["Step", ...]
+
+
+Step = Instruction | Move | Loop
+
+
+class VectorWork(NamedTuple):
+    """A whole scope. Of each branch, only the arm that was taken is here."""
+
+    body: tuple[Step, ...]
