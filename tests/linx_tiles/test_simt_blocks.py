@@ -5,6 +5,7 @@ import pytest
 
 import npusim
 from npusim.isa.linx.simt import body as bodies
+from tests.linx.programs import EXAMPLES
 from tests.linx_tiles.kernels import JUNE, bind, dims, load, random, run, simt, store
 
 
@@ -165,3 +166,11 @@ def test_a_bad_body_is_reported_at_its_instruction(body, error, complaint, monke
     with pytest.raises(error, match=complaint) as caught:
         simt(body, shape=[64], header="B.IOT [], last, ->t<256B>")
     assert caught.value.findings[0].locations[0].text.split()[0] == body.split()[0]
+
+
+@pytest.mark.parametrize("timing", [False, True])
+def test_the_softmax_example(timing):
+    x, y = random((32, 64), low=80, high=99), np.zeros((32, 64), np.float32)
+    npusim.load(EXAMPLES / "softmax_simt.elf").run(y, x, entry="softmax", timing=timing)
+    weights = np.exp(x.astype(np.float64))
+    np.testing.assert_allclose(y, weights / weights.sum(axis=1, keepdims=True), rtol=1e-5)

@@ -1,5 +1,7 @@
 """The number formats and rounding modes that Linx blocks and SIMT instructions name."""
 
+from functools import cache
+
 from npusim.core.errors import UnsupportedError
 from npusim.isa.numerics.formats import FORMATS, Format
 from npusim.isa.numerics.rounding import Rounding
@@ -10,6 +12,7 @@ _RENAMED = {"hif4x2": "e1m2x2"}
 _ROUNDINGS: tuple[Rounding, ...] = ("rint", "trunc", "floor", "ceil", "round", "odd", "half_up")
 
 
+@cache
 def format_of(dtype: str) -> Format:
     """The format of a type as listings spell it, such as `FP16`, `S32` or `e4m3`."""
     name = dtype.lower().replace("fp", "f").replace("s", "i")
