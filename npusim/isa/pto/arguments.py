@@ -8,11 +8,12 @@ import numpy as np
 
 from npusim.core.errors import InputError
 from npusim.isa.numerics.formats import Format
+from npusim.isa.program import Parameter
 from npusim.isa.pto.entry import parameters
 from npusim.isa.pto.module import name_of
 from npusim.isa.pto.state import AICore, Device
 from npusim.isa.pto.syntax.tree import Operation, Value
-from npusim.isa.pto.syntax.types import MemRefType, PointerType, Type
+from npusim.isa.pto.syntax.types import MemRefType, PointerType, Type, ViewType
 from npusim.isa.pto.values import Pointer, View
 
 
@@ -20,6 +21,17 @@ def signature(function: Operation) -> str:
     """A function's name and parameters, for messages."""
     listed = ", ".join(f"{each.name}: {_spelling(each.type)}" for each in parameters(function))
     return f"{name_of(function)}({listed})"
+
+
+def describe(function: Operation) -> list[Parameter]:
+    """The name and the element format of each parameter."""
+    return [Parameter(each.name, _element(each.type)) for each in parameters(function)]
+
+
+def _element(type: Type) -> Format | None:
+    if isinstance(type, PointerType | MemRefType | ViewType):
+        return type.element
+    return type if isinstance(type, Format) else None
 
 
 def bind(function: Operation, args: Sequence[Any], device: Device) -> list[Any]:

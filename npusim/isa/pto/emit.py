@@ -6,14 +6,16 @@ here reach the source; everything else is bound to a global of the generated cod
 
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from inspect import CO_VARARGS
 from typing import Any
 
 from npusim.core.blame import FAILURES, blame
 from npusim.core.errors import InputError, KernelError, LimitError, UnsupportedError, suggestion
 from npusim.core.op import Site
-from npusim.isa.pto.module import Module
+from npusim.isa.pto.module import MAX_CALL_DEPTH, Module
 from npusim.isa.pto.node import Node
+from npusim.isa.pto.placement import place
 from npusim.isa.pto.registry import Definition, Step, lookup, tables
 from npusim.isa.pto.syntax.tree import Operation, Region, Value
 from npusim.machines import Machine
@@ -24,17 +26,25 @@ MAX_LOOP_DEPTH = 16
 
 
 class Translator:
-    """Translates a module's functions for one kind of core, each at most once."""
+    """Translates an entry function and its callees for one kind of core, each at most once."""
 
-    def __init__(self, module: Module, machine: Machine, kind: str) -> None:
+    def __init__(self, module: Module, machine: Machine, kind: str, entry: Operation) -> None:
         self.module = module
         self.machine = machine
         self.kind = kind
+        self.entry = entry
         self._done: dict[Operation, Step | None] = {}
+
+    @cached_property
+    def addresses(self) -> dict[Operation, int]:
+        """Where the allocations are that the text gives no address."""
+        return place(self.module, self.entry, self.machine)
 
     def function(self, function: Operation) -> Step:
         """A generator function of the core and the function's arguments."""
         if function not in self._done:
+            if list(self._done.values()).count(None) > MAX_CALL_DEPTH:
+                raise LimitError(f"calls nest deeper than the limit of {MAX_CALL_DEPTH}")
             self._done[function] = None
             try:
                 self._done[function] = self._translate(function)
@@ -167,7 +177,7 @@ class Emitter:
 
     def operation(self, operation: Operation) -> None:
         """Translate one op."""
-        node, outer = Node(operation, self.translator.machine), self.site
+        node, outer = Node(operation, self.translator.machine, self.function), self.site
         self.site = node.site
         try:
             self.translate(node, self.definition(node))

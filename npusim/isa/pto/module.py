@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from npusim.core.errors import InputError, suggestion
 from npusim.isa.pto.syntax.tree import Operation
 
+MAX_CALL_DEPTH = 16
+
 
 class Module:
     """An index of the functions in a module and in the modules inside it."""

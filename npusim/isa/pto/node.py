@@ -16,9 +16,11 @@ _STRUCTURAL = ("operandSegmentSizes", "operand_segment_sizes", "resultSegmentSiz
 class Node:
     """A static op on a machine. It notes which attributes are read, so that none is ignored."""
 
-    def __init__(self, operation: Operation, machine: Machine) -> None:
+    def __init__(self, operation: Operation, machine: Machine, function: Operation) -> None:
         self.operation = operation
         self.machine = machine
+        self.function = function
+        """The function that the op is in."""
         self.name = operation.name
         self.site = Site(operation.name, operation.location)
         self.operands = operation.operands
@@ -40,10 +42,13 @@ class Node:
             start += count
         return slice(0, 0)
 
-    def require_operands(self, count: int) -> None:
-        """Refuse any other number of operands."""
-        if len(self.operands) != count:
-            raise InputError(f"{self.name} takes {count} operands, and has {len(self.operands)}")
+    def require_operands(self, *counts: int) -> int:
+        """The number of operands, which has to be one of these."""
+        given = len(self.operands)
+        if given not in counts:
+            wanted = " or ".join(map(str, counts))
+            raise InputError(f"{self.name} takes {wanted} operands, and has {given}")
+        return given
 
     def operand_type(self, index: int, kind: type[T]) -> T:
         """The type of an operand, which must be of this kind."""

@@ -7,13 +7,15 @@ from npusim.core.finding import Finding
 from npusim.core.launch import Launch, Stream
 from npusim.core.options import Options
 from npusim.core.result import BufferUse
-from npusim.isa.pto.arguments import bind, resolve
+from npusim.isa.program import Parameter
+from npusim.isa.pto.arguments import bind, describe, resolve
 from npusim.isa.pto.emit import Translator
 from npusim.isa.pto.entry import Role, find_roles, has_explicit_sync
 from npusim.isa.pto.module import Module
 from npusim.isa.pto.registry import Step
 from npusim.isa.pto.state import VECTORS_PER_BLOCK, Cluster, Device
 from npusim.isa.pto.syntax.parser import parse
+from npusim.isa.pto.syntax.tree import Operation
 from npusim.machines import Machine
 from npusim.memory.space import Space
 
@@ -33,13 +35,27 @@ class PtoProgram:
 
     def __init__(self, text: str, path: str) -> None:
         self.module = Module(parse(text, path))
-        self._translators: dict[tuple[int, str], Translator] = {}
+        self._translators: dict[tuple[int, str, Operation], Translator] = {}
 
     @property
     def default_target(self) -> str:
         """The generation that the file names, or else A5, which has every op and buffer."""
         named = [self.module.inherited(each, "pto.target_arch") for each in self.module.functions]
         return next((_TARGETS.get(str(name).lower(), str(name)) for name in named if name), "a5")
+
+    def parameters(self, options: Options) -> list[Parameter]:
+        """The entry's parameters in order."""
+        return describe(find_roles(self.module, options.entry)[0].function)
+
+    def symbol(self, name: str) -> Parameter | None:
+        """A `.pto` file holds no data."""
+        return None
+
+    def default_arguments(self, machine: Machine, options: Options) -> list[Any]:
+        """Buffers of zeros that are large enough for the kernel, and plain scalars."""
+        from npusim.isa.pto.defaults import default_arguments
+
+        return default_arguments(self, machine, options)
 
     def check(self, machine: Machine) -> list[Finding]:
         """Whatever can be known without running."""
@@ -94,9 +110,10 @@ class PtoProgram:
         return launch
 
     def _translate(self, machine: Machine, role: Role) -> Step:
-        key = id(machine), role.kind  # the translator keeps its machine alive, so the id is unique
+        # The translator keeps its machine alive, so the id is unique.
+        key = id(machine), role.kind, role.function
         if key not in self._translators:
-            self._translators[key] = Translator(self.module, machine, role.kind)
+            self._translators[key] = Translator(self.module, machine, role.kind, role.function)
         return self._translators[key].function(role.function)
 
     def _auto_sync(self, role: Role, options: Options) -> bool:

@@ -1,28 +1,71 @@
 """Gives a name to on-chip bytes."""
 
+from typing import NamedTuple
+
+from npusim.core.errors import InputError, KernelError
 from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.registry import OpTable
+from npusim.isa.pto.placement import extent_of
+from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
-from npusim.isa.pto.syntax.types import TileType
+from npusim.isa.pto.syntax.types import MultiTileType, TileType
 from npusim.isa.pto.values import Tile, layout_of
 
 ops = OpTable()
 
 
-@ops.inline("pto.alloc_tile")
-def alloc_tile(out: Emitter, node: Node) -> None:
-    type, name = node.result_type(TileType), node.results[0].name
-    layout = layout_of(type)
+class Slots(NamedTuple):
+    """A multi-tile: the slots follow the first without gaps."""
 
-    def operand(keyword: str, otherwise: int | None) -> str:
+    first: Tile
+
+
+def _allocate(out: Emitter, node: Node, type: TileType) -> str:
+    name, layout = node.results[0].name, layout_of(type)
+
+    def operand(keyword: str, otherwise: int) -> str:
         given = node.group(keyword).values
         return out.name(given[0]) if given else out.bind(otherwise)
 
     def allocate(core: AICore, address: int, rows: int, cols: int) -> Tile:
+        if not (0 <= rows <= type.rows and 0 <= cols <= type.cols):
+            raise KernelError(
+                f"the valid shape {rows}x{cols} does not fit the {type.rows}x{type.cols} of {name}",
+                kind="out-of-bounds",
+            )
         return Tile(type, core.space(type.space), address, (rows, cols), name, layout)
 
-    address = operand("addr", None)
+    given = node.group("addr").values
+    address = out.name(given[0]) if given else out.bind(out.translator.addresses[node.operation])
     rows = operand("valid_row", type.rows if type.valid_rows is None else type.valid_rows)
     cols = operand("valid_col", type.cols if type.valid_cols is None else type.valid_cols)
-    out.assign(node.results, f"{out.bind(allocate)}(core, {address}, {rows}, {cols})")
+    return f"{out.bind(allocate)}(core, {address}, {rows}, {cols})"
+
+
+@ops.inline("pto.alloc_tile")
+def alloc_tile(out: Emitter, node: Node) -> None:
+    out.assign(node.results, _allocate(out, node, node.result_type(TileType)))
+
+
+@ops.inline("pto.alloc_multi_tile")
+def alloc_multi_tile(out: Emitter, node: Node) -> None:
+    first = _allocate(out, node, node.result_type(MultiTileType).tile)
+    out.assign(node.results, f"{out.bind(Slots)}({first})")
+
+
+@ops.value("pto.multi_tile_get")
+def multi_tile_get(node: Node) -> Step:
+    source = node.operand_type(0, MultiTileType)
+    if node.result_type(TileType) != source.tile:
+        raise InputError("pto.multi_tile_get must give the type of the multi-tile's slots")
+    _, size = extent_of(source.tile)
+
+    def step(core: AICore, slots: Slots, slot: int) -> Tile:
+        first = slots.first
+        if not 0 <= slot < source.count:
+            message = f"{first.name} has {source.count} slots, and so no slot {slot}"
+            raise KernelError(message, kind="out-of-bounds")
+        address, name = first.address + slot * size, f"{first.name}[{slot}]"
+        return Tile(first.type, first.space, address, first.shape, name, first.layout)
+
+    return step

@@ -1,9 +1,13 @@
 """The scalar unit: arithmetic, control flow, pointers and scalar memory."""
 
-from npusim.isa.pto.ops.scalar import arith, control, pointers
+from npusim.isa.pto.ops.scalar import access, aggregates, arith, control, memrefs, pointers, special
 
 TABLES = (
     arith.ops,
     control.ops,
     pointers.ops,
+    access.ops,
+    aggregates.ops,
+    memrefs.ops,
+    special.ops,
 )

@@ -14,13 +14,6 @@ ops = OpTable()
 _ADDRESSED = (PointerType, MemRefType, ViewType, TileType)
 
 
-def start_of(value: Pointer | View | Tile) -> Pointer:
-    """The first byte of anything that has an address."""
-    if isinstance(value, Pointer):
-        return value
-    return value.base if isinstance(value, View) else value.pointer
-
-
 def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     """The strides, in elements, of a row-major array with no gaps."""
     strides = [1]
@@ -48,7 +41,15 @@ def addptr(node: Node) -> Step:
     return step
 
 
-@ops.value("pto.castptr", "pto.ptrtoint", "pto.inttoptr", "memref.cast", "memref.memory_space_cast")
+@ops.value(
+    "pto.castptr",
+    "pto.ptrtoint",
+    "pto.inttoptr",
+    "memref.cast",
+    "memref.memory_space_cast",
+    "pto.tensor_view_addr",
+    "memref.extract_aligned_pointer_as_index",
+)
 def reinterpretation(node: Node) -> Step:
     """The same address as another type."""
     node.require_operands(1)
@@ -59,7 +60,7 @@ def reinterpretation(node: Node) -> Step:
         return lambda core, tile: Tile(target, tile.space, tile.address, tile.shape, tile.name)
     if isinstance(source, _ADDRESSED) and isinstance(target, Format) and not target.is_float:
         least, count = target.integer_range[0], 1 << target.bits
-        return lambda core, value: (start_of(value).address - least) % count + least
+        return lambda core, value: (value.pointer.address - least) % count + least
     if isinstance(source, (Format, *_ADDRESSED)) and isinstance(target, PointerType | MemRefType):
         return _to_address(target, node.results[0].name)
     raise UnsupportedError(f"{node.name} cannot cast between these two types")
@@ -74,7 +75,7 @@ def _to_address(target: PointerType | MemRefType, name: str) -> Step:
         space = core.space(target.space)
         if not isinstance(value, Pointer | View | Tile):
             pointer = Pointer(space, int(value), name)
-        elif (pointer := start_of(value)).space.name != space.name:
+        elif (pointer := value.pointer).space.name != space.name:
             pointer = Pointer(space, pointer.address, name)
         return pointer if isinstance(target, PointerType) else view_at(pointer, target)
 

@@ -1,0 +1,127 @@
+"""Arguments for a first run, when the user gives none.
+
+A buffer gets the shape of the view that the kernel declares on it. Where there is none, or the
+kernel reaches past it, a rehearsal that moves no data finds how many bytes are needed.
+"""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from npusim.core.blame import FAILURES
+from npusim.core.errors import InputError
+from npusim.core.launch import Ops
+from npusim.core.op import SCALAR
+from npusim.core.options import Options
+from npusim.core.sync import Poll
+from npusim.isa.numerics.formats import Format
+from npusim.isa.pto.arguments import signature
+from npusim.isa.pto.entry import find_roles, parameters
+from npusim.isa.pto.folding import fold
+from npusim.isa.pto.state import Device
+from npusim.isa.pto.syntax.tree import Operation, Value
+from npusim.isa.pto.syntax.types import MemRefType, PointerType
+from npusim.machines import Machine
+from npusim.memory.space import Space
+
+if TYPE_CHECKING:
+    from npusim.isa.pto.program import PtoProgram
+
+MAX_BUFFER_BYTES = 1 << 30
+_REHEARSED_OPS = 200_000
+_NAMES_AN_INDEX = re.compile(r"idx|index|offset|rank|_id\b", re.IGNORECASE)
+Shape = tuple[int, ...]
+
+
+def default_arguments(program: "PtoProgram", machine: Machine, options: Options) -> list[Any]:
+    """Zeros for each buffer; 0 for a scalar whose name says that it is an index, and else 1."""
+    functions = dict.fromkeys(role.function for role in find_roles(program.module, options.entry))
+    first = next(iter(functions))
+    wanted = parameters(first)
+    scalars = [_scalar(parameter, first) for parameter in wanted]
+    shapes: list[Shape] = [(1,)] * len(wanted)
+    for function in functions:
+        declared = _declared_shapes(function, machine, scalars)
+        shapes = [max(pair, key=prod) for pair in zip(shapes, declared, strict=False)]
+    reached = _rehearse(program, machine, options, scalars)
+    return [
+        _buffer(parameter, shape, size) if scalar is None else scalar
+        for parameter, scalar, shape, size in zip(wanted, scalars, shapes, reached, strict=False)
+    ]
+
+
+def _scalar(parameter: Value, function: Operation) -> int | None:
+    """None for a buffer."""
+    if isinstance(parameter.type, Format):
+        return 0 if _NAMES_AN_INDEX.search(parameter.name) else 1
+    if isinstance(parameter.type, PointerType | MemRefType) and parameter.type.space == "gm":
+        return None
+    message = f"there is no default for the argument {parameter.name}"
+    raise InputError(message, parameter.location, hint=f"give each of {signature(function)}")
+
+
+def _declared_shapes(
+    function: Operation, machine: Machine, scalars: Sequence[int | None]
+) -> list[Shape]:
+    """For each parameter, its largest view; as one dimension, unless that is dense."""
+    given = zip(parameters(function), scalars, strict=False)
+    known = fold(function, machine, {each: value for each, value in given if value is not None})
+    shapes: dict[Value, Shape] = {
+        each: tuple(n or 1 for n in each.type.shape) if isinstance(each.type, MemRefType) else (1,)
+        for each in parameters(function)
+    }
+    for op in function.walk():
+        base, *sizes = op.operands if op.name == "pto.make_tensor_view" and op.operands else [None]
+        if base in shapes and all(size in known for size in sizes):
+            shape = tuple(int(known[size]) for size in op.group("shape").values)
+            strides = [int(known[stride]) for stride in op.group("strides").values]
+            span = 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=False))
+            if min(shape, default=0) > 0 and span >= prod(shapes[base]):
+                shapes[base] = shape if span == prod(shape) else (span,)
+    return list(shapes.values())
+
+
+def _rehearse(
+    program: "PtoProgram", machine: Machine, options: Options, scalars: Sequence[int | None]
+) -> list[int]:
+    """How many bytes of each argument the first and the last block reach."""
+    device = Device(machine, replace(options, values=False), Space("gm"))
+    bases = [device.host.reserve("", MAX_BUFFER_BYTES) if s is None else s for s in scalars]
+    ends = dict.fromkeys((each.base for each in device.gm.allocations), 0)
+    with suppress(*FAILURES):  # The run itself will report it.
+        launch = program.launch_on(device, bases)
+        for block in {0, options.blocks - 1}:
+            for stream in launch.start(block, 0):
+                with suppress(*FAILURES, StopIteration), np.errstate(all="ignore"):
+                    _follow(stream.ops, device.gm, ends)
+    return [ends.get(base, 0) for base in bases]
+
+
+def _follow(ops: Ops, gm: Space, ends: dict[int, int]) -> None:
+    reply = None
+    for _ in range(_REHEARSED_OPS):
+        op = ops.send(reply)
+        for access in op.watched if isinstance(op, Poll) else op.footprint():
+            low, high = access.extent
+            allocation = gm.below(low) if access.space is gm else None
+            if allocation and high - allocation.base < MAX_BUFFER_BYTES:
+                ends[allocation.base] = max(ends.get(allocation.base, 0), high - allocation.base)
+        reply = op.apply() if op.unit == SCALAR else None
+
+
+def _buffer(parameter: Value, shape: Shape, reached: int) -> Any:
+    assert isinstance(parameter.type, PointerType | MemRefType)
+    element = parameter.type.element
+    if prod(shape) * element.size < reached:
+        shape = (-(-reached // element.size),)
+    if prod(shape) * element.size > MAX_BUFFER_BYTES:
+        message = (
+            f"{parameter.name} needs over {MAX_BUFFER_BYTES >> 30} GiB, too much for a default"
+        )
+        raise InputError(message, parameter.location, hint="give the arguments with --arg")
+    return np.zeros(shape, element.dtype)

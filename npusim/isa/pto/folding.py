@@ -1,0 +1,43 @@
+"""The numbers of a function that can be worked out without running it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from npusim.core.blame import FAILURES
+from npusim.isa.numerics.formats import Format
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.scalar import arith, lanes
+from npusim.isa.pto.syntax.tree import Operation, Value
+from npusim.machines import Machine
+
+
+def fold(
+    function: Operation, machine: Machine, given: Mapping[Value, Any] | None = None
+) -> dict[Value, Any]:
+    """Every scalar that follows from constants and from the given values."""
+    known = dict(given or {})
+    for op in function.walk():
+        if len(op.results) != 1 or not isinstance(op.results[0].type, Format):
+            continue
+        # What is wrong with an op is reported when it is translated.
+        with suppress(*FAILURES), np.errstate(all="ignore"):
+            if op.name == "arith.constant":
+                known[op.results[0]] = arith.constant_value(Node(op, machine, function))
+            elif op.name in lanes.BUILDERS and all(value in known for value in op.operands):
+                step = arith.one_lane(Node(op, machine, function))
+                known[op.results[0]] = step(None, *[known[value] for value in op.operands])
+    return known
+
+
+def live_operations(owner: Operation, known: Mapping[Value, Any]) -> Iterator[Operation]:
+    """The ops inside another, without the arms of `scf.if` that are known never to run."""
+    regions = owner.regions
+    if owner.name == "scf.if" and owner.operands and owner.operands[0] in known:
+        regions = regions[:1] if known[owner.operands[0]] else regions[1:]
+    for region in regions:
+        for op in region.operations:
+            yield op
+            yield from live_operations(op, known)

@@ -1,0 +1,79 @@
+"""Loads and stores of one element by the scalar unit."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from npusim.core.op import Op, Site
+from npusim.core.task import Operand, ScalarLoad, ScalarStore
+from npusim.core.unknown import UNKNOWN
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.scalar.lanes import as_lanes, as_scalar, format_of
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.syntax.types import MemRefType, Type, VectorType
+from npusim.isa.pto.values import Buffer, Pointer, View, require_aligned
+from npusim.memory.window import Window
+
+ops = OpTable()
+_BYPASS_CACHE = ("pto.ld_dev", "pto.st_dev")
+
+
+class _TypedLoad(ScalarLoad):
+    """For the types whose stored form is not their Python number."""
+
+    def __init__(self, site: Site, source: Operand, type: Type, *, cached: bool) -> None:
+        super().__init__(site, source, cached=cached)
+        self.type = type
+
+    def read(self) -> Any:
+        stored = np.array(self.source.load())
+        return stored if stored.ndim else as_scalar(stored, format_of(self.type))
+
+
+def _addressing(node: Node, buffer: Value, type: Type) -> Callable[..., Window]:
+    """From a buffer and its indices to the element's bytes."""
+    element = format_of(type)
+    dims = [(type.lanes, element.size)] if isinstance(type, VectorType) else []
+    size = element.size * (dims[0][0] if dims else 1)
+    by_strides = node.name.startswith("memref.") and isinstance(buffer.type, MemRefType)
+
+    def locate(base: Buffer, *indices: int) -> Window:
+        strides = base.strides if by_strides and isinstance(base, View) else (1,)
+        offset = sum(int(index) * stride for index, stride in zip(indices, strides, strict=True))
+        pointer: Pointer = base.pointer.plus(offset * size)
+        require_aligned(pointer, element.size)
+        return pointer.window(element, *dims)
+
+    return locate
+
+
+def _cached(node: Node, window: Window) -> bool:
+    return not window.space.on_chip and node.name not in _BYPASS_CACHE
+
+
+@ops.issue("pto.load_scalar", "pto.load", "pto.ld_dev", "memref.load")
+def load(node: Node) -> Step:
+    type = node.results[0].type
+    locate = _addressing(node, node.operands[0], type)
+
+    def step(core: AICore, base: Buffer, *indices: int) -> Op:
+        source = locate(base, *indices)
+        return _TypedLoad(node.site, source, type, cached=_cached(node, source))
+
+    return step
+
+
+@ops.issue("pto.store_scalar", "pto.store", "pto.st_dev", "memref.store")
+def store(node: Node) -> Step:
+    type = node.operands[0].type
+    locate = _addressing(node, node.operands[1], type)
+
+    def step(core: AICore, value: Any, base: Buffer, *indices: int) -> Op:
+        target = locate(base, *indices)
+        stored = value if value is UNKNOWN else as_lanes(value, type)
+        return ScalarStore(node.site, target, stored, cached=_cached(node, target))
+
+    return step

@@ -1,0 +1,30 @@
+"""Bits of control words, and assertions."""
+
+from npusim.core.errors import KernelError
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+
+ops = OpTable()
+_WORD_BITS = 64
+
+
+@ops.value("pto.sbitset0", "pto.sbitset1")
+def set_bit(node: Node) -> Step:
+    def step(core: AICore, word: int, position: int) -> int:
+        position = int(position) % _WORD_BITS
+        bit = -(1 << position) if position == _WORD_BITS - 1 else 1 << position
+        return word | bit if node.name == "pto.sbitset1" else word & ~bit
+
+    return step
+
+
+@ops.value("cf.assert")
+def assert_(node: Node) -> Step:
+    message = node.attribute("msg", "".join(map(str, node.literals)))
+
+    def step(core: AICore, condition: int) -> None:
+        if not condition:
+            raise KernelError(f"an assertion failed on {core.name}: {message}", kind="trap")
+
+    return step
