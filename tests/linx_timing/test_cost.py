@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from npusim.core.block import LaneProgram, LaneStep, Transfer
 from npusim.machines import load_machine
 from npusim.pipes.linx.cost import Costs, lines_touched
-from npusim.pipes.linx.ordering import Region
+from npusim.pipes.linx.ordering import overlap
 from tests.linx_timing.blocks import block, load, matmul
 
 COSTS = Costs(load_machine("linx-2026-06"))
@@ -27,12 +27,12 @@ ROWS = st.tuples(st.integers(0, 40), st.integers(1, 4), st.integers(1, 9), st.sa
 @given(ROWS, ROWS)
 def test_regions_that_share_a_byte_always_overlap(first, second):
     def region(low, rows, size, stride):
-        return Region(low, low + (rows - 1) * stride + size, stride, size)
+        return low, low + (rows - 1) * stride + size, stride, size
 
     def touched(low, rows, size, stride):
         return {low + row * stride + byte for row in range(rows) for byte in range(size)}
 
-    assert region(*first).overlaps(region(*second)) or not touched(*first) & touched(*second)
+    assert overlap(region(*first), region(*second)) or not touched(*first) & touched(*second)
 
 
 @pytest.mark.parametrize(("address", "cycles"), [(0, 64), (8, 128)])

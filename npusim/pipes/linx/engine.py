@@ -6,6 +6,8 @@ from npusim.core.block import Block
 from npusim.core.rob import NEVER
 from npusim.pipes.linx.port import Intervals, Port
 
+_BLOCKS_BETWEEN_CLEANUPS = 64
+
 
 class Engine:
     """The scalar core, TLSU, vector core or cube. Several PEs may share one."""
@@ -23,7 +25,8 @@ class Engine:
         if end == NEVER:
             return
         self.blocks += 1
-        self._running.forget(block.issued)
+        if self.blocks % _BLOCKS_BETWEEN_CLEANUPS == 0:
+            self._running.forget(block.issued)
         self._running.add(block.start, end)
         if end > self._occupied_until:
             self._occupied += end - max(block.issued, self._occupied_until)

@@ -18,6 +18,9 @@ from npusim.pipes.linx.engine import Engine
 from npusim.pipes.linx.rob import BlockRob
 from npusim.pipes.model import Process
 
+_LONE_SLACK = 64
+"""How many cycles a lone PE may run ahead of the clock, as nothing else is watching it."""
+
 
 class LinxModel:
     """Each PE's ROB and engines, and the PEs that are waiting for one another."""
@@ -40,12 +43,13 @@ class LinxModel:
         env = self._env
         engines: dict[str, Engine] = {name: self._engine(name) for name in ENGINES}
         rob = BlockRob(self._machine, engines, self._costs, env.now)
+        slack = 1 if self._machine["pes"] > 1 else _LONE_SLACK
         for op in ops:
             op.core = core
             if isinstance(op, Block):
                 if not rob.admit(op):
                     break
-                if op.issued > env.now:
+                if op.issued >= env.now + slack:
                     yield env.timeout(op.issued - env.now)
                 rob.dispatch(op)
                 if self._polls and (op.stored or op.work) and op.end != NEVER:
