@@ -4,6 +4,7 @@ SSA values become locals and `scf` becomes Python's own control flow. Only numbe
 here reach the source; everything else is bound to a global of the generated code.
 """
 
+from collections import deque
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -72,6 +73,8 @@ class Emitter:
         self.function = function
         self.site = Site(function.name, function.location)
         """The op that is being translated."""
+        self.upcoming: deque[Operation] = deque()
+        """The rest of its region. An inline builder may take ops from here, or add some."""
         self._lines: list[str] = []
         self._sites: list[Site] = []
         self._names: dict[Value, str] = {}
@@ -169,11 +172,12 @@ class Emitter:
 
     def region(self, region: Region) -> list[str]:
         """Translate a region in place, and return the operands of its terminator."""
-        for operation in region.operations:
-            if operation.name in TERMINATORS:
-                return self.names(operation.operands)
-            self.operation(operation)
-        return []
+        outer, self.upcoming = self.upcoming, deque(region.operations)
+        while self.upcoming and self.upcoming[0].name not in TERMINATORS:
+            self.operation(self.upcoming.popleft())
+        yielded = self.names(self.upcoming[0].operands) if self.upcoming else []
+        self.upcoming = outer
+        return yielded
 
     def operation(self, operation: Operation) -> None:
         """Translate one op."""

@@ -49,7 +49,7 @@ class Module:
         return found
 
     def callee(self, caller: Operation, name: str) -> Operation:
-        """The function that a name means to a caller: the one in its own module, if there is one."""
+        """The function that a name means to a caller, whose own module comes first."""
         return max(self.named(name), key=lambda found: self._parent[found] is self._parent[caller])
 
     def reachable(self, function: Operation) -> Iterator[Operation]:

@@ -144,7 +144,7 @@ def _lowest(block: Block, placed: Placed, start: int = 0) -> int:
 
 
 def _fit(blocks: list[Block], fixed: Placed, size: int) -> Placed:
-    """Side by side; or else round and round the buffer; or else packed, largest or longest first."""
+    """Side by side; or else round and round the buffer; or else packed in one of three orders."""
     placed, cursor = {}, 0
     for block in blocks:
         placed[block] = _lowest(block, fixed, cursor)

@@ -10,7 +10,7 @@ Step = Callable[..., Any]
 """What a builder returns: a function of the core and then the op's operands, in text order."""
 
 FAMILIES = ("scalar", "sync", "buffer", "tile", "dma", "cube", "vector", "simt", "comm")
-"""The packages under `ops/`. Each lists its `TABLES`, and is imported only if a search reaches it."""
+"""The packages under `ops/`. Each lists its `TABLES`, and is imported when a search gets there."""
 
 
 class Definition(NamedTuple):

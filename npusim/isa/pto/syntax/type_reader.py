@@ -197,7 +197,9 @@ def _vector(name: str, parameters: list[str]) -> VectorType:
     shape, element = _shaped(parameters[0])
     if len(shape) != 1 or not shape[0]:
         raise InputError(f"the type {name} needs one positive lane count, as in <64xf32>")
-    return VectorType(name, _element(element), shape[0])
+    return VectorType(
+        name, _element(element), shape[0], signless=element[1:].isdigit() and element[0] == "i"
+    )
 
 
 def _memref(_: str, parameters: list[str]) -> Type:

@@ -1,6 +1,6 @@
 """The types of `.pto` values. A scalar's type is its `Format`; `index` is i64."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from npusim.isa.numerics.formats import Format
@@ -85,6 +85,8 @@ class VectorType:
     name: str
     element: Format
     lanes: int
+    signless: bool = field(default=False, compare=False)
+    """Whether the element is spelt `iN`, and so leaves its sign to the op."""
 
 
 @dataclass(frozen=True, slots=True)
