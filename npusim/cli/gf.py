@@ -3,6 +3,7 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
 from pathlib import Path
 
 from npusim.api.session import simulate
@@ -17,7 +18,9 @@ from npusim.core.text import read_bytes
 from npusim.isa.linx.pe import ProcessingElement
 from npusim.isa.linx.program import load_program
 from npusim.machines import Machine, load_machine
+from npusim.report.konata import write_konata
 from npusim.report.terminal import Terminal
+from npusim.report.trace import tracing
 
 EXAMPLE = "npusim {command} -f kernel.elf"
 
@@ -95,7 +98,7 @@ def execute(args: Namespace) -> int:
     options = Options(
         entry=args.X,
         timing=timing,
-        trace=bool(pipefile or swimfile),
+        trace=bool(pipefile),
         check=False,
         max_steps=args.max_steps,
         files=args.files,
@@ -103,15 +106,13 @@ def execute(args: Namespace) -> int:
     )
     watch, every_block = _Watch(args), bool(args.t or args.r or args.c)
     launch = program.launch(machine, (), options, every_block=every_block)
-    result = simulate(args.file, [launch], machine, options, [watch])
+    with ExitStack() as stack:
+        observers: list[Observer] = [watch]
+        if swimfile:
+            observers.append(stack.enter_context(tracing(swimfile, machine["clock_mhz"])))
+        result = simulate(args.file, [launch], machine, options, observers)
     if pipefile:
-        from npusim.report.konata import write_konata
-
         write_konata(pipefile, result)
-    if swimfile:
-        from npusim.report.trace import write_trace
-
-        write_trace(swimfile, result)
     return _report(result, watch)
 
 

@@ -46,7 +46,8 @@ class _Prepared:
     instructions: int
     end: int
     scalar: BlockCode | None = None
-    uses_host: bool = False
+    hides_state: bool = False
+    """Whether its effect on registers can depend on more than registers and scalar loads."""
 
 
 class ScalarBlock(Block):
@@ -138,15 +139,19 @@ class ProcessingElement(BlockCore):
         """Run a few blocks more, and see whether they come back to exactly the same state."""
         self._names.update(self._recorder.names())
         self._recorder.changed = False
-        start, registers, loads = self.pc, self.registers.copy(), []
+        start, registers, loads = self.pc, self.registers.copy(), list[Touch]()
         for _ in range(_LONGEST_SPIN):
             block = self._prepared.get(self.pc) or self._prepare()
-            if block.scalar is None or block.uses_host or self._recorder.changed:
+            if block.hides_state:
                 return
             yield from self._step(block)
-            loads += [touch for touch in self._recorder.touches if touch.value is not None]
-            if self.pc == start and self.registers == registers and not self._recorder.changed:
-                yield self._spin(loads, alone)
+            if block.scalar is None:
+                self._recorder.changed = True
+            else:
+                loads += [touch for touch in self._recorder.touches if touch.value is not None]
+            if self.pc == start and self.registers == registers:
+                if not (loads and self._recorder.changed):
+                    yield self._spin(loads, alone)
                 return
 
     def _spin(self, loads: Sequence[Touch], alone: bool) -> Poll:
@@ -168,7 +173,9 @@ class ProcessingElement(BlockCore):
         instructions = self._code.block(self.pc)
         count, end = len(instructions), instructions[-1].pc + instructions[-1].size
         if instructions[0].operation == "tile":
-            block = _Prepared(self._tiles.compile(self._code.header(instructions)), count, end)
+            header = self._code.header(instructions)
+            step = self._tiles.compile(header)
+            block = _Prepared(step, count, end, hides_state=bool(header.result_registers))
         else:
             translation = translate(instructions, self._code)
             self._pcs[id(translation.function)] = translation.pcs

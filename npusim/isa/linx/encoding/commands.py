@@ -122,6 +122,9 @@ def tile_commands() -> Rows:
     yield from bind("[{left}],[{dest}]", left=_register(15, names.ZERO))
     yield from bind("[{left},{right}],[{dest}]", left=register)
     yield from bind("[{left},{right},{third}],[{dest}]", left=register, third=_register(27))
+    order = partial(family, "B.IOD", does="nop", only=JUNE, earlier=Operand("19:15"))
+    yield from order(0x1013, "{earlier}")
+    yield from order(0x1093, "{earlier}, ->d")
     yield from _attributes()
 
 

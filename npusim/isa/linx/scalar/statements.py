@@ -210,7 +210,7 @@ _SPECIAL: Mapping[str, Callable[[Source, Instruction], None]] = {
     "dc.zva": _plain(f"fill({{a}} & -{CACHE_LINE}, 0, {CACHE_LINE})", stores=1),
     "setc.tgt": _plain("target = {a}"),
     "acrc": _request,
-    "ssrget": _plain("pe.system_register({imm})"),
+    "ssrget": _plain("pe.system_register({imm})", uses_host=True),
     "ssrset": _plain("pe.set_system_register({imm}, {a})", uses_host=True),
     "ssrswap": _plain("pe.swap_system_register({imm}, {a})", uses_host=True),
     "assert": _plain("pe.require({a})"),
