@@ -1,4 +1,4 @@
-"""`npusim gfrun` and `npusim gfsim`: the flags of those two tools, and the lines scripts look for."""
+"""`npusim gfrun` and `npusim gfsim`: those tools' flags, and the lines that scripts look for."""
 
 import os
 import sys

@@ -35,7 +35,6 @@ _SYSTEM_CALL = 1
 _EXIT_REQUESTS = (0, 3)
 _THREAD_POINTER, _GLOBAL_POINTER, _CORE_STATE, _CORE_ID = 0x00, 0x01, 0x20, 0x21
 _THREAD_ID, _PE_ID = 0x26, 0x802
-_CLOCKS = (0x10, 0xC00)
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,7 +179,7 @@ class ProcessingElement(BlockCore):
             translation = translate(instructions, self._code)
             self._pcs[id(translation.function)] = translation.pcs
             function = FunctionType(translation.function, self._names)
-            block = _Prepared(function, count, end, translation.code, translation.uses_host)
+            block = _Prepared(function, count, end, translation.code, translation.hides_state)
         self._prepared[self.pc] = block
         return block
 
@@ -213,7 +212,7 @@ class ProcessingElement(BlockCore):
 
     def system_register(self, number: int) -> int:
         """The clocks count instructions, so that both modes read the same values."""
-        if number in _CLOCKS:
+        if number in names.CLOCKS:
             return self.steps
         if number not in self._system_registers:
             raise UnsupportedError(f"system register {number:#x} is not supported")

@@ -20,6 +20,9 @@ PUSH_U, PUSH_T = 30, 31
 SOURCES = REGISTERS | numbered("t#1 t#2 t#3 t#4 u#1 u#2 u#3 u#4", T_SOURCE)
 DESTINATIONS = REGISTERS | {PUSH_U: "u", PUSH_T: "t"}
 
+CLOCKS = (0x10, 0xC00)
+"""The system registers TIME and CYCLE."""
+
 SPILL = "s"
 """The hand of a SIMT body's scratch tile, which no other block can name."""
 HANDS = numbered(f"t u m n acc {SPILL}")

@@ -180,17 +180,23 @@ def _frame(source: Source, instruction: Instruction) -> None:
 def _request(source: Source, instruction: Instruction) -> None:
     for register in (*names.ARGUMENT_REGISTERS, names.X1):
         source.read(register)
-    source.uses_host = True
+    source.hides_state = True
     source.write(names.A0, f"pe.request({instruction.fields['imm']})")
 
 
+def _system_register(source: Source, instruction: Instruction) -> None:
+    number = instruction.fields["imm"]
+    source.hides_state |= number in names.CLOCKS
+    source.write(instruction.fields["dest"], f"pe.system_register({number})")
+
+
 def _plain(
-    template: str, *, loads: int = 0, stores: int = 0, uses_host: bool = False
+    template: str, *, loads: int = 0, stores: int = 0, hides_state: bool = False
 ) -> Callable[[Source, Instruction], None]:
     def write(source: Source, instruction: Instruction) -> None:
         source.loads += loads
         source.stores += stores
-        source.uses_host |= uses_host
+        source.hides_state |= hides_state
         text = template.format_map(Operands(source, instruction))
         source.write(instruction.fields.get("dest", names.ZERO), text)
 
@@ -210,9 +216,9 @@ _SPECIAL: Mapping[str, Callable[[Source, Instruction], None]] = {
     "dc.zva": _plain(f"fill({{a}} & -{CACHE_LINE}, 0, {CACHE_LINE})", stores=1),
     "setc.tgt": _plain("target = {a}"),
     "acrc": _request,
-    "ssrget": _plain("pe.system_register({imm})", uses_host=True),
-    "ssrset": _plain("pe.set_system_register({imm}, {a})", uses_host=True),
-    "ssrswap": _plain("pe.swap_system_register({imm}, {a})", uses_host=True),
+    "ssrget": _system_register,
+    "ssrset": _plain("pe.set_system_register({imm}, {a})", hides_state=True),
+    "ssrswap": _plain("pe.swap_system_register({imm}, {a})", hides_state=True),
     "assert": _plain("pe.require({a})"),
     "ebreak": _plain("pe.breakpoint({imm})"),
 }

@@ -36,7 +36,7 @@ class Translation:
     pcs: Sequence[int]
     """The instruction behind each line of the function's body."""
     code: BlockCode
-    uses_host: bool
+    hides_state: bool
 
 
 def translate(block: Sequence[Instruction], code: Code) -> Translation:
@@ -74,7 +74,7 @@ def translate(block: Sequence[Instruction], code: Code) -> Translation:
         loads=source.loads,
         stores=source.stores,
     )
-    return Translation(function, source.pcs, static, source.uses_host)
+    return Translation(function, source.pcs, static, source.hides_state)
 
 
 def _opcode(first: Instruction) -> str:
