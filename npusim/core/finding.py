@@ -1,7 +1,7 @@
 """What the simulator has to say about a kernel, as data."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from npusim.core.location import Location
 
@@ -18,6 +18,14 @@ class Table:
     rows: tuple[tuple[Cell, ...], ...]
 
 
+class WaitFor(NamedTuple):
+    """An edge of a deadlock's wait-for graph, between short names such as `block 0 cube MTE1`."""
+
+    waiter: str
+    awaited: str
+    reason: str
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
     """One problem or remark, with the places that it concerns, most important first."""
@@ -31,6 +39,7 @@ class Finding:
     tables: tuple[Table, ...] = ()
     count: int = 1
     """How many times it happened at these places."""
+    graph: tuple[WaitFor, ...] = ()
 
     def __str__(self) -> str:
         place = f"{self.locations[0]}: " if self.locations else ""

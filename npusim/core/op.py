@@ -8,7 +8,7 @@ from npusim.core.location import Location
 from npusim.core.work import Work
 
 SCALAR = "S"
-"""The unit that runs the front end itself. An op on it holds up the stream and may return a value."""
+"""The unit that runs the front end. An op on it holds up the stream, and may return a value."""
 
 
 class Site(NamedTuple):
@@ -78,7 +78,7 @@ class Op:
         return None
 
     def publish(self, staged: Any) -> Any:
-        """At the op's end: write what `read` gave. A scalar op's return value goes to the stream."""
+        """At the op's end: write what `read` gave. A scalar op returns its stream's reply."""
         return None
 
     def apply(self) -> Any:
