@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from npusim.cli import job as options
+from npusim.cli import pictures
 from npusim.cli.output import add_report_options, check_outputs, publish, terminal
 from npusim.isa.numerics.formats import Array
 from npusim.report.files import replacing
@@ -33,12 +34,13 @@ def configure(parser: ArgumentParser) -> None:
     values.add_argument("--atol", type=float, metavar="X", help="absolute tolerance")
     options.add_finding_options(parser)
     add_report_options(parser)
+    pictures.configure(parser)
 
 
 def execute(args: Namespace) -> int:
     job = options.launch_job(
         args,
-        timing=args.timing or args.schedule is not None,
+        timing=args.timing or args.schedule is not None or bool(pictures.targets(args)),
         sanitize=args.sanitize,
         values=not args.no_values,
         schedule=args.schedule,
@@ -46,9 +48,9 @@ def execute(args: Namespace) -> int:
     )
     places = [place for place, _ in args.out]
     job = replace(job, golden=dict(args.golden), outputs=places, rtol=args.rtol, atol=args.atol)
-    check_outputs(args, job.inputs, [name for _, name in args.out])
+    check_outputs(args, job.inputs, [name for _, name in args.out] + pictures.targets(args))
     prepared = job.prepare()
-    result = prepared.run()
+    result = pictures.run(prepared, args)
     terminal(args).result(result)
     if result.status == "ok":
         for place, name in args.out:
