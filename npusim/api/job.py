@@ -157,6 +157,16 @@ class Prepared:
         return finding
 
 
+def entry_from(text: str | None) -> str | int | tuple[str, str] | None:
+    """A name, an address or `CUBE+VECTOR`, as `Kernel.run` takes it."""
+    if text is None:
+        return None
+    cube, plus, vector = text.partition("+")
+    return (
+        (cube, vector) if plus and cube.isidentifier() and vector.isidentifier() else _where(text)
+    )
+
+
 def _where(place: str) -> int | str:
     address = number(place)
     return address if isinstance(address, int) else place

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
 from typing import Any
 
-from npusim.api.job import Job
+from npusim.api.job import Job, entry_from
 
 
 def assignment(text: str) -> tuple[str, str]:
@@ -85,19 +85,6 @@ def suppressed(args: Namespace) -> list[str]:
     """The kinds that `--suppress` names, singly or with commas."""
     listed = ",".join(getattr(args, "suppress", []))
     return [kind.strip().lower() for kind in listed.split(",") if kind.strip()]
-
-
-def entry_from(text: str | None) -> str | int | tuple[str, str] | None:
-    """An entry as the API takes it."""
-    if text is None:
-        return None
-    cube, plus, vector = text.partition("+")
-    if plus and cube.isidentifier() and vector.isidentifier():
-        return cube, vector
-    try:
-        return _address(text)
-    except ArgumentTypeError:
-        return text
 
 
 def _address(text: str) -> int:

@@ -118,7 +118,7 @@ def load_machine(target: str | PathLike[str]) -> Machine:
 
 def _preset(name: str) -> dict[str, Any]:
     """A preset's figures, over those of the presets and `parts/` that it extends."""
-    own = _flatten(tomllib.loads((PRESETS / f"{name}.toml").read_text(encoding="utf-8")))
+    own = flatten(tomllib.loads((PRESETS / f"{name}.toml").read_text(encoding="utf-8")))
     own.pop("version", None)
     bases = own.pop("extends", [])
     figures: dict[str, Any] = {}
@@ -129,9 +129,7 @@ def _preset(name: str) -> dict[str, Any]:
 
 def _user_machine(path: Path) -> Machine:
     try:
-        own = {
-            key.lower(): value for key, value in _flatten(tomllib.loads(read_text(path))).items()
-        }
+        own = {key.lower(): value for key, value in flatten(tomllib.loads(read_text(path))).items()}
     except (tomllib.TOMLDecodeError, RecursionError) as why:
         raise InputError(f"this is not valid TOML: {why}") from None
     version, base = own.pop("version", FORMAT_VERSION), str(own.pop("extends", "")).lower()
@@ -142,11 +140,12 @@ def _user_machine(path: Path) -> Machine:
     return load_machine(base).changed(own, path.stem)
 
 
-def _flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested TOML tables as one table of dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in table.items():
         if isinstance(value, dict):
-            flat |= _flatten(value, f"{prefix}{key}.")
+            flat |= flatten(value, f"{prefix}{key}.")
         else:
             flat[prefix + key] = value
     return flat

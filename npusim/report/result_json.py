@@ -55,14 +55,14 @@ def read_result(path: Path) -> Result:
         if document["version"] != FORMAT_VERSION:
             version = document["version"]
             raise InputError(f"{path} has version {version}, and this npusim reads version 1")
-        return result_from(document)
+        return _rebuild(Result, document, {})
     except (ValueError, LookupError, TypeError, RecursionError) as why:
         raise InputError(f"{path} is not a result saved by npusim: {why}") from None
 
 
-def result_from(document: dict[str, Any]) -> Result:
-    """The inverse of `result_document`."""
-    return _rebuild(Result, document, {})
+def findings_from(document: dict[str, Any]) -> list[Finding]:
+    """The findings in either kind of document."""
+    return _rebuild(list[Finding], document["findings"], {})
 
 
 def _rebuild(kind: Any, value: Any, hints: dict[Any, dict[str, Any]]) -> Any:

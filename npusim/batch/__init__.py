@@ -1,0 +1,1 @@
+"""Many jobs at once: suites and sweeps, on local processes or a Dask cluster."""

@@ -1,0 +1,99 @@
+"""Runs cases and judges them. A journal lets an interrupted run go on where it stopped."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import npusim
+from npusim.batch.parcel import Parcel, Record
+from npusim.batch.pool import Pool
+from npusim.batch.suite_file import Case
+from npusim.core.errors import Error, InputError
+from npusim.core.finding import Finding
+from npusim.report.result_json import findings_document, findings_from
+
+_WORTH_RETRYING = ("timeout", "crash")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How one case went."""
+
+    case: Case
+    record: Record
+    resumed: bool = False
+
+    @property
+    def failures(self) -> list[Finding]:
+        """Why it did not pass."""
+        case, record = self.case, self.record
+        errors = [each for each in findings_from(record) if each.severity == "error"]
+        if case.expect:
+            if any(error.kind == case.expect for error in errors):
+                return []
+            return [_error("expectation", f"no {case.expect} was reported"), *errors]
+        if record.get("exit_code"):
+            errors.append(_error("exit", f"the program exited with code {record['exit_code']}"))
+        if case.max_cycles is not None and (record.get("cycles") or 0) > case.max_cycles:
+            message = f"{record['cycles']:,} cycles are over the budget of {case.max_cycles:,}"
+            errors.append(_error("budget", message))
+        return errors
+
+
+def _error(kind: str, message: str) -> Finding:
+    return Finding(kind, "error", message)
+
+
+class Journal:
+    """Finished records by their parcel's fingerprint, one JSON line each."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.records: dict[str, Record] = {}
+        lines = path.read_bytes().splitlines() if path.is_file() else []
+        if lines and not lines[0].startswith(b'{"npusim"'):
+            raise InputError(f"{path} is not a journal, and will not be overwritten")
+        for line in lines:
+            with suppress(ValueError, LookupError):  # the last line may have been cut short
+                entry = json.loads(line)
+                if entry["npusim"] == npusim.__version__:
+                    self.records[entry["fingerprint"]] = entry["record"]
+
+    def add(self, fingerprint: str, record: Record) -> None:
+        """Keep a record."""
+        entry = {"npusim": npusim.__version__, "fingerprint": fingerprint, "record": record}
+        try:
+            with self.path.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(entry) + "\n")
+        except OSError as why:
+            raise InputError(f"cannot write {self.path}: {why.strerror}") from None
+
+
+def run_cases(
+    cases: Sequence[Case], pool: Pool, journal: Journal | None = None
+) -> Iterator[Verdict]:
+    """Every case's verdict, in the order in which they become known."""
+    settled: list[Verdict] = []
+
+    def parcels() -> Iterator[tuple[tuple[Case, str], Parcel]]:
+        for case in cases:
+            try:
+                parcel = Parcel.pack(case.job)
+            except Error as error:
+                settled.append(Verdict(case, findings_document("error", error.findings)))
+                continue
+            fingerprint = parcel.fingerprint()
+            if journal and fingerprint in journal.records:
+                settled.append(Verdict(case, journal.records[fingerprint], resumed=True))
+            else:
+                yield (case, fingerprint), parcel
+
+    for (case, fingerprint), record in pool.run(parcels()):
+        if journal and record["status"] not in _WORTH_RETRYING:
+            journal.add(fingerprint, record)
+        yield Verdict(case, record)
+        while settled:
+            yield settled.pop()
+    yield from settled

@@ -1,0 +1,82 @@
+"""`npusim suite`."""
+
+import hashlib
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from npusim.batch.suite import Journal, Verdict
+from npusim.batch.suite_file import FILE_NAME, read_suite
+from npusim.cli.job import add_pairs
+from npusim.cli.many import add_pool_options, run_all
+from npusim.cli.output import add_report_options, check_outputs, publish, terminal
+from npusim.core.errors import ExitCode
+from npusim.core.finding import Table
+from npusim.report import junit
+from npusim.report.result_json import plain
+
+EXAMPLE = "npusim suite kernels/ --timing --junit results.xml"
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("suite", type=Path, help="a TOML list of cases, or a folder of kernels")
+    group = parser.add_argument_group("for every case")
+    group.add_argument("--timing", action="store_true", help="simulate time")
+    group.add_argument("--sanitize", action="store_true", help="also look for races")
+    group.add_argument("--target", metavar="NAME", help="a preset or a machine file")
+    add_pairs(group, "--set", metavar="KEY=VALUE", help="change one of the machine's figures")
+    add_pool_options(parser)
+    parser.add_argument(
+        "--journal",
+        type=Path,
+        metavar="FILE",
+        help="where results wait until all are in, so that an interrupted run resumes "
+        "(default: a hidden file in the current folder)",
+    )
+    add_report_options(parser, junit=True)
+
+
+def execute(args: Namespace) -> int:
+    overrides = {
+        name: value for name in ("timing", "sanitize", "target") if (value := getattr(args, name))
+    }
+    if args.target and Path(args.target).is_file():
+        overrides["target"] = str(Path(args.target).resolve())
+    cases = read_suite(args.suite, overrides | {"set": dict(args.set)})
+    inputs = [case.job.folder / name for case in cases for name in case.job.inputs]
+    tag = hashlib.sha256(bytes(args.suite.resolve())).hexdigest()[:8]
+    path = args.journal or Path(f".npusim-{tag}.journal")
+    check_outputs(args, [args.suite, args.suite / FILE_NAME, *inputs], [str(path)])
+    verdicts = run_all(args, cases, Journal(path))
+    failures = [
+        replace(finding, message=f"{verdict.case.name}: {finding.message}")
+        for verdict in verdicts
+        for finding in verdict.failures
+    ]
+    screen = terminal(args)
+    screen.findings(failures)
+    screen.table(Table("", ("case", "result", "cycles", "seconds"), tuple(map(_row, verdicts))), 0)
+    screen.line(_totals(verdicts))
+    if args.junit:
+        tests = [junit.Case(v.case.name, v.failures, v.record.get("seconds", 0)) for v in verdicts]
+        junit.write_junit(args.junit, str(args.suite), tests)
+    entries = [
+        {"name": v.case.name, "passed": not v.failures, "failures": plain(v.failures), **v.record}
+        for v in verdicts
+    ]
+    publish(args, {"status": "failed" if failures else "ok", "cases": entries}, failures)
+    path.unlink(missing_ok=True)
+    return ExitCode.WRONG if failures else ExitCode.CLEAN
+
+
+def _row(verdict: Verdict) -> tuple[str, str, int | None, float | None]:
+    failures, record = verdict.failures, verdict.record
+    outcome = f"FAIL ({failures[0].kind})" if failures else "pass"
+    return verdict.case.name, outcome, record.get("cycles"), record.get("seconds")
+
+
+def _totals(verdicts: list[Verdict]) -> str:
+    failed = sum(bool(verdict.failures) for verdict in verdicts)
+    resumed = sum(verdict.resumed for verdict in verdicts)
+    earlier = f" ({resumed} from an interrupted run)" if resumed else ""
+    return f"{len(verdicts) - failed} passed, {failed} failed{earlier}"
