@@ -13,6 +13,7 @@ from typing import Any
 
 from npusim.core.blame import FAILURES, blame
 from npusim.core.errors import InputError, KernelError, LimitError, UnsupportedError, suggestion
+from npusim.core.finding import Finding
 from npusim.core.op import Site
 from npusim.isa.pto.module import MAX_CALL_DEPTH, Module
 from npusim.isa.pto.node import Node
@@ -29,11 +30,20 @@ MAX_LOOP_DEPTH = 16
 class Translator:
     """Translates an entry function and its callees for one kind of core, each at most once."""
 
-    def __init__(self, module: Module, machine: Machine, kind: str, entry: Operation) -> None:
+    def __init__(
+        self,
+        module: Module,
+        machine: Machine,
+        kind: str,
+        entry: Operation,
+        problems: list[Finding] | None = None,
+    ) -> None:
         self.module = module
         self.machine = machine
         self.kind = kind
         self.entry = entry
+        self.problems = problems
+        """If there is such a list, an op that cannot be translated is noted in it and left out."""
         self._done: dict[Operation, Step | None] = {}
 
     @cached_property
@@ -183,11 +193,15 @@ class Emitter:
         """Translate one op."""
         node, outer = Node(operation, self.translator.machine, self.function), self.site
         self.site = node.site
+        nesting = self._indent, self._loops, self.upcoming
         try:
             self.translate(node, self.definition(node))
             node.finish()
         except FAILURES as failure:
-            raise blame(failure, node.site)  # noqa: B904 (blame sets the cause)
+            if self.translator.problems is None:
+                raise blame(failure, node.site)  # noqa: B904 (blame sets the cause)
+            self.translator.problems += blame(failure, node.site).findings
+            self._indent, self._loops, self.upcoming = nesting
         self.site = outer
 
     def definition(self, node: Node) -> Definition:

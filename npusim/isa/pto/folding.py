@@ -1,6 +1,6 @@
 """The numbers of a function that can be worked out without running it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -30,14 +30,3 @@ def fold(
                 step = arith.one_lane(Node(op, machine, function))
                 known[op.results[0]] = step(None, *[known[value] for value in op.operands])
     return known
-
-
-def live_operations(owner: Operation, known: Mapping[Value, Any]) -> Iterator[Operation]:
-    """The ops inside another, without the arms of `scf.if` that are known never to run."""
-    regions = owner.regions
-    if owner.name == "scf.if" and owner.operands and owner.operands[0] in known:
-        regions = regions[:1] if known[owner.operands[0]] else regions[1:]
-    for region in regions:
-        for op in region.operations:
-            yield op
-            yield from live_operations(op, known)

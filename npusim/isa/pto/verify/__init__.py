@@ -1,0 +1,53 @@
+"""What can be known about a `.pto` kernel without running it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from npusim.core.errors import Error, InputError
+from npusim.core.finding import Finding
+from npusim.isa.pto.emit import Translator
+from npusim.isa.pto.entry import Role, find_roles
+from npusim.isa.pto.module import Module, name_of
+from npusim.isa.pto.verify import addresses, pairing, structure
+from npusim.isa.pto.verify.code import Code
+from npusim.machines import Machine
+
+
+def verify(module: Module, machine: Machine) -> list[Finding]:
+    """The findings for every kernel of a file, in the order of the text, one for each place."""
+    findings = list(structure.check(module))
+    try:
+        for role in _roles(module):
+            findings += _check_role(module, machine, role)
+    except Error as error:
+        findings += error.findings
+    by_place: dict[tuple[int, int], Finding] = {}
+    for finding in sorted(findings, key=lambda finding: finding.severity != "error"):
+        first = finding.locations[0] if finding.locations else module.root.location
+        by_place.setdefault((first.line or 0, first.column or 0), finding)
+    return [by_place[place] for place in sorted(by_place)]
+
+
+def _roles(module: Module) -> list[Role]:
+    """One core of each kind for the default entry, or else for each function that nothing calls."""
+    try:
+        roles = find_roles(module, None)
+    except InputError:
+        called = {str(op.attributes.get("callee")).lstrip("@") for op in module.root.walk()}
+        kernels = [each for each in module.functions if "pto.simt_entry" not in each.attributes]
+        names = dict.fromkeys(name for name in map(name_of, kernels) if name not in called)
+        if not names:
+            raise
+        roles = [role for name in names for role in find_roles(module, name)]
+    return [role for role in roles if role.core == 0]
+
+
+def _check_role(module: Module, machine: Machine, role: Role) -> Iterator[Finding]:
+    code = Code(module, machine, role)
+    yield from pairing.check(code)
+    yield from addresses.check(code)
+    problems: list[Finding] = []
+    with np.errstate(all="ignore"):
+        Translator(module, machine, role.kind, role.function, problems).function(role.function)
+    yield from problems

@@ -1,0 +1,65 @@
+"""The ops that one kind of core may run, and what is known of their operands."""
+
+from typing import Any
+
+from npusim.core.finding import Severity
+from npusim.isa.pto.entry import Role
+from npusim.isa.pto.folding import fold
+from npusim.isa.pto.module import Module
+from npusim.isa.pto.syntax.tree import Operation, Region, Value
+from npusim.machines import Machine
+
+_MAY_SKIP = ("scf.if", "scf.for", "scf.while", "scf.index_switch")
+
+
+class Code:
+    """An entry function and its callees, without dead branches and other cores' sections."""
+
+    def __init__(self, module: Module, machine: Machine, role: Role) -> None:
+        self.machine = machine
+        self.known: dict[Value, Any] = {}
+        self.operations: list[Operation] = []
+        self._module = module
+        self._kind = role.kind
+        self._certain: set[Operation] = set()
+        self._pending = [(role.function, True)]
+        seen = set()
+        while self._pending:
+            function, certain = self._pending.pop(0)
+            if function not in seen and module.kind(function) in (None, role.kind):
+                seen.add(function)
+                self.known |= fold(function, machine)
+                self._collect(function, function, certain=certain)
+
+    def severity(self, op: Operation) -> Severity:
+        """A mistake is an error where the op is sure to run, and else a warning."""
+        return "error" if op in self._certain else "warning"
+
+    def named(self, *prefixes: str) -> list[Operation]:
+        """The ops whose names start in one of these ways."""
+        return [op for op in self.operations if op.name.startswith(prefixes)]
+
+    def _collect(self, function: Operation, owner: Operation, *, certain: bool) -> None:
+        regions, entered = self._regions(owner)
+        for region in regions:
+            for op in region.operations:
+                self.operations.append(op)
+                if certain and entered:
+                    self._certain.add(op)
+                if "callee" in op.attributes:
+                    callee = self._module.callee(function, str(op.attributes["callee"]))
+                    self._pending.append((callee, certain and entered))
+                self._collect(function, op, certain=certain and entered)
+
+    def _regions(self, op: Operation) -> tuple[list[Region], bool]:
+        """The regions that may run, and whether they are sure to."""
+        if op.name in ("pto.section.cube", "pto.section.vector"):
+            return op.regions if op.name.endswith(self._kind) else [], True
+        if op.name not in _MAY_SKIP:
+            return op.regions, True
+        first, second, *_ = [*map(self.known.get, op.operands), None, None]
+        if op.name == "scf.if" and first is not None:
+            return op.regions[:1] if first else op.regions[1:], True
+        if op.name == "scf.for" and first is not None and second is not None:
+            return op.regions if first < second else [], True
+        return op.regions, False
