@@ -13,7 +13,10 @@ from npusim.isa.program import Program
 from npusim.machines import Machine, load_machine
 
 ELF_MAGIC = b"\x7fELF"
-_LISTING_ROW = re.compile(r"^[ \t]*[0-9a-f]+:[ \t]+[0-9a-f]{2,16}\b", re.MULTILINE | re.IGNORECASE)
+_LISTING_ROW = re.compile(
+    r"^[ \t]*[0-9a-f]+(:[ \t]+[0-9a-f]{2,16}\b| <.+>:$)", re.MULTILINE | re.IGNORECASE
+)
+"""An instruction or a label, as objdump prints them."""
 
 
 def load(
@@ -23,7 +26,7 @@ def load(
     settings: Mapping[str, Any] | None = None,
     encoding: str | None = None,
 ) -> Kernel:
-    """Read an ELF, an objdump listing or a `.pto` file.
+    """Read an ELF, an objdump listing, Linx assembly (`.s`) or a `.pto` file.
 
     `target` is a preset or a machine file, by default the one that the kernel points to, and
     `settings` changes its figures. `encoding` overrides the detected Linx encoding generation.
@@ -47,7 +50,11 @@ def _read(path: Path, encoding: str | None) -> Program:
             raise InputError(f"{path} is empty")
         if "\0" in text:
             raise InputError(f"{path} is not an ELF, an objdump listing or `.pto` text")
-        if "func.func" in text or not _LISTING_ROW.search(text):
+        if path.suffix.lower() == ".s":
+            from npusim.isa.linx.assembler import assemble
+
+            data = assemble(text, encoding, str(path))
+        elif "func.func" in text or not _LISTING_ROW.search(text):
             from npusim.isa.pto.program import PtoProgram
 
             return PtoProgram(text, str(path))

@@ -36,6 +36,13 @@ def hexadecimal(text: str) -> int:
     return int(text, 16)
 
 
+def positive(text: str) -> int:
+    """A limit."""
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("-f", "--file", required=True, metavar="ELF", help="the program")
@@ -43,11 +50,11 @@ def configure(parser: ArgumentParser) -> None:
     add("-t", type=int, default=0, metavar="LEVEL", help="above 0, print each block")
     add("-X", type=hexadecimal, metavar="PC", help="start at this address")
     add("-r", type=hexadecimal, metavar="PC", help="stop at the block with this address")
-    add("-c", type=int, metavar="BLOCKS", help="stop after this many blocks")
+    add("-c", type=positive, metavar="BLOCKS", help="stop after this many blocks")
     add("--conf", metavar="NAME", help="fourpe, one of npusim's presets, or a machine file")
     add("--pto-v02", metavar="BOOL", help="accepted; the encoding is detected from the file")
     timing = parser.add_argument_group("gfsim only").add_argument
-    timing("--stop_cycle", type=int, metavar="N", help="stop at this cycle")
+    timing("--stop_cycle", type=positive, metavar="N", help="stop at this cycle")
     timing("-p", type=int, default=0, metavar="LEVEL", help="above 0, save a Konata trace")
     timing("--pipefile", default="pipeview", metavar="FILE", help="where to save it")
     timing("--pipe_filter_group", action="store_true", help="accepted; the trace is of blocks")
@@ -58,7 +65,7 @@ def configure(parser: ArgumentParser) -> None:
     own("--files", default=folder, metavar="DIR", help="all that the guest sees ($NPUSIM_FILES)")
     own("--mount", metavar="PATH", help="the guest's path for it; by default its own")
     own("--encoding", metavar="NAME", help="override the Linx encoding generation")
-    own("--max-steps", type=int, metavar="N", help="give up after this many instructions")
+    own("--max-steps", type=positive, metavar="N", help="give up after this many instructions")
 
 
 class _Watch(Observer):
@@ -75,7 +82,7 @@ class _Watch(Observer):
             if self.args.t > 0:
                 print(f"B{pe.blocks - 1} STID{pe.index} BPC {place}: {place.text}")
             if place.pc == self.args.r or (self.args.c and pe.blocks >= self.args.c):
-                raise KernelError(f"Stopped at {place} after {pe.blocks} blocks", kind=_STOPPED)
+                raise KernelError(f"Stopped at {place}, block B{pe.blocks - 1}", kind=_STOPPED)
 
     def finished(self, op: Op) -> None:
         if self.args.stop_cycle and op.end >= self.args.stop_cycle:

@@ -110,6 +110,17 @@ def test_a_listing_runs_and_says_that_it_has_no_data(tmp_path):
     assert (result.exit_code, [each.kind for each in result.findings]) == (0, ["no-data"])
 
 
+def test_a_listing_without_raw_words_is_refused(tmp_path):
+    (tmp_path / "k.diss").write_text("0000000000011000 <main>:\n   11000:  srli t#1, 56, ->s0\n")
+    with pytest.raises(InputError, match=r"k\.diss:2: .*raw words"):
+        npusim.load(tmp_path / "k.diss")
+
+
+def test_assembly_text_runs_as_it_is(tmp_path):
+    (tmp_path / "k.s").write_text(SMALL)
+    assert npusim.load(tmp_path / "k.s").run().exit_code == 42
+
+
 def test_the_encoding_can_be_overridden():
     assert load_program(ELF, "x").default_target == "linx-2026-08"
     assert load_program(ELF, "x", "0.58.3").default_target == "linx-0.58.3"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
+from npusim.core.errors import InputError
 from npusim.isa.linx.code import Code, spell
 from npusim.isa.linx.files.elf import HOST_MACHINES, machine_of, parse
 from npusim.isa.linx.files.image import Image, Segment
@@ -56,6 +57,8 @@ def _lines(
     for symbol in image.symbols:
         labels[symbol.address].append(symbol.name)
     wanted = None if function is None else image.resolve(function, function=True)
+    if wanted is not None and image.code_at(wanted) is None:
+        raise InputError(f"{image.path} has no code at {wanted:#x}")
     yield f"{image.path}: {title}"
     for part in image.code:
         for pc, digits, text in rows(part):
