@@ -96,7 +96,9 @@ class Prepared:
         if result.status == "ok":
             result.findings[:0] = filter(None, map(self._judge, self._goldens))
         if self.args and not self.job.args:
-            message = "no arguments were given, so they were made up from the kernel's views"
+            pairs = zip(self._parameters, self.args, strict=False)
+            listed = ", ".join(f"{each.name} = {_described(arg)}" for each, arg in pairs)
+            message = f"no arguments were given, so the kernel ran with {listed}"
             result.findings.append(Finding("arguments", "note", message, hint="pass --arg"))
         return result
 
@@ -165,6 +167,10 @@ def entry_from(text: str | None) -> str | int | tuple[str, str] | None:
     return (
         (cube, vector) if plus and cube.isidentifier() and vector.isidentifier() else _where(text)
     )
+
+
+def _described(arg: Any) -> str:
+    return f"{arg.nbytes} bytes" if isinstance(arg, np.ndarray) else str(arg)
 
 
 def _where(place: str) -> int | str:

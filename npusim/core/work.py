@@ -33,7 +33,8 @@ class TileWork(NamedTuple):
 
     pattern: str
     """`unary`, `binary`, `scalar`, `fill`, `convert`, `row_reduce`, `column_reduce`, `row_expand`,
-    `column_expand`, `compare`, `select`, `transpose`, `gather` or `sort`."""
+    `column_expand`, `compare`, `select`, `transpose`, `gather`, `sort`, or `scalar_loop` for
+    one element at a time on the scalar unit."""
     operation: str
     """The arithmetic at its heart, such as `add`, `exp`, `max` or `copy`."""
     element: str
