@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from npusim.core.access import Access
-from npusim.core.errors import InputError, KernelError, UnsupportedError
+from npusim.core.errors import KernelError, UnsupportedError
 from npusim.core.task import Operand, Task
 from npusim.core.work import TileWork
 from npusim.isa.numerics.formats import U8, Format
@@ -103,15 +103,6 @@ def shared_element(node: Node, *indices: int) -> Format:
     return element
 
 
-def require_operands(node: Node, *counts: int) -> int:
-    """How many operands the op has, which must be one of `counts`."""
-    given = len(node.operands)
-    if given not in counts:
-        wanted = " or ".join(str(count) for count in counts)
-        raise InputError(f"{node.name} takes {wanted} operands, and has {given}")
-    return given
-
-
 def require_custom_form(node: Node) -> None:
     """Refuse the generic form of an op that orders its operands differently there."""
     if not node.group("ins").items:
@@ -123,7 +114,7 @@ def with_scratch(node: Node, step: Step, count: int, at: int = -2, *, on_a5: boo
 
     A5 only pretends to use the scratch tile of most ops.
     """
-    if require_operands(node, count, count + 1) == count:
+    if node.require_operands(count, count + 1) == count:
         return step
     node.operand_type(at, TileType)
     at %= count + 1

@@ -16,7 +16,6 @@ from npusim.isa.pto.ops.tile.base import (
     element_of,
     flat,
     require_custom_form,
-    require_operands,
     with_scratch,
 )
 from npusim.isa.pto.ops.tile.library import follows_tilelib
@@ -48,7 +47,7 @@ _WRAPS_IN_TILELIB = ((F16, I8), (F16, U8), (F16, I16), (F32, I16), (I32, I16), (
 @ops.issue("pto.tcvt")
 def tcvt(node: Node) -> Step:
     """`dst = saturate(round(src))`. Between floats of one type it rounds to whole numbers."""
-    require_operands(node, 2, 3)
+    node.require_operands(2, 3)
     source, target = element_of(node, 0), element_of(node, -1)
     rounding = node.choice("rmode", ROUND_MODES, "CAST_RINT")
     saturate = _saturates(node, source, target)
@@ -118,7 +117,7 @@ def tdequant(node: Node) -> Step:
 @ops.issue("pto.tquant.mx")
 def tquant_mx(node: Node) -> Step:
     """Quantise in groups of 32, and write each group's exponent, maximum and multiplier."""
-    outputs = require_operands(node, 5, 6) - 1
+    outputs = node.require_operands(5, 6) - 1
     source, target = element_of(node, 0), node.choice("quant_type", MX_TARGETS)
     rule = node.choice("quantScaleAlg", SCALE_RULES, "ocp")
     axis = node.choice("grpAxis", {"axis0": 0, "axis1": 1}, "axis1")

@@ -16,7 +16,6 @@ from npusim.isa.pto.ops.tile.base import (
     TileTask,
     element_of,
     require_custom_form,
-    require_operands,
     shared_element,
     with_scratch,
 )
@@ -53,7 +52,7 @@ def on_tiles(node: Node) -> Step:
     """`dst[i, j] = f(src0[i, j], ...)`."""
     name = (UNARY | BINARY | TERNARY)[node.name]
     arity = 1 if node.name in UNARY else 2 if node.name in BINARY else 3
-    require_operands(node, arity + 1, arity + 2)
+    node.require_operands(arity + 1, arity + 2)
     element = shared_element(node, -1, *range(arity))
     function = elementwise(name, element)
     op = TileOp(node, "unary" if arity == 1 else "binary", name, element)
@@ -68,7 +67,7 @@ def on_tiles(node: Node) -> Step:
 @ops.issue(*WITH_SCALAR)
 def with_scalar(node: Node) -> Step:
     """`dst[i, j] = f(src[i, j], scalar)`, or `f(scalar, src[i, j])` if it is written that way."""
-    require_operands(node, 3, 4)
+    node.require_operands(3, 4)
     name = WITH_SCALAR[node.name]
     scalar_first = isinstance(node.operands[0].type, Format)
     node.operand_type(0 if scalar_first else 1, Format)
@@ -96,7 +95,7 @@ def _with_scratch(node: Node, step: Step, count: int) -> Step:
 @ops.issue(*TERNARY_WITH_SCALAR)
 def ternary_with_scalar(node: Node) -> Step:
     """`dst[i, j] = src0[i, j] +- scalar + src1[i, j]`."""
-    require_operands(node, 4)
+    node.require_operands(4)
     name, element = TERNARY_WITH_SCALAR[node.name], shared_element(node, 3, 0, 2)
     function = elementwise(name, element)
     op = TileOp(node, "binary", name, element)
@@ -114,7 +113,7 @@ def ternary_with_scalar(node: Node) -> Step:
 @ops.issue("pto.taxpy")
 def taxpy(node: Node) -> Step:
     """`dst[i, j] += src[i, j] * scalar`, where `dst` may be wider than `src`."""
-    require_operands(node, 3)
+    node.require_operands(3)
     narrow, element = element_of(node, 0), element_of(node, 2)
     multiply_add = elementwise("muladd", element)
     op = TileOp(node, "binary", "muladd", element)
@@ -134,7 +133,7 @@ def by_row(node: Node) -> Step:
 
     In pto-isa, a narrow source with one 32-byte block in each row repeats that block instead.
     """
-    require_operands(node, 3, 4)
+    node.require_operands(3, 4)
     node.ignore("src1Col", "src0eqdst", "highPrecision")  # the shapes say the same
     name, element = BY_ROW[node.name], shared_element(node, -1, 0, 1)
     function = elementwise(name, element)
@@ -159,7 +158,7 @@ def by_row(node: Node) -> Step:
 @ops.issue(*BY_COLUMN)
 def by_column(node: Node) -> Step:
     """`dst[i, j] = f(src0[i, j], src1[0, j])`."""
-    require_operands(node, 3)
+    node.require_operands(3)
     name, element = BY_COLUMN[node.name], shared_element(node, 2, 0, 1)
     function = elementwise(name, element)
     op = TileOp(node, "column_expand", name, element)
@@ -174,7 +173,7 @@ def by_column(node: Node) -> Step:
 @ops.issue(*PARTIAL)
 def on_overlap(node: Node) -> Step:
     """`dst = f(src0, src1)` where both are valid, and a copy where only one is."""
-    require_operands(node, 3)
+    node.require_operands(3)
     name, element = PARTIAL[node.name], shared_element(node, 2, 0, 1)
     function = elementwise(name, element)
     neither = pad_value(node, {"max": "min", "min": "max"}.get(name, "zero"), element)
@@ -194,7 +193,7 @@ def on_overlap(node: Node) -> Step:
 @ops.issue(*PARTIAL_ARG)
 def on_overlap_with_index(node: Node) -> Step:
     """The same for `max` or `min`, where each value brings its index along."""
-    require_operands(node, 6)
+    node.require_operands(6)
     name, element = PARTIAL_ARG[node.name], shared_element(node, 4, 0, 1)
     shared_element(node, 5, 2, 3)
     op = TileOp(node, "select", name, element)

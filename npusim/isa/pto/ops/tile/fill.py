@@ -17,7 +17,6 @@ from npusim.isa.pto.ops.tile.base import (
     TileOp,
     TileTask,
     element_of,
-    require_operands,
     with_scratch,
 )
 from npusim.isa.pto.ops.tile.library import pad_value
@@ -33,7 +32,7 @@ ops = OpTable()
 @ops.issue("pto.texpands")
 def texpands(node: Node) -> Step:
     """`dst[i, j] = scalar`. In L1 a DMA pipe does it, for the whole tile."""
-    require_operands(node, 2)
+    node.require_operands(2)
     node.operand_type(0, Format)
     type = node.operand_type(1, TileType)
     compute = partial(constant, format=type.element)
@@ -49,7 +48,7 @@ def texpands(node: Node) -> Step:
 @ops.issue("pto.tfillpad", "pto.tfillpad_inplace", "pto.tfillpad_expand")
 def tfillpad(node: Node) -> Step:
     """Copy the valid region of `src`, and fill all the rest of `dst` with its pad value."""
-    require_operands(node, 2)
+    node.require_operands(2)
     source, type = node.operand_type(0, TileType), node.operand_type(1, TileType)
     word = node.attribute("padValue", type.pad)
     if word == "null":
@@ -80,7 +79,7 @@ def _l1_fill(type: TileType) -> Transfer:
 @ops.issue("pto.tci")
 def tci(node: Node) -> Step:
     """`dst[i, j] = start + i * cols + j`, or counting down."""
-    require_operands(node, 2, 3)
+    node.require_operands(2, 3)
     element = element_of(node, -1)
     direction = -1 if node.attribute("descending") else 1
     op = TileOp(node, "scalar_loop", "iota", element, unit="S")
@@ -97,7 +96,7 @@ def tci(node: Node) -> Step:
 @ops.issue("pto.ttri")
 def ttri(node: Node) -> Step:
     """`dst[i, j] = j <= i + diagonal` for a lower triangle, and `>=` for an upper one."""
-    require_operands(node, 2)
+    node.require_operands(2)
     element = element_of(node, 1)
     inside = node.choice("upperOrLower", {0: np.less_equal, 1: np.greater_equal}, 0)
     op = TileOp(node, "fill", "triangle", element)
@@ -119,7 +118,7 @@ def trandom(node: Node) -> Step:
     A pass takes one counter for each lane. After a row's last pass the counter moves on only by
     the columns in the row's last register.
     """
-    require_operands(node, 7)
+    node.require_operands(7)
     rounds = node.choice("rounds", {7: 7, 10: 10}, 10)
     element = element_of(node, 6)
     if element.size != U32.size:

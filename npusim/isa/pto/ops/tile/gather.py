@@ -15,7 +15,6 @@ from npusim.isa.pto.ops.tile.base import (
     element_of,
     flat,
     require_custom_form,
-    require_operands,
     row_bytes,
     shared_element,
     with_scratch,
@@ -43,7 +42,7 @@ MASK_PATTERNS = {
 
 def _pattern(node: Node) -> tuple[slice, slice]:
     """The rows and the columns that a mask pattern picks."""
-    require_operands(node, 2)
+    node.require_operands(2)
     if element_of(node, 0).size != element_of(node, 1).size:
         raise KernelError(f"{node.name} needs elements of one size on both sides")
     picked, every = node.choice("maskPattern", MASK_PATTERNS), MASK_PATTERNS["P1111"]
@@ -97,7 +96,7 @@ def _gather_pattern(node: Node) -> Step:
 
 def _gather_matches(node: Node) -> Step:
     """List, for each row, the positions of the elements that pass a comparison, and count them."""
-    require_operands(node, 4, 5)
+    node.require_operands(4, 5)
     mode, element = node.choice("cmpMode", CMP_MODES, "eq"), element_of(node, 0)
     offset = node.attribute("offset", 0)
     op = TileOp(node, "gather", mode, element)
@@ -117,7 +116,7 @@ def _gather_matches(node: Node) -> Step:
 @ops.issue("pto.tgatherb")
 def tgatherb(node: Node) -> Step:
     """Each 32-byte block of `dst` is the block at one byte offset into `src`."""
-    require_operands(node, 3)
+    node.require_operands(3)
     element = element_of(node, 2)
     op = TileOp(node, "gather", "block", element)
 

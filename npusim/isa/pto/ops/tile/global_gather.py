@@ -10,7 +10,7 @@ from npusim.core.task import Operand, Task
 from npusim.core.work import Transfer
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.tile.base import Shape, element_of, require_custom_form, require_operands
+from npusim.isa.pto.ops.tile.base import Shape, element_of, require_custom_form
 from npusim.isa.pto.ops.tile.library import is_a5
 from npusim.isa.pto.ops.tile.table import Table
 from npusim.isa.pto.registry import OpTable, Step
@@ -44,7 +44,7 @@ _ATOMICS = {"none": None, "add": "add", "max": "max", "min": "min"}
 @ops.issue("pto.mgather")
 def mgather(node: Node) -> Step:
     """`dst[r, j] = mem[idx[r], j]` by row, or `dst[i, j] = mem[idx[i, j]]` by element."""
-    if require_operands(node, 3, 4) == 4:  # an L1 result is staged in GM on the way
+    if node.require_operands(3, 4) == 4:  # an L1 result is staged in GM on the way
         require_custom_form(node)
     type = node.operand_type(-1, TileType)
     policy = node.choice("gatherOob", {**_POLICIES, "zero": _drop}, "undefined")
@@ -69,7 +69,7 @@ def mgather(node: Node) -> Step:
 @ops.issue("pto.mscatter")
 def mscatter(node: Node) -> Step:
     """`mem[idx[r], j] = src[r, j]` by row, or `mem[idx[i, j]] = src[i, j]` by element."""
-    require_operands(node, 3)
+    node.require_operands(3)
     element_of(node, 0)
     policy = node.choice("scatterOob", {**_POLICIES, "skip": _drop}, "undefined")
     combine = node.choice("scatterAtomicOp", _ATOMICS, "none")

@@ -12,7 +12,6 @@ from npusim.isa.pto.ops.tile.base import (
     TileOp,
     TileTask,
     element_of,
-    require_operands,
     row_bytes,
     shared_element,
     with_scratch,
@@ -45,7 +44,7 @@ def _mask_for(mask: Tile, tile: Tile) -> Window:
 @ops.issue("pto.tcmp")
 def tcmp(node: Node) -> Step:
     """`mask[i, j] = src0[i, j] <mode> src1[i, j]`."""
-    require_operands(node, 3)
+    node.require_operands(3)
     mode, element = node.choice("cmpMode", CMP_MODES, "eq"), shared_element(node, 0, 1)
     op = TileOp(node, "compare", mode, element)
 
@@ -66,7 +65,7 @@ def tcmps(node: Node) -> Step:
     TileLib ignores the mask's row pitch: it lays whole predicate stores end to end, and takes
     rows that touch as one.
     """
-    require_operands(node, 3)
+    node.require_operands(3)
     node.operand_type(1, Format)
     mode, element = node.choice("cmpMode", CMP_MODES, "eq"), element_of(node, 0)
     op = TileOp(node, "compare", mode, element)
@@ -100,7 +99,7 @@ def _select(mask: Array, chosen: Array, otherwise: Array) -> Array:
 @ops.issue("pto.tsel")
 def tsel(node: Node) -> Step:
     """`dst[i, j] = src0[i, j] if mask[i, j] else src1[i, j]`."""
-    require_operands(node, 4, 5)
+    node.require_operands(4, 5)
     op = TileOp(node, "select", "select", shared_element(node, -1, 1, 2))
 
     def step(core: AICore, mask: Tile, src0: Tile, src1: Tile, dst: Tile) -> TileTask:
@@ -113,7 +112,7 @@ def tsel(node: Node) -> Step:
 @ops.issue("pto.tsels")
 def tsels(node: Node) -> Step:
     """`dst[i, j] = src[i, j] if mask[i, j] else scalar`."""
-    require_operands(node, 4, 5)
+    node.require_operands(4, 5)
     node.operand_type(-2, Format)
     element = shared_element(node, -1, 1)
     op = TileOp(node, "select", "select", element)

@@ -16,7 +16,6 @@ from npusim.isa.pto.ops.tile.base import (
     capacity,
     element_of,
     require_custom_form,
-    require_operands,
     shared_element,
     with_scratch,
 )
@@ -58,7 +57,7 @@ def ttrans(node: Node) -> Step:
 @ops.issue("pto.tconcat")
 def tconcat(node: Node) -> Step:
     """Each row of `dst` is the valid part of that row of `src0`, and then of `src1`."""
-    require_operands(node, 3)
+    node.require_operands(3)
     op = TileOp(node, "unary", "copy", shared_element(node, 2, 0, 1))
 
     def step(core: AICore, src0: Tile, src1: Tile, dst: Tile) -> TileTask:
@@ -84,7 +83,7 @@ def tconcatidx(node: Node) -> Step:
 
     The device divides each length by the size of the type that holds it.
     """
-    require_operands(node, 5)
+    node.require_operands(5)
     op = TileOp(node, "gather", "copy", shared_element(node, 4, 0, 1))
     unit = shared_element(node, 2, 3).size
 

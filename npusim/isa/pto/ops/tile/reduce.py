@@ -7,14 +7,7 @@ import numpy as np
 from npusim.core.errors import KernelError
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.tile.base import (
-    TileOp,
-    TileTask,
-    element_of,
-    require_operands,
-    shared_element,
-    with_scratch,
-)
+from npusim.isa.pto.ops.tile.base import TileOp, TileTask, element_of, shared_element, with_scratch
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Tile
@@ -32,7 +25,7 @@ REDUCTIONS = {
 @ops.issue(*REDUCTIONS)
 def reduction(node: Node) -> Step:
     """`dst[i, 0] = f(src[i, :])` for a row op, and `dst[0, j] = f(src[:, j])` for a column op."""
-    require_operands(node, 2, 3)
+    node.require_operands(2, 3)
     name, axis = REDUCTIONS[node.name]
     finds_index = name.startswith("arg")
     element = element_of(node, 0) if finds_index else shared_element(node, 0, -1)
@@ -51,7 +44,7 @@ def reduction(node: Node) -> Step:
 @ops.issue("pto.thistogram")
 def thistogram(node: Node) -> Step:
     """Each row's running count of one byte, over the elements whose higher bytes match `idx`."""
-    require_operands(node, 3)
+    node.require_operands(3)
     element = element_of(node, 0)
     byte = int(node.attribute("byte", node.attribute("isMSB", 1)))
     if element.is_float or not 0 <= byte < element.size:

@@ -11,7 +11,6 @@ from npusim.isa.pto.ops.tile.base import (
     TileOp,
     TileTask,
     require_custom_form,
-    require_operands,
     shared_element,
     with_scratch,
 )
@@ -53,7 +52,7 @@ def tmrgsort(node: Node) -> Step:
 
 
 def _merge_blocks(node: Node) -> Step:
-    require_operands(node, 3)
+    node.require_operands(3)
     element = shared_element(node, 2, 0)
     per_record = RECORD_BYTES // element.size
     op = TileOp(node, "sort", "merge", element)
@@ -73,7 +72,7 @@ def _merge_blocks(node: Node) -> Step:
 
 def _merge_tiles(node: Node) -> Step:
     """`dst` takes the first records. After a merge that ends early, the rest of it is zero."""
-    ways = require_operands(node, 5, 6, 7) - 3
+    ways = node.require_operands(5, 6, 7) - 3
     element = shared_element(node, -2, *range(ways))
     per_record = RECORD_BYTES // element.size
     until_exhausted = bool(node.attribute("exhausted"))
