@@ -49,9 +49,9 @@ def test_a_branch_that_changes_its_way_holds_decode_up():
 
 
 def test_busy_and_stalled_cycles():
-    result = run([load(rows=45), add("t#1")], vector__sweep_latency=12)
+    result = run([load(rows=45), add("t#1")])
     units = {unit.name: unit[1:] for unit in result.units}
-    assert units == {"tlsu": (45 + 55, 0, 1), "vector": (8 + 12, 45 + 55, 1)}
+    assert units == {"tlsu": (45, 0, 1), "vector": (8, 45 + 55, 1)}
 
 
 def test_the_cause_of_each_block_is_what_held_it_last():

@@ -34,10 +34,10 @@ class Engine:
 
     @property
     def busy(self) -> float:
-        """Cycles in which a block was running."""
-        return self._running.total
+        """The cycles of its busiest port. Latency is left out, since other work could hide it."""
+        return max((port.cycles for port in self.ports.values()), default=self._running.total)
 
     @property
     def stalled(self) -> float:
         """Cycles in which it had blocks, and all of them were waiting."""
-        return self._occupied - self.busy
+        return self._occupied - self._running.total

@@ -58,6 +58,11 @@ class Port:
         self._owners: list[Block] = []
         """For each busy interval, the block that has its last cycle."""
 
+    @property
+    def cycles(self) -> float:
+        """How many have been booked."""
+        return self._busy.total
+
     def book(self, block: Block, ready: float, cycles: int) -> Grant:
         """Take the first `cycles` free cycles from `ready` on."""
         busy, owners = self._busy, self._owners
