@@ -122,7 +122,7 @@ def test_a_function_is_found_by_any_of_its_names(entry):
         (".Lloop: C.BSTART.STD DIRECT, .Lloop | addi a0, 1, ->a0", "limit", "still running", 2),
         ("addi zero, 220, ->x1 | acrc 1", "unsupported", "system call 220", 6),
         ("assert zero", "invalid", "assertion", 2),
-        ("BSTART.TEPL TADD, FP32 | c.movi 1, ->a0", "invalid", "header of a tile block", 6),
+        ("BSTART.TEPL TADD, FP32 | c.movi 1, ->a0", "unsupported", "header of a tile block", 6),
     ],
 )
 def test_a_bad_program_gets_one_message_with_pc_and_symbol(lines, kind, words, offset):

@@ -68,8 +68,8 @@ class Code:
         """What a tile block says."""
         for instruction in block[1:]:
             if instruction.operation not in (*COMMANDS, "nop", "stop"):
-                message = f"{instruction.mnemonic} cannot stand in the header of a tile block"
-                raise KernelError(message, self.locate(instruction.pc))
+                message = f"`{instruction}` is not supported in the header of a tile block"
+                raise UnsupportedError(message, self.locate(instruction.pc))
         return gather(block, self.locate(block[0].pc), self.generation)
 
     def locate(self, pc: int) -> Location:

@@ -11,7 +11,7 @@ from npusim.isa.linx.encoding.forms import Instruction
 from npusim.isa.linx.generation import Generation
 
 ALL_PES = 0b1111
-COMMANDS = ("B.DIM", "B.DATR", "B.CATR", "B.FPATR", "B.IOT", "B.IOS", "B.IOR", "B.TEXT")
+COMMANDS = ("B.DIM", "B.DATR", "B.FPATR", "B.IOT", "B.IOS", "B.IOR", "B.TEXT")
 
 
 @dataclass(frozen=True, slots=True)

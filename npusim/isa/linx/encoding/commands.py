@@ -142,13 +142,9 @@ def _attributes() -> Rows:
         rounding=optional("17:15", "RNONE RNE RTZ RTM RTP RNA RTO RHB", ", "),
         saturate=optional("26", "nosat sat", ", "),
     )
-    yield from family(
-        "B.CATR",
-        0x23,
-        "{flags}{reduce}",
-        flags=Operand("19:15"),
-        reduce=optional("26", "- dr", ", "),
-    )
+    # Blocks run whole and in order, which is all that B.CATR's ordering flags can ask for.
+    yield from family("B.CATR", 0x23, "{flags}", "nop", flags=Operand("19:15"))
+    yield from family("B.CATR", 1 << 26 | 0x23, "{flags}, dr", flags=Operand("19:15"))
     fixpipe = partial(
         family,
         "B.FPATR",
