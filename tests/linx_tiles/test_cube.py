@@ -70,7 +70,7 @@ def test_mx_scales_groups_of_32():
     inputs = [A.astype(ml_dtypes.float8_e4m3fn), left, pairs(codes), right]
     header = f"B.DATR NORM.normal, e2m1x2, Zero\n{PLAIN}"
     got = product(
-        "TMATMULMX, e4m3", inputs, "f4", header, loads={2: dict(dtype="e2m1x2", packed=2)}
+        "TMATMULMX, e4m3", inputs, "f4", header, loads={2: {"dtype": "e2m1x2", "packed": 2}}
     )
     a, b = (
         A * np.exp2(left - 127.0).repeat(32, 1),
@@ -83,7 +83,7 @@ def test_hif4_scales_in_three_levels_and_is_noted_as_unverified():
     ones, out = np.full((1, 32), 0x44, np.uint8), np.zeros((1, 2), np.float32)
     left = np.array([[48 << 2 | 2 | 1 << 8 | 1 << 16]], np.uint32)
     right = np.array([[48 << 2, 47 << 2]], np.uint32)
-    packed = dict(dtype="HiF4x2", packed=2)
+    packed = {"dtype": "HiF4x2", "packed": 2}
     inputs = [ones, left, np.full((64, 1), 0x44, np.uint8), right]
     result = block(
         "CUBE TMATMULMX, HiF4x2", inputs, out, shape=[1, 2, 64], loads={0: packed, 2: packed}

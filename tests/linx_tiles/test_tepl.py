@@ -67,13 +67,13 @@ def test_other_elementwise(name, inputs, want):
 
 @pytest.mark.parametrize(("axis_name", "axis"), [("ROW", 1), ("COL", 0)])
 def test_reductions_and_expansions(axis_name, axis):
-    for name, reference in dict(SUM=np.sum, PROD=np.prod, MAX=np.max, MIN=np.min).items():
+    for name, reference in {"SUM": np.sum, "PROD": np.prod, "MAX": np.max, "MIN": np.min}.items():
         check(f"T{axis_name}{name}", [POSITIVE], reference(POSITIVE, axis, keepdims=True), 1e-5)
-    for name, reference in dict(ARGMAX=np.argmax, ARGMIN=np.argmin).items():
+    for name, reference in {"ARGMAX": np.argmax, "ARGMIN": np.argmin}.items():
         check(f"T{axis_name}{name}", [N], reference(N, axis, keepdims=True).astype("u4"))
     line = Y.take([0], axis)
     check(f"T{axis_name}EXPAND", [line], line + 0 * X, shape=[16, 6])
-    for name, want in dict(SUB=X - line, DIV=X / line, EXPDIF=np.exp(X - line)).items():
+    for name, want in {"SUB": X - line, "DIV": X / line, "EXPDIF": np.exp(X - line)}.items():
         check(f"T{axis_name}EXPAND{name}", [X, line], want, 1e-6)
 
 

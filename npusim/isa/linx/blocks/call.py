@@ -28,6 +28,13 @@ _CUBE_CELLS = ("M32", "M16", "N8")
 """Only the cube reads these layouts, so their tiles are kept row by row."""
 
 
+def possible(shape: Shape) -> Shape:
+    """Refuse a shape that no tile can hold, before anything of that size is computed."""
+    if shape[0] * shape[1] > 2 * UNDEFINED_SIZE:
+        raise KernelError(f"{shape[0]} x {shape[1]} elements do not fit in any tile")
+    return shape
+
+
 @dataclass(kw_only=True)
 class Pe:
     """What a block can reach besides its own operands."""
@@ -114,7 +121,7 @@ class Call:
                 raise KernelError(f"{self.header.function} needs a B.DIM for lb0")
             return default[0] if rows is None else rows, default[1]
         rows = (default[0] if default else 1) if rows is None else rows
-        return rows, self.elements(columns, format or self.format)
+        return possible((rows, self.elements(columns, format or self.format)))
 
     def pitch(self, format: Format | None = None) -> int | None:
         """lb2: the elements from one row of a tile to the next."""
@@ -154,6 +161,10 @@ class Call:
             name = f"source {index + 1}"
             raise KernelError(f"{self.header.function} needs the shape of {name}, which has none")
         return descriptor
+
+    def typed(self, index: int) -> Array:
+        """A source with its own shape, as the block's type."""
+        return self.read(index, shape=self.own(index).valid)
 
     def whole(self, index: int) -> Array:
         """A source with the shape and type that its own descriptor gives."""

@@ -9,7 +9,7 @@ import numpy as np
 from npusim.core.block import Matmul
 from npusim.core.errors import KernelError, UnsupportedError
 from npusim.isa.linx.blocks import fixpipe
-from npusim.isa.linx.blocks.call import Call, Operation
+from npusim.isa.linx.blocks.call import Call, Operation, possible
 from npusim.isa.linx.blocks.shared import PES
 from npusim.isa.linx.blocks.tiles import Shape, Tile
 from npusim.isa.linx.encoding.names import FUNCTIONS
@@ -40,6 +40,8 @@ class _Side(NamedTuple):
 def _values(call: Call, tile: Tile, side: _Side, transposed: bool) -> Array:
     """June's operands are fractals with pairs packed along K; later ones pack along rows."""
     format = side.format
+    if side.depth % format.packed:
+        raise UnsupportedError(f"{side.depth} values of {format} along K do not fill whole bytes")
     if call.header.generation is Generation.JUNE:
         layout = "ZN" if side.is_right else "NZ"
         descriptor = tile.seen_as(format, side.oriented(side.depth // format.packed), None, layout)
@@ -109,6 +111,9 @@ def _multiply(call: Call) -> Matmul:
     """lb0, lb1 and lb2 are M, N and K. The sources are C if any, A, B and any bias."""
     function, local = call.header.function, count()
     m, n, k = (1 if dim is None else dim for dim in call.dims)
+    if not (m and n and k):
+        raise KernelError(f"{function} has M, N and K of {m}, {n} and {k}, and none may be zero")
+    possible((m, n))
     addend = call.source(next(local)) if function.endswith(".ACC") else None
     left, right = call.format, _right_format(call, 1 if addend is None else 2, k * n)
     if left.is_float != right.is_float:
@@ -138,7 +143,7 @@ def _drain(call: Call) -> None:
     """ACCCVT: the accumulator as a tile. Here lb0 counts rows and lb1 columns."""
     own, target = call.own(0), call.second_format
     rows, columns = (given or whole for given, whole in zip(call.dims, own.valid, strict=False))
-    values = np.zeros((rows, columns), own.format.dtype)
+    values = np.zeros(possible((rows, columns)), own.format.dtype)
     part = call.whole(0)[:rows, :columns]
     values[: len(part), : part.shape[1]] = part
     if call.scalars:

@@ -82,7 +82,7 @@ def indices(call: Call, index: int) -> Array:
 
 def _enabled(call: Call, index: int) -> Array:
     own = call.source(index).descriptor
-    return call.read(index, own.format if own else PREDICATE).astype(np.bool_)
+    return call.read(index, own.format if own else PREDICATE, call.shape()).astype(np.bool_)
 
 
 def gather(call: Call) -> Transfer:

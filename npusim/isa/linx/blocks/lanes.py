@@ -6,25 +6,26 @@ from functools import lru_cache
 import numpy as np
 
 from npusim.core.block import LaneProgram
-from npusim.core.errors import KernelError, UnsupportedError
+from npusim.core.errors import KernelError, LimitError, UnsupportedError
 from npusim.isa.linx.blocks.call import Call
 from npusim.isa.linx.blocks.tiles import Tile
 from npusim.isa.linx.encoding.names import SPILL, ZERO
 from npusim.isa.linx.simt import registers as r
 from npusim.isa.linx.simt.access import tile_base
-from npusim.isa.linx.simt.body import Bodies, Fetch
+from npusim.isa.linx.simt.body import Bodies
 from npusim.isa.linx.simt.frame import Frame, Grid, Surroundings, reinterpret, uniform
 from npusim.isa.linx.simt.profile import lane_steps
 from npusim.isa.numerics.formats import U64
 
+MAX_SCRATCH_BYTES = 1 << 28
 _KEPT_GRIDS = 32
 
 
 class Lanes:
     """The SIMT engine of one PE."""
 
-    def __init__(self, fetch: Fetch) -> None:
-        self._bodies = Bodies(fetch)
+    def __init__(self, bodies: Bodies) -> None:
+        self._bodies = bodies
         self._grid = lru_cache(_KEPT_GRIDS)(Grid)
         self._bases = {register: uniform(tile_base(register)) for register in r.TILES}
         self._programs: dict[Hashable, LaneProgram] = {}
@@ -73,6 +74,8 @@ def _surroundings(call: Call, groups: int) -> Surroundings:
         memory=call.pe.memory, tiles={}, accesses=call.accesses if call.pe.timed else None
     )
     if size := sum(result.size for result in header.results if result.hand == SPILL):
+        if groups * size > MAX_SCRATCH_BYTES:
+            raise LimitError(f"the scratch tiles exceed the limit of {MAX_SCRATCH_BYTES} bytes")
         around.spill, around.spill_size = r.SCRATCH_TILE, size
         around.tiles[r.SCRATCH_TILE] = np.zeros(groups * size, np.uint8)
     free = [register for register in r.RESULT_TILES if register != around.spill]

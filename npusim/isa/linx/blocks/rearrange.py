@@ -15,11 +15,6 @@ _SORT_WIDTH, _MAX_SORT_WIDTH = 32, 64
 _BINS = 256
 
 
-def _source(call: Call, index: int) -> Array:
-    """A source with its own shape, as the block's type."""
-    return call.read(index, shape=call.own(index).valid)
-
-
 def _flag(call: Call, index: int) -> bool:
     if call.scalar(index) > 1:
         raise KernelError(f"{call.header.function} takes 0 or 1, not {call.scalar(index)}")
@@ -46,18 +41,18 @@ def _rectangle(call: Call, outer: Array, shape: tuple[int, ...]) -> tuple[slice,
 
 
 def _extract(call: Call) -> None:
-    source = _source(call, 0)
+    source = call.typed(0)
     call.give(source[_rectangle(call, source, call.shape())])
 
 
 def _insert(call: Call) -> None:
-    result, part = _source(call, 0).copy(), _source(call, 1)
+    result, part = call.typed(0).copy(), call.typed(1)
     result[_rectangle(call, result, part.shape)] = part
     _give(call, result)
 
 
 def _concatenate(call: Call) -> None:
-    left, right = _source(call, 0), _source(call, 1)
+    left, right = call.typed(0), call.typed(1)
     if len(left) != len(right):
         raise KernelError(f"TCONCAT joins {len(left)} rows to {len(right)}")
     _give(call, np.hstack((left, right)))
@@ -65,12 +60,12 @@ def _concatenate(call: Call) -> None:
 
 def _transpose(call: Call) -> None:
     format = call.format
-    source = _source(call, 0)
+    source = call.typed(0)
     _give(call, source.T if format.packed == 1 else encode(decode(source, format).T, format))
 
 
 def _fill_padding(call: Call) -> None:
-    source, padding = _source(call, 0), call.element(0)
+    source, padding = call.typed(0), call.element(0)
     rows, columns = call.shape(default=call.own(0).valid)
     result = np.full((rows, columns), padding)
     result[: len(source), : source.shape[1]] = source[:rows, :columns]
@@ -103,7 +98,7 @@ def _gather(call: Call) -> None:
 
 
 def _scatter(call: Call) -> None:
-    source, chosen = _source(call, 0), call.whole(1)
+    source, chosen = call.typed(0), call.whole(1)
     result = np.zeros(call.shape(), source.dtype)
     if chosen.shape != source.shape or source.shape[1] > result.shape[1]:
         raise KernelError("the shapes of TSCATTER's values, indices and result do not agree")
@@ -124,7 +119,7 @@ def _sort(call: Call) -> None:
     width, format, own = call.dims[0] or _SORT_WIDTH, call.format, call.own(0)
     if width > _MAX_SORT_WIDTH:
         raise KernelError(f"TSORT sorts runs of at most {_MAX_SORT_WIDTH}, not {width}")
-    source = _source(call, 0)
+    source = call.typed(0)
     runs = np.split(source, range(width, source.shape[1], width), axis=1)
     order = np.hstack([_order(run, format, _flag(call, 0)) for run in runs])
     starts = np.arange(source.shape[1]) // width * width
@@ -133,13 +128,16 @@ def _sort(call: Call) -> None:
 
 
 def _merge(call: Call) -> None:
-    both = np.hstack((_source(call, 0)[:1], _source(call, 1)[:1]))
+    left, right = call.typed(0), call.typed(1)
+    if not len(left) == len(right) == 1:
+        raise KernelError("TMRGSORT merges tiles of one row each")
+    both = np.hstack((left, right))
     call.give(np.take_along_axis(both, _order(both, call.format, _flag(call, 0)), axis=1))
 
 
 def _histogram(call: Call) -> None:
     """Running counts of one byte, over the elements whose higher bytes match the filter."""
-    source, format = _source(call, 0), call.format
+    source, format = call.typed(0), call.format
     byte = call.header.attributes.pad if call.header.attributes else 0
     if format not in (U16, U32) or byte >= format.size:
         raise KernelError(f"THISTOGRAM cannot count byte {byte} of {format}")

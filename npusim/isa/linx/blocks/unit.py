@@ -18,11 +18,13 @@ from npusim.core.block import (
 )
 from npusim.core.errors import KernelError, UnsupportedError
 from npusim.core.finding import Finding
+from npusim.core.location import Location
 from npusim.core.sync import Poll
 from npusim.isa.linx.blocks import cube, indexed, rearrange, transfer, vector
 from npusim.isa.linx.blocks.call import UNDEFINED_SIZE, Call, Operation, Pe
 from npusim.isa.linx.blocks.shared import Pending, SharedTiles, includes
 from npusim.isa.linx.blocks.tiles import Tile
+from npusim.isa.linx.dtypes import format_of
 from npusim.isa.linx.encoding.forms import WORD_MASK, Instruction
 from npusim.isa.linx.encoding.names import SIMT_KINDS, SPILL, ZERO
 from npusim.isa.linx.header import TileHeader
@@ -37,6 +39,10 @@ OPERATIONS: Mapping[str, Operation] = {
     **vector.OPERATIONS,
     **rearrange.OPERATIONS,
 }
+
+_TAKE_PAIRS = {*transfer.OPERATIONS, *cube.OPERATIONS, "TCVT", "TTRANS", "TCONCAT"}
+_TAKE_PAIRS |= {"TEXTRACT", "TINSERT"}
+"""The operations that are defined on 4-bit types."""
 
 _ENGINES: Mapping[str, Engine] = {"TLSU": "tlsu", "CUBE": "cube"}
 
@@ -91,6 +97,7 @@ class TileUnit:
         shared: SharedTiles | None = None,
         findings: list[Finding] | None = None,
         timed: bool = False,
+        locate: Callable[[int], Location] = lambda pc: Location(pc=pc),
     ) -> None:
         self._pe = Pe(
             number=pe,
@@ -99,7 +106,7 @@ class TileUnit:
             findings=[] if findings is None else findings,
             timed=timed,
         )
-        self._fetch = fetch
+        self._fetch, self._locate = fetch, locate
         self._lanes: Operation | None = None
         self._hands: dict[str, deque[Tile]] = defaultdict(lambda: deque(maxlen=HAND_DEPTH))
 
@@ -136,12 +143,19 @@ class TileUnit:
 
     def _operation(self, header: TileHeader) -> Operation:
         if header.kind in SIMT_KINDS:
-            from npusim.isa.linx.blocks.lanes import Lanes  # most kernels need none of it
+            from npusim.isa.linx.blocks.lanes import Lanes  # most kernels need neither
+            from npusim.isa.linx.simt.body import Bodies
 
-            self._lanes = self._lanes or Lanes(self._fetch)
+            self._lanes = self._lanes or Lanes(Bodies(self._fetch, self._locate))
             return self._lanes
         if header.function not in OPERATIONS:
             raise UnsupportedError(f"the tile operation {header.function} is not supported")
+        if (
+            header.dtype
+            and format_of(header.dtype).packed > 1
+            and header.function not in _TAKE_PAIRS
+        ):
+            raise UnsupportedError(f"{header.function} on {header.dtype} is not supported")
         return OPERATIONS[header.function]
 
     def _call(self, header: TileHeader, code: BlockCode, registers: Sequence[int]) -> Call:

@@ -14,15 +14,9 @@ from npusim.isa.numerics.rounding import add_rounded
 from npusim.isa.tile import elementwise as maths
 from npusim.isa.tile.masks import compare
 
-_UNARY = {
-    f"T{name.upper()}": name
-    for name in ["abs", "not", "neg", "exp", "log", "recip", "sqrt", "rsqrt", "relu"]
-}
-_BINARY = {
-    name.upper(): name
-    for name in ["add", "sub", "mul", "div", "rem", "and", "or", "xor", "shl", "shr"]
-}
-_BINARY |= {"MAX": "fmax", "MIN": "fmin"}
+_UNARY = ("abs", "not", "neg", "exp", "log", "recip", "sqrt", "rsqrt", "relu")
+_SAME_NAME = ("add", "sub", "mul", "div", "rem", "and", "or", "xor", "shl", "shr")
+_BINARY = {name.upper(): name for name in _SAME_NAME} | {"MAX": "fmax", "MIN": "fmin"}
 _COMPARISONS = ("eq", "ne", "lt", "gt", "le", "ge")
 _AXES = {"ROW": 1, "COL": 0}
 """The axis that a reduction removes and an expansion restores."""
@@ -49,7 +43,7 @@ def _with_scalar(name: str, call: Call) -> None:
 
 def _partial(name: str, call: Call) -> None:
     """Sources of different shapes overlap from the first element."""
-    union = maths.partial(maths.elementwise(name, call.format), call.whole(0), call.whole(1))
+    union = maths.partial(maths.elementwise(name, call.format), call.typed(0), call.typed(1))
     rows, columns = call.shape()
     if len(union) < rows or union.shape[1] < columns:
         raise KernelError(f"neither source covers the {rows} x {columns} result")
@@ -98,6 +92,8 @@ def _expand_with(name: str, axis: int, call: Call) -> None:
 def _expand_exp_difference(axis: int, call: Call) -> None:
     """The difference is rounded to the result's type before the exponential."""
     format, target = call.format, call.second_format
+    if target not in (format, F32):
+        raise KernelError(f"{call.header.function} cannot turn {format} into {target}")
     operands = (encode(decode(x, format), target) for x in (call.read(0), _vector(call, 1, axis)))
     call.give(_apply("exp", target, _apply("sub", target, *operands)), target)
 
@@ -174,7 +170,7 @@ def _along(axis_name: str, axis: int) -> dict[str, Operation]:
 
 
 OPERATIONS: Mapping[str, Operation] = {
-    **{block: partial(_elementwise, name, 1) for block, name in _UNARY.items()},
+    **{f"T{name.upper()}": partial(_elementwise, name, 1) for name in _UNARY},
     **{f"T{block}": partial(_elementwise, name, 2) for block, name in _BINARY.items()},
     **{f"T{block}S": partial(_with_scalar, name) for block, name in _BINARY.items()},
     **{f"TPART{name}": partial(_partial, _BINARY[name]) for name in ("ADD", "MUL", "MAX", "MIN")},

@@ -1,7 +1,7 @@
 """Runs a body for all its lane groups at once, and parts them where they branch differently."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from npusim.core.errors import Error, KernelError, LimitError
 from npusim.core.location import Location
@@ -12,8 +12,6 @@ from npusim.isa.linx.simt.instruction import LaneInstruction
 
 MAX_STEPS = 1 << 23
 """The instructions that one group may execute in one block."""
-
-Fetch = Callable[[int], Instruction]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -31,8 +29,10 @@ class Segment:
 class Bodies:
     """The SIMT code of a program, translated as it is first reached."""
 
-    def __init__(self, fetch: Fetch) -> None:
-        self._fetch = fetch
+    def __init__(
+        self, fetch: Callable[[int], Instruction], locate: Callable[[int], Location]
+    ) -> None:
+        self._fetch, self._locate = fetch, locate
         self._segments: dict[int, Segment] = {}
 
     def run(self, entry: int, frame: Frame, in_order: bool) -> list[Segment]:
@@ -95,4 +95,4 @@ class Bodies:
         return segment
 
     def _location(self, pc: int) -> Location:
-        return Location(pc=pc, text=str(self._fetch(pc)))
+        return replace(self._locate(pc), text=str(self._fetch(pc)))

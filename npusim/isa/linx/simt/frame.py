@@ -209,6 +209,8 @@ def writer(register: int, masked: bool = True) -> Writer:
     if queue is None:
         if register == r.MASK:
             return Frame.set_mask
+        if register == r.ZERO:
+            return lambda frame, value: None
         return lambda frame, value: frame.around.outputs.update({register: value})
     if not masked or register not in r.VECTOR_RESULTS:
         return lambda frame, value: frame.queues[queue].appendleft(value)
