@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from npusim.core.block import ACCUMULATOR, Block, BlockCore
-from npusim.core.finding import Cell, Finding, Table
+from npusim.core.finding import Cell, Finding, Table, WaitFor
 from npusim.core.launch import Outcome, Stall
 from npusim.core.location import Location
 from npusim.core.op import Core
@@ -49,6 +49,7 @@ def _unanswered(stalls: Sequence[Stall]) -> Finding:
         tuple(places),
         "make every PE reach the same barriers and shared-tile blocks, in the same order",
         (Table("Waiting PEs", ("PE", "pc", "waits for"), rows),),
+        graph=tuple(WaitFor(poll.core.name, "another PE", poll.awaited) for poll in polls),
     )
 
 
@@ -59,7 +60,7 @@ def _missing_descriptor(stall: RobState, core: Core, subject: str, machine: Mach
     shape = root.shape if machine["tmov.inherit"] == "static" else None
     culprits = {move: "never issues"}
     writers = []
-    chain = [*_blocked_stages(stall), (_name(root), f"the descriptor of {source}, at rename")]
+    chain = [*_blocked_stages(stall), WaitFor(_name(root), source, "its descriptor, at rename")]
     fix = "give the TMOV a B.DATR and B.DIMs that match its source"
     if shape is None:
         why = f"this machine does not take them from its source {source}"
@@ -67,12 +68,13 @@ def _missing_descriptor(stall: RobState, core: Core, subject: str, machine: Mach
         why = f"its source {source} has a shape that is known only at run time"
         maker = shape.block
         culprits[maker] = "has a run-time dimension"
-        origin = "that holds an argument"
+        origin = "the caller"
         if shape.writer is not None:
             writers.append(shape.writer.code.location.labelled("computes that dimension"))
-            origin = f"that the block at {shape.writer.code.location.brief} computes"
-        chain.append(("that descriptor", f"the dimensions of B{shape.number} {_place(maker)}"))
-        chain.append(("those dimensions", f"a register {origin}"))
+            origin = f"the block at {shape.writer.code.location.brief}"
+        shaper = f"B{shape.number} {_place(maker)}"
+        chain.append(WaitFor(source, shaper, "its dimensions"))
+        chain.append(WaitFor(shaper, origin, "a B.DIM register that is no constant"))
         fix += f", or make the dimensions of the {_place(maker)} constants"
     return Finding(
         "deadlock",
@@ -81,6 +83,7 @@ def _missing_descriptor(stall: RobState, core: Core, subject: str, machine: Mach
         (*(block.code.location.labelled(part) for block, part in culprits.items()), *writers),
         f"{fix}; `--set tmov.inherit=always` runs it as the specification says",
         (_chain_table(stall, chain), _rob_table(stall), *_disassembly(core, culprits)),
+        graph=tuple(chain),
     )
 
 
@@ -91,9 +94,9 @@ def _full_tile_file(stall: RobState, core: Core, subject: str, machine: Machine)
     needed = sum(result.size for result in block.code.results if result.hand != ACCUMULATOR)
     held = sum(tile.size for hand in stall.hands.values() for tile in hand)
     chain = [
-        (_name(stall.refused), f"{_size(needed)} in the tile file"),
-        ("tile file", "a later block to free a tile"),
-        ("later blocks", f"B{stall.refused.number}, since blocks are renamed in order"),
+        WaitFor(_name(stall.refused), "the tile file", _size(needed)),
+        WaitFor("the tile file", "later blocks", "a tile to be freed"),
+        WaitFor("later blocks", _name(stall.refused), "their turn: renaming is in order"),
     ]
     tiles = tuple(
         (f"{name}#{distance}", _size(tile.size), _name(tile.producer))
@@ -114,26 +117,27 @@ def _full_tile_file(stall: RobState, core: Core, subject: str, machine: Machine)
             Table("Live tiles", ("tile", "size", "made by"), tiles),
             *_disassembly(core, {block: "finds no room"}),
         ),
+        graph=tuple(chain),
     )
 
 
-def _blocked_stages(stall: RobState) -> Iterator[tuple[str, str]]:
+def _blocked_stages(stall: RobState) -> Iterator[WaitFor]:
     """How the oldest block brings the rest of the PE to a halt."""
     if stall.refused is None:
-        yield "the PE", "all its blocks to commit"
+        yield WaitFor("the PE", "the ROB", "all its blocks to commit")
     else:
         awaited = {
             "rob": "a free ROB entry",
             "queue": f"room in the {stall.refused.block.unit} queue",
-            "tile file": "a commit that frees a tile",
+            "tile file": "room in the tile file",
             "branch": "a branch to resolve",
         }
-        yield f"decode of {_name(stall.refused)}", awaited[stall.stop]
-    yield "commit", f"B{stall.entries[0].number}, the oldest block"
+        yield WaitFor(f"decode of B{stall.refused.number}", "the ROB", awaited[stall.stop])
+    yield WaitFor("the ROB", _name(stall.entries[0]), "its oldest block to commit")
 
 
-def _chain_table(stall: RobState, links: Sequence[_Row]) -> Table:
-    return Table(f"Wait chain at cycle {stall.cycle}", ("this", "waits for"), tuple(links))
+def _chain_table(stall: RobState, chain: Sequence[WaitFor]) -> Table:
+    return Table(f"Wait chain at cycle {stall.cycle}", ("this", "waits on", "for"), tuple(chain))
 
 
 def _rob_table(stall: RobState) -> Table:

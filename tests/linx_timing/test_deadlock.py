@@ -1,5 +1,7 @@
 """When a TMOV stalls, and what the report says."""
 
+from itertools import pairwise
+
 import pytest
 
 from npusim.core.op import Site
@@ -51,6 +53,8 @@ def test_the_report_leads_from_the_tmov_to_the_dimension():
     assert "TMOV at 0x30 can never issue" in finding.message
     assert "tmov.inherit=always" in finding.hint
     assert result.cycles == result.timeline[1].end
+    assert all(a.awaited == b.waiter for a, b in pairwise(finding.graph))
+    assert finding.graph[-1].awaited == "the block at 0x10"
     rows = table(finding, "Block ROB").rows
     assert [(row[0], row[6], row[8]) for row in rows] == [
         ("B2", 0, "descriptor"),
@@ -70,7 +74,7 @@ def test_an_endless_stream_stops_when_decode_does(filler, awaited):
             yield filler()
 
     (finding,) = run(program()).findings
-    assert awaited in table(finding, "Wait chain").rows[0][1]
+    assert awaited in table(finding, "Wait chain").rows[0][2]
 
 
 def test_four_pes_stuck_at_one_tmov_make_one_finding():
