@@ -26,7 +26,7 @@ def explain_deadlock(outcome: Outcome, machine: Machine) -> list[Finding]:
         if isinstance(stall, RobStall):
             by_root[stall.queue[0].site.location].append(stall)
     if not by_root:
-        return [_unanswered(outcome.stalls)]
+        return [_unanswered(outcome.stalls)] if outcome.stalls else []
     findings = []
     for stalls in by_root.values():
         names = ", ".join(sorted(stall.core.name for stall in stalls))
