@@ -132,3 +132,21 @@ class Builder:
 
     def run(self, settings=None, **options):
         return load_text(self.text, settings=settings).run(*self.arrays.values(), **options)
+
+
+def add_kernel(rows=8, cols=64, *, flags=True, repeats=1):
+    """`z = x + y` on an A3 vector core, as the text of a kernel with three f32 buffers."""
+    k = Builder("a3")
+    data = np.zeros((rows, cols), np.float32)
+    for name in "xy":
+        k.load(name, data)
+    k.tile("z", data.shape, np.float32)
+    if flags:
+        k.flag("MTE2", "V")
+    k.line(f"scf.for %i = {k.const(0)} to {k.const(repeats)} step {k.const(1)} {{")
+    k.op("tadd", ["x", "y"], ["z"])
+    k.line("pto.barrier <PIPE_V>")
+    k.line("}")
+    k.flag("V", "MTE3")
+    k.store("z", data.shape, np.float32)
+    return k.text.replace("_in_gm", "_gm").replace("_out_gm", "_gm")

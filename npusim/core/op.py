@@ -55,6 +55,7 @@ class Core:
 class Op:
     """Work for one unit. This base takes time and touches nothing."""
 
+    work: Work | None = None
     after: Sequence["Op"] = ()
     """Earlier ops that the hardware, or ideal sync, makes this one wait for."""
 

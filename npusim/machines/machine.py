@@ -14,6 +14,8 @@ from npusim.core.text import read_text
 
 FORMAT_VERSION = 1
 PRESETS = Path(__file__).with_name("presets")
+MAX_GROWTH = 4096
+"""How many times its preset's value a figure may be."""
 _FIXED_KEYS = ("family", "generation")
 _TRUTH = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 
@@ -90,6 +92,8 @@ def _number(key: str, word: str, old: float) -> float:
     may_be_zero = old == 0 or key.endswith(("cycles", "latency"))
     if not math.isfinite(number) or number < min(old, 0) or (number == 0 and not may_be_zero):
         raise InputError(f"{key} must be {'at least' if may_be_zero else 'above'} 0, not {word}")
+    if number > (most := MAX_GROWTH * max(abs(old), 1024)):
+        raise InputError(f"{key} must be at most {most:g}, not {word}")
     if isinstance(old, float):
         return float(number)
     if number != int(number):

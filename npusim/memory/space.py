@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from npusim.core.errors import InputError, KernelError
 
 Bytes = NDArray[np.uint8]
+PAGE = 4096
 
 
 class Allocation:
@@ -81,19 +82,23 @@ class Space:
         return allocation.data[offset : offset + size]
 
     def _out_of_bounds(self, low: int, high: int, name: str | None) -> KernelError:
-        def distance(allocation: Allocation) -> int:
-            return max(allocation.base - high, low - allocation.end, 0)
-
         subject = f"the access to {name}" if name else "the access"
-        near = min(self.allocations, key=distance, default=None)
-        if near is None or (not self.on_chip and distance(near) > max(near.data.size, 1 << 20)):
-            message = f"{subject} at {low:#x} ({high - low} bytes) is outside all mapped memory"
+        if not self.on_chip:
+            subject += f" at {low:#x}"
+        near = next((each for each in self.allocations if self._is_near(each, low, high)), None)
+        if near is None:
+            message = f"{subject} ({high - low} bytes) is outside all mapped memory"
         else:
             message = (
                 f"{subject} covers bytes {low - near.base} to {high - near.base - 1} "
                 f"of {near.name}, which holds {near.data.size} bytes"
             )
         return KernelError(message, kind="out-of-bounds")
+
+    def _is_near(self, allocation: Allocation, low: int, high: int) -> bool:
+        """Whether a bad access looks like an overrun of this allocation, not a wild address."""
+        reach = max(allocation.data.size, PAGE)
+        return self.on_chip or (allocation.base - PAGE < high and low < allocation.end + reach)
 
     def __repr__(self) -> str:
         return self.name

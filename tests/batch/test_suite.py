@@ -1,0 +1,154 @@
+import codecs
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import npusim
+from npusim.batch import pool
+from npusim.batch.suite_file import read_suite
+from npusim.batch.sweep import values_of
+from tests.support import add_kernel
+
+SUITE = """version = 1
+
+[defaults]
+kernel = "add.pto"  # 加法
+args = ["data/x.npy", "ones:8x64xf32", "zeros:8x64xf32"]
+
+[[case]]
+name = "right"
+golden = { 2 = "fill:3:8x64xf32" }
+set.cores = 2
+
+[[case]]
+name = "wrong"
+golden = { 2 = "fill:4:8x64xf32" }
+
+[[case]]
+name = "slow"
+max_cycles = 10
+
+[[case]]
+name = "missing"
+kernel = "absent.pto"
+
+[[case]]
+name = "known"
+args = ["zeros:4xf32", "zeros:4xf32", "zeros:4xf32"]
+expect = "out-of-bounds"
+"""
+
+
+@pytest.fixture
+def folder(cli):
+    Path("kernels/data").mkdir(parents=True)
+    Path("kernels/add.pto").write_text(add_kernel())
+    Path("kernels/suite.toml").write_text(SUITE, encoding="utf-8")
+    np.save("kernels/data/x.npy", np.full((8, 64), 2, np.float32))
+    return Path("kernels")
+
+
+def failures(name):
+    cases = json.loads(Path(name).read_text())["cases"]
+    return {case["name"]: [each["kind"] for each in case["failures"]] for case in cases}
+
+
+def test_each_case_is_judged_on_its_own(cli, folder):
+    code, out, _ = cli("suite", folder, "--json", "r.json", "--junit", "r.xml")
+    assert (code, out.splitlines()[-1]) == (1, "2 passed, 3 failed")
+    assert failures("r.json") == {
+        "right": [],
+        "wrong": ["mismatch"],
+        "slow": ["budget"],
+        "missing": ["input"],
+        "known": [],
+    }
+    assert ElementTree.parse("r.xml").getroot().get("failures") == "3"
+    assert not list(Path().glob(".*"))
+
+
+def test_a_time_out_loses_no_other_result(cli):
+    Path("a.pto").write_text(add_kernel(repeats=10**6))
+    Path("b.pto").write_text(add_kernel())
+    cli("suite", ".", "--timing", "--timeout", 6, "--json", "r.json")
+    assert failures("r.json") == {"a.pto": ["timeout"], "b.pto": []}
+
+
+def test_an_interrupted_run_resumes_and_reruns_what_changed(cli, monkeypatch):
+    for name in "abc":
+        Path(f"{name}.pto").write_text(add_kernel())
+    ran, real = [], pool.run_isolated
+
+    def spy(parcel, timeout):
+        ran.append(parcel.job.kernel)
+        if len(ran) == 3:
+            raise KeyboardInterrupt
+        return real(parcel, timeout)
+
+    monkeypatch.setattr(pool, "run_isolated", spy)
+    assert cli("suite", ".", "--jobs", 1).code == 130
+    Path("b.pto").write_text(add_kernel(repeats=2))
+    assert cli("suite", ".", "--jobs", 1).out.endswith(
+        "3 passed, 0 failed (1 from an interrupted run)\n"
+    )
+    assert ran == ["a.pto", "b.pto", "c.pto", "b.pto", "c.pto"]
+
+
+def test_a_suite_saved_on_windows_reads_the_same(folder):
+    clean = read_suite(folder)
+    text = (
+        SUITE.replace("data/", "data\\\\").replace("max_cycles", "Max-Cycles").replace("\n", "\r\n")
+    )
+    (folder / "suite.toml").write_bytes(codecs.BOM_UTF8 + text.encode())
+    assert read_suite(folder) == clean
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("max_cycles", "max_cycle", "case 3 .* did you mean 'max_cycles'"),
+        ("= 10", '= "ten"', "must be of type int"),
+        ('"slow"', '"right"', "2 cases are called 'right'"),
+        ("version = 1", "version = 2", "version 1"),
+    ],
+)
+def test_a_bad_suite_is_refused_by_name(folder, old, new, message):
+    (folder / "suite.toml").write_text(SUITE.replace(old, new), encoding="utf-8")
+    with pytest.raises(
+        npusim.InputError, match=f"suite.toml: .*{message}".replace(" did", r" \(did")
+    ):
+        read_suite(folder)
+
+
+def test_a_sweep_agrees_with_single_runs(cli):
+    Path("add.pto").write_text(add_kernel(repeats=50))
+    words = ["--vary", "blocks=2..4*2", "--vary", "cores=1,2", "--csv", "s.csv", "--plot", "s.svg"]
+    points = json.loads(cli("sweep", "add.pto", *words, "--json", "-").out)["points"]
+    assert len(points) == len(Path("s.csv").read_text().splitlines()) - 1 == 4
+    for point in points:
+        kernel = npusim.load("add.pto", settings={"cores": point["cores"]})
+        arrays = [np.zeros(512, np.float32) for _ in range(3)]
+        assert (
+            point["cycles"] == kernel.run(*arrays, blocks=int(point["blocks"]), timing=True).cycles
+        )
+    assert len(ElementTree.parse("s.svg").findall("{*}polyline")) == 2
+
+
+def test_ranges():
+    assert values_of("1..3, 8..24+8; 64..256*2,a5") == [
+        "1",
+        "2",
+        "3",
+        "8",
+        "16",
+        "24",
+        "64",
+        "128",
+        "256",
+        "a5",
+    ]
+    with pytest.raises(npusim.LimitError):
+        values_of("0..5*2")

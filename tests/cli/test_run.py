@@ -1,0 +1,139 @@
+import json
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from npusim.api.arrays import make_value
+from npusim.cli.main import COMMANDS
+from tests.support import EXAMPLES, add_kernel
+
+ARGS = ["--arg", "x.npy", "--arg", "y.bin", "--arg", "zeros:8x64xf32"]
+
+
+@pytest.fixture
+def want(cli):
+    x, y = np.random.default_rng(0).random((2, 8, 64), np.float32)
+    Path("add.pto").write_text(add_kernel())
+    np.save("x.npy", x)
+    y.tofile("y.bin")
+    np.save("want.npy", x + y)
+    return x + y
+
+
+def test_outputs_are_saved_and_compared(cli, want):
+    code, *_ = cli(
+        "run", "add.pto", *ARGS, "--out", "2=z.npy", "--out", "z_gm=z.bin", "--golden", "2=want.npy"
+    )
+    assert code == 0
+    assert (np.load("z.npy") == want).all()
+    assert Path("z.bin").read_bytes() == want.tobytes()
+
+
+@pytest.mark.parametrize("golden", ["bad.npy", "bad.bin"])
+def test_a_mismatch_shows_the_first_and_the_worst(cli, want, golden):
+    want[1, 2] += 0.5
+    want[7, 9] += 3
+    np.save("bad.npy", want)
+    want.tofile("bad.bin")
+    code, out, _ = cli("run", "add.pto", *ARGS, "--golden", f"2={golden}")
+    rows = {line.split()[0]: line for line in out.splitlines() if line.strip()}
+    assert code == 1
+    assert "2 of 512" in out
+    assert "[1, 2]" in rows["first"]
+    assert "[7, 9]" in rows["worst"]
+    assert cli("run", "add.pto", *ARGS, "--golden", f"2={golden}", "--atol", 4).code == 0
+
+
+def test_an_elf_is_filled_and_dumped_by_symbol(cli):
+    a, b = np.random.default_rng(0).integers(-3, 3, (2, 128, 128)).astype(np.float16)
+    np.save("a.npy", a)
+    np.save("b.npy", b)
+    np.save("c.npy", a.astype(np.float32) @ b.astype(np.float32))
+    words = [
+        "--mem",
+        "a=a.npy",
+        "--mem",
+        "b=b.npy",
+        "--golden",
+        "c=c.npy",
+        "--dump",
+        "a:128x128xf16=back.npy",
+    ]
+    assert cli("run", EXAMPLES / "linx/matmul.elf", *words).code == 0
+    assert (np.load("back.npy") == a).all()
+
+
+def test_json_to_stdout_is_only_json(cli, want):
+    document = json.loads(cli("run", "add.pto", "--timing", "--json", "-", "--github").out)
+    assert (document["version"], document["status"]) == (1, "ok")
+    assert document["cycles"] > document["launch_cycles"]
+    failure = json.loads(cli("run", "absent.pto", "--json", "-").out)
+    assert (failure["status"], failure["findings"][0]["kind"]) == ("error", "input")
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "message"),
+    [
+        (["absent.pto"], 2, "cannot read absent.pto"),
+        (["."], 2, "cannot read ."),
+        (["x.npy"], 2, "is not an ELF"),
+        (["add.pto", "--arg", "1"], 2, "kernel(%x_gm: ptr<f32, gm>"),
+        (["add.pto", "--arg", "zero:8xf32"], 2, "did you mean 'zeros'"),
+        (["add.pto", "--arg", "zeros:8x8"], 2, "shape and type"),
+        (["add.pto", "--arg", "zeros:999999x999999xf32"], 4, "limit"),
+        (["add.pto", "--arg", "y.bin:3xf32"], 2, "2048 bytes"),
+        (["add.pto", "--target", "a4"], 2, "no machine preset"),
+        (["add.pto", "--target", "linx-2026-08"], 2, "cannot run on"),
+        (["add.pto", "--set", "core=2"], 2, "did you mean 'cores'"),
+        (["add.pto", "--blocks", "0"], 2, "at least 1"),
+        (["add.pto", *ARGS, "--out", "2=x.npy"], 2, "will not be overwritten"),
+        (["add.pto", "--json", "add.pto"], 2, "will not be overwritten"),
+        (["add.pto", "--json", "no/such.json"], 2, "folder does not exist"),
+        (["add.pto", *ARGS, "--out", "w=z.npy"], 2, "no argument 'w'"),
+        (["add.pto", *ARGS, "--golden", "2=zeros:4xf32"], 2, "its golden 4 x float32"),
+        (["add.pto", "--no-values", "--out", "2=z.npy"], 2, "cycles-only"),
+    ],
+)
+def test_bad_usage_gets_one_message_and_writes_nothing(cli, want, words, code, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    output = cli("run", *words)
+    assert (output.code, output.out, output.err.count("error[")) == (code, "", 1)
+    assert message in output.err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_deadlock_exits_3_and_saves_no_output(cli):
+    code, out, _ = cli(
+        "run", EXAMPLES / "linx/rmsnorm_dynamic.elf", "--timing", "--dump", "y=y.bin"
+    )
+    assert (code, "Block ROB" in out, Path("y.bin").exists()) == (3, True, False)
+
+
+def test_kernel_text_cannot_steer_the_terminal(cli):
+    Path("evil.pto").write_text("func.func @k() {\n pto.nope // [bold red]x[/] \x1b[2J\n return\n}")
+    code, _, err = cli("run", "evil.pto")
+    assert (code, "[bold red]x[/]" in err, "\x1b" in err) == (4, True, False)
+
+
+@pytest.mark.parametrize(
+    ("spec", "want"),
+    [
+        ("-1e-3", -0.001),
+        ("0x10", 16),
+        ("007", 7),
+        ("ones:2xbf16", np.ones(2, ml_dtypes.bfloat16)),
+        ("Fill:2.5:1X2xFP16", np.full((1, 2), 2.5, np.float16)),
+        ("arange:2x2xuint8", np.arange(4, dtype=np.uint8).reshape(2, 2)),
+    ],
+)
+def test_specs(spec, want):
+    np.testing.assert_array_equal(make_value(spec, Path()), want, strict=True)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_shows_an_example(cli, command):
+    code, out, _ = cli(command, "--help")
+    assert code == 0
+    assert f"example:\n  npusim {command} " in out

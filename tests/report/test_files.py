@@ -1,0 +1,101 @@
+import csv
+import json
+from collections import defaultdict
+from itertools import pairwise
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from npusim import Finding, Location
+from npusim.report.files import replacing
+from npusim.report.github import annotations
+from npusim.report.junit import Case, write_junit
+from npusim.report.result_json import read_result, result_document, write_json
+from npusim.report.tables import write_csv
+from tests.support import add_kernel, load_text
+
+
+def rows_of(name):
+    return list(csv.DictReader(Path(name).read_text().splitlines()))
+
+
+def test_a_result_survives_json(tmp_path):
+    arrays = np.zeros((3, 8, 64), np.float32)
+    result = load_text(add_kernel(flags=False)).run(
+        *arrays, sanitize=True, trace=True, explain=True, check=False
+    )
+    write_json(tmp_path / "r.json", result_document(result))
+    assert read_result(tmp_path / "r.json") == result
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    def fail():
+        with replacing(tmp_path / "out") as file:
+            file.write("half")
+            raise KeyboardInterrupt
+
+    (tmp_path / "out").write_text("old")
+    with pytest.raises(KeyboardInterrupt):
+        fail()
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_trace_has_every_op_on_lanes_that_never_overlap(cli):
+    Path("add.pto").write_text(add_kernel(repeats=3))
+    assert cli("run", "add.pto", "--blocks", 2, "--trace", "t.json").code == 0
+    events = json.loads(Path("t.json").read_text())["traceEvents"]
+    lanes = defaultdict(list)
+    for event in events:
+        if event["ph"] == "X":
+            lanes[event["pid"], event["tid"]].append(event)
+    assert sum(event["name"] == "pto.tadd" for event in events) == 6
+    assert all(
+        a["ts"] + a["dur"] <= b["ts"] + 1e-9 for lane in lanes.values() for a, b in pairwise(lane)
+    )
+    tails, heads = ({e["id"]: e["ts"] for e in events if e["ph"] == phase} for phase in "sf")
+    assert len(tails) == len(heads) == 4
+    assert all(tails[flow] <= heads[flow] for flow in tails)
+
+
+def test_msprof_tables_count_calls(cli):
+    Path("add.pto").write_text(add_kernel(repeats=3))
+    cli("run", "add.pto", "--msprof", "core0")
+    add = next(row for row in rows_of("core0_instr_exe.csv") if row["instr"] == "pto.tadd")
+    line = next(row for row in rows_of("core0_code_exe.csv") if row["code"] == add["detail"])
+    assert list(add) == [
+        "instr",
+        "addr",
+        "pipe",
+        "call_count",
+        "cycles",
+        "running_time(us)",
+        "detail",
+    ]
+    assert (add["call_count"], line["call_count"], line["cycles"]) == ("3", "3", add["cycles"])
+
+
+def test_saved_results_show_where_cycles_moved(cli):
+    for name, repeats in (("old", 10), ("new", 200)):
+        Path("add.pto").write_text("\n" * repeats + add_kernel(repeats=repeats))
+        cli("run", "add.pto", "--timing", "--json", f"{name}.json")
+    code, out, _ = cli("diff", "old.json", "new.json")
+    assert (code, "pto.tadd #1 on vector V" in out) == (1, True)
+    assert cli("diff", "old.json", "new.json", "--threshold", 5000).code == 0
+    assert cli("diff", "new.json", "old.json").code == 0
+    Path("new.json").write_text('{"version": 1, "cycles": "many"}')
+    assert cli("diff", "old.json", "new.json").code == 2
+
+
+def test_kernel_text_stays_text_in_xml_csv_and_annotations(tmp_path):
+    nasty = "=1+1 </failure>\x00\n::error::%"
+    finding = Finding("race", "error", nasty, (Location(path="a,b.pto", line=3),))
+    write_junit(tmp_path / "j.xml", "suite", [Case(nasty, [finding]), Case("fine", [])])
+    suite = ElementTree.parse(tmp_path / "j.xml").getroot()
+    assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
+    write_csv(tmp_path / "t.csv", ["text", "number"], [["=1+1", -2]])
+    assert rows_of(tmp_path / "t.csv") == [{"text": "'=1+1", "number": "-2"}]
+    (line,) = annotations([finding])
+    assert line.startswith("::error title=npusim race,file=a%2Cb.pto,line=3::")
+    assert "\n" not in line
