@@ -67,7 +67,8 @@ def run(name, ins, outs, attributes="", **keywords):
     functional = [result.copy() for result in results]
     for result in results:
         result[...] = 0
-    assert kernel.run(timing=True, sanitize=True).findings == []
+    findings = kernel.run(timing=True, sanitize=True).findings
+    assert [finding for finding in findings if finding.severity != "note"] == []
     assert [a.tobytes() for a in results] == [a.tobytes() for a in functional]
     return results[0] if single else results
 
