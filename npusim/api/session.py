@@ -36,7 +36,7 @@ def simulate(
     observers = [*_observers(machine, options), *observers]
     outcome = execute(launches, machine, options, observers)
     findings = outcome.findings + [each for launch in launches for each in launch.findings]
-    if outcome.status == "deadlock":
+    if outcome.status == "deadlock" and not outcome.findings:
         findings = _explain_deadlock(outcome, machine) + findings
     result = Result(
         kernel=name,
@@ -81,6 +81,10 @@ def _observers(machine: Machine, options: Options) -> list[Observer]:
         from npusim.analysis.timeline import Timeline
 
         observers.append(Timeline())
+    if options.explain and options.timed:
+        from npusim.analysis.critical import CriticalPath
+
+        observers.append(CriticalPath(machine["launch.cycles"]))
     return observers
 
 

@@ -1,12 +1,34 @@
 """Synchronisation in one shape: signals post tokens to counters, and waits take them in order."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 from npusim.core.access import Access
 from npusim.core.op import SCALAR, Core, Op, Site
+from npusim.core.work import Duration
 
-CounterKind = Literal["flag", "buffer", "cross-core", "queue", "barrier"]
+CounterKind = Literal["flag", "buffer", "cross-core", "queue", "credit"]
+"""A `queue` counts the entries of a pipe between cores, and a `credit` its free slots."""
+
+CACHE_LINE = 64
+"""Bytes in a line of the AICore's scalar cache."""
+
+
+class Peer(NamedTuple):
+    """A core that others count on, whether or not it ever starts."""
+
+    name: str
+    block: int
+
+
+class SyncCore(Core):
+    """A core that waits on counters."""
+
+    @cached_property
+    def counters(self) -> list["Counter"]:
+        """Those that have been used so far."""
+        return []
 
 
 class Counter:
@@ -15,12 +37,14 @@ class Counter:
     def __init__(
         self,
         kind: CounterKind,
-        core: Core,
+        core: SyncCore,
         key: tuple[str | int, ...],
         name: str,
         *,
         initial: int = 0,
         capacity: int | None = None,
+        limit: int | None = None,
+        senders: Sequence[Core] = (),
     ) -> None:
         self.kind = kind
         self.core = core
@@ -33,11 +57,21 @@ class Counter:
         self.initial = initial
         self.capacity = capacity
         """With this many tokens untaken, a further signal stalls its pipe."""
-        self.posted = initial
+        self.limit = limit
+        """More tokens than this are an error of the hardware."""
+        self.senders = senders
+        """The other cores that normally signal it."""
+        self.sets = 0
+        """Signals issued, whether or not they have taken effect."""
         self.tickets = 0
+        """Waits issued."""
+        self.posted = initial
         self.taken = 0
         self.tokens: dict[int, tuple[Signal, ...]] = dict.fromkeys(range(initial), ())
         """The untaken tokens by ticket, each as the signals that made it."""
+        self.last_set: Signal | None = None
+        self.last_taker: Wait | None = None
+        core.counters.append(self)
 
     def post(self, signals: tuple["Signal", ...]) -> None:
         """Add one token."""
@@ -51,11 +85,9 @@ class Counter:
 class Meeting:
     """Holds signals back until enough different cores have sent one each."""
 
-    def __init__(self, name: str, quorum: int, expected: Callable[[], Sequence[str]]) -> None:
-        self.name = name
-        self.quorum = quorum
+    def __init__(self, expected: Sequence[Peer], quorum: int | None = None) -> None:
         self.expected = expected
-        """The names of the cores that should come, some of which may never have started."""
+        self.quorum = quorum or len(expected)
         self.arrivals: dict[Core, list[Signal]] = {}
 
     def arrive(self, signal: "Signal") -> tuple["Signal", ...]:
@@ -78,17 +110,23 @@ class Signal(Op):
         self.unit = unit
         self.targets = targets
         self.meeting = meeting
+        for target in targets:
+            target.sets += 1
+            target.last_set = self
 
     def send(self) -> Sequence[Counter]:
         """Take effect, and return the counters that gained a token."""
-        if self.meeting is None:
-            signals, targets = (self,), self.targets
-        else:
+        signals: tuple[Signal, ...] = (self,)
+        targets = self.targets
+        if self.meeting is not None:
             signals = self.meeting.arrive(self)
             targets = list(dict.fromkeys(target for each in signals for target in each.targets))
         for target in targets:
             target.post(signals)
         return targets
+
+    def detail(self) -> str:
+        return self.targets[0].name if self.targets else ""
 
 
 class Wait(Op):
@@ -102,16 +140,23 @@ class Wait(Op):
         self.unit = unit
         self.counter = counter
         self.ticket = counter.tickets
+        self.sets_before = counter.sets
+        """How many signals had been issued when this wait was."""
         counter.tickets += 1
 
     def take(self) -> bool:
         """Take the token if it is there."""
-        signals = self.counter.tokens.pop(self.ticket, None)
+        counter = self.counter
+        signals = counter.tokens.pop(self.ticket, None)
         if signals is None:
             return False
-        self.counter.taken += 1
+        counter.taken += 1
+        counter.last_taker = self
         self.signals = signals
         return True
+
+    def detail(self) -> str:
+        return self.counter.name
 
 
 class Barrier(Op):
@@ -122,10 +167,43 @@ class Poll(Op):
     """The scalar unit spins until memory satisfies a condition, and so acquires what it watched."""
 
     def __init__(
-        self, site: Site, ready: Callable[[], bool], awaited: str, watched: Sequence[Access] = ()
+        self,
+        site: Site,
+        ready: Callable[[], bool],
+        awaited: str,
+        watched: Sequence[Access] = (),
+        meeting: Meeting | None = None,
     ) -> None:
         super().__init__(site, SCALAR)
         self.ready = ready
         self.awaited = awaited
         """The condition in words, to follow "waits for" in a deadlock report."""
         self.watched = watched
+        self.meeting = meeting
+        """For a barrier made of memory: who has come."""
+
+
+class Fence(Op):
+    """The scalar unit's earlier stores finish."""
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site, SCALAR)
+
+
+class CacheFlush(Op):
+    """Writes back and drops the scalar cache's line at an address, or with None all of them."""
+
+    def __init__(self, site: Site, address: int | None) -> None:
+        super().__init__(site, SCALAR)
+        self.address = address
+
+
+class Claim(Op):
+    """Takes no time and moves no data, but ideal sync orders it as if it made these accesses."""
+
+    def __init__(self, site: Site, unit: str, accesses: Sequence[Access]) -> None:
+        super().__init__(site, unit, Duration(0, 0))
+        self.accesses = accesses
+
+    def footprint(self) -> Sequence[Access]:
+        return self.accesses

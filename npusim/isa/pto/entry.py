@@ -8,9 +8,11 @@ from npusim.isa.pto.registry import lookup
 from npusim.isa.pto.state import VECTORS_PER_BLOCK
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import PointerType, TileType
+from npusim.machines import Machine
 
 _ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore")
 _CUBE_SPACES = ("l1", "l0a", "l0b", "l0c")
+_PIPE_OPS = ("pto.tpush", "pto.tpop")
 
 
 class Role(NamedTuple):
@@ -20,23 +22,30 @@ class Role(NamedTuple):
     core: int
     function: Operation
     extra: tuple[int, ...] = ()
-    """Arguments that follow the caller's."""
+    """Arguments that follow the caller's: PyPTO passes a vector function its sub-block index."""
 
 
-def find_roles(module: Module, entry: str | int | tuple[str, str] | None) -> list[Role]:
-    """The cores that a launch starts in each block."""
+def find_roles(
+    module: Module, entry: str | int | tuple[str, str] | None, machine: Machine | None = None
+) -> list[Role]:
+    """The cores that a launch starts in each block. Only their number depends on the machine."""
     if isinstance(entry, tuple | list):
         functions = [module.named(name)[0] for name in entry]
     else:
         functions = _default_entry(module) if entry is None else module.named(str(entry))
     if len(functions) == 2:
-        return _paired(*sorted(functions, key=lambda function: module.kind(function) != "cube"))
-    function = functions[0]
-    kinds = _kinds(module, function)
-    if len(kinds) == 1:
-        return [Role(kinds.pop(), 0, function)]
-    vectors = [Role("vector", index, function) for index in range(VECTORS_PER_BLOCK)]
-    return [Role("cube", 0, function), *vectors]
+        cube, vector = sorted(functions, key=lambda function: module.kind(function) != "cube")
+        told_index = len(parameters(vector)) == len(parameters(cube)) + 1
+        both = told_index or _needs_both_vectors(module, vector, machine, otherwise=False)
+    else:
+        cube = vector = functions[0]
+        kinds = _kinds(module, cube)
+        if len(kinds) == 1:
+            return [Role(kinds.pop(), 0, cube)]
+        told_index, both = False, _needs_both_vectors(module, vector, machine, otherwise=True)
+    indices = range(VECTORS_PER_BLOCK if both else 1)
+    vectors = [Role("vector", index, vector, (index,) if told_index else ()) for index in indices]
+    return [Role("cube", 0, cube), *vectors]
 
 
 def parameters(function: Operation) -> list[Value]:
@@ -64,13 +73,17 @@ def _default_entry(module: Module) -> list[Operation]:
     raise InputError("the file has several kernels", hint=f"choose one with --entry: {names}")
 
 
-def _paired(cube: Operation, vector: Operation) -> list[Role]:
-    """A vector function with one more parameter runs on both cores, and is told which it is on."""
-    if len(parameters(vector)) == len(parameters(cube)) + 1:
-        vectors = [Role("vector", index, vector, (index,)) for index in range(VECTORS_PER_BLOCK)]
-    else:
-        vectors = [Role("vector", 0, vector)]
-    return [Role("cube", 0, cube), *vectors]
+def _needs_both_vectors(
+    module: Module, function: Operation, machine: Machine | None, *, otherwise: bool
+) -> bool:
+    """On A5, code that has an unsplit pipe and never asks which core it is on runs on the first."""
+    operations = list(module.reachable(function))
+    splits = {op.attributes.get("split") for op in operations if op.name.startswith(_PIPE_OPS)}
+    if any(splits) or any(op.name == "pto.get_subblock_idx" for op in operations):
+        return True
+    if splits and machine is not None:
+        return machine["generation"] != "a5"
+    return otherwise
 
 
 def _kinds(module: Module, function: Operation) -> set[str]:
@@ -79,7 +92,7 @@ def _kinds(module: Module, function: Operation) -> set[str]:
         return {declared}
     kinds, spaces = set(), set()
     for operation in module.reachable(function):
-        if operation.name.startswith("pto.section."):
+        if operation.name in ("pto.section.cube", "pto.section.vector"):
             kinds.add(operation.name.removeprefix("pto.section."))
         elif operation.name == "func.func" and (kind := module.kind(operation)):
             kinds.add(kind)

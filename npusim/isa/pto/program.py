@@ -70,7 +70,7 @@ class PtoProgram:
     def launch_on(self, device: Device, args: Sequence[Any]) -> Launch:
         """One launch on a given device."""
         machine, options = device.machine, device.options
-        roles = find_roles(self.module, options.entry)
+        roles = find_roles(self.module, options.entry, machine)
         programs = [self._translate(machine, role) for role in roles]
         values = bind(roles[0].function, args, device)
         automatic = [self._auto_sync(role, options) for role in roles]

@@ -1,12 +1,12 @@
 """The machine as a running kernel sees it: a device, the cores of a block, and their buffers."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Any, NoReturn, TypeVar
 
 from npusim.core.errors import LimitError, UnsupportedError
 from npusim.core.finding import Finding
-from npusim.core.op import Core
 from npusim.core.options import Options
+from npusim.core.sync import Peer, SyncCore
 from npusim.machines import Machine
 from npusim.memory.host import HostArrays
 from npusim.memory.space import Space
@@ -56,6 +56,16 @@ class Device(Stateful):
             self._reported.add(key)
             self.findings.append(finding)
 
+    def peers(self, kinds: Collection[str], blocks: Iterable[int]) -> list[Peer]:
+        """The cores of some kinds in some blocks. A kind that does not run still counts as one."""
+        counts = {"cube": 1, "vector": max(self.vectors, 1)}
+        return [
+            Peer(core_name(block, kind, index), block)
+            for block in blocks
+            for kind in kinds
+            for index in range(counts[kind])
+        ]
+
 
 class Cluster(Stateful):
     """One block: a cube core and two vector cores, whether or not all of them run."""
@@ -68,14 +78,19 @@ class Cluster(Stateful):
         self.cube = AICore(self, "cube", 0)
         self.vectors = [AICore(self, "vector", index) for index in range(VECTORS_PER_BLOCK)]
 
+    @property
+    def running_vectors(self) -> list["AICore"]:
+        """The vector cores that the cube signals and hears from: at least the first."""
+        return self.vectors[: max(self.device.vectors, 1)]
 
-class AICore(Core, Stateful):
+
+class AICore(SyncCore, Stateful):
     """One core of a block. Every step receives it as its first argument."""
 
     def __init__(self, cluster: Cluster, kind: str, index: int) -> None:
         device = cluster.device
         name = core_name(cluster.block, kind, index)
-        Core.__init__(
+        SyncCore.__init__(
             self, name, kind, block=cluster.block, index=index, slot=cluster.slot, rank=device.rank
         )
         Stateful.__init__(self)

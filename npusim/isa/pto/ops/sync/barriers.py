@@ -1,0 +1,61 @@
+"""Barriers, fences and the upkeep of the scalar cache."""
+
+from npusim.core.errors import KernelError
+from npusim.core.launch import Ops
+from npusim.core.op import SCALAR, Op
+from npusim.core.sync import Barrier, CacheFlush, Fence
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.sync.operands import ALL, pipe_or_all
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.values import Buffer
+
+ops = OpTable()
+
+_WHOLE_CACHE = {"single_cache_line": False, "entire_data_cache": True, "all": True}
+
+
+@ops.issue("pto.barrier", "pto.barrier_sync")
+def barrier(node: Node) -> Step:
+    site, unit = node.site, pipe_or_all(node)
+    if unit == SCALAR:
+        raise KernelError("the scalar pipe has no barrier", hint="use PIPE_ALL, or pto.dsb")
+    unit = SCALAR if unit == ALL else unit
+    return lambda core: Barrier(site, unit)
+
+
+@ops.issue("pto.tsync")
+def tsync(node: Node) -> Step:
+    """Its operands are tiles rather than events, so it is taken to wait for everything."""
+    return lambda core, *operands: Barrier(node.site, SCALAR)
+
+
+@ops.issue("pto.dsb")
+def dsb(node: Node) -> Step:
+    node.ignore("mem")
+    node.choose("scope", node.literals[0], dict.fromkeys(("ALL", "DDR", "UB", "SEQ")))
+    return lambda core: Fence(node.site)
+
+
+@ops.sequence("pto.fence.barrier_all")
+def fence(node: Node) -> Step:
+    node.ignore("scope")
+
+    def step(core: AICore) -> Ops:
+        for unit in (SCALAR,) if core.kind == "vector" else ("MTE2", "MTE3", "FIX"):
+            yield Barrier(node.site, unit)
+        yield Fence(node.site)
+
+    return step
+
+
+@ops.issue("pto.dcci", "pto.cmo.cacheinvalid")
+def flush(node: Node) -> Step:
+    """Values are coherent here. The sanitizer follows what a real cache would hold."""
+    node.ignore("cache", "dst", "space")
+    whole = not node.operands or node.choose("extent", node.literals[0], _WHOLE_CACHE)
+
+    def step(core: AICore, buffer: Buffer | None = None) -> Op:
+        return CacheFlush(node.site, None if whole or buffer is None else buffer.pointer.address)
+
+    return step

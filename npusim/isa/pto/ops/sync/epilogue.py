@@ -1,0 +1,100 @@
+"""What the fixpipe does to an accumulator on its way into a pipe."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from npusim.core.errors import KernelError
+from npusim.core.task import Operand, copy
+from npusim.isa.numerics.convert import decode, encode
+from npusim.isa.numerics.formats import FORMATS, Array, Format
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.syntax.types import TileType
+from npusim.isa.pto.values import Tile
+
+_LAYOUTS: dict[str, dict[str, Any]] = {
+    "nz2nd": {"blayout": "row_major", "slayout": "none_box"},
+    "nz2dn": {"blayout": "col_major", "slayout": "none_box"},
+    "nz2nz": {"blayout": "col_major", "slayout": "row_major", "fractal": 512},
+}
+_SCALED = {
+    "req8": "i8",
+    "deqf16": "f16",
+    "qf322b8_pre": "i8",
+    "qf322f16_pre": "f16",
+    "qf322bf16_pre": "bf16",
+    "qs322bf16_pre": "bf16",
+    "qf322hif8_pre": "hif8",
+    "qf322fp8_pre": "e4m3",
+}
+_QUANTS: dict[str, tuple[Format | None, bool]] = {
+    "no_convert": (None, False),
+    "f32_f16": (FORMATS["f16"], False),
+    "f32_bf16": (FORMATS["bf16"], False),
+    **{
+        f"{mode}_{source}": (FORMATS[target], True)
+        for mode, target in _SCALED.items()
+        for source in ("scalar", "vec")
+    },
+}
+"""The result's format, and whether the mode takes a scale."""
+
+
+@dataclass
+class Epilogue:
+    """A pipe's `acc_push_epilogue`, and the scale that the kernel has set for it."""
+
+    layout: str = "nz2nd"
+    target: Format | None = None
+    scaled: bool = False
+    relu: bool = False
+    scale: float | Tile | None = None
+
+    def entry_type(self, pushed: TileType) -> TileType:
+        """The type of a pushed tile once it is in its slot."""
+        if pushed.space != "l0c":
+            return pushed
+        return replace(pushed, element=self.target or pushed.element, **_LAYOUTS[self.layout])
+
+    def conversion(self, tile: Tile) -> tuple[Callable[..., Array], Sequence[Operand]]:
+        """The function that a push applies, and its operands after the tile."""
+        source, scale = tile.type.element, self.scale
+        target = self.target or source
+        if target is source and not self.relu:
+            return copy, ()
+        if self.scaled and scale is None:
+            hint = "call pto.set_quant_scalar or pto.set_quant_vector first"
+            raise KernelError("this pipe quantises, and has no scale", hint=hint)
+
+        def convert(stored: Array, *row: Array) -> Array:
+            values = decode(stored, source)
+            if self.scaled:
+                factor = _factors(row[0], scale.type.element) if isinstance(scale, Tile) else scale
+                values = values.astype(np.float32) * np.asarray(factor, np.float32)
+            return encode(
+                np.maximum(values, 0) if self.relu else values, target, saturate=self.scaled
+            )
+
+        if self.scaled and isinstance(scale, Tile):
+            return convert, [scale.region(1, tile.shape[1])]
+        return convert, ()
+
+
+def _factors(stored: Array, element: Format) -> Array:
+    """A 64-bit entry has its factor, an f32, in its low half."""
+    return (
+        decode(stored, element) if element.is_float else stored.astype(np.uint32).view(np.float32)
+    )
+
+
+def read_epilogue(node: Node) -> Epilogue:
+    """The epilogue of an op that initialises a pipe."""
+    given = node.attribute("acc_push_epilogue", {})
+    layout = node.choose("layout", given.get("layout", "nz2nd"), {name: name for name in _LAYOUTS})
+    target, scaled = node.choose("quant mode", given.get("quant", "no_convert"), _QUANTS)
+    relu = node.choose(
+        "relu", given.get("relu", "no_relu"), {"no_relu": False, "normal_relu": True}
+    )
+    return Epilogue(layout, target, scaled, relu)
