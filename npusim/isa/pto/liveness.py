@@ -5,12 +5,14 @@ which is live from the first use of any of them to the last.
 """
 
 from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple
 
 from npusim.core.errors import LimitError
 from npusim.isa.pto.module import MAX_CALL_DEPTH, Module
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import MemRefType, MultiTileType, PointerType, TileType
+from npusim.machines import Machine
 
 ALLOCATIONS = ("pto.alloc_tile", "pto.alloc_multi_tile", "memref.alloc", "memref.alloca")
 _LOOPS = ("scf.for", "scf.while")
@@ -21,6 +23,13 @@ _ESCAPES = (
     "pto.tile_buf_addr",
     "builtin.unrealized_conversion_cast",
 )
+_IDLE_SCRATCH_ON_A5 = {
+    **{f"pto.trow{name}": 1 for name in ("sum", "prod", "max", "min", "argmax", "argmin")},
+    **{f"pto.t{name}": 1 for name in ("colargmax", "colargmin", "cvt")},
+    **{f"pto.trowexpand{name}": 2 for name in ("add", "sub", "mul", "div", "max", "min", "expdif")},
+    **{f"pto.t{name}": 2 for name in ("prelu", "rem", "rems", "pow", "pows", "xor", "xors")},
+}
+"""Where among its `ins` an op may have a scratch tile that A5 leaves alone."""
 
 
 class Lifetime(NamedTuple):
@@ -34,7 +43,8 @@ class Lifetime(NamedTuple):
         return self.first <= other.last and other.first <= self.last
 
 
-ALWAYS = Lifetime(0, float("inf"))
+ALWAYS = Lifetime(0, inf)
+NEVER = Lifetime(inf, -inf)
 
 
 @dataclass(eq=False)
@@ -54,16 +64,16 @@ class _Group:
         """A use inside a loop lasts for the whole loop, unless the tile is made in it too."""
         if self.always:
             return ALWAYS
-        moments = [] if self.uses else [self.defined]
+        moments = []
         for moment, loops in self.uses:
             outermost = next((loop for loop in loops if loop.start >= self.defined), None)
             moments += [outermost.start, outermost.end] if outermost else [moment]
-        return Lifetime(min(moments), max(moments))
+        return Lifetime(min(moments), max(moments)) if moments else NEVER
 
 
-def lifetimes(module: Module, entry: Operation) -> dict[Operation, Lifetime]:
+def lifetimes(module: Module, entry: Operation, machine: Machine) -> dict[Operation, Lifetime]:
     """The lifetime of what each allocating op makes, in the order of the text."""
-    timeline = _Timeline(module)
+    timeline = _Timeline(module, machine)
     timeline.function(entry, None)
     groups = {op: timeline.group(op.results[0]) for op in timeline.allocations}
     spans = {group: group.lifetime() for group in set(groups.values())}
@@ -78,7 +88,8 @@ def _space(value: Value) -> str | None:
 
 
 class _Timeline:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, machine: Machine) -> None:
+        self._idle_scratch = _IDLE_SCRATCH_ON_A5 if machine["generation"] == "a5" else {}
         self.module = module
         self.allocations: list[Operation] = []
         self._now = 0
@@ -125,6 +136,9 @@ class _Timeline:
         elif any(map(_space, op.results)):
             self._join(*operands, *op.results)
             return
+        elif op.name in self._idle_scratch:
+            inputs = op.group("ins").values[: self._idle_scratch[op.name]]
+            operands = inputs + op.group("outs").values
         self._use(operands, kind)
         if op.name in _ESCAPES:  # As an integer, the address can go anywhere.
             for value in filter(_space, operands):

@@ -76,9 +76,9 @@ def place(module: Module, entry: Operation, machine: Machine) -> dict[Operation,
     fixed = _given(reachable)
     for function in (op for op in reachable if op.name == "func.func"):
         fixed |= {_reservation(op): base for op, base in reserved_bases(function).items()}
-    spans = lifetimes(module, entry)
+    spans = lifetimes(module, entry, machine)
     blocks = [_block(op, spans[op]) for op in spans if not op.group("addr").values]
-    addresses = {}
+    addresses: dict[Operation, int] = {}
     for space in dict.fromkeys(block.space for block in blocks):
         taken = {block: base for block, base in fixed.items() if block.space == space}
         wanted = [block for block in blocks if block.space == space]
@@ -171,7 +171,7 @@ def _fit(blocks: list[Block], fixed: Placed, size: int) -> Placed:
 def _overflow(blocks: list[Block], size: int) -> KernelError:
     def live_with(block: Block) -> list[Block]:
         moment = Lifetime(block.lifetime.first, block.lifetime.first)
-        return [other for other in blocks if other.lifetime.overlaps(moment)]
+        return [other for other in blocks if other is block or other.lifetime.overlaps(moment)]
 
     live = max(map(live_with, blocks), key=lambda found: sum(block.size for block in found))
     live.sort(key=lambda block: -block.size)

@@ -29,6 +29,13 @@ _CLAUSES = {
     "pto.tscatter": "ins outs ins",
     "pto.tmrgsort": "ins ins outs ins outs",
     "pto.tquant": "ins ins ins outs outs",
+    "pto.tquant.mx": "ins outs outs outs outs outs",
+    "pto.tpartargmax": "ins ins ins ins outs outs",
+    "pto.tpartargmin": "ins ins ins ins outs outs",
+    "pto.tpow": "ins ins outs ins",
+    "pto.tpows": "ins ins outs ins",
+    "pto.trsqrt": "ins outs ins",
+    "pto.mgather": "ins ins outs ins",
     "pto.tgetval": "ins ins",
     "pto.tsetval": "outs ins ins",
 }
@@ -48,13 +55,19 @@ _LEADING_ATTRIBUTES = {
     "pto.wait_intra_block": ("pipe", "event_id"),
     "pto.get_buf": ("op_type", "buf_id", "mode"),
     "pto.rls_buf": ("op_type", "buf_id", "mode"),
+    "pto.get_buf_dyn": ("op_type",),
+    "pto.rls_buf_dyn": ("op_type",),
+    "pto.set_cross_block": ("pipe", "event_id"),
+    "pto.wait_cross_block": ("pipe", "event_id"),
+    "pto.barrier_sync": ("op_type",),
+    "pto.fence.barrier_all": ("scope",),
     "pto.mem_bar": ("kind",),
 }
 """Attributes that the custom syntax writes as words before the operands."""
 
 _PLAIN_OPERANDS = (
     *("pto.tpush", "pto.tpop", "pto.tfree", "pto.talloc", "pto.tassign", "pto.trap"),
-    *("pto.tile_", "pto.tensor_", "pto.treshape"),
+    *("pto.tile_", "pto.tensor_", "pto.treshape", "pto.tprefetch_async"),
 )
 _ONLY_INPUTS = ("pto.tprint", "pto.tsync")
 
@@ -73,15 +86,16 @@ def normalise(op: Operation) -> None:
         op.items = (*_words(op, _LEADING_ATTRIBUTES[op.name]), *operands)
     elif op.name in _ONLY_INPUTS:
         op.items = (Group("ins", op.items),)
-    elif op.name.startswith(("pto.t", "pto.mgather", "pto.mscatter")):
+    elif op.name.startswith(("pto.t", "pto.mscatter")):
         if not op.name.startswith(_PLAIN_OPERANDS):
             op.items = (Group("ins", op.items[:-1]), Group("outs", op.items[-1:]))
     elif op.name == "func.func":
+        op.attributes.pop("function_type", None)
         op.regions = [region for region in op.regions if region.operations]
 
 
 def _words(op: Operation, names: tuple[str, ...]) -> list[Item]:
-    found: list[Any] = [op.attributes.get(name) for name in names]
+    found: list[Any] = [op.attributes.pop(name, None) for name in names]
     return [word for word in found if isinstance(word, str | int)]
 
 

@@ -59,10 +59,13 @@ def _box(node: Node) -> Callable[[Sequence[int]], list[tuple[int, ...]]]:
     if len(lists) != len(_STATIC):
         raise InputError(f"{node.name} needs lists of offsets, sizes and strides")
 
+    if sum(_is_dynamic(each) for written in lists for each in written) != len(node.operands) - 1:
+        raise InputError(f"the lists of {node.name} do not match its operands")
+
     def fill(operands: Sequence[int]) -> list[tuple[int, ...]]:
         rest = iter(operands)
         return [
-            tuple([int(next(rest, None) if _is_dynamic(each) else each) for each in written])
+            tuple([int(next(rest) if _is_dynamic(each) else each) for each in written])
             for written in lists
         ]
 
