@@ -147,7 +147,7 @@ def _fit(blocks: list[Block], fixed: Placed, size: int) -> Placed:
     """Side by side; or else round and round the buffer; or else packed in one of three orders."""
     placed, cursor = {}, 0
     for block in blocks:
-        placed[block] = _lowest(block, fixed, cursor)
+        placed[block] = _lowest(block._replace(lifetime=ALWAYS), fixed, cursor)
         cursor = placed[block] + block.size
     if cursor <= size:
         return placed
