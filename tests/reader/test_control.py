@@ -82,6 +82,15 @@ def test_a_loop_that_keeps_writing_is_over_its_budget_and_no_deadlock():
         run(busy, max_steps=500)
 
 
+def test_an_unsigned_loop_runs_past_the_sign_bit():
+    body = f"""%low = arith.constant 126 : i8  %high = arith.constant 130 : i8
+    %one = arith.constant 1 : i8
+    %last = scf.for unsigned %i = %low to %high step %one iter_args(%x = %low) -> i8 : i8 {{
+      scf.yield %i : i8 }}
+    %wide = arith.extui %last : i8 to i64 {put("%wide", 0)}"""
+    assert run(body, [0]) == [129]
+
+
 def test_a_step_of_zero_is_a_fault():
     with pytest.raises(npusim.KernelError, match="step"):
         run("scf.for %i = %c0 to %c1 step %c0 { }")

@@ -219,6 +219,10 @@ class Parser:
             while (token := tokens.all[tokens.index]) != closing:
                 if token == ",":
                     tokens.index += 1
+                elif token[0] == "%":
+                    items.append(self.scopes.use())
+                elif token[0] == "!":
+                    self.reader.type()
                 elif token == ":":
                     tokens.index += 1
                     self.reader.type()
@@ -252,6 +256,10 @@ class Parser:
 
     def _result_names(self) -> list[str]:
         tokens = self.tokens
+        if tokens.peek(1) == "=":  # By far the commonest form.
+            name = tokens.all[self.new_name()]
+            tokens.index += 1
+            return [name]
         names = []
         for _ in tokens.separated("="):
             name = tokens.all[self.new_name()]

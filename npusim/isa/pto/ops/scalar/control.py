@@ -1,8 +1,9 @@
 """Structured control flow and calls."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from npusim.core.errors import InputError, KernelError
+from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.node import Node, constant
 from npusim.isa.pto.ops.scalar import spin
@@ -17,6 +18,12 @@ def _trips(lower: int, upper: int, step: int) -> "enumerate[int]":
     if step <= 0:
         raise KernelError(f"the loop's step is {step}, and must be positive")
     return enumerate(range(lower, upper, step))
+
+
+def _unsigned_trips(bits: int, *bounds: int) -> Iterator[tuple[int, int]]:
+    half = 1 << bits - 1
+    for trip, index in _trips(*[bound % (2 * half) for bound in bounds]):
+        yield trip, (index + half) % (2 * half) - half
 
 
 def _pass_on(out: Emitter, expressions: Sequence[str], targets: Sequence[Value]) -> None:
@@ -41,6 +48,9 @@ def for_(out: Emitter, node: Node) -> None:
     _pass_on(out, initial, carried)
     trip = out.fresh()
     trips = f"{out.bind(_trips)}({out.pack(bounds)})"
+    if node.attribute("unsignedCmp"):
+        bits = node.operand_type(0, Format).bits
+        trips = f"{out.bind(_unsigned_trips)}({bits}, {out.pack(bounds)})"
     with out.loop(f"for {trip}, {out.name(index)} in {trips}:", trip):
         _pass_on(out, out.region(body), carried)
     _pass_on(out, out.names(carried), node.results)
