@@ -42,6 +42,9 @@ def copy(values: Array) -> Array:
 class Task(Op):
     """`results = compute(*sources, *scalars)`; with several results, `compute` returns a tuple."""
 
+    describe: Callable[[], str] | None = None
+    """Gives the op's `detail`, if anyone asks."""
+
     def __init__(
         self,
         site: Site,
@@ -80,6 +83,9 @@ class Task(Op):
     def skip(self) -> None:
         for result in self.results:
             result.invalidate()
+
+    def detail(self) -> str:
+        return self.describe() if self.describe else ""
 
     def footprint(self) -> list[Access]:
         reads = [access for source in self.sources for access in source.accesses("read")]

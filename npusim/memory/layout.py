@@ -4,6 +4,12 @@ from typing import NamedTuple
 
 FRACTAL_ROWS = 16
 FRACTAL_ROW_BYTES = 32
+FRACTAL_BYTES = FRACTAL_ROWS * FRACTAL_ROW_BYTES
+ACCUMULATOR_COLS = 16
+"""An accumulator's fractal is square, with elements of 4 bytes."""
+SCALE_GROUPS = 2
+FRAGMENT_BYTES = FRACTAL_ROWS * SCALE_GROUPS
+"""MX scales are stored in fragments of 16 rows by 2 groups, at one byte a scale."""
 
 
 class Axis(NamedTuple):
@@ -12,6 +18,11 @@ class Axis(NamedTuple):
     box: int
     outer: int
     inner: int = 0
+
+    @property
+    def step(self) -> int:
+        """The bytes from index 0 to index 1."""
+        return self.offset(1)
 
     def offset(self, index: int) -> int:
         """The bytes from index 0 to this one."""
@@ -47,6 +58,29 @@ def plain(row_stride: int, col_stride: int) -> Layout:
     return Layout(Axis(1, row_stride), Axis(1, col_stride))
 
 
+def nz(height: int, width: int, size: int) -> Layout:
+    """Strips of `width` columns, one after another, each with room for `height` rows."""
+    return Layout(Axis(1, width * size), Axis(width, height * width * size, size))
+
+
+def scales(rows: int, groups: int) -> Layout:
+    """E8M0 bytes by row and group: fragments, row block by row block, or one flat row."""
+    if rows == 1:
+        return plain(groups, 1)
+    box = FRACTAL_ROWS, SCALE_GROUPS
+    return fractal((rows, groups), box, 1, boxes_by_row=True, elements_by_row=True)
+
+
+def blocks(count: int, size: int) -> int:
+    """How many blocks of this size it takes to hold `count`."""
+    return -(-count // size)
+
+
+def round_up(count: int, size: int) -> int:
+    """The least multiple of `size` that is at least `count`."""
+    return count + -count % size
+
+
 def fractal(
     shape: tuple[int, int],
     box: tuple[int, int],
@@ -58,7 +92,7 @@ def fractal(
     """Boxes of elements of `size` bytes. NZ has its boxes by column and their elements by row."""
     (rows, cols), (box_rows, box_cols) = shape, box
     box_bytes = box_rows * box_cols * size
-    down, across = -(-rows // box_rows), -(-cols // box_cols)
+    down, across = blocks(rows, box_rows), blocks(cols, box_cols)
     outer = (across * box_bytes, box_bytes) if boxes_by_row else (box_bytes, down * box_bytes)
     inner = (box_cols * size, size) if elements_by_row else (size, box_rows * size)
     return Layout(Axis(box_rows, outer[0], inner[0]), Axis(box_cols, outer[1], inner[1]))

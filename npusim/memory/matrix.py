@@ -1,5 +1,6 @@
 """A rectangle of a matrix in any layout, read and written as a plain two-dimensional array."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from npusim.core.access import Access, AccessKind
 from npusim.core.errors import KernelError
+from npusim.core.task import Operand
 from npusim.memory.layout import Layout
 from npusim.memory.space import Space
 from npusim.memory.window import Window
@@ -31,7 +33,7 @@ class FractalMatrix:
         self.dtype = dtype
         self.shape = shape
         rows, cols = layout
-        self._by_column = rows.inner < cols.inner
+        self._by_column = rows.step < cols.step
         self._pieces: list[tuple[tuple[slice, slice], Window]] = []
         for top, down, height in rows.cut(corner[0], shape[0]):
             for left, across, width in cols.cut(corner[1], shape[1]):
@@ -69,6 +71,57 @@ class FractalMatrix:
 
     def accesses(self, kind: AccessKind) -> list[Access]:
         return [access for _, window in self._pieces for access in window.accesses(kind)]
+
+
+class Reshaped:
+    """A window whose axes are merged, in order, into rows and columns."""
+
+    def __init__(self, window: Window, shape: tuple[int, int]) -> None:
+        self.window = window
+        self.shape = shape
+
+    @property
+    def stale(self) -> bool:
+        return self.window.stale
+
+    def load(self) -> NDArray[Any]:
+        return self.window.load().reshape(self.shape)
+
+    def store(self, values: Any) -> None:
+        self.window.store(np.broadcast_to(values, self.shape).reshape(self.window.shape))
+
+    def invalidate(self) -> None:
+        self.window.invalidate()
+
+    def accesses(self, kind: AccessKind) -> list[Access]:
+        return self.window.accesses(kind)
+
+
+class Joined:
+    """Operands of one shape, which may lie in different spaces, side by side along an axis."""
+
+    def __init__(self, parts: Sequence[Operand], axis: int) -> None:
+        self.parts = parts
+        self.axis = axis
+
+    @property
+    def stale(self) -> bool:
+        return any(part.stale for part in self.parts)
+
+    def load(self) -> NDArray[Any]:
+        return np.concatenate([part.load() for part in self.parts], self.axis)
+
+    def store(self, values: Any) -> None:
+        shares = np.split(values, len(self.parts), self.axis)
+        for part, share in zip(self.parts, shares, strict=True):
+            part.store(share)
+
+    def invalidate(self) -> None:
+        for part in self.parts:
+            part.invalidate()
+
+    def accesses(self, kind: AccessKind) -> list[Access]:
+        return [access for part in self.parts for access in part.accesses(kind)]
 
 
 Matrix = Window | FractalMatrix

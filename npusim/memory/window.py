@@ -68,3 +68,8 @@ class Window:
             return []
         size, dims = coalesce(self.dtype.itemsize, self.dims)
         return [Access(self.space, kind, self.address, size, dims, self.name)]
+
+
+def runs(size: int, dims: Dims) -> int:
+    """How many contiguous runs of bytes a strided pattern has."""
+    return prod(count for count, _ in coalesce(size, dims)[1])

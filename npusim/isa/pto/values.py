@@ -4,15 +4,27 @@ An integer is a Python int in its format's range, a float is a Python float alre
 format, and a pointer, view or tile is one of the classes here.
 """
 
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from npusim.core.errors import InputError, KernelError
-from npusim.isa.numerics.formats import Format
+from npusim.isa.numerics.formats import U8, Format
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.state import VECTORS_PER_BLOCK, AICore
 from npusim.isa.pto.syntax.types import MemRefType, PointerType, TileType
-from npusim.memory.layout import FRACTAL_ROW_BYTES, FRACTAL_ROWS, Layout, fractal, plain
+from npusim.memory.layout import (
+    ACCUMULATOR_COLS,
+    FRACTAL_BYTES,
+    FRACTAL_ROW_BYTES,
+    FRACTAL_ROWS,
+    FRAGMENT_BYTES,
+    Layout,
+    blocks,
+    fractal,
+    nz,
+    plain,
+    scales,
+)
 from npusim.memory.matrix import Matrix, matrix
 from npusim.memory.space import Space
 from npusim.memory.window import Window
@@ -84,7 +96,7 @@ class Tile:
         """The valid rows and columns, which a kernel may change."""
         self.name = name
         self.layout = layout or layout_of(type)
-        self._regions: dict[tuple[int, int, int, int], Matrix] = {}
+        self._regions: dict[tuple[object, ...], Matrix] = {}
 
     @property
     def valid(self) -> Matrix:
@@ -103,17 +115,34 @@ class Tile:
 
     def region(self, rows: int, cols: int, top: int = 0, left: int = 0) -> Matrix:
         """A rectangle as an operand. Its bounds and the tile's alignment are checked."""
-        key = rows, cols, top, left
+        key = rows, cols, top, left, self.shape
         region = self._regions.get(key)
         if region is None:
-            require_aligned(self.pointer)
             if len(self._regions) == _MAX_REGIONS:
                 self._regions.clear()
-            dtype = self.type.element.dtype
-            region = self._regions[key] = matrix(
-                self.space, self.address, dtype, self.layout, (rows, cols), (top, left), self.name
-            )
+            region = self._regions[key] = self._region(rows, cols, top, left)
         return region
+
+    def twin(self, space: Space, address: int | None = None) -> "Tile":
+        """The same tile in another buffer, and perhaps at another address."""
+        address = self.address if address is None else address
+        return Tile(self.type, space, address, self.shape, self.name, self.layout)
+
+    def rebind(self, space: Space, address: int) -> None:
+        """Name other bytes from now on."""
+        self.space, self.address = space, address
+        self._regions.clear()
+
+    def _region(self, rows: int, cols: int, top: int, left: int) -> Matrix:
+        type, layout, element = self.type, self.layout, self.type.element
+        if type.compact == "normal" and type.space.startswith("l0"):
+            layout = layout_of(type, self.shape)
+        if holds_scales(type):
+            element = U8
+        elif rows and cols:
+            require_aligned(self.pointer)
+        shape, corner = in_elements(type, rows, cols), in_elements(type, top, left)
+        return matrix(self.space, self.address, element.dtype, layout, shape, corner, self.name)
 
 
 Buffer = Pointer | View | Tile
@@ -160,23 +189,39 @@ def require_aligned(pointer: Pointer, alignment: int = ALIGNMENT) -> None:
         )
 
 
-@cache
-def layout_of(type: TileType) -> Layout:
-    """Where a tile type keeps each element."""
+def packed_axis(type: TileType) -> int:
+    """The axis along which neighbours in memory lie, and so along which 4-bit values pair up."""
+    order = type.blayout if type.slayout == "none_box" else type.slayout
+    return int(order == "row_major")
+
+
+def in_elements(type: TileType, rows: int, cols: int) -> tuple[int, int]:
+    """Rows and columns as stored elements. Tiles in UB count 4-bit pairs, others count values."""
+    packed = type.element.packed
+    if packed == 1 or type.space == "ub":
+        return rows, cols
+    return (rows, blocks(cols, packed)) if packed_axis(type) else (blocks(rows, packed), cols)
+
+
+def holds_scales(type: TileType) -> bool:
+    """Whether a tile holds MX scales, which are one byte each whatever its element type."""
+    return type.fractal == FRAGMENT_BYTES and type.slayout != "none_box"
+
+
+@lru_cache(maxsize=1024)
+def layout_of(type: TileType, valid: tuple[int, int] | None = None) -> Layout:
+    """Where a tile type keeps each element. A compact tile has room only for its `valid` shape."""
+    rows, cols = in_elements(type, *(valid or (type.rows, type.cols)))
     size, by_row = type.element.size, type.blayout == "row_major"
-    if type.slayout == "none_box":
-        return plain(type.cols * size, size) if by_row else plain(size, type.rows * size)
     elements_by_row = type.slayout == "row_major"
-    box = FRACTAL_ROWS, _box_width(type.fractal, size)
-    return fractal(
-        (type.rows, type.cols),
-        box if elements_by_row else box[::-1],
-        size,
-        boxes_by_row=by_row,
-        elements_by_row=elements_by_row,
-    )
-
-
-def _box_width(fractal_bytes: int, size: int) -> int:
-    """A data fractal has rows of 32 bytes, an accumulator's has 16 elements, and a scale's has 2."""
-    return {512: FRACTAL_ROW_BYTES // size, 1024: 16, 32: 2}[fractal_bytes]
+    if holds_scales(type):
+        return scales(rows, cols) if elements_by_row else scales(cols, rows).transposed
+    packed_exponents = type.space == "ub" and by_row and elements_by_row
+    if type.slayout == "none_box" or packed_exponents or (type.space == "l0a" and type.rows == 1):
+        return plain(cols * size, size) if packed_axis(type) else plain(size, rows * size)
+    wide = type.space == "l0c" or type.fractal > FRACTAL_BYTES
+    width = ACCUMULATOR_COLS if wide else FRACTAL_ROW_BYTES // size
+    if type.space in ("ub", "l1") and by_row != elements_by_row:
+        return nz(rows, width, size) if elements_by_row else nz(cols, width, size).transposed
+    box = (FRACTAL_ROWS, width) if elements_by_row else (width, FRACTAL_ROWS)
+    return fractal((rows, cols), box, size, boxes_by_row=by_row, elements_by_row=elements_by_row)

@@ -1,40 +1,144 @@
 """Tile loads and stores."""
 
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
 import numpy as np
 
-from npusim.core.task import Task
-from npusim.core.work import Transfer
+from npusim.core.errors import InputError, UnsupportedError
+from npusim.core.finding import Finding
+from npusim.core.task import Operand, Task, copy
+from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.buffer.atomic import atomic
+from npusim.isa.pto.ops.buffer.epilogue import Epilogue
+from npusim.isa.pto.ops.buffer.mapping import Mapping, map_view
+from npusim.isa.pto.ops.buffer.provenance import Shaped, provenance
+from npusim.isa.pto.ops.buffer.unit_flags import PHASES, obey_unit_flags
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
-from npusim.isa.pto.syntax.types import TileType
-from npusim.isa.pto.values import Tile, View
+from npusim.isa.pto.syntax.types import MemRefType, TileType, ViewType
+from npusim.isa.pto.values import ALIGNMENT, Tile, View, holds_scales, packed_axis
+from npusim.memory.layout import FRACTAL_ROWS, SCALE_GROUPS, blocks, round_up
 
 ops = OpTable()
+_ATOMICS = {"atomic_none": None, "atomic_add": "add"}
+_MAPPINGS_KEPT = 64
 
 
-@ops.issue("pto.tload")
+def _view_element(node: Node, index: int, tile: TileType) -> Format:
+    type = node.operands[index].type
+    element = (type if isinstance(type, MemRefType) else node.operand_type(index, ViewType)).element
+    if tile.space != "l0c" and element.size != tile.element.size:
+        raise InputError(f"{node.name} cannot convert between {element} and {tile.element}")
+    return element
+
+
+def _mapper(
+    node: Node, type: TileType, element: Format, *, loads: bool
+) -> Callable[[AICore, View, Tile], Mapping]:
+    """Maps the views of one static op, which seldom change anything but their address."""
+    cached = lru_cache(_MAPPINGS_KEPT)(partial(map_view, type, element, loads))
+
+    def mapping(core: AICore, view: View, tile: Tile) -> Mapping:
+        found = cached(tile.shape, view.shape, view.strides, view.layout)
+        if found.swapped:
+            rows, cols = tile.shape
+            message = f"{tile.name} is {rows}x{cols} but the view is {cols}x{rows}, so npusim "
+            message += "transposes it; hardware does that only for a view with DN strides"
+            core.device.report(Finding("layout", "warning", message, (node.site.location,)))
+        return found
+
+    return mapping
+
+
+def _pad_value(node: Node, type: TileType) -> Array | None:
+    """What a load writes up to the next 32 bytes. Those into L1 always pad."""
+    if holds_scales(type) or (type.pad == "null" and type.space != "l1"):
+        return None
+    if type.pad in ("null", "zero") or type.slayout != "none_box":
+        return np.zeros((), type.element.dtype)
+    from npusim.isa.pto.ops.tile.library import pad_value
+
+    return pad_value(node, type.pad, type.element)
+
+
+def _padded(values: Array, shape: tuple[int, int], filler: Array) -> Array:
+    padded = np.full(shape, filler)
+    padded[: values.shape[0], : values.shape[1]] = values
+    return padded
+
+
+@ops.issue("pto.tload", "pto.tprefetch")
 def tload(node: Node) -> Step:
-    type = node.operand_type(1, TileType)
+    """`tile[i, j] = view[i, j]` in the valid region."""
+    if len(node.operation.items) > 2 or node.attribute("init_out_buffer"):
+        raise UnsupportedError(f"{node.name} has padding clauses", hint="give the tile a pad")
+    node.require_operands(2)
+    node.ignore("layout")
+    site, type = node.site, node.operand_type(1, TileType)
+    _view_element(node, 0, type)
+    mapper, filler = _mapper(node, type, type.element, loads=True), _pad_value(node, type)
+    axis, limit = packed_axis(type), (type.rows, type.cols)
+    block = ALIGNMENT // type.element.size * (1 if type.space == "ub" else type.element.packed)
 
     def step(core: AICore, view: View, tile: Tile) -> Task:
-        rows, cols = tile.shape
-        work = Transfer("gm", type.space, rows * cols * type.element.size, rows)
-        return Task(
-            node.site, "MTE2", work, np.reshape, [view.window()], [tile.valid], [tile.shape]
-        )
+        mapping = mapper(core, view, tile)
+        source, shape = mapping.operand(view.base), mapping.shape
+        if filler is None or shape[axis] % block == 0:
+            task = Task(site, "MTE2", mapping.work, copy, [source], [tile.region(*shape)])
+        else:
+            length = min(round_up(shape[axis], block), limit[axis])
+            target = tile.region(*((shape[0], length) if axis else (length, shape[1])))
+            task = Task(site, "MTE2", mapping.work, _padded, [source], [target])
+            task.scalars = target.shape, filler
+        if type.space == "l1" and (records := provenance(core)):
+            records.note(task, _shape_in_l1(node, tile, shape))
+        return task
 
     return step
 
 
-@ops.issue("pto.tstore")
-def tstore(node: Node) -> Step:
-    type = node.operand_type(0, TileType)
-    unit = "FIX" if type.space == "l0c" else "MTE3"
+def _shape_in_l1(node: Node, tile: Tile, shape: tuple[int, int]) -> Shaped | None:
+    type = tile.type
+    axis = packed_axis(type)
+    along, across, layout = shape[axis], shape[1 - axis], tile.layout
+    if holds_scales(type) and across > 1:
+        strips, rows = blocks(across, FRACTAL_ROWS), blocks(along, SCALE_GROUPS)
+        return Shaped(node.site, tile.address, strips, rows, layout[1 - axis].outer)
+    if type.slayout in ("none_box", type.blayout):
+        return None
+    strips = blocks(along, layout[axis].box * type.element.packed)
+    return Shaped(node.site, tile.address, strips, across, layout[axis].outer)
 
-    def step(core: AICore, tile: Tile, view: View) -> Task:
-        rows, cols = tile.shape
-        work = Transfer(type.space, "gm", rows * cols * type.element.size, rows)
-        return Task(node.site, unit, work, np.reshape, [tile.valid], [view.window()], [view.shape])
+
+@ops.issue("pto.tstore", "pto.tstore_fp")
+def tstore(node: Node) -> Step:
+    """`view[i, j] = tile[i, j]` in the valid region, through the fixpipe from an accumulator."""
+    count = node.require_operands(2, 3, 4)
+    node.ignore("layout")
+    site, type = node.site, node.operand_type(0, TileType)
+    position = node.span("outs").start or 1
+    element = _view_element(node, position, type)
+    epilogue = Epilogue(node, type.space, count - 2)
+    operation = node.choice("atomicType", _ATOMICS, "atomic_none")
+    phase = node.choice("stPhase", PHASES, "unspecified")
+    mapper = _mapper(node, type, element if type.space == "l0c" else type.element, loads=False)
+
+    def step(core: AICore, tile: Tile, *rest: Any) -> Task:
+        view, quant = rest[position - 1], rest[: position - 1] + rest[position:]
+        mapping = mapper(core, view, tile)
+        source = tile.region(*mapping.shape)
+        target: Operand = mapping.operand(view.base)
+        if operation:
+            target = atomic(target, element, operation)
+        if type.space != "l0c":
+            return Task(site, "MTE3", mapping.work, copy, [source], [target])
+        conversion = epilogue(core, element, mapping.shape[1], quant)
+        task = conversion.task(site, mapping.work, source, target)
+        if phase:
+            obey_unit_flags(core, task, source, phase)
+        return task
 
     return step

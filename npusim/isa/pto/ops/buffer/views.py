@@ -2,32 +2,46 @@
 
 from operator import mul
 
+from npusim.core.errors import InputError
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import ViewType
-from npusim.isa.pto.values import Pointer, View
+from npusim.isa.pto.values import Buffer, View
 
 ops = OpTable()
+_LAYOUTS = {word: word for word in ("nd", "dn", "nz", "mx_a_zz", "mx_b_nn", None)}
+
+
+def _rank(node: Node, first: str, second: str) -> int:
+    """The length of an op's two lists. The generic form has them unnamed, after the source."""
+    lengths = len(node.group(first).values), len(node.group(second).values)
+    if lengths[0] != lengths[1] or len(node.operands) % 2 == 0:
+        raise InputError(f"{node.name} needs as many {second} as it has entries in {first}")
+    return len(node.operands) // 2
 
 
 @ops.value("pto.make_tensor_view")
 def make_tensor_view(node: Node) -> Step:
-    element, layout = node.result_type(ViewType).element, node.attribute("layout")
-    rank = len(node.group("shape").values)
+    element, layout = node.result_type(ViewType).element, node.choice("layout", _LAYOUTS)
+    rank = _rank(node, "shape", "strides")
 
-    def step(core: AICore, base: Pointer, *sizes: int) -> View:
-        return View(base, element, sizes[:rank], sizes[rank:], layout)
+    def step(core: AICore, base: Buffer, *sizes: int) -> View:
+        return View(base.pointer, element, sizes[:rank], sizes[rank:], layout)
 
     return step
 
 
 @ops.value("pto.partition_view")
 def partition_view(node: Node) -> Step:
-    rank = len(node.group("offsets").values)
+    rank = _rank(node, "offsets", "sizes")
+    node.ignore("layout")
 
     def step(core: AICore, view: View, *box: int) -> View:
-        offset = sum(map(mul, box[:rank], view.strides)) * view.element.size
-        return View(view.base.plus(offset), view.element, box[rank:], view.strides, view.layout)
+        base, element, _, strides, layout = view
+        if len(strides) != rank:
+            raise InputError(f"{node.name} has {rank} offsets for a view of rank {len(strides)}")
+        offset = sum(map(mul, box, strides)) * element.size
+        return View(base.plus(offset), element, box[rank:], strides, layout)
 
     return step

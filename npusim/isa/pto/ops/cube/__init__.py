@@ -1,5 +1,12 @@
-"""The cube: matmul and gemv on tiles, and its micro-instructions."""
+"""The cube: matrix products on tiles, and the micro-instructions that feed and drain it."""
 
-from npusim.isa.pto.registry import OpTable
+from npusim.isa.pto.ops.cube import l0_loads, mad, registers, staging, tiles, writeback
 
-TABLES: tuple[OpTable, ...] = ()
+TABLES = (
+    l0_loads.ops,
+    mad.ops,
+    registers.ops,
+    staging.ops,
+    tiles.ops,
+    writeback.ops,
+)

@@ -12,7 +12,7 @@ from npusim.core.task import Operand, Task, copy
 from npusim.core.work import Transfer
 from npusim.isa.numerics.formats import U8, Array
 from npusim.isa.pto.values import ALIGNMENT, Pointer, require_aligned
-from npusim.memory.window import Window
+from npusim.memory.window import Window, runs
 
 BLOCK = ALIGNMENT
 """On-chip copies count their lengths and gaps in blocks of this many bytes."""
@@ -66,15 +66,19 @@ class Bursts(NamedTuple):
     @property
     def work(self) -> Transfer:
         """What the copy costs."""
-        count = prod(repeat.times for repeat in self.repeats)
-        return Transfer(self.source.space.name, self.target.space.name, count * self.length, count)
+        source, target = self.source.space.name, self.target.space.name
+        reads = runs(self.length, tuple((each.times, each.source) for each in self.repeats))
+        writes = runs(self.length, tuple((each.times, each.target) for each in self.repeats))
+        count = reads if source == "gm" else writes if target == "gm" else max(reads, writes)
+        size = self.length * prod(repeat.times for repeat in self.repeats)
+        return Transfer(source, target, size, count)
 
     def task(self, site: Site, unit: str, target: Operand | None = None) -> Task:
         """The copy as an op."""
         return Task(site, unit, self.work, copy, [self.read()], [target or self.written()])
 
     def padded_task(self, site: Site, unit: str, padding: Padding) -> Task:
-        """The copy with each burst padded, then filled to a block's end unless the next is there."""
+        """The copy with each burst padded, and filled up to a whole block if there is room."""
         width = self.length + (padding.left + padding.right) * padding.size
         inner = self.repeats[0]
         if inner.times == 1 or inner.target != width:

@@ -9,6 +9,7 @@ from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.control import Control
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.buffer.atomic import atomic, atomic_mode
+from npusim.isa.pto.ops.buffer.provenance import flat_write
 from npusim.isa.pto.ops.dma.bursts import Bursts, Padding, Repeat, repeats_of
 from npusim.isa.pto.ops.dma.registers import Path, bit_pattern
 from npusim.isa.pto.registry import OpTable, Step
@@ -108,7 +109,7 @@ def gm_to_l1(node: Node) -> Step:
     def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
         length, *loops = (controls[1], controls[0], *controls[2:]) if raw else controls
         bursts = _looped(core, "outtol1", source, target, length, repeats_of(loops))
-        return bursts.task(node.site, "MTE2")
+        return flat_write(core, bursts.task(node.site, "MTE2"))
 
     return step
 
@@ -129,18 +130,20 @@ def copy_on_chip(node: Node) -> Step:
     origin, destination, unit = _ON_CHIP[node.name]
     require_route(node, origin, destination)
 
-    def task(source: Pointer, target: Pointer, blocks: int, repeats: Sequence[Repeat]) -> Task:
+    def task(core: AICore, source: Pointer, target: Pointer, blocks: int, *loops: int) -> Task:
+        repeats = repeats_of(loops)
         bursts = Bursts.of_blocks(source, target, blocks, repeats[0])
-        return bursts._replace(repeats=[*bursts.repeats, *repeats[1:]]).task(node.site, unit)
+        bursts = bursts._replace(repeats=[*bursts.repeats, *repeats[1:]])
+        return flat_write(core, bursts.task(node.site, unit))
 
     def wrapper(core: AICore, source: Buffer, target: Buffer, blocks: int, *loops: int) -> Task:
-        return task(source.pointer, target.pointer, blocks, repeats_of(loops))
+        return task(core, source.pointer, target.pointer, blocks, *loops)
 
     def raw(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
         sub_block, count, blocks, source_gap, target_gap = controls
         start = target.pointer
         if origin == "l1":
             start = start._replace(space=vector_buffer(core, sub_block))
-        return task(source.pointer, start, blocks, [Repeat(count, source_gap, target_gap)])
+        return task(core, source.pointer, start, blocks, count, source_gap, target_gap)
 
     return wrapper if node.name.startswith("pto.mte") else raw

@@ -34,7 +34,7 @@ class Path:
         self.pad_value = 0
 
     def around(self, repeats: Sequence[Repeat]) -> Sequence[Repeat]:
-        """The loops of a copy. A wrapper with loops of its own leaves the registers' counts at 1."""
+        """The loops of a copy. A wrapper with loops of its own resets the registers' counts."""
         if len(repeats) > 1:
             self.counts = (1, 1)
         outer, inner = self.counts

@@ -1,0 +1,140 @@
+"""Which element of a view, of any rank and layout, goes with which element of a tile."""
+
+from math import prod
+from typing import NamedTuple
+
+from npusim.core.access import Dims
+from npusim.core.errors import KernelError, UnsupportedError
+from npusim.core.task import Operand
+from npusim.core.work import Transfer
+from npusim.isa.numerics.formats import U8, Format
+from npusim.isa.pto.syntax.types import TileType
+from npusim.isa.pto.values import Pointer, holds_scales, in_elements, packed_axis
+from npusim.memory.layout import FRACTAL_ROWS, Layout, blocks, scales
+from npusim.memory.matrix import Reshaped, matrix
+from npusim.memory.window import Window, runs
+
+Shape = tuple[int, int]
+_BOXED_RANK = 5
+_BOXED_AXES = {
+    "nz": ((2, 3), (0, 1, 4)),
+    "mx_a_zz": ((0, 1, 3), (2, 4)),
+    "mx_b_nn": ((2, 4), (0, 1, 3)),
+}
+"""The axes of a boxed view that make up the rows, and those that make up the columns."""
+
+
+class Mapping(NamedTuple):
+    """The part of a view that a load or a store moves."""
+
+    shape: Shape
+    """The tile's rows and columns that take part."""
+    element: Format
+    dims: Dims
+    """The view's axes in bytes: those of the rows, then those of the columns."""
+    stored: Shape
+    work: Transfer
+    swapped: bool = False
+    """Whether the view's shape was the transpose of the tile's."""
+    boxes: Layout | None = None
+    """The layout of a two-dimensional view whose bytes are fragments of scales all the same."""
+
+    def operand(self, base: Pointer) -> Operand:
+        """The view's elements as a matrix."""
+        space, address, name = base
+        if self.boxes:
+            return matrix(space, address, U8.dtype, self.boxes, self.stored, name=name)
+        window = Window(space, address, self.element.dtype, self.dims, name)
+        return window if window.shape == self.stored else Reshaped(window, self.stored)
+
+
+def map_view(
+    type: TileType,
+    element: Format,
+    loads: bool,
+    valid: Shape,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    layout: str | None,
+) -> Mapping:
+    """Pair a view with a tile's valid region. Where they differ, only what both have is moved."""
+    element = U8 if holds_scales(type) else element
+    dims = tuple((n, stride * element.size) for n, stride in zip(shape, strides, strict=True))
+    layout = _boxed_layout(type, shape, layout)
+    wanted = in_elements(type, *valid)
+    if layout and len(dims) == _BOXED_RANK:
+        rows, cols = (tuple(dims[axis] for axis in axes) for axes in _BOXED_AXES[layout])
+    elif layout == "nz":
+        raise UnsupportedError(f"an NZ view has five dimensions, not {len(dims)}")
+    else:
+        rows, cols = _plain_axes(type, dims)
+    boxes = _fragments(layout, shape) if layout and len(dims) != _BOXED_RANK else None
+    found = _count(rows), _count(cols)
+    swapped = found != wanted and found[::-1] == wanted
+    if swapped:
+        rows, cols = cols, rows
+    rows, cols = _clip(rows, wanted[0]), _clip(cols, wanted[1])
+    stored = _count(rows), _count(cols)
+    moved = valid if stored == wanted else _in_values(type, stored)
+    if moved[0] > type.rows or moved[1] > type.cols:
+        raise KernelError(
+            f"a view of {stored[0]}x{stored[1]} does not fit a tile of {type.rows}x{type.cols}",
+            kind="out-of-bounds",
+        )
+    along = (rows, cols)[packed_axis(type)]
+    strided = bool(along) and along[-1][0] > 1 and along[-1][1] != element.size
+    reshapes = strided or (type.slayout != "none_box" and not layout)
+    bursts = blocks(stored[1 - packed_axis(type)], FRACTAL_ROWS) if boxes else 0
+    route = ("gm", type.space) if loads else (type.space, "gm")
+    size = prod(stored) * element.size
+    work = Transfer(*route, size, bursts or runs(element.size, rows + cols), reshapes)
+    return Mapping(moved, element, rows + cols, stored, work, swapped and 1 not in wanted, boxes)
+
+
+def _boxed_layout(type: TileType, shape: tuple[int, ...], stated: str | None) -> str | None:
+    """The view's layout if it is not ND or DN, inferred from the tile as ptoas infers it."""
+    if stated in _BOXED_AXES:
+        return stated
+    if holds_scales(type) and type.rows > 1 and not stated:
+        return "mx_a_zz" if packed_axis(type) else "mx_b_nn"
+    is_nz = (type.blayout, type.slayout) == ("col_major", "row_major")
+    if is_nz and not stated and len(shape) == _BOXED_RANK and prod(shape[:3]) > 1:
+        return "nz"
+    return None
+
+
+def _fragments(layout: str, shape: tuple[int, ...]) -> Layout:
+    rows, cols = shape[-2:]
+    return scales(rows, cols) if layout == "mx_a_zz" else scales(cols, rows).transposed
+
+
+def _plain_axes(type: TileType, dims: Dims) -> tuple[Dims, Dims]:
+    """Leading axes add rows to a tile that lies by row, and columns to one that lies by column."""
+    if len(dims) < 2:
+        return (dims, ()) if type.cols == 1 else ((), dims)
+    leading = tuple(dim for dim in dims[:-2] if dim[0] != 1)
+    if packed_axis(type):
+        return (*leading, dims[-2]), dims[-1:]
+    return dims[-2:-1], (*leading, dims[-1])
+
+
+def _count(dims: Dims) -> int:
+    return prod(count for count, _ in dims)
+
+
+def _clip(dims: Dims, limit: int) -> Dims:
+    """The first `limit` indices of merged axes, or as few more as a strided pattern allows."""
+    if _count(dims) <= limit:
+        return dims
+    if not dims or not limit:
+        return ((0, 0),)
+    inner = _count(dims[1:])
+    if inner >= limit:
+        return _clip(dims[1:], limit)
+    return ((blocks(limit, inner), dims[0][1]), *dims[1:])
+
+
+def _in_values(type: TileType, stored: Shape) -> Shape:
+    packed = 1 if type.space == "ub" else type.element.packed
+    rows, cols = stored
+    return (rows, cols * packed) if packed_axis(type) else (rows * packed, cols)

@@ -1,0 +1,187 @@
+"""Loads of operands and MX scales from L1 into L0, exactly as their controls say."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from npusim.core.errors import InputError
+from npusim.core.task import Operand, Task, copy
+from npusim.core.work import Transfer
+from npusim.isa.numerics.formats import FORMATS, U8, Array, Format
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.buffer.handles import scale_pointer
+from npusim.isa.pto.ops.buffer.moves import repack
+from npusim.isa.pto.ops.cube import layout_checks
+from npusim.isa.pto.ops.cube.controls import (
+    DATA_NAMES,
+    FIELD_BITS,
+    SCALE_NAMES,
+    Controls,
+    data_controls,
+    scale_controls,
+)
+from npusim.isa.pto.ops.cube.operands import matrix_at, operand_layout, require_fits
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.values import (
+    ALIGNMENT,
+    Buffer,
+    Pointer,
+    element_of,
+    require_aligned,
+    require_route,
+)
+from npusim.memory.layout import FRACTAL_BYTES, FRACTAL_ROW_BYTES, FRACTAL_ROWS, FRAGMENT_BYTES, nz
+
+ops = OpTable(explicit_sync=True)
+
+_RANGES_SHOWN = 4
+
+
+def _describe(names: Sequence[str], controls: Controls, source: Operand, target: Operand) -> str:
+    settings = " ".join(f"{name}={value}" for name, value in zip(names, controls, strict=True))
+    return f"{settings}; reads {_ranges(source)}; writes {_ranges(target)}"
+
+
+def _ranges(operand: Operand) -> str:
+    accesses = operand.accesses("read")
+    if not accesses:
+        return "nothing"
+    spans = sorted(
+        (start, start + each.size) for each in accesses for start in each.starts().tolist()
+    )
+    texts = [f"[{low}, {high})" for low, high in spans]
+    if len(texts) > _RANGES_SHOWN:
+        texts = [*texts[:2], "...", texts[-1]]
+    return f"{accesses[0].space.name.upper()} {', '.join(texts)}"
+
+
+def _checked(names: Sequence[str], controls: Controls) -> None:
+    for name, value, bits in zip(names, controls, FIELD_BITS, strict=True):
+        require_fits(name, value, bits)
+
+
+def _transposed_pairs(pairs: Array) -> Array:
+    return repack(1, pairs).T
+
+
+def _load_data(
+    node: Node,
+    core: AICore,
+    ends: tuple[Pointer, Pointer],
+    element: Format,
+    controls: Controls,
+    transpose: bool,
+) -> Task:
+    """Whole fractals move. Transposed, they land as the NZ image of their transpose."""
+    _checked(DATA_NAMES, controls)
+    (source, target), width = ends, FRACTAL_ROW_BYTES // element.size
+    first = source.plus((controls.col * controls.source_stride + controls.row) * FRACTAL_BYTES)
+    rows, cols = controls.rows * FRACTAL_ROWS, controls.cols * width
+    in_l1 = nz(controls.source_stride * FRACTAL_ROWS, width, element.size)
+    read = matrix_at(first, element, in_l1, rows, cols, ALIGNMENT)
+    work = Transfer("l1", target.space.name, rows * cols * element.size, controls.cols, transpose)
+    compute: Callable[[Array], Array] = copy
+    if transpose:
+        rows, cols = cols * element.packed, rows // element.packed
+        compute = _transposed_pairs if element.packed > 1 else np.transpose
+    height = controls.target_stride * FRACTAL_ROWS
+    in_l0 = operand_layout(core, target.space.name, height, cols, element)
+    written = matrix_at(target, element, in_l0, rows, cols, FRACTAL_BYTES)
+    task = Task(node.site, "MTE1", work, compute, [read], [written])
+    task.describe = partial(_describe, DATA_NAMES, controls, read, written)
+    layout_checks.check_data_load(core, task, first, target, element, controls, transpose)
+    return task
+
+
+def _load_scales(
+    node: Node, core: AICore, source: Pointer, target: Pointer, controls: Controls
+) -> Task:
+    _checked(SCALE_NAMES, controls)
+    first = source.plus((controls.row * controls.source_stride + controls.col) * FRAGMENT_BYTES)
+    require_aligned(first)
+    run = controls.cols * FRAGMENT_BYTES
+    read = first.window(U8, (controls.rows, controls.source_stride * FRAGMENT_BYTES), (run, 1))
+    written = target.window(U8, (controls.rows, controls.target_stride * FRAGMENT_BYTES), (run, 1))
+    work = Transfer("l1", target.space.name.removesuffix("_mx"), controls.rows * run, controls.rows)
+    task = Task(node.site, "MTE1", work, copy, [read], [written])
+    task.describe = partial(_describe, SCALE_NAMES, controls, read, written)
+    layout_checks.check_scale_load(core, task, first, target, controls)
+    return task
+
+
+class Operands:
+    """Which of its forms a static load has, and where its controls stand."""
+
+    def __init__(self, node: Node, full_names: Sequence[str]) -> None:
+        self.right = "l0b" in node.name or "_cb" in node.name.removeprefix("pto.load_cbuf")
+        require_route(node, "l1", "l0b" if self.right else "l0a")
+        count = node.require_operands(4, 6, 8, 9) - 2
+        self.full = count >= len(full_names)
+        shape = ("k", "n") if self.right else ("m", "k")
+        names = full_names if self.full else (*shape, "start_row", "start_col")[:count]
+        named = [node.span(name) for name in names]
+        self._order = list(range(len(names)))
+        if len(node.operation.items) > 2 and node.operation.items[2] not in node.operands:
+            if not all(span.stop for span in named):
+                raise InputError(f"{node.name} needs all of {', '.join(names)}")
+            self._order = [span.start - 2 for span in named]
+
+    def controls(self, numbers: Sequence[int]) -> Controls:
+        """The six controls of the full form."""
+        return Controls(*(numbers[index] for index in self._order))
+
+    def shape(self, numbers: Sequence[int]) -> tuple[int, int, tuple[int, int]]:
+        """M or N, K, and the start, which older kernels leave out."""
+        first, second, row, col, *_ = *(numbers[index] for index in self._order), 0, 0
+        return (second, first, (row, col)) if self.right else (first, second, (row, col))
+
+
+@ops.issue(
+    "pto.mte_l1_l0a",
+    "pto.mte_l1_l0b",
+    *(f"pto.load_cbuf_to_{side}{s4}" for side in ("ca", "cb") for s4 in ("", "_s4")),
+)
+def load_data(node: Node) -> Step:
+    form, element = Operands(node, DATA_NAMES), element_of(node, 0)
+    transposes = bool(node.attribute("transpose"))
+    if node.name.endswith("_s4"):
+        node.require_operands(9)
+        element = element if element.packed > 1 else FORMATS["i4x2"]
+
+    def step(core: AICore, source: Buffer, target: Buffer, *numbers: int) -> Task:
+        transpose = transposes or any(numbers[len(DATA_NAMES) :])
+        if form.full:
+            controls = form.controls(numbers)
+        else:
+            extent, k, start = form.shape(numbers)
+            controls = data_controls(element, extent, k, start, transpose)
+            if element.packed > 1 and start[1]:
+                finding = layout_checks.halved_start(node.site, start[1], controls, transpose)
+                core.device.report(finding)
+        ends = source.pointer, target.pointer
+        return _load_data(node, core, ends, element, controls, transpose)
+
+    return step
+
+
+@ops.issue(
+    "pto.mte_l1_l0a_mx", "pto.mte_l1_l0b_mx", "pto.load_cbuf_to_ca_mx", "pto.load_cbuf_to_cb_mx"
+)
+def load_scales(node: Node) -> Step:
+    """A wrapper names the operand's address in L0, and a raw load the address in the MX buffer."""
+    form, element = Operands(node, SCALE_NAMES), element_of(node, 0)
+    raw = node.name.startswith("pto.load")
+
+    def step(core: AICore, source: Buffer, target: Buffer, *numbers: int) -> Task:
+        if form.full:
+            controls = form.controls(numbers)
+        else:
+            controls = scale_controls(element, *form.shape(numbers), form.right)
+        start = scale_pointer(core, target.pointer)
+        if raw:
+            start = start._replace(address=target.pointer.address)
+        return _load_scales(node, core, source.pointer, start, controls)
+
+    return step

@@ -1,0 +1,117 @@
+"""Findings of kind `layout`: loads that stay in bounds but read other values than were meant."""
+
+from itertools import combinations
+
+from npusim.core.finding import Finding
+from npusim.core.op import Site
+from npusim.core.task import Task
+from npusim.isa.numerics.formats import Format
+from npusim.isa.pto.ops.buffer.handles import scale_pointer
+from npusim.isa.pto.ops.buffer.provenance import Shaped, Slice, provenance
+from npusim.isa.pto.ops.cube.controls import FRAGMENT_DEPTH, Controls, strip_width
+from npusim.isa.pto.ops.cube.product import Product
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.values import Pointer
+from npusim.memory.layout import FRACTAL_BYTES, FRACTAL_ROW_BYTES, FRAGMENT_BYTES
+
+_FP4_STRIP = 2 * FRACTAL_ROW_BYTES
+
+
+def halved_start(site: Site, start_col: int, controls: Controls, transpose: bool) -> Finding:
+    """What a four-control FP4 load really reads."""
+
+    def values(strip: int) -> str:
+        first = strip * _FP4_STRIP
+        axis = "columns" if transpose else "K"
+        return f"{axis} {first}-{first + controls.cols * _FP4_STRIP - 1}"
+
+    return Finding(
+        "layout",
+        "warning",
+        f"ptoas halves the start column of an FP4 load: {start_col} becomes k_start = "
+        f"{controls.col}, so this reads {values(controls.col)}, not {values(start_col)}",
+        (site.location,),
+        hint="the six-control form passes k_start on as it is",
+    )
+
+
+def check_data_load(
+    core: AICore,
+    task: Task,
+    first: Pointer,
+    target: Pointer,
+    element: Format,
+    controls: Controls,
+    transpose: bool,
+) -> None:
+    """Compare a load with how L1 was written, and note which K range it takes."""
+    records = provenance(core)
+    if records is None:
+        return
+    shaped, taken = records.at(first), None
+    if isinstance(shaped, Shaped) and shaped.stride:
+        if controls.cols > 1 or controls.col:
+            _check_stride(core, task.site, shaped, controls, FRACTAL_BYTES, "fractals")
+        strip, offset = divmod(first.address - shaped.start, shaped.stride)
+        width = strip_width(element)
+        if transpose:
+            taken = Slice(task.site, target.address, offset // FRACTAL_ROW_BYTES, shaped.rows)
+        else:
+            taken = Slice(task.site, target.address, strip * width, shaped.strips * width)
+    records.note(task, taken)
+
+
+def check_scale_load(
+    core: AICore, task: Task, first: Pointer, target: Pointer, controls: Controls
+) -> None:
+    """The same for scales, whose strips are row blocks and whose rows are fragments."""
+    records = provenance(core)
+    if records is None:
+        return
+    shaped, taken = records.at(first), None
+    if isinstance(shaped, Shaped) and shaped.stride:
+        if controls.rows > 1 or controls.row:
+            _check_stride(core, task.site, shaped, controls, FRAGMENT_BYTES, "fragments")
+        fragment = (first.address - shaped.start) % shaped.stride // FRAGMENT_BYTES
+        depth = shaped.rows * FRAGMENT_DEPTH
+        taken = Slice(task.site, target.address, fragment * FRAGMENT_DEPTH, depth)
+    records.note(task, taken)
+
+
+def _check_stride(
+    core: AICore, site: Site, shaped: Shaped, controls: Controls, unit: int, units: str
+) -> None:
+    if shaped.strips > 1 and shaped.stride != controls.source_stride * unit:
+        message = (
+            f"{site.name} has src_stride = {controls.source_stride}, but this part of L1 was "
+            f"written with a stride of {shaped.stride / unit:g} {units}"
+        )
+        hint = "give the stride of the whole matrix in L1, with the six-control form"
+        locations = site.location, shaped.site.location
+        core.device.report(Finding("layout", "warning", message, locations, hint))
+
+
+def check_depths(core: AICore, product: Product, left: Pointer, right: Pointer) -> None:
+    """The inputs of an MX product that were cut from equally deep matrices start at one K."""
+    records = provenance(core)
+    if records is None or not product.scaled:
+        return
+    inputs = {
+        "the left operand": left,
+        "the right operand": right,
+        "the left operand's scales": scale_pointer(core, left),
+        "the right operand's scales": scale_pointer(core, right),
+    }
+    known = [
+        (name, record)
+        for name, pointer in inputs.items()
+        if isinstance(record := records.at(pointer), Slice) and record.start == pointer.address
+    ]
+    for (one, a), (other, b) in combinations(known, 2):
+        if a.depth == b.depth and a.first != b.first:
+            message = (
+                f"{product.site.name} pairs {one} from K {a.first} with {other} from K {b.first}"
+            )
+            locations = product.site.location, a.site.location, b.site.location
+            core.device.report(Finding("layout", "warning", message, locations))
+            return

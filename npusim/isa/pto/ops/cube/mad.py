@@ -1,0 +1,149 @@
+"""`mad`: the matrix product as a micro-instruction, in wrapper and raw form."""
+
+from typing import Any, NamedTuple
+
+from npusim.core.errors import KernelError
+from npusim.core.task import Operand, Task
+from npusim.core.work import Matmul
+from npusim.isa.numerics.formats import FORMATS, U8
+from npusim.isa.pto.control import HIF8, NO_SATURATION, TF32, TF32_ROUNDS_AWAY, Control, Field
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.buffer.handles import scale_pointer
+from npusim.isa.pto.ops.buffer.unit_flags import CHECK, CHECK_AND_FLIP, OFF
+from npusim.isa.pto.ops.cube.clauses import Clauses
+from npusim.isa.pto.ops.cube.layout_checks import check_depths
+from npusim.isa.pto.ops.cube.operands import matrix_at, operand_layout, require_fits
+from npusim.isa.pto.ops.cube.product import Product
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.values import Buffer, Pointer, element_of, require_route
+from npusim.isa.tile.matmul import MX_GROUP
+from npusim.memory.layout import (
+    ACCUMULATOR_COLS,
+    FRACTAL_BYTES,
+    FRACTAL_ROWS,
+    blocks,
+    nz,
+    plain,
+    round_up,
+    scales,
+)
+
+ops = OpTable(explicit_sync=True)
+
+_SIZE_BITS = 12
+_UNIT_FLAGS = {None: OFF, "check_only": CHECK, "check_and_set": CHECK_AND_FLIP}
+_TF32_MODES = {None: (0, 0), "round_even": (1, 0), "round_away": (1, 1)}
+
+
+class Controls(NamedTuple):
+    """The fields of a raw `mad`'s last operand."""
+
+    m: int
+    k: int
+    n: int
+    unit_flag: int
+    disable_gemv: int
+    from_bias: int
+    from_zero: int
+
+
+_FIELDS = (
+    *(Field(low, _SIZE_BITS) for low in (0, 12, 24)),
+    Field(55, 2),
+    *map(Field, (61, 62, 63)),
+)
+
+
+class Mad:
+    """What a static `mad` knows from its name and its pointers' types."""
+
+    def __init__(self, node: Node) -> None:
+        words = node.name.split("_")
+        self.biased, self.accumulates = "bias" in words, "acc" in words
+        require_route(node, "l0a", "l0b", "l0c", *["bt"] * self.biased)
+        self.product = Product(node.site, element_of(node, 0), element_of(node, 1), "mx" in words)
+        self.result = element_of(node, 2)
+        self.product.require_result(self.result)
+
+    def task(self, core: AICore, buffers: list[Buffer], controls: Controls, control: int) -> Task:
+        """Operands are dense: their strides follow from M, K and N alone."""
+        left, right, accumulator, *bias = (buffer.pointer for buffer in buffers)
+        m, k, n = controls[:3]
+        product, size = self.product, self.result.size
+        if HIF8.of(control) and product.left.name == "e4m3":
+            product = product._replace(left=FORMATS["hif8"], right=FORMATS["hif8"])
+        flat = m == 1 and not controls.disable_gemv
+        sources = self._operands(core, left, right, controls, flat)
+        layout = nz(round_up(m, FRACTAL_ROWS), ACCUMULATOR_COLS, size)
+        result = matrix_at(accumulator, self.result, layout, m, n, ACCUMULATOR_COLS * size)
+        if controls.from_bias and not controls.from_zero:
+            if not bias:
+                raise KernelError("the controls ask for a bias, but the op names none")
+            sources.append(matrix_at(bias[0], self.result, plain(0, size), 1, n))
+        elif not controls.from_zero:
+            sources.append(result)
+        check_depths(core, product, left, right)
+        work = Matmul(m, k, n, product.left.name)
+        task = product.task(core, work, sources, result, control, controls.unit_flag)
+        task.describe = lambda: f"m={m} k={k} n={n}"
+        return task
+
+    def _operands(
+        self, core: AICore, left: Pointer, right: Pointer, controls: Controls, flat: bool
+    ) -> list[Operand]:
+        m, k, n = controls[:3]
+        a, b = self.product.left, self.product.right
+        depth, groups = blocks(k, a.packed), blocks(k, MX_GROUP)
+        by_row = operand_layout(core, "l0a", round_up(m, FRACTAL_ROWS), depth, a)
+        by_column = operand_layout(core, "l0b", round_up(n, FRACTAL_ROWS), depth, b).transposed
+        operands: list[Operand] = [
+            matrix_at(left, a, plain(0, a.size) if flat else by_row, m, depth, FRACTAL_BYTES),
+            matrix_at(right, b, by_column, depth, n, FRACTAL_BYTES),
+        ]
+        if self.product.scaled:
+            fragments = scales(FRACTAL_ROWS, groups)
+            own = plain(0, 1) if flat else fragments
+            operands.append(matrix_at(scale_pointer(core, left), U8, own, m, groups))
+            operands.append(
+                matrix_at(scale_pointer(core, right), U8, fragments.transposed, groups, n)
+            )
+        return operands
+
+
+@ops.issue(*(f"pto.mad{mx}{addend}" for mx in ("", "_mx") for addend in ("", "_acc", "_bias")))
+def mad(node: Node) -> Step:
+    static = Mad(node)
+    node.require_operands(6 + static.biased)
+    clauses = Clauses(node, "unit_flag", "disable_gemv", "sat", "nosat", "tf32_mode", "n_dir")
+    unit_flag = node.choose("unit flag", clauses.word("unit_flag"), _UNIT_FLAGS)
+    tf32, away = node.choose("TF32 mode", clauses.word("tf32_mode"), _TF32_MODES)
+    settings = {TF32: tf32, TF32_ROUNDS_AWAY: away, HIF8: 0}
+    if "sat" in clauses or "nosat" in clauses:
+        settings[NO_SATURATION] = int("nosat" in clauses)
+    from_zero = not (static.biased or static.accumulates)
+    flags = unit_flag, "disable_gemv" in clauses, static.biased, from_zero
+
+    def step(core: AICore, *operands: Any) -> Task:
+        *buffers, m, n, k = operands
+        for name, size in (("m", m), ("n", n), ("k", k)):
+            require_fits(name, size, _SIZE_BITS)
+        control = core.state(Control).value
+        for field, value in settings.items():
+            control = field.set(control, value)
+        return static.task(core, buffers, Controls(m, k, n, *flags), control)
+
+    return step
+
+
+@ops.issue("pto.mad_raw", "pto.mad_bias_raw", "pto.mad_mx_raw", "pto.mad_mx_bias_raw")
+def mad_raw(node: Node) -> Step:
+    static = Mad(node)
+    node.require_operands(4 + static.biased)
+
+    def step(core: AICore, *operands: Any) -> Task:
+        *buffers, word = operands
+        controls = Controls(*(field.of(word) for field in _FIELDS))
+        return static.task(core, buffers, controls, core.state(Control).value)
+
+    return step

@@ -1,0 +1,179 @@
+"""Micro-instructions that prepare L1, the bias table and the fixpipe's parameter tables."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from npusim.core.errors import InputError, KernelError
+from npusim.core.task import Task
+from npusim.core.work import Transfer
+from npusim.isa.numerics.convert import decode
+from npusim.isa.numerics.formats import F32, U16, U32, Array, Format
+from npusim.isa.pto.control import Field
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.buffer.provenance import Shaped, flat_write, provenance
+from npusim.isa.pto.ops.cube.clauses import Clauses
+from npusim.isa.pto.ops.cube.registers import Registers, parameter_table
+from npusim.isa.pto.ops.dma.bursts import BLOCK, Bursts, Repeat
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.values import Buffer, element_of, require_aligned, require_route
+from npusim.memory.layout import blocks, round_up
+from npusim.memory.window import runs
+
+ops = OpTable(explicit_sync=True)
+
+_NZ_FIELDS = [Field(low, 16) for low in (0, 16, 32, 48)]
+"""The number of matrices, and the blocks from one row, one strip and one matrix to the next."""
+_SMALL_C0 = 4
+_TABLE_BLOCKS = {"a5": {"bt": 32, "fb": 64}, "a3": {"bt": 64, "fb": 128}}
+"""Bytes in the unit of a table load, as in pto-isa's TMov.hpp."""
+
+
+def _zero_extended(values: Array, padded: tuple[int, ...], shape: tuple[int, ...]) -> Array:
+    result = np.zeros(padded, values.dtype)
+    result[tuple(map(slice, values.shape))] = values
+    return result.reshape(shape)
+
+
+def _to_nz(
+    node: Node,
+    core: AICore,
+    by_column: bool,
+    ends: tuple[Buffer, Buffer],
+    shape: tuple[int, int],
+    strides: tuple[int, int],
+    placement: Sequence[int],
+    small_c0: int,
+) -> Task:
+    """Matrices of `shape` become strips of 32 bytes a row, the last of them padded with zeros."""
+    source, target, element = ends[0].pointer, ends[1].pointer, element_of(node, 0)
+    (rows, cols), (pitch, matrix_stride), size = shape, strides, element.size
+    count = placement[0]
+    row_step, strip_step, matrix_step = (stride * BLOCK for stride in placement[1:])
+    steps = (size, pitch) if by_column else (pitch, size)
+    read = source.window(element, (count, matrix_stride), (rows, steps[0]), (cols, steps[1]))
+    width = BLOCK // size
+    if small_c0:
+        if cols > _SMALL_C0:
+            raise KernelError(f"small-C0 mode takes at most {_SMALL_C0} columns, not {cols}")
+        width, row_step = _SMALL_C0, _SMALL_C0 * size
+        rows = round_up(rows, BLOCK // row_step)
+    strips = blocks(cols, width)
+    require_aligned(target)
+    dims = (count, matrix_step), (rows, row_step), (strips, strip_step), (width, size)
+    written = target.window(element, *dims)
+    work = Transfer("gm", "l1", count * shape[0] * cols * size, runs(size, read.dims), True)
+    sizes = (count, rows, strips * width), written.shape
+    task = Task(node.site, "MTE2", work, _zero_extended, [read], [written], sizes)
+    if records := provenance(core):
+        plain_nz = count == 1 and row_step == BLOCK
+        shaped = Shaped(node.site, target.address, strips, rows, strip_step)
+        records.note(task, shaped if plain_nz else None)
+    return task
+
+
+@ops.issue("pto.mte_gm_l1_frac")
+def mte_gm_l1_frac(node: Node) -> Step:
+    require_route(node, "gm", "l1")
+    node.require_operands(11, 12)
+    clauses = Clauses(node, "nd2nz", "dn2nz", "shape", "src_layout", "dst_group", "ctrl")
+    by_column = "dn2nz" in clauses
+
+    def step(core: AICore, *operands: Any) -> Task:
+        rows, cols = clauses.operands("shape", operands)
+        pitch, outer, *_ = *clauses.operands("src_layout", operands), 0
+        placement = clauses.operands("dst_group", operands)
+        _, small_c0 = clauses.operands("ctrl", operands)
+        ends = operands[0], operands[1]
+        return _to_nz(
+            node, core, by_column, ends, (rows, cols), (pitch, outer), placement, small_c0
+        )
+
+    return step
+
+
+@ops.issue("pto.copy_gm_to_cbuf_multi_nd2nz", "pto.copy_gm_to_cbuf_multi_dn2nz")
+def copy_gm_to_cbuf_multi(node: Node) -> Step:
+    require_route(node, "gm", "l1")
+    by_column = node.name.endswith("dn2nz")
+
+    def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
+        _, pitch, _, rows, cols, outer, small_c0 = controls
+        placement = [field.of(core.state(Registers)["mte2_nz_para"]) for field in _NZ_FIELDS]
+        ends = source, target
+        return _to_nz(
+            node, core, by_column, ends, (rows, cols), (pitch, outer), placement, small_c0
+        )
+
+    return step
+
+
+@ops.issue("pto.raw_fill_l1", "pto.create_cbuf_matrix")
+def fill_l1(node: Node) -> Step:
+    require_route(node, "l1")
+    word = node.choice("fill_word_bits", {16: U16, 32: U32})
+    has_offset = node.name == "pto.raw_fill_l1"
+    node.require_operands(5 + has_offset)
+
+    def step(core: AICore, target: Buffer, *controls: int) -> Task:
+        pattern, count, length, gap = controls[-4:]
+        start = target.pointer.plus(controls[0] if has_offset else 0)
+        require_aligned(start)
+        dims = (count, (length + gap) * BLOCK), (length * BLOCK // word.size, word.size)
+        work = Transfer("l1", "l1", count * length * BLOCK, count)
+        filler = [Field(0, word.bits).of(pattern)]
+        task = Task(node.site, "MTE2", work, np.asarray, [], [start.window(word, *dims)], filler)
+        return flat_write(core, task)
+
+    return step
+
+
+def _table_block(node: Node, table: str) -> int:
+    return _TABLE_BLOCKS.get(node.machine["generation"], _TABLE_BLOCKS["a3"])[table]
+
+
+def _widen(element: Format, converts: bool, data: Array) -> Array:
+    halves = np.ascontiguousarray(data).view(element.dtype)
+    wide = decode(halves, element) if converts else halves.view(np.uint16).astype(np.uint32)
+    return wide.view(np.uint8)
+
+
+@ops.issue("pto.mte_l1_bt", "pto.copy_cbuf_to_bt")
+def l1_to_bias_table(node: Node) -> Step:
+    """The table's slots have 32 bits, so 16-bit values are widened."""
+    require_route(node, "l1", "bt")
+    element, block = element_of(node, 0), _table_block(node, "bt")
+    raw = node.name == "pto.copy_cbuf_to_bt"
+    if element.size not in (U16.size, F32.size):
+        raise InputError(f"a bias cannot be {element}")
+
+    def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
+        converts, count, length = controls[:3] if raw else (1, controls[1], controls[0])
+        source_gap, target_gap = controls[-2:]
+        growth = F32.size // element.size
+        gaps = Repeat(count, source_gap, target_gap + length * (growth - 1))
+        bursts = Bursts.of_blocks(source.pointer, target.pointer, length, gaps, block)
+        task = bursts.task(node.site, "MTE1", bursts.written(bursts.length * growth))
+        if growth > 1:
+            task.compute = partial(_widen, element, bool(converts) or element.name == "bf16")
+        return task
+
+    return step
+
+
+@ops.issue("pto.mte_l1_fb", "pto.copy_cbuf_to_fbuf")
+def l1_to_fixpipe_table(node: Node) -> Step:
+    require_route(node, "l1")
+    block, raw = _table_block(node, "fb"), node.name == "pto.copy_cbuf_to_fbuf"
+
+    def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
+        first, second, source_gap, target_gap = controls
+        count, length = (first, second) if raw else (second, first)
+        start = parameter_table(core, target.pointer.address)
+        gaps = Repeat(count, source_gap, target_gap)
+        return Bursts.of_blocks(source.pointer, start, length, gaps, block).task(node.site, "FIX")
+
+    return step
