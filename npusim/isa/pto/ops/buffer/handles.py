@@ -27,7 +27,7 @@ def is_bound(scales: Tile) -> bool:
 
 
 def scale_buffer(core: AICore, type: TileType) -> Space:
-    """The MX buffer of a scale tile: the left operand's scales lie by row, the right's by column."""
+    """The MX buffer of a scale tile: the left one's scales lie by row, the right's by column."""
     return core.space("l0a_mx" if type.slayout == "row_major" else "l0b_mx")
 
 
@@ -57,7 +57,7 @@ def subview(node: Node) -> Step:
                 raise KernelError(message, kind="misaligned")
             address += axis.offset(index)
         shape = (min(valid[0], type.rows), min(valid[1], type.cols)) if valid else stated
-        return Tile(type, parent.space, address, shape, name, parent.layout)
+        return Tile(type, parent.space, address, shape, parent.name, parent.layout)
 
     return step
 
@@ -70,7 +70,7 @@ def reinterpret(node: Node) -> Step:
     old, new = node.operand_type(0, TileType), node.result_type(TileType)
     if old.space != new.space:
         raise InputError(f"{node.name} cannot move a tile to another buffer")
-    name, layout, dims = node.results[0].name, layout_of(new), (new.rows, new.cols)
+    layout, dims = layout_of(new), (new.rows, new.cols)
     same_grid = dims == (old.rows, old.cols) and old.element.size == new.element.size
     keeps_strides = same_grid and layout == layout_of(old)
 
@@ -79,7 +79,7 @@ def reinterpret(node: Node) -> Step:
         carried = {(old.cols, old.rows): (cols, rows), (old.rows, old.cols): (rows, cols)}
         shape = _valid(new, carried.get(dims, dims))
         strides = tile.layout if keeps_strides else layout
-        return Tile(new, tile.space, tile.address, shape, name, strides)
+        return Tile(new, tile.space, tile.address, shape, tile.name, strides)
 
     return step
 
@@ -91,7 +91,7 @@ def set_validshape(node: Node) -> Step:
     def step(core: AICore, tile: Tile, rows: int, cols: int) -> None:
         if not (0 <= rows <= type.rows and 0 <= cols <= type.cols):
             raise KernelError(
-                f"{tile.name} has {type.rows}x{type.cols} elements, so {rows}x{cols} cannot be valid",
+                f"{tile.name} is {type.rows}x{type.cols}, so {rows}x{cols} cannot be valid",
                 kind="out-of-bounds",
             )
         tile.shape = rows, cols
