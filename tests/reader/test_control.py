@@ -101,6 +101,11 @@ def test_a_yield_must_match_its_results():
         run("%r = scf.execute_region -> i64 { scf.yield %c0, %c1 : i64, i64 }")
 
 
+def test_a_function_without_a_body_is_unsupported_at_its_call():
+    with pytest.raises(npusim.UnsupportedError, match=r":3:\d+: .* body"):
+        run("call @g() : () -> ()", helpers="func.func private @g()")
+
+
 def test_calls_nest_only_so_deep():
     helpers = "".join(f"func.func @f{n}() {{ call @f{n + 1}() : () -> () }}" for n in range(300))
     with pytest.raises(npusim.LimitError):

@@ -80,6 +80,17 @@ def test_bad_addresses_are_faults(body, kind):
     assert [(f.kind, f.locations[0].line) for f in caught.value.findings] == [(kind, 3)]
 
 
+def test_a_view_parameter_takes_its_open_sizes_from_the_array():
+    kernel = load_text("""func.func @k(%x: !pto.tensor_view<?x4xi64>, %y: memref<i64>) {
+      %c0 = arith.constant 0 : index
+      %rows = pto.get_tensor_view_dim %x, %c0 : !pto.tensor_view<?x4xi64> -> index
+      memref.store %rows, %y[] : memref<i64>
+      return }""")
+    rows = np.zeros(1, np.int64)
+    kernel.run(np.zeros(12, np.int64), rows)
+    assert rows[0] == 3
+
+
 def test_default_arguments_cover_views_and_pointer_accesses():
     kernel = load_text("""func.func @k(%x: !pto.ptr<f16>, %y: !pto.ptr<i32>, %n: index, %idx: index) {
       %c1 = arith.constant 1 : index  %c8 = arith.constant 8 : index

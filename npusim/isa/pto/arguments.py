@@ -1,8 +1,9 @@
 """Binds a caller's arrays and numbers to a kernel's parameters."""
 
 from collections.abc import Sequence
+from math import prod
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -11,10 +12,14 @@ from npusim.isa.numerics.formats import Format
 from npusim.isa.program import Parameter
 from npusim.isa.pto.entry import parameters
 from npusim.isa.pto.module import name_of
+from npusim.isa.pto.ops.scalar.lanes import as_lanes, as_scalar
+from npusim.isa.pto.ops.scalar.pointers import view_at
 from npusim.isa.pto.state import AICore, Device
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import MemRefType, PointerType, Type, ViewType
-from npusim.isa.pto.values import Pointer, View
+from npusim.isa.pto.values import Pointer
+
+BufferType = PointerType | MemRefType | ViewType
 
 
 def signature(function: Operation) -> str:
@@ -28,8 +33,15 @@ def describe(function: Operation) -> list[Parameter]:
     return [Parameter(each.name, _element(each.type)) for each in parameters(function)]
 
 
+def is_buffer(type: Type) -> TypeGuard[BufferType]:
+    """Whether a parameter of this type takes an array."""
+    return isinstance(type, ViewType) or (
+        isinstance(type, PointerType | MemRefType) and type.space == "gm"
+    )
+
+
 def _element(type: Type) -> Format | None:
-    if isinstance(type, PointerType | MemRefType | ViewType):
+    if isinstance(type, BufferType):
         return type.element
     return type if isinstance(type, Format) else None
 
@@ -66,25 +78,23 @@ def resolve(function: Operation, values: Sequence[Any], core: AICore) -> list[An
 
 def _buffer(parameter: Value, address: int, array: np.ndarray[Any, Any], device: Device) -> Any:
     type, base = parameter.type, Pointer(device.gm, address, parameter.name)
-    if not isinstance(type, PointerType | MemRefType) or type.space != "gm":
+    if not is_buffer(type):
         raise InputError(f"{parameter.name} needs a number, and got an array")
     if isinstance(type, PointerType):
         return base
-    given = array.shape if array.ndim == len(type.shape) else None
-    if given is None and type.shape.count(None) > 1:
+    if array.ndim == len(type.shape):
+        return view_at(base, type, array.shape)
+    if type.shape.count(None) > 1:
         raise InputError(f"{parameter.name} needs an array of {len(type.shape)} dimensions")
-    rest = array.nbytes // type.element.size // int(np.prod([n or 1 for n in type.shape]))
-    shape = tuple(n or (given[axis] if given else rest) for axis, n in enumerate(type.shape))
-    dense = [int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
-    strides = tuple(n or dense[axis] for axis, n in enumerate(type.strides or dense))
-    return View(base, type.element, shape, strides)
+    rest = array.nbytes // type.element.size // prod(n or 1 for n in type.shape)
+    return view_at(base, type, [rest] * len(type.shape))
 
 
 def _number(parameter: Value, value: Any) -> int | float:
     type = parameter.type
     if isinstance(type, Format) and type.kind == "float" and isinstance(value, Real):
         with np.errstate(over="ignore"):
-            return float(np.array(value).astype(type.dtype))
+            return float(as_scalar(as_lanes(float(value), type), type))
     if isinstance(type, Format) and isinstance(value, Integral | np.bool_):
         if not -(1 << type.bits - 1) <= int(value) < 1 << type.bits:
             raise InputError(f"{value} does not fit {parameter.name}")
@@ -99,7 +109,7 @@ def _number(parameter: Value, value: Any) -> int | float:
 def _spelling(type: Type) -> str:
     if isinstance(type, PointerType):
         return f"ptr<{type.element}, {type.space}>"
-    if isinstance(type, MemRefType):
+    if isinstance(type, MemRefType | ViewType):
         sizes = [str(size or "?") for size in type.shape]
-        return f"memref<{'x'.join([*sizes, type.element.name])}>"
+        return f"view<{'x'.join([*sizes, type.element.name])}>"
     return str(type) if isinstance(type, Format) else "?"

@@ -20,12 +20,11 @@ from npusim.core.op import SCALAR
 from npusim.core.options import Options
 from npusim.core.sync import Poll
 from npusim.isa.numerics.formats import Format
-from npusim.isa.pto.arguments import signature
+from npusim.isa.pto.arguments import is_buffer, signature
 from npusim.isa.pto.entry import find_roles, parameters
 from npusim.isa.pto.folding import fold
 from npusim.isa.pto.state import Device
 from npusim.isa.pto.syntax.tree import Operation, Value
-from npusim.isa.pto.syntax.types import MemRefType, PointerType
 from npusim.machines import Machine
 from npusim.memory.space import Space
 
@@ -59,7 +58,7 @@ def _scalar(parameter: Value, function: Operation) -> int | None:
     """None for a buffer."""
     if isinstance(parameter.type, Format):
         return 0 if _NAMES_AN_INDEX.search(parameter.name) else 1
-    if isinstance(parameter.type, PointerType | MemRefType) and parameter.type.space == "gm":
+    if is_buffer(parameter.type):
         return None
     message = f"there is no default for the argument {parameter.name}"
     raise InputError(message, parameter.location, hint=f"give each of {signature(function)}")
@@ -72,7 +71,7 @@ def _declared_shapes(
     given = zip(parameters(function), scalars, strict=False)
     known = fold(function, machine, {each: value for each, value in given if value is not None})
     shapes: dict[Value, Shape] = {
-        each: tuple(n or 1 for n in each.type.shape) if isinstance(each.type, MemRefType) else (1,)
+        each: tuple(n or 1 for n in getattr(each.type, "shape", [1]))
         for each in parameters(function)
     }
     for op in function.walk():
@@ -115,7 +114,7 @@ def _follow(ops: Ops, gm: Space, ends: dict[int, int]) -> None:
 
 
 def _buffer(parameter: Value, shape: Shape, reached: int) -> Any:
-    assert isinstance(parameter.type, PointerType | MemRefType)
+    assert is_buffer(parameter.type)
     element = parameter.type.element
     if prod(shape) * element.size < reached:
         shape = (-(-reached // element.size),)

@@ -28,6 +28,8 @@ _IDLE_SCRATCH_ON_A5 = {
     **{f"pto.t{name}": 1 for name in ("colargmax", "colargmin", "cvt")},
     **{f"pto.trowexpand{name}": 2 for name in ("add", "sub", "mul", "div", "max", "min", "expdif")},
     **{f"pto.t{name}": 2 for name in ("prelu", "rem", "rems", "pow", "pows", "xor", "xors")},
+    "pto.tsel": 3,
+    "pto.tsels": 2,
 }
 """Where among its `ins` an op may have a scratch tile that A5 leaves alone."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from npusim.core.errors import InputError, suggestion
+from npusim.core.errors import Error, InputError, UnsupportedError, suggestion
 from npusim.isa.pto.syntax.tree import Operation
 
 MAX_CALL_DEPTH = 16
@@ -16,15 +16,20 @@ class Module:
         self.functions: list[Operation] = []
         """Those that have a body."""
         self._parent: dict[Operation, Operation] = {}
+        self._by_name: dict[str, list[Operation]] = {}
         self._index(root)
 
     def _index(self, module: Operation) -> None:
+        if len(module.regions) != 1:
+            raise InputError("a module needs one region", module.location)
         for operation in module.regions[0].operations:
             self._parent[operation] = module
             if operation.name == "builtin.module":
                 self._index(operation)
-            elif operation.name == "func.func" and operation.regions:
-                self.functions.append(operation)
+            elif operation.name == "func.func":
+                defined = [operation] if operation.regions else []
+                self.functions += defined
+                self._by_name.setdefault(name_of(operation), []).extend(defined)
 
     def inherited(self, operation: Operation, attribute: str) -> object:
         """An attribute of a function, or else of the nearest module around it that has it."""
@@ -41,7 +46,11 @@ class Module:
     def named(self, name: str) -> list[Operation]:
         """The functions of this name: one, or one for each kind of core."""
         name = name.removeprefix("@")
-        found = [function for function in self.functions if name_of(function) == name]
+        found = self._by_name.get(name)
+        if not found and name in self._by_name:
+            raise UnsupportedError(
+                f"the function '{name}' is declared, but its body is not in this file"
+            )
         if not found:
             known = [name_of(function) for function in self.functions]
             hint = suggestion(name, known) or f"the file has {', '.join(known[:12]) or 'none'}"
@@ -59,8 +68,13 @@ class Module:
             caller = pending.pop()
             for operation in caller.walk():
                 yield operation
-                name = operation.attributes.get("callee")
-                if name is not None and (callee := self.callee(caller, name)) not in seen:
+                if "callee" not in operation.attributes:
+                    continue
+                try:
+                    callee = self.callee(caller, str(operation.attributes["callee"]))
+                except Error as error:
+                    raise error.at(operation.location) from None
+                if callee not in seen:
                     seen.add(callee)
                     pending.append(callee)
 

@@ -42,12 +42,17 @@ Placed = dict[Block, int]
 def extent_of(type: Type) -> tuple[str, int]:
     """The buffer that a tile, a multi-tile or a memref lives in, and its size in bytes."""
     if isinstance(type, MultiTileType):
-        return type.tile.space, type.count * extent_of(type.tile)[1]
+        return type.tile.space, type.count * slot_stride(type.tile)
     if isinstance(type, TileType):
         return type.space, _tile_bytes(type)
     if isinstance(type, MemRefType) and type.space != "gm" and None not in type.shape:
         return type.space, prod(size or 0 for size in type.shape) * type.element.size
     raise UnsupportedError("only tiles and on-chip memrefs of a static shape can be allocated")
+
+
+def slot_stride(type: TileType) -> int:
+    """The bytes from one slot of a multi-tile to the next."""
+    return _aligned(_tile_bytes(type), type.space)
 
 
 def _tile_bytes(type: TileType) -> int:

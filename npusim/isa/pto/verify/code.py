@@ -1,7 +1,9 @@
 """The ops that one kind of core may run, and what is known of their operands."""
 
+from contextlib import suppress
 from typing import Any
 
+from npusim.core.errors import Error
 from npusim.core.finding import Severity
 from npusim.isa.pto.entry import Role
 from npusim.isa.pto.folding import fold
@@ -47,8 +49,9 @@ class Code:
                 if certain and entered:
                     self._certain.add(op)
                 if "callee" in op.attributes:
-                    callee = self._module.callee(function, str(op.attributes["callee"]))
-                    self._pending.append((callee, certain and entered))
+                    with suppress(Error):  # Translation reports a missing function.
+                        callee = self._module.callee(function, str(op.attributes["callee"]))
+                        self._pending.append((callee, certain and entered))
                 self._collect(function, op, certain=certain and entered)
 
     def _regions(self, op: Operation) -> tuple[list[Region], bool]:

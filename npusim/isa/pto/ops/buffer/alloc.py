@@ -5,7 +5,7 @@ from typing import NamedTuple
 from npusim.core.errors import InputError, KernelError
 from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.placement import extent_of
+from npusim.isa.pto.placement import slot_stride
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import MultiTileType, TileType
@@ -15,7 +15,7 @@ ops = OpTable()
 
 
 class Slots(NamedTuple):
-    """A multi-tile: the slots follow the first without gaps."""
+    """A multi-tile: each slot starts at the next aligned address after the one before."""
 
     first: Tile
 
@@ -58,14 +58,14 @@ def multi_tile_get(node: Node) -> Step:
     source = node.operand_type(0, MultiTileType)
     if node.result_type(TileType) != source.tile:
         raise InputError("pto.multi_tile_get must give the type of the multi-tile's slots")
-    _, size = extent_of(source.tile)
+    stride = slot_stride(source.tile)
 
     def step(core: AICore, slots: Slots, slot: int) -> Tile:
         first = slots.first
         if not 0 <= slot < source.count:
             message = f"{first.name} has {source.count} slots, and so no slot {slot}"
             raise KernelError(message, kind="out-of-bounds")
-        address, name = first.address + slot * size, f"{first.name}[{slot}]"
+        address, name = first.address + slot * stride, f"{first.name}[{slot}]"
         return Tile(first.type, first.space, address, first.shape, name, first.layout)
 
     return step

@@ -1,5 +1,6 @@
 """Pointers, and the casts between them, integers, memrefs and views."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from npusim.core.errors import UnsupportedError
@@ -22,9 +23,9 @@ def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(strides[::-1][: len(shape)])
 
 
-def view_at(base: Pointer, type: MemRefType | ViewType) -> View:
-    """A view with its type's shape. Sizes that the type leaves open count as 1."""
-    shape = tuple(size or 1 for size in type.shape)
+def view_at(base: Pointer, type: MemRefType | ViewType, sizes: Sequence[int] | None = None) -> View:
+    """A view with its type's shape. What the type leaves open comes from `sizes`, or else is 1."""
+    shape = tuple(size or (sizes[axis] if sizes else 1) for axis, size in enumerate(type.shape))
     dense = dense_strides(shape)
     written = type.strides if isinstance(type, MemRefType) else None
     strides = tuple(stride or dense[axis] for axis, stride in enumerate(written or dense))
