@@ -77,6 +77,10 @@ def graded(findings: Iterable[Finding], options: Options) -> list[Finding]:
 
 def _observers(machine: Machine, options: Options) -> list[Observer]:
     observers: list[Observer] = []
+    if options.sanitize and machine.get("pes") != 1:  # one PE orders all that it does
+        from npusim.analysis.sanitize import Sanitizer
+
+        observers.append(Sanitizer(machine))
     if options.trace:
         from npusim.analysis.timeline import Timeline
 

@@ -1,5 +1,6 @@
 """Footprints: which bytes an op reads and writes."""
 
+from math import gcd
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -12,11 +13,21 @@ Dims = tuple[tuple[int, int], ...]
 """Repetitions as (count, stride in bytes), outermost first."""
 
 
+class Region(Protocol):
+    """A named range of addresses, such as an argument's buffer."""
+
+    name: str
+    base: int
+
+
 class Place(Protocol):
     """An address space. Two accesses can collide only if theirs is the same object."""
 
     name: str
     on_chip: bool
+
+    def below(self, address: int) -> Region | None:
+        """The last region that starts at or before an address."""
 
 
 class Access(NamedTuple):
@@ -76,3 +87,34 @@ def coalesce(size: int, dims: Dims) -> tuple[int, Dims]:
         else:
             merged.append((count, stride))
     return size, tuple(reversed(merged))
+
+
+def overlap(a: Access, b: Access) -> tuple[int, int] | None:
+    """The range from the first to the last byte that two accesses of one space share, if any."""
+    (a_low, a_high), (b_low, b_high) = a.extent, b.extent
+    low, high = max(a_low, b_low), min(a_high, b_high)
+    if low >= high:
+        return None
+    if a.offsets is None and b.offsets is None:
+        period = gcd(*[stride for _, stride in a.dims + b.dims])
+        if not period or (a.address, a.size, a.dims) == (b.address, b.size, b.dims):
+            return low, high
+        if a.size <= (b.address - a.address) % period <= period - b.size:
+            return None
+    ours, theirs = np.sort(a.starts()), b.starts()
+    first = ours.searchsorted(theirs - a.size, "right")
+    last = ours.searchsorted(theirs + b.size) - 1
+    met = first <= last
+    if not met.any():
+        return None
+    low = np.maximum(ours[first[met]], theirs[met]).min()
+    high = np.minimum(ours[last[met]] + a.size, theirs[met] + b.size).max()
+    return int(low), int(high)
+
+
+def describe_bytes(space: Place, low: int, high: int) -> str:
+    """A range in words: by address on chip, and elsewhere by offset in its buffer."""
+    region = space.below(low)
+    if space.on_chip or region is None:
+        return f"{space.name.upper()} bytes {low} to {high - 1}"
+    return f"bytes {low - region.base} to {high - 1 - region.base} of {region.name}"

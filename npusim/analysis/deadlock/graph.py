@@ -1,0 +1,117 @@
+"""Who waits for whom, once nothing can move."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from npusim.core.launch import Outcome, Stall
+from npusim.core.op import SCALAR, Core, Op
+from npusim.core.sync import Counter, Meeting, Peer, Poll, Signal, Wait
+
+Unit = tuple[Core, str]
+
+
+class WaitGraph:
+    """The stalled units, with an edge to each unit that would have to move first."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.unstarted = outcome.unstarted_blocks
+        self.stalls: dict[Unit, Stall] = {(each.core, each.unit): each for each in outcome.stalls}
+        self._cores = {(core.rank, core.name): core for core in outcome.cores}
+        self._queued_in = {op: unit for unit, stall in self.stalls.items() for op in stall.queue}
+        self._signals: dict[Counter | Meeting, list[Signal]] = defaultdict(list)
+        for op in self._queued_in:
+            if isinstance(op, Signal):
+                for key in (*op.targets, op.meeting):
+                    if key is not None:
+                        self._signals[key].append(op)
+        kernel = [unit for unit in self.stalls if unit[0] in self._cores.values()]
+        self.edges: dict[Unit, list[Unit]] = {unit: self._awaited(unit) for unit in kernel}
+        for unit, targets in self.edges.items():
+            self.edges[unit] = [each for each in dict.fromkeys(targets) if each in self.edges]
+
+    def head(self, unit: Unit) -> Op:
+        """The op that a unit is stuck on."""
+        return self.stalls[unit].queue[0]
+
+    def queued(self, key: Counter | Meeting) -> list[Signal]:
+        """The signals for a counter or a meeting that are issued, and stuck in some queue."""
+        return self._signals.get(key, [])
+
+    def meeting(self, op: Op) -> Meeting | None:
+        """The meeting that has to be met before an op can go on."""
+        if isinstance(op, Wait) and op.counter.last_set:
+            return op.counter.last_set.meeting
+        return op.meeting if isinstance(op, Poll) else None
+
+    def absent(self, op: Op) -> list[Peer]:
+        """The other cores whose signal an op lacks."""
+        if meeting := self.meeting(op):
+            arrived = {core.name for core in meeting.arrivals}
+            return [peer for peer in meeting.expected if peer.name not in arrived]
+        senders = op.counter.senders if isinstance(op, Wait) else ()
+        return [Peer(core.name, core.block) for core in senders]
+
+    def issuing(self, peer: Peer, rank: int) -> Unit | None:
+        """A core's scalar unit, if it is stuck with more of its program to run."""
+        core = self._cores.get((rank, peer.name))
+        return (core, SCALAR) if core and (core, SCALAR) in self.stalls else None
+
+    def _awaited(self, unit: Unit) -> list[Unit]:
+        op = self.head(unit)
+        if op.unit != unit[1]:
+            return [(unit[0], op.unit)]  # that pipe's queue is full
+        if blocked := [self._queued_in[each] for each in op.after if each in self._queued_in]:
+            return blocked
+        if isinstance(op, Signal):
+            return [(counter.core, str(counter.key[1])) for counter in op.targets if counter.local]
+        if isinstance(op, Wait) and op.counter.local:
+            queued = self.queued(op.counter)
+            return [self._queued_in[signal] for signal in queued] or [(op.core, SCALAR)]
+        return self._senders(op)
+
+    def _senders(self, op: Op) -> list[Unit]:
+        """Each absent core's queued signal, or else the scalar unit that might yet issue one."""
+        key = self.meeting(op) or (op.counter if isinstance(op, Wait) else None)
+        queued = {signal.core.name: signal for signal in reversed(self.queued(key))} if key else {}
+        units = [
+            self._queued_in[queued[peer.name]]
+            if peer.name in queued
+            else self.issuing(peer, op.core.rank)
+            for peer in self.absent(op)
+        ]
+        return [unit for unit in units if unit]
+
+    def roots(self) -> list[list[Unit]]:
+        """The groups of units that wait for nothing outside the group: the rest is behind them."""
+        reach = {unit: self._reachable(unit) for unit in self.edges}
+        groups: dict[frozenset[Unit], list[Unit]] = {}
+        for unit, reached in reach.items():
+            if all(unit in reach[other] for other in reached):
+                groups.setdefault(frozenset(reached), []).append(unit)
+        return list(groups.values())
+
+    def _reachable(self, start: Unit) -> set[Unit]:
+        reached, pending = {start}, [start]
+        while pending:
+            fresh = set(self.edges[pending.pop()]) - reached
+            reached |= fresh
+            pending += fresh
+        return reached
+
+    def culprits(self, group: Sequence[Unit]) -> list[Op]:
+        """The ops of a root that are wrong in themselves, rather than merely held up."""
+        heads = [self.head(unit) for unit in group if self.head(unit).unit == unit[1]]
+        waits = [op for op in heads if isinstance(op, Wait | Poll)]
+        doubled = [op for op in heads if isinstance(op, Signal) and _doubled(op)]
+        early = [op for op in waits if isinstance(op, Wait) and op.counter.local and too_early(op)]
+        between_cores = [op for op in waits if not (isinstance(op, Wait) and op.counter.local)]
+        return [*early] or [*between_cores] or [*doubled] or heads
+
+
+def too_early(wait: Wait) -> bool:
+    """Whether no signal for a wait comes before it in program order."""
+    return wait.sets_before + wait.counter.initial <= wait.ticket
+
+
+def _doubled(signal: Signal) -> bool:
+    return any(counter.posted > counter.tickets for counter in signal.targets)

@@ -1,0 +1,236 @@
+"""Finds races by happens-before, and the other mistakes that a lucky schedule would hide."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+from npusim.analysis.sanitize.cache import ScalarCaches
+from npusim.analysis.sanitize.clocks import Lane, Stamp
+from npusim.analysis.sanitize.contents import Contents
+from npusim.analysis.sanitize.counters import CounterChecks
+from npusim.analysis.sanitize.ledger import Ledger
+from npusim.analysis.sanitize.races import UNFENCED_STORE, Verdict, grade, race
+from npusim.analysis.sanitize.shadow import Conflict, History, Touch
+from npusim.core.access import Access, Place
+from npusim.core.block import Block
+from npusim.core.observer import Observer
+from npusim.core.op import SCALAR, Core, Op
+from npusim.core.result import Result
+from npusim.core.sync import Barrier, CacheFlush, Claim, Fence, Poll, Signal, Wait
+from npusim.machines import Machine
+
+_OVERLAPPING_UNITS = frozenset({"V", "M", "MTE1", "MTE2", "MTE3", "FIX"})
+"""Pipes whose next op can start before the last has ended. A5's V is not one."""
+_FENCES = "fences"
+"""A lane whose epoch is that of the scalar unit at its last fence."""
+
+
+class _Shadow:
+    """What is known about one space."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.reads = History()
+        self.writes = History()
+        self.contents = Contents(ledger)
+
+
+class _BlockState:
+    """What is kept only while a block runs."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.lanes: dict[Core, dict[str, Lane]] = {}
+        self.shadows: dict[Place, _Shadow] = defaultdict(lambda: _Shadow(ledger))
+        self.counters = CounterChecks(ledger)
+
+
+class Sanitizer(Observer):
+    """Checks each op's footprint against the earlier ones that nothing orders it after."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._overlapping = _OVERLAPPING_UNITS - {"V" if machine["generation"] == "a5" else None}
+        self._ledger = ledger = Ledger()
+        self._blocks: dict[tuple[int, int], _BlockState] = defaultdict(lambda: _BlockState(ledger))
+        self._shadows: dict[Place, _Shadow] = defaultdict(lambda: _Shadow(ledger))
+        self._caches: dict[Place, ScalarCaches] = {}
+        self._serial = 0
+        self._issues: dict[Op, tuple[Lane, int, Stamp]] = {}
+        """For each unfinished op: its lane, its serial, and where the scalar unit was."""
+        self._ends: WeakKeyDictionary[Op, Stamp] = WeakKeyDictionary()
+
+    def issued(self, op: Op) -> None:
+        self._serial += 1
+        scalar = self._lane(op.core, SCALAR)
+        if isinstance(op, Block):  # it has already run, and its PE keeps it in order
+            self._check(op, scalar, self._serial)
+            scalar.count += 1
+            return
+        self._issues[op] = self._lane(op.core, op.unit), self._serial, scalar.stamp
+        if isinstance(op, Signal):
+            self._block(op.core).counters.set_issued(op)
+        elif isinstance(op, Wait):
+            self._block(op.core).counters.wait_issued(op)
+
+    def started(self, op: Op) -> None:
+        if op in self._issues:
+            self._check(op, *self._begin(op))
+
+    def finished(self, op: Op) -> None:
+        if op not in self._issues:
+            return
+        lane, _ = self._begin(op)
+        del self._issues[op]
+        lane.count += 1
+        if isinstance(op, Wait):
+            self._take(op, lane)
+        elif isinstance(op, Poll):
+            self._observe(op, lane)
+        elif isinstance(op, Signal):
+            self._block(op.core).counters.sent(op)
+        elif isinstance(op, Barrier):
+            lane.acquire(lane.stamp)
+        elif isinstance(op, CacheFlush):
+            for caches in self._caches.values():
+                caches.flush(op.core, op.address)
+        if op.unit == SCALAR and isinstance(op, Barrier | Fence | Signal):
+            lane.acquire(Stamp(self._lane(op.core, _FENCES), lane.count, {}))
+        self._ends[op] = lane.stamp
+
+    def retired(self, core: Core) -> None:
+        block = self._block(core)
+        block.lanes.pop(core, None)
+        if not block.lanes:
+            block.counters.close()
+            del self._blocks[core.rank, core.block]
+
+    def conclude(self, result: Result) -> None:
+        result.findings += self._ledger.findings()
+
+    def _block(self, core: Core) -> _BlockState:
+        return self._blocks[core.rank, core.block]
+
+    def _lane(self, core: Core, unit: str) -> Lane:
+        lanes = self._blocks[core.rank, core.block].lanes.setdefault(core, {})
+        return lanes.get(unit) or lanes.setdefault(unit, Lane(core, unit))
+
+    def _shadow(self, space: Place, core: Core) -> _Shadow:
+        return (self._block(core).shadows if space.on_chip else self._shadows)[space]
+
+    def _begin(self, op: Op) -> tuple[Lane, int]:
+        """An op follows what the scalar unit had done at its issue, and what it is `after`."""
+        lane, serial, issue = self._issues[op]
+        if lane is not issue.lane:
+            lane.acquire(issue)
+        for earlier in op.after:
+            if stamp := self._ends.get(earlier):
+                lane.acquire(stamp)
+        return lane, serial
+
+    def _take(self, wait: Wait, lane: Lane) -> None:
+        """A buffer id that a pipe hands to itself does not order that pipe's own work."""
+        for signal in wait.signals:
+            stamp = self._ends[signal]
+            if not (wait.counter.kind == "buffer" and stamp.lane is lane):
+                lane.acquire(stamp)
+
+    def _observe(self, poll: Poll, lane: Lane) -> None:
+        for access in poll.watched:
+            writes = self._shadow(access.space, lane.core).writes
+            for conflict in list(writes.conflicts(access, lane.clock, lane)):
+                lane.acquire(conflict.stamp)
+
+    def _check(self, op: Op, lane: Lane, serial: int) -> None:
+        footprint = op.footprint()
+        if not footprint:
+            return
+        scalar, loops = _scalar_role(op)
+        touches = [
+            Touch(each, op.site, lane, serial, op.trip, scalar, loops and each.kind == "read")
+            for each in footprint
+        ]
+        shadows = [self._shadow(access.space, lane.core) for access in footprint]
+        if lane.core.auto_sync:
+            self._insert_sync(touches, shadows)
+        if not isinstance(op, Claim):
+            for touch, shadow in zip(touches, shadows, strict=True):
+                self._find_races(op, touch, shadow)
+        stamp = Stamp(lane, lane.count + 1, lane.clock)
+        for position, (touch, shadow) in enumerate(zip(touches, shadows, strict=True)):
+            history = shadow.reads if touch.access.kind == "read" else shadow.writes
+            history.add(touch, stamp, position)
+            if not isinstance(op, Claim):
+                self._follow_contents(touch, shadow, stamp, footprint)
+
+    def _insert_sync(self, touches: Sequence[Touch], shadows: Sequence[_Shadow]) -> None:
+        """Under ideal sync, each conflict inside a core is an edge rather than a race."""
+        for touch, shadow in zip(touches, shadows, strict=True):
+            lane = touch.lane
+            for conflict in self._conflicts(touch, shadow):
+                if conflict.touch.lane.core is lane.core:
+                    lane.acquire(conflict.stamp)
+
+    def _conflicts(self, touch: Touch, shadow: _Shadow) -> list[Conflict]:
+        access, lane = touch.access, touch.lane
+        overlaps = lane.unit in self._overlapping and not lane.core.auto_sync
+        ignored = None if overlaps else lane
+        found = list(shadow.writes.conflicts(access, lane.clock, ignored))
+        if access.kind != "read":
+            found += shadow.reads.conflicts(access, lane.clock, ignored)
+        return found
+
+    def _find_races(self, op: Op, touch: Touch, shadow: _Shadow) -> None:
+        lane = touch.lane
+        for other, stamp, shared in self._conflicts(touch, shadow):
+            if verdict := grade(other, touch, op.work):
+                self._report(other, touch, shared, verdict)
+            is_message = touch.scalar and touch.access.kind != "write"
+            if is_message and other.lane.core is not lane.core:
+                lane.acquire(stamp)
+        if not (touch.scalar or lane.core.auto_sync or lane.core.kind == "pe"):
+            self._find_unfenced_stores(touch, shadow)
+
+    def _find_unfenced_stores(self, touch: Touch, shadow: _Shadow) -> None:
+        clock, core = touch.lane.clock, touch.lane.core
+        scalar = self._lane(core, SCALAR)
+        issued, fenced = clock.get(scalar, 0), clock.get(self._lane(core, _FENCES), 0)
+        if issued > fenced:
+            earlier = shadow.writes.conflicts(touch.access, {**clock, scalar: fenced}, touch.lane)
+            for other, stamp, shared in earlier:
+                if other.lane is scalar and stamp.epoch <= issued and not other.access.cached:
+                    self._report(other, touch, shared, UNFENCED_STORE)
+
+    def _follow_contents(
+        self, touch: Touch, shadow: _Shadow, stamp: Stamp, footprint: Sequence[Access]
+    ) -> None:
+        access = touch.access
+        if access.space.on_chip:
+            if access.kind == "read":
+                shadow.contents.read(touch)
+            else:
+                shadow.contents.write(touch, footprint)
+        elif access.cached:
+            if access.space not in self._caches:
+                self._caches[access.space] = ScalarCaches(self._report)
+            self._caches[access.space].through(touch, stamp)
+        elif access.space in self._caches:
+            self._caches[access.space].bypass(touch)
+
+    def _report(self, old: Touch, new: Touch, shared: tuple[int, int], verdict: Verdict) -> None:
+        overtook = old.lane.core is new.lane.core and old.serial > new.serial
+        first, second = (new, old) if overtook else (old, new)
+        places = first.location, second.location
+        self._ledger.add(
+            "race",
+            verdict.severity,
+            places,
+            new.serial,
+            lambda: race(first, second, shared, verdict),
+        )
+
+
+def _scalar_role(op: Op) -> tuple[bool, bool]:
+    """Whether an op's accesses are scalar ones, and whether it may be a trip of a spin loop."""
+    if isinstance(op, Block):
+        scalar = op.code.engine == "scalar"
+        return scalar, scalar and op.code.branches and not op.code.stores
+    scalar = op.unit == SCALAR and op.core.kind != "sdma"
+    return scalar, scalar and op.trip is not None and op.trip[0].name == "scf.while"

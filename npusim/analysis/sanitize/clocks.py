@@ -1,0 +1,43 @@
+"""Happens-before, as a vector clock for each unit of each core."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from npusim.core.op import Core
+
+Clock = Mapping["Lane", int]
+"""How many of each lane's ops are known to have ended. A clock is never changed, only replaced."""
+
+
+class Stamp(NamedTuple):
+    """The end of a lane's op number `epoch`, and what had ended before it."""
+
+    lane: "Lane"
+    epoch: int
+    clock: Clock
+
+
+class Lane:
+    """A unit that starts its ops in order. It does not know that they have ended until it syncs."""
+
+    def __init__(self, core: Core, unit: str) -> None:
+        self.core = core
+        self.unit = unit
+        self.count = 0
+        self.clock: Clock = {}
+
+    @property
+    def stamp(self) -> Stamp:
+        """The end of all its ops so far."""
+        return Stamp(self, self.count, self.clock)
+
+    def acquire(self, stamp: Stamp) -> None:
+        """Put the lane's later ops after a stamp."""
+        source, epoch, theirs = stamp
+        if self.clock.get(source, 0) >= epoch:
+            return
+        merged = {**self.clock, source: epoch}
+        for lane, count in theirs.items():
+            if merged.get(lane, 0) < count:
+                merged[lane] = count
+        self.clock = merged

@@ -1,0 +1,102 @@
+"""What an on-chip buffer holds: bytes that nothing has written, and tiles that have been lost."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npusim.analysis.sanitize.ledger import Ledger
+from npusim.analysis.sanitize.races import labelled
+from npusim.analysis.sanitize.shadow import Touch
+from npusim.core.access import Access, describe_bytes, overlap
+from npusim.core.finding import Finding
+
+
+class Contents:
+    """Follows one buffer of one core."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._written = np.zeros(0, np.bool_)
+        self._whole: set[Hashable] = set()
+        """Patterns whose every byte has been written."""
+        self._live: dict[str, tuple[int, int, Touch]] = {}
+        """Each name's last write, and its extent."""
+        self._lost: dict[str, tuple[Touch, Touch]] = {}
+        """Names whose last write another name has overwritten since, with both writes."""
+
+    def read(self, touch: Touch) -> None:
+        """Check a read."""
+        access = touch.access
+        if access.name in self._lost:
+            self._read_lost(touch, *self._lost[access.name])
+        if access.offsets is None and access[2:5] in self._whole:
+            return
+        runs, index = self._runs(access)
+        if not runs[index].all():
+            where = (touch.location,)
+            self._ledger.add(
+                "uninitialized", "warning", where, touch.serial, lambda: self._unwritten(touch)
+            )
+        elif access.offsets is None:
+            self._whole.add(access[2:5])
+
+    def write(self, touch: Touch, footprint: Sequence[Access]) -> None:
+        """Note a write, given all the accesses of its op."""
+        access = touch.access
+        if access.offsets is not None or access[2:5] not in self._whole:
+            runs, index = self._runs(access)
+            runs[index] = True
+            if access.offsets is None:
+                self._whole.add(access[2:5])
+        if access.name is not None and access.location is None and not touch.scalar:
+            self._rename(access.name, touch, footprint)
+
+    def _runs(self, access: Access) -> tuple[NDArray[np.bool_], Any]:
+        """A view of the written marks, and the index that picks an access's out of it."""
+        end = access.extent[1]
+        if end > self._written.size:
+            self._written = np.pad(self._written, (0, 2 * end - self._written.size))
+        if access.offsets is not None:
+            return self._written, access.starts()[:, None] + np.arange(access.size)
+        shape, strides = zip(*access.dims, (access.size, 1), strict=True)
+        return np.ndarray(shape, np.bool_, self._written, access.address, strides), ...
+
+    def _unwritten(self, touch: Touch) -> Finding:
+        access = touch.access
+        addresses = np.unique(access.starts()[:, None] + np.arange(access.size))
+        missing = addresses[~self._written[addresses]]
+        place = describe_bytes(access.space, int(missing[0]), int(missing[-1]) + 1)
+        message = (
+            f"{touch.lane.unit} reads {missing.size} bytes of {access.name or 'a buffer'} "
+            f"that nothing has written, in {place}"
+        )
+        hint = "they hold what an earlier kernel left; fill them first, unless they are padding"
+        return Finding("uninitialized", "warning", message, (labelled(touch),), hint)
+
+    def _rename(self, name: str, touch: Touch, footprint: Sequence[Access]) -> None:
+        """An op that reads the bytes which it replaces works in place, and loses nothing."""
+        access = touch.access
+        low, high = access.extent
+        self._lost.pop(name, None)
+        for other, (start, stop, last) in list(self._live.items()):
+            if other != name and start < high and low < stop and overlap(last.access, access):
+                del self._live[other]
+                reads = (a for a in footprint if a.kind == "read" and a.space is access.space)
+                if not any(overlap(read, last.access) for read in reads):
+                    self._lost[other] = last, touch
+        self._live[name] = low, high, touch
+
+    def _read_lost(self, touch: Touch, owner: Touch, intruder: Touch) -> None:
+        shared = overlap(touch.access, intruder.access)
+        if shared is None or not overlap(touch.access, owner.access):
+            return
+        name, other = touch.access.name, intruder.access.name
+        message = (
+            f"{name} is read after {intruder.location.brief} has overwritten it as {other}, "
+            f"at {describe_bytes(touch.access.space, *shared)}"
+        )
+        places = labelled(touch), labelled(intruder), labelled(owner)
+        hint = f"if that is not meant, move {other} to bytes that are free while {name} is in use"
+        self._ledger.record(Finding("overwritten", "warning", message, places, hint))

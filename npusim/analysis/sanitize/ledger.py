@@ -1,0 +1,70 @@
+"""Collects findings, one for each set of lines."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+
+from npusim.core.finding import Finding, Severity
+from npusim.core.location import Location
+
+MAX_FINDINGS = 200
+"""Of each kind and severity."""
+_Line = tuple[int | None, int | None]
+
+
+@dataclass
+class _Entry:
+    finding: Finding
+    last_event: Hashable
+    count: int = 1
+
+
+class Ledger:
+    """Words a finding the first time that it happens, and then only counts."""
+
+    def __init__(self) -> None:
+        self._entries: dict[tuple[str, Severity], dict[frozenset[_Line], _Entry]] = {}
+        self._overflowed: set[str] = set()
+
+    def add(
+        self,
+        kind: str,
+        severity: Severity,
+        locations: tuple[Location, ...],
+        event: Hashable,
+        word: Callable[[], Finding],
+    ) -> None:
+        """Count a finding, once for each event."""
+        entries = self._entries.setdefault((kind, severity), {})
+        lines = _lines(locations)
+        entry = entries.get(lines)
+        if entry is None and len(entries) == MAX_FINDINGS:
+            self._overflowed.add(kind)
+        elif entry is None:
+            entries[lines] = _Entry(word(), event)
+        elif entry.last_event != event:
+            entry.last_event = event
+            entry.count += 1
+
+    def record(self, finding: Finding) -> None:
+        """Count a finding that is already worded."""
+        self.add(finding.kind, finding.severity, finding.locations, object(), lambda: finding)
+
+    def findings(self) -> list[Finding]:
+        """All of them, less those that only repeat or follow from a race that is an error."""
+        races = self._entries.get(("race", "error"), {})
+        racing = {line for lines in races for line in lines}
+        kept = []
+        for (kind, severity), entries in self._entries.items():
+            for lines, entry in entries.items():
+                repeats = kind == "race" and severity != "error" and lines in races
+                follows = kind in ("uninitialized", "overwritten") and lines & racing
+                if not (repeats or follows):
+                    kept.append(replace(entry.finding, count=entry.count))
+        for kind in sorted(self._overflowed):
+            message = f"only the first {MAX_FINDINGS} findings of the kind '{kind}' are listed"
+            kept.append(Finding("limit", "note", message))
+        return kept
+
+
+def _lines(locations: tuple[Location, ...]) -> frozenset[_Line]:
+    return frozenset([(where.line, where.pc) for where in locations])

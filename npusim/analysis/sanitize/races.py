@@ -1,0 +1,113 @@
+"""Grades a pair of unordered accesses, and puts it into words.
+
+The grades follow the vendor's manuals and the sync that PTOAS inserts. Where those two disagree,
+or neither promises an order, the race is a warning.
+"""
+
+from itertools import count
+from typing import NamedTuple
+
+from npusim.analysis.sanitize.shadow import Touch
+from npusim.analysis.wording import iteration
+from npusim.core.access import describe_bytes
+from npusim.core.finding import Finding, Severity
+from npusim.core.location import Location
+from npusim.core.sync import SyncCore
+from npusim.core.work import Matmul, Work
+
+_SAFE_VECTOR_BYTES = 16 * 256
+"""A2/A3: after this many bytes, a vector op's first results are there before the next op starts."""
+_SAFE_ACCUMULATOR = 10 * 16 * 16
+"""Elements from which one matmul's first fractal is written before the next needs it."""
+_VERBS = {"read": "reads", "write": "writes", "atomic": "updates"}
+
+
+class Verdict(NamedTuple):
+    """How grave a race is, why the hardware allows it, and the fix if it is not a plain flag."""
+
+    severity: Severity
+    reason: str
+    fix: str | None = None
+
+
+UNFENCED_STORE = Verdict("warning", "a scalar store is not promised to land before a pipe starts")
+_BETWEEN_PIPES = Verdict("error", "no flag orders the two pipes")
+_CORE_FIX = "give each core its own bytes, or order them with pto.sync.set and wait, or pto.syncall"
+_PE_FIX = "give each PE its own bytes, or order them with an atomic or a flag in memory"
+
+
+def grade(first: Touch, second: Touch, work: Work | None) -> Verdict | None:
+    """The verdict on two conflicting, unordered touches, or None if they are safe."""
+    if first.access.kind == second.access.kind == "atomic":
+        return None
+    if first.lane.core is not second.lane.core:
+        return _between_cores(first, second)
+    return _on_one_pipe(first, second, work) if first.lane is second.lane else _BETWEEN_PIPES
+
+
+def _between_cores(first: Touch, second: Touch) -> Verdict | None:
+    kinds = first.access.kind, second.access.kind
+    on_pes, both_scalar = first.lane.core.kind == "pe", first.scalar and second.scalar
+    polling = (first.polling or second.polling) and (both_scalar or not on_pes)
+    if polling or (both_scalar and "atomic" in kinds):
+        return None
+    may_be_a_flag = both_scalar and "read" in kinds
+    doubtful = may_be_a_flag or first.access.cached or second.access.cached
+    reason = f"nothing orders the two {'PEs' if on_pes else 'cores'}"
+    return Verdict("warning" if doubtful else "error", reason, _PE_FIX if on_pes else _CORE_FIX)
+
+
+def _on_one_pipe(first: Touch, second: Touch, work: Work | None) -> Verdict | None:
+    unit, one, other = first.lane.unit, first.access, second.access
+    severity: Severity = "warning"
+    if unit == "V":
+        same_tile = one[2:5] == other[2:5] and not one.dims and one.offsets is other.offsets
+        if not (same_tile and one.size >= _SAFE_VECTOR_BYTES):
+            severity = "error"
+        elif other.kind == "read":
+            return None
+    elif unit == "MTE3" and not one.space.on_chip:
+        severity = "error"
+    elif isinstance(work, Matmul) and work.m * work.n >= _SAFE_ACCUMULATOR:
+        return None
+    fix = f"put pto.barrier <PIPE_{unit}> before {second.location.brief}"
+    return Verdict(severity, f"{unit} can start an op before its last one has ended", fix)
+
+
+def race(first: Touch, second: Touch, shared: tuple[int, int], verdict: Verdict) -> Finding:
+    """The finding for two touches, given in program order where they have one."""
+    apart = first.lane.core is not second.lane.core
+    place = describe_bytes(first.access.space, *shared)
+    message = (
+        f"{_actor(second, apart)} {_deed(second)} while {_actor(first, apart)} "
+        f"({first.location.brief}) {_deed(first)}, at {place}: {verdict.reason}"
+    )
+    hint = verdict.fix or _flag_fix(first, second)
+    return Finding("race", verdict.severity, message, (labelled(second), labelled(first)), hint)
+
+
+def labelled(touch: Touch) -> Location:
+    """A touch's line, labelled with who did what and when."""
+    lane = touch.lane
+    who = lane.core.name if lane.core.kind == "pe" else f"{lane.unit} of {lane.core.name}"
+    return touch.location.labelled(f"{who} {_deed(touch)}{iteration(touch.trip)}")
+
+
+def _actor(touch: Touch, name_core: bool) -> str:
+    return touch.lane.core.name if name_core else touch.lane.unit
+
+
+def _deed(touch: Touch) -> str:
+    return f"{_VERBS[touch.access.kind]} {touch.access.name or 'memory'}"
+
+
+def _flag_fix(first: Touch, second: Touch) -> str:
+    source, target, core = first.lane.unit, second.lane.unit, first.lane.core
+    used = {counter.key for counter in core.counters} if isinstance(core, SyncCore) else set()
+    event = next(number for number in count() if (source, target, number) not in used)
+    setter, waiter = first.site.location, second.site.location
+    flag = f"pto.set_flag[<PIPE_{source}>, <PIPE_{target}>, <EVENT_ID{event}>]"
+    fix = f"put {flag} after {setter.brief}, and its pto.wait_flag before {waiter.brief}"
+    if second.trip and (waiter.line or 0) <= (setter.line or 0):
+        fix += "; it crosses iterations, so also set it before the loop and wait for it after"
+    return fix

@@ -1,0 +1,159 @@
+"""The accesses made so far to one space, kept so that a loop adds nothing after its first trips."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from npusim.analysis.sanitize.clocks import Clock, Lane, Stamp
+from npusim.core.access import Access, overlap
+from npusim.core.location import Location
+from npusim.core.op import Site, Trip
+
+_SMALLEST_PAGE_BITS = 12
+_PAGE_BITS_STEP = 4
+
+
+class Touch(NamedTuple):
+    """One access by one op."""
+
+    access: Access
+    site: Site
+    lane: Lane
+    serial: int
+    """Grows along each core's program order."""
+    trip: Trip | None
+    scalar: bool
+    polling: bool = False
+    """A load whose value may decide whether its loop goes on."""
+
+    @property
+    def location(self) -> Location:
+        """The line that makes the access."""
+        return self.access.location or self.site.location
+
+
+class Conflict(NamedTuple):
+    """An earlier touch that shares bytes with a new one, and is not known to have ended."""
+
+    touch: Touch
+    stamp: Stamp
+    shared: tuple[int, int]
+
+
+class _Run:
+    """Touches of one line, evenly spaced in both address and epoch. It keeps only the newest."""
+
+    __slots__ = ("count", "high", "home", "key", "low", "pace", "stamp", "step", "touch")
+
+    def __init__(self, touch: Touch, stamp: Stamp) -> None:
+        self.touch = touch
+        self.stamp = stamp
+        self.low, self.high = touch.access.extent
+        self.count = 1
+        self.step = 0
+        self.pace = 0
+        self.home: dict[Hashable, _Run] = {}
+        self.key: Hashable = None
+
+    def extend(self, touch: Touch, stamp: Stamp) -> bool:
+        """Take in a touch, if it is the next in the progression."""
+        old, new = self.touch.access, touch.access
+        step, pace = new.address - old.address, stamp.epoch - self.stamp.epoch
+        same_shape = old.size == new.size and old.dims == new.dims
+        if not (step and same_shape and old.offsets is None and new.offsets is None):
+            return False
+        if self.count > 1 and (step, pace) != (self.step, self.pace):
+            return False
+        self.touch, self.stamp, self.step, self.pace = touch, stamp, step, pace
+        self.count += 1
+        self.low += min(step, 0)
+        self.high += max(step, 0)
+        return True
+
+    def conflict(self, access: Access, low: int, high: int, known: int) -> Conflict | None:
+        """The newest member after epoch `known` that shares bytes with an access."""
+        newest, (lane, epoch, clock) = self.touch.access, self.stamp
+        for age in self._ages(low, high):
+            if epoch - age * self.pace <= known:
+                break
+            member = newest._replace(address=newest.address - age * self.step) if age else newest
+            if shared := overlap(member, access):
+                touch = self.touch
+                if age:
+                    touch = touch._replace(access=member, trip=None)
+                return Conflict(touch, Stamp(lane, epoch - age * self.pace, clock), shared)
+        return None
+
+    def _ages(self, low: int, high: int) -> range:
+        """How many steps back the members are whose extent meets a range."""
+        if self.count == 1:
+            return range(1)
+        start, stop = self.touch.access.extent
+        near, far = (start - high, stop - low) if self.step > 0 else (low - stop, high - start)
+        stride = abs(self.step)
+        return range(max(near // stride + 1, 0), min(-(-far // stride), self.count))
+
+
+_Page = dict[Lane, dict[Hashable, _Run]]
+"""Each lane's runs, oldest first."""
+
+
+class History:
+    """The reads, or the writes, of one space.
+
+    A touch replaces an identical one from the same line and lane, since whatever races with the
+    older also races with the newer. Runs are filed by where they start, in pages at least as long
+    as they are.
+    """
+
+    def __init__(self) -> None:
+        self._levels: dict[int, dict[int, _Page]] = defaultdict(dict)
+        self._open: dict[Hashable, _Run] = {}
+
+    def add(self, touch: Touch, stamp: Stamp, position: int) -> None:
+        """Remember the access that stands at a position in its op's footprint."""
+        access, line = touch.access, id(touch.location)
+        run = None if access.space.on_chip else self._open.get((touch.lane, line, position))
+        if run is not None and run.home.get(run.key) is run and run.extend(touch, stamp):
+            del run.home[run.key]
+        else:
+            run = _Run(touch, stamp)
+            if not access.space.on_chip:
+                self._open[touch.lane, line, position] = run
+        offsets = None if access.offsets is None else hash(access.offsets.tobytes())
+        run.key = line, access[1:5], offsets, run.step, run.count
+        run.home = self._home(run.low, run.high, touch.lane)
+        run.home.pop(run.key, None)
+        run.home[run.key] = run
+
+    def _home(self, low: int, high: int, lane: Lane) -> dict[Hashable, _Run]:
+        bits = _SMALLEST_PAGE_BITS
+        while high - low > 1 << bits:
+            bits += _PAGE_BITS_STEP
+        return self._levels[bits].setdefault(low >> bits, {}).setdefault(lane, {})
+
+    def conflicts(self, access: Access, clock: Clock, ignored: Lane | None) -> Iterator[Conflict]:
+        """The touches that share bytes with an access and that a clock does not cover."""
+        low, high = access.extent
+        for page in self._pages(low, high):
+            for lane, runs in page.items():
+                if lane is ignored:
+                    continue
+                known = clock.get(lane, 0)
+                for run in reversed(runs.values()):
+                    if run.stamp.epoch <= known:
+                        break
+                    if run.low < high and low < run.high:
+                        conflict = run.conflict(access, low, high, known)
+                        if conflict:
+                            yield conflict
+
+    def _pages(self, low: int, high: int) -> list[_Page]:
+        found = []
+        for bits, pages in self._levels.items():
+            numbers = range((low >> bits) - 1, ((high - 1) >> bits) + 1)
+            if len(numbers) <= len(pages):
+                found += [pages[number] for number in numbers if number in pages]
+            else:
+                found += [page for number, page in pages.items() if number in numbers]
+        return found

@@ -1,0 +1,28 @@
+"""Phrases that several analyses use."""
+
+from collections.abc import Sequence
+
+from npusim.core.op import Trip
+
+_LONGEST_LIST = 4
+
+
+def plural(count: int, noun: str) -> str:
+    """Such as `1 set` and `0 waits`."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """A few names in full, and of many only the first."""
+    if len(names) > _LONGEST_LIST:
+        names = [*names[: _LONGEST_LIST - 1], f"{len(names) - _LONGEST_LIST + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def iteration(trip: Trip | None) -> str:
+    """Where in its loops an op was, counted from 0, as the end of a sentence."""
+    parts = []
+    while trip is not None:
+        site, number, trip = trip
+        parts.append(f"iteration {number} of the loop at {site.location.brief}")
+    return f" in {', '.join(parts)}" if parts else ""
