@@ -1,7 +1,7 @@
 """A processing element: it executes each block as it decodes it, and yields it for timing."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from traceback import walk_tb
 from types import FunctionType
 from typing import Any, NoReturn
@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 from npusim.core.access import Access
 from npusim.core.block import Block, BlockCode, BlockCore, Extent
 from npusim.core.errors import DeadlockError, Error, KernelError, LimitError, UnsupportedError
-from npusim.core.finding import Finding
 from npusim.core.launch import Ops
 from npusim.core.location import Location
 from npusim.core.op import Site
@@ -99,9 +98,7 @@ class ProcessingElement(BlockCore):
                 yield from self._run_blocks(every_block, limit)
                 yield from self._look_for_spin(alone)
         except Error as error:
-            error.at(self._code.locate(self._culprit(error)))
-            error.findings = [self._symbolised(finding) for finding in error.findings]
-            raise
+            raise error.at(self._code.locate(self._culprit(error))) from None
 
     def _run_blocks(self, every_block: bool, limit: int) -> Ops:
         self._names.update((self._recorder if every_block else self._system.bus).names())
@@ -191,14 +188,6 @@ class ProcessingElement(BlockCore):
         instruction = self._code.decode(self.pc)
         astray = self.pc % 2 or instruction is None or instruction.operation == "stop"
         return self._previous if astray and self._previous else self.pc
-
-    def _symbolised(self, finding: Finding) -> Finding:
-        """A SIMT body knows the addresses of its instructions, but not their symbols."""
-        places = tuple(
-            place if place.pc is None or place.symbol else self._code.locate(place.pc)
-            for place in finding.locations
-        )
-        return replace(finding, locations=places)
 
     def request(self, kind: int) -> int:
         """`acrc`: a system call, or the bare exit of June's start-up stubs."""

@@ -88,6 +88,7 @@ class LinxProgram:
                 shared,
                 findings=launch.findings,
                 timed=options.timed,
+                locate=code.locate,
             )
             pe = ProcessingElement(index, code, system, tiles)
             pe.pc, pe.registers[names.SP] = entry, sp
