@@ -106,7 +106,11 @@ def test_a_function_without_a_body_is_unsupported_at_its_call():
         run("call @g() : () -> ()", helpers="func.func private @g()")
 
 
-def test_calls_nest_only_so_deep():
-    helpers = "".join(f"func.func @f{n}() {{ call @f{n + 1}() : () -> () }}" for n in range(300))
+@pytest.mark.parametrize(("calls", "regions"), [(300, 0), (14, 60)])
+def test_calls_nest_only_so_deep(calls, regions):
+    enter, leave = "scf.execute_region {" * regions, "}" * regions
+    helpers = "".join(
+        f"func.func @f{n}() {{ {enter} call @f{n + 1}() : () -> () {leave} }}" for n in range(calls)
+    )
     with pytest.raises(npusim.LimitError):
-        run("call @f0() : () -> ()", helpers=helpers + "func.func @f300() { return }")
+        run("call @f0() : () -> ()", helpers=helpers + f"func.func @f{calls}() {{ return }}")

@@ -59,9 +59,12 @@ class Translator:
             self._done[function] = None
             try:
                 self._done[function] = self._translate(function)
-            except BaseException:
-                del self._done[function]
-                raise
+            except RecursionError:
+                message = "regions and calls, taken together, nest too deeply"
+                raise LimitError(message, self.entry.location) from None
+            finally:
+                if self._done[function] is None:
+                    del self._done[function]
         translated = self._done[function]
         if translated is None:
             raise KernelError("a kernel cannot call itself", function.location)

@@ -184,8 +184,9 @@ def _overflow(blocks: list[Block], size: int) -> KernelError:
     rows = tuple((_name(block), block.size, block.op.location.line) for block in live)
     named = live[:_NAMED_IN_FINDING]
     names = ", ".join(map(_name, named)) + (" and others" if len(live) > len(named) else "")
-    message = f"the tiles do not fit in the {size} bytes of {space}: {names} are live together and "
-    message += f"need {needed}" + (", and alignment and gaps take the rest" * (needed <= size))
+    message = f"the tiles do not fit in the {size} bytes of {space}: "
+    message += f"{names} are live together and need" if len(live) > 1 else f"{names} needs"
+    message += f" {needed}" if needed > size else f" {needed}, and gaps between tiles take the rest"
     locations = tuple(block.op.location.labelled(f"{block.size} bytes") for block in named)
     table = Table(f"Live in {space}", ("tile", "bytes", "line"), rows)
     hint = "make the tiles smaller, or finish with one before using the next"

@@ -1,6 +1,7 @@
 """Tables of op definitions, and the search through them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from importlib import import_module
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -63,6 +64,7 @@ def tables() -> Iterator[OpTable]:
         yield from import_module(f"npusim.isa.pto.ops.{family}").TABLES
 
 
+@lru_cache(maxsize=1024)
 def lookup(name: str) -> Definition | None:
     """The definition of an op, if there is one."""
     return next((table[name] for table in tables() if name in table), None)

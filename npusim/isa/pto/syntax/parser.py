@@ -20,7 +20,7 @@ _WITH_REGION = (
     *("pto.section.", "pto.vecscope", "pto.strict_vecscope", "pto.fusion_region"),
     *("scf.execute_region", "memref.alloca_scope"),
 )
-_MAX_RESULT_DIGITS = 4
+MAX_RESULTS = 4096
 
 
 def parse(text: str, path: str) -> Operation:
@@ -260,16 +260,16 @@ class Parser:
             name = tokens.all[self.new_name()]
             tokens.index += 1
             return [name]
-        names = []
+        names: list[str] = []
         for _ in tokens.separated("="):
             name = tokens.all[self.new_name()]
             if not tokens.accept(":"):
                 names.append(name)
                 continue
-            count = tokens.peek()
-            if not (count.isascii() and count.isdigit()) or len(count) > _MAX_RESULT_DIGITS:
-                raise tokens.unexpected("a number of results")
-            names += [f"{name}#{number}" for number in range(int(tokens.take()))]
+            count = self.reader.literal()
+            if not isinstance(count, int) or not 0 < count <= MAX_RESULTS - len(names):
+                raise tokens.error(f"an op has from 1 to {MAX_RESULTS} results", tokens.index - 1)
+            names += [f"{name}#{number}" for number in range(count)]
         return names
 
     def _is_op_name(self, token: str) -> bool:

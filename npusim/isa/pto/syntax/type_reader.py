@@ -21,6 +21,7 @@ from npusim.isa.pto.syntax.types import (
 )
 
 MAX_TYPE_CHARACTERS = 4096
+MAX_LANES = 1 << 16
 
 SPACES = {
     **{space: space for space in ("gm", "ub", "l1", "l0a", "l0b", "l0c", "bt", "fb")},
@@ -197,6 +198,8 @@ def _vector(name: str, parameters: list[str]) -> VectorType:
     shape, element = _shaped(parameters[0])
     if len(shape) != 1 or not shape[0]:
         raise InputError(f"the type {name} needs one positive lane count, as in <64xf32>")
+    if shape[0] > MAX_LANES:
+        raise LimitError(f"the type {name} has more than the limit of {MAX_LANES} lanes")
     return VectorType(
         name, _element(element), shape[0], signless=element[1:].isdigit() and element[0] == "i"
     )

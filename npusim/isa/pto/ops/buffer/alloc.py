@@ -5,7 +5,7 @@ from typing import NamedTuple
 from npusim.core.errors import InputError, KernelError
 from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.placement import slot_stride
+from npusim.isa.pto.placement import capacity, slot_stride
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import MultiTileType, TileType
@@ -18,6 +18,12 @@ class Slots(NamedTuple):
     """A multi-tile: each slot starts at the next aligned address after the one before."""
 
     first: Tile
+
+
+def _declared_shape(type: TileType) -> tuple[int, int]:
+    """The valid shape, with `?` standing for the whole."""
+    rows, cols = type.valid_rows, type.valid_cols
+    return type.rows if rows is None else rows, type.cols if cols is None else cols
 
 
 def _allocate(out: Emitter, node: Node, type: TileType) -> str:
@@ -37,14 +43,21 @@ def _allocate(out: Emitter, node: Node, type: TileType) -> str:
 
     given = node.group("addr").values
     address = out.name(given[0]) if given else out.bind(out.translator.addresses[node.operation])
-    rows = operand("valid_row", type.rows if type.valid_rows is None else type.valid_rows)
-    cols = operand("valid_col", type.cols if type.valid_cols is None else type.valid_cols)
+    rows, cols = map(operand, ("valid_row", "valid_col"), _declared_shape(type))
     return f"{out.bind(allocate)}(core, {address}, {rows}, {cols})"
 
 
 @ops.inline("pto.alloc_tile")
 def alloc_tile(out: Emitter, node: Node) -> None:
     out.assign(node.results, _allocate(out, node, node.result_type(TileType)))
+
+
+@ops.value("pto.declare_tile")
+def declare_tile(node: Node) -> Step:
+    """It lies past the end of its buffer until `tassign` or `tpop` gives it an address."""
+    type, name = node.result_type(TileType), node.results[0].name
+    address = capacity(node.machine, type.space)
+    return lambda core: Tile(type, core.space(type.space), address, _declared_shape(type), name)
 
 
 @ops.inline("pto.alloc_multi_tile")

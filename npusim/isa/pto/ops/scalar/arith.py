@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import InputError, KernelError, LimitError
+from npusim.core.errors import InputError, KernelError
 from npusim.core.unknown import UNKNOWN
 from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.emit import Emitter
@@ -20,7 +20,6 @@ from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.syntax.types import Type, VectorType
 
 ops = OpTable()
-MAX_VECTOR_ELEMENTS = 4096
 _SPECIAL = ("arith.select", "builtin.unrealized_conversion_cast", *integer.NAMES)
 
 
@@ -30,8 +29,6 @@ def constant_value(node: Node) -> Any:
     format = lanes.format_of(type)
     if not isinstance(type, VectorType):
         return lanes.as_scalar(_element(written, format), format)
-    if type.lanes > MAX_VECTOR_ELEMENTS:
-        raise LimitError(f"a vector constant is over the limit of {MAX_VECTOR_ELEMENTS} elements")
     if not isinstance(written, list):
         return np.full(type.lanes, _element(written, format))
     if len(written) != type.lanes:
