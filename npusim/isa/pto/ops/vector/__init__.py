@@ -1,5 +1,5 @@
-"""Vector scopes and their micro-instructions."""
+"""Vector scopes and their instructions: the physical ones in `micro`, the virtual ones in `vmi`."""
 
-from npusim.isa.pto.registry import OpTable
+from npusim.isa.pto.ops.vector import loose, scope, sort
 
-TABLES: tuple[OpTable, ...] = ()
+TABLES = (scope.ops, loose.ops, sort.ops)

@@ -1,0 +1,216 @@
+"""Runs all the iterations of a vector loop at once, on a leading axis.
+
+First the loop's scalar part runs alone, and writes a tape: a row for each iteration, with every
+scalar that an instruction needs and every inner trip count and branch. Then the instructions run
+once, each on a whole column. The bytes that they touched prove the iterations independent, or else
+UB is put back and the loop is stepped. So is a loop that faults, to find the exact place.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from npusim.core.blame import FAILURES
+from npusim.isa.pto.ops.vector.body import Body, free_values, walk
+from npusim.isa.pto.ops.vector.demand import Demand
+from npusim.isa.pto.ops.vector.emitters import BodyEmitter
+from npusim.isa.pto.ops.vector.registers import is_alignment, is_register
+from npusim.isa.pto.ops.vector.table import Behaviour
+from npusim.isa.pto.ops.vector.touches import Touch, independent
+from npusim.isa.pto.ops.vector.unit import VectorUnit
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.syntax.tree import Operation, Value
+
+MIN_TRIPS = 4
+MIN_INSTRUCTIONS = 48
+"""A batch costs about as much to set up as stepping through this many instructions."""
+MAX_STEPS = 1 << 17
+"""Of one batch, which bounds the size of its tape and registers."""
+
+
+class RunEmitter(BodyEmitter):
+    """The translation that really runs a scope. It steps through what cannot be batched."""
+
+    def holds(self, value: Value) -> bool:
+        return True
+
+    def instruction(self, operation: Operation, behaviour: Behaviour) -> None:
+        self.vector_part(operation, behaviour)
+        if behaviour.advance:
+            super().instruction(operation, behaviour)
+
+    def for_(self, loop: Operation) -> None:
+        trips = self.trips(loop)
+        if not (self.translator.machine["vector.batch"] and _is_candidate(self.body, loop)):
+            self.iterate(loop, trips)
+            return
+        batch, results = Batch(self.body, self.demands, loop), self.fresh()
+        arguments = self.pack(["core", "unit", trips, *self.names(batch.captures)])
+        self.line(f"{results} = {self.bind(batch.attempt)}({arguments})")
+        with self.block(f"if {results} is None:"):
+            self.iterate(loop, trips)
+        with self.block("else:"):
+            for index, result in enumerate(loop.results):
+                self.assign([result], f"{results}[{index}]")
+
+
+def _is_candidate(body: Body, loop: Operation) -> bool:
+    """Whether no register links the iterations. The state of an unaligned load holds nothing."""
+    carries = any(is_register(each) and not is_alignment(each.type) for each in loop.results)
+    instructions = list(body.instructions([loop]))
+    return bool(instructions) and not carries and not any(each.serial for each in instructions)
+
+
+class Batch:
+    """One static loop. Its two translations are made when it is first long enough."""
+
+    def __init__(self, body: Body, demands: Mapping[Operation, Demand], loop: Operation) -> None:
+        self.body = body
+        self.demands = demands
+        self.loop = loop
+        self.captures = free_values([loop])
+        inner = list(walk(loop.regions[0].operations))
+        instructions = [each for each in inner if each in body.behaviours]
+        self._taped = {
+            value for each in instructions for value in each.operands if not is_register(value)
+        }
+        self._least_trips = max(MIN_TRIPS, MIN_INSTRUCTIONS // len(instructions))
+        self._fenced = any(each.name == "pto.mem_bar" for each in instructions)
+        self._nests = any(each.name == "scf.for" and _is_candidate(body, each) for each in inner)
+
+    @cached_property
+    def _scalars(self) -> Callable[..., Any]:
+        out = _TapeEmitter(self.body, self._taped)
+        out.iterate(self.loop, "trips", "row = []", "rows.append(row)")
+        out.line(f"return [{', '.join(map(out.operand, self.loop.results))}]")
+        return out.finish(["trips", "rows"], self.captures)
+
+    @cached_property
+    def _vectors(self) -> Callable[..., Any]:
+        out = _ColumnEmitter(self.body, self.demands, self._taped)
+        out.iterate(self.loop, "range(1)")
+        return out.finish(["tape"], self.captures)
+
+    def attempt(self, core: AICore, unit: VectorUnit, trips: range, *captures: Any) -> Any:
+        """The loop's results; or None, with nothing changed, if it has to be stepped."""
+        if not self._least_trips <= len(trips) <= MAX_STEPS or self in unit.unbatchable:
+            return None
+        if self._fenced and core.device.options.sanitize:
+            return None  # A batch would blur which accesses each fence lies between.
+        saved = _Checkpoint(unit)
+        try:
+            unit.batching, unit.step_limit = True, min(unit.step_limit, saved.steps + MAX_STEPS)
+            rows: list[list[Any]] = []
+            results = self._scalars(core, unit, trips, rows, *captures)
+            if not (self._nests and max(unit.path[saved.path :], default=0) > len(trips)):
+                self._vectors(core, unit, _Tape(rows), *captures)
+                entries = (each for each in unit.log[saved.log :] if not isinstance(each, str))
+                if independent((Touch(*entry) for entry in entries), len(trips)):
+                    return results
+        except FAILURES:
+            pass
+        finally:
+            unit.batching, unit.step_limit = False, core.max_steps
+        saved.restore()
+        unit.unbatchable.add(self)
+        return None
+
+
+class _Checkpoint:
+    """What a batch may have to take back."""
+
+    def __init__(self, unit: VectorUnit) -> None:
+        self.unit = unit
+        self.steps, self.path, self.log = unit.special.steps, len(unit.path), len(unit.log)
+        self.high_water = unit.space.high_water
+        arrays = (unit.data,) if unit.written is None else (unit.data, unit.written)
+        self.arrays = [(array, array.copy()) for array in arrays]
+
+    def restore(self) -> None:
+        unit = self.unit
+        unit.special.steps, unit.space.high_water = self.steps, self.high_water
+        del unit.path[self.path :], unit.log[self.log :]
+        for array, copy in self.arrays:
+            array[:] = copy
+
+
+class _Tape:
+    """Hands out the columns of a tape in order."""
+
+    def __init__(self, rows: Sequence[Sequence[Any]]) -> None:
+        self._columns = zip(*rows, strict=False)
+
+    def control(self) -> int:
+        """A trip count or a branch, on which all the iterations must agree."""
+        column = next(self._columns)
+        if column.count(column[0]) != len(column):
+            raise ValueError("the iterations take different paths")
+        return column[0]
+
+    def scalar(self) -> Any:
+        """A number or a pointer: as an array, unless all the iterations have the same."""
+        column = next(self._columns)
+        first = column[0]
+        if isinstance(first, float):
+            return np.array(column)  # Equal floats may still differ, in the sign of a zero.
+        if column.count(first) == len(column):
+            return first
+        if isinstance(first, int):
+            return np.array(column, np.int64)
+        addresses = np.array([each.pointer.address for each in column], np.int64)
+        return first.pointer._replace(address=addresses)
+
+
+class _TapeEmitter(BodyEmitter):
+    """The scalar part of a loop, which appends to `row`."""
+
+    def __init__(self, body: Body, taped: set[Value]) -> None:
+        super().__init__(body, {})
+        self.taped = taped
+
+    def defined(self, values: Sequence[Value]) -> None:
+        for value in values:
+            if value in self.taped:
+                self.line(f"row.append({self.name(value)})")
+
+    def trips(self, loop: Operation) -> str:
+        trips = super().trips(loop)
+        self.line(f"row.append(len({trips}))")
+        return trips
+
+    def condition(self, branch: Operation) -> str:
+        self.line(f"row.append({super().condition(branch)})")
+        return "row[-1]"
+
+
+class _ColumnEmitter(BodyEmitter):
+    """The instructions of a loop, which take their scalars from `tape`."""
+
+    def __init__(self, body: Body, demands: Mapping[Operation, Demand], taped: set[Value]) -> None:
+        super().__init__(body, demands)
+        self.taped = taped
+
+    def holds(self, value: Value) -> bool:
+        return is_register(value)
+
+    def operand(self, value: Value) -> str:
+        return self.name(value)
+
+    def defined(self, values: Sequence[Value]) -> None:
+        for value in values:
+            if value in self.taped:
+                self.assign([value], "tape.scalar()")
+
+    def scalar(self, operation: Operation) -> None:
+        """The tape has its results."""
+
+    def instruction(self, operation: Operation, behaviour: Behaviour) -> None:
+        self.vector_part(operation, behaviour)
+
+    def trips(self, loop: Operation) -> str:
+        return "range(tape.control())"
+
+    def condition(self, branch: Operation) -> str:
+        return "tape.control()"

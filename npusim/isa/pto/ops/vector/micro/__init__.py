@@ -1,0 +1,1 @@
+"""The micro-instructions of the A5 vector unit, as PTOAS documents them in `docs/isa/micro-isa`."""

@@ -1,0 +1,52 @@
+"""How loads and stores name their place in UB."""
+
+from typing import Any
+
+from npusim.core.errors import InputError
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.vector.registers import is_register
+from npusim.isa.pto.ops.vector.touches import Port
+from npusim.isa.pto.ops.vector.unit import VectorUnit
+from npusim.isa.pto.registry import Step
+from npusim.isa.pto.values import Pointer, element_of
+
+
+class Addressing:
+    """The buffer among an op's operands, and the offset that goes with it.
+
+    An op that also returns a pointer is in post-update form: it accesses the buffer itself, and the
+    offset only says how far the returned pointer has moved.
+    """
+
+    def __init__(
+        self, node: Node, buffer: int, offset: int | None = None, unit: int | None = None
+    ) -> None:
+        self.node = node
+        self.element = element_of(node, buffer)
+        """What the buffer's type says that it holds."""
+        if getattr(node.operands[buffer].type, "space", None) != "ub":
+            raise InputError(f"{node.name} needs {node.operands[buffer].name} in UB")
+        self._buffer = buffer
+        self._offset = buffer + 1 if offset is None else offset
+        self._unit = unit or self.element.size
+        self._updates = bool(node.results) and not is_register(node.results[-1])
+        self.scale = 0 if self._updates else self._unit
+        """Bytes from the buffer to the access, for each unit of the offset."""
+
+    @property
+    def advance(self) -> Step | None:
+        """The step that gives the post-update form's pointer."""
+        buffer, offset, size = self._buffer, self._offset, self._unit
+
+        def step(unit: VectorUnit, *operands: Any) -> Pointer:
+            return operands[buffer].pointer.plus(operands[offset] * size)
+
+        return step if self._updates else None
+
+    def reader(self, alignment: int, *, indexed: bool = False) -> Port:
+        """The op's way into UB, if it loads."""
+        return Port(self.node.site, "VLD", alignment, indexed)
+
+    def writer(self, alignment: int, *, indexed: bool = False) -> Port:
+        """The op's way into UB, if it stores its first operand."""
+        return Port(self.node.site, "VST", alignment, indexed, self.node.operands[0])

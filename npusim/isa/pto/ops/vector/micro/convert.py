@@ -1,0 +1,122 @@
+"""Conversions. Where the width changes, `part` says which of the narrow lanes are meant."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from npusim.core.errors import InputError
+from npusim.isa.numerics.convert import convert, decode, encode
+from npusim.isa.numerics.formats import F32, Array, Format
+from npusim.isa.numerics.rounding import Rounding, round_to_integral
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.vector.micro.arithmetic import governed
+from npusim.isa.pto.ops.vector.registers import Mask, lifter, reinterpret, spread, vector_type
+from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, word
+from npusim.isa.pto.ops.vector.unit import VectorUnit
+
+ops = Instructions()
+
+_LETTERS: dict[str, Rounding] = {
+    "R": "rint",
+    "A": "round",
+    "F": "floor",
+    "C": "ceil",
+    "Z": "trunc",
+    "O": "odd",
+    "H": "half_up",
+}
+_ROUNDINGS = _LETTERS | {f"ROUND_{letter}": mode for letter, mode in _LETTERS.items()}
+_SATURATIONS = {"SAT": True, "NOSAT": False, "RS_ENABLE": True, "RS_DISABLE": False}
+_SHORT_PARTS = {"EVEN": 0, "ODD": 1, "P0": 0, "P1": 1, "P2": 2, "P3": 3}
+_PARTS = _SHORT_PARTS | {f"PART_{name}": part for name, part in _SHORT_PARTS.items()}
+
+
+def converter(
+    node: Node, source: Format, target: Format, rounding: object, saturation: object
+) -> Callable[[Array], Array]:
+    """Converts lanes. HiFloat8 has no ties-to-even, and its `H` is its hybrid mode."""
+    to_hif8 = target.name == "hif8"
+    mode = node.choose("rounding", rounding or ("A" if to_hif8 else "R"), _ROUNDINGS)
+    if to_hif8 and mode == "half_up":
+        mode = "hybrid"
+    float_to_integer = source.is_float and not target.is_float
+    default = "SAT" if float_to_integer else "NOSAT"
+    saturate = node.choose("saturation", saturation or default, _SATURATIONS)
+    return lambda vector: convert(vector.view(source.dtype), source, target, mode, saturate)
+
+
+def _placed(node: Node, part_name: object, function: Callable[..., Array]) -> Callable[..., Array]:
+    """A conversion of whole registers: it reads one part of a narrow source, or writes one."""
+    source, target = vector_type(node.operands[0]), vector_type(node.results[0])
+    given, made = (type.lanes * type.element.packed for type in (source, target))
+    part = node.choose("part", part_name or "EVEN", _PARTS)
+    step = max(given, made) // min(given, made)
+    if step == 1:
+        return function
+    if part >= step:
+        raise InputError(f"a conversion from {source.element} to {target.element} has {step} parts")
+    if given > made:
+        return lambda *vectors: function(*[vector[..., part::step] for vector in vectors])
+    return lambda *vectors: spread(function(*vectors), target.lanes, part, step)
+
+
+@ops.define("vcvt")
+def vcvt(node: Node) -> Behaviour:
+    node.require_operands(2)
+    source, target = vector_type(node.operands[0]), vector_type(node.results[0])
+    modes = node.attribute("rnd"), node.attribute("sat")
+    lanes = converter(node, source.element, target.element, *modes)
+    compute = _placed(node, node.attribute("part"), lanes)
+    return Behaviour(
+        lambda unit, vector, mask: compute(mask.zeroing(vector)), lanewise=True, gate=source.lanes
+    )
+
+
+@ops.define("vmulscvt")
+def vmulscvt(node: Node) -> Behaviour:
+    """Scale and narrow, rounding once."""
+    node.require_operands(3)
+    rounding, part = node.literals or (node.attribute("rnd"), node.attribute("part"))
+    source, target = vector_type(node.operands[0]), vector_type(node.results[0]).element
+    mode = node.choose("rounding", rounding, _ROUNDINGS)
+    narrow = _placed(node, part, lambda product: encode(product, target, mode))
+    lift = lifter(node.operands[1], source.element)
+
+    def step(unit: VectorUnit, vector: Array, scale: Any, mask: Mask) -> Array:
+        return narrow(mask.zeroing(vector.astype(np.float64) * lift(scale)))
+
+    return Behaviour(step, lanewise=True, gate=source.lanes)
+
+
+@ops.define("vexpdif")
+def vexpdif(node: Node) -> Behaviour:
+    """`exp(x - max)`, always in f32."""
+    node.require_operands(3)
+    source = vector_type(node.operands[0])
+    pick = _placed(node, word(node, "part"), lambda lanes: lanes)
+
+    def step(unit: VectorUnit, vector: Array, greatest: Array, mask: Mask) -> Array:
+        difference = decode(pick(vector), source.element) - decode(pick(greatest), source.element)
+        return np.where(pick(mask.lanes(source.lanes)), np.exp(difference), F32.dtype.type(0))
+
+    return Behaviour(step, lanewise=True, gate=source.lanes)
+
+
+@ops.define("vtrc")
+def vtrc(node: Node) -> Behaviour:
+    """Round to a whole number of the same type."""
+    element = vector_type(node.results[0]).element
+    mode = node.choose("rounding", word(node, "round_mode"), _ROUNDINGS)
+    return governed(
+        node, 1, lambda vector: encode(round_to_integral(decode(vector, element), mode), element)
+    )
+
+
+@ops.define("vbitcast")
+def vbitcast(node: Node) -> Behaviour:
+    node.require_operands(1)
+    source, target = vector_type(node.operands[0]), vector_type(node.results[0])
+    if source.lanes * source.element.size != target.lanes * target.element.size:
+        raise InputError(f"{node.name} must keep the number of bits")
+    return Behaviour(lambda unit, vector: reinterpret(vector, target.element.dtype), lanewise=True)

@@ -1,0 +1,120 @@
+"""Loads and stores in which each lane, or each 32-byte block, has its own address."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.vector.micro.addressing import Addressing
+from npusim.isa.pto.ops.vector.registers import (
+    BLOCK_BYTES,
+    BLOCKS,
+    Mask,
+    Number,
+    per_row,
+    reinterpret,
+    split,
+    spread,
+    vector_type,
+)
+from npusim.isa.pto.ops.vector.table import Behaviour, Instructions
+from npusim.isa.pto.ops.vector.unit import VectorUnit
+from npusim.isa.pto.values import Buffer, require_aligned
+
+ops = Instructions()
+
+_STRIDE_MASK = 0xFFFF
+
+
+def byte_offsets(indices: Array, size: int) -> Array:
+    """Where the elements with these unsigned indices start."""
+    return indices.view(f"u{indices.itemsize}").astype(np.int64) * size
+
+
+def block_offsets(lanes: int, size: int) -> Callable[[Number], Array]:
+    """Where lanes of `size` bytes lie, for a given stride from one block to the next."""
+    block, within = np.divmod(np.arange(lanes) * size, BLOCK_BYTES)
+    return lambda stride: per_row(stride & _STRIDE_MASK) * block * BLOCK_BYTES + within
+
+
+@ops.define("vgather2", "vgather2_bc")
+def gather(node: Node) -> Behaviour:
+    """Bytes are extended with zeros. With 32-bit indices, 16-bit results fill the even lanes."""
+    node.require_operands(3)
+    place, type = Addressing(node, 0), vector_type(node.results[0])
+    element, lanes = place.element, vector_type(node.operands[1]).lanes
+    port = place.reader(element.size, indexed=True)
+
+    def step(unit: VectorUnit, src: Buffer, indices: Array, mask: Mask) -> Array:
+        offsets = byte_offsets(indices, element.size)
+        found = unit.gather(port, src, offsets, element.size, mask.live(lanes)).view(element.raw)
+        found = found.astype(type.element.raw, copy=False)
+        if lanes != type.lanes:
+            found = spread(found, type.lanes, step=type.lanes // lanes)
+        return found.view(type.element.dtype)
+
+    return Behaviour(step, memory="load", gate=lanes, indirect=True)
+
+
+@ops.define("vgatherb")
+def vgatherb(node: Node) -> Behaviour:
+    """Eight blocks, whose byte offsets and mask bits are in the lowest eight lanes."""
+    node.require_operands(3)
+    dtype, lanes = vector_type(node.results[0]).element.dtype, vector_type(node.operands[1]).lanes
+    port = Addressing(node, 0).reader(BLOCK_BYTES, indexed=True)
+
+    def step(unit: VectorUnit, src: Buffer, offsets: Array, mask: Mask) -> Array:
+        starts, live = byte_offsets(offsets[..., :BLOCKS], 1), mask.lanes(lanes)[..., :BLOCKS]
+        return unit.gather(port, src, starts, BLOCK_BYTES, live).view(dtype)
+
+    return Behaviour(step, memory="load", gate=lanes, indirect=True)
+
+
+@ops.define("vscatter")
+def scatter(node: Node) -> Behaviour:
+    """Bytes have only 128 indices, which store the even lanes."""
+    node.require_operands(4)
+    type, lanes = vector_type(node.operands[0]), vector_type(node.operands[2]).lanes
+    size = type.element.size
+    port = Addressing(node, 1).writer(size, indexed=True)
+
+    def step(unit: VectorUnit, vector: Array, dst: Buffer, indices: Array, mask: Mask) -> None:
+        stored = vector[..., :: type.lanes // lanes]
+        unit.scatter(port, dst, byte_offsets(indices, size), stored, mask.live(lanes))
+
+    return Behaviour(step, memory="store", gate=lanes, indirect=True)
+
+
+@ops.define("vsldb")
+def vsldb(node: Node) -> Behaviour:
+    """Block `i` comes from block `repeat + i * stride`, if any of its lanes is active."""
+    node.require_operands(4)
+    place, dtype = Addressing(node, 0, 2, BLOCK_BYTES), vector_type(node.results[0]).element.dtype
+    port, offsets = place.reader(BLOCK_BYTES, indexed=True), block_offsets(BLOCKS, BLOCK_BYTES)
+
+    def step(unit: VectorUnit, src: Buffer, stride: Number, repeat: Number, mask: Mask) -> Array:
+        starts = offsets(stride) + per_row(repeat * place.scale)
+        live = split(mask.bits, BLOCKS).any(-1)
+        return reinterpret(unit.gather(port, src, starts, BLOCK_BYTES, live), dtype)
+
+    return Behaviour(step, place.advance, "load")
+
+
+@ops.define("vsstb")
+def vsstb(node: Node) -> Behaviour:
+    """The active lanes of block `i` go to block `repeat + i * stride`."""
+    node.require_operands(5)
+    place, type = Addressing(node, 1, 3, BLOCK_BYTES), vector_type(node.operands[0])
+    size = type.element.size
+    port, offsets = place.writer(size, indexed=True), block_offsets(type.lanes, size)
+
+    def step(
+        unit: VectorUnit, vector: Array, dst: Buffer, stride: Number, repeat: Number, mask: Mask
+    ) -> None:
+        pointer = dst.pointer
+        require_aligned(pointer._replace(address=np.bitwise_or.reduce(pointer.address, None)))
+        starts = offsets(stride) + per_row(repeat * place.scale)
+        unit.scatter(port, dst, starts, vector, mask.live(type.lanes))
+
+    return Behaviour(step, place.advance, "store", gate=type.lanes)

@@ -1,0 +1,138 @@
+"""Contiguous loads. A distribution says how many bytes are read and which lanes they go to."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.vector.micro.addressing import Addressing
+from npusim.isa.pto.ops.vector.registers import (
+    BLOCK_BYTES,
+    BLOCKS,
+    VECTOR_BYTES,
+    Mask,
+    Number,
+    join,
+    reinterpret,
+    split,
+    vector_type,
+)
+from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, inferred, word
+from npusim.isa.pto.ops.vector.touches import Wanted
+from npusim.isa.pto.ops.vector.unit import VectorUnit
+from npusim.isa.pto.values import Buffer
+from npusim.isa.tile.masks import unpack_mask
+
+ops = Instructions()
+
+
+class Distribution(NamedTuple):
+    """`size` bytes, aligned to that or to 32, which `arrange` turns into a register's."""
+
+    size: int
+    arrange: Callable[[Array], Array]
+    in_order: bool = True
+    """Whether each part of the register comes from the same part of the bytes."""
+
+
+def _repeated(width: int, times: int) -> Distribution:
+    """Each element of `width` bytes, several times over."""
+    size = VECTOR_BYTES // times
+    return Distribution(
+        size, lambda octets: join(split(octets, size // width).repeat(times, axis=-2)), size > width
+    )
+
+
+def _sampled(width: int, step: int) -> Distribution:
+    """The first of every few elements."""
+    return Distribution(VECTOR_BYTES * step, lambda octets: octets.view(f"u{width}")[..., ::step])
+
+
+def _widened(width: int, times: int) -> Distribution:
+    """Each element, extended with zeros."""
+    narrow, wide = f"u{width}", f"u{width * times}"
+    return Distribution(VECTOR_BYTES // times, lambda octets: octets.view(narrow).astype(wide))
+
+
+_WIDTHS = {"B8": 1, "B16": 2, "B32": 4}
+_DISTRIBUTIONS = {
+    "NORM": Distribution(VECTOR_BYTES, lambda octets: octets),
+    **{f"BRC_{name}": _repeated(size, VECTOR_BYTES // size) for name, size in _WIDTHS.items()},
+    "BRC_BLK": _repeated(BLOCK_BYTES, BLOCKS),
+    "US_B8": _repeated(1, 2),
+    "US_B16": _repeated(2, 2),
+    "E2B_B16": _repeated(2, BLOCK_BYTES // 2),
+    "E2B_B32": _repeated(4, BLOCK_BYTES // 4),
+    "DS_B8": _sampled(1, 2),
+    "DS_B16": _sampled(2, 2),
+    **{f"UNPK_{name}": _widened(size, 2) for name, size in _WIDTHS.items()},
+    "UNPK4": _widened(1, 4),
+    "UNPK4_B8": _widened(1, 4),
+    "SPLT4CHN": _sampled(1, 4),
+    "SPLT4CHN_B8": _sampled(1, 4),
+    "SPLT2CHN_B8": _sampled(1, 2),
+    "SPLT2CHN_B16": _sampled(2, 2),
+}
+_DEINTERLEAVED = {"BDINTLV": BLOCK_BYTES, **{f"DINTLV_{name}": n for name, n in _WIDTHS.items()}}
+
+_MASK_BYTES = VECTOR_BYTES // 8
+_MASK_DISTRIBUTIONS = {
+    "NORM": Distribution(_MASK_BYTES, lambda bits: bits),
+    "US": Distribution(_MASK_BYTES // 2, lambda bits: bits.repeat(2, axis=-1)),
+    "DS": Distribution(_MASK_BYTES * 2, lambda bits: bits[..., ::2]),
+}
+
+
+@ops.define("vlds", "uvld")
+def vlds(node: Node) -> Behaviour:
+    """`uvld` is the same at any address."""
+    node.require_operands(2)
+    mode = str(node.attribute("dist", "NORM")).upper()
+    size, arrange, in_order = node.choose("distribution", mode, _DISTRIBUTIONS)
+    if mode.startswith("SPLT"):
+        inferred(node, f"which channel {mode} loads")
+    place, dtype = Addressing(node, 0), vector_type(node.results[0]).element.dtype
+    port = place.reader(1 if node.name == "pto.uvld" else min(size, BLOCK_BYTES))
+
+    def step(unit: VectorUnit, src: Buffer, offset: Number, wanted: Wanted | None = None) -> Array:
+        return reinterpret(arrange(unit.load(port, src, offset * place.scale, size, wanted)), dtype)
+
+    return Behaviour(step, place.advance, "load", mode, narrows=in_order)
+
+
+@ops.define("vldsx2")
+def vldsx2(node: Node) -> Behaviour:
+    """Two registers' worth: the even elements or blocks to one, and the odd ones to the other."""
+    node.require_operands(2)
+    mode = str(word(node, "dist")).upper()
+    pairs = VECTOR_BYTES // node.choose("distribution", mode, _DEINTERLEAVED)
+    place, dtype = Addressing(node, 0), vector_type(node.results[0]).element.dtype
+    port, chunk = place.reader(BLOCK_BYTES), np.dtype(f"V{VECTOR_BYTES // pairs}")
+
+    def step(
+        unit: VectorUnit, src: Buffer, offset: Number, wanted: Wanted | None = None
+    ) -> tuple[Array, Array]:
+        chunks = unit.load(port, src, offset * place.scale, 2 * VECTOR_BYTES, wanted).view(chunk)
+        return reinterpret(chunks[..., 0::2], dtype), reinterpret(chunks[..., 1::2], dtype)
+
+    return Behaviour(step, place.advance, "load", mode, narrows=mode != "BDINTLV")
+
+
+@ops.define("plds", "pldi")
+def load_mask(node: Node) -> Behaviour:
+    """The offset of `plds` counts bytes, and that of `pldi` counts units of the alignment."""
+    node.require_operands(2)
+    mode = str(word(node, "dist")).upper()
+    size, arrange, _ = node.choose("distribution", mode, _MASK_DISTRIBUTIONS)
+    alignment = min(size, BLOCK_BYTES)
+    place = Addressing(node, 0, unit=alignment if node.name == "pto.pldi" else 1)
+    port = place.reader(alignment)
+
+    def step(unit: VectorUnit, src: Buffer, offset: Number) -> Mask:
+        return Mask(
+            arrange(unpack_mask(unit.load(port, src, offset * place.scale, size), 8 * size))
+        )
+
+    return Behaviour(step, place.advance, "load", mode, indirect=True)

@@ -1,0 +1,145 @@
+"""Instructions that make and combine masks."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from npusim.core.errors import UnsupportedError
+from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.vector.micro.rearrange import HALVES, shuffler
+from npusim.isa.pto.ops.vector.registers import (
+    VECTOR_BYTES,
+    Mask,
+    Number,
+    first_lanes,
+    mask_shape,
+    reinterpret,
+    spread,
+)
+from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, group_count, mnemonic, word
+from npusim.isa.pto.ops.vector.unit import VectorUnit
+
+ops = Instructions()
+
+_PATTERNS: dict[str, Callable[[Array, int], Array]] = {
+    "PAT_ALL": lambda lane, lanes: lane >= 0,
+    "PAT_ALLF": lambda lane, lanes: lane < 0,
+    "PAT_H": lambda lane, lanes: lane < lanes // 2,
+    "PAT_Q": lambda lane, lanes: lane < lanes // 4,
+    "PAT_M3": lambda lane, lanes: lane % 3 == 0,
+    "PAT_M4": lambda lane, lanes: lane % 4 == 0,
+}
+"""The manual puts the half and the quarter at the top; PTO-Gym's results have them lowest."""
+
+LOGIC: dict[str, np.ufunc] = {
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "xor": np.logical_xor,
+    "not": np.logical_not,
+}
+
+
+def _sized(*names: str) -> list[str]:
+    return [f"{name}_b{bits}" for name in names for bits in (8, 16, 32)]
+
+
+@ops.define(*_sized("pset", "pge"))
+def pattern(node: Node) -> Behaviour:
+    """A named pattern, or `PAT_VL<n>` for the first n lanes. VMI can repeat it in groups."""
+    node.require_operands(0)
+    lanes, width = mask_shape(node.results[0])
+    size = lanes // group_count(node, lanes)
+    name, lane = str(word(node, "pattern")).upper(), np.arange(lanes) % size
+    count = name.removeprefix("PAT_VL")
+    if name in _PATTERNS:
+        mask = Mask.of(_PATTERNS[name](lane, size), width)
+    elif count != name and count.isdecimal():
+        mask = first_lanes(int(count[:9]), lanes, width, lanes // size)
+    else:
+        hint = f"try PAT_VL<n>, {', '.join(_PATTERNS)}"
+        raise UnsupportedError(f"{node.name} has the unknown pattern '{name[:40]}'", hint=hint)
+    return Behaviour(lambda unit: mask)
+
+
+@ops.define(*_sized("plt"))
+def plt(node: Node) -> Behaviour:
+    """The mask for what remains of a count, and what will remain after it."""
+    node.require_operands(1)
+    node.ignore("post_update")
+    lanes, width = mask_shape(node.results[0])
+
+    def advance(unit: VectorUnit, remaining: int) -> int:
+        return (remaining - lanes) * (remaining > lanes)
+
+    return Behaviour(lambda unit, remaining: first_lanes(remaining, lanes, width), advance)
+
+
+@ops.define(*_sized("pltm"))
+def pltm(node: Node) -> Behaviour:
+    node.require_operands(2)
+    lanes, width = mask_shape(node.results[0])
+
+    def step(unit: VectorUnit, trip: Number, bound: Number) -> Mask:
+        return first_lanes(bound - trip * lanes, lanes, width)
+
+    return Behaviour(step)
+
+
+@ops.define(*(f"p{name}" for name in LOGIC))
+def logic(node: Node) -> Behaviour:
+    """Bit by bit, and off wherever the last mask is."""
+    function = LOGIC[mnemonic(node).removeprefix("p")]
+    node.require_operands(function.nin + 1)
+
+    def step(unit: VectorUnit, *masks: Mask) -> Mask:
+        return Mask(function(*[mask.bits for mask in masks[:-1]]) & masks[-1].bits)
+
+    return Behaviour(step)
+
+
+@ops.define("psel")
+def psel(node: Node) -> Behaviour:
+    node.require_operands(3)
+    return Behaviour(lambda unit, a, b, choice: Mask(np.where(choice.bits, a.bits, b.bits)))
+
+
+@ops.define("pbitcast")
+def same_value(node: Node) -> Behaviour:
+    node.require_operands(1)
+    return Behaviour(lambda unit, value: value, lanewise=True)
+
+
+@ops.define("ppack")
+def ppack(node: Node) -> Behaviour:
+    """Every other bit, in one half of the result."""
+    start = _half(node).start
+    return Behaviour(lambda unit, mask: Mask(spread(mask.bits[..., ::2], VECTOR_BYTES, start)))
+
+
+@ops.define("punpack")
+def punpack(node: Node) -> Behaviour:
+    """One half of the bits, each followed by a zero."""
+    half = _half(node)
+    return Behaviour(lambda unit, mask: Mask.of(mask.bits[..., half], VECTOR_BYTES))
+
+
+def _half(node: Node) -> slice:
+    node.require_operands(1)
+    size = VECTOR_BYTES // 2
+    start = node.choose("part", word(node, "part"), HALVES) * size
+    return slice(start, start + size)
+
+
+@ops.define(*_sized("pintlv", "pdintlv"))
+def pintlv(node: Node) -> Behaviour:
+    """All the bits of a lane move together."""
+    node.require_operands(2)
+    shuffle, lane = shuffler(node), np.dtype(f"uint{node.name.rpartition('_b')[2]}")
+
+    def step(unit: VectorUnit, lhs: Mask, rhs: Mask) -> tuple[Any, ...]:
+        halves = shuffle(reinterpret(lhs.bits, lane), reinterpret(rhs.bits, lane))
+        return tuple(Mask(reinterpret(half, np.bool_)) for half in halves)
+
+    return Behaviour(step)

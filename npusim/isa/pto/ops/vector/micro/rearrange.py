@@ -1,0 +1,167 @@
+"""Instructions that make vectors from scalars, or move lanes within and between registers."""
+
+from collections.abc import Callable
+from operator import index
+
+import numpy as np
+
+from npusim.core.errors import KernelError
+from npusim.isa.numerics.convert import decode, encode
+from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.vector.registers import (
+    Mask,
+    Number,
+    interleave,
+    is_vector,
+    lifter,
+    reinterpret,
+    spread,
+    vector_type,
+)
+from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, group_count, inferred, word
+from npusim.isa.pto.ops.vector.unit import VectorUnit
+
+ops = Instructions()
+
+HALVES = {"LOWER": 0, "HIGHER": 1}
+
+
+def zipped(lhs: Array, rhs: Array) -> tuple[Array, Array]:
+    """The low and the high half of two vectors interleaved."""
+    both, lanes = interleave(lhs, rhs), lhs.shape[-1]
+    return both[..., :lanes], both[..., lanes:]
+
+
+def unzipped(lhs: Array, rhs: Array) -> tuple[Array, Array]:
+    """The even and the odd lanes of two vectors joined."""
+    both = np.concatenate(np.broadcast_arrays(lhs, rhs), axis=-1)
+    return both[..., 0::2].copy(), both[..., 1::2].copy()
+
+
+def shuffler(node: Node) -> Callable[[Array, Array], tuple[Array, Array]]:
+    """What an interleave or a deinterleave does, by its name."""
+    return unzipped if "dintlv" in node.name else zipped
+
+
+def squeeze(vector: Array, mask: Mask) -> Array:
+    """The active lanes in order, and then zeros."""
+    inactive = ~mask.lanes(vector.shape[-1])
+    return permute(mask.zeroing(vector), inactive.argsort(kind="stable"))
+
+
+def active_before(mask: Mask, lanes: int) -> Array:
+    """For each lane, how many lower ones are active."""
+    active = mask.lanes(lanes)
+    return active.cumsum(-1) - active
+
+
+def permute(vector: Array, indices: Array) -> Array:
+    """`vector[indices[i]]` in each lane."""
+    if vector.ndim == 1:
+        return vector[indices]
+    return np.take_along_axis(vector, np.atleast_2d(indices), axis=-1)
+
+
+@ops.define("vbr", "vdup")
+def broadcast(node: Node) -> Behaviour:
+    """A scalar, or the lowest or highest lane of a vector, in every active lane."""
+    node.require_operands(1 + (node.name == "pto.vdup"))
+    type = vector_type(node.results[0])
+    lane = node.choice("position", {"LOWEST": slice(1), "HIGHEST": slice(-1, None)}, "LOWEST")
+    source = node.operands[0]
+    lift = (lambda v: v[..., lane]) if is_vector(source.type) else lifter(source, type.element)
+
+    def step(unit: VectorUnit, value: Number, mask: Mask | None = None) -> Array:
+        vector = lift(value).repeat(type.lanes, axis=-1)
+        return mask.zeroing(vector) if mask else vector
+
+    return Behaviour(step)
+
+
+@ops.define("vci")
+def vci(node: Node) -> Behaviour:
+    """`base + i` or `base - i` in lane `i`. VMI can start again in each group."""
+    node.require_operands(1)
+    type = vector_type(node.results[0])
+    element, size = type.element, type.lanes // group_count(node, type.lanes)
+    ramp = node.choice("order", {"ASC": 1, "DESC": -1}, "ASC") * (np.arange(type.lanes) % size)
+    lift = lifter(node.operands[0], element)
+    return Behaviour(lambda unit, base: encode(decode(lift(base), element) + ramp, element))
+
+
+@ops.define("vintlv", "vdintlv")
+def vintlv(node: Node) -> Behaviour:
+    node.require_operands(2)
+    shuffle = shuffler(node)
+    return Behaviour(lambda unit, lhs, rhs: shuffle(lhs, rhs))
+
+
+@ops.define("vintlvv2", "vdintlvv2")
+def vintlvv2(node: Node) -> Behaviour:
+    """One of the two results of the plain form."""
+    node.require_operands(2)
+    inferred(node, node.name)
+    shuffle, half = shuffler(node), node.choose("part", word(node, "part"), HALVES)
+    return Behaviour(lambda unit, lhs, rhs: shuffle(lhs, rhs)[half])
+
+
+@ops.define("vselr", "vselrv2")
+def vselr(node: Node) -> Behaviour:
+    """An index past the last lane wraps round."""
+    node.require_operands(2)
+    if node.name == "pto.vselrv2":
+        inferred(node, node.name)
+    lanes, raw = vector_type(node.operands[0]).lanes, vector_type(node.operands[1]).element.raw
+    return Behaviour(
+        lambda unit, vector, indices: permute(vector, indices.view(raw).astype(np.intp) % lanes)
+    )
+
+
+@ops.define("vsqz")
+def vsqz(node: Node) -> Behaviour:
+    """It also leaves the number of bytes that it kept for `vstur`."""
+    node.require_operands(2)
+    type = vector_type(node.results[0])
+
+    def step(unit: VectorUnit, vector: Array, mask: Mask) -> Array:
+        unit.special.squeezed = int(mask.lanes(type.lanes).sum()) * type.element.size
+        return squeeze(vector, mask)
+
+    return Behaviour(step, gate=type.lanes, serial=True)
+
+
+@ops.define("vusqz")
+def vusqz(node: Node) -> Behaviour:
+    """Only the mask matters."""
+    node.require_operands(2)
+    type = vector_type(node.results[0])
+    return Behaviour(
+        lambda unit, _, mask: active_before(mask, type.lanes).astype(type.element.dtype)
+    )
+
+
+@ops.define("vpack")
+def vpack(node: Node) -> Behaviour:
+    """The low half of each lane, in one half of the result."""
+    node.require_operands(1)
+    type = vector_type(node.results[0])
+    start = node.choose("part", word(node, "part"), HALVES) * type.lanes // 2
+    dtype = type.element.dtype
+    return Behaviour(lambda unit, v: spread(reinterpret(v, dtype)[..., ::2], type.lanes, start))
+
+
+@ops.define("vsunpack", "vzunpack")
+def unpack(node: Node) -> Behaviour:
+    """One half of the lanes, extended with their sign or with zeros."""
+    node.require_operands(2)
+    type, size = vector_type(node.results[0]), vector_type(node.operands[0]).element.size
+    narrow = np.dtype(f"{'i' if node.name == 'pto.vsunpack' else 'u'}{size}")
+
+    def step(unit: VectorUnit, vector: Array, part: int) -> Array:
+        if index(part) not in HALVES.values():
+            raise KernelError(f"the part to unpack is {part}, and must be 0 or 1")
+        half = vector[..., part * type.lanes : (part + 1) * type.lanes]
+        return half.view(narrow).astype(type.element.dtype)
+
+    return Behaviour(step)

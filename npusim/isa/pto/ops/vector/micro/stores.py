@@ -1,0 +1,136 @@
+"""Contiguous stores, and the fence that orders them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.vector.footprint import FENCES
+from npusim.isa.pto.ops.vector.micro.addressing import Addressing
+from npusim.isa.pto.ops.vector.registers import (
+    BLOCK_BYTES,
+    BLOCKS,
+    VECTOR_BYTES,
+    Mask,
+    Number,
+    interleave,
+    reinterpret,
+    vector_type,
+)
+from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, inferred, word
+from npusim.isa.pto.ops.vector.unit import VectorUnit
+from npusim.isa.pto.values import Buffer
+from npusim.isa.tile.masks import pack_mask
+
+ops = Instructions()
+
+
+class Distribution(NamedTuple):
+    """`arrange` turns a register into the bytes to store, of which the mask picks equal parts."""
+
+    arrange: Callable[[Array], Array]
+    lanes: int
+    """How many parts; 0 if the mask is ignored."""
+    alignment: int = BLOCK_BYTES
+
+
+def _whole(width: int) -> Distribution:
+    return Distribution(lambda vector: vector, VECTOR_BYTES // width)
+
+
+def _first(width: int) -> Distribution:
+    return Distribution(lambda vector: reinterpret(vector, f"u{width}")[..., :1], 0, width)
+
+
+def _packed(width: int, kept: int) -> Distribution:
+    """The low `kept` bytes of each element."""
+    return Distribution(
+        lambda vector: reinterpret(vector, f"u{kept}")[..., :: width // kept], VECTOR_BYTES // width
+    )
+
+
+def _merged(width: int, channels: int) -> Distribution:
+    """Each block holds its channels one after another, and is stored with them interleaved."""
+
+    def arrange(vector: Array) -> Array:
+        leading = vector.shape[:-1]
+        planes = reinterpret(vector, f"u{width}").reshape(*leading, BLOCKS, channels, -1)
+        return planes.swapaxes(-1, -2).reshape(*leading, -1)
+
+    return Distribution(arrange, VECTOR_BYTES // (width * channels))
+
+
+_WIDTHS = {"B8": 1, "B16": 2, "B32": 4}
+_DISTRIBUTIONS = {
+    **{f"NORM_{name}": _whole(width) for name, width in _WIDTHS.items()},
+    **{f"1PT_{name}": _first(width) for name, width in _WIDTHS.items()},
+    "PK_B16": _packed(2, 1),
+    "PK_B32": _packed(4, 2),
+    "PK_B64": _packed(8, 4),
+    "PK4_B32": _packed(4, 1),
+    "MRG4CHN_B8": _merged(1, 4),
+    "MRG2CHN_B8": _merged(1, 2),
+    "MRG2CHN_B16": _merged(2, 2),
+}
+_INTERLEAVED = {f"INTLV_{name}": np.dtype(f"u{width}") for name, width in _WIDTHS.items()}
+_MASK_STEPS = {"NORM": 1, "PK": 2}
+
+
+@ops.define("vsts")
+def vsts(node: Node) -> Behaviour:
+    node.require_operands(4)
+    bits = min(vector_type(node.operands[0]).element.bits, 32)
+    mode = str(node.attribute("dist", f"NORM_B{bits}")).upper()
+    arrange, lanes, alignment = node.choose("distribution", mode, _DISTRIBUTIONS)
+    if merges := mode.startswith("MRG"):
+        inferred(node, f"the layout that {mode} merges")
+    place = Addressing(node, 1)
+    port = place.writer(alignment)
+
+    def step(unit: VectorUnit, vector: Array, dst: Buffer, offset: Number, mask: Mask) -> None:
+        live = mask.live(lanes) if lanes else None
+        unit.store(port, dst, offset * place.scale, arrange(vector), live)
+
+    return Behaviour(step, place.advance, "store", mode, gate=0 if merges else lanes)
+
+
+@ops.define("vstsx2")
+def vstsx2(node: Node) -> Behaviour:
+    """Two registers, interleaved. The mask is ignored."""
+    node.require_operands(5)
+    mode = str(word(node, "dist")).upper()
+    dtype, place = node.choose("distribution", mode, _INTERLEAVED), Addressing(node, 2)
+    port = place.writer(BLOCK_BYTES)
+
+    def step(
+        unit: VectorUnit, low: Array, high: Array, dst: Buffer, offset: Number, mask: Mask
+    ) -> None:
+        both = interleave(reinterpret(low, dtype), reinterpret(high, dtype))
+        unit.store(port, dst, offset * place.scale, both)
+
+    return Behaviour(step, place.advance, "store", mode)
+
+
+@ops.define("psts", "psti")
+def store_mask(node: Node) -> Behaviour:
+    """The offset of `psts` counts bytes, and that of `psti` counts what one store writes."""
+    node.require_operands(3)
+    mode = str(word(node, "dist")).upper()
+    bits = VECTOR_BYTES // node.choose("distribution", mode, _MASK_STEPS)
+    place = Addressing(node, 1, unit=bits // 8 if node.name == "pto.psti" else 1)
+    port = place.writer(bits // 8)
+
+    def step(unit: VectorUnit, mask: Mask, dst: Buffer, offset: Number) -> None:
+        unit.store(port, dst, offset * place.scale, pack_mask(mask.lanes(bits)))
+
+    return Behaviour(step, place.advance, "store", mode)
+
+
+@ops.define("mem_bar")
+def mem_bar(node: Node) -> Behaviour:
+    """Accesses already run in order here, so a fence matters only to timing and the race check."""
+    node.require_operands(0)
+    kind = node.choose("kind", word(node, "kind"), {kind: kind for kind in FENCES})
+    return Behaviour(lambda unit: unit.fence(kind), mode=kind)

@@ -1,0 +1,159 @@
+"""Unaligned loads and stores, and the AR register that `vstur` counts in.
+
+A store writes only up to the last 32-byte boundary that it passes. The rest waits in its
+`!pto.align` value for the next store or a flush, so a forgotten flush loses the tail. The state
+of a load holds nothing here.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from npusim.core.errors import KernelError
+from npusim.isa.numerics.formats import U32, Array
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.vector.micro.addressing import Addressing
+from npusim.isa.pto.ops.vector.registers import (
+    BLOCK_BYTES,
+    VECTOR_BYTES,
+    Mask,
+    Number,
+    mask_shape,
+    reinterpret,
+    vector_type,
+)
+from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, word
+from npusim.isa.pto.ops.vector.touches import Port, Wanted
+from npusim.isa.pto.ops.vector.unit import VectorUnit
+from npusim.isa.pto.values import Buffer, Pointer
+from npusim.isa.tile.masks import pack_mask
+
+ops = Instructions()
+
+_UPDATES = {"POST_UPDATE": True, "NO_POST_UPDATE": False}
+
+
+class Tail(NamedTuple):
+    """Bytes that a stream has not written yet."""
+
+    start: Pointer
+    octets: Array
+
+
+def _append(unit: VectorUnit, port: Port, tail: Tail | None, at: Pointer, octets: Array) -> Tail:
+    """Continue a stream. The tail of one that ended elsewhere is lost."""
+    if tail and tail.start.address + tail.octets.size == at.address:
+        at, octets = tail.start, np.concatenate((tail.octets, octets))
+    ready = max(0, octets.size - (at.address + octets.size) % BLOCK_BYTES)
+    if ready:
+        unit.store(port, at, 0, octets[:ready])
+    return Tail(at.plus(ready), octets[ready:])
+
+
+@ops.define("init_align", "vldas")
+def begin(node: Node) -> Behaviour:
+    primes = node.name == "pto.vldas"
+    node.require_operands(int(primes))
+    return Behaviour(lambda unit, *src: None, memory="load" if primes else "")
+
+
+@ops.define("vldus")
+def vldus(node: Node) -> Behaviour:
+    place, element = Addressing(node, 0, 2), vector_type(node.results[0]).element
+    node.require_operands(3 if place.advance else 2)
+    port = place.reader(1)
+
+    def step(
+        unit: VectorUnit, src: Buffer, *_: Any, wanted: Wanted | None = None
+    ) -> tuple[Array, None]:
+        return unit.load(port, src, 0, VECTOR_BYTES, wanted).view(element.dtype), None
+
+    return Behaviour(step, place.advance, "load", narrows=True)
+
+
+@ops.define("vstus")
+def vstus(node: Node) -> Behaviour:
+    """The first `count` elements."""
+    node.require_operands(4)
+    place = Addressing(node, 3, 1)
+    port, size = place.writer(1), place.element.size
+
+    def step(unit: VectorUnit, tail: Tail | None, count: int, vector: Array, dst: Buffer) -> Tail:
+        if not 0 <= count * size <= VECTOR_BYTES:
+            raise KernelError(f"a register has {VECTOR_BYTES // size} elements, not {count}")
+        return _append(unit, port, tail, dst.pointer, reinterpret(vector, np.uint8)[: count * size])
+
+    return Behaviour(step, place.advance, "store", serial=True)
+
+
+@ops.define("vstur")
+def vstur(node: Node) -> Behaviour:
+    """What the last `vsqz` kept, AR bytes into the buffer."""
+    node.require_operands(3)
+    port, updates = Addressing(node, 2).writer(1), node.choose("mode", word(node, "mode"), _UPDATES)
+
+    def step(unit: VectorUnit, tail: Tail | None, vector: Array, dst: Buffer) -> Tail:
+        special = unit.special
+        at, octets = dst.pointer.plus(special.address), reinterpret(vector, np.uint8)
+        special.address += special.squeezed * updates
+        return _append(unit, port, tail, at, octets[: special.squeezed])
+
+    return Behaviour(step, memory="store", serial=True, indirect=True)
+
+
+@ops.define("pstu")
+def pstu(node: Node) -> Behaviour:
+    """One bit for each lane of a mask."""
+    node.require_operands(3)
+    port, (lanes, _) = Addressing(node, 2).writer(1), mask_shape(node.operands[1])
+
+    def step(unit: VectorUnit, tail: Tail | None, mask: Mask, dst: Buffer) -> Tail:
+        return _append(unit, port, tail, dst.pointer, pack_mask(mask.lanes(lanes)))
+
+    def advance(unit: VectorUnit, tail: None, mask: None, dst: Buffer) -> Pointer:
+        return dst.pointer.plus(lanes // 8)
+
+    return Behaviour(step, advance, "store", serial=True)
+
+
+@ops.define("vstas", "vstar")
+def flush(node: Node) -> Behaviour:
+    """The tail goes to where its stream ended, which is the only place that a flush may name."""
+    node.require_operands(3 if node.name == "pto.vstas" else 2)
+    place = Addressing(node, 1)
+    port = place.writer(1)
+
+    def step(unit: VectorUnit, tail: Tail | None, *_: Any) -> None:
+        if tail and tail.octets.size:
+            unit.store(port, tail.start, 0, tail.octets)
+
+    return Behaviour(step, place.advance, "store", serial=True)
+
+
+@ops.define("sprclr")
+def sprclr(node: Node) -> Behaviour:
+    node.require_operands(0)
+    _require_ar(node)
+
+    def step(unit: VectorUnit) -> None:
+        unit.special.address = 0
+
+    return Behaviour(step, serial=True)
+
+
+@ops.define("sprsti", "sprsts")
+def store_ar(node: Node) -> Behaviour:
+    """The offset of `sprsti` counts words, and that of `sprsts` bytes."""
+    node.require_operands(2)
+    _require_ar(node)
+    place = Addressing(node, 0, unit=U32.size if node.name == "pto.sprsti" else 1)
+    port = place.writer(U32.size)
+
+    def step(unit: VectorUnit, dst: Buffer, offset: Number) -> None:
+        unit.store(port, dst, offset * place.scale, np.array([unit.special.address], U32.dtype))
+
+    return Behaviour(step, place.advance, "store", serial=True)
+
+
+def _require_ar(node: Node) -> None:
+    node.choose("register", word(node, "spr"), {"AR": None})

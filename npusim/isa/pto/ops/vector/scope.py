@@ -1,0 +1,149 @@
+"""`pto.vecscope`: a function that the scalar unit launches, and one op on the V pipe."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from npusim.core.access import Access
+from npusim.core.blame import FAILURES
+from npusim.core.op import Op, Site
+from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.emit import Emitter
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.vector.batch import RunEmitter
+from npusim.isa.pto.ops.vector.body import SCOPES, Body
+from npusim.isa.pto.ops.vector.demand import find_demands
+from npusim.isa.pto.ops.vector.emitters import BodyEmitter, OutlineEmitter
+from npusim.isa.pto.ops.vector.footprint import Tracker
+from npusim.isa.pto.ops.vector.unit import Entry, VectorUnit
+from npusim.isa.pto.ops.vector.work import Shapes
+from npusim.isa.pto.registry import OpTable
+from npusim.isa.pto.state import AICore
+
+ops = OpTable(explicit_sync=True)
+
+
+@ops.inline(*SCOPES)
+def vecscope(out: Emitter, node: Node) -> None:
+    launch(out, Body(out.translator, out.function, node.operation), node.site)
+
+
+def launch(out: Emitter, body: Body, site: Site) -> None:
+    """Write the statement that issues a scope."""
+    function = VectorFunction(body, site)
+    captures = "".join(f"{name}, " for name in out.names(body.captures))
+    out.flush()
+    out.line(f"yield {out.bind(Scope)}({out.bind(function)}, core, ({captures}))")
+
+
+class VectorFunction:
+    """A static scope and its translations, each a function of the core, unit and captures."""
+
+    def __init__(self, body: Body, site: Site) -> None:
+        self.body = body
+        self.site = site
+        self.run = self._translate(RunEmitter(body, find_demands(body)))
+        self.stores = any(each.memory == "store" for each in body.behaviours.values())
+        self.indirect = any(each.indirect for each in body.behaviours.values())
+
+    @cached_property
+    def outline(self) -> Callable[..., Any]:
+        """Follows the path, and computes no vector."""
+        return self._translate(OutlineEmitter(self.body))
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        """The work of each path."""
+        return Shapes(self.body)
+
+    def _translate(self, out: BodyEmitter) -> Callable[..., Any]:
+        out.region(self.body.region)
+        return out.finish([], self.body.captures)
+
+
+class Scope(Op):
+    """One launch. Its accesses are only logged; they are looked at if anyone asks."""
+
+    def __init__(self, function: VectorFunction, core: AICore, captures: Sequence[Any]) -> None:
+        super().__init__(function.site, "V")
+        self.function = function
+        self.aicore = core
+        self.captures = captures
+        self._log: list[Entry] | None = None
+        """None until the scope has run."""
+        self._tracker: Tracker | None = None
+        self._overflowed = False
+        self._footprint: Sequence[Access] | None = None
+
+    def apply(self) -> None:
+        self._run(VectorUnit(self.aicore, self._drain))
+
+    def read(self) -> tuple[Array, Array | None]:
+        unit = VectorUnit(self.aicore, self._drain)
+        unit.detach()
+        self._run(unit)
+        self.work = self.function.shapes[tuple(unit.path)]
+        return unit.data, unit.written
+
+    def publish(self, staged: tuple[Array, Array]) -> None:
+        data, written = staged
+        np.copyto(self.aicore.space("ub").allocations[0].data, data, where=written)
+
+    def skip(self) -> None:
+        unit = VectorUnit(self.aicore, self._drain)
+        self.function.outline(self.aicore, unit, *self.captures)
+        self.work = self.function.shapes[tuple(unit.path)]
+        if self.function.stores:
+            unit.space.allocations[0].stale = True
+
+    def footprint(self) -> Sequence[Access]:
+        if self._footprint is None:
+            self._footprint = self._predict() if self._log is None else self._observed(self._log)
+        return self._footprint
+
+    def _run(self, unit: VectorUnit) -> None:
+        device = self.aicore.device
+        if device.options.sanitize:
+            self._tracker = Tracker(unit.space, device.report)
+        self.function.run(self.aicore, unit, *self.captures)
+        self._log, self._footprint = unit.log, None
+        if device.options.sanitize:
+            self.footprint()
+
+    def _drain(self, log: list[Entry]) -> None:
+        """A log that is too long to keep is followed in a checked run, and otherwise given up."""
+        if self._tracker:
+            self._tracker.feed(log)
+        else:
+            self._overflowed = True
+
+    def _observed(self, log: list[Entry]) -> Sequence[Access]:
+        if self._overflowed:
+            return self._anything()
+        tracker = self._tracker or Tracker(self.aicore.space("ub"), None)
+        tracker.feed(log)
+        self._log, self._tracker = [], None
+        return tracker.accesses()
+
+    def _predict(self) -> Sequence[Access]:
+        """Try the scope on a copy of UB, unless the data there would decide what it touches."""
+        if self.function.indirect:
+            return self._anything()
+        tracker = Tracker(self.aicore.space("ub"), None)
+        unit = VectorUnit(self.aicore, tracker.feed)
+        unit.detach()
+        unit.special = replace(unit.special)
+        try:
+            self.function.run(self.aicore, unit, *self.captures)
+        except FAILURES:
+            return self._anything()
+        tracker.feed(unit.log)
+        return tracker.accesses()
+
+    def _anything(self) -> Sequence[Access]:
+        space = self.aicore.space("ub")
+        everything = Access(space, "read", 0, space.allocations[0].data.size)
+        return [everything, everything._replace(kind="write")]

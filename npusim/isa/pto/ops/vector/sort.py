@@ -1,0 +1,139 @@
+"""Sorts from UB to UB. Each is an op of its own on the V pipe, outside any scope."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from npusim.core.errors import KernelError
+from npusim.core.op import SCALAR, Op, Site
+from npusim.core.task import Task
+from npusim.core.unknown import UNKNOWN
+from npusim.core.work import TileWork
+from npusim.isa.numerics.formats import U32, U64, Array, Format
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.vector.unit import SpecialRegisters
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.values import Buffer, element_of, require_aligned, require_route
+from npusim.isa.tile.sort import RECORD_BYTES, make_records, merge, sort_records
+from npusim.memory.window import Window
+
+ops = OpTable(explicit_sync=True)
+
+_GROUP = 32
+_WAYS = 4
+# A merge's operands: 16 bits of `count` for each list's length, and these fields of `config`.
+_LENGTH_BITS = 16
+_REPEAT_MASK = 0xFF
+_VALID_LISTS_SHIFT = 8
+_UNTIL_EXHAUSTED = 1 << 12
+
+
+def _rows(buffer: Buffer, element: Format, rows: int, cols: int, pitch: int) -> Window:
+    return buffer.pointer.window(element, (rows, pitch * element.size), (cols, element.size))
+
+
+def _work(operation: str, element: Format, rows: int, cols: int) -> TileWork:
+    return TileWork("sort", operation, element.name, element.bits, rows, cols, cols)
+
+
+@ops.issue("pto.vbitsort")
+def vbitsort(node: Node) -> Step:
+    """Each repeat turns 32 scores and their indices into records, greatest first."""
+    require_route(node, "ub", "ub", "ub")
+    element = element_of(node, 1)
+
+    def compute(scores: Array, indices: Array) -> Array:
+        return sort_records(make_records(scores, indices, element), element)
+
+    def step(core: AICore, dst: Buffer, src: Buffer, indices: Buffer, repeats: int) -> Task:
+        windows = []
+        for buffer, format in ((dst, U64), (src, element), (indices, U32)):
+            require_aligned(buffer.pointer)
+            windows.append(_rows(buffer, format, repeats, _GROUP, _GROUP))
+        work = _work("sort", element, 1, repeats * _GROUP)
+        return Task(node.site, "V", work, compute, windows[1:], windows[:1])
+
+    return step
+
+
+class _Merge(Task):
+    """A merge that may end early, and says how far it got in VMS4_SR."""
+
+    special: SpecialRegisters
+    ways: Sequence[int]
+
+    def read(self) -> list[Array]:
+        rows = zip(*(source.load() for source in self.sources), strict=True)
+        merged, taken = zip(*map(self.compute, rows), strict=True)
+        counts = np.zeros(_WAYS, np.int64)
+        counts[list(self.ways)] = taken[-1]
+        return [counts, *merged]
+
+    def publish(self, staged: list[Array]) -> None:
+        counts, *merged = staged
+        self.special.merged = tuple(counts.tolist())
+        rows = self.results[0].load().copy()
+        for row, records in zip(rows, merged, strict=True):
+            row[: len(records)] = records
+        self.results[0].store(rows)
+
+    def apply(self) -> None:
+        self.publish(self.read())
+
+
+@ops.issue("pto.vmrgsort4")
+def vmrgsort4(node: Node) -> Step:
+    """Merge up to four sorted lists. Each repeat moves every pointer on by their total length."""
+    node.require_operands(_WAYS + 3)
+    require_route(node, *["ub"] * (_WAYS + 1))
+    element = element_of(node, 1)
+
+    def step(core: AICore, dst: Buffer, *operands: Any) -> Op:
+        *lists, count, config = operands
+        ways = [way for way in range(_WAYS) if config >> (_VALID_LISTS_SHIFT + way) & 1]
+        lengths = [(count >> _LENGTH_BITS * way) % (1 << _LENGTH_BITS) for way in ways]
+        repeats, total = config & _REPEAT_MASK, sum(lengths)
+        if not repeats or not total:
+            return Op(node.site, "V")
+        if len(ways) < 2:
+            raise KernelError(
+                "a merge needs two or more valid lists in its config's bits 8 to 11"
+            )
+        require_aligned(dst.pointer)
+        sources = [
+            _rows(lists[way], U64, repeats, length, total)
+            for way, length in zip(ways, lengths, strict=True)
+        ]
+        op = _Merge(
+            node.site,
+            "V",
+            _work("merge", element, 1, repeats * total * RECORD_BYTES // element.size),
+            lambda rows: merge(rows, element, bool(config & _UNTIL_EXHAUSTED)),
+            sources,
+            [_rows(dst, U64, repeats, total, total)],
+        )
+        op.special, op.ways = core.state(SpecialRegisters), ways
+        return op
+
+    return step
+
+
+class _MergeStatus(Op):
+    """The scalar unit reads VMS4_SR. A flag must have made it wait for the merge."""
+
+    def __init__(self, site: Site, special: SpecialRegisters) -> None:
+        super().__init__(site, SCALAR)
+        self.special = special
+
+    def publish(self, staged: None) -> tuple[int, ...]:
+        return self.special.merged
+
+    def skip(self) -> tuple[object, ...]:
+        return (UNKNOWN,) * _WAYS
+
+
+@ops.issue("pto.get_vms4_sr")
+def get_vms4_sr(node: Node) -> Step:
+    return lambda core: _MergeStatus(node.site, core.state(SpecialRegisters))

@@ -1,0 +1,78 @@
+"""Tables of vector instructions, and what a definition says about its instruction."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from npusim.core.errors import InputError, UnsupportedError
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.registry import Step
+
+
+class Behaviour(NamedTuple):
+    """One static instruction. Its steps take the vector unit and then the operands."""
+
+    step: Step
+    """Returns the results, except the one that `advance` gives."""
+    advance: Step | None = None
+    """Returns the last result, where that is a scalar. It needs no register's value."""
+    memory: str = ""
+    """`load` or `store`, if it accesses UB."""
+    mode: str = ""
+    """The distribution or the kind of fence, for the timing model."""
+    lanewise: bool = False
+    """Whether each part of the result needs only the same part of each vector operand."""
+    gate: int = 0
+    """If not 0, its last mask is read as this many lanes, and what it turns off is not used."""
+    gated: int | None = None
+    """How many of the vector operands that holds for, if not for all."""
+    narrows: bool = False
+    """Whether the step takes `wanted`: the lanes of its results that are used."""
+    serial: bool = False
+    """Whether it depends on the iterations before, so that its loop cannot be batched."""
+    indirect: bool = False
+    """Whether data in UB may decide which bytes are accessed."""
+
+
+Builder = Callable[[Node], Behaviour]
+
+
+class Instructions(dict[str, Builder]):
+    """One module's instructions. A builder runs once for each static op."""
+
+    def __init__(self, prefix: str = "pto.") -> None:
+        self.prefix = prefix
+
+    def define(self, *names: str) -> Callable[[Builder], Builder]:
+        """Mark the builder of the instructions with these names."""
+
+        def register(build: Builder) -> Builder:
+            self.update((self.prefix + name, build) for name in names)
+            return build
+
+        return register
+
+
+def mnemonic(node: Node) -> str:
+    """An op's name without its dialect."""
+    return node.name.rpartition(".")[2]
+
+
+def word(node: Node, attribute: str) -> object:
+    """The quoted word among an op's operands, which generic syntax writes as an attribute."""
+    return node.attribute(attribute, next(iter(node.literals), None))
+
+
+def group_count(node: Node, lanes: int) -> int:
+    """How many equal groups an op's attributes divide its lanes into."""
+    groups = node.attribute("group", node.attribute("num_groups", 1))
+    if not isinstance(groups, int) or groups < 1 or lanes % groups:
+        raise InputError(f"{node.name} cannot divide {lanes} lanes into {groups} equal groups")
+    return groups
+
+
+def inferred(node: Node, what: str) -> None:
+    """Note that the manuals name something without defining it."""
+    if node.machine["vector.undocumented"] == "refuse":
+        raise UnsupportedError(
+            f"no manual defines {what}", hint="set vector.undocumented=infer to run it anyway"
+        )

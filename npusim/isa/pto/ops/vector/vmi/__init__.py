@@ -1,0 +1,4 @@
+"""VMI: logical vectors of any length, as PTOAS documents them in `docs/isa/vmi-isa`.
+
+The older, typed ops of `VMIOps.td` that the documented ones lower to are here as well.
+"""

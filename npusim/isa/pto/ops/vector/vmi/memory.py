@@ -1,0 +1,192 @@
+"""VMI's loads and stores. The compiler picks the physical form, so any element may be first."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from npusim.core.errors import InputError
+from npusim.isa.numerics.convert import convert
+from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.vector.micro import indexed
+from npusim.isa.pto.ops.vector.micro.addressing import Addressing
+from npusim.isa.pto.ops.vector.micro.arithmetic import accept_pmode
+from npusim.isa.pto.ops.vector.micro.rearrange import active_before
+from npusim.isa.pto.ops.vector.registers import (
+    BLOCK_BYTES,
+    Mask,
+    Number,
+    interleave,
+    is_mask,
+    is_register,
+    is_vector,
+    per_row,
+    vector_type,
+)
+from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, group_count, mnemonic
+from npusim.isa.pto.ops.vector.touches import Wanted
+from npusim.isa.pto.ops.vector.unit import VectorUnit
+from npusim.isa.pto.values import Buffer
+
+ops = Instructions("pto.vmi.")
+
+_LOAD_MODES = {name: name for name in ("continuous", "dintlv", "unpack", "brc")}
+_STORE_MODES = {name: name for name in ("continuous", "dintlv")}
+
+Pattern = Callable[..., Array]
+"""The byte offset of each lane, from the scalars that follow an op's own offset."""
+
+
+def _pattern(node: Node, lanes: int, size: int, strides: int) -> Pattern:
+    """Rows that are a stride of elements apart, or 32-byte blocks a stride of blocks apart."""
+    attributes = node.operation.attributes
+    if "group" in attributes or "num_groups" in attributes:
+        row, column = np.divmod(np.arange(lanes), lanes // group_count(node, lanes))
+        if mnemonic(node) == "group_broadcast_load" or attributes.get("dist_mode") == "brc":
+            column[:] = 0
+        if strides != 1:
+            raise InputError(f"{node.name} needs one stride for its groups")
+        return lambda stride: (per_row(stride) * row + column) * size
+    blocks = indexed.block_offsets(lanes, size)
+    return lambda stride, repeat=0: blocks(stride) + per_row(repeat * BLOCK_BYTES)
+
+
+def _scalars_after(node: Node, buffer: int) -> int:
+    """How many strides follow a buffer and its offset."""
+    return sum(not is_register(value) for value in node.operands[buffer + 2 :])
+
+
+@ops.define(
+    "vload",
+    "load",
+    "deinterleave_load",
+    "group_load",
+    "group_slot_load",
+    "group_broadcast_load",
+    "stride_load",
+)
+def load(node: Node) -> Behaviour:
+    accept_pmode(node, masked=False)
+    default = "dintlv" if mnemonic(node) == "deinterleave_load" else "continuous"
+    mode = node.choice("dist_mode", _LOAD_MODES, default)
+    return _strided_load(node) if _scalars_after(node, 0) else _contiguous_load(node, mode)
+
+
+def _contiguous_load(node: Node, mode: str) -> Behaviour:
+    node.require_operands(2)
+    place, type = Addressing(node, 0), vector_type(node.results[0])
+    stored = place.element if mode == "unpack" else type.element
+    count, arrange = {
+        "continuous": (type.lanes, lambda lanes: lanes),
+        "brc": (1, lambda lane: lane.repeat(type.lanes, axis=-1)),
+        "dintlv": (2 * type.lanes, lambda lanes: (lanes[..., ::2].copy(), lanes[..., 1::2].copy())),
+        "unpack": (type.lanes, lambda lanes: convert(lanes, stored, type.element)),
+    }[mode]
+    port, size = place.reader(place.element.size), count * stored.size
+
+    def step(unit: VectorUnit, src: Buffer, offset: Number, wanted: Wanted | None = None) -> Any:
+        return arrange(unit.load(port, src, offset * place.scale, size, wanted).view(stored.dtype))
+
+    return Behaviour(step, memory="load", mode=mode, narrows=mode != "brc")
+
+
+def _strided_load(node: Node) -> Behaviour:
+    place, type = Addressing(node, 0), vector_type(node.results[0])
+    size, strides = type.element.size, _scalars_after(node, 0)
+    port, pattern = place.reader(size, indexed=True), _pattern(node, type.lanes, size, strides)
+    masked = is_mask(node.operands[-1].type)
+
+    def step(unit: VectorUnit, src: Buffer, offset: Number, *rest: Any) -> Array:
+        offsets = per_row(offset * place.scale) + pattern(*rest[:strides])
+        live = rest[-1].live(type.lanes) if masked else None
+        return unit.gather(port, src, offsets, size, live).view(type.element.dtype)
+
+    return Behaviour(step, memory="load", mode="strided")
+
+
+@ops.define(
+    "vstore", "vsstb", "store", "interleave_store", "group_store", "masked_store", "stride_store"
+)
+def store(node: Node) -> Behaviour:
+    """One vector, or two interleaved. Inactive lanes are not written, whatever `pmode` says."""
+    accept_pmode(node, masked=False)
+    values = sum(is_vector(value.type) for value in node.operands)
+    mode = node.choice("dist_mode", _STORE_MODES, "dintlv" if values == 2 else "continuous")
+    place, type = Addressing(node, values), vector_type(node.operands[0])
+    size, strides = type.element.size, _scalars_after(node, values)
+    masked = is_mask(node.operands[-1].type)
+    node.require_operands((2 if mode == "dintlv" else 1) + 2 + strides + masked)
+    pattern = _pattern(node, type.lanes, size, strides) if strides else None
+    port = place.writer(place.element.size, indexed=bool(strides))
+
+    def step(unit: VectorUnit, *operands: Any) -> None:
+        vector = interleave(*operands[:values]) if values > 1 else operands[0]
+        dst, offset, *rest = operands[values:]
+        live = rest[-1].live(type.lanes) if masked else None
+        if pattern:
+            offsets = per_row(offset * place.scale) + pattern(*rest[:strides])
+            unit.scatter(port, dst, offsets, vector, live)
+        else:
+            unit.store(port, dst, offset * place.scale, vector, live)
+
+    mode = "strided" if strides else mode
+    return Behaviour(step, memory="store", mode=mode, gate=type.lanes * masked)
+
+
+@ops.define("vgather", "vscatter", "scatter")
+def by_index(node: Node) -> Behaviour:
+    gathers = mnemonic(node) == "vgather"
+    accept_pmode(node, masked=gathers)
+    return indexed.gather(node) if gathers else indexed.scatter(node)
+
+
+@ops.define("vgatherb")
+def vgatherb(node: Node) -> Behaviour:
+    """Each byte offset fetches an equal share of the result."""
+    node.require_operands(3)
+    accept_pmode(node, masked=True)
+    type, count = vector_type(node.results[0]), vector_type(node.operands[1]).lanes
+    port, size = Addressing(node, 0).reader(1, indexed=True), type.element.size
+    within = np.arange(type.lanes) % (type.lanes // count) * size
+
+    def step(unit: VectorUnit, src: Buffer, offsets: Array, mask: Mask) -> Array:
+        starts = indexed.byte_offsets(offsets, 1).repeat(type.lanes // count, axis=-1) + within
+        return unit.gather(port, src, starts, size, mask.live(type.lanes)).view(type.element.dtype)
+
+    return Behaviour(step, memory="load", indirect=True)
+
+
+@ops.define("masked_load", "expand_load", "gather")
+def load_or_keep(node: Node) -> Behaviour:
+    """Inactive lanes keep the last operand's. `expand_load` fills the others from a dense run."""
+    node.require_operands(4)
+    name, place, type = mnemonic(node), Addressing(node, 0), vector_type(node.results[0])
+    port, size = place.reader(type.element.size, indexed=True), type.element.size
+
+    def step(unit: VectorUnit, src: Buffer, where: Number, mask: Mask, kept: Array) -> Array:
+        if name == "gather":
+            offsets = indexed.byte_offsets(where, size)
+        else:
+            lane = (
+                active_before(mask, type.lanes) if name == "expand_load" else np.arange(type.lanes)
+            )
+            offsets = (per_row(where) + lane) * size
+        found = unit.gather(port, src, offsets, size, mask.live(type.lanes))
+        return np.where(mask.lanes(type.lanes), found.view(type.element.dtype), kept)
+
+    return Behaviour(step, memory="load", indirect=name == "gather")
+
+
+@ops.define("compress_store")
+def compress_store(node: Node) -> Behaviour:
+    """The active lanes, one after another."""
+    node.require_operands(4)
+    place, type = Addressing(node, 1), vector_type(node.operands[0])
+    port = place.writer(type.element.size, indexed=True)
+
+    def step(unit: VectorUnit, vector: Array, dst: Buffer, offset: Number, mask: Mask) -> None:
+        offsets = (per_row(offset) + active_before(mask, type.lanes)) * type.element.size
+        unit.scatter(port, dst, offsets, vector, mask.live(type.lanes))
+
+    return Behaviour(step, memory="store", gate=type.lanes)
