@@ -5,6 +5,7 @@ ops that have nothing to do with each other.
 """
 
 from collections.abc import Iterable
+from itertools import chain
 from math import prod
 from typing import NamedTuple
 
@@ -162,15 +163,31 @@ def _fit(blocks: list[Block], fixed: Placed, size: int) -> Placed:
     in_time = sorted(blocks, key=lambda block: block.lifetime)
     by_size = sorted(in_time, key=lambda block: -block.size)
     by_length = sorted(by_size, key=lambda block: block.lifetime.first - block.lifetime.last)
-    for order, rotate in ((in_time, True), (by_size, False), (by_length, False), (in_time, False)):
-        placed, cursor = dict(fixed), 0
-        for block in order:
-            address = _lowest(block, placed, cursor)
-            placed[block] = address if address + block.size <= size else _lowest(block, placed)
-            cursor = placed[block] + block.size if rotate else 0
+    sweeps = (_sweep(in_time, fixed, wrap_at) for wrap_at in (size, 0))
+    for placed in chain(sweeps, (_pack(order, fixed) for order in (by_size, by_length))):
         if all(placed[block] + block.size <= size for block in blocks):
             return placed
     raise _overflow([*fixed, *blocks], size)
+
+
+def _sweep(in_time: list[Block], fixed: Placed, wrap_at: int) -> Placed:
+    """Each block follows the one before, or starts low again if that would pass `wrap_at`."""
+    placed, live, cursor = {}, dict(fixed), 0
+    for block in in_time:
+        live = {other: live[other] for other in live if other.lifetime.overlaps(block.lifetime)}
+        address = _lowest(block, live, cursor)
+        if address + block.size > wrap_at:
+            address = _lowest(block, live)
+        placed[block] = live[block] = address
+        cursor = address + block.size
+    return placed
+
+
+def _pack(blocks: list[Block], fixed: Placed) -> Placed:
+    placed = dict(fixed)
+    for block in blocks:
+        placed[block] = _lowest(block, placed)
+    return placed
 
 
 def _overflow(blocks: list[Block], size: int) -> KernelError:
