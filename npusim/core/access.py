@@ -1,5 +1,6 @@
 """Footprints: which bytes an op reads and writes."""
 
+from collections.abc import Sequence
 from math import gcd
 from typing import Literal, NamedTuple, Protocol
 
@@ -18,6 +19,7 @@ class Region(Protocol):
 
     name: str
     base: int
+    data: NDArray[np.uint8]
 
 
 class Place(Protocol):
@@ -25,6 +27,10 @@ class Place(Protocol):
 
     name: str
     on_chip: bool
+
+    @property
+    def allocations(self) -> Sequence[Region]:
+        """Its regions, by address."""
 
     def below(self, address: int) -> Region | None:
         """The last region that starts at or before an address."""

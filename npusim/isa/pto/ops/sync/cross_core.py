@@ -85,7 +85,7 @@ def _is_intra_block(out: Emitter, node: Node) -> bool:
         return False
     if node.name.endswith("_intra_block"):
         return True
-    meaning = node.machine.get("sync.set_and_wait", "infer")
+    meaning = node.machine["sync.set_and_wait"]
     if meaning != "infer":
         return meaning == "intra-block"
     uses = [op for op in out.translator.module.root.walk() if op.name.startswith("pto.sync.")]

@@ -1,19 +1,20 @@
 """What the fixpipe does to an accumulator on its way into a pipe."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from npusim.core.errors import KernelError
-from npusim.core.task import Operand, copy
-from npusim.isa.numerics.convert import decode, encode
-from npusim.isa.numerics.formats import FORMATS, Array, Format
+from npusim.isa.numerics.formats import F32, FORMATS, Format
 from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.buffer.epilogue import conversion
+from npusim.isa.pto.ops.buffer.fixpipe import Conversion
+from npusim.isa.pto.ops.dma.registers import bit_pattern
+from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.values import Tile
 
+_SIGNED = 1 << 46
+"""The bit of a quantisation word that asks for signed bytes."""
 _LAYOUTS: dict[str, dict[str, Any]] = {
     "nz2nd": {"blayout": "row_major", "slayout": "none_box"},
     "nz2dn": {"blayout": "col_major", "slayout": "none_box"},
@@ -58,35 +59,18 @@ class Epilogue:
             return pushed
         return replace(pushed, element=self.target or pushed.element, **_LAYOUTS[self.layout])
 
-    def conversion(self, tile: Tile) -> tuple[Callable[..., Array], Sequence[Operand]]:
-        """The function that a push applies, and its operands after the tile."""
-        source, scale = tile.type.element, self.scale
-        target = self.target or source
-        if target is source and not self.relu:
-            return copy, ()
-        if self.scaled and scale is None:
+    def conversion(self, core: AICore, pushed: TileType, left: int, cols: int) -> Conversion:
+        """How some columns of an accumulator are converted."""
+        scale, target = self.scale, self.target or pushed.element
+        if not self.scaled:
+            return conversion(core, target, cols, relu=self.relu)
+        if scale is None:
             hint = "call pto.set_quant_scalar or pto.set_quant_vector first"
             raise KernelError("this pipe quantises, and has no scale", hint=hint)
-
-        def convert(stored: Array, *row: Array) -> Array:
-            values = decode(stored, source)
-            if self.scaled:
-                factor = _factors(row[0], scale.type.element) if isinstance(scale, Tile) else scale
-                values = values.astype(np.float32) * np.asarray(factor, np.float32)
-            return encode(
-                np.maximum(values, 0) if self.relu else values, target, saturate=self.scaled
-            )
-
-        if self.scaled and isinstance(scale, Tile):
-            return convert, [scale.region(1, tile.shape[1])]
-        return convert, ()
-
-
-def _factors(stored: Array, element: Format) -> Array:
-    """A 64-bit entry has its factor, an f32, in its low half."""
-    return (
-        decode(stored, element) if element.is_float else stored.astype(np.uint32).view(np.float32)
-    )
+        if isinstance(scale, Tile):
+            whole = conversion(core, target, cols, scale, relu=self.relu)
+            return whole._replace(quant=scale.region(1, cols, 0, left))
+        return conversion(core, target, cols, bit_pattern(scale, F32) | _SIGNED, relu=self.relu)
 
 
 def read_epilogue(node: Node) -> Epilogue:

@@ -7,7 +7,7 @@ lies in GM, and a pop loads the entry into a local slot and frees the GM one at 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from npusim.core.access import Access
 from npusim.core.errors import KernelError
@@ -16,6 +16,8 @@ from npusim.core.op import Site
 from npusim.core.sync import Claim, Counter, CounterKind, Signal, Wait
 from npusim.core.task import Task, copy
 from npusim.core.work import Transfer
+from npusim.isa.pto.ops.buffer.moves import transfer
+from npusim.isa.pto.ops.buffer.provenance import flat_write
 from npusim.isa.pto.ops.sync.cross_core import vector_meeting, wait_unit
 from npusim.isa.pto.ops.sync.epilogue import Epilogue
 from npusim.isa.pto.state import VECTORS_PER_BLOCK, AICore
@@ -26,6 +28,7 @@ from npusim.memory.space import Space
 
 _PUSH_UNIT = {"cube": "FIX", "vector": "MTE3"}
 _READ_UNIT = {"cube": "MTE1", "vector": "V"}
+_L1_TILE: dict[str, Any] = {"space": "l1", "blayout": "col_major", "slayout": "row_major"}
 
 
 class Split(NamedTuple):
@@ -40,6 +43,11 @@ class Split(NamedTuple):
         rows, cols = (int(n * factor) if axis == self.axis else n for axis, n in enumerate(shape))
         return rows, cols
 
+    def resized(self, type: TileType, factor: float) -> TileType:
+        """A tile type with its length along the axis multiplied."""
+        rows, cols = self.scaled((type.rows, type.cols), factor)
+        return replace(type, rows=rows, cols=cols)
+
     def place(self, shape: tuple[int, int], part: int) -> tuple[int, int, int]:
         """For a vector core's part of this shape: its top, its left and the entry's width."""
         rows, cols = shape
@@ -49,6 +57,14 @@ class Split(NamedTuple):
             return part * (rows + self.odd), 0, cols
         first = cols + part * self.odd
         return 0, part * first, 2 * first - self.odd
+
+
+class _Move(NamedTuple):
+    source: Matrix
+    left: int
+    """The source's first column in its tile."""
+    target: Matrix
+    work: Transfer
 
 
 @dataclass(kw_only=True)
@@ -85,13 +101,15 @@ class Ring:
     def push(self, site: Site, split: Split, tile: Tile, part: int) -> Ops:
         """Wait for a slot, copy a tile into it and tell the consumer."""
         slot = yield from self._allocate(site, split)
-        compute, extra = self.epilogue.conversion(tile)
-        for source, target, space in self._moves(split, tile, part, slot):
-            size = source.shape[0] * source.shape[1] * target.dtype.itemsize
-            work = Transfer(tile.space.name, space.name, size)
-            if size:
-                unit = _PUSH_UNIT[self.producer]
-                yield Task(site, unit, work, compute, [source, *extra], [target])
+        for source, left, target, work in self._moves(split, tile, part, slot):
+            if not work.size:
+                continue
+            if tile.type.space == "l0c":
+                fixpipe = self.epilogue.conversion(self.core, tile.type, left, source.shape[1])
+                yield fixpipe.task(site, work, source, target)
+            else:
+                task = Task(site, _PUSH_UNIT[self.producer], work, copy, [source], [target])
+                yield task if self.gm else flat_write(self.core, task)
         yield from self.commit(site, split)
 
     def allocate(self, site: Site, split: Split, type: ViewType) -> Ops:
@@ -120,9 +138,10 @@ class Ring:
             yield from self._claim(site, index)
             return tile
         if all(shape):
-            source = self._in_gm(split, tile, part, index % self.slots)
-            work = Transfer("gm", type.space, shape[0] * shape[1] * type.element.size)
-            yield Task(site, unit, work, copy, [source], [tile.valid])
+            source = self._in_gm(split, type, shape, part, index % self.slots)
+            work = _gm_work("gm", type.space, type, shape)
+            task = Task(site, unit, work, copy, [source], [tile.valid])
+            yield flat_write(core, task) if core.kind == "cube" else task
         yield from self._give_back(site, unit, split)
         return tile
 
@@ -200,29 +219,27 @@ class Ring:
             return cluster.cube.space("l1")
         return cluster.vectors[part].space("ub")
 
-    def _moves(
-        self, split: Split, tile: Tile, part: int, slot: int
-    ) -> list[tuple[Matrix, Matrix, Space]]:
-        """The copies that put a tile into a slot, each with the space that it writes."""
-        type = self.epilogue.entry_type(tile.type)
+    def _moves(self, split: Split, tile: Tile, part: int, slot: int) -> list[_Move]:
+        """The copies that put a tile into a slot."""
+        type, (rows, cols) = self.epilogue.entry_type(tile.type), tile.shape
         self._require_fit(split, tile, type)
         if self.gm is not None:
-            entry = Tile(type, tile.space, tile.address, tile.shape, tile.name)
-            return [(tile.valid, self._in_gm(split, entry, part, slot), self.gm.pointer.space)]
+            target = self._in_gm(split, type, tile.shape, part, slot)
+            return [_Move(tile.valid, 0, target, _gm_work(type.space, "gm", type, tile.shape))]
         address, name = self.local + slot * self.slot_size, f"a slot of {self.name}"
         if self.producer == "vector":
-            rows, cols = split.scaled((type.rows, type.cols), VECTORS_PER_BLOCK)
-            boxed = replace(type, rows=rows, cols=cols, blayout="col_major", slayout="row_major")
-            entry = Tile(boxed, self._consumer_space(0), address, (rows, cols), name)
+            type = replace(split.resized(type, VECTORS_PER_BLOCK), **_L1_TILE)
+            entry = Tile(type, self._consumer_space(0), address, tile.shape, name)
             top, left, _ = split.place(tile.shape, part)
-            return [(tile.valid, entry.region(*tile.shape, top, left), entry.space)]
-        rows, cols = split.scaled((type.rows, type.cols), 1 / VECTORS_PER_BLOCK)
-        half, shape = replace(type, rows=rows, cols=cols), split.scaled(tile.shape, 1 / 2)
-        moves = []
+            work = transfer(tile.type, type, tile.shape)
+            return [_Move(tile.valid, 0, entry.region(rows, cols, top, left), work)]
+        type = replace(split.resized(type, 1 / VECTORS_PER_BLOCK), space="ub")
+        shape, moves = split.scaled(tile.shape, 1 / VECTORS_PER_BLOCK), []
         for index in range(1 if split.axis is None else VECTORS_PER_BLOCK):
-            entry = Tile(half, self._consumer_space(index), address, shape, name)
+            entry = Tile(type, self._consumer_space(index), address, shape, name)
             top, left, _ = split.place(shape, index)
-            moves.append((tile.region(*shape, top, left), entry.valid, entry.space))
+            work = transfer(tile.type, type, shape)
+            moves.append(_Move(tile.region(*shape, top, left), left, entry.valid, work))
         return moves
 
     def _require_fit(self, split: Split, tile: Tile, type: TileType) -> None:
@@ -233,12 +250,14 @@ class Ring:
             message = f"{tile.name} needs {size} bytes of a slot, which holds {self.slot_size}"
             raise KernelError(message, kind="out-of-bounds", hint="raise the pipe's slot_size")
 
-    def _in_gm(self, split: Split, tile: Tile, part: int, slot: int) -> Matrix:
+    def _in_gm(
+        self, split: Split, type: TileType, shape: tuple[int, int], part: int, slot: int
+    ) -> Matrix:
         """Where a tile's valid region lies in a GM slot, which holds an entry's rows end to end."""
         assert self.gm is not None
         share = split if self.core.kind == "vector" else Split(None)
-        (rows, cols), element = tile.shape, tile.type.element
-        top, left, width = share.place(tile.shape, part)
+        (rows, cols), element = shape, type.element
+        top, left, width = share.place(shape, part)
         offset = self.gm_offset + slot * self.slot_size + (top * width + left) * element.size
         start = self.gm.pointer.plus(offset)
         return start.window(element, (rows, width * element.size), (cols, element.size))
@@ -259,6 +278,11 @@ def dense_view(base: Pointer, type: ViewType) -> View:
     shape = tuple(n or 1 for n in type.shape)
     strides = tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
     return View(base, type.element, shape, strides)
+
+
+def _gm_work(source: str, target: str, type: TileType, shape: tuple[int, int]) -> Transfer:
+    size = shape[0] * shape[1] * type.element.size
+    return Transfer(source, target, size, reshapes=type.slayout != "none_box" or source == "l0c")
 
 
 def _counters(core: AICore) -> dict[Hashable, Counter]:

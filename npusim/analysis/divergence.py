@@ -1,0 +1,134 @@
+"""Finds the first op that reads different data in two runs, and the write that explains it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from npusim.analysis.wording import iteration
+from npusim.core.access import Access, Place, overlap
+from npusim.core.block import Block
+from npusim.core.location import Location
+from npusim.core.observer import Observer
+from npusim.core.op import Op, Trip
+from npusim.core.sync import Claim
+
+Source = tuple[int, str, str, int | None, int | None]
+"""A static op on a core, in terms that hold in every run: rank, core, unit, line and pc."""
+Event = tuple[Source, int]
+"""An op's n-th execution."""
+
+
+class Deed(NamedTuple):
+    """One access by one execution of an op."""
+
+    event: Event
+    access: Access
+    location: Location
+    trip: Trip | None
+
+    def labelled(self, part: str) -> Location:
+        """Its line, labelled with who, what and when."""
+        _, core, unit, *_ = self.event[0]
+        return self.location.labelled(f"{unit} of {core} {part}{iteration(self.trip)}")
+
+
+class Sighting(NamedTuple):
+    """A read, and the state of the run when it happened."""
+
+    read: Deed
+    writes: list[Deed]
+    """Those that reached its bytes, newest first."""
+    landed: Mapping[Source, int]
+    """How many times each op had published."""
+
+    def has_seen(self, write: Deed) -> bool:
+        """Whether a write of the other run had happened in this one."""
+        source, number = write.event
+        return self.landed.get(source, 0) > number
+
+
+class Tracer(Observer):
+    """Takes a checksum of every read, until one differs from a reference or is the one sought."""
+
+    def __init__(self, reference: "Tracer | None" = None) -> None:
+        self.checksums: dict[tuple[Event, int], int] = {}
+        self.sighting: Sighting | None = None
+        self.has_atomics = False
+        self._reference = reference
+        self._landed: Counter[Source] = Counter()
+        self._running: dict[Op, list[Deed]] = {}
+        self._writes: dict[Place, dict[Hashable, Deed]] = defaultdict(dict)
+
+    def issued(self, op: Op) -> None:
+        if isinstance(op, Block):  # it has already run
+            self._land(op, self._read(op))
+
+    def started(self, op: Op) -> None:
+        if not isinstance(op, Block | Claim):
+            self._running[op] = self._read(op)
+
+    def finished(self, op: Op) -> None:
+        if op in self._running:
+            self._land(op, self._running.pop(op))
+
+    def _read(self, op: Op) -> list[Deed]:
+        source = _source(op)
+        event = source, self._landed[source]
+        deeds = [Deed(event, a, a.location or op.site.location, op.trip) for a in op.footprint()]
+        self.has_atomics |= any(deed.access.kind == "atomic" for deed in deeds)
+        for position, deed in enumerate(deeds):
+            if self.sighting is None and deed.access.kind == "read":
+                self._compare(deed, (event, position))
+        return deeds
+
+    def _compare(self, read: Deed, key: tuple[Event, int]) -> None:
+        access, reference = read.access, self._reference
+        self.checksums[key] = checksum = _checksum(access)
+        if reference is None or reference.checksums.get(key, checksum) == checksum:
+            return
+        if reference.sighting is None or reference.sighting.read.event == read.event:
+            newest_first = reversed(self._writes[access.space].values())
+            writes = [write for write in newest_first if overlap(write.access, access)]
+            self.sighting = Sighting(read, writes, dict(self._landed))
+
+    def _land(self, op: Op, deeds: Sequence[Deed]) -> None:
+        self._landed[_source(op)] += 1
+        for deed in deeds:
+            if deed.access.kind != "read":
+                writes, key = self._writes[deed.access.space], (deed.event[0], deed.access[2:5])
+                writes.pop(key, None)
+                writes[key] = deed
+
+
+def _source(op: Op) -> Source:
+    return op.core.rank, op.core.name, op.unit, op.site.location.line, op.site.location.pc
+
+
+def _checksum(access: Access) -> int:
+    low, high = access.extent
+    region = access.space.below(low)
+    if region is None or high > region.base + region.data.size:
+        return 0
+    starts = access.starts() - region.base
+    return crc32(np.lib.stride_tricks.sliding_window_view(region.data, access.size)[starts])
+
+
+def explain(meant: Sighting, timed: Sighting) -> tuple[str, tuple[Location, ...]]:
+    """Why the same read saw other data in time than in program order."""
+    read = timed.read
+    text = f"{read.location.brief} is the first to read different data"
+    places = [read.labelled(f"reads {read.access.name or 'memory'}")]
+    if missed := next((write for write in meant.writes if not timed.has_seen(write)), None):
+        text += f": it starts before the write at {missed.location.brief} has landed"
+        places.append(missed.labelled("has not written yet"))
+    elif early := next((write for write in timed.writes if not meant.has_seen(write)), None):
+        text += f": {early.location.brief} has overwritten it too early"
+        places.append(early.labelled("has already written"))
+    elif meant.writes and timed.writes and meant.writes[0].event != timed.writes[0].event:
+        lost, late = meant.writes[0], timed.writes[0]
+        text += f": the write at {late.location.brief} lands on top of {lost.location.brief}'s"
+        places += [late.labelled("writes last"), lost.labelled("should have written last")]
+    return text, tuple(places)

@@ -1,0 +1,219 @@
+"""Compares what a kernel's author meant with what happens in time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from npusim.analysis.compare import compare
+from npusim.analysis.divergence import Tracer, explain
+from npusim.api.kernel import Kernel
+from npusim.api.load import load
+from npusim.api.session import graded, make_options
+from npusim.core.access import Place
+from npusim.core.errors import DeadlockError, ExitCode, InputError, KernelError, LimitError
+from npusim.core.finding import Finding
+from npusim.core.observer import Observer
+from npusim.core.op import Op
+from npusim.core.result import Result
+from npusim.isa.numerics.convert import decode
+from npusim.isa.numerics.formats import FORMATS, Array, Format
+
+MAX_SCHEDULES = 1000
+_REORDERING_ERROR = {1: 2**-2, 2: 2**-5, 4: 2**-16, 8: 2**-44}
+"""How far atomic sums in another order may differ, relative to the largest, by element size."""
+_OUTCOMES = {"ok": "passes", "deadlock": "deadlocks", "fault": "faults"}
+_RACE_HINT = "--sanitize names each race, and the sync op that fixes it"
+
+
+@dataclass(frozen=True)
+class Diff:
+    """The runs that were compared, and what is wrong."""
+
+    functional: Result
+    timed: list[Result]
+    """The nominal schedule, then seeds 1, 2 and so on, up to the first that fails."""
+    findings: list[Finding]
+
+    @property
+    def verdict_code(self) -> ExitCode:
+        """What the command line returns."""
+        if any(result.status == "deadlock" for result in (self.functional, *self.timed)):
+            return ExitCode.DEADLOCK
+        failed = any(finding.severity == "error" for finding in self.findings)
+        return ExitCode.WRONG if failed or self.functional.exit_code else ExitCode.CLEAN
+
+
+def diff(
+    kernel: Kernel | str | PathLike[str], *args: Any, schedules: int = 3, **options: Any
+) -> Diff:
+    """Run functionally, in time, and under `schedules` seeded variations of the latencies.
+
+    The other keywords are those of `Kernel.run`. The arrays are left as they were given.
+    """
+    chosen = make_options(options)
+    if schedules < 0:
+        raise InputError(f"schedules must be at least 0, not {schedules}")
+    if schedules > MAX_SCHEDULES:
+        raise LimitError(f"{schedules} schedules are more than the limit of {MAX_SCHEDULES}")
+    if not chosen.values or chosen.schedule is not None:
+        raise InputError("a diff needs values, and chooses its own schedules")
+    trial = _Trial(kernel if isinstance(kernel, Kernel) else load(kernel), args, options)
+    meant, timed, findings = trial.functional(), [], []
+    for seed in (None, *range(1, schedules + 1)):
+        run = trial.timed(seed)
+        timed.append(run.result)
+        findings += trial.differences(meant, run, seed)
+        if run.result.errors or any(finding.severity == "error" for finding in findings):
+            break
+    findings += timed[-1].errors or meant.result.errors
+    findings += [finding for finding in timed[0].findings if finding.severity != "error"]
+    outcome = Diff(meant.result, timed, graded(findings, chosen))
+    if chosen.check and any(finding.severity == "error" for finding in outcome.findings):
+        hung = outcome.verdict_code == ExitCode.DEADLOCK
+        raise (DeadlockError if hung else KernelError).of(outcome.findings)
+    return outcome
+
+
+class _Run(NamedTuple):
+    result: Result
+    memory: dict[str, Array]
+
+
+class _GuestMemory(Observer):
+    """Finds an ELF's address space, whose data no argument may show."""
+
+    space: Place | None = None
+
+    def issued(self, op: Op) -> None:
+        if self.space is None:
+            self.space = next((each.space for each in op.footprint()), None)
+
+    def regions(self) -> dict[str, Array]:
+        """All but the stacks, which hold what spin loops left."""
+        regions = self.space.allocations if self.space else ()
+        return {
+            f"{each.name} at {each.base:#x}": each.data.copy()
+            for each in regions
+            if "stack" not in each.name and each.data.flags.writeable
+        }
+
+
+class _Trial:
+    """Runs one kernel again and again from the same memory."""
+
+    def __init__(self, kernel: Kernel, args: Sequence[Any], options: dict[str, Any]) -> None:
+        self._kernel, self._args = kernel, args
+        self._options = options | {"check": False}
+        chosen = make_options(options)
+        parameters = dict(enumerate(kernel.program.parameters(chosen)))
+        named = {
+            parameters[index].name if index in parameters else f"argument {index}": value
+            for index, value in enumerate(args)
+        }
+        for where, array in {**(chosen.memory or {}), **(chosen.dump or {})}.items():
+            named[where if isinstance(where, str) else f"{where:#x}"] = array
+        self._arrays = {
+            name: value
+            for name, value in named.items()
+            if isinstance(value, np.ndarray) and value.flags.writeable
+        }
+        self._initial = {name: array.copy() for name, array in self._arrays.items()}
+        self._formats = {each.name: each.element for each in parameters.values()}
+
+    def functional(self, *observers: Observer) -> _Run:
+        return self._run(observers, timing=False, sanitize=False, trace=False)
+
+    def timed(self, seed: int | None, *observers: Observer) -> _Run:
+        """Happens-before is the same under every schedule, so only the first is sanitized."""
+        once = {} if seed is None and not observers else {"sanitize": False}
+        return self._run(observers, timing=True, schedule=seed, **once)
+
+    def _run(self, observers: Sequence[Observer], **mode: Any) -> _Run:
+        guest = _GuestMemory()
+        if self._kernel.machine.get("pes", 1) > 1:
+            observers = [*observers, guest]
+        try:
+            result = self._kernel.run(*self._args, observers=observers, **self._options | mode)
+            arrays = {name: array.copy() for name, array in self._arrays.items()}
+            return _Run(result, arrays | guest.regions())
+        finally:
+            for name, array in self._arrays.items():
+                array[...] = self._initial[name]
+
+    def differences(self, meant: _Run, run: _Run, seed: int | None) -> list[Finding]:
+        """How a timed run differs from the functional one."""
+        mode = "timing" if seed is None else f"timing with --schedule {seed}"
+        before, after = meant.result, run.result
+        if before.status != after.status:
+            message = f"functional {_OUTCOMES[before.status]}, {mode} {_OUTCOMES[after.status]}"
+            return [Finding("diff", "error", message)]
+        changed = [
+            name
+            for name, array in meant.memory.items()
+            if name in run.memory and array.tobytes() != run.memory[name].tobytes()
+        ]
+        said = [
+            what for what in ("exit_code", "output") if _said(before, what) != _said(after, what)
+        ]
+        if before.status != "ok" or not (changed or said):
+            return []
+        reference = Tracer()
+        self.functional(reference)
+        traced = Tracer(reference)
+        self.timed(seed, traced)
+        reordered = traced.has_atomics and not said and _follows_atomics(traced)
+        mismatches = [self._mismatch(name, meant, run, reordered) for name in changed]
+        if not said and not any(mismatches):
+            message = "atomic float sums differ in their last bits, as their order is not fixed"
+            return [Finding("diff", "note", message)]
+        subject = ", ".join([*(what.replace("_", " ") for what in said), *changed])
+        finding = Finding("diff", "error", f"functional and {mode} disagree on {subject}")
+        tables = next((each.tables for each in mismatches if each), ())
+        return [self._traced(replace(finding, hint=_RACE_HINT, tables=tables), traced)]
+
+    def _traced(self, finding: Finding, traced: Tracer) -> Finding:
+        again = Tracer(traced)
+        if traced.sighting:
+            self.functional(again)
+        if not (traced.sighting and again.sighting):
+            text = "no op reads different data, so unordered writes land in another order"
+            return replace(finding, message=f"{finding.message}; {text}")
+        text, places = explain(again.sighting, traced.sighting)
+        return replace(finding, message=f"{finding.message}; {text}", locations=places)
+
+    def _mismatch(self, name: str, meant: _Run, run: _Run, reordered: bool) -> Finding | None:
+        element = _format_of(meant.memory[name], self._formats.get(name))
+        want, got = (_values(each.memory[name], element) for each in (meant, run))
+        tolerance = 0.0
+        if reordered and element and element.is_float:
+            largest = np.abs(want[np.isfinite(want)]).max(initial=0)
+            tolerance = float(largest) * _REORDERING_ERROR[element.size]
+        found = compare(name, got, want, 0, tolerance)
+        return found or (None if tolerance else Finding("diff", "error", name))
+
+
+def _said(result: Result, what: str) -> object:
+    """Cores print in any order."""
+    return sorted(result.output.splitlines()) if what == "output" else result.exit_code
+
+
+def _follows_atomics(traced: Tracer) -> bool:
+    sighting = traced.sighting
+    return sighting is None or any(write.access.kind == "atomic" for write in sighting.writes)
+
+
+def _format_of(array: Array, declared: Format | None) -> Format | None:
+    """Raw bytes take the type that the kernel gives them."""
+    if array.dtype != np.uint8:
+        return next((each for each in FORMATS.values() if each.storage == array.dtype.name), None)
+    return declared if declared and array.size % declared.size == 0 else None
+
+
+def _values(array: Array, element: Format | None) -> Array:
+    if element is not None and array.dtype != np.uint8:
+        return decode(array, element)
+    raw = np.frombuffer(array.tobytes(), np.uint8)
+    return raw if element is None else decode(raw.view(element.dtype), element)

@@ -1,0 +1,60 @@
+"""`npusim diff`."""
+
+from argparse import ArgumentParser, Namespace
+
+from npusim.analysis.wording import plural
+from npusim.api.diff import diff
+from npusim.cli import compare
+from npusim.cli import job as options
+from npusim.cli.output import add_report_options, check_outputs, publish, terminal
+from npusim.core.errors import ExitCode, InputError
+from npusim.report.junit import Case, write_junit
+from npusim.report.result_json import findings_document
+
+EXAMPLE = (
+    "npusim diff add.pto --arg random:64xf32 --arg zeros:64xf32 --schedules 8 --junit diff.xml"
+)
+_STATUS = {ExitCode.CLEAN: "ok", ExitCode.WRONG: "failed", ExitCode.DEADLOCK: "deadlock"}
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_kernel_options(parser)
+    parser.add_argument("other", nargs="?", help="after a saved result: the newer one")
+    parser.add_argument(
+        "--schedules",
+        type=int,
+        default=3,
+        metavar="N",
+        help="runs with random latencies, besides the nominal one (default 3)",
+    )
+    parser.add_argument("--sanitize", action="store_true", help="also look for races")
+    compare.configure(parser)
+    options.add_launch_options(parser)
+    options.add_finding_options(parser)
+    add_report_options(parser, junit=True)
+
+
+def execute(args: Namespace) -> int:
+    if args.kernel.lower().endswith(".json"):
+        return compare.execute(args)
+    if args.other is not None:
+        hint = "to compare two kernels, save each with `npusim run --json` first"
+        raise InputError("a kernel is compared with itself, so diff takes only one", hint=hint)
+    job = options.launch_job(args, sanitize=args.sanitize)
+    check_outputs(args, job.inputs)
+    prepared = job.prepare()
+    outcome = diff(prepared.kernel, *prepared.args, schedules=args.schedules, **prepared.options)
+    status, first = _STATUS[outcome.verdict_code], outcome.functional
+    screen = terminal(args)
+    screen.findings(outcome.findings)
+    screen.line(
+        f"{first.kernel} on {first.machine}: ",
+        (status, "bold red" if outcome.verdict_code else "bold green"),
+        f", functional against {plural(len(outcome.timed), 'schedule')}",
+        f", exit code {first.exit_code}" if first.exit_code else "",
+    )
+    if args.junit:
+        write_junit(args.junit, "npusim diff", [Case(first.kernel, outcome.findings)])
+    document = findings_document(status, outcome.findings)
+    publish(args, document | {"cycles": [run.cycles for run in outcome.timed]}, outcome.findings)
+    return outcome.verdict_code
