@@ -32,6 +32,8 @@ from npusim.memory.window import Window
 ALIGNMENT = 32
 """Tiles, DMA and vector accesses start on this many bytes in an on-chip buffer."""
 _MAX_REGIONS = 256
+Regions = dict[tuple[object, ...], Matrix]
+"""The operands made so far of a tile. Tiles of one type and address may share theirs."""
 
 
 class Pointer(NamedTuple):
@@ -88,6 +90,7 @@ class Tile:
         shape: tuple[int, int],
         name: str,
         layout: Layout | None = None,
+        regions: Regions | None = None,
     ) -> None:
         self.type = type
         self.space = space
@@ -96,7 +99,7 @@ class Tile:
         """The valid rows and columns, which a kernel may change."""
         self.name = name
         self.layout = layout or layout_of(type)
-        self._regions: dict[tuple[object, ...], Matrix] = {}
+        self._regions = {} if regions is None else regions
 
     @property
     def valid(self) -> Matrix:
@@ -107,6 +110,12 @@ class Tile:
     def whole(self) -> Matrix:
         """All the rows and columns, padding too."""
         return self.region(self.type.rows, self.type.cols)
+
+    @property
+    def current_layout(self) -> Layout:
+        """The layout, which for a compact tile in L0 follows the valid shape."""
+        compact = self.type.compact == "normal" and self.type.space.startswith("l0")
+        return layout_of(self.type, self.shape) if compact else self.layout
 
     @property
     def pointer(self) -> Pointer:
@@ -131,12 +140,10 @@ class Tile:
     def rebind(self, space: Space, address: int) -> None:
         """Name other bytes from now on."""
         self.space, self.address = space, address
-        self._regions.clear()
+        self._regions = {}
 
     def _region(self, rows: int, cols: int, top: int, left: int) -> Matrix:
-        type, layout, element = self.type, self.layout, self.type.element
-        if type.compact == "normal" and type.space.startswith("l0"):
-            layout = layout_of(type, self.shape)
+        type, layout, element = self.type, self.current_layout, self.type.element
         if holds_scales(type):
             element = U8
         elif rows and cols:

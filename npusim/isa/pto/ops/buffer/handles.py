@@ -1,7 +1,10 @@
 """Ops on a tile's name, address and valid shape. None of them moves a byte."""
 
+from dataclasses import replace
+
 from npusim.core.errors import InputError, KernelError
 from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.buffer.backend import as_expanded
 from npusim.isa.pto.ops.buffer.views import partition_view
 from npusim.isa.pto.ops.scalar.pointers import view_at
 from npusim.isa.pto.registry import OpTable, Step
@@ -46,18 +49,18 @@ def subview(node: Node) -> Step:
         return partition_view(node)
     node.require_operands(3, 5)
     node.ignore("sizes")
-    type, name = node.result_type(TileType), node.results[0].name
+    type, name = replace(node.result_type(TileType), compact="null"), node.results[0].name
     stated = _valid(type, (type.rows, type.cols))
 
     def step(core: AICore, parent: Tile, top: int, left: int, *valid: int) -> Tile:
-        address = parent.address
-        for axis, index in zip(parent.layout, in_elements(type, top, left), strict=True):
+        address, layout = parent.address, parent.current_layout
+        for axis, index in zip(layout, in_elements(type, top, left), strict=True):
             if index % axis.box:
                 message = f"{name} starts at [{top}, {left}], inside a fractal of {parent.name}"
                 raise KernelError(message, kind="misaligned")
             address += axis.offset(index)
         shape = (min(valid[0], type.rows), min(valid[1], type.cols)) if valid else stated
-        return Tile(type, parent.space, address, shape, parent.name, parent.layout)
+        return Tile(type, parent.space, address, shape, parent.name, layout)
 
     return step
 
@@ -68,6 +71,7 @@ def reinterpret(node: Node) -> Step:
     if not node.results:
         return lambda core, source, target: target.rebind(source.space, source.address)
     old, new = node.operand_type(0, TileType), node.result_type(TileType)
+    new = as_expanded(node, new)
     if old.space != new.space:
         raise InputError(f"{node.name} cannot move a tile to another buffer")
     layout, dims = layout_of(new), (new.rows, new.cols)

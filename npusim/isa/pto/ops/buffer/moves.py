@@ -1,32 +1,50 @@
 """Moves between on-chip tiles: all of one, a rectangle out of one, or a rectangle into one."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from npusim.core.access import Access, AccessKind
 from npusim.core.errors import InputError, KernelError
+from npusim.core.finding import Finding
 from npusim.core.task import Operand, Task, copy
 from npusim.core.work import TileWork, Transfer, Work
 from npusim.isa.numerics.convert import convert, pack_nibbles, unpack_nibbles
 from npusim.isa.numerics.formats import U8, Array
 from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.buffer.backend import expands_with_tilelib
 from npusim.isa.pto.ops.buffer.epilogue import Epilogue
 from npusim.isa.pto.ops.buffer.handles import is_bound, scale_buffer
 from npusim.isa.pto.ops.buffer.provenance import flat_write
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import TileType
-from npusim.isa.pto.values import Tile, holds_scales, in_elements, packed_axis, vector_buffer
-from npusim.memory.layout import FRACTAL_ROW_BYTES, FRACTAL_ROWS, blocks, round_up, scales
+from npusim.isa.pto.values import (
+    Tile,
+    holds_scales,
+    in_elements,
+    layout_of,
+    packed_axis,
+    vector_buffer,
+)
+from npusim.memory.layout import (
+    FRACTAL_BYTES,
+    FRACTAL_ROW_BYTES,
+    FRACTAL_ROWS,
+    blocks,
+    round_up,
+    scales,
+)
 from npusim.memory.matrix import Joined, matrix
 
 ops = OpTable()
 
 Pair = tuple[int, int]
 _ORIGIN = (0, 0)
+_SHAPES_KEPT = 64
 _UNITS = {
     ("ub", "ub"): "V",
     ("ub", "l1"): "MTE3",
@@ -58,8 +76,10 @@ class Route:
         self.compute = copy if unit == "FIX" else _element_function(node, source, target)
         self.to_scales = target.space == "fb" and holds_scales(target)
         self.to_operand = target.space in ("l0a", "l0b")
+        self._whole = target.rows, target.cols
+        self.work = lru_cache(_SHAPES_KEPT)(self._work)
 
-    def work(self, shape: Pair) -> Work:
+    def _work(self, shape: Pair) -> Work:
         """What it costs to move a rectangle."""
         source, target = self.source, self.target
         rows, cols = in_elements(target, *shape)
@@ -91,7 +111,12 @@ class Route:
         _require_inside(target, shape, end)
         if self.to_scales and not is_bound(target):
             target.rebind(scale_buffer(core, self.target), target.address)
-        if self.to_operand and self.target.compact != "normal" and 0 not in shape:
+        if (
+            self.to_operand
+            and shape != self._whole
+            and target.type.compact != "normal"
+            and all(shape)
+        ):
             rows = min(self.target.rows, self.source.rows - start[0])
             cols = min(self.target.cols, self.source.cols - start[1])
             if (rows, cols) != shape:
@@ -206,12 +231,26 @@ def textract(node: Node) -> Step:
     route, position = _route(node, 3)
     scale = (1, 1) if len(route.cores) == 1 else (1, 2) if route.split_axis else (2, 1)
 
+    is_nz = (route.source.blayout, route.source.slayout) == ("col_major", "row_major")
+    flips = route.target.space == "l0b" and is_nz and expands_with_tilelib(node)
+
     def step(core: AICore, source: Tile, top: int, left: int, *rest: Any) -> Task:
         target, quant = rest[position], rest[:position] + rest[position + 1 :]
+        if flips:
+            source, top, left = _untransposed(node, core, source), left, top
         shape = target.shape[0] * scale[0], target.shape[1] * scale[1]
         return route.task(core, source, target, shape, (top, left), _ORIGIN, *quant)
 
     return step
+
+
+def _untransposed(node: Node, core: AICore, tile: Tile) -> Tile:
+    """TileLib copies an NZ tile's fractals into L0B as they are, so rows become columns."""
+    message = f"TileLib's {node.name} gives L0B the transpose of {tile.name}, unlike pto-isa's"
+    hint = "pto.tmov gives the tile itself with both"
+    core.device.report(Finding("layout", "warning", message, (node.site.location,), hint))
+    type = replace(tile.type, rows=tile.type.cols, cols=tile.type.rows)
+    return Tile(type, tile.space, tile.address, tile.shape, tile.name, tile.layout.transposed)
 
 
 @ops.issue("pto.tinsert", "pto.tinsert_fp")
@@ -219,9 +258,18 @@ def tinsert(node: Node) -> Step:
     """`target[top + i, left + j] = source[i, j]` in the source's valid region."""
     route, position = _route(node, 3)
     node.choice("tinsertMode", dict.fromkeys((None, "split2", "split4")))
+    wide = route.unit == "FIX" and route.target.element.size == route.source.element.size
+    unsplit = None
+    if wide and route.target.slayout == "row_major" and expands_with_tilelib(node):
+        # TileLib leaves the fixpipe's channel split off, so strips stay 16 elements wide.
+        unsplit = layout_of(replace(route.target, fractal=2 * FRACTAL_BYTES))
 
     def step(core: AICore, source: Tile, top: int, left: int, *rest: Any) -> Task:
         target, quant = rest[position], rest[:position] + rest[position + 1 :]
+        if unsplit:
+            target = Tile(
+                target.type, target.space, target.address, target.shape, target.name, unsplit
+            )
         return route.task(core, source, target, source.shape, _ORIGIN, (top, left), *quant)
 
     return step
