@@ -149,6 +149,8 @@ class LaneProgram:
     groups: int
     lanes: int
     """Active lanes of the first group."""
+    stretch: float = 1
+    """If `steps` is only the start of a very long path, how many times longer the whole is."""
 
 
 Work = Transfer | Matmul | Sweep | LaneProgram

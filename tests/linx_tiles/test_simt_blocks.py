@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import npusim
+from npusim.isa.linx.blocks import lanes
 from npusim.isa.linx.simt import body as bodies
 from tests.linx.programs import EXAMPLES
 from tests.linx_tiles.kernels import JUNE, bind, dims, load, random, run, simt, store
@@ -141,6 +142,14 @@ def test_a_reduction_reaches_a_register():
     body = "body:\nv.ldi [ri0.sd, lc0<<3, 0], ->vt.d\nv.rdmin vt#1.sd, ->ro0.d\nL.BSTOP"
     run(text, x, out, generation=JUNE, bodies=body)
     assert out[0] == x.min()
+
+
+def test_a_long_loop_is_priced_from_its_start(monkeypatch):
+    body = "addi zero, 1000, ->t\nagain:\nv.fexp vt#1.fs, ->vt.w\nsubi t#1, 1, ->t\nb.ne t#1, zero, again"
+    exact = simt(body, shape=[64, 4], kind="VPAR", timing=True).cycles
+    monkeypatch.setattr(lanes, "PRICED_STEPS", 300)
+    scaled = simt(body, shape=[64, 4], kind="VPAR", timing=True).cycles
+    assert scaled == pytest.approx(exact, rel=0.03)
 
 
 def test_more_groups_take_longer():

@@ -18,8 +18,9 @@ def body_cycles(program: LaneProgram, machine: Machine) -> tuple[int, int]:
     pace = max(
         1, *decoded[-1:], *_port_cycles(program, machine).values(), path / machine["simt.groups"]
     )
-    occupancy = math.ceil(program.groups * pace)
-    return occupancy, machine["simt.block_latency"] + max(0, math.ceil(path - pace))
+    occupancy = math.ceil(program.groups * pace * program.stretch)
+    drain = max(0, math.ceil((path - pace) * program.stretch))
+    return occupancy, machine["simt.block_latency"] + drain
 
 
 def _decode_times(steps: Sequence[LaneStep], machine: Machine) -> list[int]:

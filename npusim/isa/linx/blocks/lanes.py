@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from npusim.isa.linx.simt.profile import lane_steps
 from npusim.isa.numerics.formats import U64
 
 MAX_SCRATCH_BYTES = 1 << 28
+PRICED_STEPS = 1 << 15
+"""A longer path is a loop, whose time is scaled from that of its first steps."""
+
 _KEPT_GRIDS = 32
 
 
@@ -57,8 +61,11 @@ class Lanes:
 
         key = (bounds, tuple(path))
         if key not in self._programs:
-            steps = tuple(lane_steps(path, around.strides))
-            self._programs[key] = LaneProgram(steps=steps, groups=grid.groups, lanes=grid.lanes)
+            steps = tuple(islice(lane_steps(path, around.strides), PRICED_STEPS))
+            stretch = max(1, sum(len(segment.instructions) for segment in path) / PRICED_STEPS)
+            self._programs[key] = LaneProgram(
+                steps=steps, groups=grid.groups, lanes=grid.lanes, stretch=stretch
+            )
         return self._programs[key]
 
 
