@@ -52,7 +52,8 @@ def find_demands(body: Body) -> dict[Operation, Demand]:
 
 def _hoist(body: Body, region: Region) -> set[Value]:
     """Move the scalars and masks that need no data to the front; return the other results."""
-    early, rest = [], []
+    early: list[Operation] = []
+    rest: list[Operation] = []
     late: set[Value] = set()
     for operation in region.operations:
         behaviour = body.behaviours.get(operation)

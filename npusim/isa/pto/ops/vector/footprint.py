@@ -54,7 +54,7 @@ class Tracker:
 
     def accesses(self) -> list[Access]:
         """What each instruction wrote, and what it read that the scope had not written."""
-        found = []
+        found: list[Access] = []
         for (port, name), covered in self._covered.items():
             kind: AccessKind = "write" if port.writes else "read"
             access = Access(self.space, kind, 0, 0, name=name, location=port.site.location)

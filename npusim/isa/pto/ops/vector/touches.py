@@ -68,7 +68,7 @@ class Touch(NamedTuple):
         elif live is not None:
             size = self.size // live.shape[-1]
             start, end = start + live.argmax(-1) * size, end - live[..., ::-1].argmax(-1) * size
-            live = live.any(-1)
+            live = np.asarray(live.any(-1))
         if live is None and np.shape(start) == iterations.shape and not self.port.indexed:
             return start, end, iterations
         *ranges, live = np.broadcast_arrays(start, end, iterations, True if live is None else live)

@@ -95,7 +95,7 @@ def vsldb(node: Node) -> Behaviour:
 
     def step(unit: VectorUnit, src: Buffer, stride: Number, repeat: Number, mask: Mask) -> Array:
         starts = offsets(stride) + per_row(repeat * place.scale)
-        live = split(mask.bits, BLOCKS).any(-1)
+        live = np.asarray(split(mask.bits, BLOCKS).any(-1))
         return reinterpret(unit.gather(port, src, starts, BLOCK_BYTES, live), dtype)
 
     return Behaviour(step, place.advance, "load")

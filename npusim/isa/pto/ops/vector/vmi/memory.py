@@ -77,12 +77,13 @@ def _contiguous_load(node: Node, mode: str) -> Behaviour:
     node.require_operands(2)
     place, type = Addressing(node, 0), vector_type(node.results[0])
     stored = place.element if mode == "unpack" else type.element
-    count, arrange = {
+    distributions: dict[str, tuple[int, Callable[[Array], Any]]] = {
         "continuous": (type.lanes, lambda lanes: lanes),
         "brc": (1, lambda lane: lane.repeat(type.lanes, axis=-1)),
         "dintlv": (2 * type.lanes, lambda lanes: (lanes[..., ::2].copy(), lanes[..., 1::2].copy())),
         "unpack": (type.lanes, lambda lanes: convert(lanes, stored, type.element)),
-    }[mode]
+    }
+    count, arrange = distributions[mode]
     port, size = place.reader(place.element.size), count * stored.size
 
     def step(unit: VectorUnit, src: Buffer, offset: Number, wanted: Wanted | None = None) -> Any:
@@ -109,12 +110,15 @@ def _strided_load(node: Node) -> Behaviour:
     "vstore", "vsstb", "store", "interleave_store", "group_store", "masked_store", "stride_store"
 )
 def store(node: Node) -> Behaviour:
-    """One vector, or two interleaved. Inactive lanes are not written, whatever `pmode` says."""
+    """One vector, or two interleaved. Inactive lanes are not written, whatever `pmode` says.
+
+    A buffer of narrower elements takes the low bits of each lane.
+    """
     accept_pmode(node, masked=False)
     values = sum(is_vector(value.type) for value in node.operands)
     mode = node.choice("dist_mode", _STORE_MODES, "dintlv" if values == 2 else "continuous")
     place, type = Addressing(node, values), vector_type(node.operands[0])
-    size, strides = type.element.size, _scalars_after(node, values)
+    size, strides = min(type.element.size, place.element.size), _scalars_after(node, values)
     masked = is_mask(node.operands[-1].type)
     node.require_operands((2 if mode == "dintlv" else 1) + 2 + strides + masked)
     pattern = _pattern(node, type.lanes, size, strides) if strides else None
@@ -122,6 +126,8 @@ def store(node: Node) -> Behaviour:
 
     def step(unit: VectorUnit, *operands: Any) -> None:
         vector = interleave(*operands[:values]) if values > 1 else operands[0]
+        if size < type.element.size:
+            vector = vector.view(type.element.raw).astype(place.element.raw)
         dst, offset, *rest = operands[values:]
         live = rest[-1].live(type.lanes) if masked else None
         if pattern:
