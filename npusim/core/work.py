@@ -7,7 +7,7 @@ Work = Hashable
 
 
 class Transfer(NamedTuple):
-    """Bytes moved from one space to another."""
+    """Bytes moved from one space to another. A prefetch of its footprint goes to `l2`."""
 
     source: str
     target: str
@@ -46,6 +46,8 @@ class TileWork(NamedTuple):
     """Elements from one row to the next. Rows that touch can be treated as one."""
     result_bits: int = 0
     """For a conversion: the width of a result."""
+    precise: bool = False
+    """Whether the op asks for high precision, which A5 gets by a long routine."""
 
 
 class Duration(NamedTuple):
@@ -55,3 +57,7 @@ class Duration(NamedTuple):
     """From the op's start until its results are there."""
     occupancy: float
     """From the op's start until its unit can start the next."""
+
+    def plus(self, delay: float) -> "Duration":
+        """The same, with the unit held for longer."""
+        return Duration(self.latency + delay, self.occupancy + delay) if delay else self

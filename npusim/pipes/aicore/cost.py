@@ -1,34 +1,76 @@
-"""The price of each kind of work on the AICore."""
+"""The price of each kind of work on the AICore, when it has the machine to itself."""
 
+from functools import cached_property
+from math import ceil
+
+from npusim.core.vector_work import VectorWork
 from npusim.core.work import Duration, Matmul, TileWork, Transfer, Work
 from npusim.machines import Machine
+from npusim.pipes.aicore.repeats import RepeatUnit
+from npusim.pipes.aicore.tile_loops import loop_of
+from npusim.pipes.aicore.vector_unit import VectorUnit
+
+FRACTAL = 16
+"""The cube makes a square of this many rows and columns at a time."""
+_PRICES_KEPT = 4096
 
 
 class Costs(dict[Work | None, Duration]):
     """Durations by work, each worked out the first time that it is asked for."""
 
     def __init__(self, machine: Machine) -> None:
-        self.machine = machine
+        self._machine = machine
 
     def __missing__(self, work: Work | None) -> Duration:
+        if len(self) == _PRICES_KEPT:
+            self.clear()
         self[work] = duration = self._price(work)
         return duration
 
+    @cached_property
+    def _vector_unit(self) -> VectorUnit:
+        return VectorUnit(self._machine)
+
     def _price(self, work: Work | None) -> Duration:
-        machine = self.machine
+        machine = self._machine
         match work:
             case Duration():
                 return work
             case Transfer():
-                path = machine.section(f"transfer.{work.source}_{work.target}")
-                path = path or machine.section("transfer.other")
-                startup, busy = path["latency"], work.size / path["bytes"]
+                return self._transfer(work)
             case Matmul():
-                rate = machine.get(f"cube.macs.{work.element}", machine["cube.macs.i8"])
-                startup, busy = machine["cube.startup_cycles"], work.m * work.k * work.n / rate
+                return self._matmul(work)
+            case TileWork(pattern="scalar_loop"):
+                cycles = work.rows * work.cols * machine["scalar.element_cycles"]
+                return Duration(cycles, cycles)
+            case TileWork() if "repeat.startup_cycles" in machine:
+                return RepeatUnit(machine).duration(work)
             case TileWork():
-                size = work.rows * work.cols * work.bits / 8
-                startup, busy = machine["vector.startup_cycles"], size / machine["vector.bytes"]
-            case _:
-                startup, busy = 0, machine["scalar.access_cycles"]
-        return Duration(startup + busy, busy)
+                return self._vector_unit.duration(loop_of(work))
+            case VectorWork():
+                return self._vector_unit.duration(work)
+        return Duration(machine["scalar.access_cycles"], machine["scalar.access_cycles"])
+
+    def _transfer(self, work: Transfer) -> Duration:
+        """A short transfer is bound by its latency, and a long one by its path's steady rate."""
+        machine, route = self._machine, f"transfer.{work.source}_{work.target}"
+        names = [f"{route}_reshaped"] * work.reshapes + [route, "transfer.other"]
+        path = next(name for name in names if f"{name}.bytes" in machine)
+        side = "gm" if "gm" in (work.source, work.target) else "on_chip"
+        bursts = work.bursts * machine[f"transfer.{side}.burst_cycles"]
+        busy = max(work.size / machine[f"{path}.bytes"], bursts)
+        latency = machine[f"{path}.latency"]
+        issue = machine[f"transfer.{side}.issue_cycles"]
+        if side == "on_chip":
+            return Duration(latency + issue + busy, issue + busy)
+        busy = max(busy, issue)
+        first = work.size / machine.get(f"{path}.first_bytes", machine[f"{path}.bytes"])
+        return Duration(max(latency + max(first, bursts), busy), busy)
+
+    def _matmul(self, work: Matmul) -> Duration:
+        """Partial fractals cost as much as whole ones."""
+        machine = self._machine
+        kind = "f4" if work.element.startswith("f4") else work.element
+        depth = machine.get(f"cube.macs.{kind}", machine["cube.macs.i8"]) / FRACTAL**2
+        steps = ceil(work.m / FRACTAL) * ceil(work.n / FRACTAL) * ceil(work.k / depth)
+        return Duration(steps + machine["cube.startup_cycles"], steps + machine["cube.gap_cycles"])

@@ -1,12 +1,14 @@
 """One in-order unit of one core."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+
+from simpy import Event, Timeout
 
 from npusim.core.blame import FAILURES, blame
 from npusim.core.op import Core, Op
 from npusim.core.sync import Barrier, Poll, Signal, Wait
-from npusim.pipes.model import Process
 
 if TYPE_CHECKING:
     from npusim.pipes.aicore.model import AICoreModel
@@ -14,13 +16,16 @@ if TYPE_CHECKING:
 MEMORY = "memory"
 """What polls sleep on."""
 
+Handler = Callable[["Pipe", Any], bool]
+"""Tries the op at the head of a queue. False means that the pipe will be woken to try again."""
+
 
 class Pipe:
-    """Runs its queue in order, with one SimPy timeout for each op that does work.
+    """Runs its queue in order. Only ops that do work need SimPy events; sync is arithmetic.
 
-    The process sleeps until an op's end, though the next op may have started before then, as soon
-    as `free` allowed. That start is worked out afterwards. So ops overlap in time, and yet each
-    reads after the one before it has published.
+    A pipe sleeps until an op's end, though the next op may have started before then, as soon as
+    `free` allowed. That start is worked out afterwards. So ops overlap in time, and yet each reads
+    after the one before it has published.
     """
 
     def __init__(self, model: "AICoreModel", core: Core, unit: str) -> None:
@@ -28,113 +33,167 @@ class Pipe:
         self.core = core
         self.unit = unit
         self.queue: deque[Op] = deque()
-        self.free: float = model.env.now
+        self.free = 0.0
         """When the next op can start."""
-        self.drained: float = model.env.now
+        self.drained = 0.0
         """When all the ops so far have ended."""
         self.last: Op | None = None
+        self.reply: Any = None
+        """What the latest op gave its stream."""
         self.busy = 0.0
         self.stalled = 0.0
         self.ops = 0
+        self._staged: Any = None
 
-    def serve(self) -> Process:
-        """Run until the queue is empty."""
-        queue = self.queue
+    def advance(self) -> None:
+        """Run ops until one has to wait, or there are none."""
+        queue, handlers = self.queue, self.model.handlers
         while queue:
-            yield from self.execute()
+            op = queue[0]
+            if self.free < op.issued:
+                op.start = op.issued
+            else:
+                op.start, op.cause = self.free, self.last or op.cause
+            if op.after and not self._follow(op):
+                return
+            if not handlers[type(op)](self, op):
+                return
+            self._finish(op)
 
-    def execute(self) -> Process:
-        """Run the op at the head of the queue, and return what it gives the stream."""
-        model, op = self.model, self.queue[0]
-        if self.free >= op.issued:
-            op.start, op.cause = self.free, self.last or op.cause
-        else:
-            op.start = op.issued
+    def _follow(self, op: Op) -> bool:
+        """Move an op's start past the ops that it must follow, once those have all ended."""
         for earlier in op.after:
-            while not earlier.done:
-                yield model.sleep(earlier)
-            op.start = self._held(op, op.start, earlier, earlier.end)
-        reply = None
-        if isinstance(op, Wait):
-            while not op.take():
-                yield model.sleep(op.counter)
-            self._took(op)
-        elif isinstance(op, Signal):
-            yield from self._signal(op)
-        elif isinstance(op, Barrier):
-            op.end = self.free = max(op.start, self.drained)
-        elif isinstance(op, Poll):
-            yield from self._poll(op)
-        else:
-            reply = yield from self._work(op)
-        self._finish(op)
-        return reply
-
-    def _held(self, op: Op, ready: float, cause: Op, until: float) -> float:
-        """When an op that was `ready` can go on, given that `cause` holds it `until` then."""
-        if until <= ready:
-            return ready
-        self.stalled += max(0, until - max(ready, self.drained))
-        op.cause = cause
-        return until
-
-    def _took(self, wait: Wait) -> None:
-        model, counter = self.model, wait.counter
-        latency = model.flag_cycles if counter.local else model.cross_core_cycles
-        end = wait.start
-        for signal in wait.signals:
-            end = self._held(wait, end, signal, signal.end + latency)
-        wait.end = self.free = end
-        model.wake(counter)
-
-    def _signal(self, signal: Signal) -> Process:
-        model = self.model
-        for target in signal.targets:
-            while target.capacity is not None and len(target.tokens) >= target.capacity:
-                yield model.sleep(target)
-        if self.drained > signal.start:
-            signal.start, signal.cause = self.drained, self.last
-        signal.start = signal.end = max(signal.start, model.env.now)
-        for target in signal.send():
-            model.wake(target)
-
-    def _poll(self, poll: Poll) -> Process:
-        model, env = self.model, self.model.env
-        if poll.start > env.now:
-            yield env.timeout(poll.start - env.now)
-        while not poll.ready():
-            poll.cause = yield model.sleep(MEMORY)
-        self.stalled += env.now - poll.start
-        poll.end = self.free = env.now
-
-    def _work(self, op: Op) -> Process:
-        model, env = self.model, self.model.env
-        if op.start > env.now:
-            yield env.timeout(op.start - env.now)
-        reply: Any = None
-        try:
-            staged = op.read() if model.values else op.skip()
-            for observer in model.observers:
-                observer.started(op)
-            latency, occupancy = model.duration(op)
-            op.end = max(op.start + latency, env.now)
-            self.free = op.start + occupancy
-            self.busy += op.end - max(op.start, self.drained)
-            self.ops += 1
-            yield env.timeout(op.end - env.now)
-            reply = op.publish(staged) if model.values else staged
-        except FAILURES as failure:
-            raise blame(failure, op.site)  # noqa: B904 (blame sets the cause)
-        model.wake(MEMORY, op)
-        return reply
+            if not earlier.done:
+                return self.model.sleep(self, earlier)
+        latest = max(op.after, key=lambda earlier: earlier.end)
+        if latest.end > op.start:
+            self.stalled += max(0, latest.end - max(op.start, self.drained))
+            op.start, op.cause = latest.end, latest
+        return True
 
     def _finish(self, op: Op) -> None:
         model = self.model
         op.done = True
-        self.drained = max(self.drained, op.end)
+        if op.end > self.drained:
+            self.drained = op.end
         self.last = op
         self.queue.popleft()
         for observer in model.observers:
             observer.finished(op)
         op.after, op.cause = (), None
-        model.wake(op)
+        if op in model.sleepers:
+            model.wake(op)
+
+    def wait(self, wait: Wait) -> bool:
+        """Take a token, and go on once it has had time to arrive."""
+        model, counter = self.model, wait.counter
+        if not wait.take():
+            return model.sleep(self, counter)
+        latency = model.flag_cycles if counter.local else model.cross_core_cycles
+        end = wait.start
+        for signal in wait.signals:
+            if signal.end + latency > end:
+                end, wait.cause = signal.end + latency, signal
+        if end > self.drained:
+            self.stalled += end - (wait.start if wait.start > self.drained else self.drained)
+        wait.end = self.free = end
+        if counter in model.sleepers:
+            model.wake(counter)
+        return True
+
+    def signal(self, signal: Signal) -> bool:
+        """Post a token once earlier work has ended. Only a full counter holds up later work."""
+        model = self.model
+        for target in signal.targets:
+            if target.capacity is not None and len(target.tokens) >= target.capacity:
+                return model.sleep(self, target)
+        if self.drained > signal.start:
+            signal.start, signal.cause = self.drained, self.last
+        if model.now > signal.start:
+            self.free = signal.start = model.now
+        signal.end = signal.start
+        for target in signal.send():
+            if target in model.sleepers:
+                model.wake(target)
+        return True
+
+    def barrier(self, barrier: Barrier) -> bool:
+        """Let nothing start until all earlier work has ended."""
+        barrier.end = self.free = max(barrier.start, self.drained)
+        return True
+
+    def poll(self, poll: Poll) -> bool:
+        """Look at memory again after each write to it."""
+        model = self.model
+        if poll.start > model.now:
+            return self._at(poll.start, self._resume)
+        if not poll.ready():
+            return model.sleep(self, MEMORY)
+        if model.now > poll.start:
+            poll.cause = model.last_writer
+        self.stalled += model.now - poll.start
+        poll.end = self.free = model.now
+        return True
+
+    def work(self, op: Op) -> bool:
+        """Read at the op's start, and publish at its end."""
+        if op.start > self.model.now:
+            return self._at(op.start, self._start)
+        return self._read(op)
+
+    def _at(self, time: float, callback: Callable[[Event], None]) -> bool:
+        model = self.model
+        Timeout(model.env, time - model.now, time).callbacks.append(callback)
+        return False
+
+    def _resume(self, event: Event) -> None:
+        self.model.now = event.value
+        self.model.settle(self)
+
+    def _start(self, event: Event) -> None:
+        self.model.now = event.value
+        self._read(self.queue[0])
+
+    def _read(self, op: Op) -> bool:
+        model = self.model
+        try:
+            latency, occupancy = model.duration(op)
+            self._staged = op.read() if model.values else op.skip()
+            for observer in model.observers:
+                observer.started(op)
+        except FAILURES as failure:
+            raise blame(failure, op.site)  # noqa: B904 (blame sets the cause)
+        op.end = max(op.start + latency, self.drained, model.now)
+        self.free = op.start + occupancy
+        self.busy += op.end - max(op.start, self.drained)
+        self.ops += 1
+        return self._at(op.end, self._publish)
+
+    def _publish(self, event: Event) -> None:
+        model, op = self.model, self.queue[0]
+        model.now = op.end
+        try:
+            self.reply = op.publish(self._staged) if model.values else self._staged
+        except FAILURES as failure:
+            raise blame(failure, op.site)  # noqa: B904 (blame sets the cause)
+        self._staged = None
+        if MEMORY in model.sleepers:
+            model.last_writer = op
+            model.wake(MEMORY)
+        self._finish(op)
+        model.settle(self)
+
+
+class Handlers(dict[type[Op], Handler]):
+    """How a pipe runs each class of op."""
+
+    def __missing__(self, kind: type[Op]) -> Handler:
+        special: dict[type[Op], Handler] = {
+            Wait: Pipe.wait,
+            Signal: Pipe.signal,
+            Barrier: Pipe.barrier,
+            Poll: Pipe.poll,
+        }
+        found = [handler for base, handler in special.items() if issubclass(kind, base)]
+        self[kind] = found[0] if found else Pipe.work
+        return self[kind]

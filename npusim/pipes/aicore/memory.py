@@ -1,0 +1,138 @@
+"""Global memory in time: which lines are in L2, and the L2 and HBM bandwidth that cores share."""
+
+from functools import lru_cache
+from math import prod
+from typing import Protocol, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npusim.core.access import Access, Dims, Place
+from npusim.core.op import Op
+from npusim.core.work import Transfer
+from npusim.machines import Machine
+
+_PATTERNS_KEPT = 256
+
+
+class _Allocation(Protocol):
+    base: int
+    end: int
+
+
+class _Mapped(Protocol):
+    """What a footprint's global space offers beyond being a `Place`."""
+
+    def below(self, address: int) -> _Allocation:
+        """The allocation that an address lies in."""
+
+
+class _Channel:
+    """Bandwidth that serves requests in the order of their arrival."""
+
+    def __init__(self, rate: float) -> None:
+        self._rate = rate
+        self._free = 0.0
+
+    def serve(self, time: float, size: float) -> float:
+        """When the last byte of a request has passed."""
+        self._free = max(self._free, time) + size / self._rate
+        return self._free
+
+
+class _Buffer:
+    """For each line of one allocation: when it entered L2, in lines filled and in cycles."""
+
+    def __init__(self, lines: int) -> None:
+        self.ages = np.zeros(lines, np.int64)
+        self.arrivals = np.zeros(lines, np.float64)
+
+
+class _Device:
+    """One device's L2, which replaces its oldest line, and the HBM behind it."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._line: int = machine["l2.line"]
+        self._capacity: int = max(1, machine["l2.size"] // self._line)
+        self._warm_size: int = machine["l2.warm_size"]
+        self._miss_rate: float = machine["gm.core_bytes"]
+        self._l2 = _Channel(machine["l2.bytes"])
+        self._hbm = _Channel(machine["gm.bytes"])
+        self._buffers: dict[_Allocation, _Buffer] = {}
+        self._evicted = 0
+        """A line of this age or less is not in L2. Those in it have the next `capacity` ages."""
+
+    def finish(self, access: Access, size: int, start: float, busy: float) -> float:
+        """When the bytes have moved that would take `busy` cycles with L2 to themselves."""
+        allocation = cast("_Mapped", access.space).below(access.address)
+        buffer = self._buffers.get(allocation) or self._open(allocation)
+        end = max(start + busy, self._l2.serve(start, size))
+        lines = self._lines(access, size, access.address - allocation.base)
+        if lines is None:
+            missing = 1 - float(np.mean(buffer.ages[:: buffer.ages.size // 64 + 1] > self._evicted))
+            return max(end, self._fetch(start, busy, size, missing, size * missing))
+        absent = lines[buffer.ages[lines] <= self._evicted]
+        fetched = absent.size * self._line
+        if access.kind != "write":
+            end = max(end, float(buffer.arrivals[lines].max()))
+            if absent.size:
+                end = max(end, self._fetch(start, busy, size, absent.size / lines.size, fetched))
+                buffer.arrivals[absent] = end
+        elif absent.size and self._evicted > self._capacity:
+            end = max(end, self._hbm.serve(start, fetched))  # a full L2 has to write back
+        if absent.size:
+            self._evicted += absent.size
+            buffer.ages[absent] = self._evicted + self._capacity
+        return end
+
+    def _fetch(self, start: float, busy: float, size: int, share: float, fetched: float) -> float:
+        """When a read ends of which some share misses."""
+        if not share:
+            return start
+        own = busy * (1 - share) + max(busy, size / self._miss_rate) * share
+        return max(start + own, self._hbm.serve(start, fetched))
+
+    def _open(self, allocation: _Allocation) -> _Buffer:
+        size = allocation.end - allocation.base
+        buffer = self._buffers[allocation] = _Buffer(size // self._line + 1)
+        if size <= self._warm_size:
+            buffer.ages[:] = self._evicted + self._capacity
+        return buffer
+
+    def _lines(self, access: Access, size: int, offset: int) -> NDArray[np.int64] | None:
+        """The lines touched, or None for a gather, whose addresses timing must not depend on."""
+        named = access.size * prod([count for count, _ in access.dims])
+        if access.offsets is not None or named > 2 * size:
+            return None
+        first, within = divmod(offset, self._line)
+        return _line_pattern(within, access.size, access.dims, self._line) + first
+
+
+class GlobalMemory:
+    """The memory systems of all the devices in a run."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._devices: dict[Place, _Device] = {}
+
+    def delay(self, op: Op, work: Transfer, busy: float) -> float:
+        """What misses and other cores add to a transfer that holds its pipe for `busy` cycles."""
+        accesses = [access for access in op.footprint() if not access.space.on_chip]
+        end = op.start + busy
+        for access in accesses:
+            if access.space not in self._devices:
+                self._devices[access.space] = _Device(self._machine)
+            alike = sum(other.kind == access.kind for other in accesses)
+            device = self._devices[access.space]
+            end = max(end, device.finish(access, work.size // alike, op.start, busy))
+        return end - (op.start + busy)
+
+
+@lru_cache(_PATTERNS_KEPT)
+def _line_pattern(offset: int, size: int, dims: Dims, line: int) -> NDArray[np.int64]:
+    """The different lines under a strided pattern that starts `offset` bytes into line 0."""
+    starts = np.array([offset])
+    for count, stride in dims:
+        starts = (starts[:, None] + stride * np.arange(count)).ravel()
+    inside = np.append(np.arange(0, size, line), size - 1)
+    return np.unique((starts[:, None] + inside) // line)
