@@ -40,16 +40,23 @@ def test_widening_keeps_infinities_even_with_saturation():
     assert run("tcvt", [src], Out((1, 2), np.float32), builder=TILELIB).tolist() == [[np.inf, 1]]
 
 
+def through(element, cols, src, dtype):
+    """Convert to a type that NumPy lacks, and on to one that it has."""
+    kernel = Builder(**TILELIB)
+    kernel.load("src", src)
+    kernel.tile("dst", src.shape, dtype)
+    kernel.types["small"] = f"!pto.tile_buf<vec, {len(src)}x{cols}x{element}>"
+    kernel.line(f"%small = pto.alloc_tile addr = {kernel.const(8192, 'i64')} : {{small}}")
+    kernel.op("tcvt", ["src"], ["small"])
+    kernel.op("tcvt", ["small"], ["dst"])
+    result = kernel.store("dst", src.shape, dtype)
+    kernel.run()
+    return result
+
+
 def test_fp4_takes_half_the_columns_and_comes_back():
     src = random((2, 64), np.float32, -6, 6).astype(ml_dtypes.bfloat16)
-    kernel = Builder()
-    kernel.load("src", src)
-    kernel.types["packed"] = "!pto.tile_buf<vec, 2x32x!pto.f4E2M1x2>"
-    kernel.line(f"%packed = pto.alloc_tile addr = {kernel.const(8192, 'i64')} : {{packed}}")
-    kernel.op("tcvt", ["src"], ["packed"])
-    kernel.op("tcvt", ["packed"], ["src"])
-    result = kernel.store("src", src.shape, src.dtype)
-    kernel.run()
+    result = through("!pto.f4E2M1x2", 32, src, src.dtype)
     assert_array_equal(result, src.astype(ml_dtypes.float4_e2m1fn).astype(src.dtype))
 
 
@@ -90,3 +97,10 @@ def test_mx_quantisation(form):
     )
     assert_array_equal(greatest.ravel(), maxima.ravel())
     assert_array_equal(scaling.ravel(), 2 ** -power.ravel())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_hif8_keeps_nan_and_infinity_and_rounds_ties_away(dtype):
+    src = np.resize(np.array([np.nan, -np.inf, 1.0625, -3], dtype), (1, 32))
+    result = through("!pto.hif8", 32, src, np.float32)
+    assert_array_equal(result[0, :4], [np.nan, -np.inf, 1.125, -3])

@@ -41,7 +41,8 @@ ROUND_MODES: Mapping[str, Rounding] = {
 }
 SCALE_RULES: Mapping[str, ScaleRule] = {"ocp": "ocp", "nv": "nv"}
 MX_TARGETS = {"MXFP8": FORMATS["e4m3"], "MXFP4_E2M1": FORMATS["e2m1x2"]}
-_WRAPS_IN_TILELIB = ((F16, I8), (F16, U8), (F16, I16), (F32, I16), (I32, I16), (I64, I32))
+_HIF8 = FORMATS["hif8"]
+_UNSATURATED_IN_TILELIB = {F16: (I8, U8, I16, _HIF8), F32: (I16, _HIF8), I32: (I16,), I64: (I32,)}
 
 
 @ops.issue("pto.tcvt")
@@ -50,6 +51,8 @@ def tcvt(node: Node) -> Step:
     node.require_operands(2, 3)
     source, target = element_of(node, 0), element_of(node, -1)
     rounding = node.choice("rmode", ROUND_MODES, "CAST_RINT")
+    if target is _HIF8:
+        rounding = "round"  # both libraries always ask for this
     saturate = _saturates(node, source, target)
     op = TileOp(node, "convert", target.name, source, result_bits=target.bits // target.packed)
 
@@ -68,7 +71,7 @@ def tcvt(node: Node) -> Step:
 
 
 def _saturates(node: Node, source: Format, target: Format) -> bool:
-    by_default = follows_tilelib(node) and (source, target) not in _WRAPS_IN_TILELIB
+    by_default = follows_tilelib(node) and target not in _UNSATURATED_IN_TILELIB.get(source, ())
     word = node.attribute("satmode", node.attribute("sat_mode", "ON" if by_default else "OFF"))
     widens = source.is_float and target.is_float and target.bits > source.bits
     return node.choose("satmode", word, {"ON": True, "OFF": False}) and not widens
