@@ -23,7 +23,7 @@ BLOCK_BYTES = 32
 VECTOR_BYTES = 256
 """It computes on this many bytes at a time."""
 
-_PRECISIONS = dict.fromkeys(("default", "high_precision"))
+_PRECISIONS = {"default": False, "high_precision": True}
 
 
 class TileTask(Task):
@@ -53,8 +53,8 @@ class TileOp:
         self.unit = unit
         self._kind = pattern, operation, element.name, element.bits
         self._result_bits = result_bits
-        # Both precisions give the same answer here: the hardware's approximations are unpublished.
-        node.choice("precisionType", _PRECISIONS, "default")
+        # Precision changes only the price here: the hardware's approximations are unpublished.
+        self._precise = node.choice("precisionType", _PRECISIONS, "default")
         for value in node.operands:
             if isinstance(value.type, TileType) and value.type.space != "ub":
                 raise KernelError(
@@ -64,7 +64,7 @@ class TileOp:
 
     def work(self, rows: int, cols: int, pitch: int) -> TileWork:
         """The work of running over this many rows and columns."""
-        return TileWork(*self._kind, rows, cols, pitch, self._result_bits)
+        return TileWork(*self._kind, rows, cols, pitch, self._result_bits, self._precise)
 
     def task(
         self,
