@@ -233,7 +233,7 @@ def test_merging_tiles(exhausted, kept):
     kernel = Builder()
     kernel.load("first", records(first, np.float32))
     kernel.load("second", records(second, np.float32))
-    for name in ("scratch", "dst"):
+    for name in ("scratch", "dst", "again"):
         kernel.tile(name, (1, 16), np.float32)
     kernel.scalar("counts", "dense<0>", "vector<4xi16>")
     kernel.op(
@@ -242,7 +242,11 @@ def test_merging_tiles(exhausted, kept):
         ["dst", "counts"],
         f"{{exhausted = {exhausted}}}",
     )
-    result = kernel.store("dst", (1, 16), np.float32)
+    kernel.line(
+        f"pto.tmrgsort ins(%first, %second no_tmp {{exhausted = {exhausted}}} : {{first}}, {{second}}) "
+        "outs(%again, %counts : {again}, {counts})"
+    )
+    result, again = (kernel.store(name, (1, 16), np.float32) for name in ("dst", "again"))
     kernel.run()
     expected = descending(first + second)[:kept] + [(0, 0)] * (8 - kept)
-    assert result.tobytes() == records(expected, np.float32).tobytes()
+    assert result.tobytes() == again.tobytes() == records(expected, np.float32).tobytes()

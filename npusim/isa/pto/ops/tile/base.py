@@ -55,6 +55,7 @@ class TileOp:
         self._result_bits = result_bits
         # Precision changes only the price here: the hardware's approximations are unpublished.
         self._precise = node.choice("precisionType", _PRECISIONS, "default")
+        node.ignore("candidates")  # the templates that `ptoas` may choose from
         for value in node.operands:
             if isinstance(value.type, TileType) and value.type.space != "ub":
                 raise KernelError(

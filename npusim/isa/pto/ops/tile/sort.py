@@ -72,7 +72,9 @@ def _merge_blocks(node: Node) -> Step:
 
 def _merge_tiles(node: Node) -> Step:
     """`dst` takes the first records. After a merge that ends early, the rest of it is zero."""
-    ways = node.require_operands(5, 6, 7) - 3
+    has_scratch = "no_tmp" not in node.group("ins").items
+    others = 3 if has_scratch else 2
+    ways = node.require_operands(*range(2 + others, MERGE_WAYS + others + 1)) - others
     element = shared_element(node, -2, *range(ways))
     per_record = RECORD_BYTES // element.size
     until_exhausted = bool(node.attribute("exhausted"))
