@@ -1,5 +1,6 @@
 """A cycle-approximate NPU simulator for Linx ELF and Ascend `.pto` kernels."""
 
+from npusim.api.diff import Diff, diff
 from npusim.api.kernel import Kernel
 from npusim.api.load import load
 from npusim.core.errors import (
@@ -20,6 +21,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DeadlockError",
+    "Diff",
     "Error",
     "Finding",
     "InputError",
@@ -31,6 +33,7 @@ __all__ = [
     "Options",
     "Result",
     "UnsupportedError",
+    "diff",
     "load",
     "load_machine",
 ]
