@@ -57,7 +57,3 @@ class Duration(NamedTuple):
     """From the op's start until its results are there."""
     occupancy: float
     """From the op's start until its unit can start the next."""
-
-    def plus(self, delay: float) -> "Duration":
-        """The same, with the unit held for longer."""
-        return Duration(self.latency + delay, self.occupancy + delay) if delay else self

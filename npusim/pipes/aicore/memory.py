@@ -56,7 +56,8 @@ class _Device:
         self._capacity: int = max(1, machine["l2.size"] // self._line)
         self._warm_size: int = machine["l2.warm_size"]
         self._miss_rate: float = machine["gm.core_bytes"]
-        self._l2 = _Channel(machine["l2.bytes"])
+        self._reads = _Channel(machine["l2.read_bytes"])
+        self._writes = _Channel(machine["l2.write_bytes"])
         self._hbm = _Channel(machine["gm.bytes"])
         self._buffers: dict[_Allocation, _Buffer] = {}
         self._evicted = 0
@@ -66,7 +67,8 @@ class _Device:
         """When the bytes have moved that would take `busy` cycles with L2 to themselves."""
         allocation = cast("_Mapped", access.space).below(access.address)
         buffer = self._buffers.get(allocation) or self._open(allocation)
-        end = max(start + busy, self._l2.serve(start, size))
+        channel = self._reads if access.kind == "read" else self._writes
+        end = max(start + busy, channel.serve(start, size))
         lines = self._lines(access, size, access.address - allocation.base)
         if lines is None:
             missing = 1 - float(np.mean(buffer.ages[:: buffer.ages.size // 64 + 1] > self._evicted))

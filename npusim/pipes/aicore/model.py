@@ -11,16 +11,13 @@ from npusim.core.observer import Observer
 from npusim.core.op import SCALAR, Core, Op
 from npusim.core.options import Options
 from npusim.core.result import UnitUse
-from npusim.core.work import Duration, Transfer
+from npusim.core.work import Transfer
 from npusim.machines import Machine
 from npusim.pipes.aicore.cost import Costs
 from npusim.pipes.aicore.memory import GlobalMemory
 from npusim.pipes.aicore.pipe import Handlers, Pipe
 from npusim.pipes.aicore.scalar import ScalarUnit
 from npusim.pipes.model import Process
-
-MAX_STRETCH = 4
-"""Under a seeded schedule, an op takes up to this many times its nominal duration."""
 
 
 class AICoreModel:
@@ -44,9 +41,9 @@ class AICoreModel:
         self.sleepers: dict[Hashable, list[Pipe]] = {}
         self.last_writer: Op | None = None
         """The op that last woke the polls."""
-        self._costs = Costs(machine)
+        self.costs = Costs(machine)
         self._memory = GlobalMemory(machine)
-        self._random = None if options.schedule is None else Random(options.schedule)
+        self.random = None if options.schedule is None else Random(options.schedule)
         self._running: dict[Core, ScalarUnit] = {}
         self._totals: dict[str, UnitUse] = {}
         self._places: dict[str, set[tuple[int, int, int]]] = defaultdict(set)
@@ -67,16 +64,12 @@ class AICoreModel:
         while ready:
             ready.popleft().advance()
 
-    def duration(self, op: Op) -> Duration:
-        """How long an op that has not yet read takes, given what else uses global memory."""
+    def memory_delay(self, op: Op) -> float:
+        """What misses and other cores add to an op that is about to use global memory."""
         work = op.work
-        duration = self._costs[work]
         if type(work) is Transfer and "gm" in (work.source, work.target):
-            duration = duration.plus(self._memory.delay(op, work, duration.occupancy))
-        if self._random:
-            stretch = (MAX_STRETCH - 1) * self._random.random() ** 2
-            duration = duration.plus(duration.latency * stretch)
-        return duration
+            return self._memory.delay(op, work, self.costs[work].occupancy)
+        return 0
 
     def run(self, stream: Stream) -> Process:
         """Execute a stream, ending when all its ops have."""

@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 MEMORY = "memory"
 """What polls sleep on."""
 
+MAX_STRETCH = 4
+"""Under a seeded schedule, an op takes up to this many times its nominal duration."""
+MAX_HESITATION = 600
+"""It also starts up to this many cycles late. It is never early, and keeps its place in order."""
+
 Handler = Callable[["Pipe", Any], bool]
 """Tries the op at the head of a queue. False means that the pipe will be woken to try again."""
 
@@ -137,7 +142,10 @@ class Pipe:
 
     def work(self, op: Op) -> bool:
         """Read at the op's start, and publish at its end."""
-        if op.start > self.model.now:
+        model = self.model
+        if model.random:
+            op.start += MAX_HESITATION * model.random.random() ** 3
+        if op.start > model.now:
             return self._at(op.start, self._start)
         return self._read(op)
 
@@ -157,14 +165,17 @@ class Pipe:
     def _read(self, op: Op) -> bool:
         model = self.model
         try:
-            latency, occupancy = model.duration(op)
+            delay = model.memory_delay(op)  # reading would make a gather's footprint exact
             self._staged = op.read() if model.values else op.skip()
             for observer in model.observers:
                 observer.started(op)
         except FAILURES as failure:
             raise blame(failure, op.site)  # noqa: B904 (blame sets the cause)
-        op.end = max(op.start + latency, self.drained, model.now)
-        self.free = op.start + occupancy
+        latency, occupancy = model.costs[op.work]  # a vector function knows its work only now
+        if model.random:
+            delay += latency * (MAX_STRETCH - 1) * model.random.random() ** 2
+        op.end = max(op.start + latency + delay, self.drained, model.now)
+        self.free = op.start + occupancy + delay
         self.busy += op.end - max(op.start, self.drained)
         self.ops += 1
         return self._at(op.end, self._publish)

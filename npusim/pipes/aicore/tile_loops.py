@@ -26,7 +26,9 @@ def loop_of(work: TileWork) -> VectorWork:
     if work.cols == work.pitch and not work.pattern.endswith("expand"):
         rows, across = 1, ceil(rows * work.cols / lanes)
     body = _body(work)
-    if work.pattern == "convert" and work.bits == 2 * work.result_bits and across > 1:
+    if work.pattern == "convert" and work.element.endswith("x2"):
+        body, across = _unpacking(work), ceil(across / 2)
+    elif work.pattern == "convert" and work.bits == 2 * work.result_bits and across > 1:
         body, across = body + _body(work, _OTHER), ceil(across / 2)
     row = _repeat(across, body)
     if work.pattern == "row_expand":
@@ -48,6 +50,14 @@ def _body(work: TileWork, value: int = _FIRST) -> tuple[Step, ...]:
     if work.pattern == "fill":
         chain.insert(0, Instruction("vbr", work.bits, (), (value,)))
     return (*loads, *chain, _store(work, value))
+
+
+def _unpacking(work: TileWork) -> tuple[Step, ...]:
+    """One load of 4-bit pairs is spread over two registers."""
+    halves = (_FIRST, _OTHER)
+    spread = Instruction("vintlv", work.bits, (_FIRST,), halves)
+    converts = [Instruction("vcvt", work.bits, (half,), (half,)) for half in halves]
+    return (_load(work, _FIRST), spread, *converts, *[_store(work, half) for half in halves])
 
 
 def _instructions(work: TileWork) -> list[str]:

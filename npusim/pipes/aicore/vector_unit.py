@@ -4,14 +4,15 @@ Instructions are placed oldest first, each in the first cycle that its operands 
 Of a long loop only enough iterations are placed to find its steady rate.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from heapq import heappop, heappush
+from itertools import zip_longest
 from typing import NamedTuple
 
 from npusim.core.vector_work import Instruction, Loop, Move, Step, VectorWork
 from npusim.core.work import Duration
 from npusim.machines import Machine
+from npusim.pipes.aicore.vector_ports import BufferPorts, ComputePort, Timing
 
 SETTLING = 192
 """A loop is taken to be steady after this many instructions, and is measured over as many."""
@@ -25,6 +26,7 @@ _KINDS = {
     "log": "vln",
     "reduce_max": "vcmax vcmin vcgmax vcgmin vcgadd",
     "reduce_sum": "vcadd vcpadd",
+    "interleave": "vintlv vdintlv",
     "shuffle": "vselr vsqz vusqz",
     "gather": "vgather vgather2 vgather2_bc vgatherb vscatter",
     "sort": "vbitsort",
@@ -32,14 +34,7 @@ _KINDS = {
     "precise_divide": "precise_divide",
 }
 _KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names.split()}
-_ONE_PORT = ("reduce_max", "reduce_sum", "shuffle", "gather", "sort", "merge", "precise_divide")
-
-
-class _Timing(NamedTuple):
-    latency: int
-    interval: int
-    """Cycles for which it holds its port's slow unit; 0 if it does not use that."""
-    ports: int
+_ON_EVERY_PORT = ("simple", "add", "multiply", "exp", "divide", "log")
 
 
 class VectorUnit:
@@ -47,7 +42,7 @@ class VectorUnit:
 
     def __init__(self, machine: Machine) -> None:
         self.figures = machine.section("vf")
-        self._timings: dict[tuple[str, int], _Timing] = {}
+        self._timings: dict[tuple[str, int], Timing] = {}
 
     def duration(self, work: VectorWork) -> Duration:
         """The next function can start while this one drains."""
@@ -56,41 +51,27 @@ class VectorUnit:
         busy = self.figures["startup_cycles"] + schedule.elapsed
         return Duration(busy + self.figures["drain_cycles"], busy)
 
-    def timing(self, name: str, bits: int) -> _Timing:
+    def timing(self, name: str, bits: int) -> Timing:
         """The figures of a compute instruction. Some kinds have others for 16-bit elements."""
         if (name, bits) not in self._timings:
             kind = _KIND_OF.get(name.removeprefix("vmi."), "simple")
             row = f"{kind}_16" if bits <= 16 and f"{kind}_16.latency" in self.figures else kind
-            self._timings[name, bits] = _Timing(
+            self._timings[name, bits] = Timing(
                 self.figures[f"{row}.latency"],
                 self.figures.get(f"{row}.interval", 0),
-                1 if kind in _ONE_PORT else self.figures["ports"],
+                self.figures["ports"] if kind in _ON_EVERY_PORT else 1,
             )
         return self._timings[name, bits]
 
 
-class _Port:
-    """The cycles in which a compute port issues, writes a result, or has its slow unit busy."""
+class _Result(NamedTuple):
+    ready: int
+    """The first cycle in which another instruction can use it."""
+    port: ComputePort | None = None
+    """Where it can be used a cycle sooner: fast instructions on one port bypass the registers."""
 
-    def __init__(self) -> None:
-        self._issues: set[int] = set()
-        self._writes: set[int] = set()
-        self._slow: set[int] = set()
 
-    def first_free(self, cycle: int, timing: _Timing) -> int:
-        latency, interval, _ = timing
-        while True:
-            if cycle in self._issues or cycle + latency in self._writes:
-                cycle += 1
-            elif interval and (cycle in self._slow or cycle + interval - 1 in self._slow):
-                cycle += 1
-            else:
-                return cycle
-
-    def take(self, cycle: int, timing: _Timing) -> None:
-        self._issues.add(cycle)
-        self._writes.add(cycle + timing.latency)
-        self._slow.update(range(cycle, cycle + timing.interval))
+_GIVEN = _Result(0)
 
 
 class _Schedule:
@@ -98,17 +79,17 @@ class _Schedule:
 
     def __init__(self, unit: VectorUnit) -> None:
         self._unit = unit
-        self._figures = unit.figures
-        self._ports = [_Port() for _ in range(unit.figures["ports"])]
-        self._accesses: Counter[int] = Counter()
-        """How many of each cycle's two UB slots are taken."""
-        self._stores: set[int] = set()
-        self._ready: dict[int, int] = {}
+        self._figures = figures = unit.figures
+        self._ports = [ComputePort() for _ in range(figures["ports"])]
+        self._buffer = BufferPorts()
+        self._results: dict[int, _Result] = {}
         self._queue: list[int] = []
         """A heap of the cycles at which waiting instructions leave the shared queue."""
-        self._decoded = 0.0
+        self._slot = 0
+        """The next decode slot, of which each cycle has several."""
+        self._width: int = figures["decode"]
         self._ends = {"load": 0, "store": 0, "": 0}
-        self._fences = {"load": 0, "store": 0}
+        self._fences = {"load": 0, "store": 0, "": 0}
         self._skipped = 0.0
 
     @property
@@ -117,29 +98,29 @@ class _Schedule:
         return max(self._ends.values()) + self._skipped
 
     def run(self, body: Sequence[Step], *, nested: bool) -> None:
-        """Place some steps."""
-        for index, step in enumerate(body):
+        """Place some steps. Instructions on masks alone are taken to be free."""
+        for step, following in zip_longest(body, body[1:]):
             if isinstance(step, Loop):
-                self._loop(step, nested=nested)
+                self._loop(step)
+                self._slot += nested * self._figures["loop_cycles"] * self._width
             elif isinstance(step, Move):
-                moved = [self._ready.get(source, 0) for source in step.sources]
-                self._ready.update(zip(step.results, moved, strict=True))
+                moved = [self._results.get(source, _GIVEN) for source in step.sources]
+                self._results.update(zip(step.results, moved, strict=True))
             elif step.name.endswith("mem_bar"):
                 self._fence(step.mode)
             elif step.bits or step.memory:
-                paired = _is_load(body[index - 1]) and index > 0 and _is_load(step)
-                self._place(step, paired=paired)
+                before_load = isinstance(following, Instruction) and following.memory == "load"
+                for later in reversed(range(step.copies)):
+                    self._place(step, before_load=before_load or later > 0)
 
-    def _loop(self, loop: Loop, *, nested: bool) -> None:
-        if nested:
-            self._decoded += self._figures["loop_cycles"]
+    def _loop(self, loop: Loop) -> None:
         half = max(MIN_SETTLING_TRIPS, SETTLING // _length(loop.body))
         halfway = 0.0
         for trip in range(min(loop.trips, 2 * half)):
             if trip == half:
                 halfway = self.elapsed
             self.run(loop.body, nested=True)
-            self._decoded = -(-round(self._decoded, 6) // 1)  # an iteration starts a new cycle
+            self._slot += -self._slot % self._width  # an iteration starts a new cycle
         if loop.trips > 2 * half:
             self._skipped += (self.elapsed - halfway) / half * (loop.trips - 2 * half)
 
@@ -148,47 +129,46 @@ class _Schedule:
         if mode != "VLD_VST":
             fences["load"] = ends["store"] + figures["store_to_load_cycles"]
         if mode != "VST_VLD":
-            fences["store"] = ends["load"] + figures["load_to_store_cycles"]
+            last_load = ends["load"] - figures["load_latency"]
+            fences["store"] = last_load + figures["load_to_store_cycles"]
 
-    def _place(self, instruction: Instruction, *, paired: bool) -> None:
-        figures, ready, memory = self._figures, self._ready, instruction.memory
-        operands = max([ready.get(source, 0) for source in instruction.sources], default=0)
-        for _ in range(instruction.copies):
-            if memory != "load" and len(self._queue) >= figures["queue"]:
-                self._decoded = max(self._decoded, heappop(self._queue) + figures["refill_cycles"])
-            cycle = max(int(self._decoded), operands, self._fences.get(memory, 0))
-            self._decoded += 1 / figures["decode"]
-            if memory and instruction.name.removeprefix("vmi.") not in _KIND_OF:
-                start, latency = self._access(cycle, memory, paired), figures["access_latency"]
+    def _place(self, instruction: Instruction, *, before_load: bool) -> None:
+        figures, memory, port = self._figures, instruction.memory, None
+        if memory != "load" and len(self._queue) >= figures["queue"]:
+            room = heappop(self._queue) + figures["refill_cycles"]
+            self._slot = max(self._slot, room * self._width)
+        cycle = max(self._slot // self._width, self._fences[memory])
+        self._slot += 1
+        operands = [self._results.get(source, _GIVEN) for source in instruction.sources]
+        if memory and instruction.name.removeprefix("vmi.") not in _KIND_OF:
+            cycle = max([cycle, *[operand.ready for operand in operands]])
+            latency = figures[f"{memory}_latency"]
+            if memory == "load":
+                start = self._buffer.load(cycle, before_load=before_load)
             else:
-                timing = self._unit.timing(instruction.name, instruction.bits)
-                start, latency = self._compute(cycle, timing), timing.latency
-            if memory != "load":
-                heappush(self._queue, start)
-            self._ends[memory] = max(self._ends[memory], start + latency)
-            for result in instruction.results:
-                ready[result] = start + max(1, latency - figures["forward_cycles"])
+                start = self._buffer.store(cycle)
+        else:
+            timing = self._unit.timing(instruction.name, instruction.bits)
+            latency = timing.latency
+            start, port = self._compute(cycle, operands, timing)
+        if memory != "load":
+            heappush(self._queue, start)
+        self._ends[memory] = max(self._ends[memory], start + latency)
+        result = _Result(start + max(2, latency - figures["forward_cycles"]), port)
+        self._results.update(dict.fromkeys(instruction.results, result))
 
-    def _compute(self, cycle: int, timing: _Timing) -> int:
-        ports = self._ports[: timing.ports]
-        starts = [port.first_free(cycle, timing) for port in ports]
+    def _compute(
+        self, cycle: int, operands: Sequence[_Result], timing: Timing
+    ) -> tuple[int, ComputePort | None]:
+        """When an instruction issues, and the port that it bypasses to, if it is a fast one."""
+        is_fast, starts = not timing.interval, []
+        for port in self._ports[: timing.ports]:
+            ready = [each.ready - (is_fast and each.port is port) for each in operands]
+            starts.append(port.first_free(max([cycle, *ready]), timing))
         start = min(starts)
-        ports[starts.index(start)].take(start, timing)
-        return start
-
-    def _access(self, cycle: int, kind: str, paired: bool) -> int:
-        """UB serves two accesses a cycle, of which one may be a store."""
-        taken = self._accesses
-        while taken[cycle] > 1 or (kind == "store" and cycle in self._stores):
-            cycle += 1
-        taken[cycle] += 1
-        if kind == "store":
-            self._stores.add(cycle)
-        return cycle
-
-
-def _is_load(step: Step) -> bool:
-    return isinstance(step, Instruction) and step.memory == "load"
+        port = self._ports[starts.index(start)]
+        port.take(start, timing)
+        return start, port if is_fast else None
 
 
 def _length(body: Sequence[Step]) -> int:
