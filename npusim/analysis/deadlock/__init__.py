@@ -48,7 +48,8 @@ def _finding(
         message += f"; the same holds for {plural(others, 'other core')}"
     if any(op.core is not first.core and op.site is not first.site for op in culprits):
         hint = "these cores wait for each other: move one side's signal before its wait"
-    cycle = [op for op in map(graph.head, roots[0]) if isinstance(op, Wait)]
+    never_set = isinstance(first, Wait) and first.counter.local and not graph.queued(first.counter)
+    cycle = [op for op in map(graph.head, roots[0]) if isinstance(op, Wait) and not never_set]
     places: dict[int | None, Location] = {}
     for where in (*map(_stuck, culprits), *evidence, *map(_stuck, cycle)):
         places.setdefault(where.line, where)

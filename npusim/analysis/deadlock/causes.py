@@ -146,11 +146,17 @@ def _unmet(op: Op, meeting: Meeting, graph: WaitGraph) -> Cause:
 
 def _whereabouts(op: Op, peers: list[Peer], graph: WaitGraph) -> str:
     """What has become of the cores that should have signalled."""
-    states: dict[str, list[str]] = {}
+    states: dict[tuple[str, str], list[str]] = {}
     for peer in peers:
-        unit = graph.issuing(peer, op.core.rank)
-        state = f"stuck at {graph.head(unit).site.location.brief}" if unit else "at the end"
-        states.setdefault(state, []).append(peer.name)
-    return listed(
-        [f"{listed(names)} {'is' if len(names) == 1 else 'are'} {s}" for s, names in states.items()]
-    )
+        states.setdefault(_state(peer, op.core.rank, graph), []).append(peer.name)
+    return listed([f"{listed(names)} {verbs[len(names) > 1]}" for verbs, names in states.items()])
+
+
+def _state(peer: Peer, rank: int, graph: WaitGraph) -> tuple[str, str]:
+    """In the singular and the plural."""
+    if unit := graph.issuing(peer, rank):
+        where = graph.head(unit).site.location.brief
+        return f"is stuck at {where}", f"are stuck at {where}"
+    if graph.left_out(peer, rank):
+        return "does not run in this launch", "do not run in this launch"
+    return "has reached the end of its program", "have reached the end of their programs"

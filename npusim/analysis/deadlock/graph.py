@@ -17,6 +17,7 @@ class WaitGraph:
         self.unstarted = outcome.unstarted_blocks
         self.stalls: dict[Unit, Stall] = {(each.core, each.unit): each for each in outcome.stalls}
         self._cores = {(core.rank, core.name): core for core in outcome.cores}
+        self._blocks = {(core.rank, core.block) for core in outcome.cores}
         self._queued_in = {op: unit for unit, stall in self.stalls.items() for op in stall.queue}
         self._signals: dict[Counter | Meeting, list[Signal]] = defaultdict(list)
         for op in self._queued_in:
@@ -24,7 +25,8 @@ class WaitGraph:
                 for key in (*op.targets, op.meeting):
                     if key is not None:
                         self._signals[key].append(op)
-        kernel = [unit for unit in self.stalls if unit[0] in self._cores.values()]
+        running = set(outcome.cores)
+        kernel = [unit for unit in self.stalls if unit[0] in running]
         self.edges: dict[Unit, list[Unit]] = {unit: self._awaited(unit) for unit in kernel}
         for unit, targets in self.edges.items():
             self.edges[unit] = [each for each in dict.fromkeys(targets) if each in self.edges]
@@ -55,6 +57,10 @@ class WaitGraph:
         """A core's scalar unit, if it is stuck with more of its program to run."""
         core = self._cores.get((rank, peer.name))
         return (core, SCALAR) if core and (core, SCALAR) in self.stalls else None
+
+    def left_out(self, peer: Peer, rank: int) -> bool:
+        """Whether a core's block is running without it."""
+        return (rank, peer.block) in self._blocks and (rank, peer.name) not in self._cores
 
     def _awaited(self, unit: Unit) -> list[Unit]:
         op = self.head(unit)

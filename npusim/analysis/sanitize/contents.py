@@ -25,10 +25,13 @@ class Contents:
         """Each name's last write, and its extent."""
         self._lost: dict[str, tuple[Touch, Touch]] = {}
         """Names whose last write another name has overwritten since, with both writes."""
+        self._used: set[str | None] = set()
+        """Names that have been read since their last write."""
 
     def read(self, touch: Touch) -> None:
         """Check a read."""
         access = touch.access
+        self._used.add(access.name)
         if access.name in self._lost:
             self._read_lost(touch, *self._lost[access.name])
         if access.offsets is None and access[2:5] in self._whole:
@@ -80,6 +83,7 @@ class Contents:
         access = touch.access
         low, high = access.extent
         self._lost.pop(name, None)
+        self._used.discard(name)
         for other, (start, stop, last) in list(self._live.items()):
             if other != name and start < high and low < stop and overlap(last.access, access):
                 del self._live[other]
@@ -89,10 +93,14 @@ class Contents:
         self._live[name] = low, high, touch
 
     def _read_lost(self, touch: Touch, owner: Touch, intruder: Touch) -> None:
+        """Compilers update a tile through an exact alias, which is then not read by its own name."""
+        name, other = touch.access.name, intruder.access.name
+        is_alias = owner.access[2:5] == intruder.access[2:5]
+        if is_alias and not (other in self._used and other in self._live):
+            return
         shared = overlap(touch.access, intruder.access)
         if shared is None or not overlap(touch.access, owner.access):
             return
-        name, other = touch.access.name, intruder.access.name
         message = (
             f"{name} is read after {intruder.location.brief} has overwritten it as {other}, "
             f"at {describe_bytes(touch.access.space, *shared)}"
