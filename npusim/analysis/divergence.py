@@ -123,10 +123,10 @@ def explain(meant: Sighting, timed: Sighting) -> tuple[str, tuple[Location, ...]
     places = [read.labelled(f"reads {read.access.name or 'memory'}")]
     if missed := next((write for write in meant.writes if not timed.has_seen(write)), None):
         text += f": it starts before the write at {missed.location.brief} has landed"
-        places.append(missed.labelled("has not written yet"))
+        places.append(missed.labelled("writes it too late"))
     elif early := next((write for write in timed.writes if not meant.has_seen(write)), None):
         text += f": {early.location.brief} has overwritten it too early"
-        places.append(early.labelled("has already written"))
+        places.append(early.labelled("writes it too early"))
     elif meant.writes and timed.writes and meant.writes[0].event != timed.writes[0].event:
         lost, late = meant.writes[0], timed.writes[0]
         text += f": the write at {late.location.brief} lands on top of {lost.location.brief}'s"

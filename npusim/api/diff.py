@@ -25,6 +25,7 @@ MAX_SCHEDULES = 1000
 _REORDERING_ERROR = {1: 2**-2, 2: 2**-5, 4: 2**-16, 8: 2**-44}
 """How far atomic sums in another order may differ, relative to the largest, by element size."""
 _OUTCOMES = {"ok": "passes", "deadlock": "deadlocks", "fault": "faults"}
+_COLUMNS = ("", "index", "timing", "functional", "error")
 _RACE_HINT = "--sanitize names each race, and the sync op that fixes it"
 
 
@@ -171,7 +172,8 @@ class _Trial:
             return [Finding("diff", "note", message)]
         subject = ", ".join([*(what.replace("_", " ") for what in said), *changed])
         finding = Finding("diff", "error", f"functional and {mode} disagree on {subject}")
-        tables = next((each.tables for each in mismatches if each), ())
+        evidence = next((each.tables for each in mismatches if each), ())
+        tables = tuple(replace(table, columns=_COLUMNS) for table in evidence)
         return [self._traced(replace(finding, hint=_RACE_HINT, tables=tables), traced)]
 
     def _traced(self, finding: Finding, traced: Tracer) -> Finding:

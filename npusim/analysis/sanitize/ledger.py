@@ -56,7 +56,7 @@ class Ledger:
         kept = []
         for (kind, severity), entries in self._entries.items():
             for lines, entry in entries.items():
-                repeats = kind == "race" and severity != "error" and lines in races
+                repeats = kind == "race" and severity != "error" and lines <= racing
                 follows = kind in ("uninitialized", "overwritten") and lines & racing
                 if not (repeats or follows):
                     kept.append(replace(entry.finding, count=entry.count))
