@@ -83,6 +83,13 @@ def test_a5_needs_no_room_for_scratch_that_it_does_not_use(target, kib, fits):
             addresses(body, target=target)
 
 
+def test_mx_scales_take_no_room_in_fb():
+    scales = "!pto.tile_buf<scaling, 256x16x!pto.f8E8M0, slayout=row_major, fractal=32>"
+    body = f"""%a = pto.alloc_tile : {scales}  %b = pto.alloc_tile : {scales}
+    %q = pto.alloc_tile : !pto.tile_buf<scaling, 1x32xi64>  pto.use %a, %b, %q"""
+    assert addresses(body) == {"q": 0, "a": 256, "b": 256 + 4 * KIB}
+
+
 def test_given_addresses_and_fifos_are_kept_clear():
     body = f"""%given = pto.alloc_tile addr = %c0 : {tile(4)}
     %fifo = pto.reserve_buffer {{name = "q", size = 2048, location = #pto.address_space<vec>,

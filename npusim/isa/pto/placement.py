@@ -19,7 +19,7 @@ from npusim.isa.pto.node import constant
 from npusim.isa.pto.syntax.tree import Operation
 from npusim.isa.pto.syntax.type_reader import SPACES
 from npusim.isa.pto.syntax.types import MemRefType, MultiTileType, TileType, Type
-from npusim.isa.pto.values import ALIGNMENT, layout_of
+from npusim.isa.pto.values import ALIGNMENT, holds_scales, layout_of
 from npusim.machines import Machine
 
 MAX_SHARING_TILES = 4096
@@ -88,7 +88,9 @@ def place(module: Module, entry: Operation, machine: Machine) -> dict[Operation,
     for space in dict.fromkeys(block.space for block in blocks):
         taken = {block: base for block, base in fixed.items() if block.space == space}
         wanted = [block for block in blocks if block.space == space]
-        placed = _fit(wanted, taken, capacity(machine, space))
+        placed = _fit([b for b in wanted if not _is_scales(b)], taken, capacity(machine, space))
+        for block in filter(_is_scales, wanted):
+            placed[block] = _lowest(block._replace(lifetime=ALWAYS), taken | placed)
         addresses |= {block.op: placed[block] for block in wanted}
     return addresses
 
@@ -98,6 +100,12 @@ def _block(op: Operation, lifetime: Lifetime = ALWAYS) -> Block:
         return Block(op, *extent_of(op.results[0].type), lifetime)
     except FAILURES as failure:
         raise blame(failure, Site(op.name, op.location)) from None
+
+
+def _is_scales(block: Block) -> bool:
+    """MX scales are declared in FB but live beside L0A or L0B, so they take none of FB's room."""
+    type = block.op.results[0].type
+    return isinstance(type, TileType) and type.space == "fb" and holds_scales(type)
 
 
 def _is_reservation(op: Operation) -> bool:

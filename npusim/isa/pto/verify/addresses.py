@@ -57,6 +57,8 @@ def _constant_pointers(code: Code) -> dict[Value, tuple[str, int]]:
 def _bytes(
     code: Code, op: Operation, value: Value, space: str, address: int, size: int
 ) -> Iterator[Finding]:
+    if space == "fb":  # The high bits of its addresses choose among several tables.
+        return
     start = f"{value.name} starts at byte {address} of {space.upper()}"
     limit = capacity(code.machine, space)
     if address % ALIGNMENT:
