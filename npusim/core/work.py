@@ -26,6 +26,8 @@ class Matmul(NamedTuple):
     n: int
     element: str
     """The name of the left operand's format."""
+    accumulates: bool = False
+    """Whether it adds to what the accumulator holds."""
 
 
 class TileWork(NamedTuple):

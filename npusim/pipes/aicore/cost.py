@@ -73,4 +73,5 @@ class Costs(dict[Work | None, Duration]):
         kind = "f4" if work.element.startswith("f4") else work.element
         depth = machine.get(f"cube.macs.{kind}", machine["cube.macs.i8"]) / FRACTAL**2
         steps = ceil(work.m / FRACTAL) * ceil(work.n / FRACTAL) * ceil(work.k / depth)
+        steps += work.accumulates * machine["cube.accumulate_cycles"]
         return Duration(steps + machine["cube.startup_cycles"], steps + machine["cube.gap_cycles"])

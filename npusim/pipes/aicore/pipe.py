@@ -174,11 +174,12 @@ class Pipe:
         latency, occupancy = model.costs[op.work]  # a vector function knows its work only now
         if model.random:
             delay += latency * (MAX_STRETCH - 1) * model.random.random() ** 2
-        op.end = max(op.start + latency + delay, self.drained, model.now)
-        self.free = op.start + occupancy + delay
-        self.busy += op.end - max(op.start, self.drained)
+        start, end = op.start, op.start + latency + delay
+        op.end = end = end if end > model.now else model.now
+        self.free = start + occupancy + delay
+        self.busy += end - (start if start > self.drained else self.drained)
         self.ops += 1
-        return self._at(op.end, self._publish)
+        return self._at(end, self._publish)
 
     def _publish(self, event: Event) -> None:
         model, op = self.model, self.queue[0]
