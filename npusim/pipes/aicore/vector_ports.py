@@ -1,0 +1,66 @@
+"""What the instructions of an A5 vector function compete for, as tables of taken cycles."""
+
+from itertools import count, islice
+from typing import NamedTuple
+
+
+class Timing(NamedTuple):
+    """One kind of compute instruction."""
+
+    latency: int
+    interval: int
+    """Cycles for which it holds its port's slow unit; 0 if it does not use that."""
+    ports: int
+
+
+class ComputePort:
+    """Issues one instruction and writes one result a cycle."""
+
+    def __init__(self) -> None:
+        self._issues: set[int] = set()
+        self._writes: set[int] = set()
+        self._slow: set[int] = set()
+
+    def first_free(self, cycle: int, timing: Timing) -> int:
+        """The first cycle from this one on in which an instruction could issue."""
+        latency, interval, _ = timing
+        issues, writes, slow = self._issues, self._writes, self._slow
+        while cycle in issues or cycle + latency in writes or (interval and cycle in slow):
+            cycle += 1
+        return cycle
+
+    def take(self, cycle: int, timing: Timing) -> None:
+        """Issue an instruction."""
+        self._issues.add(cycle)
+        self._writes.add(cycle + timing.latency)
+        idle = (each for each in count(cycle) if each not in self._slow)
+        self._slow.update(list(islice(idle, timing.interval)))
+
+
+class BufferPorts:
+    """A cycle of UB serves a load and a store, or two neighbouring loads."""
+
+    def __init__(self) -> None:
+        self._loads: set[int] = set()
+        self._stores: set[int] = set()
+        self._kept: int | None = None
+
+    def load(self, cycle: int, *, before_load: bool) -> int:
+        """When a load issues. If another follows it at once, the cycle is kept for that too."""
+        if self._kept is not None:
+            cycle, self._kept = max(cycle, self._kept), None
+            return cycle
+        while cycle in self._loads or (before_load and cycle in self._stores):
+            cycle += 1
+        self._loads.add(cycle)
+        if before_load:
+            self._stores.add(cycle)
+            self._kept = cycle
+        return cycle
+
+    def store(self, cycle: int) -> int:
+        """When a store issues."""
+        while cycle in self._stores:
+            cycle += 1
+        self._stores.add(cycle)
+        return cycle
