@@ -16,7 +16,13 @@ class WaitGraph:
     def __init__(self, outcome: Outcome) -> None:
         self.unstarted = outcome.unstarted_blocks
         self.stalls: dict[Unit, Stall] = {(each.core, each.unit): each for each in outcome.stalls}
-        self._cores = {(core.rank, core.name): core for core in outcome.cores}
+        self._cores = {(core.rank, core.name) for core in outcome.cores}
+        in_order = outcome.cycles is None  # in functional mode, any wait stops its whole core
+        self._issuers = {
+            (core.rank, core.name): (core, unit)
+            for core, unit in self.stalls
+            if in_order or unit == SCALAR
+        }
         self._blocks = {(core.rank, core.block) for core in outcome.cores}
         self._queued_in = {op: unit for unit, stall in self.stalls.items() for op in stall.queue}
         self._signals: dict[Counter | Meeting, list[Signal]] = defaultdict(list)
@@ -55,8 +61,7 @@ class WaitGraph:
 
     def issuing(self, peer: Peer, rank: int) -> Unit | None:
         """A core's scalar unit, if it is stuck with more of its program to run."""
-        core = self._cores.get((rank, peer.name))
-        return (core, SCALAR) if core and (core, SCALAR) in self.stalls else None
+        return self._issuers.get((rank, peer.name))
 
     def left_out(self, peer: Peer, rank: int) -> bool:
         """Whether a core's block is running without it."""

@@ -93,7 +93,7 @@ class Contents:
         self._live[name] = low, high, touch
 
     def _read_lost(self, touch: Touch, owner: Touch, intruder: Touch) -> None:
-        """Compilers update a tile through an exact alias, which is then not read by its own name."""
+        """Compilers update a tile through an exact alias, which nothing reads by its own name."""
         name, other = touch.access.name, intruder.access.name
         is_alias = owner.access[2:5] == intruder.access[2:5]
         if is_alias and not (other in self._used and other in self._live):

@@ -1,0 +1,143 @@
+"""The sanitizer against brute force, on random programs and on the examples less one sync op."""
+
+import re
+from random import Random
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from npusim.analysis.sanitize import ledger
+from npusim.analysis.sanitize.clocks import Lane, Stamp
+from npusim.analysis.sanitize.shadow import History, Touch
+from npusim.batch.suite_file import read_suite
+from npusim.core.access import Access, overlap
+from npusim.core.location import Location
+from npusim.core.op import Core, Site
+from npusim.memory.space import Space
+from tests.support import EXAMPLES, load_text
+from tests.sync.kernels import Sketch, lines
+from tests.sync.reference import Reference, addresses
+
+GM = Space("gm")
+accesses = st.builds(
+    lambda address, size, dims, offsets: Access(
+        GM, "write", address, size, tuple(dims), offsets=np.array(offsets) if offsets else None
+    ),
+    st.integers(200, 240),
+    st.integers(1, 9),
+    st.lists(st.tuples(st.integers(1, 4), st.sampled_from([-16, 0, 3, 8, 16, 32])), max_size=2),
+    st.just([]) | st.lists(st.integers(0, 40), max_size=3),
+)
+
+
+@settings(max_examples=200)
+@given(accesses, accesses)
+def test_overlap_is_exact(one, other):
+    shared = np.intersect1d(addresses(one), addresses(other))
+    assert overlap(one, other) == ((shared[0], shared[-1] + 1) if shared.size else None)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_history_that_folds_runs_forgets_nothing(seed):
+    random, history, kept = Random(seed), History(), []
+    lane, site = Lane(Core("core", "vector"), "MTE3"), Site("store", Location(line=1))
+    for _ in range(8):
+        start, step = random.randrange(8000, 12000), random.choice([-700, -8, 4, 24, 900])
+        for index in range(random.randrange(1, 12)):
+            access = Access(GM, "write", start + index * step, 8, ((2, 64),))
+            kept.append(access)
+            history.add(Touch(access, site, lane, 0, None, False), Stamp(lane, len(kept), {}), 0)
+    for _ in range(100):
+        probe = Access(GM, "read", random.choice(kept).address + random.randrange(-20, 80), 6)
+        known = random.randrange(len(kept))
+        found = list(history.conflicts(probe, {lane: known}, None))
+        racing = [n for n, each in enumerate(kept, 1) if n > known and overlap(each, probe)]
+        assert max((each.stamp.epoch for each in found), default=0) == max(racing, default=0)
+
+
+def random_program(random):
+    """Work on three tiles, with most of the sync that would make it safe."""
+    body, last, care = [], None, random.choice([0.5, 0.9, 1])
+    for _ in range(random.randrange(3, 8)):
+        tile, part = random.choice("abd"), random.choice(["0", "1", "%i", "%block"])
+        unit, line = random.choice(
+            [
+                ("MTE2", f"load {tile} {random.choice('xxy')} {part}"),
+                ("MTE3", f"store {tile} y {part}"),
+                ("V", f"add {tile} {random.choice('ab')} {random.choice('ab')}"),
+            ]
+        )
+        if last and random.random() < care:
+            local = f"barrier {unit}" if unit == last else f"flag {last} {unit}"
+            body += random.choice([[local]] * 3 + [["barrier ALL"], ["hard aiv_only"]])
+        body.append(line)
+        last = unit
+    body.append(random.choice(["barrier ALL", "hard aiv_only", "flag MTE3 MTE2"]))
+    start = ["tile d 512", "fill a", "fill b", "barrier ALL"]
+    return "\n".join([*start, "repeat 3 {", *body, "}"])
+
+
+def test_random_programs_agree_with_brute_force(monkeypatch):
+    monkeypatch.setattr(ledger.Ledger, "findings", all_findings)
+    clean = 0
+    for seed in range(80):
+        random = Random(seed)
+        body, blocks, target = random_program(random), 1 + seed % 4 // 3, ("a3", "a5")[seed % 2]
+        sketch, reference = Sketch(body, target), Reference()
+        kernel = sketch.load()
+        options = {"blocks": blocks, "sync": "explicit", "check": False}
+        schedule = seed if seed % 3 else None
+        result = kernel.run(
+            *sketch.args, sanitize=True, schedule=schedule, observers=[reference], **options
+        )
+        expected = {
+            frozenset(op.site.location.line for op in (first, second))
+            for first, _, second, _ in reference.unordered()
+            if not (
+                target == "a5" and first.core is second.core and first.unit == second.unit == "V"
+            )
+        }
+        assert result.status == "ok"
+        assert {frozenset(lines(f)) for f in result.findings if f.kind == "race"} == expected, body
+        if not expected:
+            clean += 1
+            y = np.zeros_like(sketch.y)
+            kernel.run(sketch.x, y, sketch.words, **options)
+            assert y.tobytes() == sketch.y.tobytes(), body
+    assert 10 <= clean <= 70
+
+
+def all_findings(self):
+    """Also those that only follow from another."""
+    return [entry.finding for entries in self._entries.values() for entry in entries.values()]
+
+
+SYNC_OP = re.compile(r"\s*pto\.(set_flag|wait_flag|barrier|get_buf|rls_buf|sync|tfree|\w+_block\b)")
+CASES = [case for case in read_suite(EXAMPLES / "suite.toml") if case.job.kernel.startswith("pto/")]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_removing_a_sync_op_from_an_example_is_reported_unless_it_was_redundant(case):
+    source = (EXAMPLES / case.job.kernel).read_text().splitlines()
+    prepared = case.job.prepare()
+    options = prepared.options | {"values": False, "sanitize": True, "sync": "explicit"}
+
+    def problems(text, *observers):
+        result = load_text(text).run(*prepared.args, observers=observers, **options)
+        return [finding for finding in result.findings if finding.severity != "note"]
+
+    assert not problems("\n".join(source))
+    for number in [number for number, line in enumerate(source) if SYNC_OP.match(line)]:
+        mutant = "\n".join([*source[:number], "", *source[number + 1 :]])
+        if not problems(mutant):
+            problems(mutant, reference := Reference())
+            assert all(hardware_orders(*pair) for pair in reference.unordered()), source[number]
+
+
+def hardware_orders(first, one, second, other):
+    """A vector op may read a whole long tile straight after another has written it."""
+    same_tile = (one.address, one.size, one.dims) == (other.address, other.size, ())
+    on_v = first.core is second.core and first.unit == second.unit == "V"
+    return on_v and same_tile and one.size >= 4096 and other.kind == "read"
