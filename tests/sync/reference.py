@@ -49,7 +49,7 @@ class Reference(Observer):
             for one in self.touched[first]:
                 for other in self.touched[second]:
                     harmless = one.kind == other.kind != "write" or one.space is not other.space
-                    if not harmless and np.intersect1d(addresses(one), addresses(other)).size:
+                    if not harmless and np.isin(addresses(one), addresses(other)).any():
                         yield first, one, second, other
 
 
