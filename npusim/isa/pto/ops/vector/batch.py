@@ -6,7 +6,7 @@ once, each on a whole column. The bytes that they touched prove the iterations i
 UB is put back and the loop is stepped. So is a loop that faults, to find the exact place.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -83,9 +83,10 @@ class Batch:
     @cached_property
     def _scalars(self) -> Callable[..., Any]:
         out = _TapeEmitter(self.body, self._taped)
-        out.iterate(self.loop, "trips", "row = []", "rows.append(row)")
+        varies = any(each.regions for each in self.loop.regions[0].operations)
+        out.iterate(self.loop, "trips", *["starts.append(len(cells))"] * varies)
         out.line(f"return [{', '.join(map(out.operand, self.loop.results))}]")
-        return out.finish(["trips", "rows"], self.captures)
+        return out.finish(["trips", "cells", "starts"], self.captures)
 
     @cached_property
     def _vectors(self) -> Callable[..., Any]:
@@ -99,48 +100,63 @@ class Batch:
             return None
         if self._fenced and core.device.options.sanitize:
             return None  # A batch would blur which accesses each fence lies between.
-        saved = _Checkpoint(unit)
+        checkpoint = _Checkpoint(unit)
         try:
-            unit.batching, unit.step_limit = True, min(unit.step_limit, saved.steps + MAX_STEPS)
-            rows: list[list[Any]] = []
-            results = self._scalars(core, unit, trips, rows, *captures)
-            if not (self._nests and max(unit.path[saved.path :], default=0) > len(trips)):
-                self._vectors(core, unit, _Tape(rows), *captures)
-                entries = (each for each in unit.log[saved.log :] if not isinstance(each, str))
-                if independent((Touch(*entry) for entry in entries), len(trips)):
-                    return results
+            results = self._run(core, unit, trips, captures)
         except FAILURES:
-            pass
-        finally:
-            unit.batching, unit.step_limit = False, core.max_steps
-        saved.restore()
-        unit.unbatchable.add(self)
-        return None
+            results = None
+        checkpoint.close(keep=results is not None)
+        if results is None:
+            unit.unbatchable.add(self)
+        return results
+
+    def _run(self, core: AICore, unit: VectorUnit, trips: range, captures: Sequence[Any]) -> Any:
+        path, log = len(unit.path), len(unit.log)
+        tape = _Tape()
+        results = self._scalars(core, unit, trips, tape.cells, tape.starts, *captures)
+        if self._nests and max(unit.path[path:], default=0) > len(trips):
+            return None  # An inner loop makes longer batches.
+        tape.rewind(len(trips))
+        self._vectors(core, unit, tape, *captures)
+        touches = (Touch(*entry) for entry in unit.log[log:] if not isinstance(entry, str))
+        return results if independent(touches, len(trips)) else None
 
 
 class _Checkpoint:
-    """What a batch may have to take back."""
+    """Puts the unit into batch mode, and knows what a batch may have to take back."""
 
     def __init__(self, unit: VectorUnit) -> None:
         self.unit = unit
         self.steps, self.path, self.log = unit.special.steps, len(unit.path), len(unit.log)
-        self.high_water = unit.space.high_water
-        arrays = (unit.data,) if unit.written is None else (unit.data, unit.written)
-        self.arrays = [(array, array.copy()) for array in arrays]
+        self.high_water, self.step_limit = unit.space.high_water, unit.step_limit
+        unit.undo, unit.step_limit = [], min(unit.step_limit, self.steps + MAX_STEPS)
 
-    def restore(self) -> None:
+    def close(self, *, keep: bool) -> None:
+        """Leave batch mode."""
         unit = self.unit
-        unit.special.steps, unit.space.high_water = self.steps, self.high_water
-        del unit.path[self.path :], unit.log[self.log :]
-        for array, copy in self.arrays:
-            array[:] = copy
+        if not keep:
+            unit.special.steps, unit.space.high_water = self.steps, self.high_water
+            del unit.path[self.path :], unit.log[self.log :]
+            for array, rows, old in reversed(unit.undo or ()):
+                array[rows] = old
+        unit.undo, unit.step_limit = None, self.step_limit
 
 
 class _Tape:
-    """Hands out the columns of a tape in order."""
+    """Is written a row at a time, and read a column at a time."""
 
-    def __init__(self, rows: Sequence[Sequence[Any]]) -> None:
-        self._columns = zip(*rows, strict=False)
+    def __init__(self) -> None:
+        self.cells: list[Any] = []
+        self.starts: list[int] = []
+        """Where each row begins, if the loop has control flow that could make them differ."""
+        self._columns: Iterator[list[Any]] = iter(())
+
+    def rewind(self, rows: int) -> None:
+        """Start reading."""
+        width = len(self.cells) // rows
+        if any(start != row * width for row, start in enumerate(self.starts)):
+            raise ValueError("the iterations take different paths")
+        self._columns = (self.cells[column : rows * width : width] for column in range(width))
 
     def control(self) -> int:
         """A trip count or a branch, on which all the iterations must agree."""
@@ -158,13 +174,13 @@ class _Tape:
         if column.count(first) == len(column):
             return first
         if isinstance(first, int):
-            return np.array(column, np.int64)
+            return np.fromiter(column, np.int64, len(column))
         addresses = np.array([each.pointer.address for each in column], np.int64)
         return first.pointer._replace(address=addresses)
 
 
 class _TapeEmitter(BodyEmitter):
-    """The scalar part of a loop, which appends to `row`."""
+    """The scalar part of a loop, which appends to a tape's `cells`."""
 
     def __init__(self, body: Body, taped: set[Value]) -> None:
         super().__init__(body, {})
@@ -173,16 +189,16 @@ class _TapeEmitter(BodyEmitter):
     def defined(self, values: Sequence[Value]) -> None:
         for value in values:
             if value in self.taped:
-                self.line(f"row.append({self.name(value)})")
+                self.line(f"cells.append({self.name(value)})")
 
     def trips(self, loop: Operation) -> str:
         trips = super().trips(loop)
-        self.line(f"row.append(len({trips}))")
+        self.line(f"cells.append(len({trips}))")
         return trips
 
     def condition(self, branch: Operation) -> str:
-        self.line(f"row.append({super().condition(branch)})")
-        return "row[-1]"
+        self.line(f"cells.append({super().condition(branch)})")
+        return "cells[-1]"
 
 
 class _ColumnEmitter(BodyEmitter):

@@ -98,9 +98,7 @@ def vmrgsort4(node: Node) -> Step:
         if not repeats or not total:
             return Op(node.site, "V")
         if len(ways) < 2:
-            raise KernelError(
-                "a merge needs two or more valid lists in its config's bits 8 to 11"
-            )
+            raise KernelError("a merge needs two or more valid lists in its config's bits 8 to 11")
         require_aligned(dst.pointer)
         sources = [
             _rows(lists[way], U64, repeats, length, total)

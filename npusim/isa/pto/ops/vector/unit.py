@@ -48,7 +48,8 @@ class VectorUnit:
         self.path: list[int] = []
         """Every trip count and branch so far."""
         self.step_limit = core.max_steps
-        self.batching = False
+        self.undo: list[tuple[Array, Number, Array]] | None = None
+        """During a batch: each array that was stored to, with the rows and their old contents."""
         self.unbatchable: set[Hashable] = set()
 
     def detach(self) -> None:
@@ -135,14 +136,19 @@ class VectorUnit:
 
     def _put(self, address: Number, octets: Array) -> None:
         size = octets.shape[-1]
-        if type(address) is int:
-            self.data[address : address + size] = octets
-            if self.written is not None:
-                self.written[address : address + size] = True
-        else:
-            _windows(self.data, size)[address] = octets
-            if self.written is not None:
-                _windows(self.written, size)[address] = True
+        self._write(self.data, address, size, octets)
+        if self.written is not None:
+            self._write(self.written, address, size, True)
+
+    def _write(self, array: Array, address: Number, size: int, values: Array | bool) -> None:
+        if self.undo is None and type(address) is int:
+            array[address : address + size] = values
+            return
+        windows = _windows(array, size)
+        if self.undo is not None:
+            old = windows[address]
+            self.undo.append((windows, address, old.copy() if type(address) is int else old))
+        windows[address] = values
 
     def _admit(self, entry: tuple[Port, Number, int, Any, str | None]) -> bool:
         """Check and record an access. Returns whether even its inactive bytes lie inside UB."""
@@ -171,7 +177,7 @@ class VectorUnit:
 
     def _record(self, entry: Entry) -> None:
         self.log.append(entry)
-        if len(self.log) > MAX_LOG and not self.batching:
+        if len(self.log) > MAX_LOG and self.undo is None:
             self.drain(self.log)
             self.log = []
 

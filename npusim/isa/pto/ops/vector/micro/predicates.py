@@ -71,7 +71,7 @@ def plt(node: Node) -> Behaviour:
     lanes, width = mask_shape(node.results[0])
 
     def advance(unit: VectorUnit, remaining: int) -> int:
-        return (remaining - lanes) * (remaining > lanes)
+        return (remaining - lanes) * (remaining > lanes)  # no branch, so an unknown count flows on
 
     return Behaviour(lambda unit, remaining: first_lanes(remaining, lanes, width), advance)
 
