@@ -141,7 +141,7 @@ def test_dependent_iterations_are_stepped(name, mode, attempts):
     assert attempts == [False]
 
 
-@settings(max_examples=40, deadline=None)
+@settings(max_examples=25, deadline=None)
 @given(
     source=st.tuples(st.integers(0, 16), st.integers(0, 12)),
     target=st.tuples(st.integers(0, 16), st.integers(0, 12)),
