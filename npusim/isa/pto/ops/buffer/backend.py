@@ -1,7 +1,7 @@
 """Where the cube's tile ops depend on the library that `ptoas` expands them with.
 
-Only TileLib can expand a kernel that also has micro-instructions, and only such a kernel can see the
-bytes in L0. So these differences apply to it alone, unless the option `tile.library` names one.
+Only TileLib can expand a kernel that also has micro-instructions, and only such a kernel can see
+the bytes in L0. So these differences apply to it alone, unless `tile.library` names a library.
 """
 
 from dataclasses import replace

@@ -48,7 +48,8 @@ _SHAPES_KEPT = 64
 _UNITS = {
     ("ub", "ub"): "V",
     ("ub", "l1"): "MTE3",
-    **{("l1", target): "MTE1" for target in ("l0a", "l0b", "bt", "fb", "ub")},
+    **{("l1", target): "MTE1" for target in ("l0a", "l0b", "bt", "ub")},
+    ("l1", "fb"): "FIX",
     **{("l0c", target): "FIX" for target in ("l1", "ub")},
 }
 _TO_VECTOR_CORES = {
@@ -69,12 +70,13 @@ class Route:
         unit = _UNITS.get((source.space, target.space))
         if unit is None:
             raise InputError(f"no pipe moves {source.space.upper()} to {target.space.upper()}")
-        self.unit = unit
+        self.to_scales = target.space == "fb" and holds_scales(target)
+        self.unit = "MTE1" if self.to_scales else unit
+        self.converts = source.space == "l0c"
         self.epilogue = Epilogue(node, source.space, extra_operands)
         self.cores = node.choice("accToVecMode", _TO_VECTOR_CORES)
         self.split_axis = int(node.attribute("accToVecMode") == "dual_mode_split_n")
-        self.compute = copy if unit == "FIX" else _element_function(node, source, target)
-        self.to_scales = target.space == "fb" and holds_scales(target)
+        self.compute = copy if self.converts else _element_function(node, source, target)
         self.to_operand = target.space in ("l0a", "l0b")
         self._whole = target.rows, target.cols
         self.work = lru_cache(_SHAPES_KEPT)(self._work)
@@ -103,7 +105,7 @@ class Route:
         """Move the rectangle of this shape at `start` in the source to `end` in the target."""
         _require_inside(source, shape, start)
         read: Operand = source.region(*shape, *start)
-        if self.unit == "FIX":
+        if self.converts:
             conversion = self.epilogue(core, self.target.element, shape[1], quant)
             written = self._destination(core, target, shape, end)
             work = transfer(self.source, self.target, shape)
@@ -258,7 +260,7 @@ def tinsert(node: Node) -> Step:
     """`target[top + i, left + j] = source[i, j]` in the source's valid region."""
     route, position = _route(node, 3)
     node.choice("tinsertMode", dict.fromkeys((None, "split2", "split4")))
-    wide = route.unit == "FIX" and route.target.element.size == route.source.element.size
+    wide = route.converts and route.target.element.size == route.source.element.size
     unsplit = None
     if wide and route.target.slayout == "row_major" and expands_with_tilelib(node):
         # TileLib leaves the fixpipe's channel split off, so strips stay 16 elements wide.

@@ -166,7 +166,7 @@ class Writeback:
             raise KernelError(f"{controls.m}x{controls.n} cannot be split between two cores")
         shape[axis] //= len(starts)
         alignment = ALIGNMENT if start.space.on_chip else 1
-        parts = [matrix_at(each, element, layout, *shape, alignment) for each in starts]
+        parts = [matrix_at(each, element, layout, shape[0], shape[1], alignment) for each in starts]
         return Joined(parts, axis)
 
     def _conversion(self, core: AICore, controls: Controls, control: int) -> Conversion:
