@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import npusim
-from tests.cube.support import E2M1, FP4, Micro, fragments, kinds, pack
-from tests.support import EXAMPLES, both_modes, line_of, load_text
+from tests.cube.support import ACC, E2M1, FP4, NZ, ZN, ZZ, Micro, fragments, kinds, pack
+from tests.support import EXAMPLES, Builder, both_modes, line_of, load_text
 
 EXAMPLE = EXAMPLES / "pto" / "mx_fp4.pto"
 
@@ -110,3 +110,26 @@ def test_raw_fp4_loads_with_a_transpose_match_numpy():
     assert kinds(kernel.run(sanitize=True)) == []
     left, right = (2.0 ** (scales.repeat(32, 1) - 127.0) for scales in (left, right))
     np.testing.assert_array_equal(out, (E2M1[a] * left) @ (E2M1[b] * right.T))
+
+
+def test_fp4_tiles_are_repacked_along_k_on_their_way_into_l0b():
+    random = np.random.default_rng(0)
+    a, b = random.integers(0, 16, (16, 128)), random.integers(0, 16, (128, 64))
+    kernel = Builder(attributes="pto.entry, pto.kernel_kind = #pto.kernel_kind<cube>")
+    for name, codes, space, layout, groups, scale_layout in (
+        ("a", a, "left", NZ, (16, 4), ZZ),
+        ("b", b, "right", ZN, (4, 64), "blayout=col_major, slayout=col_major"),
+    ):
+        kernel.load(f"{name}1", pack(codes).view(np.int8), codes.shape, "mat", NZ)
+        kernel.tile(name, codes.shape, np.int8, space, layout)
+        kernel.op("tmov", [f"{name}1"], [name])
+        extra = f"{scale_layout}, fractal=32"
+        kernel.load(f"{name}s1", np.full(groups, 128, np.uint8), space="mat", extra=extra)
+        kernel.tile(f"{name}s", groups, np.uint8, "scaling", extra)
+        kernel.op("tmov", [f"{name}s1"], [f"{name}s"])
+    kernel.tile("c", (16, 64), np.float32, "acc", ACC)
+    kernel.op("tmatmul.mx", ["a", "as", "b", "bs"], ["c"])
+    out = kernel.store("c", (16, 64), np.float32)
+    text = kernel.text.replace("xi8", f"x{FP4}").replace("<i8", f"<{FP4}")
+    load_text(text).run(*kernel.arrays.values())
+    np.testing.assert_array_equal(out, 4 * E2M1[a] @ E2M1[b])

@@ -79,6 +79,19 @@ def test_a_load_lays_out_views_of_any_rank(shape, strides, extra, order):
     np.testing.assert_array_equal(copy, np.where(np.isin(SOURCE, expected), SOURCE, 0))
 
 
+def test_an_older_subview_of_a_view_has_its_sizes_written_out():
+    kernel, values = Builder(), SOURCE[:256].reshape(8, 32)
+    kernel.view("all", values)
+    kernel.types["v"] = "!pto.tile_view<2x8xf32>"
+    offsets = f"[{kernel.const(3)}, {kernel.const(8)}]"
+    kernel.line(f"%v = pto.subview %all, offsets = {offsets}, sizes = [2, 8] : {{all}} -> {{v}}")
+    kernel.tile("t", (2, 8), np.float32)
+    kernel.op("tload", ["v"], ["t"])
+    out = kernel.store("t", (2, 8), np.float32)
+    kernel.run()
+    np.testing.assert_array_equal(out, values[3:5, 8:16])
+
+
 def test_a_load_pads_each_row_up_to_a_block():
     kernel = Builder()
     kernel.load("t", SOURCE[:10].reshape(2, 5), (2, 16), extra="valid=2x5, pad=3")

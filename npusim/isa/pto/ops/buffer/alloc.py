@@ -5,11 +5,12 @@ from typing import NamedTuple
 from npusim.core.errors import InputError, KernelError
 from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.buffer.backend import as_expanded
 from npusim.isa.pto.placement import capacity, slot_stride
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import MultiTileType, TileType
-from npusim.isa.pto.values import Tile, layout_of
+from npusim.isa.pto.values import Regions, Tile, layout_of
 
 ops = OpTable()
 
@@ -26,7 +27,13 @@ def _declared_shape(type: TileType) -> tuple[int, int]:
     return type.rows if rows is None else rows, type.cols if cols is None else cols
 
 
+def _regions(core: AICore, node: Node, address: int) -> Regions:
+    """Compilers declare tiles inside loops, so each iteration reuses the last one's operands."""
+    return {}
+
+
 def _allocate(out: Emitter, node: Node, type: TileType) -> str:
+    type = as_expanded(node, type)
     name, layout = node.results[0].name, layout_of(type)
 
     def operand(keyword: str, otherwise: int) -> str:
@@ -39,7 +46,8 @@ def _allocate(out: Emitter, node: Node, type: TileType) -> str:
                 f"the valid shape {rows}x{cols} does not fit the {type.rows}x{type.cols} of {name}",
                 kind="out-of-bounds",
             )
-        return Tile(type, core.space(type.space), address, (rows, cols), name, layout)
+        regions = core.state(_regions, node, address)
+        return Tile(type, core.space(type.space), address, (rows, cols), name, layout, regions)
 
     given = node.group("addr").values
     address = out.name(given[0]) if given else out.bind(out.translator.addresses[node.operation])

@@ -34,7 +34,9 @@ def make_tensor_view(node: Node) -> Step:
 
 @ops.value("pto.partition_view")
 def partition_view(node: Node) -> Step:
-    rank = _rank(node, "offsets", "sizes")
+    written = tuple(size for size in node.group("sizes").items if isinstance(size, int))
+    rank = len(written) or _rank(node, "offsets", "sizes")
+    node.require_operands(1 + 2 * rank - len(written))
     node.ignore("layout")
 
     def step(core: AICore, view: View, *box: int) -> View:
@@ -42,6 +44,6 @@ def partition_view(node: Node) -> Step:
         if len(strides) != rank:
             raise InputError(f"{node.name} has {rank} offsets for a view of rank {len(strides)}")
         offset = sum(map(mul, box, strides)) * element.size
-        return View(base.plus(offset), element, box[rank:], strides, layout)
+        return View(base.plus(offset), element, written or box[rank:], strides, layout)
 
     return step

@@ -84,7 +84,7 @@ class Mad:
         elif not controls.from_zero:
             sources.append(result)
         check_depths(core, product, left, right)
-        work = Matmul(m, k, n, product.left.name)
+        work = Matmul(m, k, n, product.left.name, not (controls.from_zero or controls.from_bias))
         task = product.task(core, work, sources, result, control, controls.unit_flag)
         task.describe = lambda: f"m={m} k={k} n={n}"
         return task

@@ -65,7 +65,7 @@ def tmatmul(node: Node) -> Step:
             sources.append(tiles[0].region(m, n))
         elif biased:
             sources.append(tiles[-2].region(1, n))
-        work, control = Matmul(m, k, n, product.left.name), core.state(Control).value
+        work, control = Matmul(m, k, n, product.left.name, accumulates), core.state(Control).value
         return product.task(core, work, sources, result.region(m, n), control, phase)
 
     return step

@@ -25,7 +25,7 @@ from npusim.isa.pto.ops.buffer.fixpipe import Conversion, Parameter
 from npusim.isa.pto.ops.buffer.provenance import flat_write
 from npusim.isa.pto.ops.buffer.unit_flags import CHECK, CHECK_AND_FLIP, OFF, obey_unit_flags
 from npusim.isa.pto.ops.cube.clauses import Clauses
-from npusim.isa.pto.ops.cube.operands import matrix_at
+from npusim.isa.pto.ops.cube.operands import matrix_at, require_fits
 from npusim.isa.pto.ops.cube.registers import SLOPE_TABLE, Registers, parameter_table
 from npusim.isa.pto.ops.dma.registers import bit_pattern
 from npusim.isa.pto.registry import OpTable, Step
@@ -63,6 +63,7 @@ _UNIT_FLAGS = {None: OFF, "off": OFF, "check_only": CHECK, "check_and_clear": CH
 _SPLITS = {None: 0, "split_m": 1, "split_n": 2}
 _ROW_BYTES = ACCUMULATOR_COLS * F32.size
 """Strides in L0C count the rows of a fractal."""
+_M, _N = Field(16, 16), Field(4, 12)
 _LOOP3_FIELDS = Field(0, 16), Field(16, 16), Field(32, 32)
 _ROW_STEP = Field(48, 16)
 _QUANT_ROW, _QUANT_ROW_BYTES = Field(8, 8), 128
@@ -93,8 +94,8 @@ class Controls(NamedTuple):
         if quant >= len(QUANT_MODES) or relu >= len(RELU_MODES):
             raise UnsupportedError(f"quantisation mode {quant} with ReLU mode {relu} is unknown")
         return cls(
-            m=Field(16, 16).of(xm),
-            n=Field(4, 12).of(xm),
+            m=_M.of(xm),
+            n=_N.of(xm),
             source_stride=Field(0, 16).of(xt),
             target_stride=Field(32, 32).of(xm),
             layout="nz2nd" if Field(43).of(xt) else "nz2dn" if Field(62).of(xt) else "nz2nz",
@@ -121,18 +122,18 @@ class Writeback:
         self, core: AICore, source: Pointer, target: Pointer, controls: Controls, control: int
     ) -> Task:
         """The op. `loop3` repeats it, with the matrices stacked here as further rows."""
-        registers, (m, n), size = core.state(Registers), controls[:2], self.target.size
+        registers, size = core.state(Registers), self.target.size
         count, source_step, target_step = (f.of(registers["loop3_para"]) for f in _LOOP3_FIELDS)
         count = 1 if controls.layout == "nz2nz" else count
         if count == 0:
-            count = 1
-            controls = controls._replace(m=0)
+            count, controls = 1, controls._replace(m=0)
+        m, n = controls[:2]
         row_step = _ROW_STEP.of(registers["channel_para"]) if controls.layout == "nz2dn" else 1
         strips = Axis(ACCUMULATOR_COLS, controls.source_stride * _ROW_BYTES, self.source.size)
         layout = Layout(Axis(1, row_step * _ROW_BYTES), strips)
         sources = [source.plus(index * source_step * _ROW_BYTES) for index in range(count)]
         targets = [target.plus(index * target_step * size) for index in range(count)]
-        read = Joined([matrix_at(each, self.source, layout, *controls[:2]) for each in sources], 0)
+        read = Joined([matrix_at(each, self.source, layout, m, n) for each in sources], 0)
         written: Operand = Joined([self._written(core, each, controls) for each in targets], 0)
         if self.space == "gm" and (mode := atomic_mode(control)):
             if mode[0].size != size:
@@ -244,8 +245,11 @@ def _payload(value: Value, operand: Any) -> int:
 def _set_registers(
     registers: Registers, clauses: Clauses, controls: Controls, operands: Sequence[Any]
 ) -> None:
-    count, source_step, target_step = clauses.operands("loop3", operands) or (1, 0, 0)
-    registers["loop3_para"] = count | source_step << 16 | target_step << 32
+    registers["loop3_para"] = 0
+    loop3 = clauses.operands("loop3", operands) or (1, 0, 0)
+    for field, value in zip(_LOOP3_FIELDS, loop3, strict=True):
+        require_fits("an operand of loop3", value, field.width)
+        registers["loop3_para"] |= value << field.low
     (row_step,) = clauses.operands("nz2dn", operands) or (1,)
     registers["channel_para"] = _ROW_STEP.set(0, row_step)
     quant, relu = clauses.operands("pre_quant", operands), clauses.operands("pre_relu", operands)
@@ -285,6 +289,8 @@ def mte_l0c(node: Node) -> Step:
 
     def step(core: AICore, *operands: Any) -> Task:
         source, target, m, n, source_stride, target_stride = operands[:6]
+        require_fits("m", m, _M.width)
+        require_fits("n", n, _N.width)
         (channel_split,) = clauses.operands("nz2nz", operands) or (0,)
         (sub_block,) = clauses.operands("dst_mode", operands) or (0,)
         controls = Controls(
