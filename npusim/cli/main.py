@@ -13,6 +13,8 @@ from importlib import import_module
 import npusim
 from npusim.cli.output import report_error
 from npusim.core.errors import Error
+from npusim.report.terminal import Terminal
+from npusim.run import Interrupted
 
 COMMANDS = {
     "run": ("run", "run a kernel for its values, its cycles or its races"),
@@ -74,6 +76,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Error as error:
         report_error(args, error)
         return int(error.exit_code)
+    except Interrupted as interruption:
+        Terminal(sys.stderr).findings(interruption.findings)
+        return INTERRUPTED
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return INTERRUPTED

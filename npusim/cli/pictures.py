@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from npusim.api.job import Prepared
+from npusim.cli.progress import progress_bar
 from npusim.core.errors import InputError
 from npusim.core.observer import Observer
 from npusim.core.result import Result
@@ -34,6 +35,7 @@ def run(prepared: Prepared, args: Namespace) -> Result:
         raise InputError("a Konata log shows a Linx pipeline", hint="use --trace for `.pto`")
     observers: list[Observer] = []
     with ExitStack() as stack:
+        observers += stack.enter_context(progress_bar())
         if args.trace:
             from npusim.report.trace import tracing
 

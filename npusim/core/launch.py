@@ -48,6 +48,19 @@ class Stall(NamedTuple):
     queue: tuple[Op, ...]
 
 
+class Progress(NamedTuple):
+    """How far a run has got."""
+
+    blocks_done: int
+    blocks: int
+    cycles: float | None
+    ops: int
+
+    def __str__(self) -> str:
+        cycles = "" if self.cycles is None else f"{self.cycles:,.0f} cycles, "
+        return f"{self.blocks_done:,} of {self.blocks:,} blocks, {cycles}{self.ops:,} ops"
+
+
 @dataclass(kw_only=True)
 class Outcome:
     """How a run ended, before anything is explained."""

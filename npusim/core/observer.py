@@ -1,5 +1,8 @@
 """How analyses watch a run."""
 
+from collections.abc import Callable
+
+from npusim.core.launch import Progress
 from npusim.core.op import Core, Op
 from npusim.core.result import Result
 
@@ -21,3 +24,10 @@ class Observer:
 
     def conclude(self, result: Result) -> None:
         """The run is over: add what was learnt to its result."""
+
+
+class Monitor(Observer):
+    """An observer that is told of no op, and so does not slow the run."""
+
+    def watch(self, look: Callable[[], Progress]) -> None:
+        """The run is starting. Any thread may call `look` to see how far it has got."""

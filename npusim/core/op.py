@@ -27,6 +27,8 @@ class Core:
 
     steps = 0
     """Scalar instructions executed so far."""
+    issued = 0
+    """Ops yielded so far."""
     trip: Trip | None = None
     auto_sync = False
     """Whether ops are ordered as if a compiler had inserted ideal sync."""
@@ -47,6 +49,10 @@ class Core:
     def unit_name(self, unit: str) -> str:
         """What summaries call one of its units: `cube MTE2`, or just `tlsu` on a PE."""
         return unit if self.kind == "pe" else f"{self.kind} {unit}"
+
+    def position(self) -> Location | None:
+        """Where its program has got to, as far as that is known: here, the innermost loop."""
+        return self.trip[0].location if self.trip else None
 
     def __repr__(self) -> str:
         return self.name

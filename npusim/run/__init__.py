@@ -6,13 +6,14 @@ import numpy as np
 
 from npusim.core.errors import DeadlockError, KernelError
 from npusim.core.launch import Launch, Outcome
-from npusim.core.observer import Observer
+from npusim.core.observer import Monitor, Observer
 from npusim.core.options import Options
 from npusim.machines import Machine
 from npusim.run.dispatch import Dispatcher
 from npusim.run.functional import run_functional
+from npusim.run.interrupt import Interrupted, standing
 
-__all__ = ["execute"]
+__all__ = ["Interrupted", "execute"]
 
 
 def execute(
@@ -23,6 +24,10 @@ def execute(
 ) -> Outcome:
     """Run launches side by side, one for each device, until they end or nothing can move."""
     outcome, dispatcher = Outcome(), Dispatcher(launches)
+    for observer in observers:
+        if isinstance(observer, Monitor):
+            observer.watch(dispatcher.progress)
+    observers = [observer for observer in observers if not isinstance(observer, Monitor)]
     try:
         with np.errstate(all="ignore"):  # overflow and NaN are the kernel's business
             if options.timed:
@@ -30,10 +35,13 @@ def execute(
 
                 run_timed(dispatcher, machine, options, observers, outcome)
             else:
-                outcome.stalls = run_functional(dispatcher, observers)
+                run_functional(dispatcher, observers, outcome)
     except KernelError as error:
         outcome.status = "deadlock" if isinstance(error, DeadlockError) else "fault"
         outcome.findings = error.findings
+    except KeyboardInterrupt:
+        finding = standing(dispatcher.progress(), dispatcher.cores, outcome.stalls)
+        raise Interrupted(finding) from None
     finally:
         for launch in launches:
             for step in launch.epilogue:

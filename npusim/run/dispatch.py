@@ -1,9 +1,9 @@
 """Hands blocks to the slots of each device as they fall free."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from npusim.core.launch import Launch, Stream
+from npusim.core.launch import Launch, Progress, Stream
 from npusim.core.op import Core
 
 
@@ -22,7 +22,11 @@ class Dispatcher:
 
     def __init__(self, launches: Sequence[Launch]) -> None:
         self.services = [stream for launch in launches for stream in launch.services]
-        self.unstarted = sum(launch.blocks for launch in launches)
+        self.unstarted = self._blocks = sum(launch.blocks for launch in launches)
+        self.clock: Callable[[], float | None] = lambda: None
+        """Gives the simulated time, if there is any."""
+        self._blocks_done = 0
+        self._ops_done = 0
         self._slots: list[_Slot] = []
         self._slot_of: dict[Core, _Slot] = {}
         for launch in launches:
@@ -35,6 +39,11 @@ class Dispatcher:
         """The cores of the blocks that have started and not ended."""
         return [core for slot in self._slots if slot.running for core in slot.cores]
 
+    def progress(self) -> Progress:
+        """How far the run has got."""
+        ops = self._ops_done + sum(core.issued for core in self.cores)
+        return Progress(self._blocks_done, self._blocks, self.clock(), ops)
+
     def begin(self) -> list[Stream]:
         """The streams that start with the launch."""
         return [stream for slot in self._slots for stream in self._fill(slot)] + self.services
@@ -45,7 +54,11 @@ class Dispatcher:
         if slot is None:
             return []
         slot.running -= 1
-        return [] if slot.running else self._fill(slot)
+        if slot.running:
+            return []
+        self._blocks_done += 1
+        self._ops_done += sum(each.issued for each in slot.cores)
+        return self._fill(slot)
 
     def _fill(self, slot: _Slot) -> list[Stream]:
         block = next(slot.waiting, None)

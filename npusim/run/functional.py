@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from npusim.core.blame import FAILURES, blame
-from npusim.core.launch import Stall, Stream
+from npusim.core.launch import Outcome, Stall, Stream
 from npusim.core.observer import Observer
 from npusim.core.op import Op
 from npusim.core.sync import Poll, Signal, Wait
@@ -15,21 +15,19 @@ TURN = 20_000
 
 
 class _Thread:
-    """A stream, and the op that it is blocked on."""
+    """A stream, and its latest op, which it is blocked on if that is not done."""
 
     def __init__(self, stream: Stream, observers: Sequence[Observer]) -> None:
         self.core, self.ops = stream
         self.observers = observers
-        self.blocked: Op | None = None
+        self.current: Op | None = None
         self.ended = False
         self.reply: Any = None
 
     def take_turn(self) -> bool:
         """Run until blocked, ended or out of turn. Returns whether anything happened."""
-        if self.blocked is not None:
-            if not self._attempt(self.blocked):
-                return False
-            self.blocked = None
+        if self.current and not self.current.done and not self._attempt(self.current):
+            return False
         core = self.core
         for _ in range(TURN):
             try:
@@ -38,10 +36,11 @@ class _Thread:
                 self.ended = True
                 break
             op.core, op.trip, self.reply = core, core.trip, None
+            self.current = op
+            core.issued += 1
             for observer in self.observers:
                 observer.issued(op)
             if not self._attempt(op):
-                self.blocked = op
                 break
         return True
 
@@ -76,19 +75,26 @@ class _Thread:
             raise blame(failure, op.site)  # noqa: B904 (blame sets the cause)
 
 
-def run_functional(dispatcher: Dispatcher, observers: Sequence[Observer]) -> list[Stall]:
-    """Give the cores turns until none can move, and return those that are blocked."""
+def run_functional(dispatcher: Dispatcher, observers: Sequence[Observer], outcome: Outcome) -> None:
+    """Give the cores turns until none can move, and note the op that each has stopped at."""
     threads = [_Thread(stream, observers) for stream in dispatcher.begin()]
-    moved = True
-    while moved:
-        moved = False
-        for thread in list(threads):
-            moved |= thread.take_turn()
-            if thread.ended:
-                for observer in observers:
-                    observer.retired(thread.core)
-                threads.remove(thread)
-                threads += [_Thread(stream, observers) for stream in dispatcher.ended(thread.core)]
-    return [
-        Stall(each.core, each.blocked.unit, (each.blocked,)) for each in threads if each.blocked
-    ]
+    try:
+        while _take_turns(threads, dispatcher, observers):
+            pass
+    finally:
+        stopped = [each.current for each in threads if each.current]
+        outcome.stalls = [Stall(op.core, op.unit, (op,)) for op in stopped]
+
+
+def _take_turns(
+    threads: list[_Thread], dispatcher: Dispatcher, observers: Sequence[Observer]
+) -> bool:
+    moved = False
+    for thread in list(threads):
+        moved |= thread.take_turn()
+        if thread.ended:
+            for observer in observers:
+                observer.retired(thread.core)
+            threads.remove(thread)
+            threads += [_Thread(stream, observers) for stream in dispatcher.ended(thread.core)]
+    return moved

@@ -28,6 +28,7 @@ def run_timed(
 ) -> None:
     """Run until nothing can move. The outcome is filled in even if the kernel faults."""
     env = Environment()
+    dispatcher.clock = lambda: env.now
     module, name = MODELS[machine["family"]]
     model: Model = getattr(import_module(module), name)(env, machine, options, observers)
 

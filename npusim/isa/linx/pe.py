@@ -90,6 +90,9 @@ class ProcessingElement(BlockCore):
     def around(self, pc: int, before: int, after: int) -> list[Location]:
         return self._code.around(pc, before, after)
 
+    def position(self) -> Location:
+        return self._code.locate(self.pc)
+
     def run(self, *, every_block: bool, alone: bool, max_steps: int | None) -> Ops:
         """Run until `Exit`. Unless `every_block` is set, most scalar blocks yield nothing."""
         limit = MAX_STEPS if max_steps is None else max_steps

@@ -55,6 +55,7 @@ class ScalarUnit(Pipe):
             self._counted_steps = core.steps
             self.busy += spent
             self.free += spent
+            core.issued += 1
             op.core, op.trip, op.cause = core, core.trip, self.last
             pipe = pipes.get(op.unit)
             if pipe is None:

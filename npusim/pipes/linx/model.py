@@ -46,6 +46,7 @@ class LinxModel:
         slack = 1 if self._machine["pes"] > 1 else _LONE_SLACK
         for op in ops:
             op.core = core
+            core.issued += 1
             if isinstance(op, Block):
                 if not rob.admit(op):
                     break
