@@ -20,7 +20,8 @@ def philox(key: Sequence[int], counter: Sequence[int], offsets: Array, rounds: i
 
     The key is two 32-bit words and the counter four, the least significant first.
     """
-    carry, words = offsets.astype(np.uint64), []
+    carry: Array = offsets.astype(np.uint64)
+    words: list[Array] = []
     for word in counter:
         total = carry + (word & _WORD_MASK)
         words.append(total & _WORD_MASK)
