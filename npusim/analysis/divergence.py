@@ -98,7 +98,7 @@ class Tracer(Observer):
         self._landed[_source(op)] += 1
         for deed in deeds:
             if deed.access.kind != "read":
-                writes, key = self._writes[deed.access.space], (deed.event[0], deed.access[2:5])
+                writes, key = self._writes[deed.access.space], (deed.event[0], deed.access.pattern)
                 writes.pop(key, None)
                 writes[key] = deed
 

@@ -54,6 +54,11 @@ class Access(NamedTuple):
     """Whether it goes through the core's scalar cache."""
 
     @property
+    def pattern(self) -> tuple[int, int, Dims]:
+        """Its address, size and repetitions. These fix its bytes unless it has offsets."""
+        return self[2:5]
+
+    @property
     def extent(self) -> tuple[int, int]:
         """The first byte touched, and the one after the last."""
         low, high = extent(self.address, self.size, self.dims)
@@ -97,13 +102,15 @@ def coalesce(size: int, dims: Dims) -> tuple[int, Dims]:
 
 def overlap(a: Access, b: Access) -> tuple[int, int] | None:
     """The range from the first to the last byte that two accesses of one space share, if any."""
+    if a.offsets is None and b.offsets is None and a.pattern == b.pattern:
+        return a.extent
     (a_low, a_high), (b_low, b_high) = a.extent, b.extent
     low, high = max(a_low, b_low), min(a_high, b_high)
     if low >= high:
         return None
     if a.offsets is None and b.offsets is None:
         period = gcd(*[stride for _, stride in a.dims + b.dims])
-        if not period or (a.address, a.size, a.dims) == (b.address, b.size, b.dims):
+        if not period:
             return low, high
         if a.size <= (b.address - a.address) % period <= period - b.size:
             return None

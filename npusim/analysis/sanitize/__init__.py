@@ -1,11 +1,11 @@
 """Finds races by happens-before, and the other mistakes that a lucky schedule would hide."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from weakref import WeakKeyDictionary
 
 from npusim.analysis.sanitize.cache import ScalarCaches
-from npusim.analysis.sanitize.clocks import Lane, Stamp
+from npusim.analysis.sanitize.clocks import Clock, Lane, Stamp, join
 from npusim.analysis.sanitize.contents import Contents
 from npusim.analysis.sanitize.counters import CounterChecks
 from npusim.analysis.sanitize.ledger import Ledger
@@ -56,6 +56,7 @@ class Sanitizer(Observer):
         self._issues: dict[Op, tuple[Lane, int, Stamp]] = {}
         """For each unfinished op: its lane, its serial, and where the scalar unit was."""
         self._ends: WeakKeyDictionary[Op, Stamp] = WeakKeyDictionary()
+        self._meetings: WeakKeyDictionary[Op, Clock] = WeakKeyDictionary()
 
     def issued(self, op: Op) -> None:
         self._serial += 1
@@ -127,16 +128,26 @@ class Sanitizer(Observer):
 
     def _take(self, wait: Wait, lane: Lane) -> None:
         """A buffer id that a pipe hands to itself does not order that pipe's own work."""
-        for signal in wait.signals:
-            stamp = self._ends[signal]
+        if len(wait.signals) > 1:
+            lane.clock = join(dict(self._met(wait.signals)), lane.clock)
+        elif wait.signals:
+            stamp = self._ends[wait.signals[0]]
             if not (wait.counter.kind == "buffer" and stamp.lane is lane):
                 lane.acquire(stamp)
+
+    def _met(self, signals: Sequence[Signal]) -> Clock:
+        """What the cores at a meeting knew between them, worked out once for all that wait."""
+        if signals[0] not in self._meetings:
+            clock: dict[Lane, int] = {}
+            for lane, epoch, theirs in map(self._ends.__getitem__, signals):
+                join(join(clock, theirs), {lane: epoch})
+            self._meetings[signals[0]] = clock
+        return self._meetings[signals[0]]
 
     def _observe(self, poll: Poll, lane: Lane) -> None:
         for access in poll.watched:
             writes = self._shadow(access.space, lane.core).writes
-            for conflict in list(writes.conflicts(access, lane.clock, lane)):
-                lane.acquire(conflict.stamp)
+            _receive(lane, writes.conflicts(access, lane.clock, lane))
 
     def _check(self, op: Op, lane: Lane, serial: int) -> None:
         footprint = op.footprint()
@@ -178,13 +189,12 @@ class Sanitizer(Observer):
         return found
 
     def _find_races(self, op: Op, touch: Touch, shadow: _Shadow) -> None:
-        lane = touch.lane
-        for other, stamp, shared in self._conflicts(touch, shadow):
+        lane, conflicts = touch.lane, self._conflicts(touch, shadow)
+        for other, _, shared in conflicts:
             if verdict := grade(other, touch, op.work):
                 self._report(other, touch, shared, verdict)
-            is_message = touch.scalar and touch.access.kind != "write"
-            if is_message and other.lane.core is not lane.core:
-                lane.acquire(stamp)
+        if conflicts and touch.scalar and touch.access.kind != "write":
+            _receive(lane, [each for each in conflicts if each.touch.lane.core is not lane.core])
         if not (touch.scalar or lane.core.auto_sync or lane.core.kind == "pe"):
             self._find_unfenced_stores(touch, shadow)
 
@@ -225,6 +235,13 @@ class Sanitizer(Observer):
             new.serial,
             lambda: race(first, second, shared, verdict),
         )
+
+
+def _receive(lane: Lane, conflicts: Iterable[Conflict]) -> None:
+    """Order a lane after the writes that it has seen. The newest often knows of the rest."""
+    for conflict in sorted(conflicts, key=lambda each: -each.touch.serial):
+        if conflict.touch.access.kind != "read":
+            lane.acquire(conflict.stamp)
 
 
 def _scalar_role(op: Op) -> tuple[bool, bool]:

@@ -34,10 +34,13 @@ class Lane:
     def acquire(self, stamp: Stamp) -> None:
         """Put the lane's later ops after a stamp."""
         source, epoch, theirs = stamp
-        if self.clock.get(source, 0) >= epoch:
-            return
-        merged = {**self.clock, source: epoch}
-        for lane, count in theirs.items():
-            if merged.get(lane, 0) < count:
-                merged[lane] = count
-        self.clock = merged
+        if self.clock.get(source, 0) < epoch:
+            self.clock = join({**self.clock, source: epoch}, theirs)
+
+
+def join(ours: dict[Lane, int], theirs: Clock) -> dict[Lane, int]:
+    """Raise a clock that is still being made to at least another."""
+    for lane, count in theirs.items():
+        if ours.get(lane, 0) < count:
+            ours[lane] = count
+    return ours

@@ -34,7 +34,7 @@ class Contents:
         self._used.add(access.name)
         if access.name in self._lost:
             self._read_lost(touch, *self._lost[access.name])
-        if access.offsets is None and access[2:5] in self._whole:
+        if access.offsets is None and access.pattern in self._whole:
             return
         runs, index = self._runs(access)
         if not runs[index].all():
@@ -43,16 +43,16 @@ class Contents:
                 "uninitialized", "warning", where, touch.serial, lambda: self._unwritten(touch)
             )
         elif access.offsets is None:
-            self._whole.add(access[2:5])
+            self._whole.add(access.pattern)
 
     def write(self, touch: Touch, footprint: Sequence[Access]) -> None:
         """Note a write, given all the accesses of its op."""
         access = touch.access
-        if access.offsets is not None or access[2:5] not in self._whole:
+        if access.offsets is not None or access.pattern not in self._whole:
             runs, index = self._runs(access)
             runs[index] = True
             if access.offsets is None:
-                self._whole.add(access[2:5])
+                self._whole.add(access.pattern)
         if access.name is not None and access.location is None and not touch.scalar:
             self._rename(access.name, touch, footprint)
 
@@ -95,7 +95,7 @@ class Contents:
     def _read_lost(self, touch: Touch, owner: Touch, intruder: Touch) -> None:
         """Compilers update a tile through an exact alias, which nothing reads by its own name."""
         name, other = touch.access.name, intruder.access.name
-        is_alias = owner.access[2:5] == intruder.access[2:5]
+        is_alias = owner.access.pattern == intruder.access.pattern
         if is_alias and not (other in self._used and other in self._live):
             return
         shared = overlap(touch.access, intruder.access)

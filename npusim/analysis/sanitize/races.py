@@ -61,7 +61,7 @@ def _on_one_pipe(first: Touch, second: Touch, work: Work | None) -> Verdict | No
     unit, one, other = first.lane.unit, first.access, second.access
     severity: Severity = "warning"
     if unit == "V":
-        same_tile = one[2:5] == other[2:5] and not one.dims and one.offsets is other.offsets
+        same_tile = one.pattern == other.pattern and not one.dims and one.offsets is other.offsets
         if not (same_tile and one.size >= _SAFE_VECTOR_BYTES):
             severity = "error"
         elif other.kind == "read":

@@ -11,6 +11,8 @@ from npusim.core.op import Site, Trip
 
 _SMALLEST_PAGE_BITS = 12
 _PAGE_BITS_STEP = 4
+_MAX_COPIES = 128
+"""Lanes for which one touch is kept: more than run at once, so that wide launches stay linear."""
 
 
 class Touch(NamedTuple):
@@ -121,19 +123,28 @@ class History:
             if not access.space.on_chip:
                 self._open[touch.lane, line, position] = run
         offsets = None if access.offsets is None else hash(access.offsets.tobytes())
-        run.key = line, access[1:5], offsets, run.step, run.count
-        run.home = self._home(run.low, run.high, touch.lane)
+        run.key = line, access.kind, access.pattern, offsets, run.step, run.count
+        page = self._page(run.low, run.high)
+        run.home = page.setdefault(touch.lane, {})
         run.home.pop(run.key, None)
         run.home[run.key] = run
+        if len(page) > _MAX_COPIES:
+            holders = [lane for lane, runs in page.items() if run.key in runs]
+            if len(holders) > _MAX_COPIES:
+                del page[holders[0]][run.key]
+                if not page[holders[0]]:
+                    del page[holders[0]]
 
-    def _home(self, low: int, high: int, lane: Lane) -> dict[Hashable, _Run]:
+    def _page(self, low: int, high: int) -> _Page:
         bits = _SMALLEST_PAGE_BITS
         while high - low > 1 << bits:
             bits += _PAGE_BITS_STEP
-        return self._levels[bits].setdefault(low >> bits, {}).setdefault(lane, {})
+        return self._levels[bits].setdefault(low >> bits, {})
 
     def conflicts(self, access: Access, clock: Clock, ignored: Lane | None) -> Iterator[Conflict]:
         """The touches that share bytes with an access and that a clock does not cover."""
+        if not self._levels:
+            return
         low, high = access.extent
         for page in self._pages(low, high):
             for lane, runs in page.items():
