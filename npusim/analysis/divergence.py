@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
-import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from npusim.analysis.wording import iteration
 from npusim.core.access import Access, Place, overlap
@@ -113,7 +113,7 @@ def _checksum(access: Access) -> int:
     if region is None or high > region.base + region.data.size:
         return 0
     starts = access.starts() - region.base
-    return crc32(np.lib.stride_tricks.sliding_window_view(region.data, access.size)[starts])
+    return crc32(sliding_window_view(region.data, access.size)[starts].tobytes())
 
 
 def explain(meant: Sighting, timed: Sighting) -> tuple[str, tuple[Location, ...]]:

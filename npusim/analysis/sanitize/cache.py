@@ -17,17 +17,17 @@ Report = Callable[[Touch, Touch, tuple[int, int], Verdict], None]
 _SHARED_LINE = Verdict(
     "warning",
     f"a scalar store writes back its whole {CACHE_LINE}-byte cache line, so one write can be lost",
-    f"keep each core's scalar stores in their own {CACHE_LINE}-byte lines, or use pto.st_dev",
+    f"keep each core's scalar stores in their own {CACHE_LINE}-byte lines, or on A5 use pto.st_dev",
 )
 _UNFLUSHED = Verdict(
     "warning",
     "the scalar store may still be in its core's cache",
-    "put pto.dcci after the store, or use pto.st_dev",
+    "put pto.dcci after the store, or on A5 use pto.st_dev",
 )
 _STALE = Verdict(
     "warning",
     "the scalar cache may still hold the line from before that write",
-    "put pto.dcci before the load, or use pto.ld_dev",
+    "put pto.dcci before the load, or on A5 use pto.ld_dev",
 )
 
 

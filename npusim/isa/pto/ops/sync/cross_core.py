@@ -1,10 +1,12 @@
 """Counters between cores: FFTS in its three modes, and A5's flags inside a block."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 from npusim.core.op import SCALAR, Op, Site
 from npusim.core.sync import Counter, Meeting, Signal, Wait
 from npusim.isa.pto.emit import Emitter
+from npusim.isa.pto.module import Module
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.sync.operands import ALL, pipe, pipe_or_all, require_id, static_id
 from npusim.isa.pto.registry import Definition, OpTable, Step
@@ -88,7 +90,12 @@ def _is_intra_block(out: Emitter, node: Node) -> bool:
     meaning = node.machine["sync.set_and_wait"]
     if meaning != "infer":
         return meaning == "intra-block"
-    uses = [op for op in out.translator.module.root.walk() if op.name.startswith("pto.sync.")]
+    return _has_old_meaning(out.translator.module)
+
+
+@lru_cache(maxsize=1)
+def _has_old_meaning(module: Module) -> bool:
+    uses = [op for op in module.root.walk() if op.name.startswith("pto.sync.")]
     ids = [word for op in uses for word in op.literals if isinstance(word, int)]
     return max(ids, default=0) >= IDS and not any("ffts_mode" in op.attributes for op in uses)
 
