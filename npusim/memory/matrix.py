@@ -15,7 +15,11 @@ from npusim.memory.window import Window
 
 
 class FractalMatrix:
-    """An operand in a boxed layout. It is up to nine windows: whole boxes, edges and corners."""
+    """An operand in a boxed layout. It is up to nine windows: whole boxes, edges and corners.
+
+    Each contiguous line of a box is one opaque element of its window, since NumPy copies those
+    faster than it loops over so short an axis.
+    """
 
     def __init__(
         self,
@@ -32,38 +36,41 @@ class FractalMatrix:
         self.space = space
         self.dtype = dtype
         self.shape = shape
+        self._by_column = layout.cols.inner != dtype.itemsize
+        if self._by_column:
+            layout, shape, corner = layout.transposed, shape[::-1], corner[::-1]
+        self._lines = shape
         rows, cols = layout
-        self._by_column = rows.step < cols.step
         self._pieces: list[tuple[tuple[slice, slice], Window]] = []
         for top, down, height in rows.cut(corner[0], shape[0]):
             for left, across, width in cols.cut(corner[1], shape[1]):
                 start = address + rows.offset(corner[0] + top) + cols.offset(corner[1] + left)
-                dims = (
-                    (down, rows.outer),
-                    (height, rows.inner),
-                    (across, cols.outer),
-                    (width, cols.inner),
-                )
+                dims = (down, rows.outer), (height, rows.inner), (across, cols.outer)
+                line = np.dtype((np.void, width * dtype.itemsize))
                 place = slice(top, top + down * height), slice(left, left + across * width)
-                self._pieces.append((place, Window(space, start, dtype, dims, name)))
+                self._pieces.append((place, Window(space, start, line, dims, name)))
 
     @property
     def stale(self) -> bool:
         return any(window.stale for _, window in self._pieces)
 
     def load(self) -> NDArray[Any]:
-        values = np.empty(self.shape, self.dtype, order="F" if self._by_column else "C")
+        values = np.empty(self._lines, self.dtype)
         for place, window in self._pieces:
-            values[place].reshape(window.shape)[...] = window.load()
-        return values
+            values[place].view(window.dtype).reshape(window.shape)[...] = window.load()
+        return values.T if self._by_column else values
 
     def store(self, values: Any) -> None:
-        if np.shape(values) != self.shape:
+        values = np.asarray(values, self.dtype)
+        if values.shape != self.shape:
             values = np.broadcast_to(values, self.shape)
-        if len(self._pieces) > 1:
-            values = np.array(values)  # an earlier piece must not overwrite a later one's source
+        if self._by_column:
+            values = values.T
+        # With several pieces, an earlier one must not overwrite a later one's source.
+        if len(self._pieces) > 1 or values.strides[1] != values.itemsize:
+            values = np.array(values, order="C")
         for place, window in self._pieces:
-            window.store(values[place].reshape(window.shape))
+            window.store(values[place].view(window.dtype).reshape(window.shape))
 
     def invalidate(self) -> None:
         for _, window in self._pieces:
