@@ -38,6 +38,14 @@ def test_a_flag_that_is_not_primed():
     assert "before the loop" in finding.hint
 
 
+@pytest.mark.parametrize("wrong", [0, 2])
+def test_a_double_buffer_that_is_primed_with_the_wrong_id(wrong):
+    half = "wait V MTE2 {0}  // half {0}\nflag MTE2 V\nset V MTE2 {0}\n"
+    body = f"set V MTE2 0\nset V MTE2 {wrong}  // stray\nrepeat 2 {{\n{half.format(0)}{half.format(1)}}}"
+    sketch, finding = hang(body + "\nwait V MTE2 0\nwait V MTE2 1")
+    assert lines(finding)[:2] == sketch.marked("half 1", "stray")
+
+
 def test_a_second_set_before_a_barrier():
     body = "set V MTE2 0  // one\nset V MTE2 0  // two\nbarrier ALL\nwait V MTE2 0\nwait V MTE2 0"
     sketch, finding = hang(body)

@@ -209,7 +209,7 @@ def test_the_fixpipe_converts_on_the_way(target, quant, relu, out, expect):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("pto.tfree_from_aic {split = 1}", "", "a free slot in cube-to-vector pipe 0"),
+        ("pto.tfree_from_aic {split = 1}", "", "a free slot in cube-to-vector pipe 0.*a pto.tfree"),
         ("pto.tpush_to_aiv(%acc : !acc) {split = 1}", "", "cube has reached the end"),
         ("pto.tfree_from_aic {split = 1}", "pto.tfree_from_aic {split = 1}\n" * 2, "no pto.tpop"),
         ("slot_size = 4096", "slot_size = 1024", "2048 bytes of a slot"),

@@ -46,8 +46,9 @@ def _finding(
     here = [op for root in roots for op in graph.culprits(root) if op.site is first.site]
     if others := len({op.core for op in here}) - 1:
         message += f"; the same holds for {plural(others, 'other core')}"
-    if any(op.core is not first.core and op.site is not first.site for op in culprits):
-        hint = "these cores wait for each other: move one side's signal before its wait"
+    mutual = any(op.core is not first.core and op.site is not first.site for op in culprits)
+    if mutual and not (isinstance(first, Wait) and first.counter.kind == "credit"):
+        hint = "these cores wait for each other: one side has to signal before it waits"
     never_set = isinstance(first, Wait) and first.counter.local and not graph.queued(first.counter)
     cycle = [op for op in map(graph.head, roots[0]) if isinstance(op, Wait) and not never_set]
     places: dict[int | None, Location] = {}

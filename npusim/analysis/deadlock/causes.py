@@ -62,10 +62,10 @@ def _flag(wait: Wait, graph: WaitGraph) -> Cause:
             hint = f"if the flag says that a buffer is free, put {flag} before the loop"
     elif counter.last_set:
         evidence.append(counter.last_set.site.location.labelled("its last set, already taken"))
-    return _with_near_miss(wait, Cause(text, hint, tuple(evidence)), graph)
+    return _with_near_miss(wait, Cause(text, hint, tuple(evidence)))
 
 
-def _with_near_miss(wait: Wait, plain: Cause, graph: WaitGraph) -> Cause:
+def _with_near_miss(wait: Wait, plain: Cause) -> Cause:
     """Add the set that nobody waits for and that differs least from what is awaited."""
     wanted = wait.counter
 
@@ -78,12 +78,12 @@ def _with_near_miss(wait: Wait, plain: Cause, graph: WaitGraph) -> Cause:
         other
         for other in wanted.core.counters
         if other.kind == wanted.kind and other is not wanted and other.tokens
-        if other.posted > other.tickets and distance(other) <= 1
+        if (other.sets if other.local else other.posted) > other.tickets and distance(other) <= 1
     ]
     nearest = min(spare, key=distance, default=None)
-    if nearest is None or nearest.last_set is None or graph.queued(wanted):
+    if nearest is None:
         return plain
-    stray = nearest.last_set.site.location
+    stray = next(iter(nearest.tokens.values()))[-1].site.location
     text = f"{plain.text}; {stray.brief} sets {nearest.name}, which nothing waits for"
     hint = f"if the two are a pair, make them name the same flag; if not, {plain.hint}"
     return Cause(text, hint, (stray.labelled(f"sets {nearest.name}"), *plain.evidence))
@@ -119,7 +119,7 @@ def _unsent(wait: Wait, graph: WaitGraph) -> Cause:
         "credit": "each entry needs a pop and a pto.tfree, on every core that consumes it",
     }
     hint = hints.get(counter.kind, "give each wait a set of the same id that does not depend on it")
-    return _with_near_miss(wait, Cause(text, hint), graph)
+    return _with_near_miss(wait, Cause(text, hint))
 
 
 def _unmet(op: Op, meeting: Meeting, graph: WaitGraph) -> Cause:
@@ -139,9 +139,7 @@ def _unmet(op: Op, meeting: Meeting, graph: WaitGraph) -> Cause:
         return Cause(f"{text}, and the launch has no more", "lower the count of cores in use")
     text += f", but {_whereabouts(op, absent, graph)}"
     hint = "every one of those cores has to get there equally often, even if it has no work"
-    return (
-        _with_near_miss(op, Cause(text, hint), graph) if isinstance(op, Wait) else Cause(text, hint)
-    )
+    return _with_near_miss(op, Cause(text, hint)) if isinstance(op, Wait) else Cause(text, hint)
 
 
 def _whereabouts(op: Op, peers: list[Peer], graph: WaitGraph) -> str:

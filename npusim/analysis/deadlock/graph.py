@@ -116,12 +116,18 @@ class WaitGraph:
         doubled = [op for op in heads if isinstance(op, Signal) and _doubled(op)]
         early = [op for op in waits if isinstance(op, Wait) and op.counter.local and too_early(op)]
         between_cores = [op for op in waits if not (isinstance(op, Wait) and op.counter.local)]
+        between_cores.sort(key=lambda op: not _lacks_slot(op))
         return [*early] or [*between_cores] or [*doubled] or heads
 
 
 def too_early(wait: Wait) -> bool:
     """Whether no signal for a wait comes before it in program order."""
     return wait.sets_before + wait.counter.initial <= wait.ticket
+
+
+def _lacks_slot(op: Op) -> bool:
+    """A full pipe explains why its consumer waits too, so it comes first."""
+    return isinstance(op, Wait) and op.counter.kind == "credit"
 
 
 def _doubled(signal: Signal) -> bool:
