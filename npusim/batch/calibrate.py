@@ -56,9 +56,14 @@ def calibrate(
     count = min(max(1, round(len(rows) * hold_out)), len(rows) - 2)
     held_out = sorted(Random(seed).sample(range(len(rows)), count))
     before = predict(rows, {})
-    fit = _Fit(machine, [row for index, row in enumerate(rows) if index not in held_out])
-    settings = fit.solve(list(dict.fromkeys(keys)) or fit.choose())
+    settings = fit(machine, [row for at, row in enumerate(rows) if at not in held_out], keys)
     return Calibration(machine, settings, before, predict(rows, settings), held_out)
+
+
+def fit(machine: Machine, rows: Sequence[Measurement], keys: Sequence[str] = ()) -> Settings:
+    """The values that suit these rows best, starting from those of the rows' machine."""
+    problem = _Fit(machine, rows)
+    return problem.solve(list(dict.fromkeys(keys)) or problem.choose())
 
 
 def predict(rows: Sequence[Measurement], settings: Mapping[str, float]) -> Vector:
@@ -166,9 +171,8 @@ class _Fit:
         for key, factor in zip(keys, np.exp(moves).tolist(), strict=True):
             old = self._machine[key]
             new = old * factor if old else max(0, factor - 1)
-            settings[key] = (
-                max(round(new), min(old, 1)) if type(old) is int else float(f"{new:.4g}")
-            )
+            whole = max(round(new), min(old, 1))
+            settings[key] = whole if type(old) is int else float(f"{new:.4g}")
         return settings
 
 

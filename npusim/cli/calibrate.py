@@ -21,7 +21,7 @@ EXAMPLE = "npusim calibrate measured.csv --target a3 --out my-card.toml"
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "csv", help="columns kernel and cycles, and any of arguments, blocks, entry"
+        "csv", help="columns kernel and cycles; also arguments, blocks, entry"
     )
     parser.add_argument("--out", metavar="FILE", help="save the fitted machine")
     machine = parser.add_argument_group("machine to start from")

@@ -14,7 +14,7 @@ class AutoSync:
         self._open = defaultdict(lambda: defaultdict(deque))
 
     def order(self, op: Op) -> list[Op]:
-        """Record an op and return what it must wait for. Units end in order, so the last will do."""
+        """Record an op and return what it must wait for: of each unit, the last conflict."""
         ranges = [(each.space, each.kind != "read", *each.extent) for each in op.footprint()]
         earlier = []
         for space, writes, low, high in ranges:
