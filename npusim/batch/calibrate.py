@@ -1,8 +1,9 @@
 """Fits a few of a machine's figures to measured cycles, by Gauss-Newton steps on logarithms."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 
 import numpy as np
@@ -29,6 +30,8 @@ _TIMING_FIGURE = re.compile(
 )
 Vector = NDArray[np.float64]
 Settings = dict[str, float]
+Predictor = Callable[[Settings], Sequence[float]]
+"""Gives the cycles of some rows with some figures changed."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,8 @@ class Calibration:
 
     start: Machine
     settings: Settings
-    before: Vector
-    after: Vector
+    before: list[int]
+    after: list[int]
     held_out: list[int]
     """The rows that the fit never saw."""
 
@@ -56,19 +59,22 @@ def calibrate(
     count = min(max(1, round(len(rows) * hold_out)), len(rows) - 2)
     held_out = sorted(Random(seed).sample(range(len(rows)), count))
     before = predict(rows, {})
-    settings = fit(machine, [row for at, row in enumerate(rows) if at not in held_out], keys)
+    seen = [row for index, row in enumerate(rows) if index not in held_out]
+    settings = fit(machine, partial(predict, seen), [row.cycles for row in seen], keys)
     return Calibration(machine, settings, before, predict(rows, settings), held_out)
 
 
-def fit(machine: Machine, rows: Sequence[Measurement], keys: Sequence[str] = ()) -> Settings:
-    """The values that suit these rows best, starting from those of the rows' machine."""
-    problem = _Fit(machine, rows)
+def fit(
+    start: Machine, predictor: Predictor, measured: Sequence[float], keys: Sequence[str] = ()
+) -> Settings:
+    """The values that bring predictions closest to measurements. With no keys, it picks some."""
+    problem = _Fit(start, predictor, measured)
     return problem.solve(list(dict.fromkeys(keys)) or problem.choose())
 
 
-def predict(rows: Sequence[Measurement], settings: Mapping[str, float]) -> Vector:
+def predict(rows: Sequence[Measurement], settings: Mapping[str, float]) -> list[int]:
     """Each row's cycles with some figures changed."""
-    return np.array([_cycles(row, settings) for row in rows], np.float64)
+    return [_cycles(row, settings) for row in rows]
 
 
 def _cycles(row: Measurement, settings: Mapping[str, float]) -> int:
@@ -109,25 +115,25 @@ def _numeric_key(machine: Machine, figure: str) -> str:
 class _Fit:
     """The rows to fit. A *move* is the logarithm of the factor that a figure is changed by."""
 
-    def __init__(self, machine: Machine, rows: Sequence[Measurement]) -> None:
+    def __init__(self, machine: Machine, predictor: Predictor, measured: Sequence[float]) -> None:
         self._machine = machine
-        self._rows = rows
-        self._measured = np.log([row.cycles for row in rows])
-        self._start = self._errors([], np.zeros(0))
+        self._predictor = predictor
+        self._measured = np.log(measured)
 
     def choose(self) -> list[str]:
         """One by one, the figures that remove most error: at most one for every two rows."""
         candidates = [key for key in self._machine if _TIMING_FIGURE.fullmatch(key)]
-        slopes = self._slopes_of_those_that_matter(candidates)
+        start = self._errors([], np.zeros(0))
+        slopes = self._slopes(candidates, start)
         chosen: list[str] = []
-        cost = _cost(self._start, np.zeros(0))
+        cost = _cost(start, np.zeros(0))
 
         def cost_with(key: str) -> float:
             matrix = np.column_stack([slopes[each] for each in (*chosen, key)])
-            moves = _step(matrix, self._start, np.zeros(len(chosen) + 1))
-            return _cost(self._start + matrix @ moves, moves)
+            moves = _step(matrix, start, np.zeros(len(chosen) + 1))
+            return _cost(start + matrix @ moves, moves)
 
-        for _ in range(min(MAX_FIGURES, len(slopes), len(self._rows) // 2)):
+        for _ in range(min(MAX_FIGURES, len(slopes), start.size // 2)):
             best = min((key for key in slopes if key not in chosen), key=cost_with)
             if cost_with(best) >= cost * (1 - MIN_GAIN):
                 break
@@ -137,7 +143,8 @@ class _Fit:
 
     def solve(self, keys: Sequence[str]) -> Settings:
         """The values of these figures that fit best."""
-        moves, errors = np.zeros(len(keys)), self._start
+        moves = np.zeros(len(keys))
+        errors = self._errors(keys, moves)
         for _ in range(ROUNDS if keys else 0):
             probes = moves + PROBE * np.eye(len(keys))
             slopes = np.column_stack([self._errors(keys, each) - errors for each in probes]) / PROBE
@@ -152,19 +159,19 @@ class _Fit:
                 break
         return self._settings(keys, moves)
 
-    def _slopes_of_those_that_matter(self, keys: Sequence[str]) -> dict[str, Vector]:
+    def _slopes(self, keys: Sequence[str], start: Vector) -> dict[str, Vector]:
         """Most figures touch no row, so they are probed in groups, which are halved if one does."""
         unequal = PROBE * (1 + np.arange(len(keys)) / len(keys))  # so that no two effects cancel
-        slope = (self._errors(keys, unequal) - self._start) / PROBE
+        slope = (self._errors(keys, unequal) - start) / PROBE
         if not slope.any():
             return {}
         if len(keys) == 1:
             return {keys[0]: slope}
         first, second = keys[: len(keys) // 2], keys[len(keys) // 2 :]
-        return self._slopes_of_those_that_matter(first) | self._slopes_of_those_that_matter(second)
+        return self._slopes(first, start) | self._slopes(second, start)
 
     def _errors(self, keys: Sequence[str], moves: Vector) -> Vector:
-        return np.log(predict(self._rows, self._settings(keys, moves))) - self._measured
+        return np.log(self._predictor(self._settings(keys, moves))) - self._measured
 
     def _settings(self, keys: Sequence[str], moves: Vector) -> Settings:
         settings: Settings = {}

@@ -73,8 +73,8 @@ def _document(rows: Sequence[Measurement], fitted: Calibration) -> dict[str, Any
             "kernel": row.job.kernel,
             "blocks": row.job.options["blocks"],
             "measured": round(row.cycles),
-            "before": int(fitted.before[index]),
-            "after": int(fitted.after[index]),
+            "before": fitted.before[index],
+            "after": fitted.after[index],
             "use": "held out" if index in fitted.held_out else "fitted",
         }
         for index, row in enumerate(rows)

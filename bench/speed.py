@@ -1,0 +1,139 @@
+"""How fast npusim runs, as ratios to baselines from the same run. docs/speed.md has the method."""
+
+import os
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy reads this when it is imported
+
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import simpy
+from gemm import gemm
+
+import npusim
+
+HERE = Path(__file__).parent
+OTHERS = ("scalar.py", "vector.py", "sanitize.py")
+GRID, CORES = (4, 6), 24
+SMALL, LARGE = 1536, 6144
+NOMINAL_OPS = 10 * (LARGE // 128) * (LARGE // 256) * (LARGE // 64)
+"""Ten for each product of the large GEMM."""
+
+
+class Ratio(NamedTuple):
+    """One figure."""
+
+    name: str
+    measured: float
+    baseline: float
+    unit: str
+    limit: float
+
+
+def seconds(work: Callable[[], object], runs: int = 3) -> float:
+    """The least processor time of some runs, with that of any processes that they wait for."""
+
+    def clock() -> float:
+        return time.process_time() + os.times().children_user + os.times().children_system
+
+    times = []
+    for _ in range(runs):
+        start = clock()
+        work()
+        times.append(clock() - start)
+    return min(times)
+
+
+def saved(folder: Path, size: int, passes: int = 1) -> Path:
+    """The file of a GEMM."""
+    path = folder / f"gemm-{size}-{passes}.pto"
+    path.write_text(gemm(size, GRID, passes=passes))
+    return path
+
+
+def count_cycles(path: Path, size: int) -> Callable[[], object]:
+    """A cycles-only run of a GEMM, whose buffers are made beforehand."""
+    buffers = [np.zeros(size * size * each, np.uint8) for each in (4, 2, 2)]
+    return lambda: npusim.load(path).run(*buffers, blocks=CORES, values=False)
+
+
+def with_values(folder: Path) -> Iterator[Ratio]:
+    """The small GEMM, read, run and checked."""
+    a, b = np.random.default_rng(0).uniform(-1, 1, (2, SMALL, SMALL)).astype(np.float16)
+    a32, b32, path = a.astype(np.float32), b.astype(np.float32), saved(folder, SMALL)
+    product = a32 @ b32.T
+
+    def run(**options: bool) -> None:
+        c = np.zeros((SMALL, SMALL), np.float32)
+        npusim.load(path).run(c, a, b, blocks=CORES, **options)
+        np.testing.assert_allclose(c, product, atol=1e-2)
+
+    yield Ratio("values", seconds(run), seconds(lambda: a32 @ b32.T), "s", 10)
+    checked, timed = seconds(lambda: run(sanitize=True)), seconds(lambda: run(timing=True))
+    yield Ratio("sanitize", checked, timed, "s", 3)
+
+
+def cycles_only(folder: Path) -> Iterator[Ratio]:
+    """The large GEMM, beside SimPy doing nothing."""
+
+    def bare_events() -> None:
+        env = simpy.Environment()
+        env.run(env.process(env.timeout(1) for _ in range(NOMINAL_OPS)))
+
+    ours = seconds(count_cycles(saved(folder, LARGE), LARGE), runs=1)
+    yield Ratio("timing", ours, seconds(bare_events), "s", 12)
+
+
+def start_up(_: Path) -> Iterator[Ratio]:
+    """A whole command on a tiny kernel."""
+
+    def command(*words: object) -> float:
+        line = [sys.executable, *map(str, words)]
+        return seconds(lambda: subprocess.run(line, check=True, capture_output=True), runs=5)
+
+    kernel = HERE.parent / "examples" / "pto" / "vector_add.pto"
+    ours = command("-m", "npusim", "run", kernel, "--timing", *["--arg", "ones:64x256xf32"] * 3)
+    yield Ratio("start", ours, command("-c", "import numpy"), "s", 4)
+
+
+def growth(folder: Path) -> Iterator[Ratio]:
+    """The small GEMM ten times over, beside once."""
+
+    def peak_mib(work: Callable[[], object]) -> float:
+        tracemalloc.start()
+        work()
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return peak / 2**20
+
+    once, often = (count_cycles(saved(folder, SMALL, passes), SMALL) for passes in (1, 10))
+    yield Ratio("time x10", seconds(often), seconds(once), "s", 12)
+    yield Ratio("memory x10", peak_mib(often), peak_mib(once), "MiB", 1.2)
+
+
+def main() -> int:
+    """Print every figure, and fail if one misses its limit."""
+    missed = False
+    with tempfile.TemporaryDirectory() as folder:
+        for measure in (with_values, cycles_only, start_up, growth):
+            for name, measured, baseline, unit, limit in measure(Path(folder)):
+                missed |= measured > limit * baseline
+                amounts = f"{measured:6.2f} / {baseline:5.2f} {unit:3}"
+                print(
+                    f"{name:11}{amounts} = {measured / baseline:5.2f} (limit {limit})", flush=True
+                )
+    for script in OTHERS:
+        print(f"\n{script}", flush=True)
+        missed |= subprocess.run([sys.executable, HERE / script], check=False).returncode != 0
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
