@@ -52,6 +52,15 @@ class TileWork(NamedTuple):
     """Whether the op asks for high precision, which A5 gets by a long routine."""
 
 
+class ThreadWork(NamedTuple):
+    """A SIMT launch."""
+
+    issues: int
+    """Instructions, counted once for each warp that ran them; 0 for a lone atomic."""
+    gm_rounds: int
+    """The loads, stores and atomics of GM that were executed, by all warps at once."""
+
+
 class Duration(NamedTuple):
     """Work that is already priced, in cycles."""
 

@@ -1,5 +1,7 @@
 """Runs hand-made ops on the AICore's pipes, with no front end."""
 
+from functools import cache
+
 from npusim.core.launch import Launch, Stream
 from npusim.core.location import Location
 from npusim.core.op import Site
@@ -15,9 +17,14 @@ def new_core(number=0):
     return SyncCore(f"core {number}", "vector", slot=number)
 
 
-def run(programs, target="a3", settings=(), observers=(), **options):
+@cache
+def _machine(settings):
+    return load_machine("a3").changed({"launch.cycles": 0, **dict(settings)})
+
+
+def run(programs, settings=(), observers=(), **options):
     """`programs` gives each core's ops."""
     streams = [Stream(core, (op for op in ops)) for core, ops in programs.items()]
-    machine = load_machine(target).changed({"launch.cycles": 0, **dict(settings)})
+    machine = _machine(tuple(dict(settings).items()))
     launch = Launch(start=lambda block, slot: streams)
     return execute([launch], machine, Options(**{"timing": True, **options}), observers)

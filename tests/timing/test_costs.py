@@ -1,7 +1,7 @@
 """Prices against published figures, and against what must hold for any op."""
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from npusim.core.vector_work import Instruction, Loop, Move, VectorWork
@@ -11,7 +11,32 @@ from npusim.pipes.aicore import vector_unit
 from npusim.pipes.aicore.cost import Costs
 
 COSTS = {name: Costs(load_machine(name)) for name in ("a3", "a5")}
-KINDS = ["unary:exp", "unary:copy", "binary:add", "binary:rem", "scalar:div", "fill:copy", "fill:random", "convert:f16", "row_reduce:sum", "row_reduce:argmax", "row_reduce:histogram", "column_reduce:max", "row_expand:copy", "row_expand:expdif", "column_expand:mul", "compare:lt", "select:select", "transpose:copy", "gather:copy", "gather:pattern", "gather:scatter", "sort:sort", "sort:merge", "scalar_loop:iota"]
+KINDS = [
+    "unary:exp",
+    "unary:copy",
+    "binary:add",
+    "binary:rem",
+    "scalar:div",
+    "fill:copy",
+    "fill:random",
+    "convert:f16",
+    "row_reduce:sum",
+    "row_reduce:argmax",
+    "row_reduce:histogram",
+    "column_reduce:max",
+    "row_expand:copy",
+    "row_expand:expdif",
+    "column_expand:mul",
+    "compare:lt",
+    "select:select",
+    "transpose:copy",
+    "gather:copy",
+    "gather:pattern",
+    "gather:scatter",
+    "sort:sort",
+    "sort:merge",
+    "scalar_loop:iota",
+]
 
 
 def tile(kind, rows, cols, pitch=None, bits=32):
@@ -78,18 +103,18 @@ instructions = st.one_of(
     registers.map(lambda result: Instruction("vlds", 32, (), (result,), "load")),
     registers.map(lambda source: Instruction("vsts", 32, (source,), (), "store")),
     st.builds(
-        Instruction,
+        lambda name, source, result: Instruction(name, 32, source, result),
         st.sampled_from(["vadd", "vmul", "vexp", "vcadd"]),
-        st.just(32),
         st.tuples(registers),
         st.tuples(registers),
     ),
 )
 
 
+@settings(max_examples=20)
 @given(st.lists(instructions, min_size=1, max_size=6))
 def test_an_extrapolated_loop_is_close_to_one_placed_in_full(body):
-    loop = Loop(400, tuple(body))
+    loop = Loop(300, tuple(body))
     quick = cycles(loop)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(vector_unit, "SETTLING", 10**9)

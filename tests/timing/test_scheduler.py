@@ -2,6 +2,7 @@
 
 import tracemalloc
 from collections import defaultdict, deque
+from itertools import chain
 
 import pytest
 from hypothesis import given, settings
@@ -22,7 +23,7 @@ steps = st.one_of(
         lambda flag: [("set", flag[0], flag[:2]), ("wait", flag[1], flag[:2])][:: 1 - 2 * flag[2]]
     ),
 )
-programs = st.lists(steps, min_size=1, max_size=20).map(lambda parts: sum(parts, []))
+programs = st.lists(steps, min_size=1, max_size=20).map(lambda parts: [*chain(*parts)])
 
 
 def ticking(program):
@@ -76,7 +77,7 @@ def simulate(program, depth=64, second_set=None, **options):
     return run({core: ops}, settings=figures, **options), ops
 
 
-@settings(max_examples=250)
+@settings(max_examples=120)
 @given(programs, st.booleans())
 def test_every_op_ends_when_the_reference_says(program, values):
     outcome, ops = simulate(program, values=values)

@@ -4,7 +4,7 @@ from functools import cached_property
 from math import ceil
 
 from npusim.core.vector_work import VectorWork
-from npusim.core.work import Duration, Matmul, TileWork, Transfer, Work
+from npusim.core.work import Duration, Matmul, ThreadWork, TileWork, Transfer, Work
 from npusim.machines import Machine
 from npusim.pipes.aicore.repeats import RepeatUnit
 from npusim.pipes.aicore.tile_loops import loop_of
@@ -47,6 +47,8 @@ class Costs(dict[Work | None, Duration]):
                 return RepeatUnit(machine).duration(work)
             case TileWork():
                 return self._vector_unit.duration(loop_of(work))
+            case ThreadWork():
+                return self._threads(work)
             case VectorWork():
                 return self._vector_unit.duration(work)
         return Duration(machine["scalar.access_cycles"], machine["scalar.access_cycles"])
@@ -66,6 +68,14 @@ class Costs(dict[Work | None, Duration]):
         busy = max(busy, issue)
         first = work.size / machine.get(f"{path}.first_bytes", machine[f"{path}.bytes"])
         return Duration(max(latency + max(first, bursts), busy), busy)
+
+    def _threads(self, work: ThreadWork) -> Duration:
+        machine = self._machine
+        cycles = work.gm_rounds * machine["simt.gm_latency"]
+        if work.issues:
+            cycles += machine["vf.startup_cycles"] + machine["vf.drain_cycles"]
+            cycles += work.issues / machine["simt.issue_width"]
+        return Duration(cycles, cycles)
 
     def _matmul(self, work: Matmul) -> Duration:
         """Partial fractals cost as much as whole ones."""

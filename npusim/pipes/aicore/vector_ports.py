@@ -41,18 +41,19 @@ class BufferPorts:
     """A cycle of UB serves a load and a store, or two neighbouring loads."""
 
     def __init__(self) -> None:
-        self._loads: set[int] = set()
+        self._next_load = 0
         self._stores: set[int] = set()
         self._kept: int | None = None
 
     def load(self, cycle: int, *, before_load: bool) -> int:
-        """When a load issues. If another follows it at once, the cycle is kept for that too."""
+        """When a load issues, in order. If another follows it at once, the cycle is kept for that too."""
         if self._kept is not None:
             cycle, self._kept = max(cycle, self._kept), None
             return cycle
-        while cycle in self._loads or (before_load and cycle in self._stores):
+        cycle = max(cycle, self._next_load)
+        while before_load and cycle in self._stores:
             cycle += 1
-        self._loads.add(cycle)
+        self._next_load = cycle + 1
         if before_load:
             self._stores.add(cycle)
             self._kept = cycle
