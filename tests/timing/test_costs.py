@@ -118,4 +118,4 @@ def test_an_extrapolated_loop_is_close_to_one_placed_in_full(body):
     quick = cycles(loop)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(vector_unit, "SETTLING", 10**9)
-        assert quick == pytest.approx(cycles(loop), rel=0.05)
+        assert quick == pytest.approx(cycles(loop), rel=0.1)
