@@ -11,7 +11,8 @@ class Unknown:
     def _absorb(self, *_: object) -> Self:
         return self
 
-    def _refuse(self) -> NoReturn:
+    def refuse(self) -> NoReturn:
+        """Stop the run, which needs this value."""
         raise UnsupportedError(
             "control flow or an address depends on a value that this cycles-only run skipped",
             hint="run with values",
@@ -23,7 +24,7 @@ class Unknown:
     __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = _absorb
     __neg__ = __invert__ = __abs__ = __lt__ = __le__ = __gt__ = __ge__ = _absorb
     __eq__ = __ne__ = _absorb  # type: ignore[assignment]
-    __bool__ = __index__ = __int__ = __float__ = __hash__ = _refuse
+    __bool__ = __index__ = __int__ = __float__ = __hash__ = refuse
 
 
 UNKNOWN = Unknown()

@@ -20,6 +20,13 @@ from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.syntax.types import Type, VectorType
 
 ops = OpTable()
+CONSTANTS = (
+    "arith.constant",
+    "llvm.mlir.constant",
+    "llvm.mlir.undef",
+    "llvm.mlir.zero",
+    "ub.poison",
+)
 _SPECIAL = ("arith.select", "builtin.unrealized_conversion_cast", *integer.NAMES)
 
 
@@ -45,9 +52,7 @@ def _element(written: Any, format: Format) -> Any:
     return lanes.as_lanes(written, format)
 
 
-@ops.inline(
-    "arith.constant", "llvm.mlir.constant", "llvm.mlir.undef", "llvm.mlir.zero", "ub.poison"
-)
+@ops.inline(*CONSTANTS)
 def constant_(out: Emitter, node: Node) -> None:
     value = constant_value(node)
     if isinstance(value, np.ndarray):
@@ -128,6 +133,11 @@ def one_lane(node: Node) -> Step:
     """The step that applies an op of `lanes` to plain SSA values."""
     function = lanes.lanewise(node)
     assert function is not None
+    return on_one_lane(node, function)
+
+
+def on_one_lane(node: Node, function: lanes.Function) -> Step:
+    """The step that applies any function of stored arrays to plain SSA values."""
     sources = [operand.type for operand in node.operands]
     targets = [result.type for result in node.results]
 

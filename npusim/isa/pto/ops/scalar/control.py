@@ -7,7 +7,7 @@ from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.node import Node, constant
 from npusim.isa.pto.ops.scalar import spin
-from npusim.isa.pto.registry import OpTable
+from npusim.isa.pto.registry import OpTable, lookup
 from npusim.isa.pto.syntax.tree import Region, Value
 
 ops = OpTable()
@@ -111,7 +111,11 @@ def call(out: Emitter, node: Node) -> None:
     node.ignore("no_inline")
     translator = out.translator
     callee = translator.module.callee(out.function, node.attribute("callee"))
-    if translator.module.kind(callee) in (None, translator.kind):
+    if "pto.simt_entry" in callee.attributes:
+        launch = lookup("pto.simt_launch")
+        assert launch is not None
+        launch.build(out, node)
+    elif translator.module.kind(callee) in (None, translator.kind):
         out.flush()
         out.line("if core.steps > core.max_steps: core.exhausted()")
         out.count()

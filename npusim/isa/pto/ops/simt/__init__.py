@@ -1,5 +1,5 @@
 """SIMT launches, with lanes on an array axis."""
 
-from npusim.isa.pto.registry import OpTable
+from npusim.isa.pto.ops.simt import launch
 
-TABLES: tuple[OpTable, ...] = ()
+TABLES = (launch.ops, launch.scalar_ops)

@@ -1,0 +1,106 @@
+"""What a thread knows of itself, and keeps from one launch to the next."""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from npusim.core.errors import InputError, KernelError
+from npusim.isa.numerics.formats import Array, Format
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.simt.threads import (
+    MAX_THREADS,
+    WARP,
+    Instruction,
+    Instructions,
+    Registers,
+    Threads,
+)
+from npusim.isa.pto.state import VECTORS_PER_BLOCK
+
+instructions = Instructions()
+SLOTS = 123
+
+
+def _bit(threads: Threads) -> Array:
+    return 1 << threads.ids % WARP
+
+
+def _coordinate(axis: int) -> Callable[[Threads], Array]:
+    return lambda threads: threads.ids // prod(threads.dims[:axis]) % threads.dims[axis]
+
+
+def _core_number(threads: Threads) -> int:
+    core = threads.core
+    return core.slot * VECTORS_PER_BLOCK + core.index if core.device.cubes else core.slot
+
+
+_QUERIES: dict[str, Callable[[Threads], Any]] = {
+    "pto.get_tid_x": _coordinate(0),
+    "pto.get_tid_y": _coordinate(1),
+    "pto.get_tid_z": _coordinate(2),
+    "pto.get_block_dim_x": lambda threads: threads.dims[0],
+    "pto.get_block_dim_y": lambda threads: threads.dims[1],
+    "pto.get_block_dim_z": lambda threads: threads.dims[2],
+    # No launch sets the grid's registers, and upstream's simulator reads them as zero.
+    **{f"pto.get_grid_dim_{axis}": lambda threads: 0 for axis in "xyz"},
+    "pto.get_block_idx_x": lambda threads: threads.core.block,
+    "pto.get_block_idx_y": lambda threads: 0,
+    "pto.get_block_idx_z": lambda threads: 0,
+    "pto.get_block_idx": lambda threads: threads.core.block,
+    "pto.get_block_num": lambda threads: threads.core.device.options.blocks,
+    "pto.get_veccoreid": _core_number,
+    "pto.get_clock32": lambda threads: threads.core.steps + threads.issues,
+    "pto.get_clock64": lambda threads: threads.core.steps + threads.issues,
+    "pto.get_laneid": lambda threads: threads.ids % WARP,
+    "pto.get_lanemask_eq": _bit,
+    "pto.get_lanemask_lt": lambda threads: _bit(threads) - 1,
+    "pto.get_lanemask_le": lambda threads: 2 * _bit(threads) - 1,
+    "pto.get_lanemask_ge": lambda threads: -_bit(threads),
+    "pto.get_lanemask_gt": lambda threads: -2 * _bit(threads),
+}
+
+
+@instructions.define(*_QUERIES)
+def query(node: Node) -> Instruction:
+    answer, dtype = _QUERIES[node.name], node.result_type(Format).dtype
+    return lambda threads: np.asarray(answer(threads)).astype(dtype)
+
+
+@instructions.define("pto.syncthreads", "pto.threadfence", "pto.threadfence_block")
+def synchronise(node: Node) -> Instruction:
+    """Threads in lockstep are always in order."""
+    return lambda threads: None
+
+
+def _slot(node: Node) -> int:
+    slot = node.attribute("slot")
+    if slot not in range(SLOTS):
+        raise InputError(f"{node.name} needs a slot from 0 to {SLOTS - 1}")
+    return slot
+
+
+@instructions.define("pto.keep")
+def keep(node: Node) -> Instruction:
+    slot, raw = _slot(node), node.operand_type(0, Format).raw
+
+    def run(threads: Threads, value: Array) -> None:
+        slots = threads.core.state(Registers).slots
+        kept = slots.setdefault(slot, np.zeros(MAX_THREADS, np.uint64))
+        np.copyto(kept[: threads.ids.size], value.view(raw), where=threads.mask)
+
+    return run
+
+
+@instructions.define("pto.resume")
+def resume(node: Node) -> Instruction:
+    slot, format = _slot(node), node.result_type(Format)
+
+    def run(threads: Threads) -> Array:
+        kept = threads.core.state(Registers).slots.get(slot)
+        if kept is None:
+            raise KernelError(f"no earlier launch has kept a value in slot {slot}")
+        return kept[: threads.ids.size].astype(format.raw).view(format.dtype)
+
+    return run

@@ -1,0 +1,104 @@
+"""The SIMT unit's own arithmetic and conversion, as functions of arrays."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from npusim.isa.numerics.convert import convert, decode, encode
+from npusim.isa.numerics.formats import FORMATS, Array, Format
+from npusim.isa.numerics.rounding import Rounding, round_to_integral
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.scalar.lanes import Function, format_of
+from npusim.isa.pto.syntax.types import Type, VectorType
+from npusim.isa.tile.elementwise import elementwise
+
+_SHARED = {f"pto.{name}": name for name in ("sqrt", "exp", "log", "pow", "fmin", "fmax", "fma")}
+_SHARED["pto.absf"] = "abs"
+_ON_VALUES: dict[str, Function] = {
+    "pto.sin": np.sin,
+    "pto.cos": np.cos,
+    "pto.ceil": np.ceil,
+    "pto.floor": np.floor,
+    "pto.rint": np.rint,
+    "pto.round": lambda values: round_to_integral(values, "round"),
+}
+_ROUNDINGS: dict[str, Rounding] = {
+    "r": "rint",
+    "a": "round",
+    "f": "floor",
+    "c": "ceil",
+    "z": "trunc",
+    "o": "odd",
+    "h": "hybrid",
+}
+
+
+def element_shape(type: Type) -> tuple[int, ...]:
+    """The axes of one thread's value."""
+    return (type.lanes,) if isinstance(type, VectorType) else ()
+
+
+def interpreted(node: Node, type: Type) -> Format:
+    """The format that an op's `signed` or `unsigned` gives a value of this type."""
+    format = format_of(type)
+    unsigned = "unsigned" in (*node.literals, node.attribute("signedness"))
+    return FORMATS[f"u{format.bits}"] if unsigned and not format.is_float else format
+
+
+def _shared(node: Node) -> Function:
+    return elementwise(_SHARED[node.name], format_of(node.results[0].type))
+
+
+def _on_values(node: Node) -> Function:
+    function, format = _ON_VALUES[node.name], format_of(node.results[0].type)
+    return lambda stored: encode(np.asarray(function(decode(stored, format))), format)
+
+
+def _permute(node: Node) -> Function:
+    """Each nibble of the selector picks one of the eight bytes of `high:low`."""
+    shifts = np.arange(4)
+
+    def compute(high: Array, low: Array, selector: Array) -> Array:
+        source = high.astype(np.int64) << 32 | low.view(np.uint32)
+        picks = selector[..., None] >> 4 * shifts & 7
+        return ((source[..., None] >> 8 * picks & 0xFF) << 8 * shifts).sum(-1).astype(np.int32)
+
+    return compute
+
+
+def _wide_product(node: Node) -> Function:
+    """The upper half of a product, or all of it. Python's integers hold the 128 bits."""
+    source, target = interpreted(node, node.operands[0].type), node.result_type(Format)
+    shift = source.bits if node.name == "pto.mulhi" else 0
+    product = np.frompyfunc(lambda a, b: (a * b >> shift) % (1 << target.bits), 2, 1)
+
+    def compute(a: Array, b: Array) -> Array:
+        exact = product(a.view(source.dtype), b.view(source.dtype))
+        return np.asarray(exact, target.raw).view(target.dtype)
+
+    return compute
+
+
+def _convert(node: Node) -> Function:
+    before, after = node.operands[0].type, node.results[0].type
+    source, target = interpreted(node, before), interpreted(node, after)
+    word = node.attribute("rounding", next(iter(node.group("round").items), None))
+    rounding = node.choose("rounding", word, _ROUNDINGS)
+    saturate = "sat" in (*node.literals, node.attribute("saturation"))
+
+    def compute(stored: Array) -> Array:
+        elements = stored if element_shape(before) else stored[..., None]
+        result = convert(elements.view(source.dtype), source, target, rounding, saturate)
+        return (result if element_shape(after) else result[..., 0]).view(format_of(after).dtype)
+
+    return compute
+
+
+BUILDERS: dict[str, Callable[[Node], Function]] = {
+    **dict.fromkeys(_SHARED, _shared),
+    **dict.fromkeys(_ON_VALUES, _on_values),
+    "pto.prmt": _permute,
+    "pto.mulhi": _wide_product,
+    "pto.mul_i32toi64": _wide_product,
+    "pto.convert": _convert,
+}

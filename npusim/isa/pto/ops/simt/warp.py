@@ -1,0 +1,70 @@
+"""Collectives among the active lanes of each warp."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from npusim.isa.numerics.convert import constant
+from npusim.isa.numerics.formats import Array, Format
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.simt.maths import element_shape, interpreted
+from npusim.isa.pto.ops.simt.threads import WARP, Instruction, Instructions, Threads
+from npusim.isa.tile.reduce import identity, reduce
+
+instructions = Instructions()
+
+_VOTES: dict[str, Callable[[Array, Array], Array]] = {
+    "pto.vote_all": lambda ayes, voters: ayes == voters,
+    "pto.vote_any": lambda ayes, voters: ayes != 0,
+    "pto.vote_uni": lambda ayes, voters: (ayes == voters) | (ayes == 0),
+    "pto.vote_ballot": lambda ayes, voters: ayes,
+}
+_SHUFFLES: dict[str, Callable[[Array, Array, int], Array]] = {
+    "pto.shuffle_idx": lambda lane, index, width: index % width,
+    "pto.shuffle_up": lambda lane, offset, width: lane - offset,
+    "pto.shuffle_down": lambda lane, offset, width: lane + offset,
+    "pto.shuffle_bfly": lambda lane, mask, width: lane ^ mask,
+}
+_REDUCTIONS = {"pto.redux_add": "sum", "pto.redux_max": "max", "pto.redux_min": "min"}
+
+
+def _ballot(lanes: Array) -> Array:
+    return np.packbits(lanes, bitorder="little").view("<i4")
+
+
+@instructions.define(*_VOTES)
+def vote(node: Node) -> Instruction:
+    decide = _VOTES[node.name]
+
+    def run(threads: Threads, predicate: Array) -> Array:
+        return decide(_ballot(threads.mask & predicate), _ballot(threads.mask)).repeat(WARP)
+
+    return run
+
+
+@instructions.define(*_SHUFFLES)
+def shuffle(node: Node) -> Instruction:
+    """A lane whose source is outside its group, or inactive, keeps its own value."""
+    choose, element = _SHUFFLES[node.name], element_shape(node.results[0].type)
+    width = node.choice("width", {16: 16, WARP: WARP}, WARP)
+
+    def run(threads: Threads, value: Array, control: Array) -> Array:
+        ids, lane = threads.ids, threads.ids % width
+        wanted = choose(lane, control, width)
+        source = np.where((wanted >= 0) & (wanted < width), ids - lane + wanted, ids)
+        return threads.each(value, *element)[np.where(threads.mask[source], source, ids)]
+
+    return run
+
+
+@instructions.define(*_REDUCTIONS)
+def redux(node: Node) -> Instruction:
+    operation, stored = _REDUCTIONS[node.name], node.result_type(Format).dtype
+    format = interpreted(node, node.results[0].type)
+    neutral = constant(identity(operation, format), format)
+
+    def run(threads: Threads, value: Array) -> Array:
+        warps = np.where(threads.mask, value.view(format.dtype), neutral).reshape(-1, WARP)
+        return reduce(operation, warps, format, axis=1).repeat(WARP).view(stored)
+
+    return run
