@@ -13,6 +13,9 @@ test: .venv/.tests
 	$(BIN)/lint-imports
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto
 
+traces: .venv/.runs
+	$(BIN)/python traces/refresh.py
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 

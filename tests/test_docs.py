@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from docs import op_table
 from tests.support import EXAMPLES
 
 ROOT = EXAMPLES.parent
@@ -54,3 +55,7 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_op_table_is_current():
+    assert op_table.PAGE.read_text() == op_table.page(op_table.names_in_page())

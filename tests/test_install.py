@@ -15,7 +15,9 @@ OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
 
 
 def run(*command, **keywords):
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, **keywords)
+    done = subprocess.run(
+        [str(word) for word in command], capture_output=True, text=True, **keywords
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -40,8 +42,12 @@ def test_an_install_runs_the_main_job(source, tmp_path):
     run(*PIP, "install", *OFFLINE, "--no-compile", "--target", site, source(tmp_path / "source"))
     empty.mkdir()
     outside = {"cwd": empty, "env": os.environ | {"PYTHONPATH": str(site)}}
-    assert run(sys.executable, "-c", "import npusim; print(npusim.__file__)", **outside).startswith(str(site))
+    assert run(sys.executable, "-c", "import npusim; print(npusim.__file__)", **outside).startswith(
+        str(site)
+    )
     command = site / "bin" / "npusim"
     run(command, "examples", "kernels", **outside)
-    assert " cycles" in run(command, "run", "kernels/linx/matmul.elf", "--timing", "--report", "r.html", **outside)
+    assert " cycles" in run(
+        command, "run", "kernels/linx/matmul.elf", "--timing", "--report", "r.html", **outside
+    )
     assert (site / "npusim" / "py.typed").exists()

@@ -13,7 +13,9 @@ each_example = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name
 def test_an_example_matches_its_reference(case):
     got, want = trace(case), json.loads(path_of(case).read_text())
     for mode in ("functional", "timing"):
-        np.testing.assert_allclose(got[mode].pop("memory"), want[mode].pop("memory"), rtol=1e-3, atol=1e-4)
+        np.testing.assert_allclose(
+            got[mode].pop("memory"), want[mode].pop("memory"), rtol=1e-3, atol=1e-4
+        )
     assert got == want, "if the change is meant, run `make traces`"
 
 
@@ -27,6 +29,10 @@ def test_the_modes_agree_unless_the_example_is_a_bug(case):
 
 def test_every_example_is_listed_and_every_reference_has_its_example():
     examples = HERE.parent / "examples"
-    kernels = {path.relative_to(examples).as_posix() for path in examples.rglob("*") if path.suffix in (".elf", ".pto")}
+    kernels = {
+        path.relative_to(examples).as_posix()
+        for path in examples.rglob("*")
+        if path.suffix in (".elf", ".pto")
+    }
     assert kernels == {case.job.kernel for case in CASES}
     assert set(HERE.glob("*.json")) == set(map(path_of, CASES))
