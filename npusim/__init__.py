@@ -1,5 +1,8 @@
 """A cycle-approximate NPU simulator for Linx ELF and Ascend `.pto` kernels."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from npusim.api.diff import Diff, diff
 from npusim.api.kernel import Kernel
 from npusim.api.load import load
@@ -17,6 +20,10 @@ from npusim.core.options import Options
 from npusim.core.result import Result
 from npusim.machines import Machine, load_machine
 
+if TYPE_CHECKING:
+    from npusim.api.ranks import PeerTable, PerRank, RankIndex, Window
+    from npusim.sdma.workspace import SdmaWorkspace
+
 __version__ = "0.1.0"
 
 __all__ = [
@@ -31,9 +38,22 @@ __all__ = [
     "Location",
     "Machine",
     "Options",
+    "PeerTable",
+    "PerRank",
+    "RankIndex",
     "Result",
+    "SdmaWorkspace",
     "UnsupportedError",
+    "Window",
     "diff",
     "load",
     "load_machine",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """What only kernels with SDMA or several ranks need is imported on first use."""
+    if name not in __all__:
+        raise AttributeError(f"module 'npusim' has no attribute '{name}'")
+    home = "npusim.sdma.workspace" if name == "SdmaWorkspace" else "npusim.api.ranks"
+    return getattr(import_module(home), name)

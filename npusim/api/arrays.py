@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ RANDOM_INTEGERS = 16
 
 _SHAPE = re.compile(r"((?:\d{1,12}x){0,16})([a-z]\w*)")
 _ALIASES = {"fp16": "f16", "fp32": "f32", "half": "f16", "float": "f32"}
+_SPREAD = re.compile(r"(.+)@(ranks|window(?::\d{1,4})?)", re.IGNORECASE)
 _NPY_MAGIC = b"\x93NUMPY"
 
 
@@ -64,10 +65,23 @@ def number(text: str) -> int | float | None:
     return None
 
 
+def split_spread(spec: str) -> tuple[str, str | None]:
+    """`x.npy@window` as the array's own spec, and how it is spread over ranks."""
+    match = _SPREAD.fullmatch(spec)
+    return (match[1], match[2].lower()) if match else (spec, None)
+
+
+def is_device_spec(spec: str) -> bool:
+    """Whether a spec names something that the host sets up, such as `sdma:workspace`."""
+    return spec.lower().startswith(("sdma:", "comm:"))
+
+
 def source_file(spec: str) -> str | None:
     """The file that a spec reads, if it reads one."""
+    spec = split_spread(spec)[0]
     name = split_type(spec)[0]
     generated = ":" in spec and spec.partition(":")[0].lower() in (*GENERATORS, "fill")
+    generated = generated or is_device_spec(spec)
     return None if generated or number(spec) is not None else name
 
 
@@ -75,6 +89,8 @@ def make_value(spec: str, folder: Path, seed: int = 0) -> Any:
     """A number, a generated array, or the content of a `.npy` or raw file."""
     if (value := number(spec)) is not None:
         return value
+    if is_device_spec(spec) or split_spread(spec)[1]:
+        raise InputError(f"'{spec}' can only be an argument of a kernel")
     name, shape, element = split_type(spec)
     if source_file(spec) is not None:
         return retype(_read_array(folder / name, spec), shape, element, spec)
@@ -92,6 +108,26 @@ def make_value(spec: str, folder: Path, seed: int = 0) -> Any:
         elif setting or kind == "fill":
             raise InputError(f"cannot read '{spec}'", hint="write fill:1.5:8xf32 or random:7:8xf32")
         return GENERATORS[kind](shape, element, seed).astype(element.dtype, copy=False)
+
+
+def make_arguments(specs: Sequence[Any], folder: Path) -> list[Any]:
+    """A kernel's arguments. Whatever is not text is already one."""
+    values = list(specs)
+    texts = {position: spec for position, spec in enumerate(specs) if isinstance(spec, str)}
+    from_host = {position: spec for position, spec in texts.items() if is_device_spec(spec)}
+    for position in sorted(texts.keys() - from_host.keys()):
+        plain, how = split_spread(texts[position])
+        values[position] = make_value(plain, folder, seed=position)
+        if how:
+            from npusim.api.device_specs import spread
+
+            values[position] = spread(values[position], how, plain)
+    if from_host:
+        from npusim.api.device_specs import make_device_arguments
+
+        for position, value in make_device_arguments(from_host).items():
+            values[position] = value
+    return values
 
 
 def retype(array: Array, shape: tuple[int, ...] | None, element: Format | None, what: str) -> Array:

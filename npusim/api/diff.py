@@ -20,6 +20,7 @@ from npusim.core.op import Op
 from npusim.core.result import Result
 from npusim.isa.numerics.convert import decode
 from npusim.isa.numerics.formats import FORMATS, Array, Format
+from npusim.memory.host import DeviceArgument
 
 MAX_SCHEDULES = 1000
 _REORDERING_ERROR = {1: 2**-2, 2: 2**-5, 4: 2**-16, 8: 2**-44}
@@ -116,6 +117,10 @@ class _Trial:
         }
         for where, array in {**(chosen.memory or {}), **(chosen.dump or {})}.items():
             named[where if isinstance(where, str) else f"{where:#x}"] = array
+        hosted = {name: arg for name, arg in named.items() if isinstance(arg, DeviceArgument)}
+        for name, arg in hosted.items():
+            named |= arg.arrays(name)
+        self._rewinds = [arg.checkpoint() for arg in hosted.values()]
         self._arrays = {
             name: value
             for name, value in named.items()
@@ -143,6 +148,8 @@ class _Trial:
         finally:
             for name, array in self._arrays.items():
                 array[...] = self._initial[name]
+            for rewind in self._rewinds:
+                rewind()
 
     def differences(self, meant: _Run, run: _Run, seed: int | None) -> list[Finding]:
         """How a timed run differs from the functional one."""

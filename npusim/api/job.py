@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from npusim.analysis.compare import compare
-from npusim.api.arrays import make_value, number, retype, source_file, split_type
+from npusim.api.arrays import make_arguments, make_value, number, retype, source_file, split_type
 from npusim.api.kernel import Kernel
 from npusim.api.load import load
 from npusim.api.session import make_options
@@ -16,6 +16,7 @@ from npusim.core.errors import InputError, suggestion
 from npusim.core.finding import Finding
 from npusim.core.result import Result
 from npusim.isa.numerics.formats import Array, Format
+from npusim.memory.host import DeviceArgument
 
 _TOLERANCES = {1: 0.125, 2: 1e-2, 4: 1e-4, 8: 1e-9}
 """Default relative and absolute tolerance for floats, by their size in bytes."""
@@ -76,8 +77,8 @@ class Prepared:
         chosen = make_options(job.options)
         if not chosen.values and (job.golden or job.outputs):
             raise InputError("a cycles-only run has no outputs to save or compare")
-        self.args = [make_value(spec, job.folder, seed) for seed, spec in enumerate(job.args)]
-        self.args = self.args or kernel.program.default_arguments(kernel.machine, chosen)
+        specs = job.args or kernel.program.default_arguments(kernel.machine, chosen)
+        self.args = make_arguments(specs, job.folder)
         self._parameters = kernel.program.parameters(chosen)
         self.options = {**job.options, "check": False}
         if job.memory:
@@ -115,9 +116,11 @@ class Prepared:
             size = int(np.prod(shape)) * element.size if shape and element else None
             array = self._dump(name, size or (None if golden is None else golden.nbytes))
         else:
-            array = self.args[position]
-            if not isinstance(array, np.ndarray):
+            given = self.args[position]
+            buffer = given.whole if isinstance(given, DeviceArgument) else given
+            if not isinstance(buffer, np.ndarray):
                 raise InputError(f"argument {name} is not a buffer")
+            array = buffer
             element = element or self._implied_format(position, array)
         return retype(array, shape, element, place)
 

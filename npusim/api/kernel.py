@@ -10,6 +10,7 @@ from npusim.core.observer import Observer
 from npusim.core.result import Result
 from npusim.isa.program import Program
 from npusim.machines import Machine
+from npusim.memory.host import DeviceArgument
 
 
 class Kernel:
@@ -23,11 +24,18 @@ class Kernel:
     def run(self, *args: Any, observers: Sequence[Observer] = (), **options: Any) -> Result:
         """Run once. NumPy arrays are GM buffers, updated in place; numbers are scalars.
 
+        SDMA workspaces and templates, windows and values for each rank are arguments too.
         The keyword arguments are the fields of `npusim.Options`.
         """
         chosen = make_options(options)
-        launch = self.program.launch(self.machine, args, chosen)
-        return simulate(str(self.path), [launch], self.machine, chosen, observers)
+        if any(isinstance(arg, DeviceArgument) for arg in args):
+            from npusim.api.devices import launch_devices
+
+            launches, monitors = launch_devices(self.program, self.machine, args, chosen)
+            observers = [*monitors, *observers]
+        else:
+            launches = [self.program.launch(self.machine, args, chosen)]
+        return simulate(str(self.path), launches, self.machine, chosen, observers)
 
     def check(self) -> list[Finding]:
         """Whatever can be known without running."""

@@ -27,6 +27,7 @@ class Place(Protocol):
 
     name: str
     on_chip: bool
+    rank: int
 
     @property
     def allocations(self) -> Sequence[Region]:

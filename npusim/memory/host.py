@@ -1,7 +1,7 @@
 """The caller's NumPy arrays as buffers in global memory."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -13,6 +13,30 @@ from npusim.memory.space import Bytes, Space
 FIRST_ADDRESS = 0x12_0000_0000
 SPACING = 1 << 32
 """Buffers lie this far apart, so that an overrun faults instead of landing in a neighbour."""
+RANK_SPACING = 1 << 44
+"""Each device's buffers have addresses of their own."""
+
+
+class Mapped(NamedTuple):
+    """An argument that already has its place in global memory."""
+
+    address: int
+    array: NDArray[Any]
+
+
+class DeviceArgument:
+    """A kernel argument that the host has to set up on each device, such as a window."""
+
+    whole: NDArray[Any] | None = None
+    """The one array that holds its values for all the ranks, if there is one."""
+
+    def arrays(self, name: str) -> dict[str, NDArray[Any]]:
+        """The caller's arrays in it, named after the parameter."""
+        return {}
+
+    def checkpoint(self) -> Callable[[], None]:
+        """A function that brings whatever else it keeps back to what it is now."""
+        return lambda: None
 
 
 class HostArrays:
@@ -55,7 +79,8 @@ class HostArrays:
 
     def _free_address(self) -> int:
         end = max((allocation.end for allocation in self.space.allocations), default=0)
-        return max(FIRST_ADDRESS, (end // SPACING + 2) * SPACING)
+        first = FIRST_ADDRESS + self.space.rank * RANK_SPACING
+        return max(first, (end // SPACING + 2) * SPACING)
 
     def _as_bytes(self, name: str, array: NDArray[Any]) -> Bytes:
         if array.dtype.hasobject:

@@ -14,6 +14,8 @@ PAGE = 4096
 class Allocation:
     """A mapped range of addresses, and the host bytes behind it."""
 
+    space: "Space"
+    """The space that mapped it. A peer's window also appears in other devices' spaces."""
     stale = False
     """Whether a cycles-only run has skipped a write to it."""
 
@@ -32,8 +34,10 @@ class Allocation:
 class Space:
     """Global memory, or one on-chip buffer."""
 
-    def __init__(self, name: str, *, on_chip: bool = False) -> None:
+    def __init__(self, name: str, *, on_chip: bool = False, rank: int = 0) -> None:
         self.name = name
+        self.rank = rank
+        """The device whose global memory this is."""
         self.on_chip = on_chip
         self.allocations: list[Allocation] = []
         self.high_water = 0
@@ -50,12 +54,17 @@ class Space:
     def map(self, name: str, base: int, data: Bytes) -> Allocation:
         """Make host bytes appear at an address."""
         allocation = Allocation(name, base, data)
+        allocation.space = self
         for other in self.allocations:
             if other.base < allocation.end and base < other.end:
                 raise InputError(f"{name} at {base:#x} overlaps {other.name} at {other.base:#x}")
-        insort(self.allocations, allocation, key=lambda each: each.base)
-        insort(self._bases, base)
+        self.expose(allocation)
         return allocation
+
+    def expose(self, allocation: Allocation) -> None:
+        """Make an allocation reachable from here, whichever space it belongs to."""
+        insort(self.allocations, allocation, key=lambda each: each.base)
+        insort(self._bases, allocation.base)
 
     def reserve(self, name: str, base: int, size: int) -> Allocation:
         """Map zeros. The host commits their pages only as they are touched."""

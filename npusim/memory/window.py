@@ -67,7 +67,7 @@ class Window:
         if 0 in self.shape:
             return []
         size, dims = coalesce(self.dtype.itemsize, self.dims)
-        return [Access(self.space, kind, self.address, size, dims, self.name)]
+        return [Access(self._allocation.space, kind, self.address, size, dims, self.name)]
 
 
 def runs(size: int, dims: Dims) -> int:

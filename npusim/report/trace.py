@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 from weakref import WeakKeyDictionary
 
+from npusim.core.action import QueueAction
 from npusim.core.observer import Observer
 from npusim.core.op import Op
 from npusim.core.sync import Wait
@@ -44,6 +45,8 @@ class _TraceWriter(Observer):
         if detail := op.detail():
             details["detail"] = detail
         self._event(ph="X", name=op.site.name, dur=round(end - start, 3), args=details, **place)
+        if isinstance(op, QueueAction):
+            self._event(ph="C", name="queue", pid=place["pid"], ts=end, args={"depth": op.depth})
         for earlier in (*op.after, *op.signals) if isinstance(op, Wait) else op.after:
             if earlier in self._places:
                 self._flows += 1

@@ -17,9 +17,13 @@ TURN = 20_000
 class _Thread:
     """A stream, and its latest op, which it is blocked on if that is not done."""
 
-    def __init__(self, stream: Stream, observers: Sequence[Observer]) -> None:
+    def __init__(
+        self, stream: Stream, observers: Sequence[Observer], services: Sequence["_Thread"] = ()
+    ) -> None:
         self.core, self.ops = stream
         self.observers = observers
+        self.services = services
+        """Engines that get a turn after each op, and so always keep up."""
         self.current: Op | None = None
         self.ended = False
         self.reply: Any = None
@@ -42,6 +46,8 @@ class _Thread:
                 observer.issued(op)
             if not self._attempt(op):
                 break
+            for service in self.services:
+                service.take_turn()
         return True
 
     def _attempt(self, op: Op) -> bool:
@@ -77,7 +83,9 @@ class _Thread:
 
 def run_functional(dispatcher: Dispatcher, observers: Sequence[Observer], outcome: Outcome) -> None:
     """Give the cores turns until none can move, and note the op that each has stopped at."""
-    threads = [_Thread(stream, observers) for stream in dispatcher.begin()]
+    services = [_Thread(stream, observers) for stream in dispatcher.services]
+    kernel = [stream for stream in dispatcher.begin() if stream not in dispatcher.services]
+    threads = [_Thread(stream, observers, services) for stream in kernel] + services
     try:
         while _take_turns(threads, dispatcher, observers):
             pass
@@ -96,5 +104,6 @@ def _take_turns(
             for observer in observers:
                 observer.retired(thread.core)
             threads.remove(thread)
-            threads += [_Thread(stream, observers) for stream in dispatcher.ended(thread.core)]
+            started = dispatcher.ended(thread.core)
+            threads += [_Thread(stream, observers, thread.services) for stream in started]
     return moved

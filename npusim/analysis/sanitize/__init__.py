@@ -17,6 +17,7 @@ from npusim.core.observer import Observer
 from npusim.core.op import SCALAR, Core, Op
 from npusim.core.result import Result
 from npusim.core.sync import Barrier, CacheFlush, Claim, Fence, Poll, Signal, Wait
+from npusim.core.work import Transfer
 from npusim.machines import Machine
 
 _OVERLAPPING_UNITS = frozenset({"V", "M", "MTE1", "MTE2", "MTE3", "FIX"})
@@ -151,7 +152,8 @@ class Sanitizer(Observer):
 
     def _check(self, op: Op, lane: Lane, serial: int) -> None:
         footprint = op.footprint()
-        if not footprint:
+        is_prefetch = isinstance(op.work, Transfer) and op.work.target == "l2"
+        if not footprint or is_prefetch:
             return
         scalar, loops = _scalar_role(op)
         touches = [
@@ -249,5 +251,5 @@ def _scalar_role(op: Op) -> tuple[bool, bool]:
     if isinstance(op, Block):
         scalar = op.code.engine == "scalar"
         return scalar, scalar and op.code.branches and not op.code.stores
-    scalar = op.unit == SCALAR and op.core.kind != "sdma"
+    scalar = op.unit == SCALAR
     return scalar, scalar and op.trip is not None and op.trip[0].name == "scf.while"

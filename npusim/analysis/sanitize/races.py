@@ -12,6 +12,7 @@ from npusim.analysis.wording import iteration
 from npusim.core.access import describe_bytes
 from npusim.core.finding import Finding, Severity
 from npusim.core.location import Location
+from npusim.core.op import Core
 from npusim.core.sync import SyncCore
 from npusim.core.work import Matmul, Work
 
@@ -33,6 +34,10 @@ class Verdict(NamedTuple):
 UNFENCED_STORE = Verdict("warning", "a scalar store is not promised to land before a pipe starts")
 _BETWEEN_PIPES = Verdict("error", "no flag orders the two pipes")
 _CORE_FIX = "give each core its own bytes, or order them with pto.sync.set and wait, or pto.syncall"
+_RANK_FIX = "finish the access, then pto.comm.tnotify a signal that the other rank waits for"
+_SDMA_FIX = (
+    "finish with both buffers before the post, and wait for its completion before using them"
+)
 _PE_FIX = "give each PE its own bytes, or order them with an atomic or a flag in memory"
 
 
@@ -53,8 +58,20 @@ def _between_cores(first: Touch, second: Touch) -> Verdict | None:
         return None
     may_be_a_flag = both_scalar and "read" in kinds
     doubtful = may_be_a_flag or first.access.cached or second.access.cached
-    reason = f"nothing orders the two {'PEs' if on_pes else 'cores'}"
-    return Verdict("warning" if doubtful else "error", reason, _PE_FIX if on_pes else _CORE_FIX)
+    return Verdict(
+        "warning" if doubtful else "error", *_unordered(first.lane.core, second.lane.core)
+    )
+
+
+def _unordered(one: Core, other: Core) -> tuple[str, str]:
+    """The reason for a race between two cores, and its fix."""
+    if one.rank != other.rank:
+        return "nothing orders the two ranks", _RANK_FIX
+    if "sdma" in (one.kind, other.kind):
+        return "nothing orders that with the SDMA transfer", _SDMA_FIX
+    if one.kind == "pe":
+        return "nothing orders the two PEs", _PE_FIX
+    return "nothing orders the two cores", _CORE_FIX
 
 
 def _on_one_pipe(first: Touch, second: Touch, work: Work | None) -> Verdict | None:

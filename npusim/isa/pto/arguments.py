@@ -18,6 +18,7 @@ from npusim.isa.pto.state import AICore, Device
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import MemRefType, PointerType, Type, ViewType
 from npusim.isa.pto.values import Pointer
+from npusim.memory.host import Mapped
 
 BufferType = PointerType | MemRefType | ViewType
 
@@ -55,11 +56,10 @@ def bind(function: Operation, args: Sequence[Any], device: Device) -> list[Any]:
         pairs = list(zip(wanted, args, strict=True))
         arrays = [(each.name, arg) for each, arg in pairs if isinstance(arg, np.ndarray)]
         addresses = iter(device.host.map(arrays))
+        placed = [Mapped(next(addresses), a) if isinstance(a, np.ndarray) else a for a in args]
         return [
-            _buffer(each, next(addresses), arg, device)
-            if isinstance(arg, np.ndarray)
-            else _number(each, arg)
-            for each, arg in pairs
+            _buffer(each, *arg, device) if isinstance(arg, Mapped) else _number(each, arg)
+            for each, arg in zip(wanted, placed, strict=True)
         ]
     except InputError as error:
         hint = f"its signature is {signature(function)}"

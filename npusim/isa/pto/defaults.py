@@ -38,7 +38,10 @@ Shape = tuple[int, ...]
 
 
 def default_arguments(program: "PtoProgram", machine: Machine, options: Options) -> list[Any]:
-    """Zeros for each buffer; 0 for a scalar whose name says that it is an index, and else 1."""
+    """Zeros for each buffer; 0 for a scalar whose name says that it is an index, and else 1.
+
+    A workspace or a template is the host's to make, so it is returned as its spec.
+    """
     functions = dict.fromkeys(role.function for role in find_roles(program.module, options.entry))
     first = next(iter(functions))
     wanted = parameters(first)
@@ -48,10 +51,14 @@ def default_arguments(program: "PtoProgram", machine: Machine, options: Options)
         declared = _declared_shapes(function, machine, scalars)
         shapes = [max(pair, key=prod) for pair in zip(shapes, declared, strict=False)]
     reached = _rehearse(program, machine, options, scalars)
-    return [
+    arguments = [
         _buffer(parameter, shape, size) if scalar is None else scalar
         for parameter, scalar, shape, size in zip(wanted, scalars, shapes, reached, strict=False)
     ]
+    for position, use in program.sdma_uses(options).items():
+        if position is not None and position < len(arguments):
+            arguments[position] = "sdma:workspace" if use == "workspace" else "sdma:template"
+    return arguments
 
 
 def _scalar(parameter: Value, function: Operation) -> int | None:

@@ -10,7 +10,7 @@ from npusim.core.result import BufferUse
 from npusim.isa.program import Parameter
 from npusim.isa.pto.arguments import bind, describe, resolve
 from npusim.isa.pto.emit import Translator
-from npusim.isa.pto.entry import Role, find_roles, has_explicit_sync
+from npusim.isa.pto.entry import Role, find_roles, has_explicit_sync, parameters
 from npusim.isa.pto.module import Module
 from npusim.isa.pto.registry import Step
 from npusim.isa.pto.state import VECTORS_PER_BLOCK, Cluster, Device
@@ -20,6 +20,7 @@ from npusim.machines import Machine
 from npusim.memory.space import Space
 
 _TARGETS = {"a2": "a2", "a3": "a3", "a2a3": "a3", "a5": "a5"}
+_TAKE_A_WORKSPACE = ("pto.comm.build_async_session", "pto.make_prefetch_async_context")
 _IDEAL_SYNC = Finding(
     "auto-sync",
     "note",
@@ -46,6 +47,21 @@ class PtoProgram:
     def parameters(self, options: Options) -> list[Parameter]:
         """The entry's parameters in order."""
         return describe(find_roles(self.module, options.entry)[0].function)
+
+    def sdma_uses(self, options: Options) -> dict[int | None, str]:
+        """What the kernel needs from the host: a `workspace`, or a `struct` or `handle` template.
+
+        The key is the position of the parameter, or None if the pointer has been worked out.
+        """
+        uses: dict[int | None, str] = {}
+        for role in find_roles(self.module, options.entry):
+            positions = {each: n for n, each in enumerate(parameters(role.function))}
+            for op in self.module.reachable(role.function):
+                if op.name in _TAKE_A_WORKSPACE and op.operands:
+                    uses[positions.get(op.operands[-1])] = "workspace"
+                elif op.name == "pto.session_init" and op.operands:
+                    uses[positions.get(op.operands[-1])] = "handle" if op.results else "struct"
+        return uses
 
     def symbol(self, name: str) -> Parameter | None:
         """A `.pto` file holds no data."""

@@ -34,13 +34,15 @@ class Stateful:
 class Device(Stateful):
     """What all the blocks of a launch share."""
 
-    def __init__(self, machine: Machine, options: Options, gm: Space, rank: int = 0) -> None:
+    def __init__(self, machine: Machine, options: Options, gm: Space, ranks: int = 1) -> None:
         super().__init__()
         self.machine = machine
         self.options = options
         self.gm = gm
         self.host = HostArrays(gm)
-        self.rank = rank
+        self.rank = gm.rank
+        self.prefix = f"rank {gm.rank} " if ranks > 1 else ""
+        """What the names of its cores start with."""
         self.cubes = 0
         """Cube cores that run in each block."""
         self.vectors = 0
@@ -60,7 +62,7 @@ class Device(Stateful):
         """The cores of some kinds in some blocks. A kind that does not run still counts as one."""
         counts = {"cube": 1, "vector": max(self.vectors, 1)}
         return [
-            Peer(core_name(block, kind, index), block)
+            Peer(self.prefix + core_name(block, kind, index), block)
             for block in blocks
             for kind in kinds
             for index in range(counts[kind])
@@ -89,7 +91,7 @@ class AICore(SyncCore, Stateful):
 
     def __init__(self, cluster: Cluster, kind: str, index: int) -> None:
         device = cluster.device
-        name = core_name(cluster.block, kind, index)
+        name = device.prefix + core_name(cluster.block, kind, index)
         SyncCore.__init__(
             self, name, kind, block=cluster.block, index=index, slot=cluster.slot, rank=device.rank
         )

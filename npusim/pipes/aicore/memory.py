@@ -116,6 +116,7 @@ class GlobalMemory:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._devices: dict[Place, _Device] = {}
+        self._links: dict[tuple[int, int], _Channel] = {}
 
     def delay(self, op: Op, work: Transfer, busy: float) -> float:
         """What misses and other cores add to a transfer that holds its pipe for `busy` cycles."""
@@ -126,8 +127,21 @@ class GlobalMemory:
                 self._devices[access.space] = _Device(self._machine)
             alike = sum(other.kind == access.kind for other in accesses)
             device = self._devices[access.space]
-            end = max(end, device.finish(access, work.size // alike, op.start, busy))
+            size = work.size // alike
+            moved = device.finish(access, size, op.start, busy)
+            if access.space.rank != op.core.rank:
+                moved = max(moved, self._link(op, access).serve(op.start, size))
+                moved += self._machine["link.latency"]
+            end = max(end, moved)
         return end - (op.start + busy)
+
+    def _link(self, op: Op, access: Access) -> _Channel:
+        """The way that the data of an access to another device takes."""
+        own, peer = op.core.rank, access.space.rank
+        ends = (peer, own) if access.kind == "read" else (own, peer)
+        if ends not in self._links:
+            self._links[ends] = _Channel(self._machine["link.bytes"])
+        return self._links[ends]
 
 
 @lru_cache(_PATTERNS_KEPT)

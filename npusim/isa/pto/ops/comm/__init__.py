@@ -1,5 +1,5 @@
 """SDMA and communication between devices."""
 
-from npusim.isa.pto.registry import OpTable
+from npusim.isa.pto.ops.comm import events, sessions, signals, transfers
 
-TABLES: tuple[OpTable, ...] = ()
+TABLES = (sessions.ops, events.ops, signals.ops, transfers.ops)

@@ -10,7 +10,7 @@ from npusim.isa.pto.control import Control
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.buffer.atomic import atomic, atomic_mode
 from npusim.isa.pto.ops.buffer.provenance import flat_write
-from npusim.isa.pto.ops.dma.bursts import Bursts, Padding, Repeat, repeats_of
+from npusim.isa.pto.ops.dma.bursts import BLOCK, Bursts, Padding, Repeat, repeats_of
 from npusim.isa.pto.ops.dma.registers import Path, bit_pattern
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
@@ -90,11 +90,15 @@ def mte_ub_gm(node: Node) -> Step:
 
 @ops.issue("pto.copy_ubuf_to_gm")
 def copy_ubuf_to_gm(node: Node) -> Step:
+    """A2 and A3 move whole blocks, unless the op is marked as byte-granular."""
     require_route(node, "ub", "gm")
     node.ignore("layout")
+    is_exact = node.machine["generation"] == "a5" or node.attribute("vpto.byte_granular")
+    unit = 1 if is_exact else BLOCK
 
     def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
         _, count, length, _, target_stride, source_stride = controls
+        length -= length % unit
         repeat = Repeat(count, source_stride, target_stride)
         return _store(node, core, _looped(core, "ubtoout", source, target, length, [repeat]))
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from npusim.core.errors import KernelError
 from npusim.core.op import Op, Site
 from npusim.core.task import Operand, ScalarLoad, ScalarStore
 from npusim.core.unknown import UNKNOWN
@@ -68,6 +69,9 @@ def load(node: Node) -> Step:
 
 @ops.issue("pto.store_scalar", "pto.store", "pto.st_dev", "memref.store")
 def store(node: Node) -> Step:
+    if node.name == "pto.st_dev" and node.machine["generation"] != "a5":
+        hint = "write through UB and MTE3, or use pto.store_scalar and pto.dcci on ordinary memory"
+        raise KernelError("pto.st_dev needs A5: A2 and A3 lose such stores", hint=hint)
     type = node.operands[0].type
     locate = _addressing(node, node.operands[1], type)
 

@@ -1,0 +1,67 @@
+"""Workspaces, templates and the arguments of several ranks, as text."""
+
+from collections.abc import Mapping
+from inspect import signature
+from typing import Any
+
+import numpy as np
+
+from npusim.api.arrays import number
+from npusim.api.ranks import PeerTable, PerRank, RankIndex, Window
+from npusim.core.errors import InputError, suggestion
+from npusim.memory.host import DeviceArgument
+from npusim.sdma.workspace import SdmaWorkspace
+
+_WORKSPACE_KEYS = tuple(signature(SdmaWorkspace).parameters)
+_TEMPLATE_KEYS = tuple(signature(SdmaWorkspace.session_template).parameters)[1:]
+_KEYS = {
+    "sdma:workspace": _WORKSPACE_KEYS,
+    "sdma:template": _WORKSPACE_KEYS + _TEMPLATE_KEYS,
+    "comm:peers": (),
+    "comm:rank": (),
+}
+_TRUTH = {"true": True, "false": False}
+
+
+def make_device_arguments(specs: Mapping[int, str]) -> dict[int, DeviceArgument]:
+    """Specs such as `sdma:template:block_bytes=1024,channels=4`. All share a workspace."""
+    parsed = {position: _parse(spec) for position, spec in specs.items()}
+    sizes: dict[str, Any] = {}
+    for _, settings in parsed.values():
+        for key in _WORKSPACE_KEYS:
+            if key in settings and sizes.setdefault(key, settings[key]) != settings[key]:
+                raise InputError(f"the arguments share one workspace, and disagree on its {key}")
+    workspace = SdmaWorkspace(**sizes)
+    plain = {"sdma:workspace": workspace, "comm:peers": PeerTable(), "comm:rank": RankIndex()}
+    return {
+        position: plain.get(kind)
+        or workspace.session_template(**{k: v for k, v in settings.items() if k not in sizes})
+        for position, (kind, settings) in parsed.items()
+    }
+
+
+def spread(value: Any, how: str, spec: str) -> DeviceArgument:
+    """An array whose first axis is the rank, as `ranks`, `window` or `window:RANK`."""
+    if not isinstance(value, np.ndarray):
+        raise InputError(f"'{spec}' needs an array whose first axis is the rank")
+    kind, _, rank = how.partition(":")
+    if kind == "ranks":
+        return PerRank(value)
+    return Window(value).on(int(rank)) if rank else Window(value)
+
+
+def _parse(spec: str) -> tuple[str, dict[str, Any]]:
+    family, name, *rest = (part.strip() for part in spec.lower().split(":", 2))
+    kind, settings = f"{family}:{name}", {}
+    if kind not in _KEYS:
+        hint = suggestion(kind, _KEYS) or f"try {', '.join(_KEYS)}"
+        raise InputError(f"cannot read '{spec}'", hint=hint)
+    for setting in filter(None, "".join(rest).split(",")):
+        key, _, text = (part.strip() for part in setting.partition("="))
+        key, known = key.replace("-", "_"), _KEYS[kind]
+        if key not in known:
+            hint = suggestion(key, known) or f"its settings are {', '.join(known) or 'none'}"
+            raise InputError(f"{kind} has no setting '{key}'", hint=hint)
+        value = number(text)
+        settings[key] = _TRUTH.get(text, text) if value is None else value
+    return kind, settings

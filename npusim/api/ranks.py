@@ -1,0 +1,73 @@
+"""Arguments that make a launch span several devices, one for each rank."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npusim.core.errors import InputError, LimitError
+from npusim.machines.records import MAX_RANKS
+from npusim.memory.host import DeviceArgument
+
+
+class PerRank(DeviceArgument):
+    """A number or a private array for each rank: a list, or an array with a row for each."""
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        if not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
+            raise InputError(f"{type(self).__name__} needs a value for each rank")
+        self.whole = values if isinstance(values, np.ndarray) else None
+        self.values = list(islice(values, MAX_RANKS + 1))
+        if not self.values:
+            raise InputError(f"{type(self).__name__} needs at least one rank")
+        if len(self.values) > MAX_RANKS:
+            raise LimitError(
+                f"there are more ranks than the limit of {MAX_RANKS}",
+                hint="the first axis of the array counts the ranks",
+            )
+
+    def arrays(self, name: str) -> dict[str, NDArray[Any]]:
+        numbered = enumerate(self.values)
+        return {f"{name} of rank {n}": each for n, each in numbered if isinstance(each, np.ndarray)}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__} of {len(self.values)} ranks"
+
+
+class Window(PerRank):
+    """An array for each rank that all the others can reach. The kernel is given its own."""
+
+    def __init__(self, values: Iterable[NDArray[Any]]) -> None:
+        super().__init__(values)
+        if not all(isinstance(each, np.ndarray) and each.size for each in self.values):
+            raise InputError("a window needs an array for each rank, such as zeros:4x256xf32")
+        if len({each.nbytes for each in self.values}) > 1:
+            raise InputError("a window's arrays must be of one size")
+
+    def on(self, rank: int) -> "PeerWindow":
+        """An argument that gives every rank the address of this rank's array."""
+        if rank not in range(len(self.values)):
+            raise InputError(f"the window has the ranks 0 to {len(self.values) - 1}, not {rank}")
+        return PeerWindow(self, rank)
+
+
+class PeerWindow(DeviceArgument):
+    """What `Window.on` returns."""
+
+    def __init__(self, window: Window, rank: int) -> None:
+        self.window = window
+        self.rank = rank
+        self.whole = window.whole
+
+    def arrays(self, name: str) -> dict[str, NDArray[Any]]:
+        return self.window.arrays(name)
+
+
+class PeerTable(DeviceArgument):
+    """HCCL's context: the rank, the number of ranks, and where each rank's windows start."""
+
+
+class RankIndex(DeviceArgument):
+    """The number of the rank that runs the kernel."""

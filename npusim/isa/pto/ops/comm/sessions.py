@@ -1,0 +1,177 @@
+"""`pto.session_init` and `pto.sdma_gm_gm`, in the struct syntax and the handle syntax."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from npusim.core.errors import InputError, KernelError, UnsupportedError
+from npusim.core.finding import Finding
+from npusim.core.launch import Ops
+from npusim.core.op import SCALAR, Site
+from npusim.core.sync import Fence
+from npusim.isa.numerics.formats import U32
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.comm.queues import Blocks, Queue, Ring, read_record, store
+from npusim.isa.pto.ops.comm.staging import byte_chunks, hand_over, relay
+from npusim.isa.pto.ops.scalar.aggregates import Aggregate
+from npusim.isa.pto.ops.sync.flags import EVENT_IDS
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.syntax.types import OtherType, Type
+from npusim.isa.pto.values import ALIGNMENT, Buffer, Pointer, require_route
+from npusim.machines import records
+from npusim.machines.records import BLOCK_ALIGNMENT, RECORD_BYTES, SCRATCH, TEMPLATES
+
+ops = OpTable(explicit_sync=True)
+
+SOFT_PUT_BYTES = 32768
+"""`soft_put` moves this much at a time, whatever the template says."""
+_STATIC_CHANNELS = 40
+_FIELDS = TEMPLATES["struct"].names or ()
+_HOST_HINT = "make the template with SdmaWorkspace.session_template, or --arg sdma:template"
+Session = dict[str, int]
+
+
+def _syntax(type: Type) -> str:
+    if isinstance(type, OtherType) and type.name == "pto.dma_session":
+        if [str(each).lower() for each in type.parameters] != ["sdma"]:
+            raise UnsupportedError("only a session of the engine `sdma` is modelled")
+        return "handle"
+    is_struct = isinstance(type, OtherType) and type.name == "pto.struct"
+    if isinstance(type, OtherType) and is_struct and len(type.parameters) == len(_FIELDS):
+        return "struct"
+    raise InputError(f"a session is a !pto.dma_session<sdma> or a struct of {len(_FIELDS)} fields")
+
+
+@ops.sequence("pto.session_init")
+def session_init(node: Node) -> Step:
+    """Copies the template into the core. Either kind of session is kept as the larger struct."""
+    node.require_operands(1 if node.results else 2)
+    template = TEMPLATES[_syntax((node.results or node.operands)[0].type)]
+
+    def fill(core: AICore, session: Aggregate, source: Buffer) -> Ops:
+        found = {"flags": records.VALID}
+        found |= yield read_record(core, node.site, source.pointer, template)
+        session.update({(index,): found.get(name, 0) for index, name in enumerate(_FIELDS)})
+        return session
+
+    return (lambda core, source: fill(core, {}, source)) if node.results else fill
+
+
+@ops.sequence("pto.sdma_gm_gm")
+def sdma_gm_gm(node: Node) -> Step:
+    """Posts a copy and returns at once. The result is the address of the channel's record."""
+    node.require_operands(4)
+    require_route(node, "gm", "gm")
+    _syntax(node.operands[3].type)
+    site, overrides = node.site, _overrides(node)
+    generation = records.GENERATIONS[node.machine["generation"]]
+    is_soft = node.attribute("soft_put") and not generation.remote_writes
+    scratch_bytes = 0 if generation.scalar_doorbell else U32.size
+
+    def step(core: AICore, target: Buffer, source: Buffer, size: Any, struct: Aggregate) -> Ops:
+        session = {name: int(struct.get((n,), 0)) for n, name in enumerate(_FIELDS)} | overrides
+        if (size := int(size)) < 0:
+            raise KernelError(f"{node.name} is told to copy {size} bytes")
+        ends = target.pointer.plus(session["offset"]), source.pointer.plus(session["offset"])
+        needed = min(size, SOFT_PUT_BYTES) if is_soft else scratch_bytes
+        for doubt in _doubts(session, needed, posts=not is_soft):
+            finding = Finding("invalid-template", "warning", doubt, (site.location,), _HOST_HINT)
+            core.device.report(finding)
+        record = yield from (_soft_put if is_soft else _post)(core, site, session, *ends, size)
+        return Pointer(core.device.gm, record, "the channel record")
+
+    return step
+
+
+def _overrides(node: Node) -> Session:
+    block_bytes, channel = node.attribute("block_bytes"), node.attribute("channel_idx")
+    if block_bytes is not None and (block_bytes <= 0 or block_bytes % BLOCK_ALIGNMENT):
+        raise KernelError(f"block_bytes is {block_bytes}, and must be a positive multiple of 64")
+    if channel is not None and not 0 <= channel < _STATIC_CHANNELS:
+        raise KernelError(f"channel_idx is {channel}, and must be below {_STATIC_CHANNELS}")
+    given = {"block_bytes": block_bytes, "channel": channel}
+    return {name: int(value) for name, value in given.items() if value is not None}
+
+
+def _doubts(session: Session, scratch_bytes: int, *, posts: bool) -> Iterator[str]:
+    """What is wrong with a session, though the hardware carries on."""
+    if posts and (session["block_bytes"] <= 0 or session["block_bytes"] % BLOCK_ALIGNMENT):
+        yield f"the session's block of {session['block_bytes']} bytes is no positive multiple of 64"
+    if 0 < session["scratch_bytes"] < scratch_bytes:
+        yield f"the op uses {scratch_bytes} bytes of a scratch of {session['scratch_bytes']}"
+    if posts and (session["engine"] or not session["flags"] & records.VALID):
+        yield "the session is not marked as a valid one for SDMA, and is used all the same"
+
+
+def _invalid(message: str) -> KernelError:
+    return KernelError(f"the session's {message}", kind="invalid-template", hint=_HOST_HINT)
+
+
+def _scratch(core: AICore, session: Session) -> Pointer:
+    """Its place in UB. Every use of it comes with a flag, so the id is checked here too."""
+    address, ub = session["scratch"], core.space("ub")
+    if address % ALIGNMENT or not 0 <= address < ub.allocations[0].end:
+        raise _invalid(f"scratch is at {address}, which is not a multiple of {ALIGNMENT} inside UB")
+    if not 0 <= session["sync_id"] < EVENT_IDS:
+        raise _invalid(f"sync id is {session['sync_id']}, and must be below {EVENT_IDS}")
+    return Pointer(ub, address, SCRATCH)
+
+
+def _soft_put(
+    core: AICore, site: Site, session: Session, target: Pointer, source: Pointer, size: int
+) -> Ops:
+    scratch, done = _scratch(core, session), Fence(site)
+    chunks = byte_chunks(target, source, size, scratch, SOFT_PUT_BYTES, session["sync_id"])
+    done.after = yield from relay(core, site, chunks)
+    yield done
+    return 0
+
+
+def _post(
+    core: AICore, site: Site, session: Session, target: Pointer, source: Pointer, size: int
+) -> Ops:
+    address = _record_address(core, session)
+    record = yield read_record(core, site, Pointer(core.device.gm, address), records.CHANNEL)
+    if not record["ring"]:
+        raise _invalid("context is not a table of channel records")
+    queue = Queue(core, record, record["mask"] + 1, record["head_address"], record["tail_address"])
+    yield queue.read_positions(site)
+    blocks = Blocks.of(target.address, source.address, size, max(session["block_bytes"], 1))
+    yield from queue.write(site, blocks, session["qos"])
+    yield from queue.publish(site)
+    if queue.generation.scalar_doorbell:
+        yield store(site, queue.doorbell, queue.tail)
+    else:
+        yield from _ring_through_ub(core, site, session, queue)
+    return address
+
+
+def _record_address(core: AICore, session: Session) -> int:
+    context, number = session["context"], session["channel"] * session["group_size"]
+    table = core.device.gm.below(context)
+    if table is None or context >= table.end:
+        raise _invalid(f"context is {context:#x}, where there is no table of channel records")
+    count = (table.end - context) // RECORD_BYTES
+    if not 0 <= number < count:
+        raise _invalid(f"channel is {number}, and the workspace has 0 to {count - 1}")
+    return context + number * RECORD_BYTES
+
+
+def _last_rings(core: AICore) -> dict[int, Ring]:
+    """By the address of the doorbell."""
+    return {}
+
+
+def _ring_through_ub(core: AICore, site: Site, session: Session, queue: Queue) -> Ops:
+    """Nothing guards the scratch word between two posts.
+
+    On one channel a newer tail does no harm, so those are kept in order. Across channels it is a
+    real race, which is left for the run to show.
+    """
+    word, rings = _scratch(core, session).window(U32), core.state(_last_rings)
+    stage, earlier = store(site, word, queue.tail), rings.get(queue.doorbell.address)
+    stage.after = [earlier] if earlier else []
+    yield stage
+    yield from hand_over(core, site, SCALAR, "MTE3", session["sync_id"])
+    rings[queue.doorbell.address] = ring = Ring(site, word, queue.doorbell)
+    yield ring

@@ -1,0 +1,103 @@
+"""Signals: words of GM, often in a peer's window, that one core sets and another waits on."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from npusim.core.action import Action, lasting
+from npusim.core.errors import KernelError
+from npusim.core.launch import Ops
+from npusim.core.op import SCALAR, Op
+from npusim.core.sync import Barrier, CacheFlush, Fence, Poll
+from npusim.core.unknown import UNKNOWN
+from npusim.isa.numerics.formats import I32, U32
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.comm.views import view_type
+from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.values import View
+from npusim.memory.window import Window
+
+ops = OpTable()
+
+_COMPARISONS = {
+    "eq": (operator.eq, "equal to"),
+    "ne": (operator.ne, "other than"),
+    "gt": (operator.gt, "above"),
+    "ge": (operator.ge, "at least"),
+    "lt": (operator.lt, "below"),
+    "le": (operator.le, "at most"),
+}
+_ADDS = {"set": False, "atomic_add": True}
+
+
+def _require_signal(node: Node) -> None:
+    if view_type(node, 0).element != I32:
+        raise KernelError(f"{node.name} needs a signal of i32")
+
+
+def _reach(core: AICore, words: Window) -> float:
+    """The cycles that one scalar access to a signal takes."""
+    machine = core.device.machine
+    is_remote = any(access.space is not core.device.gm for access in words.accesses("read"))
+    return machine["scalar.access_cycles"] + is_remote * machine["link.latency"]
+
+
+@ops.sequence("pto.comm.tnotify")
+def tnotify(node: Node) -> Step:
+    """Sets the signal's first word, or adds to it. The barrier comes after the store."""
+    _require_signal(node)
+    site, adds = node.site, node.choice("notifyOp", _ADDS)
+
+    def step(core: AICore, signal: View, value: Any) -> Ops:
+        word, amount = signal.base.window(U32), int(value)
+
+        def notify() -> None:
+            word.store((adds * int(word.load()) + amount) % (1 << U32.bits))
+
+        if node.machine["sdma.notify_drains"]:
+            yield Barrier(site, SCALAR)
+        yield CacheFlush(site, word.address)
+        yield Action(site, notify, word.accesses("atomic"), lasting(_reach(core, word)))
+        yield Fence(site)
+        yield Barrier(site, SCALAR)
+
+    return step
+
+
+def _holds(words: Window, compare: Callable[[Any, int], Any], value: int) -> Callable[[], bool]:
+    return lambda: bool(compare(words.load(), value).all())
+
+
+@ops.issue("pto.comm.twait")
+def twait(node: Node) -> Step:
+    """Spins until every word of the signal passes the comparison, and does not reset it."""
+    _require_signal(node)
+    compare, relation = node.choice("cmp", _COMPARISONS)
+
+    def step(core: AICore, signal: View, value: Any) -> Op:
+        words = signal.window()
+        awaited = f"{words.name or 'its signal'} to be {relation} {int(value)}"
+        if not core.device.options.values:
+            awaited += " (this cycles-only run skips the writes of DMA)"
+        return Poll(node.site, _holds(words, compare, int(value)), awaited, words.accesses("read"))
+
+    return step
+
+
+@ops.issue("pto.comm.ttest")
+def ttest(node: Node) -> Step:
+    """Whether every word of the signal passes the comparison now."""
+    _require_signal(node)
+    compare, _ = node.choice("cmp", _COMPARISONS)
+
+    def step(core: AICore, signal: View, value: Any) -> Op:
+        words = signal.window()
+        holds, work = _holds(words, compare, int(value)), lasting(_reach(core, words))
+
+        def test() -> Any:
+            return UNKNOWN if words.stale else int(holds())
+
+        return Action(node.site, test, words.accesses("read"), work)
+
+    return step

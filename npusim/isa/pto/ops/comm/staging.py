@@ -1,0 +1,91 @@
+"""Copies from GM to GM by way of UB, and the flags that ops use behind a kernel's back."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from npusim.core.finding import Finding
+from npusim.core.launch import Ops
+from npusim.core.op import Op, Site
+from npusim.core.sync import Counter, Signal, Wait
+from npusim.core.task import Operand, Task, copy
+from npusim.core.work import Transfer
+from npusim.isa.numerics.formats import U8
+from npusim.isa.pto.ops.sync.flags import flag
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.values import Pointer, require_aligned
+
+
+class Chunk(NamedTuple):
+    """One load into UB, and the stores from there."""
+
+    source: Operand
+    stage: Operand
+    targets: Sequence[Operand]
+    event: int
+    """The id of the flags that guard its stage."""
+    size: int
+    bursts: int = 1
+
+
+def hidden_flag(core: AICore, site: Site, source: str, target: str, event: int) -> Counter:
+    """A flag for an op's own use, which the kernel must not be holding."""
+    counter = core.state(flag, source, target, event)
+    if counter.sets != counter.tickets:
+        holder = counter.last_set if counter.sets > counter.tickets else None
+        places = [site.location.labelled("uses it inside")]
+        places += [holder.site.location.labelled("the kernel's own set")] if holder else []
+        message = f"{site.name} uses {counter.name} itself, while the kernel has it in use"
+        hint = "move the kernel's flag, or the session's sync id, to an id that is free"
+        core.device.report(Finding("event-collision", "error", message, tuple(places), hint))
+    return counter
+
+
+def hand_over(core: AICore, site: Site, source: str, target: str, event: int) -> Ops:
+    """One pipe's later work follows another's earlier work."""
+    counter = hidden_flag(core, site, source, target, event)
+    yield Signal(site, source, (counter,))
+    yield Wait(site, target, counter)
+
+
+def load(site: Site, chunk: Chunk) -> Op:
+    """A chunk's way into UB."""
+    work = Transfer("gm", "ub", chunk.size, chunk.bursts)
+    return Task(site, "MTE2", work, copy, [chunk.source], [chunk.stage])
+
+
+def stores(site: Site, chunk: Chunk) -> list[Op]:
+    """A chunk's ways out of UB."""
+    work = Transfer("ub", "gm", chunk.size, chunk.bursts)
+    return [Task(site, "MTE3", work, copy, [chunk.stage], [target]) for target in chunk.targets]
+
+
+def relay(core: AICore, site: Site, chunks: Iterable[Chunk]) -> Ops:
+    """Move chunks, overlapping those of different events. Returns the last one's stores."""
+    in_use: dict[int, Counter] = {}
+    written: list[Op] = []
+    for chunk in chunks:
+        if core.steps > core.max_steps:
+            core.exhausted()
+        core.steps += 1
+        if chunk.event in in_use:
+            yield Wait(site, "MTE2", in_use[chunk.event])
+        yield load(site, chunk)
+        yield from hand_over(core, site, "MTE2", "MTE3", chunk.event)
+        written = stores(site, chunk)
+        yield from written
+        in_use[chunk.event] = hidden_flag(core, site, "MTE3", "MTE2", chunk.event)
+        yield Signal(site, "MTE3", (in_use[chunk.event],))
+    for counter in in_use.values():
+        yield Wait(site, "MTE2", counter)
+    return written
+
+
+def byte_chunks(
+    target: Pointer, source: Pointer, size: int, scratch: Pointer, room: int, event: int
+) -> Iterator[Chunk]:
+    """Contiguous bytes, through a scratch buffer that has room for so many."""
+    require_aligned(scratch)
+    for start in range(0, size, room):
+        run = min(room, size - start), 1
+        ends = [pointer.plus(start).window(U8, run) for pointer in (source, target)]
+        yield Chunk(ends[0], scratch.window(U8, run), ends[1:], event, run[0])
