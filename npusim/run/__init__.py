@@ -1,6 +1,8 @@
 """Drives the cores' op streams, functionally or in time, and notifies observers."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -14,6 +16,9 @@ from npusim.run.functional import run_functional
 from npusim.run.interrupt import Interrupted, standing
 
 __all__ = ["Interrupted", "execute"]
+
+COLLECT_AFTER = 20_000
+"""New objects. Queued ops outlive Python's usual threshold, and are freed without its help."""
 
 
 def execute(
@@ -29,7 +34,7 @@ def execute(
             observer.watch(dispatcher.progress)
     observers = [observer for observer in observers if not isinstance(observer, Monitor)]
     try:
-        with np.errstate(all="ignore"):  # overflow and NaN are the kernel's business
+        with _rare_collections(), np.errstate(all="ignore"):  # overflow and NaN are the kernel's business
             if options.timed:
                 from npusim.run.timed import run_timed
 
@@ -50,3 +55,13 @@ def execute(
     if outcome.status == "ok" and outcome.cores:
         outcome.status = "deadlock"
     return outcome
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    usual = gc.get_threshold()
+    gc.set_threshold(COLLECT_AFTER, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

@@ -13,6 +13,10 @@ from npusim.core.work import Transfer
 from npusim.machines import Machine
 
 _PATTERNS_KEPT = 256
+_HITS_KEPT = 4096
+_LINES_WORTH_REMEMBERING = 32
+_SAMPLE = 64
+"""The lines of a table that are looked at, to see how much of a gather from it would miss."""
 
 
 class _Allocation(Protocol):
@@ -60,31 +64,44 @@ class _Device:
         self._writes = _Channel(machine["l2.write_bytes"])
         self._hbm = _Channel(machine["gm.bytes"])
         self._buffers: dict[_Allocation, _Buffer] = {}
+        self._recent: dict[tuple[int, int, Dims], tuple[int, float]] = {}
+        """Patterns that have hit: the age of the oldest line, and the last arrival of any."""
         self._evicted = 0
         """A line of this age or less is not in L2. Those in it have the next `capacity` ages."""
 
     def finish(self, access: Access, size: int, start: float, busy: float) -> float:
         """When the bytes have moved that would take `busy` cycles with L2 to themselves."""
-        allocation = cast("_Mapped", access.space).below(access.address)
-        buffer = self._buffers.get(allocation) or self._open(allocation)
         channel = self._reads if access.kind == "read" else self._writes
         end = max(start + busy, channel.serve(start, size))
+        oldest, arrival = self._recent.get((access.address, access.size, access.dims), (0, 0))
+        if oldest > self._evicted and access.offsets is None:
+            return max(end, arrival) if access.kind != "write" else end
+        return max(end, self._look_up(access, size, start, busy, end))
+
+    def _look_up(self, access: Access, size: int, start: float, busy: float, end: float) -> float:
+        """Bring in the lines that are absent. `end` is when the transfer would end on hits."""
+        allocation = cast("_Mapped", access.space).below(access.address)
+        buffer = self._buffers.get(allocation) or self._open(allocation)
         lines = self._lines(access, size, access.address - allocation.base)
         if lines is None:
-            missing = 1 - float(np.mean(buffer.ages[:: buffer.ages.size // 64 + 1] > self._evicted))
-            return max(end, self._fetch(start, busy, size, missing, size * missing))
+            sample = buffer.ages[:: buffer.ages.size // _SAMPLE + 1]
+            missing = float(np.mean(sample <= self._evicted))
+            return self._fetch(start, busy, size, missing, size * missing)
         absent = lines[buffer.ages[lines] <= self._evicted]
-        fetched = absent.size * self._line
+        fetched, arrival = absent.size * self._line, float(buffer.arrivals[lines].max())
         if access.kind != "write":
-            end = max(end, float(buffer.arrivals[lines].max()))
-            if absent.size:
-                end = max(end, self._fetch(start, busy, size, absent.size / lines.size, fetched))
-                buffer.arrivals[absent] = end
+            end = max(end, arrival, self._fetch(start, busy, size, absent.size / lines.size, fetched))
         elif absent.size and self._evicted > self._capacity:
             end = max(end, self._hbm.serve(start, fetched))  # a full L2 has to write back
         if absent.size:
             self._evicted += absent.size
             buffer.ages[absent] = self._evicted + self._capacity
+            buffer.arrivals[absent] = end
+        elif lines.size >= _LINES_WORTH_REMEMBERING:
+            if len(self._recent) == _HITS_KEPT:
+                self._recent.clear()
+            oldest = int(buffer.ages[lines].min())
+            self._recent[access.address, access.size, access.dims] = oldest, arrival
         return end
 
     def _fetch(self, start: float, busy: float, size: int, share: float, fetched: float) -> float:

@@ -11,7 +11,6 @@ from npusim.core.observer import Observer
 from npusim.core.op import SCALAR, Core, Op
 from npusim.core.options import Options
 from npusim.core.result import UnitUse
-from npusim.core.work import Transfer
 from npusim.machines import Machine
 from npusim.pipes.aicore.cost import Costs
 from npusim.pipes.aicore.memory import GlobalMemory
@@ -42,7 +41,7 @@ class AICoreModel:
         self.last_writer: Op | None = None
         """The op that last woke the polls."""
         self.costs = Costs(machine)
-        self._memory = GlobalMemory(machine)
+        self.memory = GlobalMemory(machine)
         self.random = None if options.schedule is None else Random(options.schedule)
         self._running: dict[Core, ScalarUnit] = {}
         self._totals: dict[str, UnitUse] = {}
@@ -63,13 +62,6 @@ class AICoreModel:
         ready = self.ready
         while ready:
             ready.popleft().advance()
-
-    def memory_delay(self, op: Op) -> float:
-        """What misses and other cores add to an op that is about to use global memory."""
-        work = op.work
-        if type(work) is Transfer and "gm" in (work.source, work.target):
-            return self._memory.delay(op, work, self.costs[work].occupancy)
-        return 0
 
     def run(self, stream: Stream) -> Process:
         """Execute a stream, ending when all its ops have."""

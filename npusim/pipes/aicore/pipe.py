@@ -9,6 +9,7 @@ from simpy import Event, Timeout
 from npusim.core.blame import FAILURES, blame
 from npusim.core.op import Core, Op
 from npusim.core.sync import Barrier, Poll, Signal, Wait
+from npusim.core.work import Transfer
 
 if TYPE_CHECKING:
     from npusim.pipes.aicore.model import AICoreModel
@@ -151,21 +152,24 @@ class Pipe:
 
     def _at(self, time: float, callback: Callable[[Event], None]) -> bool:
         model = self.model
-        Timeout(model.env, time - model.now, time).callbacks.append(callback)
+        Timeout(model.env, time - model.now).callbacks.append(callback)
         return False
 
-    def _resume(self, event: Event) -> None:
-        self.model.now = event.value
+    def _resume(self, _: Event) -> None:
+        self.model.now = self.queue[0].start
         self.model.settle(self)
 
-    def _start(self, event: Event) -> None:
-        self.model.now = event.value
-        self._read(self.queue[0])
+    def _start(self, _: Event) -> None:
+        op = self.queue[0]
+        self.model.now = op.start
+        self._read(op)
 
     def _read(self, op: Op) -> bool:
-        model = self.model
+        model, work, delay = self.model, op.work, 0.0
         try:
-            delay = model.memory_delay(op)  # reading would make a gather's footprint exact
+            if type(work) is Transfer and (work.source == "gm" or work.target == "gm"):
+                # Before the read, which would make a gather's footprint depend on values.
+                delay = model.memory.delay(op, work, model.costs[work].occupancy)
             self._staged = op.read() if model.values else op.skip()
             for observer in model.observers:
                 observer.started(op)
@@ -181,7 +185,7 @@ class Pipe:
         self.ops += 1
         return self._at(end, self._publish)
 
-    def _publish(self, event: Event) -> None:
+    def _publish(self, _: Event) -> None:
         model, op = self.model, self.queue[0]
         model.now = op.end
         try:

@@ -43,6 +43,7 @@ class ScalarUnit(Pipe):
         """Issue ops to other pipes. Returns True on coming to one for this unit."""
         model, core, pipes, send = self.model, self.core, self.pipes, self._stream.send
         step_cycles, depth = model.step_cycles, model.queue_depth
+        is_plain = not (self._auto or model.observers)
         reply, self.reply = self.reply, None
         self.free = max(self.free, self.drained)
         while True:
@@ -60,12 +61,17 @@ class ScalarUnit(Pipe):
             pipe = pipes.get(op.unit)
             if pipe is None:
                 pipe = pipes[op.unit] = Pipe(model, core, op.unit)
-            if len(pipe.queue) >= depth:
-                self.held, op.cause = op, pipe.queue[(depth - 1) // 2]
+            queue = pipe.queue
+            if is_plain and 0 < len(queue) < depth:  # by far the commonest case
+                op.issued = self.free
+                queue.append(op)
+            elif len(queue) >= depth:
+                self.held, op.cause = op, queue[(depth - 1) // 2]
                 return model.sleep(self, op.cause)
-            self._issue(op, pipe)
-            if pipe is self:
-                return True
+            else:
+                self._issue(op, pipe)
+                if pipe is self:
+                    return True
 
     def _issue(self, op: Op, pipe: Pipe) -> None:
         op.issued = self.free
