@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 from npusim.core.observer import Observer
 from npusim.core.op import Op
 from npusim.core.result import Result, Span
-from npusim.core.sync import Wait
+from npusim.core.sync import Barrier, Poll, Wait
 
 
 class Timeline(Observer):
@@ -29,6 +29,7 @@ class Timeline(Observer):
                 op.site.location,
                 op.issued,
                 op.detail(),
+                isinstance(op, Wait | Barrier | Poll),
                 tuple(index[other] for other in earlier if other in index),
                 None if op.cause is None else index.get(op.cause),
             )

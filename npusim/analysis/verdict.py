@@ -14,7 +14,7 @@ NOTEWORTHY = 0.1
 
 def judge(result: Result, path: Mapping[str, float], sites: list[SiteUse]) -> Profile:
     """The profile of a finished timing run."""
-    running = max((result.cycles or 0) - result.launch_cycles, 1)
+    running = result.running_cycles
     bound = max(result.units, key=lambda unit: unit.busy)
     share = min(bound.busy / running, 1)
     headroom = 1 / share if share else 1

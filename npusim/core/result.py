@@ -40,6 +40,8 @@ class Span(NamedTuple):
     location: Location
     issued: float = 0
     detail: str = ""
+    is_wait: bool = False
+    """Whether its time is spent waiting rather than working."""
     waited_for: tuple[int, ...] = ()
     """Where on the timeline the ops are that this one waited for."""
     cause: int | None = None
@@ -75,6 +77,11 @@ class Result:
     def time_us(self) -> float | None:
         """`cycles` in microseconds."""
         return None if self.cycles is None else self.cycles / self.clock_mhz
+
+    @property
+    def running_cycles(self) -> int:
+        """`cycles` without the launch, and at least 1: what shares of the run are taken of."""
+        return max((self.cycles or 0) - self.launch_cycles, 1)
 
     @property
     def errors(self) -> list[Finding]:

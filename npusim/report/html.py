@@ -21,6 +21,7 @@ def write_html(target: str | Path, result: Result, source: str | None = None) ->
     """Write the page for a run that kept its timeline. `source` is a text kernel's text."""
     document = result_document(replace(result, timeline=[]))
     document |= {"timeline": _columns(result), "listing": _listing(result, source)}
+    document["running_cycles"] = result.running_cycles
     parts = {
         "style": _read("page.css"),
         "script": "\n".join(map(_read, SCRIPTS)),
@@ -38,11 +39,13 @@ def _columns(result: Result) -> dict[str, Any]:
     """The timeline as parallel arrays, with each distinct track and label stored once."""
     spans = result.timeline
     tracks: dict[tuple[str, str], int] = {}
-    labels: dict[tuple[str, str, str], int] = {}
+    labels: dict[tuple[str, str, str, bool], int] = {}
     return {
         "track": [tracks.setdefault((span.core, span.unit), len(tracks)) for span in spans],
         "label": [
-            labels.setdefault((span.name, span.location.brief, span.detail), len(labels))
+            labels.setdefault(
+                (span.name, span.location.brief, span.detail, span.is_wait), len(labels)
+            )
             for span in spans
         ],
         "start": [round(span.start, 1) for span in spans],

@@ -93,9 +93,9 @@ class Terminal:
             self.line(result.output.removesuffix("\n"))
         self.findings(result.findings)
         self._headline(result)
-        if result.cycles and result.units:
+        if result.units:
             self.line()
-            self.table(_unit_table(result, result.cycles))
+            self.table(_unit_table(result))
         if result.buffers:
             self.line()
             rows = [
@@ -135,7 +135,8 @@ class Terminal:
         self.line(f"{result.kernel} on {result.machine}: ", (outcome, colour), rest)
 
 
-def _unit_table(result: Result, cycles: int) -> Table:
+def _unit_table(result: Result) -> Table:
+    cycles = result.running_cycles
     rows: Iterable[tuple[Cell, ...]] = (
         (name, ops, f"{busy / cycles:.1%}", f"{stalled / cycles:.1%}", _bar(busy / cycles))
         for name, busy, stalled, ops in result.units

@@ -6,11 +6,10 @@ const CHART_WIDTH = 400;
 function liveBytes(lifetimes, columns) {
   const changes = lifetimes.flatMap(({ size, start, end }) => [[start, size], [end, -size]]);
   changes.sort((a, b) => a[0] - b[0] || a[1] - b[1]);
-  const running = run.cycles - run.launch_cycles;
   let live = 0;
   let next = 0;
   return Array.from({ length: columns }, (_, column) => {
-    const until = run.launch_cycles + ((column + 1) * running) / columns;
+    const until = run.launch_cycles + ((column + 1) * run.running_cycles) / columns;
     let most = live;
     for (; next < changes.length && changes[next][0] <= until; next++) {
       live += changes[next][1];
@@ -28,8 +27,8 @@ function occupancyChart() {
     const live = liveBytes(run.lifetimes.filter((each) => each.buffer === buffer), CHART_WIDTH);
     const peak = Math.max(...live, 1);
     const size = run.buffers.find((each) => each.name.toUpperCase() === buffer)?.size;
-    const outline = live.map((bytes, x) => `V${-height * bytes / (size ?? peak)} H${x + 1}`);
-    const caption = `${buffer}: at most ${kibibytes(peak)} live` + (size ? ` of ${kibibytes(size)}` : "");
+    const outline = live.map((bytes, x) => `V${-height * bytes / peak} H${x + 1}`);
+    const caption = `${buffer}: live bytes, up to ${kibibytes(peak)}` + (size ? ` of ${kibibytes(size)}` : "");
     return svg("g", { transform: `translate(0 ${(index + 1) * pitch - 4})` },
       svg("text", { y: -height - 4 }, caption),
       svg("rect", { y: -height, width: CHART_WIDTH, height, fill: "#eef0f3" }),
@@ -41,7 +40,7 @@ function occupancyChart() {
 function rooflineChart() {
   const { operations, memory_bytes, peak_operations, peak_bytes } = run.roofline;
   const intensity = operations / memory_bytes;
-  const achieved = operations / (run.cycles - run.launch_cycles);
+  const achieved = operations / run.running_cycles;
   const ridge = peak_operations / peak_bytes;
   const roof = (at) => Math.min(peak_operations, at * peak_bytes);
   const [left, right] = [Math.min(intensity, ridge) / 8, Math.max(intensity, ridge) * 8];

@@ -29,7 +29,7 @@ function finding({ severity, kind, message, count, locations, graph, tables, hin
 
 function units() {
   const rows = run.units.map(({ name, ops, busy, stalled }) => {
-    const shares = [busy / run.cycles, stalled / run.cycles];
+    const shares = [busy, stalled].map((cycles) => cycles / run.running_cycles);
     return [name, ops, ...shares.map(percent), bar(...shares)];
   });
   return section("Units", table(["unit", "ops", "busy", "stalled", ""], rows));
@@ -40,7 +40,10 @@ function listing() {
   const rows = run.listing.map(([place, text, ops, cycles, critical]) =>
     [place, ops, cycles, critical || null, critical ? bar(critical / most) : null, text]);
   const columns = ["", "ops", "cycles", "on the critical path", "", ""];
-  return section("Source", html("div", { class: "scroll code" }, table(columns, rows)));
+  const box = html("div", { class: "scroll code" }, table(columns, rows));
+  const hottest = box.firstChild.rows[run.listing.findIndex((row) => row[4] === most) + 1];
+  requestAnimationFrame(() => (box.scrollTop = hottest.offsetTop - 120));
+  return section("Source", box);
 }
 
 const timeline = run.timeline.start.length > 0 && new Timeline(run.timeline);

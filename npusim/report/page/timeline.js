@@ -1,12 +1,11 @@
 // The timeline: a row for each unit of each core. A frame costs time by pixels, not by ops.
 
-const ROW = 18;
+const ROW = 20;
 const AXIS = 22;
 const GUTTER = 170;
 const MAX_HEIGHT = 560;
-const MAX_ARROWS = 400;
+const MAX_ARROWS = 150;
 const PIPE_ORDER = ["S", "scalar", "MTE2", "tlsu", "MTE1", "M", "V", "vector", "cube", "FIX", "MTE3"];
-const isWait = (name) => /wait|barrier|get_buf|syncall/.test(name);
 
 // The first position in `items` whose `key` is above `value`.
 function firstAbove(items, key, value, low = 0) {
@@ -25,7 +24,7 @@ class Timeline {
     this.rows = this.arrange();
     this.total = data.end.reduce((a, b) => Math.max(a, b), 1);
     this.origin = run.launch_cycles;
-    this.waits = data.labels.map(([name]) => isWait(name));
+    this.waits = data.labels.map(([, , , isWait]) => isWait);
     this.arrows = data.arrows.sort((a, b) => data.end[a[0]] - data.end[b[0]]);
     this.canvas = html("canvas");
     const tall = html("div", { style: `height:${AXIS + this.rows.length * ROW}px` }, this.canvas);
@@ -146,7 +145,7 @@ class Timeline {
       const name = labels[label[op]][0].replace("pto.", "");
       if (width > 6.5 * name.length + 6) {
         pen.fillStyle = this.waits[label[op]] ? "#667085" : "#fff";
-        pen.fillText(name, left + 3, y + 13);
+        pen.fillText(name, left + 3, y + 14);
       }
       drawn = end[op];
       position = firstAbove(row.ops, endOf, drawn + 0.5 / this.scale, position + 1);
