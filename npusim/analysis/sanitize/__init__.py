@@ -33,13 +33,14 @@ class _Shadow:
         self.reads = History()
         self.writes = History()
         self.contents = Contents(ledger)
+        self.has_scalar_stores = False
 
 
 class _BlockState:
     """What is kept only while a block runs."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self.lanes: dict[Core, dict[str, Lane]] = {}
+        self.cores: set[Core] = set()
         self.shadows: dict[Place, _Shadow] = defaultdict(lambda: _Shadow(ledger))
         self.counters = CounterChecks(ledger)
 
@@ -53,6 +54,7 @@ class Sanitizer(Observer):
         self._blocks: dict[tuple[int, int], _BlockState] = defaultdict(lambda: _BlockState(ledger))
         self._shadows: dict[Place, _Shadow] = defaultdict(lambda: _Shadow(ledger))
         self._caches: dict[Place, ScalarCaches] = {}
+        self._lanes: dict[Core, dict[str, Lane]] = {}
         self._serial = 0
         self._issues: dict[Op, tuple[Lane, int, Stamp]] = {}
         """For each unfinished op: its lane, its serial, and where the scalar unit was."""
@@ -99,8 +101,9 @@ class Sanitizer(Observer):
 
     def retired(self, core: Core) -> None:
         block = self._block(core)
-        block.lanes.pop(core, None)
-        if not block.lanes:
+        self._lanes.pop(core, None)
+        block.cores.discard(core)
+        if not block.cores:
             block.counters.close()
             del self._blocks[core.rank, core.block]
 
@@ -111,7 +114,10 @@ class Sanitizer(Observer):
         return self._blocks[core.rank, core.block]
 
     def _lane(self, core: Core, unit: str) -> Lane:
-        lanes = self._blocks[core.rank, core.block].lanes.setdefault(core, {})
+        lanes = self._lanes.get(core)
+        if lanes is None:
+            lanes = self._lanes[core] = {}
+            self._block(core).cores.add(core)
         return lanes.get(unit) or lanes.setdefault(unit, Lane(core, unit))
 
     def _shadow(self, space: Place, core: Core) -> _Shadow:
@@ -120,7 +126,7 @@ class Sanitizer(Observer):
     def _begin(self, op: Op) -> tuple[Lane, int]:
         """An op follows what the scalar unit had done at its issue, and what it is `after`."""
         lane, serial, issue = self._issues[op]
-        if lane is not issue.lane:
+        if issue.epoch and lane is not issue.lane:
             lane.acquire(issue)
         for earlier in op.after:
             if stamp := self._ends.get(earlier):
@@ -170,6 +176,7 @@ class Sanitizer(Observer):
         for position, (touch, shadow) in enumerate(zip(touches, shadows, strict=True)):
             history = shadow.reads if touch.access.kind == "read" else shadow.writes
             history.add(touch, stamp, position)
+            shadow.has_scalar_stores |= op.unit == SCALAR and history is shadow.writes
             if not isinstance(op, Claim):
                 self._follow_contents(touch, shadow, stamp, footprint)
 
@@ -185,8 +192,10 @@ class Sanitizer(Observer):
         access, lane = touch.access, touch.lane
         overlaps = lane.unit in self._overlapping and not lane.core.auto_sync
         ignored = None if overlaps else lane
-        found = list(shadow.writes.conflicts(access, lane.clock, ignored))
-        if access.kind != "read":
+        found: list[Conflict] = []
+        if not shadow.writes.covered(lane.clock, ignored):
+            found += shadow.writes.conflicts(access, lane.clock, ignored)
+        if access.kind != "read" and not shadow.reads.covered(lane.clock, ignored):
             found += shadow.reads.conflicts(access, lane.clock, ignored)
         return found
 
@@ -197,7 +206,7 @@ class Sanitizer(Observer):
                 self._report(other, touch, shared, verdict)
         if conflicts and touch.scalar and touch.access.kind != "write":
             _receive(lane, [each for each in conflicts if each.touch.lane.core is not lane.core])
-        if not (touch.scalar or lane.core.auto_sync or lane.core.kind == "pe"):
+        if shadow.has_scalar_stores and not (touch.scalar or lane.core.auto_sync):
             self._find_unfenced_stores(touch, shadow)
 
     def _find_unfenced_stores(self, touch: Touch, shadow: _Shadow) -> None:

@@ -111,6 +111,7 @@ class History:
     def __init__(self) -> None:
         self._levels: dict[int, dict[int, _Page]] = defaultdict(dict)
         self._open: dict[Hashable, _Run] = {}
+        self._newest: dict[Lane, int] = {}
 
     def add(self, touch: Touch, stamp: Stamp, position: int) -> None:
         """Remember the access that stands at a position in its op's footprint."""
@@ -124,6 +125,7 @@ class History:
                 self._open[touch.lane, line, position] = run
         offsets = None if access.offsets is None else hash(access.offsets.tobytes())
         run.key = line, access.kind, access.pattern, offsets, run.step, run.count
+        self._newest[touch.lane] = stamp.epoch
         page = self._page(run.low, run.high)
         run.home = page.setdefault(touch.lane, {})
         run.home.pop(run.key, None)
@@ -141,10 +143,15 @@ class History:
             bits += _PAGE_BITS_STEP
         return self._levels[bits].setdefault(low >> bits, {})
 
+    def covered(self, clock: Clock, ignored: Lane | None) -> bool:
+        """Whether a clock covers every touch, as it does on chip in most correct kernels."""
+        for lane, epoch in self._newest.items():
+            if clock.get(lane, 0) < epoch and lane is not ignored:
+                return False
+        return True
+
     def conflicts(self, access: Access, clock: Clock, ignored: Lane | None) -> Iterator[Conflict]:
         """The touches that share bytes with an access and that a clock does not cover."""
-        if not self._levels:
-            return
         low, high = access.extent
         for page in self._pages(low, high):
             for lane, runs in page.items():
