@@ -15,7 +15,9 @@ NOTEWORTHY = 0.1
 def judge(result: Result, path: Mapping[str, float], sites: list[SiteUse]) -> Profile:
     """The profile of a finished timing run."""
     running = result.running_cycles
-    bound = max(result.units, key=lambda unit: unit.busy)
+    outlived = (result.drain_cycles or 0) > (result.cycles or 0)
+    awaited = [unit for unit in result.units if not (outlived and unit.name.startswith("sdma"))]
+    bound = max(awaited or result.units, key=lambda unit: unit.busy)
     share = min(bound.busy / running, 1)
     headroom = 1 / share if share else 1
     ordered = dict(sorted(path.items(), key=lambda item: -item[1]))

@@ -17,6 +17,10 @@ class Table:
     columns: tuple[str, ...]
     rows: tuple[tuple[Cell, ...], ...]
 
+    def __post_init__(self) -> None:
+        """Named tuples would otherwise reach JSON as objects."""
+        object.__setattr__(self, "rows", tuple(map(tuple, self.rows)))
+
 
 class WaitFor(NamedTuple):
     """An edge of a deadlock's wait-for graph, between short names such as `block 0 cube MTE1`."""
