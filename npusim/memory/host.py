@@ -68,9 +68,9 @@ class HostArrays:
                 addresses[index] = base + starts[index] - origin
         return addresses
 
-    def reserve(self, name: str, size: int) -> int:
-        """Map zeros that belong to no array, and return their address."""
-        return self.space.reserve(name, self._free_address(), size).base
+    def attach(self, name: str, data: Bytes) -> int:
+        """Map bytes at an address of their own, whatever they overlap in the host."""
+        return self.space.map(name, self._free_address(), data).base
 
     def write_back(self) -> None:
         """Update the arrays that were seen through copies."""

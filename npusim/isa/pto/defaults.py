@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from npusim.core.blame import FAILURES
-from npusim.core.errors import InputError
+from npusim.core.errors import InputError, LimitError
 from npusim.core.launch import Ops
 from npusim.core.op import SCALAR
 from npusim.core.options import Options
 from npusim.core.sync import Poll
-from npusim.isa.numerics.formats import Format
+from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.arguments import is_buffer, signature
 from npusim.isa.pto.entry import find_roles, parameters
 from npusim.isa.pto.folding import fold
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from npusim.isa.pto.program import PtoProgram
 
 MAX_BUFFER_BYTES = 1 << 30
+_STAGGER = 1 << 20
 _REHEARSED_OPS = 200_000
 _NAMES_AN_INDEX = re.compile(r"idx|index|offset|rank|_id\b", re.IGNORECASE)
 Shape = tuple[int, ...]
@@ -97,7 +98,7 @@ def _rehearse(
 ) -> list[int]:
     """How many bytes of each argument the first and the last block reach."""
     device = Device(machine, replace(options, values=False), Space("gm"))
-    bases = [device.host.reserve("", MAX_BUFFER_BYTES) if s is None else s for s in scalars]
+    bases = _stand_ins(device, scalars)
     ends = dict.fromkeys((each.base for each in device.gm.allocations), 0)
     with suppress(*FAILURES):  # The run itself will report it.
         launch = program.launch_on(device, bases)
@@ -106,6 +107,26 @@ def _rehearse(
                 with suppress(*FAILURES, StopIteration), np.errstate(all="ignore"):
                     _follow(stream.ops, device.gm, ends)
     return [ends.get(base, 0) for base in bases]
+
+
+def _stand_ins(device: Device, scalars: Sequence[int | None]) -> list[int]:
+    """The scalars, and an address for each buffer.
+
+    To spare the host's address space the buffers share their zeros, each from its own start.
+    """
+    zeros = _zeros((MAX_BUFFER_BYTES + len(scalars) * _STAGGER,), np.dtype(np.uint8))
+    return [
+        device.host.attach("", zeros[n * _STAGGER :][:MAX_BUFFER_BYTES]) if each is None else each
+        for n, each in enumerate(scalars)
+    ]
+
+
+def _zeros(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    try:
+        return np.zeros(shape, dtype)
+    except MemoryError:
+        message = "there is not enough memory to make up default arguments"
+        raise LimitError(message, hint="give the arguments with --arg") from None
 
 
 def _follow(ops: Ops, gm: Space, ends: dict[int, int]) -> None:
@@ -130,4 +151,4 @@ def _buffer(parameter: Value, shape: Shape, reached: int) -> Any:
             f"{parameter.name} needs over {MAX_BUFFER_BYTES >> 30} GiB, too much for a default"
         )
         raise InputError(message, parameter.location, hint="give the arguments with --arg")
-    return np.zeros(shape, element.dtype)
+    return _zeros(shape, element.dtype)

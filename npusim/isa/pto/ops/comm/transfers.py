@@ -15,6 +15,7 @@ from npusim.isa.pto.ops.comm.staging import Chunk, hand_over, load, relay, store
 from npusim.isa.pto.ops.comm.views import Piece, pieces, require_alike, view_type
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
+from npusim.isa.pto.syntax.tree import Group
 from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.values import Tile, View
 from npusim.memory.window import runs
@@ -33,9 +34,21 @@ class _Route(NamedTuple):
     combine: str | None = None
 
 
+def _span(node: Node, keyword: str) -> slice:
+    """Where a clause's values stand among the operands, all of which are in one bracket."""
+    start = 0
+    for bracket in node.operation.items:
+        for item in bracket.items if isinstance(bracket, Group) else (bracket,):
+            count = len(Group(None, (item,)).values)
+            if isinstance(item, Group) and item.keyword == keyword:
+                return slice(start, start + count)
+            start += count
+    return slice(0, 0)
+
+
 def _stages(node: Node, keyword: str) -> slice:
     """Where the one or two staging tiles stand among the operands."""
-    span, element = node.span(keyword), view_type(node, 0).element
+    span, element = _span(node, keyword), view_type(node, 0).element
     if span.stop - span.start not in (1, 2):
         raise InputError(f"{node.name} needs one or two tiles in {keyword}(...)")
     for index in range(span.start, span.stop):
@@ -48,7 +61,7 @@ def _stages(node: Node, keyword: str) -> slice:
 
 def _group(node: Node) -> tuple[slice, int]:
     """Where the members stand among the operands, and which of them is the root."""
-    span, root = node.span("group"), int(node.attribute("root", 0))
+    span, root = _span(node, "group"), int(node.attribute("root", 0))
     members = [view_type(node, index) for index in range(span.start, span.stop)]
     if not 0 <= root < len(members):
         raise KernelError(f"the root is {root}, and the group has {len(members)} members")
