@@ -137,7 +137,7 @@ def _user_machine(path: Path) -> Machine:
     except (tomllib.TOMLDecodeError, RecursionError) as why:
         raise InputError(f"this is not valid TOML: {why}") from None
     version, base = own.pop("version", FORMAT_VERSION), str(own.pop("extends", "")).lower()
-    if version != FORMAT_VERSION:
+    if str(version) != str(FORMAT_VERSION):
         raise InputError(f"this npusim reads machine files of version 1, not {version!r}")
     if base not in preset_names():
         raise InputError(f"`extends` must name a preset: {', '.join(preset_names())}")
