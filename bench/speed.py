@@ -59,9 +59,10 @@ def saved(folder: Path, size: int, passes: int = 1) -> Path:
 
 
 def count_cycles(path: Path, size: int) -> Callable[[], object]:
-    """A cycles-only run of a GEMM, whose buffers are made beforehand."""
+    """A cycles-only run of a GEMM, whose file is read and whose buffers are made beforehand."""
+    kernel = npusim.load(path)
     buffers = [np.zeros(size * size * each, np.uint8) for each in (4, 2, 2)]
-    return lambda: npusim.load(path).run(*buffers, blocks=CORES, values=False)
+    return lambda: kernel.run(*buffers, blocks=CORES, values=False)
 
 
 def with_values(folder: Path) -> Iterator[Ratio]:
