@@ -39,7 +39,7 @@ class _Row(NamedTuple):
 
 def read_measurements(path: Path) -> list[Measurement]:
     """The rows under the header. Kernels and argument files are found from the CSV's folder."""
-    text = read_text(path)
+    text = read_text(path).replace("\0", "")
     delimiter, header = _find_header(text, path)
     columns = _columns(header.cells, Location(path=str(path), line=header.line))
     measurements = []
