@@ -25,6 +25,8 @@ from npusim.report.plot import Chart
 STREAM = 256
 """The ops in a row of `a3-stream`."""
 FOLDS = 4
+MAX_FITTED_ROWS = 50
+"""A fold is fitted to an even sample of the other rows if they are more than this."""
 
 # From the READMEs of hw-native-sys/pto-isa's kernels/manual, in microseconds.
 A3_GEMMS = {1536: 38.8, 6144: 1506.0, 7680: 3168.0}
@@ -157,6 +159,7 @@ class Runner:
         start = machine.changed({key: round(machine[key] * 1.5) for key in keys})
         for fold in range(FOLDS):
             seen = [row for number, row in enumerate(rows) if number % FOLDS != fold]
+            seen = seen[:: math.ceil(len(seen) / MAX_FITTED_ROWS)]
             settings = fit(start, self._predictor(seen), [row.cycles for row in seen], keys)
             errors += [self.cycles(row, settings) / row.cycles - 1 for row in rows[fold::FOLDS]]
         return errors

@@ -30,7 +30,7 @@ def standing(progress: Progress, cores: Sequence[Core], stalls: Sequence[Stall])
         places = [(op.unit, op.site.location.brief, _doing(op)) for op in heads[core]]
         if position := core.position():
             places.append(("program", position.brief, _source(position)))
-        for place in places or [("program", "", "running")]:
+        for place in places or [("program", "", "running" if core.issued else "no op yet")]:
             groups[place].append(core)
     rows: list[tuple[Cell, ...]] = [(_named(group), *place) for place, group in groups.items()]
     title = f"the first {MAX_ROWS} of {len(rows)} places" if len(rows) > MAX_ROWS else ""

@@ -64,7 +64,7 @@ class RepeatUnit:
     def _repeats(work: TileWork) -> int:
         """Rows that touch run as one, except that two-input ops give a short row a repeat."""
         lanes = lanes_of(work)
-        by_row = work.pattern in _TWO_INPUTS and work.cols < lanes
+        by_row = (work.pattern in _TWO_INPUTS or work.operation == "div") and work.cols < lanes
         if work.cols == work.pitch and not by_row and not work.pattern.endswith("expand"):
             return ceil(work.rows * work.cols / lanes)
         return work.rows * ceil(work.cols / lanes)
