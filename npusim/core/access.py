@@ -1,6 +1,7 @@
 """Footprints: which bytes an op reads and writes."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import gcd
 from typing import Literal, NamedTuple, Protocol
 
@@ -86,6 +87,7 @@ def extent(address: int, size: int, dims: Dims) -> tuple[int, int]:
     return low, high
 
 
+@lru_cache(maxsize=1024)
 def coalesce(size: int, dims: Dims) -> tuple[int, Dims]:
     """The same bytes as the longest contiguous run, repeated along the fewest dimensions."""
     merged: list[tuple[int, int]] = []

@@ -108,6 +108,9 @@ class Sanitizer(Observer):
             del self._blocks[core.rank, core.block]
 
     def conclude(self, result: Result) -> None:
+        if result.status == "ok":  # an engine that never retires keeps its block open
+            for block in self._blocks.values():
+                block.counters.close()
         result.findings += self._ledger.findings()
 
     def _block(self, core: Core) -> _BlockState:
