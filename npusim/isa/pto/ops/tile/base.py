@@ -8,8 +8,8 @@ from npusim.core.errors import KernelError, UnsupportedError
 from npusim.core.task import Operand, Task
 from npusim.core.work import TileWork
 from npusim.isa.numerics.formats import U8, Format
+from npusim.isa.pto.library import is_a5
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.tile.library import is_a5
 from npusim.isa.pto.registry import Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import TileType

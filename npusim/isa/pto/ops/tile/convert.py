@@ -9,6 +9,7 @@ from npusim.core.task import Operand
 from npusim.isa.numerics.convert import convert, decode, encode
 from npusim.isa.numerics.formats import F16, F32, FORMATS, I8, I16, I32, I64, U8, Array, Format
 from npusim.isa.numerics.rounding import Rounding, round_to_integral
+from npusim.isa.pto.library import follows_tilelib
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
     TileOp,
@@ -18,7 +19,6 @@ from npusim.isa.pto.ops.tile.base import (
     require_custom_form,
     with_scratch,
 )
-from npusim.isa.pto.ops.tile.library import follows_tilelib
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Tile

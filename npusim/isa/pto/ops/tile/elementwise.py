@@ -9,6 +9,7 @@ import numpy as np
 
 from npusim.isa.numerics.convert import constant, convert
 from npusim.isa.numerics.formats import Array, Format
+from npusim.isa.pto.library import follows_tilelib, pad_value
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
     BLOCK_BYTES,
@@ -19,7 +20,6 @@ from npusim.isa.pto.ops.tile.base import (
     shared_element,
     with_scratch,
 )
-from npusim.isa.pto.ops.tile.library import follows_tilelib, pad_value
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Tile

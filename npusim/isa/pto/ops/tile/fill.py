@@ -10,6 +10,7 @@ from npusim.core.task import Task
 from npusim.core.work import Transfer
 from npusim.isa.numerics.convert import constant, encode
 from npusim.isa.numerics.formats import U32, Array, Format
+from npusim.isa.pto.library import pad_value
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
     VECTOR_BYTES,
@@ -19,7 +20,6 @@ from npusim.isa.pto.ops.tile.base import (
     element_of,
     with_scratch,
 )
-from npusim.isa.pto.ops.tile.library import pad_value
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import TileType

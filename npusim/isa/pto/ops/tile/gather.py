@@ -5,6 +5,7 @@ import numpy as np
 from npusim.core.errors import KernelError
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import U8, Array, Format
+from npusim.isa.pto.library import is_a5
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
     BLOCK_BYTES,
@@ -19,7 +20,6 @@ from npusim.isa.pto.ops.tile.base import (
     shared_element,
     with_scratch,
 )
-from npusim.isa.pto.ops.tile.library import is_a5
 from npusim.isa.pto.ops.tile.masks import CMP_MODES
 from npusim.isa.pto.ops.tile.table import Table
 from npusim.isa.pto.registry import OpTable, Step

@@ -9,9 +9,9 @@ from npusim.core.errors import UnsupportedError
 from npusim.core.task import Operand, Task
 from npusim.core.work import Transfer
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.library import is_a5
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import Shape, element_of, require_custom_form
-from npusim.isa.pto.ops.tile.library import is_a5
 from npusim.isa.pto.ops.tile.table import Table
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore

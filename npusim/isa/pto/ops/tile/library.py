@@ -1,34 +1,5 @@
-"""Which implementation of the tile ops a kernel is written for.
+"""The former home of `pad_value`."""
 
-`ptoas` lowers tile ops either to calls of the pto-isa headers or, for A5, through its own TileLib
-templates. The two differ in a few corners, which docs/tile-ops.md lists.
-"""
+from npusim.isa.pto.library import pad_value
 
-from npusim.isa.numerics.convert import constant, extremes
-from npusim.isa.numerics.formats import Array, Format
-from npusim.isa.numerics.grids import GRIDS
-from npusim.isa.pto.node import Node
-
-_TILELIB_MARKS = ("pto.kernel", "pto.aicore")
-
-
-def is_a5(node: Node) -> bool:
-    """Whether the op runs on an A5."""
-    return node.machine["generation"] == "a5"
-
-
-def follows_tilelib(node: Node) -> bool:
-    """Whether the op behaves as TileLib has it; see the machine option `tile.library`."""
-    library = node.machine["tile.library"]
-    if library != "auto":
-        return library == "tilelib"
-    return is_a5(node) and any(mark in node.function.attributes for mark in _TILELIB_MARKS)
-
-
-def pad_value(node: Node, word: str, element: Format) -> Array:
-    """The element that `zero`, `min` or `max` stands for. TileLib's floats stay finite."""
-    least, greatest = extremes(element)
-    if element.is_float and follows_tilelib(node):
-        greatest = GRIDS[element.name].largest
-        least = -greatest
-    return constant(node.choose("pad", word, {"zero": 0, "min": least, "max": greatest}), element)
+__all__ = ["pad_value"]

@@ -1,0 +1,46 @@
+"""Which implementation of the tile ops a kernel is written for.
+
+`ptoas` lowers tile ops either to calls of the pto-isa headers or, for A5, through its own TileLib
+templates. The two differ in a few corners, which docs/tile-ops.md lists.
+"""
+
+from functools import lru_cache
+
+from npusim.isa.numerics.convert import constant, extremes
+from npusim.isa.numerics.formats import Array, Format
+from npusim.isa.numerics.grids import GRIDS
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.syntax.tree import Operation
+
+_VPTO_MARKS = ("pto.kernel", "pto.aicore")
+_CUBE_AND_DMA_MICRO_OPS = ("pto.mte_", "pto.mad", "pto.load_cbuf", "pto.copy_")
+
+
+def is_a5(node: Node) -> bool:
+    """Whether the op runs on an A5."""
+    return node.machine["generation"] == "a5"
+
+
+def follows_tilelib(node: Node) -> bool:
+    """Whether the op behaves as TileLib has it; see the machine option `tile.library`."""
+    library = node.machine["tile.library"]
+    if library != "auto":
+        return library == "tilelib"
+    return is_a5(node) and _written_for_vpto(node.function)
+
+
+@lru_cache(maxsize=4)
+def _written_for_vpto(function: Operation) -> bool:
+    """Whether a function has signs of the vpto backend, which is the one that uses TileLib."""
+    if any(mark in function.attributes for mark in _VPTO_MARKS):
+        return True
+    return any(op.name.startswith(_CUBE_AND_DMA_MICRO_OPS) for op in function.walk())
+
+
+def pad_value(node: Node, word: str, element: Format) -> Array:
+    """The element that `zero`, `min` or `max` stands for. TileLib's floats stay finite."""
+    least, greatest = extremes(element)
+    if element.is_float and follows_tilelib(node):
+        greatest = GRIDS[element.part or element.name].largest
+        least = -greatest
+    return constant(node.choose("pad", word, {"zero": 0, "min": least, "max": greatest}), element)
