@@ -91,6 +91,12 @@ def test_an_entry_that_is_still_in_the_cache(target):
     assert "still be in its core's cache" in result.findings[0].message
 
 
+def test_a_block_too_long_for_an_entry():
+    template = npusim.SdmaWorkspace().session_template(block_bytes=1 << 32)
+    with pytest.raises(npusim.KernelError, match="32-bit length"):
+        run(kernel(COPY, init(), post()), "a5", pattern(8), pattern(8), template, 1 << 32)
+
+
 def test_a_doorbell_past_the_last_entry():
     text = by_hand("a5").replace("arith.addi %tail, %i1", "arith.addi %tail, %i2")
     assert "entry 1 of SDMA channel 0 has the type 0" in str(copy(text, "a5").errors[0])

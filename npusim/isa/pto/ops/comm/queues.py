@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npusim.core.action import Action, lasting
+from npusim.core.errors import KernelError
 from npusim.core.launch import Ops
 from npusim.core.op import Op, Site
 from npusim.core.sync import CacheFlush, Fence
@@ -78,6 +79,9 @@ class Queue:
 
     def write(self, site: Site, blocks: Blocks, qos: int) -> Ops:
         """Fill slots from the tail on. As on hardware, nothing checks that they are free."""
+        if (longest := min(blocks.size, blocks.block_bytes)) >> U32.bits:
+            message = f"a block of {longest} bytes does not fit the 32-bit length of an entry"
+            raise KernelError(message, hint="lower block_bytes")
         fixed = self.generation.fixed_fields(blocks.opcode, qos) | {"stream": self._stream}
         done = 0
         while done < len(blocks.starts):
