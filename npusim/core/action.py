@@ -11,6 +11,8 @@ from npusim.core.work import Duration, Work
 class Action(Op):
     """Calls a function at its end. On the scalar unit, the stream is sent what that returns."""
 
+    essential = True
+
     def __init__(
         self,
         site: Site,
@@ -25,9 +27,6 @@ class Action(Op):
 
     def publish(self, staged: Any) -> Any:
         return self.effect()
-
-    def skip(self) -> Any:
-        return self.publish(self.read())
 
     def footprint(self) -> Sequence[Access]:
         return self.accesses

@@ -64,6 +64,8 @@ class Op:
     work: Work | None = None
     after: Sequence["Op"] = ()
     """Earlier ops that the hardware, or ideal sync, makes this one wait for."""
+    essential = False
+    """Whether it takes effect even when only cycles are wanted, as ringing a doorbell must."""
 
     # The runner fills in the rest. It clears `after` and `cause` once observers have seen them.
     core: Core

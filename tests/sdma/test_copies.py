@@ -238,4 +238,4 @@ def test_the_kernel_ends_before_the_drain_unless_it_waits(target):
     assert posted.cycles < copies[0].start < copies[3].end <= posted.drain_cycles <= waited.cycles
     depths = [span.detail for span in posted.timeline if "queue" in span.detail]
     assert depths == [f"queue depth {n}" for n in (4, 3, 2, 1, 0)]
-    assert timed(WAITING_COPY, values=False).cycles == pytest.approx(waited.cycles, rel=0.02)
+    assert timed(WAITING_COPY, values=False).cycles == waited.cycles

@@ -75,7 +75,10 @@ class AICoreModel:
             observer.retired(stream.core)
 
     def _account(self, core: Core) -> None:
-        for pipe in self._running.pop(core).pipes.values():
+        pipes = self._running.pop(core).pipes.values()
+        if core.kind == "sdma" and not any(pipe.ops for pipe in pipes):
+            return  # a channel that was never rung would only dilute the average
+        for pipe in pipes:
             name = core.unit_name(pipe.unit)
             _, busy, stalled, ops = self._totals.get(name, UnitUse(name, 0, 0, 0))
             self._totals[name] = UnitUse(

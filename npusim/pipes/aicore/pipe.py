@@ -170,7 +170,7 @@ class Pipe:
             if type(work) is Transfer and (work.source == "gm" or work.target == "gm"):
                 # Before the read, which would make a gather's footprint depend on values.
                 delay = model.memory.delay(op, work, model.costs[work].occupancy)
-            self._staged = op.read() if model.values else op.skip()
+            self._staged = op.read() if model.values or op.essential else op.skip()
             for observer in model.observers:
                 observer.started(op)
         except FAILURES as failure:
@@ -189,7 +189,8 @@ class Pipe:
         model, op = self.model, self.queue[0]
         model.now = op.end
         try:
-            self.reply = op.publish(self._staged) if model.values else self._staged
+            applies = model.values or op.essential
+            self.reply = op.publish(self._staged) if applies else self._staged
         except FAILURES as failure:
             raise blame(failure, op.site)  # noqa: B904 (blame sets the cause)
         self._staged = None

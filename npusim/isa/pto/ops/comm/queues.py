@@ -105,11 +105,10 @@ class Queue:
 class Ring(Task):
     """MTE3 rings a doorbell with what a word of UB holds when its turn comes."""
 
+    essential = True
+
     def __init__(self, site: Site, word: Window, doorbell: Window) -> None:
         super().__init__(site, "MTE3", Transfer("ub", "gm", U32.size), copy, [word], [doorbell])
-
-    def skip(self) -> None:
-        self.apply()
 
 
 def store(site: Site, word: Window, value: int) -> Op:
