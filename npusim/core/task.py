@@ -1,7 +1,7 @@
 """Ops that are a function from operands to operands. Their footprint follows from those."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,9 @@ class Operand(Protocol):
 
     def accesses(self, kind: AccessKind) -> list[Access]:
         """The exact bytes."""
+
+
+Inner = TypeVar("Inner", bound=Operand)
 
 
 def copy(values: Array) -> Array:
@@ -98,28 +101,41 @@ def _detached(values: Any) -> Array:
     return array if array.base is None else array.copy(order="K")
 
 
-class Atomic:
-    """A result that is combined with what memory holds when the op publishes."""
+class Adapter(Generic[Inner]):
+    """An operand that behaves as another does, but for what a subclass overrides."""
 
-    def __init__(self, target: Operand, combine: Callable[[Array, Any], Array]) -> None:
-        self.target = target
-        self.combine = combine
+    def __init__(self, inner: Inner) -> None:
+        self.inner = inner
 
     @property
     def stale(self) -> bool:
-        return self.target.stale
+        return self.inner.stale
 
     def load(self) -> Array:
-        return self.target.load()
+        return self.inner.load()
 
     def store(self, values: Any) -> None:
-        self.target.store(self.combine(self.target.load(), values))
+        self.inner.store(values)
 
     def invalidate(self) -> None:
-        self.target.invalidate()
+        self.inner.invalidate()
 
     def accesses(self, kind: AccessKind) -> list[Access]:
-        return self.target.accesses("atomic")
+        return self.inner.accesses(kind)
+
+
+class Atomic(Adapter[Operand]):
+    """A result that is combined with what memory holds when the op publishes."""
+
+    def __init__(self, target: Operand, combine: Callable[[Array, Any], Array]) -> None:
+        super().__init__(target)
+        self.combine = combine
+
+    def store(self, values: Any) -> None:
+        self.inner.store(self.combine(self.inner.load(), values))
+
+    def accesses(self, kind: AccessKind) -> list[Access]:
+        return self.inner.accesses("atomic")
 
 
 class ScalarLoad(Op):

@@ -8,10 +8,13 @@ from numpy.typing import NDArray
 
 from npusim.core.access import Access, AccessKind
 from npusim.core.errors import KernelError
-from npusim.core.task import Operand
+from npusim.core.task import Adapter, Operand
 from npusim.memory.layout import Layout
 from npusim.memory.space import Space
 from npusim.memory.window import Window
+
+_BY_STRIP = (2, 0, 1, 3)
+"""Reorders (boxes down, lines, boxes across, elements) so that boxes across come first."""
 
 
 class FractalMatrix:
@@ -39,7 +42,7 @@ class FractalMatrix:
         self._by_column = layout.cols.inner != dtype.itemsize
         if self._by_column:
             layout, shape, corner = layout.transposed, shape[::-1], corner[::-1]
-        self._lines = shape
+        self._stored_shape = shape
         rows, cols = layout
         self._pieces: list[tuple[tuple[slice, slice], Window]] = []
         for top, down, height in rows.cut(corner[0], shape[0]):
@@ -49,28 +52,36 @@ class FractalMatrix:
                 line = np.dtype((np.void, width * dtype.itemsize))
                 place = slice(top, top + down * height), slice(left, left + across * width)
                 self._pieces.append((place, Window(space, start, line, dims, name)))
+        self.lines = self._pieces[0][1] if len(self._pieces) == 1 else None
+        """The whole matrix, if one window holds it, as it does when it is made of whole boxes."""
+        self.cut = self.lines and (self._by_column, shape, self.lines.dtype.itemsize)
+        """Matrices that are cut alike have the same lines, in the same order."""
 
     @property
     def stale(self) -> bool:
         return any(window.stale for _, window in self._pieces)
 
     def load(self) -> NDArray[Any]:
-        values = np.empty(self._lines, self.dtype)
-        for place, window in self._pieces:
-            values[place].view(window.dtype).reshape(window.shape)[...] = window.load()
+        if self.lines:
+            values = self.lines.load().copy().view(self.dtype).reshape(self._stored_shape)
+        else:
+            values = np.empty(self._stored_shape, self.dtype)
+            for place, window in self._pieces:
+                _as_lines(values[place], window)[...] = window.load()
         return values.T if self._by_column else values
 
     def store(self, values: Any) -> None:
-        values = np.asarray(values, self.dtype)
-        if values.shape != self.shape:
-            values = np.broadcast_to(values, self.shape)
-        if self._by_column:
-            values = values.T
-        # With several pieces, an earlier one must not overwrite a later one's source.
-        if len(self._pieces) > 1 or values.strides[1] != values.itemsize:
-            values = np.array(values, order="C")
+        values = self._as_stored(values)
         for place, window in self._pieces:
-            window.store(values[place].view(window.dtype).reshape(window.shape))
+            window.store(_as_lines(values[place], window))
+
+    def add(self, values: NDArray[Any]) -> None:
+        """Add to the elements where they lie, strip by strip, which is an accumulator's order."""
+        values = self._as_stored(values)
+        for place, window in self._pieces:
+            held = window.load()[..., None].view(self.dtype)
+            strips = held.transpose(_BY_STRIP)
+            strips += values[place].reshape(held.shape).transpose(_BY_STRIP)
 
     def invalidate(self) -> None:
         for _, window in self._pieces:
@@ -79,29 +90,42 @@ class FractalMatrix:
     def accesses(self, kind: AccessKind) -> list[Access]:
         return [access for _, window in self._pieces for access in window.accesses(kind)]
 
+    def _as_stored(self, values: Any) -> NDArray[Any]:
+        """The values with each line contiguous, and out of the way of stores to earlier pieces."""
+        array = np.asarray(values, self.dtype)
+        if array.shape != self.shape:
+            array = np.broadcast_to(array, self.shape)
+        if self._by_column:
+            array = array.T
+        return np.ascontiguousarray(array) if self.lines else array.copy()
 
-class Reshaped:
-    """A window whose axes are merged, in order, into rows and columns."""
 
-    def __init__(self, window: Window, shape: tuple[int, int]) -> None:
-        self.window = window
-        self.shape = shape
+def _as_lines(values: NDArray[Any], window: Window) -> NDArray[Any]:
+    return values.view(window.dtype).reshape(window.shape)
 
-    @property
-    def stale(self) -> bool:
-        return self.window.stale
 
-    def load(self) -> NDArray[Any]:
-        return self.window.load().reshape(self.shape)
+class Sum(Adapter[FractalMatrix]):
+    """A result that is added to a matrix, which spares an accumulator a load and a store."""
 
     def store(self, values: Any) -> None:
-        self.window.store(np.broadcast_to(values, self.shape).reshape(self.window.shape))
-
-    def invalidate(self) -> None:
-        self.window.invalidate()
+        self.inner.add(values)
 
     def accesses(self, kind: AccessKind) -> list[Access]:
-        return self.window.accesses(kind)
+        return self.inner.accesses("read") + self.inner.accesses(kind)
+
+
+class Reshaped(Adapter[Window]):
+    """A window whose axes are merged or split, in order, into another shape."""
+
+    def __init__(self, window: Window, shape: tuple[int, ...]) -> None:
+        self.inner = window
+        self.shape = shape
+
+    def load(self) -> NDArray[Any]:
+        return self.inner.load().reshape(self.shape)
+
+    def store(self, values: Any) -> None:
+        self.inner.store(np.broadcast_to(values, self.shape).reshape(self.inner.shape))
 
 
 class Joined:
@@ -149,3 +173,12 @@ def matrix(
     rows, cols = layout
     start = address + rows.offset(corner[0]) + cols.offset(corner[1])
     return Window(space, start, dtype, ((shape[0], rows.outer), (shape[1], cols.outer)), name)
+
+
+def ends_of_copy(source: Operand, target: Operand) -> tuple[Operand, Operand]:
+    """The same operands, or their lines if a copy can go from those to those directly."""
+    if not (isinstance(source, FractalMatrix) and isinstance(target, FractalMatrix)):
+        return source, target
+    if source.lines and target.lines and source.cut == target.cut:
+        return Reshaped(source.lines, target.lines.shape), target.lines
+    return source, target

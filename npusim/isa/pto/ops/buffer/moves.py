@@ -38,7 +38,7 @@ from npusim.memory.layout import (
     round_up,
     scales,
 )
-from npusim.memory.matrix import Joined, matrix
+from npusim.memory.matrix import Joined, ends_of_copy, matrix
 
 ops = OpTable()
 
@@ -125,6 +125,8 @@ class Route:
                 shape = rows, cols
                 read = _WithMargin(source.region(*shape, *start), read)
         written = target.region(*shape, *end)
+        if self.compute is copy:
+            read, written = ends_of_copy(read, written)
         task = Task(self.site, self.unit, self.work(shape), self.compute, [read], [written])
         return task if self.unit == "V" else flat_write(core, task)
 

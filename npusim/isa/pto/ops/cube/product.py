@@ -14,6 +14,7 @@ from npusim.isa.pto.control import NO_SATURATION, TF32, TF32_ROUNDS_AWAY
 from npusim.isa.pto.ops.buffer.unit_flags import obey_unit_flags
 from npusim.isa.pto.state import AICore
 from npusim.isa.tile.matmul import matmul, mx_matmul
+from npusim.memory.matrix import FractalMatrix, Sum
 
 
 class Product(NamedTuple):
@@ -41,7 +42,14 @@ class Product(NamedTuple):
         unit_flag: int,
     ) -> Task:
         """The op. Its sources are the two operands, any two sets of scales, and any addend."""
-        task = Task(self.site, "M", work, partial(self._compute, control), sources, (result,))
+        target = result
+        if (
+            sources[-1] is result
+            and isinstance(result, FractalMatrix)
+            and NO_SATURATION.of(control)
+        ):
+            sources, target = sources[:-1], Sum(result)
+        task = Task(self.site, "M", work, partial(self._compute, control), sources, (target,))
         if unit_flag:
             obey_unit_flags(core, task, result, unit_flag)
         return task
