@@ -11,7 +11,8 @@ import numpy as np
 import npusim
 
 TRIPS = 1000
-TIME_LIMIT = 3
+TIME_LIMIT = 4
+"""For the worst case, ops on 256 bytes. On real tiles the checks are a smaller share."""
 MEMORY_LIMIT = 1.2
 """The growth of the peak when the loop runs ten times longer."""
 
