@@ -8,21 +8,22 @@ from collections import deque
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from inspect import CO_VARARGS
 from typing import Any
 
 from npusim.core.blame import FAILURES, blame
-from npusim.core.errors import InputError, KernelError, LimitError, UnsupportedError, suggestion
+from npusim.core.errors import KernelError, LimitError, UnsupportedError, suggestion
 from npusim.core.finding import Finding
 from npusim.core.op import Site
+from npusim.isa.pto import signatures, structure
 from npusim.isa.pto.module import MAX_CALL_DEPTH, Module
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.placement import place
 from npusim.isa.pto.registry import Definition, Step, lookup, tables
-from npusim.isa.pto.syntax.tree import Operation, Region, Value
+from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Region, Value
 from npusim.machines import Machine
 
-TERMINATORS = ("scf.yield", "scf.condition", "func.return", "pto.yield")
+__all__ = ["MAX_LOOP_DEPTH", "TERMINATORS", "Emitter", "Translator"]
+
 MAX_LOOP_DEPTH = 16
 """CPython compiles at most 20 nested loops."""
 
@@ -44,7 +45,8 @@ class Translator:
         self.entry = entry
         self.problems = problems
         """If there is such a list, an op that cannot be translated is noted in it and left out."""
-        self._done: dict[Operation, Step | None] = {}
+        self._done: dict[Operation, Step] = {}
+        self._callers: list[Operation] = []
 
     @cached_property
     def addresses(self) -> dict[Operation, int]:
@@ -53,28 +55,29 @@ class Translator:
 
     def function(self, function: Operation) -> Step:
         """A generator function of the core and the function's arguments."""
-        if function not in self._done:
-            if list(self._done.values()).count(None) > MAX_CALL_DEPTH:
-                raise LimitError(f"calls nest deeper than the limit of {MAX_CALL_DEPTH}")
-            self._done[function] = None
-            try:
-                self._done[function] = self._translate(function)
-            except RecursionError:
-                message = "regions and calls, taken together, nest too deeply"
-                raise LimitError(message, self.entry.location) from None
-            finally:
-                if self._done[function] is None:
-                    del self._done[function]
-        translated = self._done[function]
-        if translated is None:
+        if function in self._done:
+            return self._done[function]
+        if function in self._callers:
             raise KernelError("a kernel cannot call itself", function.location)
-        return translated
+        if len(self._callers) > MAX_CALL_DEPTH:
+            raise LimitError(f"calls nest deeper than the limit of {MAX_CALL_DEPTH}")
+        self._callers.append(function)
+        try:
+            self._done[function] = self._translate(function)
+        except RecursionError:
+            message = "regions and calls, taken together, nest too deeply"
+            raise LimitError(message, self.entry.location) from None
+        finally:
+            self._callers.pop()
+        return self._done[function]
 
     def _translate(self, function: Operation) -> Step:
+        if self.problems is None and (faults := list(structure.sections(self.module, function))):
+            raise KernelError.of(faults)
         body = function.regions[0]
         out = Emitter(self, function)
         out.line("yield from ()")
-        out.line(f"return {out.pack(out.region(body))}")
+        out.line(f"return {out.pack(out.names(out.region(body)))}")
         return out.compile(body.arguments)
 
 
@@ -183,12 +186,17 @@ class Emitter:
         yield
         self._recorded = outer
 
-    def region(self, region: Region) -> list[str]:
+    @property
+    def is_recording(self) -> bool:
+        """Whether this is inside `recording`."""
+        return bool(self._recorded[0])
+
+    def region(self, region: Region) -> list[Value]:
         """Translate a region in place, and return the operands of its terminator."""
         outer, self.upcoming = self.upcoming, deque(region.operations)
         while self.upcoming and self.upcoming[0].name not in TERMINATORS:
             self.operation(self.upcoming.popleft())
-        yielded = self.names(self.upcoming[0].operands) if self.upcoming else []
+        yielded = self.upcoming[0].operands if self.upcoming else []
         self.upcoming = outer
         return yielded
 
@@ -198,6 +206,7 @@ class Emitter:
         self.site = node.site
         nesting = self._indent, self._loops, self.upcoming
         try:
+            signatures.check_clauses(node)
             self.translate(node, self.definition(node))
             node.finish()
         except FAILURES as failure:
@@ -236,7 +245,7 @@ class Emitter:
 
     def call(self, node: Node, step: Step) -> str:
         """The expression that applies a step to an op's operands."""
-        _check_arity(node, step)
+        signatures.check_step(node, step)
         return f"{self.bind(step)}({', '.join(['core', *self.names(node.operands)])})"
 
     def compile(self, parameters: Sequence[Value]) -> Callable[..., Any]:
@@ -251,16 +260,3 @@ class Emitter:
     def _locate(self, failure: Exception) -> Exception:
         assert failure.__traceback__ is not None
         return blame(failure, self._sites[failure.__traceback__.tb_lineno - 1])
-
-
-def _check_arity(node: Node, step: Step) -> None:
-    code = getattr(step, "__code__", None)
-    if code is None or hasattr(step, "__self__"):
-        return
-    takes_any_number = code.co_flags & CO_VARARGS
-    most = code.co_argcount - 1
-    least = most - len(step.__defaults__ or ())
-    given = len(node.operands)
-    if given < least or (given > most and not takes_any_number):
-        wanted = least if given < least else most
-        raise InputError(f"{node.name} takes {wanted} operands here, and has {given}")

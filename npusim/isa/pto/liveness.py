@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 from npusim.core.errors import LimitError
 from npusim.isa.pto.module import MAX_CALL_DEPTH, Module
-from npusim.isa.pto.syntax.tree import Operation, Value
+from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Value
 from npusim.isa.pto.syntax.types import MemRefType, MultiTileType, PointerType, TileType
 from npusim.machines import Machine
 
 ALLOCATIONS = ("pto.alloc_tile", "pto.alloc_multi_tile", "memref.alloc", "memref.alloca")
 _LOOPS = ("scf.for", "scf.while")
-_PASSING_ON = ("scf.yield", "scf.condition", "pto.yield", "func.return")
 _ESCAPES = (
     "pto.ptrtoint",
     "pto.castptr",
@@ -130,7 +129,7 @@ class _Timeline:
             self.group(op.results[0])
         elif "callee" in op.attributes:
             self._call(op, kind)
-        elif op.name in _PASSING_ON:
+        elif op.name in TERMINATORS:
             self._pass_on(operands[op.name == "scf.condition" :], owner)
         elif op.regions:
             self._pass_on(operands[3:] if op.name == "scf.for" else operands, op)

@@ -57,6 +57,12 @@ class Module:
             raise InputError(f"there is no function named '{name}'", hint=hint)
         return found
 
+    def uncalled(self) -> list[Operation]:
+        """The functions that nothing in the file calls or launches."""
+        callees = (op.attributes.get("callee") for op in self.root.walk())
+        called = {str(callee).removeprefix("@") for callee in callees if callee}
+        return [function for function in self.functions if name_of(function) not in called]
+
     def callee(self, caller: Operation, name: str) -> Operation:
         """The function that a name means to a caller, whose own module comes first."""
         return max(self.named(name), key=lambda found: self._parent[found] is self._parent[caller])

@@ -1,12 +1,12 @@
 """An op as its definition sees it: once, when the kernel is translated."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from npusim.core.errors import InputError, UnsupportedError
 from npusim.core.op import Site
+from npusim.isa.pto.kinds import CLASS_NAMES, Kind, can_stand_for, described
 from npusim.isa.pto.syntax.tree import Group, Operation, Value
-from npusim.isa.pto.syntax.types import Type
 from npusim.machines import Machine
 
 T = TypeVar("T")
@@ -46,16 +46,40 @@ class Node:
         """The number of operands, which has to be one of these."""
         given = len(self.operands)
         if given not in counts:
-            wanted = " or ".join(map(str, counts))
-            raise InputError(f"{self.name} takes {wanted} operands, and has {given}")
+            wanted = " or ".join([*map(str, counts[:-1]), counted(counts[-1], "operand")])
+            raise InputError(f"{self.name} takes {wanted}, and has {given}")
         return given
+
+    def takes(self, *kinds: Kind) -> None:
+        """Refuse the op unless it has one operand of each of these kinds, in this order."""
+        self.require_operands(len(kinds))
+        for value, kind in zip(self.operands, kinds, strict=True):
+            self.require(value, kind)
+
+    def require(self, value: Value, kind: Kind) -> None:
+        """Refuse the op unless one of its values is of this kind."""
+        if not kind.holds(value.type):
+            raise self._misfit(value, kind.description)
+
+    def require_passable(self, values: Sequence[Value], targets: Sequence[Value]) -> None:
+        """Refuse the op unless these values can become a region's arguments, or its results."""
+        if len(values) != len(targets):
+            given = counted(len(values), "value")
+            raise InputError(f"{self.name} is given {given} for {len(targets)}")
+        for value, target in zip(values, targets, strict=True):
+            if not can_stand_for(value.type, target.type):
+                raise self._misfit(value, described(target.type))
 
     def operand_type(self, index: int, kind: type[T]) -> T:
         """The type of an operand, which must be of this kind."""
+        if index >= len(self.operands):
+            raise InputError(f"{self.name} has too few operands")
         return self._expect(self.operands[index], kind)
 
     def result_type(self, kind: type[T], index: int = 0) -> T:
         """The type of a result, which must be of this kind."""
+        if index >= len(self.results):
+            raise InputError(f"{self.name} has too few results", hint="name and type each of them")
         return self._expect(self.results[index], kind)
 
     def attribute(self, name: str, default: Any = None) -> Any:
@@ -86,11 +110,18 @@ class Node:
                 raise UnsupportedError(f"{self.name} has the unknown attribute '{name}'")
 
     def _expect(self, value: Value, kind: type[T]) -> T:
-        found: Type = value.type
-        if not isinstance(found, kind):
-            wanted = kind.__name__.removesuffix("Type").replace("Format", "scalar").lower()
-            raise InputError(f"{self.name} needs a {wanted} as {value.name}")
-        return found
+        if not isinstance(value.type, kind):
+            raise self._misfit(value, CLASS_NAMES[kind])
+        return value.type
+
+    def _misfit(self, value: Value, wanted: str) -> InputError:
+        message = f"{self.name} needs {wanted} as {value.name}, which is {described(value.type)}"
+        return InputError(message)
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 operand`, `2 operands`."""
+    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def constant(value: Value) -> Any:

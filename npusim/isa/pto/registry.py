@@ -5,6 +5,9 @@ from functools import lru_cache
 from importlib import import_module
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from npusim.isa.pto.node import Node
+
+T = TypeVar("T")
 Form = Literal["value", "issue", "sequence", "inline"]
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 Step = Callable[..., Any]
@@ -53,6 +56,22 @@ class OpTable(dict[str, Definition]):
                 if name in self:
                     raise ValueError(f"{name} is defined twice")
                 self[name] = Definition(form, build, self.explicit_sync)
+            return build
+
+        return register
+
+
+class Builders(dict[str, Callable[[Node], T]]):
+    """Ops that mean something other than a step: for lanes, a vector scope or SIMT threads."""
+
+    def __init__(self, prefix: str = "") -> None:
+        self.prefix = prefix
+
+    def define(self, *names: str) -> Callable[[Callable[[Node], T]], Callable[[Node], T]]:
+        """Mark the builder, run once for each static op, of the ops with these names."""
+
+        def register(build: Callable[[Node], T]) -> Callable[[Node], T]:
+            self.update((self.prefix + name, build) for name in names)
             return build
 
         return register

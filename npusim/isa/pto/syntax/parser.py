@@ -10,16 +10,23 @@ from npusim.isa.pto.syntax.results import Signature
 from npusim.isa.pto.syntax.scopes import Scopes
 from npusim.isa.pto.syntax.structured import READERS
 from npusim.isa.pto.syntax.tokens import END, Tokens
-from npusim.isa.pto.syntax.tree import Group, Item, Operation, Region, Value
+from npusim.isa.pto.syntax.tree import (
+    PLAIN_REGIONS,
+    TERMINATORS,
+    VECTOR_SCOPES,
+    Group,
+    Item,
+    Operation,
+    Region,
+    Value,
+)
 from npusim.isa.pto.syntax.type_reader import is_type
 from npusim.isa.pto.syntax.types import Type
 
 _SHORT_NAMES = {"module": "builtin.module", "return": "func.return", "call": "func.call"}
 _CLOSING = {"(": ")", "[": "]", "<<<": ">>>"}
-_WITH_REGION = (
-    *("pto.section.", "pto.vecscope", "pto.strict_vecscope", "pto.fusion_region"),
-    *("scf.execute_region", "memref.alloca_scope"),
-)
+_WITH_REGION = ("pto.section.", *VECTOR_SCOPES, *PLAIN_REGIONS)
+_NO_BRANCHES = "branches between blocks are not supported; use scf.if and scf.for"
 MAX_RESULTS = 4096
 
 
@@ -31,6 +38,17 @@ def parse(text: str, path: str) -> Operation:
     except InputError:
         parser.scopes.check()  # An unknown name came first.
         raise
+
+
+def _check_ending(region: Region, owner: str) -> None:
+    for op in region.operations:
+        if op.name == "func.return" and owner != "func.func":
+            hint = "put the rest of the function under an scf.if"
+            raise InputError(
+                f"a function cannot return from inside {owner}", op.location, hint=hint
+            )
+        if op.name in TERMINATORS and op is not region.operations[-1]:
+            raise InputError(f"{op.name} must be the last op of its region", op.location)
 
 
 class Parser:
@@ -66,6 +84,8 @@ class Parser:
             raise tokens.unexpected("an op, such as pto.tadd")
         op = Operation(_SHORT_NAMES.get(word, word), tokens.location(tokens.index), [], (), {}, [])
         tokens.index += 1
+        if word in ("cf.br", "cf.cond_br", "cf.switch"):
+            raise UnsupportedError(_NO_BRANCHES, op.location)
         if word[0] == '"':
             types = self._generic(op)
         elif op.name in READERS:
@@ -100,9 +120,9 @@ class Parser:
                 if tokens.peek() == END:
                     raise tokens.error("this '{' is never closed", opening)
                 if tokens.peek()[0] == "^":
-                    message = "branches between blocks are not supported; use scf.if and scf.for"
-                    raise UnsupportedError(message, tokens.location(tokens.index))
+                    raise UnsupportedError(_NO_BRANCHES, tokens.location(tokens.index))
                 region.operations.append(self.operation())
+        _check_ending(region, owner)
         return region
 
     def arguments(self) -> list[Value]:
@@ -240,8 +260,7 @@ class Parser:
         tokens.expect("(")
         op.items = self.values(")")
         if tokens.peek() == "[":
-            message = "branches between blocks are not supported; use scf.if and scf.for"
-            raise UnsupportedError(message, op.location)
+            raise UnsupportedError(_NO_BRANCHES, op.location)
         if tokens.peek()[0] == "<" and tokens.peek()[-1] == "{":
             tokens.take()
             op.attributes.update(self.reader.entries())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from npusim.core.errors import Error, InputError, KernelError, suggestion
 from npusim.core.location import Location
@@ -9,7 +10,16 @@ from npusim.isa.pto.syntax.tokens import Tokens, quoted
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.syntax.types import OtherType
 
-_SECTION = "pto.section."
+
+class _Section(NamedTuple):
+    name: str
+    start: int
+
+
+class _UnknownName(NamedTuple):
+    token: int
+    section: _Section | None
+    hint: str | None
 
 
 class Scopes:
@@ -24,9 +34,9 @@ class Scopes:
         self.visible: dict[str, Value] = {}
         self._shadowed: dict[str, Value | None] = {}
         """The names that the innermost region defines, and what each meant outside it."""
-        self._section: tuple[str, int] | None = None
-        self._ended: dict[str, tuple[Value, tuple[str, int] | None]] = {}
-        self._unknown: tuple[int, tuple[str, int] | None, str | None] | None = None
+        self._section: _Section | None = None
+        self._ended: dict[str, tuple[Value, _Section | None]] = {}
+        self._unknown: _UnknownName | None = None
 
     def define(self, name: str, value: Value) -> None:
         """Make a value visible until the end of the current region."""
@@ -46,7 +56,9 @@ class Scopes:
                 raise tokens.unexpected("a value, such as %x")
             value = Value(name, OtherType("unknown"), tokens.location(tokens.index))
             if self._unknown is None:
-                self._unknown = tokens.index, self._section, suggestion(name, self.visible)
+                self._unknown = _UnknownName(
+                    tokens.index, self._section, suggestion(name, self.visible)
+                )
                 if name.removesuffix("#0") in self._ended:
                     raise self._explain()
         tokens.index += 1
@@ -55,16 +67,18 @@ class Scopes:
     @contextmanager
     def region(self, owner: str) -> Iterator[None]:
         """Read a region of the op with this name."""
-        outer = self._shadowed, self._section
+        outer = self.visible, self._shadowed, self._section
         self._shadowed = {}
-        if owner.startswith(_SECTION):
-            self._section = owner, self._tokens.index
+        if owner == "func.func":
+            self.visible = {}
+        if owner.startswith("pto.section."):
+            self._section = _Section(owner, self._tokens.index)
         yield
         for name, hidden in self._shadowed.items():
             self._ended[name] = self.visible.pop(name), self._section
             if hidden is not None:
                 self.visible[name] = hidden
-        self._shadowed, self._section = outer
+        self.visible, self._shadowed, self._section = outer
         if owner == "func.func":
             self.check()
             self._ended.clear()
@@ -83,7 +97,7 @@ class Scopes:
             return InputError(f"{quoted(name)} is not defined", use, hint=hint)
         value, defined_in = self._ended[name.removesuffix("#0")]
         if defined_in is not None and defined_in != used_in:
-            return _leak(name, use, value.location, defined_in[0])
+            return _leak(name, use, value.location, defined_in.name)
         message = f"{quoted(name)} is not visible here: its definition does not come before "
         message += "this use in the same or an enclosing region"
         return InputError(message, use, value.location.labelled("defined here"))

@@ -7,6 +7,12 @@ from typing import Any
 from npusim.core.location import Location
 from npusim.isa.pto.syntax.types import Type
 
+TERMINATORS = ("scf.yield", "scf.condition", "func.return", "pto.yield")
+SECTIONS = ("pto.section.cube", "pto.section.vector")
+VECTOR_SCOPES = ("pto.vecscope", "pto.strict_vecscope")
+PLAIN_REGIONS = ("scf.execute_region", "memref.alloca_scope", "pto.fusion_region")
+"""Ops that run their one region once."""
+
 
 @dataclass(eq=False, slots=True)
 class Value:

@@ -63,7 +63,7 @@ _TILE_WORDS = {
 }
 _TILE_KEYS = ("loc", "dtype", "rows", "cols", "v_row", "v_col", "valid", "fractal", *_TILE_WORDS)
 _DIMENSIONS = re.compile(r"(?:(?:\?|-?\d+)x)*")
-_INTEGER = re.compile(r"-?\d{1,18}", re.ASCII)
+_INTEGER = re.compile(r"-?\d{1,19}", re.ASCII)
 _UNMODELLED_SCALAR = re.compile(r"[su]?i\d+|f\d+(E\w+)?|tf32|!pto\.\w+")
 _STRIDED = re.compile(r"strided<\[([^\]]*)\](?:,offset:(.*))?>")
 _ALIAS = re.compile(r"[!#][\w$]+(?![\w$.<])")

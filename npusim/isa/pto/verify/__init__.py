@@ -6,17 +6,20 @@ import numpy as np
 
 from npusim.core.errors import Error, InputError
 from npusim.core.finding import Finding
+from npusim.isa.pto import structure
 from npusim.isa.pto.emit import Translator
 from npusim.isa.pto.entry import Role, find_roles
 from npusim.isa.pto.module import Module, name_of
-from npusim.isa.pto.verify import addresses, pairing, structure
+from npusim.isa.pto.verify import addresses, pairing
 from npusim.isa.pto.verify.code import Code
 from npusim.machines import Machine
 
 
 def verify(module: Module, machine: Machine) -> list[Finding]:
     """The findings for every kernel of a file, in the order of the text, one for each place."""
-    findings = list(structure.check(module))
+    findings: list[Finding] = []
+    for function in module.functions:
+        findings += [*structure.sections(module, function), *structure.vector_scopes(function)]
     try:
         for role in _roles(module):
             findings += _check_role(module, machine, role)
@@ -34,9 +37,8 @@ def _roles(module: Module) -> list[Role]:
     try:
         roles = find_roles(module, None)
     except InputError:
-        called = {str(op.attributes.get("callee")).lstrip("@") for op in module.root.walk()}
-        kernels = [each for each in module.functions if "pto.simt_entry" not in each.attributes]
-        names = dict.fromkeys(name for name in map(name_of, kernels) if name not in called)
+        kernels = [each for each in module.uncalled() if "pto.simt_entry" not in each.attributes]
+        names = dict.fromkeys(map(name_of, kernels))
         if not names:
             raise
         roles = [role for name in names for role in find_roles(module, name)]

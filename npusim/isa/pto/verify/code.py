@@ -8,7 +8,7 @@ from npusim.core.finding import Severity
 from npusim.isa.pto.entry import Role
 from npusim.isa.pto.folding import fold
 from npusim.isa.pto.module import Module
-from npusim.isa.pto.syntax.tree import Operation, Region, Value
+from npusim.isa.pto.syntax.tree import SECTIONS, Operation, Region, Value
 from npusim.machines import Machine
 
 _MAY_SKIP = ("scf.if", "scf.for", "scf.while", "scf.index_switch")
@@ -56,7 +56,7 @@ class Code:
 
     def _regions(self, op: Operation) -> tuple[list[Region], bool]:
         """The regions that may run, and whether they are sure to."""
-        if op.name in ("pto.section.cube", "pto.section.vector"):
+        if op.name in SECTIONS:
             return op.regions if op.name.endswith(self._kind) else [], True
         if op.name not in _MAY_SKIP:
             return op.regions, True

@@ -2,107 +2,161 @@
 
 from collections.abc import Iterator, Sequence
 
-from npusim.core.errors import InputError, KernelError
+from npusim.core.errors import InputError, KernelError, LimitError
 from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.emit import Emitter
+from npusim.isa.pto.kinds import INTEGER
+from npusim.isa.pto.module import name_of
 from npusim.isa.pto.node import Node, constant
 from npusim.isa.pto.ops.scalar import spin
 from npusim.isa.pto.registry import OpTable, lookup
-from npusim.isa.pto.syntax.tree import Region, Value
+from npusim.isa.pto.state import AICore
+from npusim.isa.pto.syntax.tree import PLAIN_REGIONS, TERMINATORS, Region, Value
 
 ops = OpTable()
-_LOOP_HINTS = ("unroll", "unroll_factor", "llvm_loop_annotation")
+LOOP_HINTS = ("unroll", "unroll_factor", "llvm_loop_annotation")
+STEPS_PER_OP = 100
+"""What an op that an `scf.while` issues is worth, since it costs the host about as much."""
+_RAISE_THE_LIMIT = "if it is meant to run this long, raise the limit with --max-steps"
 
 
-def _trips(lower: int, upper: int, step: int) -> "enumerate[int]":
+def loop_range(lower: int, upper: int, step: int) -> tuple[range, int]:
+    """The indices of an `scf.for`, and how many they are."""
     if step <= 0:
         raise KernelError(f"the loop's step is {step}, and must be positive")
-    return enumerate(range(lower, upper, step))
+    return range(lower, upper, step), max(0, -((lower - upper) // step))
 
 
-def _unsigned_trips(bits: int, *bounds: int) -> Iterator[tuple[int, int]]:
+def require_loop(node: Node) -> None:
+    """Refuse an `scf.for` whose bounds are not integers."""
+    node.ignore(*LOOP_HINTS)
+    for bound in node.operands[:3]:
+        node.require(bound, INTEGER)
+
+
+def switch_cases(node: Node) -> dict[int, int]:
+    """The number of the region for each case of an `scf.index_switch`. The default is region 0."""
+    node.takes(INTEGER)
+    arms = {case: arm for arm, case in enumerate(node.attribute("cases", []), 1)}
+    if len(arms) != len(node.operation.regions) - 1:
+        raise InputError("each case of scf.index_switch needs a value of its own")
+    return arms
+
+
+def _least_steps(region: Region) -> int:
+    """The instructions that one iteration is sure to run."""
+    steps = 1
+    for op in region.operations:
+        bounds = [constant(bound) for bound in op.operands[:3]] if op.name == "scf.for" else []
+        if bounds and all(isinstance(bound, int) for bound in bounds) and bounds[-1] > 0:
+            steps += loop_range(*bounds)[1] * _least_steps(op.regions[0])
+        steps += op.name not in ("arith.constant", *TERMINATORS)
+    return steps
+
+
+def _trips(core: AICore, cost: int, lower: int, upper: int, step: int) -> "enumerate[int]":
+    """Nothing leaves an `scf.for` early, so one that is too long is refused as it starts."""
+    indices, count = loop_range(lower, upper, step)
+    if count * cost > core.max_steps:
+        raise LimitError(
+            f"the {count} iterations of this loop take more than the limit of "
+            f"{core.max_steps} steps",
+            hint=_RAISE_THE_LIMIT,
+        )
+    return enumerate(indices)
+
+
+def _unsigned_trips(core: AICore, cost: int, bits: int, *bounds: int) -> Iterator[tuple[int, int]]:
     half = 1 << bits - 1
-    for trip, index in _trips(*[bound % (2 * half) for bound in bounds]):
+    for trip, index in _trips(core, cost, *[bound % (2 * half) for bound in bounds]):
         yield trip, (index + half) % (2 * half) - half
 
 
-def _pass_on(out: Emitter, expressions: Sequence[str], targets: Sequence[Value]) -> None:
-    if len(expressions) != len(targets):
-        raise InputError(f"{out.site.name} is given {len(expressions)} values for {len(targets)}")
+def _limit_ops(core: AICore, issued_before: int) -> None:
+    limit = core.max_steps // STEPS_PER_OP
+    if core.issued - issued_before > limit:
+        message = f"{core.name} is still in this loop after issuing {limit} ops in it"
+        raise LimitError(message, hint=_RAISE_THE_LIMIT)
+
+
+def _pass_on(out: Emitter, node: Node, values: Sequence[Value], targets: Sequence[Value]) -> None:
+    node.require_passable(values, targets)
     if targets:
-        out.assign(targets, out.pack(expressions))
+        out.assign(targets, out.pack(out.names(values)))
 
 
 def _arm(out: Emitter, node: Node, header: str, region: Region, *, dead: bool = False) -> None:
     with out.block(header):
         if not dead:
-            _pass_on(out, out.region(region), node.results)
+            _pass_on(out, node, out.region(region), node.results)
 
 
 @ops.inline("scf.for")
 def for_(out: Emitter, node: Node) -> None:
-    node.ignore(*_LOOP_HINTS)
-    bounds, initial = out.names(node.operands[:3]), out.names(node.operands[3:])
-    body = node.operation.regions[0]
+    require_loop(node)
+    body, bounds = node.operation.regions[0], out.pack(out.names(node.operands[:3]))
     index, *carried = body.arguments
-    _pass_on(out, initial, carried)
-    trip = out.fresh()
-    trips = f"{out.bind(_trips)}({out.pack(bounds)})"
+    _pass_on(out, node, node.operands[3:], carried)
+    trip, cost = out.fresh(), _least_steps(body)
+    trips = f"{out.bind(_trips)}(core, {cost}, {bounds})"
     if node.attribute("unsignedCmp"):
         bits = node.operand_type(0, Format).bits
-        trips = f"{out.bind(_unsigned_trips)}({bits}, {out.pack(bounds)})"
+        trips = f"{out.bind(_unsigned_trips)}(core, {cost}, {bits}, {bounds})"
     with out.loop(f"for {trip}, {out.name(index)} in {trips}:", trip):
-        _pass_on(out, out.region(body), carried)
-    _pass_on(out, out.names(carried), node.results)
+        _pass_on(out, node, out.region(body), carried)
+    _pass_on(out, node, carried, node.results)
 
 
 @ops.inline("scf.while")
 def while_(out: Emitter, node: Node) -> None:
     before, after = node.operation.regions
-    _pass_on(out, out.names(node.operands), before.arguments)
-    trip = out.fresh()
-    out.line(f"{trip} = -1")
+    _pass_on(out, node, node.operands, before.arguments)
+    trip, issued = out.fresh(), out.fresh()
+    out.line(f"{trip}, {issued} = -1, core.issued")
     with out.loop("while True:", f"({trip} := {trip} + 1)"), spin.watch(out, node):
-        condition, *forwarded = out.region(before) or [""]
-        if not condition:
-            raise InputError("the first region of scf.while must end with scf.condition")
-        with out.block(f"if not {condition}:"):
-            _pass_on(out, forwarded, node.results)
+        if not out.is_recording:  # A loop that only polls may have to wait long for another core.
+            out.line(f"{out.bind(_limit_ops)}(core, {issued})")
+        condition, *forwarded = loop_condition(node, out.region(before))
+        with out.block(f"if not {out.name(condition)}:"):
+            _pass_on(out, node, forwarded, node.results)
             out.line("break")
-        _pass_on(out, forwarded, after.arguments)
-        _pass_on(out, out.region(after), before.arguments)
+        _pass_on(out, node, forwarded, after.arguments)
+        _pass_on(out, node, out.region(after), before.arguments)
+
+
+def loop_condition(node: Node, yielded: list[Value]) -> list[Value]:
+    """What the first region of an `scf.while` yields: the condition, then what it passes on."""
+    if not yielded:
+        raise InputError("the first region of scf.while must end with scf.condition")
+    node.require(yielded[0], INTEGER)
+    return yielded
 
 
 @ops.inline("scf.if")
 def if_(out: Emitter, node: Node) -> None:
     """An arm that a constant rules out is not translated, so it may hold anything."""
-    node.require_operands(1)
+    node.takes(INTEGER)
     known = constant(node.operands[0])
     taken, otherwise = node.operation.regions
     out.count()
-    _arm(
-        out, node, f"if {out.name(node.operands[0])}:", taken, dead=known is not None and not known
-    )
+    _arm(out, node, f"if {out.name(node.operands[0])}:", taken, dead=known == 0)
     _arm(out, node, "else:", otherwise, dead=bool(known))
 
 
 @ops.inline("scf.index_switch")
 def index_switch(out: Emitter, node: Node) -> None:
-    node.require_operands(1)
-    default, *regions = node.operation.regions
-    cases, selector = node.attribute("cases", []), out.name(node.operands[0])
-    if len(set(cases)) != len(regions):
-        raise InputError("each case of scf.index_switch needs a value of its own")
+    arms, regions = switch_cases(node), node.operation.regions
+    selector = out.name(node.operands[0])
     out.count()
-    for case, region in zip(cases, regions, strict=True):
-        _arm(out, node, f"if {selector} == {out.bind(case)}:", region)
-    _arm(out, node, f"if {selector} not in {out.bind(tuple(cases))}:", default)
+    for case, arm in arms.items():
+        _arm(out, node, f"if {selector} == {out.bind(case)}:", regions[arm])
+    _arm(out, node, f"if {selector} not in {out.bind(arms)}:", regions[0])
 
 
-@ops.inline("scf.execute_region", "memref.alloca_scope", "pto.fusion_region")
+@ops.inline(*PLAIN_REGIONS)
 def execute_region(out: Emitter, node: Node) -> None:
     node.ignore("no_inline")
-    _pass_on(out, out.region(node.operation.regions[0]), node.results)
+    _pass_on(out, node, out.region(node.operation.regions[0]), node.results)
 
 
 @ops.inline("func.call")
@@ -111,6 +165,7 @@ def call(out: Emitter, node: Node) -> None:
     node.ignore("no_inline")
     translator = out.translator
     callee = translator.module.callee(out.function, node.attribute("callee"))
+    node.require_passable(node.operands, callee.regions[0].arguments)
     if "pto.simt_entry" in callee.attributes:
         launch = lookup("pto.simt_launch")
         assert launch is not None
@@ -120,3 +175,5 @@ def call(out: Emitter, node: Node) -> None:
         out.line("if core.steps > core.max_steps: core.exhausted()")
         out.count()
         out.assign(node.results, f"yield from {out.call(node, translator.function(callee))}")
+    elif node.results:
+        raise KernelError(f"{name_of(callee)} runs on another core, and cannot return a value here")

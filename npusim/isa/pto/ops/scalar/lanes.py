@@ -14,13 +14,15 @@ from npusim.core.errors import InputError, KernelError
 from npusim.isa.numerics.convert import constant, convert, decode, encode
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.numerics.rounding import Rounding
+from npusim.isa.pto.kinds import described
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.scalar import floating, integer
+from npusim.isa.pto.registry import Builders
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.syntax.types import Type, VectorType
 
 Function = Callable[..., Any]
-BUILDERS: dict[str, Callable[[Node], Function]] = {}
+BUILDERS = Builders[Function]()
 
 _ROUNDINGS: dict[str, Rounding] = {
     "to_nearest_even": "rint",
@@ -63,16 +65,8 @@ def format_of(type: Type) -> Format:
     if isinstance(type, VectorType) and type.name == "vector":
         return type.element
     if not isinstance(type, Format):
-        raise InputError("this op works on numbers and on vector<...> only")
+        raise InputError(f"this op works on numbers and on vector<...>, not on {described(type)}")
     return type
-
-
-def _builds(*names: str) -> Callable[[Callable[[Node], Function]], Callable[[Node], Function]]:
-    def register(build: Callable[[Node], Function]) -> Callable[[Node], Function]:
-        BUILDERS.update(dict.fromkeys(names, build))
-        return build
-
-    return register
 
 
 def integer_format(value: Value) -> Format:
@@ -96,7 +90,7 @@ def _wrapped(values: Any, format: Format) -> Array:
     return np.asarray(values & 1 if format.bits == 1 else values).astype(format.dtype, copy=False)
 
 
-@_builds(*integer.NAMES)
+@BUILDERS.define(*integer.NAMES)
 def _integer(node: Node) -> Function:
     rule = integer.rule_of(node)
     source, target = integer_format(node.operands[0]), integer_format(node.results[0])
@@ -120,7 +114,7 @@ _UNBOUNDED: dict[str, tuple[str, Callable[..., Any]]] = {
 """Rare ops that need more than 64 bits or a method of `int`, and so go lane by lane."""
 
 
-@_builds(*_UNBOUNDED)
+@BUILDERS.define(*_UNBOUNDED)
 def _unbounded(node: Node) -> Function:
     sign, function = _UNBOUNDED[node.name]
     node.require_operands(function.__code__.co_argcount - 1)
@@ -137,7 +131,7 @@ def _unbounded(node: Node) -> Function:
     return compute
 
 
-@_builds(*floating.FUNCTIONS, "arith.cmpf")
+@BUILDERS.define(*floating.FUNCTIONS, "arith.cmpf")
 def _floating(node: Node) -> Function:
     if node.name == "arith.cmpf":
         function, arity = node.choice("predicate", floating.PREDICATES), 2
@@ -155,7 +149,7 @@ def _floating(node: Node) -> Function:
     return compute
 
 
-@_builds("arith.truncf")
+@BUILDERS.define("arith.truncf")
 def _truncate(node: Node) -> Function:
     node.require_operands(1)
     source, target = format_of(node.operands[0].type), format_of(node.results[0].type)
@@ -165,7 +159,7 @@ def _truncate(node: Node) -> Function:
     return lambda stored: np.asarray(convert(stored, source, target, rounding))
 
 
-@_builds("arith.sitofp", "arith.uitofp")
+@BUILDERS.define("arith.sitofp", "arith.uitofp")
 def _to_float(node: Node) -> Function:
     node.require_operands(1)
     source, target = integer_format(node.operands[0]), format_of(node.results[0].type)
@@ -173,7 +167,7 @@ def _to_float(node: Node) -> Function:
     return lambda stored: np.asarray(encode(_as_integers(stored, source, sign), target))
 
 
-@_builds("arith.fptosi", "arith.fptoui")
+@BUILDERS.define("arith.fptosi", "arith.fptoui")
 def _to_integer(node: Node) -> Function:
     """MLIR leaves a value outside the range undefined. Here it wraps, and NaN gives zero."""
     node.require_operands(1)
@@ -181,7 +175,7 @@ def _to_integer(node: Node) -> Function:
     return lambda stored: np.asarray(convert(stored, source, target, "trunc"))
 
 
-@_builds("arith.select")
+@BUILDERS.define("arith.select")
 def _select(node: Node) -> Function:
     node.require_operands(3)
     condition, chosen = node.operands[0].type, node.results[0].type
@@ -190,7 +184,7 @@ def _select(node: Node) -> Function:
     return np.where
 
 
-@_builds("arith.bitcast", "llvm.bitcast", "vector.bitcast")
+@BUILDERS.define("arith.bitcast", "llvm.bitcast", "vector.bitcast")
 def _bitcast(node: Node) -> Function:
     node.require_operands(1)
     source, target = node.operands[0].type, node.results[0].type
@@ -210,7 +204,7 @@ def _bits(type: Type) -> int:
     return format_of(type).bits * (type.lanes if isinstance(type, VectorType) else 1)
 
 
-@_builds("builtin.unrealized_conversion_cast")
+@BUILDERS.define("builtin.unrealized_conversion_cast")
 def _conversion(node: Node) -> Function:
     """Between numbers this changes the sign or the width of an integer, or else keeps the bits."""
     node.require_operands(1)
@@ -220,7 +214,7 @@ def _conversion(node: Node) -> Function:
     return lambda stored: _wrapped(stored, target)
 
 
-@_builds("vector.broadcast", "vector.splat")
+@BUILDERS.define("vector.broadcast", "vector.splat")
 def _broadcast(node: Node) -> Function:
     node.require_operands(1)
     node.operand_type(0, Format)
@@ -228,7 +222,7 @@ def _broadcast(node: Node) -> Function:
     return lambda stored: np.repeat(stored[..., None], lanes, axis=-1)
 
 
-@_builds("vector.from_elements")
+@BUILDERS.define("vector.from_elements")
 def _from_elements(node: Node) -> Function:
     node.require_operands(node.result_type(VectorType).lanes)
     return lambda *elements: np.stack(np.broadcast_arrays(*elements), axis=-1)
@@ -249,7 +243,7 @@ def _position(node: Node, lanes: int) -> Callable[..., Array]:
     return mask
 
 
-@_builds("vector.extract", "vector.extractelement", "llvm.extractelement")
+@BUILDERS.define("vector.extract", "vector.extractelement", "llvm.extractelement")
 def _extract(node: Node) -> Function:
     mask = _position(node, node.operand_type(0, VectorType).lanes)
 
@@ -260,7 +254,7 @@ def _extract(node: Node) -> Function:
     return compute
 
 
-@_builds("vector.insert", "vector.insertelement", "llvm.insertelement")
+@BUILDERS.define("vector.insert", "vector.insertelement", "llvm.insertelement")
 def _insert(node: Node) -> Function:
     mask = _position(node, node.result_type(VectorType).lanes)
     vector_first = isinstance(node.operands[0].type, VectorType)

@@ -8,13 +8,13 @@ import numpy as np
 from npusim.core.blame import FAILURES, blame
 from npusim.core.errors import KernelError, LimitError, UnsupportedError, suggestion
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.emit import TERMINATORS, Translator
+from npusim.isa.pto.emit import Translator
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.scalar.arith import CONSTANTS, constant_value
 from npusim.isa.pto.ops.scalar.lanes import as_lanes, lanewise
 from npusim.isa.pto.ops.simt import identity, maths, memory, warp
 from npusim.isa.pto.ops.simt.threads import Instruction, Threads
-from npusim.isa.pto.syntax.tree import Operation, Region, Value
+from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Region, Value
 from npusim.isa.pto.values import Pointer
 
 INSTRUCTIONS = {**identity.instructions, **warp.instructions, **memory.instructions}

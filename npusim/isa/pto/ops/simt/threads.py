@@ -16,7 +16,7 @@ from npusim.core.errors import KernelError
 from npusim.core.location import Location
 from npusim.core.work import ThreadWork
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.registry import Builders
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Pointer, require_aligned
 from npusim.memory.space import Allocation, Space
@@ -26,21 +26,8 @@ MAX_THREADS = 2048
 
 Instruction = Callable[..., Any]
 """A function of the threads and then the op's operands."""
-Builder = Callable[[Node], Instruction]
+Instructions = Builders[Instruction]
 Dims = tuple[int, int, int]
-
-
-class Instructions(dict[str, Builder]):
-    """One module's SIMT instructions."""
-
-    def define(self, *names: str) -> Callable[[Builder], Builder]:
-        """Mark a builder, which runs once for each static op."""
-
-        def register(build: Builder) -> Builder:
-            self.update(dict.fromkeys(names, build))
-            return build
-
-        return register
 
 
 @dataclass

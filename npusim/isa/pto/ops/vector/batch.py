@@ -13,10 +13,13 @@ from typing import Any
 import numpy as np
 
 from npusim.core.blame import FAILURES
+from npusim.isa.pto.kinds import (
+    is_alignment,
+)
 from npusim.isa.pto.ops.vector.body import Body, free_values, walk
 from npusim.isa.pto.ops.vector.demand import Demand
 from npusim.isa.pto.ops.vector.emitters import BodyEmitter
-from npusim.isa.pto.ops.vector.registers import is_alignment, is_register
+from npusim.isa.pto.ops.vector.registers import is_register
 from npusim.isa.pto.ops.vector.table import Behaviour
 from npusim.isa.pto.ops.vector.touches import Touch, independent
 from npusim.isa.pto.ops.vector.unit import VectorUnit
@@ -60,7 +63,9 @@ def _is_candidate(body: Body, loop: Operation) -> bool:
     """Whether no register links the iterations. The state of an unaligned load holds nothing."""
     carries = any(is_register(each) and not is_alignment(each.type) for each in loop.results)
     instructions = list(body.instructions([loop]))
-    return bool(instructions) and not carries and not any(each.serial for each in instructions)
+    if carries or any(each.name == "scf.while" for each in loop.walk()):
+        return False
+    return bool(instructions) and not any(each.serial for each in instructions)
 
 
 class Batch:
@@ -196,8 +201,8 @@ class _TapeEmitter(BodyEmitter):
         self.line(f"cells.append(len({trips}))")
         return trips
 
-    def condition(self, branch: Operation) -> str:
-        self.line(f"cells.append({super().condition(branch)})")
+    def arm(self, branch: Operation) -> str:
+        self.line(f"cells.append({super().arm(branch)})")
         return "cells[-1]"
 
 
@@ -228,5 +233,5 @@ class _ColumnEmitter(BodyEmitter):
     def trips(self, loop: Operation) -> str:
         return "range(tape.control())"
 
-    def condition(self, branch: Operation) -> str:
+    def arm(self, branch: Operation) -> str:
         return "tape.control()"

@@ -1,7 +1,7 @@
 """A scope's body, copied into the plain form that its translations share.
 
 Calls are inlined, branches on constants are resolved, and each instruction is built once. The only
-regions left are those of `scf.for` and `scf.if`.
+regions left are those of loops and branches.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,19 +10,33 @@ from dataclasses import replace
 from npusim.core.blame import FAILURES, blame
 from npusim.core.errors import InputError, KernelError, LimitError, UnsupportedError
 from npusim.core.op import Site
-from npusim.isa.pto.emit import MAX_LOOP_DEPTH, TERMINATORS, Translator
+from npusim.isa.pto.emit import MAX_LOOP_DEPTH, Translator
+from npusim.isa.pto.kinds import (
+    INTEGER,
+)
+from npusim.isa.pto.module import name_of
 from npusim.isa.pto.node import Node, constant
+from npusim.isa.pto.ops.scalar.control import loop_condition, require_loop
 from npusim.isa.pto.ops.vector.catalogue import builder_of
 from npusim.isa.pto.ops.vector.registers import is_register
 from npusim.isa.pto.ops.vector.table import Behaviour
-from npusim.isa.pto.syntax.tree import Group, Item, Operation, Region, Value
+from npusim.isa.pto.syntax.tree import (
+    PLAIN_REGIONS,
+    TERMINATORS,
+    VECTOR_SCOPES,
+    Group,
+    Item,
+    Operation,
+    Region,
+    Value,
+)
 
-SCOPES = ("pto.vecscope", "pto.strict_vecscope")
-CONTROL = ("scf.for", "scf.if")
+LOOPS = ("scf.for", "scf.while")
+BRANCHES = ("scf.if", "scf.index_switch")
+CONTROL = (*LOOPS, *BRANCHES)
 MAX_OPERATIONS = 100_000
 """In one scope, once its calls are inlined."""
 MAX_NESTING = 48
-_TRANSPARENT = ("scf.execute_region", "memref.alloca_scope", "pto.fusion_region")
 
 Renaming = dict[Value, Value]
 
@@ -46,6 +60,10 @@ class Body:
     def instructions(self, operations: Sequence[Operation]) -> Iterator[Behaviour]:
         """The instructions among some ops, at any depth."""
         return (self.behaviours[op] for op in walk(operations) if op in self.behaviours)
+
+    def node(self, operation: Operation) -> Node:
+        """One of its ops, as a definition sees it."""
+        return Node(operation, self.translator.machine, self.function)
 
     def _inline(
         self, region: Region, arguments: Sequence[Value], names: Renaming, out: list[Operation]
@@ -73,7 +91,7 @@ class Body:
             raise LimitError(f"a vector scope has more than the limit of {MAX_OPERATIONS} ops")
         if len(self._enclosing) > MAX_NESTING:
             raise LimitError(f"a vector scope nests deeper than the limit of {MAX_NESTING}")
-        if sum(each.name == "scf.for" for each in self._enclosing) > MAX_LOOP_DEPTH:
+        if sum(each.name in LOOPS for each in self._enclosing) > MAX_LOOP_DEPTH:
             raise LimitError(f"loops nest deeper than the limit of {MAX_LOOP_DEPTH}")
 
     def _expand(self, operation: Operation, names: Renaming, out: list[Operation]) -> None:
@@ -84,9 +102,9 @@ class Body:
             yielded = self._inline(callee.regions[0], operands, {}, out)
         elif name == "scf.if" and (known := constant(operands[0])) is not None:
             yielded = self._inline(regions[0 if known else 1], [], names, out)
-        elif name in _TRANSPARENT:
+        elif name in PLAIN_REGIONS:
             yielded = self._inline(regions[0], [], names, out)
-        elif name in SCOPES:
+        elif name in VECTOR_SCOPES:
             raise KernelError("a vector scope cannot hold another")
         elif regions and name not in CONTROL:
             raise UnsupportedError(f"{name} is not supported inside a vector scope")
@@ -101,25 +119,35 @@ class Body:
         operands = []
         for value in operation.operands:
             if value not in names and is_register(value):
-                remade: Renaming = {}
-                if value.owner and builder_of(value.owner):
-                    self._visit(value.owner, remade, out)
-                if value not in remade or self.behaviours[out[-1]].memory:
-                    raise KernelError(
-                        f"{value.name} is made outside this vector scope, and no register "
-                        "outlives its scope",
-                        hint="pass it through UB",
-                    )
-                value = remade[value]
+                value = self._remake(value, out)
             operands.append(names.get(value, value))
         return operands
+
+    def _remake(self, register: Value, out: list[Operation]) -> Value:
+        if register in self.function.regions[0].arguments:
+            raise UnsupportedError(
+                f"{register.name} is a register, so {name_of(self.function)} can only be called "
+                "from inside a vector scope"
+            )
+        remade: Renaming = {}
+        if register.owner and builder_of(register.owner):
+            self._visit(register.owner, remade, out)
+        if register not in remade or self.behaviours[out[-1]].memory:
+            raise KernelError(
+                f"{register.name} is made outside this vector scope, and no register "
+                "outlives its scope",
+                hint="pass it through UB",
+            )
+        return remade[register]
 
     def _copy(self, operation: Operation, operands: Iterator[Value], names: Renaming) -> Operation:
         copy = replace(operation, items=_substitute(operation.items, operands))
         copy.results = [replace(result, owner=copy) for result in operation.results]
         copy.regions = [self._copy_region(copy, region, names) for region in operation.regions]
-        if build := builder_of(copy):
-            node = Node(copy, self.translator.machine, self.function)
+        node = self.node(copy)
+        if copy.name in CONTROL:
+            _check_control(node)
+        elif build := builder_of(copy):
             self.behaviours[copy] = build(node)
             node.finish()
         return copy
@@ -128,8 +156,6 @@ class Body:
         """The copy always ends with its `scf.yield`."""
         copy = Region([replace(argument) for argument in region.arguments], [])
         yielded = self._inline(region, copy.arguments, names, copy.operations)
-        if len(yielded) != len(owner.results):
-            raise InputError(f"{owner.name} yields {len(yielded)} values for {len(owner.results)}")
         copy.operations.append(Operation("scf.yield", owner.location, [], tuple(yielded), {}, []))
         return copy
 
@@ -152,6 +178,26 @@ def free_values(operations: Sequence[Operation]) -> list[Value]:
 def yielded(region: Region) -> list[Value]:
     """What a region of a body yields."""
     return region.operations[-1].operands
+
+
+def _check_control(node: Node) -> None:
+    """Refuse a loop or branch whose values do not fit where they are passed."""
+    regions = node.operation.regions
+    if node.name == "scf.while":
+        before, after = regions
+        _, *forwarded = loop_condition(node, yielded(before))
+        node.require_passable(node.operands, before.arguments)
+        node.require_passable(yielded(after), before.arguments)
+        node.require_passable(forwarded, after.arguments)
+        node.require_passable(forwarded, node.results)
+        return
+    if node.name == "scf.for":
+        require_loop(node)
+        node.require_passable(node.operands[3:], node.results)
+    else:
+        node.takes(INTEGER)
+    for region in regions:
+        node.require_passable(yielded(region), node.results)
 
 
 def _rename(names: Renaming, old: Sequence[Value], new: Sequence[Value]) -> None:

@@ -8,8 +8,12 @@ from collections import defaultdict
 from math import gcd
 from typing import NamedTuple
 
+from npusim.isa.pto.kinds import (
+    is_mask,
+    is_vector,
+)
 from npusim.isa.pto.ops.vector.body import Body, walk
-from npusim.isa.pto.ops.vector.registers import is_mask, is_vector, vector_type
+from npusim.isa.pto.ops.vector.registers import vector_type
 from npusim.isa.pto.ops.vector.table import Behaviour
 from npusim.isa.pto.syntax.tree import Operation, Region, Value
 

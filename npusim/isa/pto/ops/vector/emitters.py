@@ -8,8 +8,8 @@ from npusim.core.errors import KernelError, UnsupportedError
 from npusim.core.op import Site
 from npusim.core.unknown import UNKNOWN
 from npusim.isa.pto.emit import Emitter
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.vector.body import Body, walk, yielded
+from npusim.isa.pto.ops.scalar.control import switch_cases
+from npusim.isa.pto.ops.vector.body import BRANCHES, Body, walk, yielded
 from npusim.isa.pto.ops.vector.demand import Demand
 from npusim.isa.pto.ops.vector.registers import is_register
 from npusim.isa.pto.ops.vector.table import Behaviour
@@ -42,6 +42,7 @@ class BodyEmitter(Emitter):
         """The scalar unit is not charged for a scope's instructions."""
 
     def line(self, code: str) -> None:
+        """A scope cannot wait, and so cannot hold an op that issues one of its own."""
         if "yield" in code:
             raise KernelError(
                 f"{self.site.name} cannot stand inside a vector scope",
@@ -61,8 +62,10 @@ class BodyEmitter(Emitter):
         try:
             if operation.name == "scf.for":
                 self.for_(operation)
-            elif operation.name == "scf.if":
-                self.if_(operation)
+            elif operation.name == "scf.while":
+                self.while_(operation)
+            elif operation.name in BRANCHES:
+                self.branch(operation)
             elif operation in self.body.behaviours:
                 self.instruction(operation, self.body.behaviours[operation])
             else:
@@ -75,7 +78,7 @@ class BodyEmitter(Emitter):
     def scalar(self, operation: Operation) -> None:
         """An op that means the same as on the scalar unit."""
         if any(map(is_register, operation.operands + operation.results)):
-            self.definition(Node(operation, self.translator.machine, self.function))
+            self.definition(self.body.node(operation))
             raise UnsupportedError(f"{operation.name} is not supported on vector registers")
         super().operation(operation)
 
@@ -136,15 +139,34 @@ class BodyEmitter(Emitter):
             self.move(carried, yielded(region))
         self.move(loop.results, carried)
 
-    def condition(self, branch: Operation) -> str:
-        """The expression that decides an `scf.if`."""
-        return f"unit.branch({self.name(branch.operands[0])})"
+    def while_(self, loop: Operation) -> None:
+        """`scf.while`."""
+        before, after = loop.regions
+        condition, *forwarded = yielded(before)
+        cost = len(before.operations) + len(after.operations)
+        self.move(before.arguments, loop.operands)
+        with self.block("while True:"):
+            self.region(before)
+            with self.block(f"if not unit.repeat({self.name(condition)}, {cost}):"):
+                self.move(loop.results, forwarded)
+                self.line("break")
+            self.move(after.arguments, forwarded)
+            self.region(after)
+            self.move(before.arguments, yielded(after))
 
-    def if_(self, branch: Operation) -> None:
-        """`scf.if`."""
-        headers = f"if {self.condition(branch)}:", "else:"
-        for header, region in zip(headers, branch.regions, strict=True):
-            with self.block(header):
+    def arm(self, branch: Operation) -> str:
+        """The expression for the number of the region that a branch takes."""
+        selector = self.name(branch.operands[0])
+        if branch.name == "scf.if":
+            return f"unit.branch(0 if {selector} else 1)"
+        return f"unit.branch({self.bind(switch_cases(self.body.node(branch)))}.get({selector}, 0))"
+
+    def branch(self, branch: Operation) -> None:
+        """`scf.if` and `scf.index_switch`."""
+        taken = self.fresh()
+        self.line(f"{taken} = {self.arm(branch)}")
+        for arm, region in enumerate(branch.regions):
+            with self.block(f"if {taken} == {arm}:"):
                 self.region(region)
                 self.move(branch.results, yielded(region))
 

@@ -2,14 +2,14 @@
 
 from npusim.core.errors import UnsupportedError
 from npusim.core.op import Site
-from npusim.isa.pto.emit import TERMINATORS, Emitter
+from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.body import CONTROL, Body, free_values
 from npusim.isa.pto.ops.vector.catalogue import INSTRUCTIONS
 from npusim.isa.pto.ops.vector.registers import is_register
 from npusim.isa.pto.ops.vector.scope import launch
 from npusim.isa.pto.registry import OpTable, lookup
-from npusim.isa.pto.syntax.tree import Operation, Region, Value
+from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Region, Value
 
 ops = OpTable(explicit_sync=True)
 
@@ -25,12 +25,7 @@ def gather_scope(out: Emitter, node: Node) -> None:
         out.upcoming.appendleft(run.pop())
     hidden: set[Value] = set()
     inside = [operation for operation in run if not _run_outside(out, operation, hidden)]
-    for value in free_values(out.upcoming) if any(not is_register(v) for v in hidden) else ():
-        if value in hidden and not is_register(value):
-            raise UnsupportedError(
-                f"{value.name} is computed among vector instructions and used after them",
-                value.location,
-            )
+    _refuse_later_use(out, {value for value in hidden if not is_register(value)})
     for value in hidden:
         out.alias(value, "None")
     site = Site("pto.vecscope", node.site.location)
@@ -38,6 +33,15 @@ def gather_scope(out: Emitter, node: Node) -> None:
     body = Body(out.translator, out.function, scope)
     if any(each.memory or each.serial for each in body.behaviours.values()):
         launch(out, body, site)
+
+
+def _refuse_later_use(out: Emitter, scalars: set[Value]) -> None:
+    for value in free_values(out.upcoming) if scalars else ():
+        if value in scalars:
+            raise UnsupportedError(
+                f"{value.name} is computed among vector instructions and used after them",
+                value.location,
+            )
 
 
 def _holds_instruction(operation: Operation) -> bool:

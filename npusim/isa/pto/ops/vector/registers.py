@@ -13,12 +13,15 @@ import numpy as np
 from npusim.core.errors import InputError, LimitError
 from npusim.isa.numerics.convert import constant, encode
 from npusim.isa.numerics.formats import FORMATS, Array, Format
+from npusim.isa.pto.kinds import described, is_alignment, is_mask, is_vector
 from npusim.isa.pto.syntax.tree import Value
-from npusim.isa.pto.syntax.types import OtherType, Type, VectorType
+from npusim.isa.pto.syntax.types import OtherType, VectorType
 
 VECTOR_BYTES = 256
 BLOCK_BYTES = 32
 BLOCKS = VECTOR_BYTES // BLOCK_BYTES
+WIDTHS = {"B8": 1, "B16": 2, "B32": 4}
+"""The bytes of a lane, as the names of distributions spell them."""
 MAX_LANES = 4096
 """Of one VMI value."""
 
@@ -117,7 +120,7 @@ def spread(vector: Array, lanes: int, start: int = 0, step: int = 1) -> Array:
 def lifter(scalar: Value, element: Format) -> Callable[[Number], Array]:
     """Turns a scalar operand into one lane. An integer gives a float lane its bit pattern."""
     if not isinstance(scalar.type, Format):
-        raise InputError(f"{scalar.name} must be a scalar here")
+        raise InputError(f"{scalar.name} must be a number here, and is {described(scalar.type)}")
     as_bits = element.is_float and not scalar.type.is_float
     format = FORMATS[f"u{element.bits}"] if as_bits else element
     latest: tuple[Number, Array] | None = None
@@ -134,21 +137,6 @@ def lifter(scalar: Value, element: Format) -> Callable[[Number], Array]:
     return lift
 
 
-def is_vector(type: Type) -> bool:
-    """Whether this is `!pto.vreg` or `!pto.vmi.vreg`."""
-    return isinstance(type, VectorType) and type.name != "vector"
-
-
-def is_mask(type: Type) -> bool:
-    """Whether this is `!pto.mask` or `!pto.vmi.mask`."""
-    return isinstance(type, OtherType) and type.name in ("pto.mask", "pto.vmi.mask")
-
-
-def is_alignment(type: Type) -> bool:
-    """Whether this is `!pto.align`, the state of an unaligned stream."""
-    return isinstance(type, OtherType) and type.name == "pto.align"
-
-
 def is_register(value: Value) -> bool:
     """Whether a value lives in the vector unit."""
     return is_vector(value.type) or is_mask(value.type) or is_alignment(value.type)
@@ -158,7 +146,7 @@ def vector_type(value: Value) -> VectorType:
     """The type of a value that must be a vector."""
     type = value.type
     if not isinstance(type, VectorType) or not is_vector(type):
-        raise InputError(f"{value.name} must be a vector register here")
+        raise InputError(f"{value.name} must be a vector register here, and is {described(type)}")
     if type.name == "pto.vreg" and type.lanes * type.element.size != VECTOR_BYTES:
         raise InputError(f"{value.name} must fill a register, which has {VECTOR_BYTES} bytes")
     _check_lanes(type.lanes)
@@ -169,7 +157,7 @@ def mask_shape(value: Value) -> tuple[int, int]:
     """The lanes and the bits of a value that must be a mask."""
     type = value.type
     if not isinstance(type, OtherType) or not is_mask(type):
-        raise InputError(f"{value.name} must be a mask here")
+        raise InputError(f"{value.name} must be a mask here, and is {described(type)}")
     word = str(next(iter(type.parameters), "b8"))
     if type.name == "pto.mask" and word in _GRANULARITIES:
         return _GRANULARITIES[word], VECTOR_BYTES

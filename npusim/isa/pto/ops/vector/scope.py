@@ -14,7 +14,7 @@ from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.batch import RunEmitter
-from npusim.isa.pto.ops.vector.body import SCOPES, Body
+from npusim.isa.pto.ops.vector.body import Body
 from npusim.isa.pto.ops.vector.demand import find_demands
 from npusim.isa.pto.ops.vector.emitters import BodyEmitter, OutlineEmitter
 from npusim.isa.pto.ops.vector.footprint import Tracker
@@ -22,11 +22,12 @@ from npusim.isa.pto.ops.vector.unit import Entry, VectorUnit
 from npusim.isa.pto.ops.vector.work import Shapes
 from npusim.isa.pto.registry import OpTable
 from npusim.isa.pto.state import AICore
+from npusim.isa.pto.syntax.tree import VECTOR_SCOPES
 
 ops = OpTable(explicit_sync=True)
 
 
-@ops.inline(*SCOPES)
+@ops.inline(*VECTOR_SCOPES)
 def vecscope(out: Emitter, node: Node) -> None:
     launch(out, Body(out.translator, out.function, node.operation), node.site)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from npusim.core.errors import InputError, UnsupportedError
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.registry import Step
+from npusim.isa.pto.registry import Builders, Step
 
 
 class Behaviour(NamedTuple):
@@ -34,22 +34,7 @@ class Behaviour(NamedTuple):
 
 
 Builder = Callable[[Node], Behaviour]
-
-
-class Instructions(dict[str, Builder]):
-    """One module's instructions. A builder runs once for each static op."""
-
-    def __init__(self, prefix: str = "pto.") -> None:
-        self.prefix = prefix
-
-    def define(self, *names: str) -> Callable[[Builder], Builder]:
-        """Mark the builder of the instructions with these names."""
-
-        def register(build: Builder) -> Builder:
-            self.update((self.prefix + name, build) for name in names)
-            return build
-
-        return register
+Instructions = Builders[Behaviour]
 
 
 def mnemonic(node: Node) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import KernelError
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.ops.scalar.control import loop_range
 from npusim.isa.pto.ops.vector.registers import Number, join, per_row, reinterpret, split
 from npusim.isa.pto.ops.vector.touches import Port, Touch, Wanted
 from npusim.isa.pto.state import AICore
@@ -16,6 +16,8 @@ from npusim.isa.pto.values import Buffer, Pointer, require_aligned
 Entry = tuple[Port, Number, int, Any, str | None] | str
 """The fields of a `Touch`, or the kind of a `mem_bar`."""
 MAX_LOG = 1 << 14
+STEPS_PER_INSTRUCTION = 20
+"""In an `scf.while`, which can be neither batched nor refused before it has run."""
 
 
 @dataclass
@@ -59,19 +61,21 @@ class VectorUnit:
 
     def loop(self, lower: int, upper: int, step: int, cost: int) -> range:
         """Enter a loop whose body has `cost` instructions."""
-        if step <= 0:
-            raise KernelError(f"the loop's step is {step}, and must be positive")
-        trips = max(0, -((lower - upper) // step))
+        indices, trips = loop_range(lower, upper, step)
         self.path.append(trips)
-        self.special.steps += trips * cost
-        if self.special.steps > self.step_limit:
-            self.core.exhausted()
-        return range(lower, upper, step)
+        self._spend(trips * cost)
+        return indices
 
-    def branch(self, condition: int) -> bool:
-        """Decide an `scf.if`."""
-        self.path.append(taken := bool(condition))
-        return taken
+    def repeat(self, condition: int, cost: int) -> bool:
+        """Decide whether an `scf.while` of `cost` instructions goes on."""
+        self.path.append(again := bool(condition))
+        self._spend(cost * STEPS_PER_INSTRUCTION)
+        return again
+
+    def branch(self, arm: int) -> int:
+        """Take the region of a branch that has this number."""
+        self.path.append(arm)
+        return arm
 
     def fence(self, kind: str) -> None:
         """Pass a `mem_bar`."""
@@ -127,6 +131,11 @@ class VectorUnit:
         parts = split(reinterpret(vector, np.uint8), offsets.shape[-1])
         self._admit((port, addresses, parts.shape[-1], live, pointer.name))
         self._put_live(addresses, parts, True if live is None else live)
+
+    def _spend(self, steps: int) -> None:
+        self.special.steps += steps
+        if self.special.steps > self.step_limit:
+            self.core.exhausted()
 
     def _put_live(self, addresses: Array, parts: Array, live: Array | bool) -> None:
         if not np.shape(live) == addresses.shape == parts.shape[:-1]:

@@ -4,11 +4,20 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from npusim.core.vector_work import Instruction, Loop, Move, Step, VectorWork
-from npusim.isa.pto.ops.vector.body import Body, yielded
-from npusim.isa.pto.ops.vector.registers import VECTOR_BYTES, is_register, is_vector, vector_type
+from npusim.isa.pto.kinds import (
+    is_vector,
+)
+from npusim.isa.pto.ops.vector.body import BRANCHES, Body, yielded
+from npusim.isa.pto.ops.vector.registers import VECTOR_BYTES, is_register, vector_type
 from npusim.isa.pto.syntax.tree import Operation, Region, Value
 
 _MAX_SHAPES = 256
+
+
+def _runs(iterations: Iterator[tuple[Step, ...]]) -> Iterator[Loop]:
+    """One loop for each run of equal iterations."""
+    for steps, alike in groupby(iterations):
+        yield Loop(sum(1 for _ in alike), steps)
 
 
 class Shapes(dict[tuple[int, ...], VectorWork]):
@@ -29,8 +38,10 @@ class Shapes(dict[tuple[int, ...], VectorWork]):
         for operation in region.operations:
             if operation.name == "scf.for":
                 yield from self._loop(operation, path)
-            elif operation.name == "scf.if":
-                arm = operation.regions[0 if next(path) else 1]
+            elif operation.name == "scf.while":
+                yield from self._while(operation, path)
+            elif operation.name in BRANCHES:
+                arm = operation.regions[next(path)]
                 yield from self._steps(arm, path)
                 yield from self._move(yielded(arm), operation.results)
             elif operation in self._instructions:
@@ -45,11 +56,28 @@ class Shapes(dict[tuple[int, ...], VectorWork]):
 
         yield from self._move(loop.operands[3:], carried)
         if any(each.regions for each in region.operations):
-            for steps, alike in groupby(iteration() for _ in range(trips)):
-                yield Loop(sum(1 for _ in alike), steps)
+            yield from _runs(iteration() for _ in range(trips))
         elif trips:
             yield Loop(trips, iteration())
         yield from self._move(carried, loop.results)
+
+    def _while(self, loop: Operation, path: Iterator[int]) -> Iterator[Step]:
+        before, after = loop.regions
+        forwarded = yielded(before)[1:]
+
+        def iterations() -> Iterator[tuple[Step, ...]]:
+            while next(path):
+                yield (
+                    *self._move(forwarded, after.arguments),
+                    *self._steps(after, path),
+                    *self._move(yielded(after), before.arguments),
+                    *self._steps(before, path),
+                )
+
+        yield from self._move(loop.operands, before.arguments)
+        yield from self._steps(before, path)
+        yield from _runs(iterations())
+        yield from self._move(forwarded, loop.results)
 
     def _move(self, sources: Sequence[Value], results: Sequence[Value]) -> Iterator[Move]:
         if registers := self._registers(results):

@@ -10,22 +10,22 @@ import numpy as np
 
 from npusim.core.errors import InputError, UnsupportedError
 from npusim.isa.numerics.formats import FORMATS, I64, U32, U64, Array, Format
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.vector.registers import (
-    Mask,
+from npusim.isa.pto.kinds import (
+    ANY,
+    MASK,
+    VECTOR,
     is_mask,
     is_vector,
-    lifter,
-    mask_shape,
-    vector_type,
 )
+from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.vector.registers import Mask, lifter, mask_shape, vector_type
 from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, mnemonic, word
 from npusim.isa.pto.ops.vector.unit import VectorUnit
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.tile.elementwise import elementwise
 from npusim.isa.tile.masks import COMPARISONS, compare
 
-ops = Instructions()
+ops = Instructions("pto.")
 
 _UNARY, _BINARY = (0,), (0, 1)
 ELEMENTWISE: dict[str, tuple[str, tuple[int, ...]]] = {
@@ -89,7 +89,7 @@ def on_lanes(
 def governed(node: Node, inputs: int, compute: Callable[..., Array]) -> Behaviour:
     """An instruction that has `inputs` operands, and then perhaps a mask."""
     masked = bool(node.operands) and is_mask(node.operands[-1].type)
-    node.require_operands(inputs + masked)
+    node.takes(VECTOR, *[ANY] * (inputs - 1), *[MASK] * masked)
     accept_pmode(node, masked=masked)
     if not masked:
         return Behaviour(lambda unit, *values: compute(*values), lanewise=True)
@@ -102,7 +102,9 @@ def governed(node: Node, inputs: int, compute: Callable[..., Array]) -> Behaviou
 
 def lane_arithmetic(node: Node, name: str, order: Sequence[int], element: Format) -> Behaviour:
     """An elementwise function of the operands, computed in `element`."""
-    node.require_operands(len(order) + any(is_mask(v.type) for v in node.operands[-1:]))
+    masked = any(is_mask(value.type) for value in node.operands[-1:])
+    if masked or len(node.operands) != len(order):
+        node.takes(VECTOR, *[ANY] * (len(order) - 1), MASK)
     result, source = vector_type(node.results[0]), vector_type(node.operands[0])
     if (result.lanes, result.element.size) != (source.lanes, source.element.size):
         raise InputError(f"the result of {node.name} has other lanes than its operand")
@@ -121,7 +123,7 @@ def arithmetic(node: Node) -> Behaviour:
 def with_carry(node: Node) -> Behaviour:
     """A subtraction adds the complement, so its carry is 1 where it does not borrow."""
     subtracts, carries_in = "sub" in node.name, node.name.endswith("s")
-    node.require_operands(3 + carries_in)
+    node.takes(VECTOR, VECTOR, *[MASK] * (1 + carries_in))
     accept_pmode(node, masked=True)
     type, (_, width) = vector_type(node.results[0]), mask_shape(node.results[1])
     _require_words(node, type.element)
@@ -138,7 +140,7 @@ def with_carry(node: Node) -> Behaviour:
 @ops.define("vmull")
 def vmull(node: Node) -> Behaviour:
     """The low and the high words of the 64-bit products."""
-    node.require_operands(3)
+    node.takes(VECTOR, VECTOR, MASK)
     accept_pmode(node, masked=True)
     type = vector_type(node.results[0])
     _require_words(node, type.element)
@@ -159,7 +161,7 @@ def _require_words(node: Node, element: Format) -> None:
 def comparison(node: Node, test: Callable[[Array, Array], Array], element: Format) -> Behaviour:
     """A test of two operands, which is false where the seed mask, if there is one, is off."""
     seeded = len(node.operands) > 2
-    node.require_operands(2 + seeded)
+    node.takes(VECTOR, ANY, *[MASK] * seeded)
     accept_pmode(node, masked=seeded)
     lanes, (_, width) = vector_type(node.operands[0]).lanes, mask_shape(node.results[0])
     holds = on_lanes(node, test, _BINARY, element)
@@ -179,7 +181,12 @@ def vcmp(node: Node) -> Behaviour:
 
 @ops.define("vsel")
 def vsel(node: Node) -> Behaviour:
-    node.require_operands(3)
+    node.takes(VECTOR, VECTOR, MASK)
+    return selection(node)
+
+
+def selection(node: Node) -> Behaviour:
+    """The first vector where the mask is on, and else the second."""
     lanes = vector_type(node.results[0]).lanes
 
     def step(unit: VectorUnit, chosen: Array, other: Array, mask: Mask) -> Array:

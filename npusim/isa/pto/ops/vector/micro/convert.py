@@ -9,13 +9,18 @@ from npusim.core.errors import InputError
 from npusim.isa.numerics.convert import convert, decode, encode
 from npusim.isa.numerics.formats import F32, Array, Format
 from npusim.isa.numerics.rounding import Rounding, round_to_integral
+from npusim.isa.pto.kinds import (
+    MASK,
+    NUMBER,
+    VECTOR,
+)
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro.arithmetic import governed
 from npusim.isa.pto.ops.vector.registers import Mask, lifter, reinterpret, spread, vector_type
 from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, word
 from npusim.isa.pto.ops.vector.unit import VectorUnit
 
-ops = Instructions()
+ops = Instructions("pto.")
 
 _LETTERS: dict[str, Rounding] = {
     "R": "rint",
@@ -63,7 +68,7 @@ def _placed(node: Node, part_name: object, function: Callable[..., Array]) -> Ca
 
 @ops.define("vcvt")
 def vcvt(node: Node) -> Behaviour:
-    node.require_operands(2)
+    node.takes(VECTOR, MASK)
     source, target = vector_type(node.operands[0]), vector_type(node.results[0])
     modes = node.attribute("rnd"), node.attribute("sat")
     lanes = converter(node, source.element, target.element, *modes)
@@ -76,7 +81,7 @@ def vcvt(node: Node) -> Behaviour:
 @ops.define("vmulscvt")
 def vmulscvt(node: Node) -> Behaviour:
     """Scale and narrow, rounding once."""
-    node.require_operands(3)
+    node.takes(VECTOR, NUMBER, MASK)
     rounding, part = node.literals or (node.attribute("rnd"), node.attribute("part"))
     source, target = vector_type(node.operands[0]), vector_type(node.results[0]).element
     mode = node.choose("rounding", rounding, _ROUNDINGS)
@@ -92,7 +97,7 @@ def vmulscvt(node: Node) -> Behaviour:
 @ops.define("vexpdif")
 def vexpdif(node: Node) -> Behaviour:
     """`exp(x - max)`, always in f32."""
-    node.require_operands(3)
+    node.takes(VECTOR, VECTOR, MASK)
     source = vector_type(node.operands[0])
     pick = _placed(node, word(node, "part"), lambda lanes: lanes)
 
@@ -115,7 +120,7 @@ def vtrc(node: Node) -> Behaviour:
 
 @ops.define("vbitcast")
 def vbitcast(node: Node) -> Behaviour:
-    node.require_operands(1)
+    node.takes(VECTOR)
     source, target = vector_type(node.operands[0]), vector_type(node.results[0])
     if source.lanes * source.element.size != target.lanes * target.element.size:
         raise InputError(f"{node.name} must keep the number of bits")

@@ -5,6 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.kinds import (
+    BUFFER,
+    INTEGER,
+    MASK,
+    VECTOR,
+)
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.ops.vector.registers import (
@@ -22,7 +28,7 @@ from npusim.isa.pto.ops.vector.table import Behaviour, Instructions
 from npusim.isa.pto.ops.vector.unit import VectorUnit
 from npusim.isa.pto.values import Buffer, require_aligned
 
-ops = Instructions()
+ops = Instructions("pto.")
 
 _STRIDE_MASK = 0xFFFF
 
@@ -41,7 +47,7 @@ def block_offsets(lanes: int, size: int) -> Callable[[Number], Array]:
 @ops.define("vgather2", "vgather2_bc")
 def gather(node: Node) -> Behaviour:
     """Bytes are extended with zeros. With 32-bit indices, 16-bit results fill the even lanes."""
-    node.require_operands(3)
+    node.takes(BUFFER, VECTOR, MASK)
     place, type = Addressing(node, 0), vector_type(node.results[0])
     element, lanes = place.element, vector_type(node.operands[1]).lanes
     port = place.reader(element.size, indexed=True)
@@ -60,7 +66,7 @@ def gather(node: Node) -> Behaviour:
 @ops.define("vgatherb")
 def vgatherb(node: Node) -> Behaviour:
     """Eight blocks, whose byte offsets and mask bits are in the lowest eight lanes."""
-    node.require_operands(3)
+    node.takes(BUFFER, VECTOR, MASK)
     dtype, lanes = vector_type(node.results[0]).element.dtype, vector_type(node.operands[1]).lanes
     port = Addressing(node, 0).reader(BLOCK_BYTES, indexed=True)
 
@@ -74,7 +80,7 @@ def vgatherb(node: Node) -> Behaviour:
 @ops.define("vscatter")
 def scatter(node: Node) -> Behaviour:
     """Bytes have only 128 indices, which store the even lanes."""
-    node.require_operands(4)
+    node.takes(VECTOR, BUFFER, VECTOR, MASK)
     type, lanes = vector_type(node.operands[0]), vector_type(node.operands[2]).lanes
     size = type.element.size
     port = Addressing(node, 1).writer(size, indexed=True)
@@ -89,7 +95,7 @@ def scatter(node: Node) -> Behaviour:
 @ops.define("vsldb")
 def vsldb(node: Node) -> Behaviour:
     """Block `i` comes from block `repeat + i * stride`, if any of its lanes is active."""
-    node.require_operands(4)
+    node.takes(BUFFER, INTEGER, INTEGER, MASK)
     place, dtype = Addressing(node, 0, 2, BLOCK_BYTES), vector_type(node.results[0]).element.dtype
     port, offsets = place.reader(BLOCK_BYTES, indexed=True), block_offsets(BLOCKS, BLOCK_BYTES)
 
@@ -104,7 +110,7 @@ def vsldb(node: Node) -> Behaviour:
 @ops.define("vsstb")
 def vsstb(node: Node) -> Behaviour:
     """The active lanes of block `i` go to block `repeat + i * stride`."""
-    node.require_operands(5)
+    node.takes(VECTOR, BUFFER, INTEGER, INTEGER, MASK)
     place, type = Addressing(node, 1, 3, BLOCK_BYTES), vector_type(node.operands[0])
     size = type.element.size
     port, offsets = place.writer(size, indexed=True), block_offsets(type.lanes, size)

@@ -6,12 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.kinds import (
+    BUFFER,
+    INTEGER,
+)
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.ops.vector.registers import (
     BLOCK_BYTES,
     BLOCKS,
     VECTOR_BYTES,
+    WIDTHS,
     Mask,
     Number,
     join,
@@ -25,7 +30,7 @@ from npusim.isa.pto.ops.vector.unit import VectorUnit
 from npusim.isa.pto.values import Buffer
 from npusim.isa.tile.masks import unpack_mask
 
-ops = Instructions()
+ops = Instructions("pto.")
 
 
 class Distribution(NamedTuple):
@@ -56,10 +61,9 @@ def _widened(width: int, times: int) -> Distribution:
     return Distribution(VECTOR_BYTES // times, lambda octets: octets.view(narrow).astype(wide))
 
 
-_WIDTHS = {"B8": 1, "B16": 2, "B32": 4}
 _DISTRIBUTIONS = {
     "NORM": Distribution(VECTOR_BYTES, lambda octets: octets),
-    **{f"BRC_{name}": _repeated(size, VECTOR_BYTES // size) for name, size in _WIDTHS.items()},
+    **{f"BRC_{name}": _repeated(size, VECTOR_BYTES // size) for name, size in WIDTHS.items()},
     "BRC_BLK": _repeated(BLOCK_BYTES, BLOCKS),
     "US_B8": _repeated(1, 2),
     "US_B16": _repeated(2, 2),
@@ -67,7 +71,7 @@ _DISTRIBUTIONS = {
     "E2B_B32": _repeated(4, BLOCK_BYTES // 4),
     "DS_B8": _sampled(1, 2),
     "DS_B16": _sampled(2, 2),
-    **{f"UNPK_{name}": _widened(size, 2) for name, size in _WIDTHS.items()},
+    **{f"UNPK_{name}": _widened(size, 2) for name, size in WIDTHS.items()},
     "UNPK4": _widened(1, 4),
     "UNPK4_B8": _widened(1, 4),
     "SPLT4CHN": _sampled(1, 4),
@@ -75,7 +79,7 @@ _DISTRIBUTIONS = {
     "SPLT2CHN_B8": _sampled(1, 2),
     "SPLT2CHN_B16": _sampled(2, 2),
 }
-_DEINTERLEAVED = {"BDINTLV": BLOCK_BYTES, **{f"DINTLV_{name}": n for name, n in _WIDTHS.items()}}
+_DEINTERLEAVED = {"BDINTLV": BLOCK_BYTES, **{f"DINTLV_{name}": n for name, n in WIDTHS.items()}}
 
 _MASK_BYTES = VECTOR_BYTES // 8
 _MASK_DISTRIBUTIONS = {
@@ -88,7 +92,7 @@ _MASK_DISTRIBUTIONS = {
 @ops.define("vlds", "uvld")
 def vlds(node: Node) -> Behaviour:
     """`uvld` is the same at any address."""
-    node.require_operands(2)
+    node.takes(BUFFER, INTEGER)
     mode = str(node.attribute("dist", "NORM")).upper()
     size, arrange, in_order = node.choose("distribution", mode, _DISTRIBUTIONS)
     if mode.startswith("SPLT"):
@@ -105,7 +109,7 @@ def vlds(node: Node) -> Behaviour:
 @ops.define("vldsx2")
 def vldsx2(node: Node) -> Behaviour:
     """Two registers' worth: the even elements or blocks to one, and the odd ones to the other."""
-    node.require_operands(2)
+    node.takes(BUFFER, INTEGER)
     mode = str(word(node, "dist")).upper()
     pairs = VECTOR_BYTES // node.choose("distribution", mode, _DEINTERLEAVED)
     place, dtype = Addressing(node, 0), vector_type(node.results[0]).element.dtype
@@ -123,7 +127,7 @@ def vldsx2(node: Node) -> Behaviour:
 @ops.define("plds", "pldi")
 def load_mask(node: Node) -> Behaviour:
     """The offset of `plds` counts bytes, and that of `pldi` counts units of the alignment."""
-    node.require_operands(2)
+    node.takes(BUFFER, INTEGER)
     mode = str(word(node, "dist")).upper()
     size, arrange, _ = node.choose("distribution", mode, _MASK_DISTRIBUTIONS)
     alignment = min(size, BLOCK_BYTES)

@@ -7,6 +7,10 @@ import numpy as np
 
 from npusim.core.errors import UnsupportedError
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.kinds import (
+    INTEGER,
+    MASK,
+)
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro.rearrange import HALVES, shuffler
 from npusim.isa.pto.ops.vector.registers import (
@@ -21,7 +25,7 @@ from npusim.isa.pto.ops.vector.registers import (
 from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, group_count, mnemonic, word
 from npusim.isa.pto.ops.vector.unit import VectorUnit
 
-ops = Instructions()
+ops = Instructions("pto.")
 
 _PATTERNS: dict[str, Callable[[Array, int], Array]] = {
     "PAT_ALL": lambda lane, lanes: lane >= 0,
@@ -66,7 +70,7 @@ def pattern(node: Node) -> Behaviour:
 @ops.define(*_sized("plt"))
 def plt(node: Node) -> Behaviour:
     """The mask for what remains of a count, and what will remain after it."""
-    node.require_operands(1)
+    node.takes(INTEGER)
     node.ignore("post_update")
     lanes, width = mask_shape(node.results[0])
 
@@ -78,7 +82,7 @@ def plt(node: Node) -> Behaviour:
 
 @ops.define(*_sized("pltm"))
 def pltm(node: Node) -> Behaviour:
-    node.require_operands(2)
+    node.takes(INTEGER, INTEGER)
     lanes, width = mask_shape(node.results[0])
 
     def step(unit: VectorUnit, trip: Number, bound: Number) -> Mask:
@@ -91,7 +95,7 @@ def pltm(node: Node) -> Behaviour:
 def logic(node: Node) -> Behaviour:
     """Bit by bit, and off wherever the last mask is."""
     function = LOGIC[mnemonic(node).removeprefix("p")]
-    node.require_operands(function.nin + 1)
+    node.takes(*[MASK] * (function.nin + 1))
 
     def step(unit: VectorUnit, *masks: Mask) -> Mask:
         return Mask(function(*[mask.bits for mask in masks[:-1]]) & masks[-1].bits)
@@ -101,7 +105,7 @@ def logic(node: Node) -> Behaviour:
 
 @ops.define("psel")
 def psel(node: Node) -> Behaviour:
-    node.require_operands(3)
+    node.takes(MASK, MASK, MASK)
     return Behaviour(lambda unit, a, b, choice: Mask(np.where(choice.bits, a.bits, b.bits)))
 
 
@@ -126,7 +130,7 @@ def punpack(node: Node) -> Behaviour:
 
 
 def _half(node: Node) -> slice:
-    node.require_operands(1)
+    node.takes(MASK)
     size = VECTOR_BYTES // 2
     start = node.choose("part", word(node, "part"), HALVES) * size
     return slice(start, start + size)
@@ -135,7 +139,7 @@ def _half(node: Node) -> slice:
 @ops.define(*_sized("pintlv", "pdintlv"))
 def pintlv(node: Node) -> Behaviour:
     """All the bits of a lane move together."""
-    node.require_operands(2)
+    node.takes(MASK, MASK)
     shuffle, lane = shuffler(node), np.dtype(f"uint{node.name.rpartition('_b')[2]}")
 
     def step(unit: VectorUnit, lhs: Mask, rhs: Mask) -> tuple[Any, ...]:

@@ -8,12 +8,19 @@ import numpy as np
 from npusim.core.errors import KernelError
 from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.kinds import (
+    ANY,
+    INTEGER,
+    MASK,
+    NUMBER,
+    VECTOR,
+    is_vector,
+)
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.registers import (
     Mask,
     Number,
     interleave,
-    is_vector,
     lifter,
     reinterpret,
     spread,
@@ -22,7 +29,7 @@ from npusim.isa.pto.ops.vector.registers import (
 from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, group_count, inferred, word
 from npusim.isa.pto.ops.vector.unit import VectorUnit
 
-ops = Instructions()
+ops = Instructions("pto.")
 
 HALVES = {"LOWER": 0, "HIGHER": 1}
 
@@ -66,7 +73,7 @@ def permute(vector: Array, indices: Array) -> Array:
 @ops.define("vbr", "vdup")
 def broadcast(node: Node) -> Behaviour:
     """A scalar, or the lowest or highest lane of a vector, in every active lane."""
-    node.require_operands(1 + (node.name == "pto.vdup"))
+    node.takes(ANY, *[MASK] * (node.name == "pto.vdup"))
     type = vector_type(node.results[0])
     lane = node.choice("position", {"LOWEST": slice(1), "HIGHEST": slice(-1, None)}, "LOWEST")
     source = node.operands[0]
@@ -82,7 +89,7 @@ def broadcast(node: Node) -> Behaviour:
 @ops.define("vci")
 def vci(node: Node) -> Behaviour:
     """`base + i` or `base - i` in lane `i`. VMI can start again in each group."""
-    node.require_operands(1)
+    node.takes(NUMBER)
     type = vector_type(node.results[0])
     element, size = type.element, type.lanes // group_count(node, type.lanes)
     ramp = node.choice("order", {"ASC": 1, "DESC": -1}, "ASC") * (np.arange(type.lanes) % size)
@@ -92,7 +99,7 @@ def vci(node: Node) -> Behaviour:
 
 @ops.define("vintlv", "vdintlv")
 def vintlv(node: Node) -> Behaviour:
-    node.require_operands(2)
+    node.takes(VECTOR, VECTOR)
     shuffle = shuffler(node)
     return Behaviour(lambda unit, lhs, rhs: shuffle(lhs, rhs))
 
@@ -100,7 +107,7 @@ def vintlv(node: Node) -> Behaviour:
 @ops.define("vintlvv2", "vdintlvv2")
 def vintlvv2(node: Node) -> Behaviour:
     """One of the two results of the plain form."""
-    node.require_operands(2)
+    node.takes(VECTOR, VECTOR)
     inferred(node, node.name)
     shuffle, half = shuffler(node), node.choose("part", word(node, "part"), HALVES)
     return Behaviour(lambda unit, lhs, rhs: shuffle(lhs, rhs)[half])
@@ -109,7 +116,7 @@ def vintlvv2(node: Node) -> Behaviour:
 @ops.define("vselr", "vselrv2")
 def vselr(node: Node) -> Behaviour:
     """An index past the last lane wraps round."""
-    node.require_operands(2)
+    node.takes(VECTOR, VECTOR)
     if node.name == "pto.vselrv2":
         inferred(node, node.name)
     lanes, raw = vector_type(node.operands[0]).lanes, vector_type(node.operands[1]).element.raw
@@ -121,7 +128,7 @@ def vselr(node: Node) -> Behaviour:
 @ops.define("vsqz")
 def vsqz(node: Node) -> Behaviour:
     """It also leaves the number of bytes that it kept for `vstur`."""
-    node.require_operands(2)
+    node.takes(VECTOR, MASK)
     type = vector_type(node.results[0])
 
     def step(unit: VectorUnit, vector: Array, mask: Mask) -> Array:
@@ -134,7 +141,7 @@ def vsqz(node: Node) -> Behaviour:
 @ops.define("vusqz")
 def vusqz(node: Node) -> Behaviour:
     """Only the mask matters."""
-    node.require_operands(2)
+    node.takes(VECTOR, MASK)
     type = vector_type(node.results[0])
     return Behaviour(
         lambda unit, _, mask: active_before(mask, type.lanes).astype(type.element.dtype)
@@ -144,7 +151,7 @@ def vusqz(node: Node) -> Behaviour:
 @ops.define("vpack")
 def vpack(node: Node) -> Behaviour:
     """The low half of each lane, in one half of the result."""
-    node.require_operands(1)
+    node.takes(VECTOR)
     type = vector_type(node.results[0])
     start = node.choose("part", word(node, "part"), HALVES) * type.lanes // 2
     dtype = type.element.dtype
@@ -154,7 +161,7 @@ def vpack(node: Node) -> Behaviour:
 @ops.define("vsunpack", "vzunpack")
 def unpack(node: Node) -> Behaviour:
     """One half of the lanes, extended with their sign or with zeros."""
-    node.require_operands(2)
+    node.takes(VECTOR, INTEGER)
     type, size = vector_type(node.results[0]), vector_type(node.operands[0]).element.size
     narrow = np.dtype(f"{'i' if node.name == 'pto.vsunpack' else 'u'}{size}")
 

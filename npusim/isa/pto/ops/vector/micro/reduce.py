@@ -7,6 +7,11 @@ import numpy as np
 
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import Array, Format
+from npusim.isa.pto.kinds import (
+    INTEGER,
+    MASK,
+    VECTOR,
+)
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.registers import (
     BLOCKS,
@@ -21,7 +26,7 @@ from npusim.isa.pto.ops.vector.unit import VectorUnit
 from npusim.isa.tile.masks import compare
 from npusim.isa.tile.reduce import arg_reduce, cumulative_histogram, identity, reduce
 
-ops = Instructions()
+ops = Instructions("pto.")
 
 REDUCTIONS = {"add": "sum", "max": "max", "min": "min"}
 
@@ -39,7 +44,7 @@ def neutraliser(name: str, element: Format) -> Callable[[Array, Mask], Array]:
 
 def reducer(node: Node, name: str, groups: int) -> Callable[[Array, Mask], Array]:
     """Reduces the active lanes of each group to one lane of the result's type."""
-    node.require_operands(2)
+    node.takes(VECTOR, MASK)
     target = vector_type(node.results[0]).element
     neutralise = neutraliser(name, vector_type(node.operands[0]).element)
 
@@ -65,7 +70,7 @@ def grouped(node: Node) -> Behaviour:
 @ops.define("vcmax", "vcmin")
 def extreme_and_index(node: Node) -> Behaviour:
     """Lane 1 holds, as an integer, the index of the first lane with the value in lane 0."""
-    node.require_operands(2)
+    node.takes(VECTOR, MASK)
     name, type = node.name[-3:], vector_type(node.results[0])
     neutralise = neutraliser(name, type.element)
 
@@ -108,7 +113,7 @@ def add_histogram(
 @ops.define("chistv2", "dhistv2")
 def histogram(node: Node) -> Behaviour:
     """`%bin` is 0 for the values below 128 and 1 for the rest, as VMI's manual uses it."""
-    node.require_operands(4)
+    node.takes(VECTOR, VECTOR, MASK, INTEGER)
     lanes, cumulative = vector_type(node.results[0]).lanes, node.name == "pto.chistv2"
 
     def step(unit: VectorUnit, bins: Array, samples: Array, mask: Mask, half: int) -> Array:

@@ -1,5 +1,6 @@
 """Scalar ops that have a meaning of their own inside a scope, where the vector unit runs them."""
 
+from npusim.isa.pto.kinds import ANY, BUFFER, INTEGER, NUMBER
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.ops.vector.registers import lifter
@@ -8,12 +9,12 @@ from npusim.isa.pto.ops.vector.touches import Port
 from npusim.isa.pto.ops.vector.unit import VectorUnit
 from npusim.isa.pto.values import Buffer
 
-ops = Instructions()
+ops = Instructions("pto.")
 
 
 @ops.define("load_scalar", "load")
 def load(node: Node) -> Behaviour:
-    node.require_operands(2)
+    node.takes(BUFFER, INTEGER)
     element = Addressing(node, 0).element
     port = Port(node.site, "LD", element.size)
 
@@ -25,7 +26,7 @@ def load(node: Node) -> Behaviour:
 
 @ops.define("store_scalar", "store")
 def store(node: Node) -> Behaviour:
-    node.require_operands(3)
+    node.takes(NUMBER, BUFFER, INTEGER)
     element = Addressing(node, 1).element
     port = Port(node.site, "ST", element.size, register=node.operands[0])
     lift = lifter(node.operands[0], element)
@@ -38,5 +39,5 @@ def store(node: Node) -> Behaviour:
 
 def select_register(node: Node) -> Behaviour:
     """`arith.select` between two whole registers."""
-    node.require_operands(3)
+    node.takes(INTEGER, ANY, ANY)
     return Behaviour(lambda unit, condition, a, b: a if condition else b, lanewise=True)

@@ -6,6 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.kinds import (
+    BUFFER,
+    INTEGER,
+    MASK,
+    VECTOR,
+)
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.footprint import FENCES
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
@@ -13,6 +19,7 @@ from npusim.isa.pto.ops.vector.registers import (
     BLOCK_BYTES,
     BLOCKS,
     VECTOR_BYTES,
+    WIDTHS,
     Mask,
     Number,
     interleave,
@@ -24,7 +31,7 @@ from npusim.isa.pto.ops.vector.unit import VectorUnit
 from npusim.isa.pto.values import Buffer
 from npusim.isa.tile.masks import pack_mask
 
-ops = Instructions()
+ops = Instructions("pto.")
 
 
 class Distribution(NamedTuple):
@@ -62,10 +69,9 @@ def _merged(width: int, channels: int) -> Distribution:
     return Distribution(arrange, VECTOR_BYTES // (width * channels))
 
 
-_WIDTHS = {"B8": 1, "B16": 2, "B32": 4}
 _DISTRIBUTIONS = {
-    **{f"NORM_{name}": _whole(width) for name, width in _WIDTHS.items()},
-    **{f"1PT_{name}": _first(width) for name, width in _WIDTHS.items()},
+    **{f"NORM_{name}": _whole(width) for name, width in WIDTHS.items()},
+    **{f"1PT_{name}": _first(width) for name, width in WIDTHS.items()},
     "PK_B16": _packed(2, 1),
     "PK_B32": _packed(4, 2),
     "PK_B64": _packed(8, 4),
@@ -74,13 +80,13 @@ _DISTRIBUTIONS = {
     "MRG2CHN_B8": _merged(1, 2),
     "MRG2CHN_B16": _merged(2, 2),
 }
-_INTERLEAVED = {f"INTLV_{name}": np.dtype(f"u{width}") for name, width in _WIDTHS.items()}
+_INTERLEAVED = {f"INTLV_{name}": np.dtype(f"u{width}") for name, width in WIDTHS.items()}
 _MASK_STEPS = {"NORM": 1, "PK": 2}
 
 
 @ops.define("vsts")
 def vsts(node: Node) -> Behaviour:
-    node.require_operands(4)
+    node.takes(VECTOR, BUFFER, INTEGER, MASK)
     bits = min(vector_type(node.operands[0]).element.bits, 32)
     mode = str(node.attribute("dist", f"NORM_B{bits}")).upper()
     arrange, lanes, alignment = node.choose("distribution", mode, _DISTRIBUTIONS)
@@ -99,7 +105,7 @@ def vsts(node: Node) -> Behaviour:
 @ops.define("vstsx2")
 def vstsx2(node: Node) -> Behaviour:
     """Two registers, interleaved. The mask is ignored."""
-    node.require_operands(5)
+    node.takes(VECTOR, VECTOR, BUFFER, INTEGER, MASK)
     mode = str(word(node, "dist")).upper()
     dtype, place = node.choose("distribution", mode, _INTERLEAVED), Addressing(node, 2)
     port = place.writer(BLOCK_BYTES)
@@ -116,7 +122,7 @@ def vstsx2(node: Node) -> Behaviour:
 @ops.define("psts", "psti")
 def store_mask(node: Node) -> Behaviour:
     """The offset of `psts` counts bytes, and that of `psti` counts what one store writes."""
-    node.require_operands(3)
+    node.takes(MASK, BUFFER, INTEGER)
     mode = str(word(node, "dist")).upper()
     bits = VECTOR_BYTES // node.choose("distribution", mode, _MASK_STEPS)
     place = Addressing(node, 1, unit=bits // 8 if node.name == "pto.psti" else 1)

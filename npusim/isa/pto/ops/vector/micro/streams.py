@@ -11,6 +11,13 @@ import numpy as np
 
 from npusim.core.errors import KernelError
 from npusim.isa.numerics.formats import U32, Array
+from npusim.isa.pto.kinds import (
+    ALIGN,
+    BUFFER,
+    INTEGER,
+    MASK,
+    VECTOR,
+)
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.ops.vector.registers import (
@@ -28,7 +35,7 @@ from npusim.isa.pto.ops.vector.unit import VectorUnit
 from npusim.isa.pto.values import Buffer, Pointer
 from npusim.isa.tile.masks import pack_mask
 
-ops = Instructions()
+ops = Instructions("pto.")
 
 _UPDATES = {"POST_UPDATE": True, "NO_POST_UPDATE": False}
 
@@ -53,14 +60,14 @@ def _append(unit: VectorUnit, port: Port, tail: Tail | None, at: Pointer, octets
 @ops.define("init_align", "vldas")
 def begin(node: Node) -> Behaviour:
     primes = node.name == "pto.vldas"
-    node.require_operands(int(primes))
+    node.takes(*[BUFFER] * primes)
     return Behaviour(lambda unit, *src: None, memory="load" if primes else "")
 
 
 @ops.define("vldus")
 def vldus(node: Node) -> Behaviour:
     place, element = Addressing(node, 0, 2), vector_type(node.results[0]).element
-    node.require_operands(3 if place.advance else 2)
+    node.takes(BUFFER, ALIGN, *[INTEGER] * bool(place.advance))
     port = place.reader(1)
 
     def step(
@@ -74,7 +81,7 @@ def vldus(node: Node) -> Behaviour:
 @ops.define("vstus")
 def vstus(node: Node) -> Behaviour:
     """The first `count` elements."""
-    node.require_operands(4)
+    node.takes(ALIGN, INTEGER, VECTOR, BUFFER)
     place = Addressing(node, 3, 1)
     port, size = place.writer(1), place.element.size
 
@@ -89,7 +96,7 @@ def vstus(node: Node) -> Behaviour:
 @ops.define("vstur")
 def vstur(node: Node) -> Behaviour:
     """What the last `vsqz` kept, AR bytes into the buffer."""
-    node.require_operands(3)
+    node.takes(ALIGN, VECTOR, BUFFER)
     port, updates = Addressing(node, 2).writer(1), node.choose("mode", word(node, "mode"), _UPDATES)
 
     def step(unit: VectorUnit, tail: Tail | None, vector: Array, dst: Buffer) -> Tail:
@@ -104,7 +111,7 @@ def vstur(node: Node) -> Behaviour:
 @ops.define("pstu")
 def pstu(node: Node) -> Behaviour:
     """One bit for each lane of a mask."""
-    node.require_operands(3)
+    node.takes(ALIGN, MASK, BUFFER)
     port, (lanes, _) = Addressing(node, 2).writer(1), mask_shape(node.operands[1])
 
     def step(unit: VectorUnit, tail: Tail | None, mask: Mask, dst: Buffer) -> Tail:
@@ -119,7 +126,7 @@ def pstu(node: Node) -> Behaviour:
 @ops.define("vstas", "vstar")
 def flush(node: Node) -> Behaviour:
     """The tail goes to where its stream ended, which is the only place that a flush may name."""
-    node.require_operands(3 if node.name == "pto.vstas" else 2)
+    node.takes(ALIGN, BUFFER, *[INTEGER] * (node.name == "pto.vstas"))
     place = Addressing(node, 1)
     port = place.writer(1)
 
@@ -144,7 +151,7 @@ def sprclr(node: Node) -> Behaviour:
 @ops.define("sprsti", "sprsts")
 def store_ar(node: Node) -> Behaviour:
     """The offset of `sprsti` counts words, and that of `sprsts` bytes."""
-    node.require_operands(2)
+    node.takes(BUFFER, INTEGER)
     _require_ar(node)
     place = Addressing(node, 0, unit=U32.size if node.name == "pto.sprsti" else 1)
     port = place.writer(U32.size)

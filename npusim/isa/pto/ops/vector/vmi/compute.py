@@ -8,9 +8,16 @@ import numpy as np
 from npusim.core.errors import InputError
 from npusim.isa.numerics.convert import constant, decode
 from npusim.isa.numerics.formats import FORMATS, Array, Format
+from npusim.isa.pto.kinds import (
+    MASK,
+    VECTOR,
+    Kind,
+    is_mask,
+    is_vector,
+)
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro import arithmetic, convert, rearrange, reduce
-from npusim.isa.pto.ops.vector.registers import Mask, interleave, is_mask, is_vector, vector_type
+from npusim.isa.pto.ops.vector.registers import Mask, interleave, vector_type
 from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, group_count, mnemonic, word
 from npusim.isa.pto.ops.vector.unit import VectorUnit
 from npusim.isa.pto.ops.vector.vmi.masks import mask_logic
@@ -92,7 +99,8 @@ def vcmp(node: Node) -> Behaviour:
 def vsel(node: Node) -> Behaviour:
     """The mask comes first here."""
     arithmetic.accept_pmode(node, masked=False)
-    physical = arithmetic.vsel(node)
+    node.takes(MASK, VECTOR, VECTOR)
+    physical = arithmetic.selection(node)
     return physical._replace(step=lambda unit, mask, a, b: physical.step(unit, a, b, mask))
 
 
@@ -131,7 +139,7 @@ def reduction(node: Node) -> Behaviour:
 
 @ops.define("vchist", "vdhist")
 def histogram(node: Node) -> Behaviour:
-    node.require_operands(3)
+    node.takes(VECTOR, VECTOR, MASK)
     cumulative = mnemonic(node) == "vchist"
 
     def step(unit: VectorUnit, bins: Array, samples: Array, mask: Mask) -> Array:
@@ -158,12 +166,12 @@ def vector_constant(node: Node) -> Behaviour:
     type, written = vector_type(node.results[0]), node.attribute("value")
     numbers = written if isinstance(written, list) else [written]
     vector = np.broadcast_to([constant(each, type.element) for each in numbers], type.lanes).copy()
-    return _pure(node, 0, lambda: vector)
+    return _pure(node, lambda: vector)
 
 
 @ops.define("vintlv", "vdintlv")
 def vintlv(node: Node) -> Behaviour:
-    node.require_operands(3)
+    node.takes(VECTOR, VECTOR, MASK)
     arithmetic.accept_pmode(node, masked=True)
     shuffle = rearrange.shuffler(node)
     return Behaviour(lambda unit, lhs, rhs, mask: tuple(map(mask.zeroing, shuffle(lhs, rhs))))
@@ -171,33 +179,33 @@ def vintlv(node: Node) -> Behaviour:
 
 @ops.define("compress")
 def compress(node: Node) -> Behaviour:
-    return _pure(node, 2, rearrange.squeeze)
+    return _pure(node, rearrange.squeeze, VECTOR, MASK)
 
 
 @ops.define("active_prefix_index")
 def active_prefix_index(node: Node) -> Behaviour:
     type = vector_type(node.results[0])
     dtype = type.element.dtype
-    return _pure(node, 1, lambda mask: rearrange.active_before(mask, type.lanes).astype(dtype))
+    return _pure(node, lambda mask: rearrange.active_before(mask, type.lanes).astype(dtype), MASK)
 
 
 @ops.define("shuffle")
 def shuffle(node: Node) -> Behaviour:
     indices = np.array(node.attribute("indices", node.literals), np.intp)
-    return _pure(node, 1, lambda vector: vector[..., indices])
+    return _pure(node, lambda vector: vector[..., indices], VECTOR)
 
 
 @ops.define("channel_split")
 def channel_split(node: Node) -> Behaviour:
     channels = len(node.results)
-    return _pure(node, 1, lambda vector: [vector[..., i::channels].copy() for i in range(channels)])
+    return _pure(node, lambda v: [v[..., i::channels].copy() for i in range(channels)], VECTOR)
 
 
 @ops.define("channel_merge")
 def channel_merge(node: Node) -> Behaviour:
-    return _pure(node, len(node.operands), interleave)
+    return _pure(node, interleave, *[VECTOR] * len(node.operands))
 
 
-def _pure(node: Node, operands: int, function: Callable[..., Any]) -> Behaviour:
-    node.require_operands(operands)
+def _pure(node: Node, function: Callable[..., Any], *kinds: Kind) -> Behaviour:
+    node.takes(*kinds)
     return Behaviour(lambda unit, *values: function(*values))

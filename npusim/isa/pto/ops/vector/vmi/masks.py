@@ -3,6 +3,10 @@
 import numpy as np
 
 from npusim.core.errors import InputError
+from npusim.isa.pto.kinds import (
+    INTEGER,
+    MASK,
+)
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro import predicates
 from npusim.isa.pto.ops.vector.registers import Mask, first_lanes, mask_shape
@@ -19,7 +23,7 @@ ops.define("ensure_layout", "ensure_mask_layout", "ensure_mask_granularity")(pre
 @ops.define("create_mask", "create_group_mask")
 def create_mask(node: Node) -> Behaviour:
     """The first lanes of the vector, or of each group."""
-    node.require_operands(1)
+    node.takes(INTEGER)
     lanes, width = mask_shape(node.results[0])
     groups = group_count(node, lanes)
     if node.attribute("group_size", lanes // groups) != lanes // groups:
@@ -45,6 +49,6 @@ def mask_logic(node: Node, name: str) -> Behaviour:
     if name not in predicates.LOGIC:
         raise InputError(f"{node.name} does not work on masks")
     function = predicates.LOGIC[name]
-    node.require_operands(function.nin)
+    node.takes(*[MASK] * function.nin)
     node.ignore("pmode")
     return Behaviour(lambda unit, *masks: Mask(function(*[mask.bits for mask in masks])))

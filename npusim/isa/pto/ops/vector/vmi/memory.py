@@ -8,6 +8,15 @@ import numpy as np
 from npusim.core.errors import InputError
 from npusim.isa.numerics.convert import convert
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.kinds import (
+    ANY,
+    BUFFER,
+    INTEGER,
+    MASK,
+    VECTOR,
+    is_mask,
+    is_vector,
+)
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro import indexed
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
@@ -18,9 +27,7 @@ from npusim.isa.pto.ops.vector.registers import (
     Mask,
     Number,
     interleave,
-    is_mask,
     is_register,
-    is_vector,
     per_row,
     vector_type,
 )
@@ -74,7 +81,7 @@ def load(node: Node) -> Behaviour:
 
 
 def _contiguous_load(node: Node, mode: str) -> Behaviour:
-    node.require_operands(2)
+    node.takes(BUFFER, INTEGER)
     place, type = Addressing(node, 0), vector_type(node.results[0])
     stored = place.element if mode == "unpack" else type.element
     distributions: dict[str, tuple[int, Callable[[Array], Any]]] = {
@@ -97,6 +104,7 @@ def _strided_load(node: Node) -> Behaviour:
     size, strides = type.element.size, _scalars_after(node, 0)
     port, pattern = place.reader(size, indexed=True), _pattern(node, type.lanes, size, strides)
     masked = is_mask(node.operands[-1].type)
+    node.takes(BUFFER, *[INTEGER] * (1 + strides), *[MASK] * masked)
 
     def step(unit: VectorUnit, src: Buffer, offset: Number, *rest: Any) -> Array:
         offsets = per_row(offset * place.scale) + pattern(*rest[:strides])
@@ -120,7 +128,8 @@ def store(node: Node) -> Behaviour:
     place, type = Addressing(node, values), vector_type(node.operands[0])
     size, strides = min(type.element.size, place.element.size), _scalars_after(node, values)
     masked = is_mask(node.operands[-1].type)
-    node.require_operands((2 if mode == "dintlv" else 1) + 2 + strides + masked)
+    vectors = [VECTOR] * (2 if mode == "dintlv" else 1)
+    node.takes(*vectors, BUFFER, *[INTEGER] * (1 + strides), *[MASK] * masked)
     pattern = _pattern(node, type.lanes, size, strides) if strides else None
     port = place.writer(place.element.size, indexed=bool(strides))
 
@@ -150,7 +159,7 @@ def by_index(node: Node) -> Behaviour:
 @ops.define("vgatherb")
 def vgatherb(node: Node) -> Behaviour:
     """Each byte offset fetches an equal share of the result."""
-    node.require_operands(3)
+    node.takes(BUFFER, VECTOR, MASK)
     accept_pmode(node, masked=True)
     type, count = vector_type(node.results[0]), vector_type(node.operands[1]).lanes
     port, size = Addressing(node, 0).reader(1, indexed=True), type.element.size
@@ -166,7 +175,7 @@ def vgatherb(node: Node) -> Behaviour:
 @ops.define("masked_load", "expand_load", "gather")
 def load_or_keep(node: Node) -> Behaviour:
     """Inactive lanes keep the last operand's. `expand_load` fills the others from a dense run."""
-    node.require_operands(4)
+    node.takes(BUFFER, ANY, MASK, VECTOR)
     name, place, type = mnemonic(node), Addressing(node, 0), vector_type(node.results[0])
     port, size = place.reader(type.element.size, indexed=True), type.element.size
 
@@ -187,7 +196,7 @@ def load_or_keep(node: Node) -> Behaviour:
 @ops.define("compress_store")
 def compress_store(node: Node) -> Behaviour:
     """The active lanes, one after another."""
-    node.require_operands(4)
+    node.takes(VECTOR, BUFFER, INTEGER, MASK)
     place, type = Addressing(node, 1), vector_type(node.operands[0])
     port = place.writer(type.element.size, indexed=True)
 
