@@ -55,6 +55,8 @@ def change_count(text, generator):
         [(r", %\w+\b(?!:)", ""), (r", (%\w+)\b(?!:)", r", \1, \1"), (r"%\w+ = (?=\w+\.)", "")]
     )
     found = list(re.finditer(pattern, text))
+    if not found:
+        return text
     match = generator.choice(found)
     return text[: match.start()] + match.expand(replacement) + text[match.end() :]
 

@@ -108,3 +108,11 @@ def round_hybrid(values: Array, source: Format) -> Array:
     upwards = (fraction > 0) & (fraction * levels >= threshold)
     tapered = np.abs(np.frexp(magnitude)[1] - 1) >= grid.tapers[0]
     return np.where(tapered, np.copysign((whole + upwards) * spacing, values), values)
+
+
+def fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
+    """`a * b + c` in f64, such that rounding it to f32 or narrower rounds only once.
+
+    f64 holds the product of narrower floats exactly, and the sum is rounded to odd.
+    """
+    return add_rounded(a.astype(np.float64) * b, c.astype(np.float64), "odd")

@@ -196,9 +196,8 @@ class Emitter:
         outer, self.upcoming = self.upcoming, deque(region.operations)
         while self.upcoming and self.upcoming[0].name not in TERMINATORS:
             self.operation(self.upcoming.popleft())
-        yielded = self.upcoming[0].operands if self.upcoming else []
         self.upcoming = outer
-        return yielded
+        return region.yielded
 
     def operation(self, operation: Operation) -> None:
         """Translate one op."""

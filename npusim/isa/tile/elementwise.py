@@ -12,7 +12,7 @@ import numpy as np
 
 from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import F32, F64, Array, Format
-from npusim.isa.numerics.rounding import add_rounded
+from npusim.isa.numerics.rounding import fused_multiply_add
 from npusim.isa.tile.masks import compare
 
 Function = Callable[..., Array]
@@ -31,10 +31,7 @@ def _power(a: Array, b: Array) -> Array:
 
 
 def _fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
-    """f64 holds the product of narrower floats exactly, so the result is rounded only once."""
-    if a.dtype != np.float32:
-        return a * b + c
-    return add_rounded(a.astype(np.float64) * b, c.astype(np.float64), "odd")
+    return fused_multiply_add(a, b, c) if a.dtype == np.float32 else a * b + c
 
 
 def _relu(a: Array) -> Array:

@@ -152,7 +152,7 @@ class Parser:
     def custom(self, op: Operation, results: int = 1) -> list[Type]:
         """The rest of an op in custom syntax. Returns the types of its results."""
         tokens = self.tokens
-        items: list[Item] = []
+        items = list(op.items)
         signature: Signature | None = None
         while not self._at_end_of_op():
             token = tokens.all[tokens.index]

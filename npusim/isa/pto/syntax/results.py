@@ -31,7 +31,7 @@ class Signature:
         """
         types = self.types
         if self.arrow is not None:
-            return types[self.arrow :][: 1 if name == "llvm.getelementptr" else None]
+            return types[self.arrow :]
         if name in _INDEX_RESULTS:
             return [FORMATS["i64"]] * (2 if name == "pto.get_validshape" else 1)
         if not types or not count:

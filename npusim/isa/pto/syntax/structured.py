@@ -69,6 +69,22 @@ def _condition(parser: "Parser", op: Operation) -> list[Type]:
     return types
 
 
+def _alloca(parser: "Parser", op: Operation) -> list[Type]:
+    op.items = (parser.scopes.use(),)
+    parser.tokens.expect("x")
+    op.attributes["elem_type"] = parser.reader.type()
+    return parser.custom(op)
+
+
+def _element_pointer(parser: "Parser", op: Operation) -> list[Type]:
+    """The type of the elements follows that of the result."""
+    types = parser.custom(op)
+    if len(types) != 2:
+        raise parser.tokens.unexpected("',' and the type of the elements")
+    op.attributes["elem_type"] = types[1]
+    return types[:1]
+
+
 def _for(parser: "Parser", op: Operation) -> list[Type]:
     tokens = parser.tokens
     if tokens.accept("unsigned"):
@@ -162,6 +178,8 @@ READERS: Mapping[str, Callable[["Parser", Operation], list[Type]]] = {
     "arith.constant": _constant,
     "arith.cmpi": _comparison,
     "arith.cmpf": _comparison,
+    "llvm.alloca": _alloca,
+    "llvm.getelementptr": _element_pointer,
     "scf.condition": _condition,
     "scf.for": _for,
     "scf.if": _if,

@@ -60,6 +60,12 @@ class Region:
     arguments: list[Value]
     operations: list["Operation"]
 
+    @property
+    def yielded(self) -> list[Value]:
+        """The operands of its terminator."""
+        ends = self.operations and self.operations[-1].name in TERMINATORS
+        return self.operations[-1].operands if ends else []
+
 
 @dataclass(eq=False, slots=True)
 class Operation:

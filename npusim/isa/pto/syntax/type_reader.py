@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from npusim.core.errors import InputError, LimitError, UnsupportedError, suggestion
-from npusim.isa.numerics.formats import FORMATS, Format
+from npusim.isa.numerics.formats import FORMATS, U8, Format
 from npusim.isa.pto.syntax.tokens import MAX_TYPE_NESTING, quoted
 from npusim.isa.pto.syntax.types import (
     ArrayType,
@@ -133,6 +133,8 @@ def _type(text: str, depth: int) -> Type:
         raise InputError(f"the type alias {quoted(name)} is not defined")
     name = name.removeprefix("!")
     parameters = split_parameters(body[:-1]) if bracket else []
+    if name == "llvm.ptr" and parameters not in ([], ["0"]):
+        return PointerType(U8, _space(parameters[0]))
     if name in _READERS:
         if not parameters:
             raise InputError(f"the type {name} needs its parameters between '<' and '>'")

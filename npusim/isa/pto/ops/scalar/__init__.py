@@ -1,6 +1,15 @@
 """The scalar unit: arithmetic, control flow, pointers and scalar memory."""
 
-from npusim.isa.pto.ops.scalar import access, aggregates, arith, control, memrefs, pointers, special
+from npusim.isa.pto.ops.scalar import (
+    access,
+    aggregates,
+    arith,
+    control,
+    llvm,
+    memrefs,
+    pointers,
+    special,
+)
 
 TABLES = (
     arith.ops,
@@ -9,5 +18,6 @@ TABLES = (
     access.ops,
     aggregates.ops,
     memrefs.ops,
+    llvm.ops,
     special.ops,
 )

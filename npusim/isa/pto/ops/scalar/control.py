@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from npusim.core.errors import InputError, KernelError, LimitError
 from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.emit import Emitter
-from npusim.isa.pto.kinds import INTEGER
+from npusim.isa.pto.kinds import ANY, INTEGER
 from npusim.isa.pto.module import name_of
 from npusim.isa.pto.node import Node, constant
 from npusim.isa.pto.ops.scalar import spin
@@ -14,7 +14,7 @@ from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.tree import PLAIN_REGIONS, TERMINATORS, Region, Value
 
 ops = OpTable()
-LOOP_HINTS = ("unroll", "unroll_factor", "llvm_loop_annotation")
+_LOOP_HINTS = ("unroll", "unroll_factor", "llvm_loop_annotation")
 STEPS_PER_OP = 100
 """What an op that an `scf.while` issues is worth, since it costs the host about as much."""
 _RAISE_THE_LIMIT = "if it is meant to run this long, raise the limit with --max-steps"
@@ -27,16 +27,35 @@ def loop_range(lower: int, upper: int, step: int) -> tuple[range, int]:
     return range(lower, upper, step), max(0, -((lower - upper) // step))
 
 
-def require_loop(node: Node) -> None:
-    """Refuse an `scf.for` whose bounds are not integers."""
-    node.ignore(*LOOP_HINTS)
-    for bound in node.operands[:3]:
-        node.require(bound, INTEGER)
+def check_control(node: Node) -> None:
+    """Refuse a loop or branch whose values do not fit where they are passed."""
+    regions = node.operation.regions
+    if node.name == "scf.while":
+        _check_while(node, *regions)
+        return
+    if node.name == "scf.for":
+        node.ignore(*_LOOP_HINTS)
+        node.takes(INTEGER, INTEGER, INTEGER, *[ANY] * len(node.results))
+        node.require_passable(node.operands[3:], regions[0].arguments[1:])
+    else:
+        node.takes(INTEGER)
+    for region in regions:
+        node.require_passable(region.yielded, node.results)
+
+
+def _check_while(node: Node, before: Region, after: Region) -> None:
+    if not before.yielded:
+        raise InputError("the first region of scf.while must end with scf.condition")
+    condition, *forwarded = before.yielded
+    node.require(condition, INTEGER)
+    node.require_passable(node.operands, before.arguments)
+    node.require_passable(after.yielded, before.arguments)
+    node.require_passable(forwarded, after.arguments)
+    node.require_passable(forwarded, node.results)
 
 
 def switch_cases(node: Node) -> dict[int, int]:
     """The number of the region for each case of an `scf.index_switch`. The default is region 0."""
-    node.takes(INTEGER)
     arms = {case: arm for arm, case in enumerate(node.attribute("cases", []), 1)}
     if len(arms) != len(node.operation.regions) - 1:
         raise InputError("each case of scf.index_switch needs a value of its own")
@@ -79,8 +98,7 @@ def _limit_ops(core: AICore, issued_before: int) -> None:
         raise LimitError(message, hint=_RAISE_THE_LIMIT)
 
 
-def _pass_on(out: Emitter, node: Node, values: Sequence[Value], targets: Sequence[Value]) -> None:
-    node.require_passable(values, targets)
+def _pass_on(out: Emitter, values: Sequence[Value], targets: Sequence[Value]) -> None:
     if targets:
         out.assign(targets, out.pack(out.names(values)))
 
@@ -88,54 +106,47 @@ def _pass_on(out: Emitter, node: Node, values: Sequence[Value], targets: Sequenc
 def _arm(out: Emitter, node: Node, header: str, region: Region, *, dead: bool = False) -> None:
     with out.block(header):
         if not dead:
-            _pass_on(out, node, out.region(region), node.results)
+            _pass_on(out, out.region(region), node.results)
 
 
 @ops.inline("scf.for")
 def for_(out: Emitter, node: Node) -> None:
-    require_loop(node)
+    check_control(node)
     body, bounds = node.operation.regions[0], out.pack(out.names(node.operands[:3]))
     index, *carried = body.arguments
-    _pass_on(out, node, node.operands[3:], carried)
+    _pass_on(out, node.operands[3:], carried)
     trip, cost = out.fresh(), _least_steps(body)
     trips = f"{out.bind(_trips)}(core, {cost}, {bounds})"
     if node.attribute("unsignedCmp"):
         bits = node.operand_type(0, Format).bits
         trips = f"{out.bind(_unsigned_trips)}(core, {cost}, {bits}, {bounds})"
     with out.loop(f"for {trip}, {out.name(index)} in {trips}:", trip):
-        _pass_on(out, node, out.region(body), carried)
-    _pass_on(out, node, carried, node.results)
+        _pass_on(out, out.region(body), carried)
+    _pass_on(out, carried, node.results)
 
 
 @ops.inline("scf.while")
 def while_(out: Emitter, node: Node) -> None:
+    check_control(node)
     before, after = node.operation.regions
-    _pass_on(out, node, node.operands, before.arguments)
+    _pass_on(out, node.operands, before.arguments)
     trip, issued = out.fresh(), out.fresh()
     out.line(f"{trip}, {issued} = -1, core.issued")
     with out.loop("while True:", f"({trip} := {trip} + 1)"), spin.watch(out, node):
         if not out.is_recording:  # A loop that only polls may have to wait long for another core.
             out.line(f"{out.bind(_limit_ops)}(core, {issued})")
-        condition, *forwarded = loop_condition(node, out.region(before))
+        condition, *forwarded = out.region(before)
         with out.block(f"if not {out.name(condition)}:"):
-            _pass_on(out, node, forwarded, node.results)
+            _pass_on(out, forwarded, node.results)
             out.line("break")
-        _pass_on(out, node, forwarded, after.arguments)
-        _pass_on(out, node, out.region(after), before.arguments)
-
-
-def loop_condition(node: Node, yielded: list[Value]) -> list[Value]:
-    """What the first region of an `scf.while` yields: the condition, then what it passes on."""
-    if not yielded:
-        raise InputError("the first region of scf.while must end with scf.condition")
-    node.require(yielded[0], INTEGER)
-    return yielded
+        _pass_on(out, forwarded, after.arguments)
+        _pass_on(out, out.region(after), before.arguments)
 
 
 @ops.inline("scf.if")
 def if_(out: Emitter, node: Node) -> None:
     """An arm that a constant rules out is not translated, so it may hold anything."""
-    node.takes(INTEGER)
+    check_control(node)
     known = constant(node.operands[0])
     taken, otherwise = node.operation.regions
     out.count()
@@ -145,6 +156,7 @@ def if_(out: Emitter, node: Node) -> None:
 
 @ops.inline("scf.index_switch")
 def index_switch(out: Emitter, node: Node) -> None:
+    check_control(node)
     arms, regions = switch_cases(node), node.operation.regions
     selector = out.name(node.operands[0])
     out.count()
@@ -156,7 +168,9 @@ def index_switch(out: Emitter, node: Node) -> None:
 @ops.inline(*PLAIN_REGIONS)
 def execute_region(out: Emitter, node: Node) -> None:
     node.ignore("no_inline")
-    _pass_on(out, node, out.region(node.operation.regions[0]), node.results)
+    (region,) = node.operation.regions
+    node.require_passable(region.yielded, node.results)
+    _pass_on(out, out.region(region), node.results)
 
 
 @ops.inline("func.call")

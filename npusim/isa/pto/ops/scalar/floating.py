@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from npusim.isa.numerics.formats import Array
-from npusim.isa.numerics.rounding import add_rounded, round_to_integral
+from npusim.isa.numerics.rounding import fused_multiply_add, round_to_integral
 from npusim.isa.pto.ops.scalar.integer import ORDERINGS
 
 Function = Callable[..., Any]
@@ -28,11 +28,6 @@ def _unordered(a: Array, b: Array) -> Array:
 
 def _or_unordered(compare: Function) -> Function:
     return lambda a, b: compare(a, b) | _unordered(a, b)
-
-
-def _fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
-    """The product of narrower floats is exact, and a sum rounded to odd can be rounded again."""
-    return add_rounded(a * b, c, "odd")
 
 
 _UNARY: dict[str, Function] = {
@@ -77,7 +72,7 @@ _BINARY: dict[str, Function] = {
 FUNCTIONS: dict[str, tuple[Function, int]] = {
     **{name: (function, 1) for name, function in _UNARY.items()},
     **{name: (function, 2) for name, function in _BINARY.items()},
-    "math.fma": (_fused_multiply_add, 3),
+    "math.fma": (fused_multiply_add, 3),
     "math.clampf": (np.clip, 3),
 }
 """Each op's function, and how many operands it takes."""

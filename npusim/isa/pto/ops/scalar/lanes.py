@@ -6,7 +6,8 @@ other. A `vector<NxT>` has its N elements on the last axis.
 """
 
 from collections.abc import Callable
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -67,6 +68,37 @@ def format_of(type: Type) -> Format:
     if not isinstance(type, Format):
         raise InputError(f"this op works on numbers and on vector<...>, not on {described(type)}")
     return type
+
+
+class Element(NamedTuple):
+    """Turns the values of a scalar or `vector<...>` type into rows of bytes, and back."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, type: Type) -> "Element":
+        """The element that holds one value of a type."""
+        return cls(format_of(type).dtype, element_shape(type))
+
+    @property
+    def size(self) -> int:
+        """Its bytes."""
+        return self.dtype.itemsize * prod(self.shape)
+
+    def octets(self, value: Array, lanes: int) -> Array:
+        """A row of bytes for each lane."""
+        rows = np.ascontiguousarray(np.broadcast_to(value, (lanes, *self.shape)))
+        return rows.reshape(lanes, -1).view(np.uint8)
+
+    def values(self, octets: Array) -> Array:
+        """A value for each row of bytes."""
+        return octets.view(self.dtype).reshape(-1, *self.shape)
+
+
+def element_shape(type: Type) -> tuple[int, ...]:
+    """The axes of one lane's value."""
+    return (type.lanes,) if isinstance(type, VectorType) else ()
 
 
 def integer_format(value: Value) -> Format:
@@ -139,8 +171,9 @@ def _floating(node: Node) -> Function:
         function, arity = floating.FUNCTIONS[node.name]
     node.require_operands(arity)
     sources, target = [format_of(v.type) for v in node.operands], format_of(node.results[0].type)
-    if not sources[0].is_float:
-        raise InputError(f"{node.name} needs floats, and {node.operands[0].name} is an integer")
+    for operand in node.operands[:1] if node.name == "math.fpowi" else node.operands:
+        if not format_of(operand.type).is_float:
+            raise InputError(f"{node.name} needs floats, and {operand.name} is an integer")
 
     def compute(*operands: Array) -> Array:
         values = [np.asarray(each, np.float64) for each in map(decode, operands, sources)]

@@ -5,6 +5,7 @@ from typing import Any
 
 from npusim.core.errors import UnsupportedError
 from npusim.isa.numerics.formats import Format
+from npusim.isa.pto.kinds import described
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
@@ -46,6 +47,8 @@ def addptr(node: Node) -> Step:
     "pto.castptr",
     "pto.ptrtoint",
     "pto.inttoptr",
+    "llvm.inttoptr",
+    "llvm.ptrtoint",
     "memref.cast",
     "memref.memory_space_cast",
     "pto.tensor_view_addr",
@@ -64,7 +67,7 @@ def reinterpretation(node: Node) -> Step:
         return lambda core, value: (value.pointer.address - least) % count + least
     if isinstance(source, (Format, *_ADDRESSED)) and isinstance(target, PointerType | MemRefType):
         return _to_address(target, node.results[0].name)
-    raise UnsupportedError(f"{node.name} cannot cast between these two types")
+    raise UnsupportedError(f"{node.name} cannot cast {described(source)} to {described(target)}")
 
 
 def _is_view(type: Type) -> bool:

@@ -11,7 +11,9 @@ from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.emit import Translator
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.scalar.arith import CONSTANTS, constant_value
-from npusim.isa.pto.ops.scalar.lanes import as_lanes, lanewise
+from npusim.isa.pto.ops.scalar.control import check_control
+from npusim.isa.pto.ops.scalar.lanes import as_lanes, element_shape, lanewise
+from npusim.isa.pto.ops.scalar.llvm import Local
 from npusim.isa.pto.ops.simt import identity, maths, memory, warp
 from npusim.isa.pto.ops.simt.threads import Instruction, Threads
 from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Region, Value
@@ -40,7 +42,7 @@ class Compiler:
     def region(self, region: Region) -> Code:
         """The code of a region."""
         body = [each for each in region.operations if each.name not in TERMINATORS]
-        yielded = [value for each in region.operations[len(body) :] for value in each.operands]
+        yielded = region.yielded
         statements = [self._translate(operation) for operation in body]
         cost = sum(operation.name not in CONSTANTS for operation in body) + 1
 
@@ -69,6 +71,8 @@ class Compiler:
             "func.call": self._call,
         }
         try:
+            if node.operation.regions and node.name in structured:
+                check_control(node)
             statement = structured.get(node.name, plain)(node)
             node.finish()
         except FAILURES as failure:
@@ -90,7 +94,6 @@ class Compiler:
         return run
 
     def _for(self, node: Node) -> Statement:
-        node.ignore("unroll", "unroll_factor", "llvm_loop_annotation")
         body = self.region(node.operation.regions[0])
 
         def run(threads: Threads, frame: Frame, *operands: Any) -> list[Any]:
@@ -124,6 +127,7 @@ class Compiler:
         if self.depth == MAX_CALL_DEPTH:
             raise LimitError(f"SIMT calls nest deeper than the limit of {MAX_CALL_DEPTH}")
         callee = self.translator.module.callee(self.function, node.attribute("callee"))
+        node.require_passable(node.operands, callee.regions[0].arguments)
         body = Compiler(self.translator, callee, self.depth + 1).region(callee.regions[0])
         return lambda threads, frame, *arguments: body(threads, {}, arguments)
 
@@ -153,18 +157,24 @@ def _merge(node: Node, threads: Threads, new: Sequence[Any], old: Sequence[Any])
     """The op's results: new for the active threads, and old for the rest."""
     merged = []
     for result, a, b in zip(node.results, new, old, strict=True):
-        if isinstance(a, Pointer):
+        if isinstance(a, Local):
+            if a.storage is not b.storage:
+                raise UnsupportedError(
+                    f"the threads disagree on the buffer that {result.name} is in"
+                )
+            merged.append(a._replace(offset=np.where(threads.mask, a.offset, b.offset)))
+        elif isinstance(a, Pointer):
             address: Any = np.where(threads.mask, a.address, b.address)
             merged.append(a._replace(address=address))
         else:
-            mask = threads.mask[:, None] if maths.element_shape(result.type) else threads.mask
+            mask = threads.mask[:, None] if element_shape(result.type) else threads.mask
             merged.append(np.where(mask, a, b))
     return merged
 
 
 def is_steered_by_data(region: Region) -> bool:
     """Whether a branch or a trip count might depend on a value from memory."""
-    sources = (*memory.LOADS, *memory.ATOMICS, "pto.resume", "func.call")
+    sources = (*memory.LOADS, *memory.ATOMICS, "llvm.load", "pto.resume", "func.call")
     operations = [inner for operation in region.operations for inner in operation.walk()]
     tainted: set[Value] = set()
     known = -1

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from npusim.core.access import Access
-from npusim.core.errors import InputError, KernelError
+from npusim.core.errors import KernelError
 from npusim.core.op import SCALAR, Op, Site
 from npusim.core.unknown import UNKNOWN
 from npusim.isa.numerics.formats import Array, Format
@@ -113,8 +113,7 @@ def simt_launch(out: Emitter, node: Node) -> None:
         dims, arguments = f"{out.bind(_stored_dims)}(core)", operands
     else:
         dims, arguments = f"({out.pack(operands[:3])})", operands[3:]
-    if len(arguments) != len(body.arguments):
-        raise InputError(f"the SIMT entry takes {len(body.arguments)} arguments")
+        node.require_passable(node.operands[3:], body.arguments)
     out.line(f"{_launcher(out, node, callee, body)}, {out.pack([dims, *arguments])})")
 
 

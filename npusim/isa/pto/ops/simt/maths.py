@@ -1,19 +1,24 @@
 """The SIMT unit's own arithmetic and conversion, as functions of arrays."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from npusim.isa.numerics.convert import convert, decode, encode
 from npusim.isa.numerics.formats import FORMATS, Array, Format
 from npusim.isa.numerics.rounding import Rounding, round_to_integral
+from npusim.isa.pto.kinds import INTEGER
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.scalar.lanes import Function, format_of
-from npusim.isa.pto.syntax.types import Type, VectorType
+from npusim.isa.pto.ops.scalar.lanes import Function, element_shape, format_of
+from npusim.isa.pto.registry import Builders
+from npusim.isa.pto.syntax.types import Type
 from npusim.isa.tile.elementwise import elementwise
 
-_SHARED = {f"pto.{name}": name for name in ("sqrt", "exp", "log", "pow", "fmin", "fmax", "fma")}
-_SHARED["pto.absf"] = "abs"
+BUILDERS = Builders[Function]()
+
+_SHARED = {
+    **{f"pto.{name}": name for name in ("sqrt", "exp", "log", "pow", "fmin", "fmax", "fma")},
+    "pto.absf": "abs",
+}
+_ARITY = {"pto.pow": 2, "pto.fmin": 2, "pto.fmax": 2, "pto.fma": 3}
 _ON_VALUES: dict[str, Function] = {
     "pto.sin": np.sin,
     "pto.cos": np.cos,
@@ -33,11 +38,6 @@ _ROUNDINGS: dict[str, Rounding] = {
 }
 
 
-def element_shape(type: Type) -> tuple[int, ...]:
-    """The axes of one thread's value."""
-    return (type.lanes,) if isinstance(type, VectorType) else ()
-
-
 def interpreted(node: Node, type: Type) -> Format:
     """The format that an op's `signed` or `unsigned` gives a value of this type."""
     format = format_of(type)
@@ -45,17 +45,23 @@ def interpreted(node: Node, type: Type) -> Format:
     return FORMATS[f"u{format.bits}"] if unsigned and not format.is_float else format
 
 
+@BUILDERS.define(*_SHARED)
 def _shared(node: Node) -> Function:
+    node.require_operands(_ARITY.get(node.name, 1))
     return elementwise(_SHARED[node.name], format_of(node.results[0].type))
 
 
+@BUILDERS.define(*_ON_VALUES)
 def _on_values(node: Node) -> Function:
+    node.require_operands(1)
     function, format = _ON_VALUES[node.name], format_of(node.results[0].type)
     return lambda stored: encode(np.asarray(function(decode(stored, format))), format)
 
 
+@BUILDERS.define("pto.prmt")
 def _permute(node: Node) -> Function:
     """Each nibble of the selector picks one of the eight bytes of `high:low`."""
+    node.takes(INTEGER, INTEGER, INTEGER)
     shifts = np.arange(4)
 
     def compute(high: Array, low: Array, selector: Array) -> Array:
@@ -66,8 +72,10 @@ def _permute(node: Node) -> Function:
     return compute
 
 
+@BUILDERS.define("pto.mulhi", "pto.mul_i32toi64")
 def _wide_product(node: Node) -> Function:
     """The upper half of a product, or all of it. Python's integers hold the 128 bits."""
+    node.takes(INTEGER, INTEGER)
     source, target = interpreted(node, node.operands[0].type), node.result_type(Format)
     shift = source.bits if node.name == "pto.mulhi" else 0
     product = np.frompyfunc(lambda a, b: (a * b >> shift) % (1 << target.bits), 2, 1)
@@ -79,7 +87,9 @@ def _wide_product(node: Node) -> Function:
     return compute
 
 
+@BUILDERS.define("pto.convert")
 def _convert(node: Node) -> Function:
+    node.require_operands(1)
     before, after = node.operands[0].type, node.results[0].type
     source, target = interpreted(node, before), interpreted(node, after)
     word = node.attribute("rounding", next(iter(node.group("round").items), None))
@@ -92,13 +102,3 @@ def _convert(node: Node) -> Function:
         return (result if element_shape(after) else result[..., 0]).view(format_of(after).dtype)
 
     return compute
-
-
-BUILDERS: dict[str, Callable[[Node], Function]] = {
-    **dict.fromkeys(_SHARED, _shared),
-    **dict.fromkeys(_ON_VALUES, _on_values),
-    "pto.prmt": _permute,
-    "pto.mulhi": _wide_product,
-    "pto.mul_i32toi64": _wide_product,
-    "pto.convert": _convert,
-}

@@ -1,15 +1,17 @@
 """Each thread's pointers, loads, stores and atomics. Cache hints change no value."""
 
 from collections.abc import Callable
-from math import prod
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.kinds import ANY, BUFFER, INTEGER
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.scalar.lanes import Function, format_of
-from npusim.isa.pto.ops.simt.maths import element_shape, interpreted
+from npusim.isa.pto.ops.scalar import llvm
+from npusim.isa.pto.ops.scalar.lanes import Element, Function, format_of
+from npusim.isa.pto.ops.simt.maths import interpreted
 from npusim.isa.pto.ops.simt.threads import Instruction, Instructions, Threads
 from npusim.isa.pto.syntax.types import PointerType, Type
 from npusim.isa.pto.values import Buffer, Pointer
@@ -23,23 +25,9 @@ LOADS = ("pto.load", "pto.ldg", "pto.load_scalar", "pto.ld_dev")
 STORES = ("pto.store", "pto.stg", "pto.store_scalar", "pto.st_dev")
 
 
-class _Element:
-    """Turns one type's values into rows of bytes, and back."""
-
-    def __init__(self, node: Node, type: Type) -> None:
-        node.ignore("l1cache", "l2cache")
-        self.dtype, self.shape = format_of(type).dtype, element_shape(type)
-        self.size = self.dtype.itemsize * prod(self.shape)
-
-    def at(self, buffer: Buffer, index: Array) -> Pointer:
-        return _advanced(buffer.pointer, index, self.size)
-
-    def octets(self, threads: Threads, value: Array) -> Array:
-        rows = np.ascontiguousarray(threads.each(value, *self.shape))
-        return rows.reshape(threads.ids.size, -1).view(np.uint8)
-
-    def values(self, octets: Array) -> Array:
-        return octets.view(self.dtype).reshape(-1, *self.shape)
+def _element(node: Node, type: Type) -> Element:
+    node.ignore("l1cache", "l2cache", *llvm.ACCESS_HINTS)
+    return Element.of(type)
 
 
 def _advanced(pointer: Pointer, index: Array, size: int) -> Pointer:
@@ -49,11 +37,14 @@ def _advanced(pointer: Pointer, index: Array, size: int) -> Pointer:
 
 @instructions.define("pto.addptr")
 def addptr(node: Node) -> Instruction:
+    node.takes(BUFFER, INTEGER)
     size = node.operand_type(0, PointerType).step
     return lambda threads, pointer, index: _advanced(pointer, index, size)
 
 
-@instructions.define("pto.castptr", "pto.inttoptr", "pto.ptrtoint")
+@instructions.define(
+    "pto.castptr", "pto.inttoptr", "pto.ptrtoint", "llvm.inttoptr", "llvm.ptrtoint"
+)
 def castptr(node: Node) -> Instruction:
     target, name = node.results[0].type, node.results[0].name
 
@@ -70,20 +61,74 @@ def castptr(node: Node) -> Instruction:
 
 @instructions.define(*LOADS)
 def load(node: Node) -> Instruction:
-    element, where = _Element(node, node.results[0].type), node.site.location
+    node.takes(BUFFER, INTEGER)
+    return _loader(node)
+
+
+def _loader(node: Node) -> Instruction:
+    element, where = _element(node, node.results[0].type), node.site.location
 
     def run(threads: Threads, buffer: Buffer, index: Array) -> Array:
-        return element.values(threads.load(where, element.at(buffer, index), element.size))
+        pointer = _advanced(buffer.pointer, index, element.size)
+        return element.values(threads.load(where, pointer, element.size))
 
     return run
 
 
 @instructions.define(*STORES)
 def store(node: Node) -> Instruction:
-    element, where = _Element(node, node.operands[0].type), node.site.location
+    node.takes(ANY, BUFFER, INTEGER)
+    return _storer(node)
+
+
+def _storer(node: Node) -> Instruction:
+    element, where = _element(node, node.operands[0].type), node.site.location
 
     def run(threads: Threads, value: Array, buffer: Buffer, index: Array) -> None:
-        threads.store(where, element.at(buffer, index), element.octets(threads, value))
+        pointer = _advanced(buffer.pointer, index, element.size)
+        threads.store(where, pointer, element.octets(value, threads.ids.size))
+
+    return run
+
+
+instructions.define("llvm.alloca")(llvm.alloca)
+
+
+@instructions.define("llvm.getelementptr")
+def getelementptr(node: Node) -> Instruction:
+    offset = llvm.element_offset(node)
+    return lambda threads, pointer, *index: pointer.plus(offset(*map(np.int64, index)))
+
+
+@instructions.define("llvm.load")
+def llvm_load(node: Node) -> Instruction:
+    node.takes(llvm.POINTER)
+    if not llvm.LOCAL.holds(node.operands[0].type):
+        return partial(_loader(node), index=np.int64(0))
+    element = _element(node, node.results[0].type)
+
+    def run(threads: Threads, local: llvm.Local) -> Array:
+        loaded = np.zeros((threads.ids.size, element.size), np.uint8)
+        if not threads.dry:
+            rows, index = local.locate(threads.ids[threads.mask], element.size)
+            loaded[threads.mask] = rows[index]
+        return element.values(loaded)
+
+    return run
+
+
+@instructions.define("llvm.store")
+def llvm_store(node: Node) -> Instruction:
+    node.takes(ANY, llvm.POINTER)
+    if not llvm.LOCAL.holds(node.operands[1].type):
+        return partial(_storer(node), index=np.int64(0))
+    element = _element(node, node.operands[0].type)
+
+    def run(threads: Threads, value: Array, local: llvm.Local) -> None:
+        local.storage.stale |= threads.dry
+        if not threads.dry:
+            rows, index = local.locate(threads.ids[threads.mask], element.size)
+            rows[index] = element.octets(value, threads.ids.size)[threads.mask]
 
     return run
 
@@ -102,15 +147,15 @@ def _update(node: Node) -> Function:
 @instructions.define(*ATOMICS)
 def atomic(node: Node) -> Instruction:
     """Threads with one address take turns in order. Other cores see the result at once."""
-    node.require_operands(3 if node.name == "pto.atomic_cas" else 2)
-    element, where, update = _Element(node, node.results[0].type), node.site.location, _update(node)
+    node.takes(BUFFER, ANY, *[ANY] * (node.name == "pto.atomic_cas"))
+    element, where, update = _element(node, node.results[0].type), node.site.location, _update(node)
 
     def run(threads: Threads, buffer: Buffer, *operands: Array) -> Array:
         seen = np.zeros((threads.ids.size, element.size), np.uint8)
         if place := threads.locate(where, "atomic", buffer.pointer, element.size):
             data, positions = place[0].data, place[1]
             active = threads.ids[threads.mask]
-            given = [element.octets(threads, operand) for operand in operands]
+            given = [element.octets(operand, threads.ids.size) for operand in operands]
             for turn in _turns(positions[:, 0]):
                 seen[active[turn]] = old = data[positions[turn]]
                 data[positions[turn]] = update(old, *[rows[active[turn]] for rows in given])

@@ -6,8 +6,10 @@ import numpy as np
 
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import Array, Format
+from npusim.isa.pto.kinds import ANY, INTEGER, NUMBER
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.simt.maths import element_shape, interpreted
+from npusim.isa.pto.ops.scalar.lanes import element_shape
+from npusim.isa.pto.ops.simt.maths import interpreted
 from npusim.isa.pto.ops.simt.threads import WARP, Instruction, Instructions, Threads
 from npusim.isa.tile.reduce import identity, reduce
 
@@ -34,6 +36,7 @@ def _ballot(lanes: Array) -> Array:
 
 @instructions.define(*_VOTES)
 def vote(node: Node) -> Instruction:
+    node.takes(INTEGER)
     decide = _VOTES[node.name]
 
     def run(threads: Threads, predicate: Array) -> Array:
@@ -45,6 +48,7 @@ def vote(node: Node) -> Instruction:
 @instructions.define(*_SHUFFLES)
 def shuffle(node: Node) -> Instruction:
     """A lane whose source is outside its group, or inactive, keeps its own value."""
+    node.takes(ANY, INTEGER)
     choose, element = _SHUFFLES[node.name], element_shape(node.results[0].type)
     width = node.choice("width", {16: 16, WARP: WARP}, WARP)
 
@@ -59,6 +63,7 @@ def shuffle(node: Node) -> Instruction:
 
 @instructions.define(*_REDUCTIONS)
 def redux(node: Node) -> Instruction:
+    node.takes(NUMBER)
     operation, stored = _REDUCTIONS[node.name], node.result_type(Format).dtype
     format = interpreted(node, node.results[0].type)
     neutral = constant(identity(operation, format), format)

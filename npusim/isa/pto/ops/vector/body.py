@@ -11,12 +11,9 @@ from npusim.core.blame import FAILURES, blame
 from npusim.core.errors import InputError, KernelError, LimitError, UnsupportedError
 from npusim.core.op import Site
 from npusim.isa.pto.emit import MAX_LOOP_DEPTH, Translator
-from npusim.isa.pto.kinds import (
-    INTEGER,
-)
 from npusim.isa.pto.module import name_of
 from npusim.isa.pto.node import Node, constant
-from npusim.isa.pto.ops.scalar.control import loop_condition, require_loop
+from npusim.isa.pto.ops.scalar.control import check_control
 from npusim.isa.pto.ops.vector.catalogue import builder_of
 from npusim.isa.pto.ops.vector.registers import is_register
 from npusim.isa.pto.ops.vector.table import Behaviour
@@ -146,7 +143,7 @@ class Body:
         copy.regions = [self._copy_region(copy, region, names) for region in operation.regions]
         node = self.node(copy)
         if copy.name in CONTROL:
-            _check_control(node)
+            check_control(node)
         elif build := builder_of(copy):
             self.behaviours[copy] = build(node)
             node.finish()
@@ -173,31 +170,6 @@ def free_values(operations: Sequence[Operation]) -> list[Value]:
         used.update(dict.fromkeys(operation.operands))
         defined.update(operation.results, *(region.arguments for region in operation.regions))
     return [value for value in used if value not in defined]
-
-
-def yielded(region: Region) -> list[Value]:
-    """What a region of a body yields."""
-    return region.operations[-1].operands
-
-
-def _check_control(node: Node) -> None:
-    """Refuse a loop or branch whose values do not fit where they are passed."""
-    regions = node.operation.regions
-    if node.name == "scf.while":
-        before, after = regions
-        _, *forwarded = loop_condition(node, yielded(before))
-        node.require_passable(node.operands, before.arguments)
-        node.require_passable(yielded(after), before.arguments)
-        node.require_passable(forwarded, after.arguments)
-        node.require_passable(forwarded, node.results)
-        return
-    if node.name == "scf.for":
-        require_loop(node)
-        node.require_passable(node.operands[3:], node.results)
-    else:
-        node.takes(INTEGER)
-    for region in regions:
-        node.require_passable(yielded(region), node.results)
 
 
 def _rename(names: Renaming, old: Sequence[Value], new: Sequence[Value]) -> None:

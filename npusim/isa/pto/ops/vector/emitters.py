@@ -9,7 +9,7 @@ from npusim.core.op import Site
 from npusim.core.unknown import UNKNOWN
 from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.ops.scalar.control import switch_cases
-from npusim.isa.pto.ops.vector.body import BRANCHES, Body, walk, yielded
+from npusim.isa.pto.ops.vector.body import BRANCHES, Body, walk
 from npusim.isa.pto.ops.vector.demand import Demand
 from npusim.isa.pto.ops.vector.registers import is_register
 from npusim.isa.pto.ops.vector.table import Behaviour
@@ -136,13 +136,13 @@ class BodyEmitter(Emitter):
                 self.line(statement)
             self.defined(region.arguments)
             self.region(region)
-            self.move(carried, yielded(region))
+            self.move(carried, region.yielded)
         self.move(loop.results, carried)
 
     def while_(self, loop: Operation) -> None:
         """`scf.while`."""
         before, after = loop.regions
-        condition, *forwarded = yielded(before)
+        condition, *forwarded = before.yielded
         cost = len(before.operations) + len(after.operations)
         self.move(before.arguments, loop.operands)
         with self.block("while True:"):
@@ -152,7 +152,7 @@ class BodyEmitter(Emitter):
                 self.line("break")
             self.move(after.arguments, forwarded)
             self.region(after)
-            self.move(before.arguments, yielded(after))
+            self.move(before.arguments, after.yielded)
 
     def arm(self, branch: Operation) -> str:
         """The expression for the number of the region that a branch takes."""
@@ -168,7 +168,7 @@ class BodyEmitter(Emitter):
         for arm, region in enumerate(branch.regions):
             with self.block(f"if {taken} == {arm}:"):
                 self.region(region)
-                self.move(branch.results, yielded(region))
+                self.move(branch.results, region.yielded)
 
 
 class OutlineEmitter(BodyEmitter):

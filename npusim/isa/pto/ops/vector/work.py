@@ -7,7 +7,7 @@ from npusim.core.vector_work import Instruction, Loop, Move, Step, VectorWork
 from npusim.isa.pto.kinds import (
     is_vector,
 )
-from npusim.isa.pto.ops.vector.body import BRANCHES, Body, yielded
+from npusim.isa.pto.ops.vector.body import BRANCHES, Body
 from npusim.isa.pto.ops.vector.registers import VECTOR_BYTES, is_register, vector_type
 from npusim.isa.pto.syntax.tree import Operation, Region, Value
 
@@ -43,7 +43,7 @@ class Shapes(dict[tuple[int, ...], VectorWork]):
             elif operation.name in BRANCHES:
                 arm = operation.regions[next(path)]
                 yield from self._steps(arm, path)
-                yield from self._move(yielded(arm), operation.results)
+                yield from self._move(arm.yielded, operation.results)
             elif operation in self._instructions:
                 yield self._instructions[operation]
 
@@ -52,7 +52,7 @@ class Shapes(dict[tuple[int, ...], VectorWork]):
         carried = region.arguments[1:]
 
         def iteration() -> tuple[Step, ...]:
-            return (*self._steps(region, path), *self._move(yielded(region), carried))
+            return (*self._steps(region, path), *self._move(region.yielded, carried))
 
         yield from self._move(loop.operands[3:], carried)
         if any(each.regions for each in region.operations):
@@ -63,14 +63,14 @@ class Shapes(dict[tuple[int, ...], VectorWork]):
 
     def _while(self, loop: Operation, path: Iterator[int]) -> Iterator[Step]:
         before, after = loop.regions
-        forwarded = yielded(before)[1:]
+        forwarded = before.yielded[1:]
 
         def iterations() -> Iterator[tuple[Step, ...]]:
             while next(path):
                 yield (
                     *self._move(forwarded, after.arguments),
                     *self._steps(after, path),
-                    *self._move(yielded(after), before.arguments),
+                    *self._move(after.yielded, before.arguments),
                     *self._steps(before, path),
                 )
 

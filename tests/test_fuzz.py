@@ -1,18 +1,18 @@
-"""However a kernel is damaged, reading, checking and running it end in a result or an `Error`."""
+"""However a `.pto` kernel is damaged, it ends in a result or an `Error`, and soon."""
 
 import random
-import re
+import tracemalloc
 from contextlib import suppress
 
-import numpy as np
 import pytest
 
 import npusim
 from npusim.api.kernel import Kernel
 from npusim.isa.pto.program import PtoProgram
-from tests.support import load_text
+from tests.mutation import mutated
+from tests.support import EXAMPLES, load_text
 
-KERNEL = """!tile = !pto.tile_buf<vec, 8x8xf32, valid=?x8>
+EVERY_FORM = """!tile = !pto.tile_buf<vec, 8x8xf32, valid=?x8>
 module attributes {pto.target_arch = "a5"} {
   func.func private @twice(%n: index) -> index {
     %r = "arith.addi"(%n, %n) : (index, index) -> index
@@ -47,50 +47,40 @@ module attributes {pto.target_arch = "a5"} {
     return
   }
 }"""
-PIECES = re.findall(r"\s+|[%@^!#]?[\w.]+|.", KERNEL)
-STRANGE = [
-    "-1",
-    "0",
-    "1e999",
-    "9" * 30,
-    "true",
-    '"',
-    "\0",
-    "é",
-    "٣",
-    "[]",
-    "{}",
-    "<>",
-    "()",
-    "unit",
-]
+KERNELS = {path.stem: path.read_text() for path in sorted(EXAMPLES.glob("**/*.pto"))}
+KERNELS["every_form"] = EVERY_FORM
+MODES = ({}, {"timing": True}, {"sanitize": True}, {"values": False})
+MUTANTS = 24
+MAX_STEPS = 5000
 
 
-def damaged(generator):
-    pieces = list(PIECES)
-    for _ in range(generator.choice([1, 1, 2, 3])):
-        at = generator.randrange(len(pieces))
-        alike = [piece for piece in PIECES if piece[0] == pieces[at][0]] or PIECES
-        choices = [alike, alike, alike, PIECES, STRANGE]
-        if generator.random() < 0.2:
-            del pieces[at : at + generator.choice([1, 2, 3, 8, 30])]
-        else:
-            pieces[at] = generator.choice(generator.choice(choices))
-    return "".join(pieces)
-
-
-def exercise(text, machine):
+def exercise(text, machine, arguments, mode):
     with suppress(npusim.Error):
         kernel = Kernel("k.pto", PtoProgram(text, "k.pto"), machine)
         kernel.check()
-        kernel.run(np.zeros(64, np.float32), max_steps=2000)
+        kernel.run(*arguments, max_steps=MAX_STEPS, **mode)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_damaged_kernels(seed):
-    sound = load_text(KERNEL)
-    assert sound.check() == []
-    assert sound.run(np.zeros(64, np.float32)).status == "ok"
-    generator = random.Random(seed)
-    for _ in range(150):
-        exercise(damaged(generator), sound.machine)
+@pytest.mark.parametrize("name", KERNELS)
+def test_damaged_kernels(name):
+    sound = load_text(KERNELS[name])
+    arguments = sound.program.default_arguments(sound.machine, npusim.Options())
+    generator = random.Random(name)
+    for number in range(MUTANTS * (8 if name == "every_form" else 1)):
+        text = mutated(KERNELS[name], generator)
+        exercise(text, sound.machine, arguments, MODES[number % len(MODES)])
+
+
+def test_no_constant_makes_a_kernel_allocate_much():
+    text = KERNELS["vector_micro"]
+    sound = load_text(text)
+    arguments = sound.program.default_arguments(sound.machine, npusim.Options())
+    pieces = text.split("arith.constant ")
+    tracemalloc.start()
+    for index in range(1, len(pieces)):
+        changed = f"{2**31 - 32} :{pieces[index].partition(':')[2]}"
+        mutant = "arith.constant ".join([*pieces[:index], changed, *pieces[index + 1 :]])
+        exercise(mutant, sound.machine, arguments, {"sanitize": True})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 64 << 20
