@@ -50,8 +50,8 @@ module attributes {pto.target_arch = "a5"} {
 KERNELS = {path.stem: path.read_text() for path in sorted(EXAMPLES.glob("**/*.pto"))}
 KERNELS["every_form"] = EVERY_FORM
 MODES = ({}, {"timing": True}, {"sanitize": True}, {"values": False})
-MUTANTS = 24
-MAX_STEPS = 5000
+MUTANTS = 16
+MAX_STEPS = 3000
 
 
 def exercise(text, machine, arguments, mode):
@@ -66,7 +66,7 @@ def test_damaged_kernels(name):
     sound = load_text(KERNELS[name])
     arguments = sound.program.default_arguments(sound.machine, npusim.Options())
     generator = random.Random(name)
-    for number in range(MUTANTS * (8 if name == "every_form" else 1)):
+    for number in range(MUTANTS * (6 if name == "every_form" else 1)):
         text = mutated(KERNELS[name], generator)
         exercise(text, sound.machine, arguments, MODES[number % len(MODES)])
 

@@ -90,10 +90,13 @@ def add_rounded(first: Array, second: Array, rounding: Rounding) -> Array:
 
 
 def round_hybrid(values: Array, source: Format) -> Array:
-    """Pre-round f64 values as HiFloat8's hybrid mode does (Luo et al., arXiv:2409.16626).
+    """Pre-round f64 values as the hybrid mode of HiFloat8 does.
 
     Where the format has all its mantissa bits the values are left for `round`. Elsewhere the
     discarded fraction is compared with a threshold taken from the source's lowest bits.
+
+    The rule is that of `cvt_float32_to_hifuint8` in the test data generators of Huawei, except
+    that a value already on the grid stays there. It has not been checked on hardware.
     """
     grid, magnitude = GRIDS["hif8"], np.abs(values)
     low_bits = magnitude / GRIDS[source.part or source.name].spacing(magnitude)

@@ -22,8 +22,6 @@ from npusim.isa.pto.registry import Definition, Step, lookup, tables
 from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Region, Value
 from npusim.machines import Machine
 
-__all__ = ["MAX_LOOP_DEPTH", "TERMINATORS", "Emitter", "Translator"]
-
 MAX_LOOP_DEPTH = 16
 """CPython compiles at most 20 nested loops."""
 

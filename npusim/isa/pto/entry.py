@@ -61,9 +61,8 @@ def has_explicit_sync(module: Module, function: Operation) -> bool:
 
 
 def _default_entry(module: Module) -> list[Operation]:
-    called = {str(op.attributes.get("callee")).removeprefix("@") for op in module.root.walk()}
     marked = [f for f in module.functions if any(mark in f.attributes for mark in _ENTRY_MARKS)]
-    candidates = marked or [f for f in module.functions if name_of(f) not in called]
+    candidates = marked or module.uncalled()
     is_pair = sorted(str(module.kind(function)) for function in candidates) == ["cube", "vector"]
     if len(candidates) == 1 or is_pair:
         return candidates

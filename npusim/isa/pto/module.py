@@ -15,7 +15,6 @@ class Module:
         self.root = root
         self.functions: list[Operation] = []
         """Those that have a body."""
-        self._parent: dict[Operation, Operation] = {}
         self._by_name: dict[str, list[Operation]] = {}
         self._index(root)
 
@@ -23,7 +22,7 @@ class Module:
         if len(module.regions) != 1:
             raise InputError("a module needs one region", module.location)
         for operation in module.regions[0].operations:
-            self._parent[operation] = module
+            operation.parent = module
             if operation.name == "builtin.module":
                 self._index(operation)
             elif operation.name == "func.func":
@@ -31,16 +30,9 @@ class Module:
                 self.functions += defined
                 self._by_name.setdefault(name_of(operation), []).extend(defined)
 
-    def inherited(self, operation: Operation, attribute: str) -> object:
-        """An attribute of a function, or else of the nearest module around it that has it."""
-        scope: Operation | None = operation
-        while scope is not None and attribute not in scope.attributes:
-            scope = self._parent.get(scope)
-        return scope.attributes[attribute] if scope else None
-
     def kind(self, function: Operation) -> str | None:
         """`cube` or `vector`, where the text says which core a function is for."""
-        kind = self.inherited(function, "pto.kernel_kind")
+        kind = function.inherited("pto.kernel_kind")
         return None if kind is None else str(kind).lower()
 
     def named(self, name: str) -> list[Operation]:
@@ -65,7 +57,7 @@ class Module:
 
     def callee(self, caller: Operation, name: str) -> Operation:
         """The function that a name means to a caller, whose own module comes first."""
-        return max(self.named(name), key=lambda found: self._parent[found] is self._parent[caller])
+        return max(self.named(name), key=lambda found: found.parent is caller.parent)
 
     def reachable(self, function: Operation) -> Iterator[Operation]:
         """Every op of a function and of those that it calls or launches."""

@@ -41,7 +41,7 @@ class PtoProgram:
     @property
     def default_target(self) -> str:
         """The generation that the file names, or else A5, which has every op and buffer."""
-        named = [self.module.inherited(each, "pto.target_arch") for each in self.module.functions]
+        named = [each.inherited("pto.target_arch") for each in self.module.functions]
         return next((_TARGETS.get(str(name).lower(), str(name)) for name in named if name), "a5")
 
     def parameters(self, options: Options) -> list[Parameter]:

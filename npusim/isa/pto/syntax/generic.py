@@ -40,6 +40,8 @@ _CLAUSES = {
     "pto.tsetval": "outs ins ins",
 }
 """The clause of each operand or segment; `.` is no clause and `[]` is bare brackets."""
+_LAST_TWO_SWAPPED = ("pto.tquant", "pto.tgather")
+"""The custom syntax of these writes their last two segments the other way round."""
 
 _LEADING_ATTRIBUTES = {
     "pto.set_flag": ("src_pipe", "dst_pipe", "event_id"),
@@ -106,10 +108,14 @@ def _clauses(op: Operation, keywords: list[str]) -> tuple[Item, ...]:
     if not counted or sum(sizes) != len(operands) or len(sizes) > len(keywords):
         raise InputError(f"operandSegmentSizes does not fit this {op.name}", op.location)
     remaining = iter(operands)
+    segments = [list(islice(remaining, size)) for size in sizes]
+    parts = list(zip(keywords, segments, strict=False))
+    if op.name in _LAST_TWO_SWAPPED and len(parts) == len(keywords):
+        parts[-2:] = parts[:-3:-1]
     clauses: dict[str, list[Value]] = {}
-    for keyword, size in zip(keywords, sizes, strict=False):
-        if size:
-            clauses.setdefault(keyword, []).extend(islice(remaining, size))
+    for keyword, values in parts:
+        if values:
+            clauses.setdefault(keyword, []).extend(values)
     items: list[Item] = list(clauses.pop(".", ()))
     items += [Group(None if key == "[]" else key, tuple(clauses[key])) for key in clauses]
     if op.name == "pto.subview" and isinstance(op.attributes.get("sizes"), list):

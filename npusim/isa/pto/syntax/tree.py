@@ -86,6 +86,8 @@ class Operation:
     attributes: dict[str, Any]
     """Words as in `Item`, numbers, lists, dicts and types; True for a unit attribute."""
     regions: list[Region]
+    parent: "Operation | None" = field(default=None, repr=False)
+    """For a function or a nested module, the module that it is in."""
 
     @property
     def operands(self) -> list[Value]:
@@ -114,6 +116,12 @@ class Operation:
         if name in self.attributes:
             return self.attributes[name]
         return next(iter(self.group(name).items), default)
+
+    def inherited(self, attribute: str) -> Any:
+        """An attribute of a function, or else of the nearest module around it that has it."""
+        if attribute in self.attributes or self.parent is None:
+            return self.attributes.get(attribute)
+        return self.parent.inherited(attribute)
 
     def walk(self) -> Iterator["Operation"]:
         """This op and all that it holds, in the order of the text."""

@@ -11,10 +11,10 @@ from typing import Any
 from npusim.core.op import Op, Site
 from npusim.core.sync import Poll
 from npusim.core.unknown import UNKNOWN
-from npusim.isa.pto.emit import TERMINATORS, Emitter
+from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.registry import lookup
-from npusim.isa.pto.syntax.tree import Operation, Value
+from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Value
 
 _ARITHMETIC = ("arith.", "math.", "llvm.bitcast", "builtin.unrealized_conversion_cast")
 _READS = frozenset(

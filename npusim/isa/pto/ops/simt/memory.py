@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.kinds import ANY, BUFFER, INTEGER
+from npusim.isa.pto.kinds import ANY, BUFFER, INTEGER, Kind, described
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.scalar import llvm
 from npusim.isa.pto.ops.scalar.lanes import Element, Function, format_of
@@ -147,8 +147,11 @@ def _update(node: Node) -> Function:
 @instructions.define(*ATOMICS)
 def atomic(node: Node) -> Instruction:
     """Threads with one address take turns in order. Other cores see the result at once."""
-    node.takes(BUFFER, ANY, *[ANY] * (node.name == "pto.atomic_cas"))
-    element, where, update = _element(node, node.results[0].type), node.site.location, _update(node)
+    type = node.results[0].type
+    size = Element.of(type).size
+    alike = Kind(described(type), lambda given: Element.of(given).size == size)
+    node.takes(BUFFER, alike, *[alike] * (node.name == "pto.atomic_cas"))
+    element, where, update = _element(node, type), node.site.location, _update(node)
 
     def run(threads: Threads, buffer: Buffer, *operands: Array) -> Array:
         seen = np.zeros((threads.ids.size, element.size), np.uint8)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ def mgather(node: Node) -> Step:
         gathered[kept] = entries[table.pick(indices[kept])]
         return gathered.reshape(shape).view(type.element.dtype)
 
-    def step(core: AICore, mem: View, idx: Tile | View, *rest: Tile) -> Task:
+    def step(core: AICore, mem: View, idx: Tile | View, *rest: Any) -> Task:
         dst = rest[-1]
         table, indices, work = _operands(mem, idx, dst, by_row(idx, dst))
         scalars = table, dst.shape

@@ -45,14 +45,21 @@ def _refuse_later_use(out: Emitter, scalars: set[Value]) -> None:
 
 
 def _holds_instruction(operation: Operation) -> bool:
-    return any(each.name in INSTRUCTIONS for each in operation.walk())
+    return any(map(_is_instruction, operation.walk()))
+
+
+def _is_instruction(operation: Operation) -> bool:
+    """A call that passes registers is inlined, and so counts as one."""
+    if operation.name == "func.call":
+        return any(map(is_register, operation.operands + operation.results))
+    return operation.name in INSTRUCTIONS
 
 
 def _fits(operation: Operation) -> bool:
     """Whether an op may join a scope: it is an instruction, a pure scalar, or made of those."""
 
     def fits(each: Operation) -> bool:
-        if each.name in INSTRUCTIONS or each.name in CONTROL or each.name in TERMINATORS:
+        if _is_instruction(each) or each.name in CONTROL or each.name in TERMINATORS:
             return True
         definition = lookup(each.name)
         is_plain = bool(each.results) and not each.regions and each.name != "func.call"
