@@ -155,7 +155,7 @@ def _instruction(node: Node) -> Instruction:
 
 def _merge(node: Node, threads: Threads, new: Sequence[Any], old: Sequence[Any]) -> list[Any]:
     """The op's results: new for the active threads, and old for the rest."""
-    merged = []
+    merged: list[Any] = []
     for result, a, b in zip(node.results, new, old, strict=True):
         if isinstance(a, Local):
             if a.storage is not b.storage:
