@@ -13,7 +13,7 @@ from npusim.isa.numerics.convert import constant, decode, encode
 from npusim.isa.numerics.formats import BF16, F16, F32, FORMATS, I8, I16, I32, U8
 from npusim.isa.tile import sort
 from npusim.isa.tile.elementwise import elementwise, partial
-from npusim.isa.tile.indexing import gather_bytes, scatter
+from npusim.isa.tile.indexing import scatter
 from npusim.isa.tile.masks import compare, pack_mask, unpack_mask
 from npusim.isa.tile.matmul import matmul, mx_matmul
 from npusim.isa.tile.philox import philox
@@ -94,11 +94,7 @@ def test_a_merge_can_stop_when_a_list_runs_out():
     assert ((merged >> 32).tolist(), taken) == ([9, 8, 7, 5], [2, 2])
 
 
-def test_gather_and_scatter():
-    assert gather_bytes(np.arange(9, dtype=np.uint8), np.array([5, 1]), 2).tolist() == [
-        [5, 6],
-        [1, 2],
-    ]
+def test_a_scatter_can_combine_equal_indices():
     table = np.zeros(2, np.int32)
     scatter(table, np.array([1, 1]), np.array([3, 4], np.int32), "add")
     assert table.tolist() == [0, 7]

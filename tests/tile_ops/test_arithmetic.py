@@ -142,6 +142,27 @@ def test_partial_ops_copy_the_source_that_is_alone():
     assert (values.tolist(), indices.tolist()) == ([[3, 0], [2, 2]], [[23, 10], [12, 12]])
 
 
+def test_partial_ops_write_all_of_the_valid_result():
+    one, out = np.ones((1, 1), np.float16), Out((1, 2), np.float16)
+    assert run("tpartmin", [one, 2 * one], out).tolist() == [[1, np.inf]]
+    assert run("tpartmax", [one, 2 * one], out, builder=TILELIB).tolist() == [[2, -65504]]
+
+
+def test_the_older_name_of_the_precision_attribute_costs_the_same():
+    def cycles(attributes):
+        a = np.ones((8, 64), np.float32)
+        return build("tdiv", [a, a], [like(a)], attributes)[0].run(timing=True).cycles
+
+    older = cycles("{precision_mode = #pto<precision_mode HIGH_PRECISION>}")
+    assert older == cycles("{precisionType = #pto<div_precision high_precision>}") > cycles("")
+
+
+def test_only_division_takes_its_scalar_first():
+    a = np.ones(SHAPE, np.float32)
+    with pytest.raises(npusim.InputError, match="needs a scalar as %in1"):
+        run("tsubs", [np.float32(1), a], like(a))
+
+
 @pytest.mark.parametrize(("dtype", "byte"), [("u2", 0), ("u2", 1), ("u4", 1), ("u4", 3)])
 def test_histograms_count_one_byte_of_the_elements_that_pass_the_filter(dtype, byte):
     size = np.dtype(dtype).itemsize
@@ -186,6 +207,7 @@ def test_an_empty_valid_region_does_nothing():
     [
         ("tadd", ["f4", "f2"], "", "needs one element type"),
         ("tadd", ["f4"], "", "operands, and has 2"),
+        ("tadd", ["f4", "f4", "f4"], "", "takes 3 operands, and has 4"),
         ("texp", ["f4"], "{precisionType = #pto<exp_precision sloppy>}", "sloppy"),
     ],
 )

@@ -9,6 +9,7 @@ from tests.support import Builder
 from tests.tile_ops.kernels import TILELIB, In, Out, random, run
 
 HALVES = np.array([[-2.5, -1.5, -0.25, 0.5, 1.5, 2.25]], np.float32)
+SYMMETRIC = "{quant_type = #pto<quant_type INT8_SYM>}"
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.float32])
@@ -66,15 +67,33 @@ def test_integer_quantisation_has_a_scale_for_each_row():
         In(scale, "blayout=col_major"),
         In(np.full_like(scale, 100), "blayout=col_major"),
     )
-    signed = run(
-        "tquant", [src, scales], Out(src.shape, np.int8), "{quant_type = #pto<quant_type INT8_SYM>}"
-    )
+    signed = run("tquant", [src, scales], Out(src.shape, np.int8), SYMMETRIC)
     assert_array_equal(signed, np.clip(np.rint(src * scale), -128, 127))
     asymmetric = "{quant_type = #pto<quant_type INT8_ASYM>}"
     unsigned = run("tquant", [src, scales, offsets], Out(src.shape, np.uint8), asymmetric)
     assert_array_equal(unsigned, np.clip(np.rint(src * scale + 100), 0, 255))
     restored = run("tdequant", [signed, scales, offsets], Out(src.shape, np.float32))
     assert_array_equal(restored, (signed.astype(np.float32) - 100) * scale)
+
+
+def test_a_row_of_scales_still_holds_one_for_each_row():
+    src, scales = np.ones((8, 8), np.float32), np.arange(8, dtype=np.float32)[None]
+    assert_array_equal(
+        run("tquant", [src, scales], Out((8, 8), np.int8), SYMMETRIC), src * scales.T
+    )
+
+
+@pytest.mark.parametrize(("target", "found"), [("a3", ["race"]), ("a5", [])])
+def test_older_cores_quantise_in_place(target, found):
+    kernel = Builder(target)
+    kernel.load("src", np.ones((8, 32), np.float32))
+    kernel.load("scales", np.ones((1, 8), np.float32))
+    kernel.tile("dst", (8, 32), np.int8)
+    kernel.flag("MTE2", "V")
+    kernel.flag("MTE2", "MTE3")
+    kernel.op("tquant", ["src", "scales"], ["dst"], SYMMETRIC)
+    kernel.store("src", (8, 32), np.float32)
+    assert [finding.kind for finding in kernel.run(sanitize=True, check=False).findings] == found
 
 
 @pytest.mark.parametrize("form", ["axis0", "interleaved", "axis1"])

@@ -32,6 +32,14 @@ def test_an_offset_past_the_tile_is_a_fault():
         moving_one_element(16)[0].run()
 
 
+def test_the_scalar_unit_cannot_reach_l1():
+    kernel = Builder()
+    kernel.tile("tile", (16, 16), np.float32, space="mat")
+    kernel.line(f"%v = pto.tgetval ins(%tile, {kernel.const(0)} : {{tile}}, index) outs : f32")
+    with pytest.raises(npusim.KernelError, match="%tile is in L1"):
+        kernel.run()
+
+
 @both_modes
 def test_printing(mode):
     kernel = Builder()

@@ -1,4 +1,4 @@
-"""Gathers and scatters on flat arrays. Callers check bounds, since they know whom to blame."""
+"""Placing elements in a larger array. Callers check bounds, since they know whom to blame."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -7,14 +7,16 @@ import numpy as np
 
 from npusim.isa.numerics.formats import Array
 
-COMBINERS: Mapping[str, np.ufunc] = MappingProxyType(
+_COMBINERS: Mapping[str, np.ufunc] = MappingProxyType(
     {"add": np.add, "max": np.maximum, "min": np.minimum}
 )
 
 
-def gather_bytes(memory: Array, offsets: Array, size: int) -> Array:
-    """The `size` bytes at each byte offset, on a new last axis."""
-    return memory[offsets.astype(np.int64)[..., np.newaxis] + np.arange(size)]
+def padded(values: Array, shape: tuple[int, int], filler: Array) -> Array:
+    """A matrix of this shape and the filler's type, with `values` in its top left corner."""
+    result = np.full(shape, filler)
+    result[: values.shape[0], : values.shape[1]] = values
+    return result
 
 
 def scatter(
@@ -24,4 +26,4 @@ def scatter(
     if combine is None:
         table[indices] = values
     else:
-        COMBINERS[combine].at(table, indices, values)
+        _COMBINERS[combine].at(table, indices, values)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from npusim.core.access import Access
-from npusim.core.errors import KernelError, UnsupportedError
+from npusim.core.errors import KernelError
 from npusim.core.task import Operand, Task
 from npusim.core.work import TileWork
 from npusim.isa.numerics.formats import U8, Format
@@ -27,12 +27,12 @@ _PRECISIONS = {"default": False, "high_precision": True}
 
 
 class TileTask(Task):
-    """A task that may also overwrite a scratch tile, with bytes that no manual defines."""
+    """A task that may also use tiles as scratch, leaving bytes that no manual defines."""
 
-    scratch: Operand | None = None
+    scratch: tuple[Operand, ...] = ()
 
     def footprint(self) -> list[Access]:
-        clobbered = self.scratch.accesses("write") if self.scratch else []
+        clobbered = [access for operand in self.scratch for access in operand.accesses("write")]
         return super().footprint() + clobbered
 
 
@@ -54,14 +54,10 @@ class TileOp:
         self._kind = pattern, operation, element.name, element.bits
         self._result_bits = result_bits
         # Precision changes only the price here: the hardware's approximations are unpublished.
-        self._precise = node.choice("precisionType", _PRECISIONS, "default")
+        older_spelling = node.attribute("precision_mode", "default")
+        self._precise = node.choice("precisionType", _PRECISIONS, older_spelling)
         node.ignore("candidates")  # the templates that `ptoas` may choose from
-        for value in node.operands:
-            if isinstance(value.type, TileType) and value.type.space != "ub":
-                raise KernelError(
-                    f"{node.name} works on vec tiles, and {value.name} is in "
-                    f"{value.type.space.upper()}"
-                )
+        require_vec_tiles(node)
 
     def work(self, rows: int, cols: int, pitch: int) -> TileWork:
         """The work of running over this many rows and columns."""
@@ -104,10 +100,12 @@ def shared_element(node: Node, *indices: int) -> Format:
     return element
 
 
-def require_custom_form(node: Node) -> None:
-    """Refuse the generic form of an op that orders its operands differently there."""
-    if not node.group("ins").items:
-        raise UnsupportedError(f"{node.name} is read only in its `ins(...) outs(...)` form")
+def require_vec_tiles(node: Node) -> None:
+    """Refuse tiles outside UB, which is all that the vector and scalar units can reach."""
+    for value in node.operands:
+        if isinstance(value.type, TileType) and value.type.space != "ub":
+            space = value.type.space.upper()
+            raise KernelError(f"{node.name} works on vec tiles, and {value.name} is in {space}")
 
 
 def with_scratch(node: Node, step: Step, count: int, at: int = -2, *, on_a5: bool = False) -> Step:
@@ -124,7 +122,7 @@ def with_scratch(node: Node, step: Step, count: int, at: int = -2, *, on_a5: boo
     def step_with_scratch(core: AICore, *operands: Any) -> TileTask:
         task = step(core, *operands[:at], *operands[at + 1 :])
         if used and task.results:
-            task.scratch = operands[at].whole
+            task.scratch += (operands[at].whole,)
         return task
 
     return step_with_scratch

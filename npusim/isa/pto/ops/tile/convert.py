@@ -9,14 +9,14 @@ from npusim.core.task import Operand
 from npusim.isa.numerics.convert import convert, decode, encode
 from npusim.isa.numerics.formats import F16, F32, FORMATS, I8, I16, I32, I64, U8, Array, Format
 from npusim.isa.numerics.rounding import Rounding, round_to_integral
-from npusim.isa.pto.library import follows_tilelib
+from npusim.isa.pto.library import follows_tilelib, is_a5
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
+    Shape,
     TileOp,
     TileTask,
     element_of,
     flat,
-    require_custom_form,
     with_scratch,
 )
 from npusim.isa.pto.registry import OpTable, Step
@@ -43,6 +43,7 @@ SCALE_RULES: Mapping[str, ScaleRule] = {"ocp": "ocp", "nv": "nv"}
 MX_TARGETS = {"MXFP8": FORMATS["e4m3"], "MXFP4_E2M1": FORMATS["e2m1x2"]}
 _HIF8 = FORMATS["hif8"]
 _UNSATURATED_IN_TILELIB = {F16: (I8, U8, I16, _HIF8), F32: (I16, _HIF8), I32: (I16,), I64: (I32,)}
+"""For each source type, the results that TileLib's templates do not saturate."""
 
 
 @ops.issue("pto.tcvt")
@@ -77,42 +78,46 @@ def _saturates(node: Node, source: Format, target: Format) -> bool:
     return node.choose("satmode", word, {"ON": True, "OFF": False}) and not widens
 
 
-def _parameter(tile: Tile, dst: Tile) -> Operand:
-    """Scales or offsets: one for the whole tile, or for each row, column or element."""
-    rows, cols = (
-        wanted if held >= wanted else 1 for held, wanted in zip(tile.shape, dst.shape, strict=True)
-    )
-    return tile.region(rows, cols)
+def _for_each_row(parameters: Tile, rows: int) -> Operand:
+    """A scale or an offset for each row, from the first column of a tile or from its only row."""
+    return flat(parameters, rows, 1) if parameters.type.rows == 1 else parameters.region(rows, 1)
 
 
 @ops.issue("pto.tquant")
 def tquant(node: Node) -> Step:
-    """`dst = saturate(rint(src * scale + offset))`; only the asymmetric form has an offset."""
-    require_custom_form(node)
+    """`dst[i, j] = saturate(rint(src[i, j] * scale[i] + offset[i]))`; `offset` is optional.
+
+    Before A5 the library works in place, so `src` does not survive.
+    """
     target, inputs = node.choice("quant_type", {"INT8_SYM": (I8, 2), "INT8_ASYM": (U8, 3)})
     if len(node.group("ins").values) != inputs or element_of(node, 0) is not F32:
         raise KernelError(f"this form of {node.name} takes {inputs} f32 tiles as inputs")
     op = TileOp(node, "convert", target.name, F32, result_bits=target.bits)
+    in_place = not is_a5(node)
 
     def compute(src: Array, scale: Array, offset: Array | float = 0.0) -> Array:
         return quantize(src, scale, offset, target)
 
     def step(core: AICore, src: Tile, *tiles: Tile) -> TileTask:
         *parameters, dst = tiles
-        sources = [src.region(*dst.shape), *(_parameter(tile, dst) for tile in parameters)]
-        return op.task(dst, compute, sources, [dst.valid])
+        source = src.region(*dst.shape)
+        by_row = [_for_each_row(tile, dst.shape[0]) for tile in parameters]
+        task = op.task(dst, compute, [source, *by_row], [dst.valid])
+        task.scratch = (source,) if in_place else ()
+        return task
 
     return with_scratch(node, step, inputs + 1, at=-1)
 
 
 @ops.issue("pto.tdequant")
 def tdequant(node: Node) -> Step:
-    """`dst = (src - offset) * scale`."""
+    """`dst[i, j] = (src[i, j] - offset[i]) * scale[i]`."""
+    node.require_operands(4)
     op = TileOp(node, "convert", F32.name, element_of(node, 0), result_bits=F32.bits)
 
     def step(core: AICore, src: Tile, scale: Tile, offset: Tile, dst: Tile) -> TileTask:
-        sources = [src.region(*dst.shape), _parameter(scale, dst), _parameter(offset, dst)]
-        return op.task(dst, dequantize, sources, [dst.valid])
+        by_row = [_for_each_row(tile, dst.shape[0]) for tile in (scale, offset)]
+        return op.task(dst, dequantize, [src.region(*dst.shape), *by_row], [dst.valid])
 
     return step
 
@@ -120,10 +125,10 @@ def tdequant(node: Node) -> Step:
 @ops.issue("pto.tquant.mx")
 def tquant_mx(node: Node) -> Step:
     """Quantise in groups of 32, and write each group's exponent, maximum and multiplier."""
-    outputs = node.require_operands(5, 6) - 1
+    axis = node.choice("grpAxis", {"axis0": 0, "axis1": 1}, "axis1")
+    outputs = (node.require_operands(5, 6) if axis else node.require_operands(5)) - 1
     source, target = element_of(node, 0), node.choice("quant_type", MX_TARGETS)
     rule = node.choice("quantScaleAlg", SCALE_RULES, "ocp")
-    axis = node.choice("grpAxis", {"axis0": 0, "axis1": 1}, "axis1")
     interleave = bool(node.attribute("interleave"))
     node.ignore("storeMode")  # the result's own type gives its layout
     if interleave and axis:
@@ -139,40 +144,44 @@ def tquant_mx(node: Node) -> Step:
         facts = stored.view(exp_dtype), encode(maxima, source), encode(multipliers, source)
         return (elements.view(dst_dtype), *facts, exponents)[:outputs]
 
-    def step(
-        core: AICore,
-        src: Tile,
-        dst: Tile,
-        exp: Tile,
-        maxima: Tile,
-        scaling: Tile,
-        exp_zz: Tile | None = None,
-    ) -> TileTask:
+    def step(core: AICore, src: Tile, dst: Tile, *facts: Tile) -> TileTask:
         rows, cols = src.shape
         multiple = 2 * MX_GROUP if interleave else MX_GROUP
         if src.shape[axis] % multiple:
             raise KernelError(f"{src.name} is {rows} x {cols}: not whole groups of {multiple}")
-        results: list[Operand] = [dst.region(rows, cols // target.packed)]
         if axis:
-            groups = rows, cols // MX_GROUP
-            results.append(flat(exp, *groups) if exp.type.rows == 1 else exp.region(*groups))
-            results += [flat(maxima, *groups), flat(scaling, *groups)]
+            results = _facts_along_rows((rows, cols // MX_GROUP), *facts)
         else:
-            groups = rows // MX_GROUP, cols
-            results.append(exp.region(rows // multiple, cols * multiple // MX_GROUP))
-            results += [maxima.region(*groups), scaling.region(*groups)]
-        if exp_zz:
-            results.append(_zigzag(exp_zz, groups))
-        return op.task(src, compute, [src.valid], results)
+            results = _facts_along_columns((rows // MX_GROUP, cols), interleave, *facts)
+        elements = dst.region(rows, cols // target.packed)
+        return op.task(src, compute, [src.valid], [elements, *results])
 
     return step
+
+
+def _facts_along_rows(
+    groups: Shape, exp: Tile, maxima: Tile, scaling: Tile, exp_zz: Tile | None = None
+) -> list[Operand]:
+    """Where the facts about `axis1` groups go: end to end, but for exponents with several rows."""
+    exponents = flat(exp, *groups) if exp.type.rows == 1 else exp.region(*groups)
+    facts: list[Operand] = [exponents, flat(maxima, *groups), flat(scaling, *groups)]
+    return [*facts, _zigzag(exp_zz, groups)] if exp_zz else facts
+
+
+def _facts_along_columns(
+    groups: Shape, interleave: bool, exp: Tile, maxima: Tile, scaling: Tile
+) -> list[Operand]:
+    """Where the facts about `axis0` groups go."""
+    rows, cols = groups
+    exponents = exp.region(rows // 2, cols * 2) if interleave else exp.region(rows, cols)
+    return [exponents, maxima.region(rows, cols), scaling.region(rows, cols)]
 
 
 def _interleave_row_pairs(exponents: Array) -> Array:
     return np.stack((exponents[0::2], exponents[1::2]), axis=-1).reshape(len(exponents) // 2, -1)
 
 
-def _zigzag(tile: Tile, shape: tuple[int, int]) -> Operand:
+def _zigzag(tile: Tile, shape: Shape) -> Operand:
     """A tile's bytes as the cube reads scales: boxes of 16 rows and 2 groups, row by row."""
     layout = fractal(shape, (FRACTAL_ROWS, 2), 1, boxes_by_row=True, elements_by_row=True)
     return matrix(tile.space, tile.address, U8.dtype, layout, shape, name=tile.name)

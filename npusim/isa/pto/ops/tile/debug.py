@@ -13,7 +13,6 @@ from npusim.core.task import Task
 from npusim.isa.numerics.convert import decode
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.tile.base import require_custom_form
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Tile, View
@@ -65,7 +64,6 @@ def print_scalar(node: Node) -> Step:
 @ops.sequence("pto.tprint")
 def tprint(node: Node) -> Step:
     """Wait for every pipe, then print the valid region of a tile, or all of a view."""
-    require_custom_form(node)
     width, digits = node.choice("printFormat", _PRINT_FORMATS, 0)
     name = node.operands[0].name
 

@@ -13,10 +13,10 @@ from npusim.isa.pto.library import follows_tilelib, pad_value
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
     BLOCK_BYTES,
+    Shape,
     TileOp,
     TileTask,
     element_of,
-    require_custom_form,
     shared_element,
     with_scratch,
 )
@@ -24,6 +24,8 @@ from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Tile
 from npusim.isa.tile.elementwise import elementwise, partial, partial_arg
+from npusim.isa.tile.indexing import padded
+from npusim.memory.matrix import Matrix
 
 ops = OpTable()
 
@@ -44,7 +46,14 @@ BY_COLUMN = _named("tcolexpand{}", "add sub mul div max min expdif")
 PARTIAL = _named("tpart{}", "add mul max min")
 PARTIAL_ARG = _named("tpartarg{}", "max min")
 
-_SCRATCH_LAST_IN_GENERIC_FORM = ("pto.trsqrt", "pto.tpow", "pto.tpows")
+_TAKE_SCRATCH = _named("t{}", "rsqrt div rem rems pow pows xor xors prelu")
+
+
+def _accepting_scratch(node: Node, step: Step, count: int) -> Step:
+    """A step of `count` operands, and of a scratch tile if this op may have one."""
+    if node.name not in _TAKE_SCRATCH:
+        node.require_operands(count)
+    return with_scratch(node, step, count)
 
 
 @ops.issue(*UNARY, *BINARY, *TERNARY)
@@ -61,15 +70,15 @@ def on_tiles(node: Node) -> Step:
         dst = tiles[-1]
         return op.task(dst, function, [src.region(*dst.shape) for src in tiles[:-1]], [dst.valid])
 
-    return _with_scratch(node, step, arity + 1)
+    return _accepting_scratch(node, step, arity + 1)
 
 
 @ops.issue(*WITH_SCALAR)
 def with_scalar(node: Node) -> Step:
-    """`dst[i, j] = f(src[i, j], scalar)`, or `f(scalar, src[i, j])` if it is written that way."""
+    """`dst[i, j] = f(src[i, j], scalar)`. `tdivs` may also divide the scalar by the tile."""
     node.require_operands(3, 4)
     name = WITH_SCALAR[node.name]
-    scalar_first = isinstance(node.operands[0].type, Format)
+    scalar_first = name == "div" and isinstance(node.operands[0].type, Format)
     node.operand_type(0 if scalar_first else 1, Format)
     element = shared_element(node, -1, 1 if scalar_first else 0)
     function = elementwise(name, element)
@@ -83,13 +92,7 @@ def with_scalar(node: Node) -> Step:
         src, number = (second, first) if scalar_first else (first, second)
         return op.task(dst, compute, [src.region(*dst.shape)], [dst.valid], [number])
 
-    return _with_scratch(node, step, 3)
-
-
-def _with_scratch(node: Node, step: Step, count: int) -> Step:
-    if node.name in _SCRATCH_LAST_IN_GENERIC_FORM and len(node.operands) > count:
-        require_custom_form(node)
-    return with_scratch(node, step, count)
+    return _accepting_scratch(node, step, 3)
 
 
 @ops.issue(*TERNARY_WITH_SCALAR)
@@ -172,20 +175,22 @@ def by_column(node: Node) -> Step:
 
 @ops.issue(*PARTIAL)
 def on_overlap(node: Node) -> Step:
-    """`dst = f(src0, src1)` where both are valid, and a copy where only one is."""
+    """`dst = f(src0, src1)` where both are valid, and a copy where only one is.
+
+    Where neither is, `max` leaves the least value, `min` the greatest and the others zero.
+    """
     node.require_operands(3)
     name, element = PARTIAL[node.name], shared_element(node, 2, 0, 1)
     function = elementwise(name, element)
     neither = pad_value(node, {"max": "min", "min": "max"}.get(name, "zero"), element)
     op = TileOp(node, "binary", name, element)
 
-    def compute(src0: Array, src1: Array) -> Array:
-        return partial(function, src0, src1, neither)
+    def compute(src0: Array, src1: Array, shape: Shape) -> Array:
+        return padded(partial(function, src0, src1, neither), shape, neither)
 
     def step(core: AICore, src0: Tile, src1: Tile, dst: Tile) -> TileTask:
-        first, second, covered = _partial_shapes(src0, src1, dst)
-        sources = [src0.region(*first), src1.region(*second)]
-        return op.task(dst, compute, sources, [dst.region(*covered)])
+        sources = [_within(src0, dst), _within(src1, dst)]
+        return op.task(dst, compute, sources, [dst.valid], [dst.shape])
 
     return step
 
@@ -198,21 +203,22 @@ def on_overlap_with_index(node: Node) -> Step:
     shared_element(node, 5, 2, 3)
     op = TileOp(node, "select", name, element)
 
-    def compute(src0: Array, src1: Array, index0: Array, index1: Array) -> tuple[Array, Array]:
-        return partial_arg(name, (src0, index0), (src1, index1), element)
+    def compute(
+        src0: Array, src1: Array, index0: Array, index1: Array, shape: Shape
+    ) -> list[Array]:
+        chosen = partial_arg(name, (src0, index0), (src1, index1), element)
+        return [padded(part, shape, np.zeros((), part.dtype)) for part in chosen]
 
     def step(
         core: AICore, src0: Tile, src1: Tile, index0: Tile, index1: Tile, dst: Tile, index: Tile
     ) -> TileTask:
-        first, second, covered = _partial_shapes(src0, src1, dst)
-        sources = [src0.region(*first), src1.region(*second)]
-        sources += [index0.region(*first), index1.region(*second)]
-        return op.task(dst, compute, sources, [dst.region(*covered), index.region(*covered)])
+        first, second = _within(src0, dst), _within(src1, dst)
+        sources = [first, second, index0.region(*first.shape), index1.region(*second.shape)]
+        return op.task(dst, compute, sources, [dst.valid, index.region(*dst.shape)], [dst.shape])
 
     return step
 
 
-def _partial_shapes(src0: Tile, src1: Tile, dst: Tile) -> list[list[int]]:
-    """The part of each source that lies within the result, and the rectangle around both."""
-    first, second = np.minimum(src0.shape, dst.shape), np.minimum(src1.shape, dst.shape)
-    return [first.tolist(), second.tolist(), np.maximum(first, second).tolist()]
+def _within(src: Tile, dst: Tile) -> Matrix:
+    """The part of a source's valid region that lies within the result's."""
+    return src.region(min(src.shape[0], dst.shape[0]), min(src.shape[1], dst.shape[1]))

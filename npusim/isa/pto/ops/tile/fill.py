@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from npusim.core.errors import KernelError
+from npusim.core.op import Op
 from npusim.core.task import Task
-from npusim.core.work import Transfer
+from npusim.core.work import Transfer, Work
 from npusim.isa.numerics.convert import constant, encode
 from npusim.isa.numerics.formats import U32, Array, Format
 from npusim.isa.pto.library import pad_value
@@ -24,6 +25,7 @@ from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.values import Tile
+from npusim.isa.tile.indexing import padded
 from npusim.isa.tile.philox import WORDS, philox
 
 ops = OpTable()
@@ -56,16 +58,19 @@ def tfillpad(node: Node) -> Step:
     if source.element.size != type.element.size:
         raise KernelError(f"{node.name} cannot copy {source.element} to {type.element}")
     padding = pad_value(node, word, type.element)
+    whole = type.rows, type.cols
+    work: Work
+    if type.space == "l1":
+        unit, work = "MTE1", _l1_fill(type)
+    else:
+        unit, work = "V", TileOp(node, "unary", "copy", type.element).work(*whole, pitch=type.cols)
 
     def compute(src: Array) -> Array:
-        padded = np.full((type.rows, type.cols), padding)
-        padded[: src.shape[0], : src.shape[1]] = src.view(padded.dtype)
-        return padded
+        return padded(src.view(padding.dtype), whole, padding)
 
-    op = None if type.space == "l1" else TileOp(node, "unary", "copy", type.element)
-    unit, work = ("V", op.work(type.rows, type.cols, type.cols)) if op else ("MTE1", _l1_fill(type))
-
-    def step(core: AICore, src: Tile, dst: Tile) -> Task:
+    def step(core: AICore, src: Tile, dst: Tile) -> Op:
+        if 0 in dst.shape:
+            return Op(node.site, unit)
         kept = src.region(min(src.shape[0], type.rows), min(src.shape[1], type.cols))
         return Task(node.site, unit, work, compute, [kept], [dst.whole])
 
@@ -78,17 +83,18 @@ def _l1_fill(type: TileType) -> Transfer:
 
 @ops.issue("pto.tci")
 def tci(node: Node) -> Step:
-    """`dst[i, j] = start + i * cols + j`, or counting down."""
+    """`dst[0, j] = start + j`, or counting down. No library writes any other row."""
     node.require_operands(2, 3)
     element = element_of(node, -1)
     direction = -1 if node.attribute("descending") else 1
     op = TileOp(node, "scalar_loop", "iota", element, unit="S")
 
-    def compute(start: int, shape: Shape) -> Array:
-        return encode(start + direction * np.arange(shape[0] * shape[1]).reshape(shape), element)
+    def compute(start: int, cols: int) -> Array:
+        return encode(start + direction * np.arange(cols), element)
 
     def step(core: AICore, start: int, dst: Tile) -> TileTask:
-        return op.task(dst, compute, [], [dst.valid], [start, dst.shape])
+        cols = dst.shape[1]
+        return op.task(dst, compute, [], [dst.region(1, cols)], [start, cols])
 
     return with_scratch(node, step, 2)
 

@@ -15,7 +15,6 @@ from npusim.isa.pto.ops.tile.base import (
     capacity,
     element_of,
     flat,
-    require_custom_form,
     row_bytes,
     shared_element,
     with_scratch,
@@ -56,7 +55,6 @@ def tgather(node: Node) -> Step:
     """Gather by indices, by a mask pattern, or by comparison with a scalar."""
     if node.attribute("maskPattern"):
         return _gather_pattern(node)
-    require_custom_form(node)
     if isinstance(node.operands[1].type, Format):
         return _gather_matches(node)
     return _gather_indexed(node)
@@ -141,7 +139,6 @@ def tscatter(node: Node) -> Step:
 
 def _scatter_indexed(node: Node) -> Step:
     """`dst[indices[i, j]] = src[i, j]`. Before A5, the scalar unit loops over the elements."""
-    require_custom_form(node)
     element = shared_element(node, -1, 0)
     pattern, unit = ("gather", "V") if is_a5(node) else ("scalar_loop", "S")
     op = TileOp(node, pattern, "scatter", element, unit=unit)

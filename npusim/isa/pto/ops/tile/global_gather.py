@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import UnsupportedError
+from npusim.core.errors import KernelError, UnsupportedError
 from npusim.core.task import Operand, Task
 from npusim.core.work import Transfer
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.library import is_a5
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.tile.base import Shape, element_of, require_custom_form
+from npusim.isa.pto.ops.tile.base import Shape
 from npusim.isa.pto.ops.tile.table import Table
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
@@ -39,28 +39,30 @@ _POLICIES: Mapping[str, Policy] = {
     "wrap": lambda indices, length: _all_of(indices.astype(np.uint32) % length),
 }
 _BY_ROW = {"row": True, "elem": False}
+_NZ_ROW_AXES, _NZ_COLUMN_AXES = (2, 3), (0, 1, 4)
 _ATOMICS = {"none": None, "add": "add", "max": "max", "min": "min"}
 
 
 @ops.issue("pto.mgather")
 def mgather(node: Node) -> Step:
     """`dst[r, j] = mem[idx[r], j]` by row, or `dst[i, j] = mem[idx[i, j]]` by element."""
-    if node.require_operands(3, 4) == 4:  # an L1 result is staged in GM on the way
-        require_custom_form(node)
+    node.require_operands(3, 4)  # a result in L1 may be staged in a GM scratch view
     type = node.operand_type(-1, TileType)
     policy = node.choice("gatherOob", {**_POLICIES, "zero": _drop}, "undefined")
-    by_row = _coalescing(node)
+    indexes_rows = _coalescing(node)
     unit = "V" if is_a5(node) and type.space == "ub" else "MTE2"
 
     def compute(entries: Array, indices: Array, table: Table, shape: Shape) -> Array:
         indices, kept = policy(indices.ravel(), table.entries)
-        gathered = np.zeros((len(indices), *entries.shape[table.axes :]), entries.dtype)
+        gathered = np.zeros((len(indices), *table.entry_shape), entries.dtype)
         gathered[kept] = entries[table.pick(indices[kept])]
         return gathered.reshape(shape).view(type.element.dtype)
 
     def step(core: AICore, mem: View, idx: Tile | View, *rest: Any) -> Task:
         dst = rest[-1]
-        table, indices, work = _operands(mem, idx, dst, by_row(idx, dst))
+        by_row = indexes_rows(idx, dst)
+        table, indices = _table(node, mem, dst, by_row), _indices(idx, dst, by_row)
+        work = _transfer("gm", type.space, dst, by_row)
         scalars = table, dst.shape
         return Task(node.site, unit, work, compute, (table, indices), [dst.valid], scalars)
 
@@ -71,22 +73,23 @@ def mgather(node: Node) -> Step:
 def mscatter(node: Node) -> Step:
     """`mem[idx[r], j] = src[r, j]` by row, or `mem[idx[i, j]] = src[i, j]` by element."""
     node.require_operands(3)
-    element_of(node, 0)
+    node.operand_type(0, TileType)
     policy = node.choice("scatterOob", {**_POLICIES, "skip": _drop}, "undefined")
     combine = node.choice("scatterAtomicOp", _ATOMICS, "none")
     node.choice("scatterConflict", dict.fromkeys(("default", "last")), "default")  # the last wins
-    by_row = _coalescing(node)
+    indexes_rows = _coalescing(node)
     unit = "V" if is_a5(node) else "MTE3"
 
     def compute(src: Array, indices: Array, table: Table) -> Array:
         indices, kept = policy(indices.ravel(), table.entries)
         table.pick(indices[kept])
-        entries = src.reshape(len(indices), *table.window.shape[table.axes :])
+        entries = src.reshape(len(indices), *table.entry_shape)
         return entries[kept].view(table.window.dtype)
 
     def step(core: AICore, src: Tile, idx: Tile, mem: View) -> Task:
-        table, indices, inwards = _operands(mem, idx, src, by_row(idx, src), combine)
-        work = inwards._replace(source=inwards.target, target=inwards.source)
+        by_row = indexes_rows(idx, src)
+        table, indices = _table(node, mem, src, by_row, combine), _indices(idx, src, by_row)
+        work = _transfer(src.type.space, "gm", src, by_row)
         return Task(node.site, unit, work, compute, [src.valid, indices], [table], [table])
 
     return step
@@ -100,21 +103,46 @@ def _coalescing(node: Node) -> Callable[[Tile | View, Tile], bool]:
     return lambda idx, tile: by_row
 
 
-def _operands(
-    mem: View, idx: Tile | View, tile: Tile, by_row: bool, combine: str | None = None
-) -> tuple[Table, Operand, Transfer]:
-    """The table in GM, the indices, and the work of bringing the picked entries into the tile."""
-    if mem.layout == "nz":
-        raise UnsupportedError("gathers and scatters need a table in ND layout")
-    rows, cols = tile.shape
-    if by_row:
-        mem = mem._replace(shape=(*mem.shape[:-1], cols))
-    table = Table(mem.window(), len(mem.shape) - by_row, combine)
+def _rows_first(node: Node, mem: View) -> View:
+    """An NZ view with its axes in the order that indices count in."""
+    order = _NZ_ROW_AXES + _NZ_COLUMN_AXES
+    if is_a5(node) or len(mem.shape) != len(order):
+        raise UnsupportedError(f"{node.name} takes NZ tables only of five axes, on A2 and A3")
+    shape = tuple(mem.shape[axis] for axis in order)
+    return mem._replace(shape=shape, strides=tuple(mem.strides[axis] for axis in order))
+
+
+def _table(node: Node, mem: View, tile: Tile, by_row: bool, combine: str | None = None) -> Table:
+    """The table in GM, whose entries are rows as wide as the tile, or elements."""
+    element, cols = tile.type.element, tile.shape[1]
+    if mem.element.size != element.size:
+        raise KernelError(f"{node.name} cannot convert between {mem.element} and {element}")
+    is_nz = mem.layout == "nz" or (tile.type.space == "ub" and tile.layout.boxed)
+    if is_nz:
+        mem = _rows_first(node, mem)
+    if not by_row:
+        return Table(mem.window(), len(mem.shape), combine)
+    if not is_nz:
+        narrowed = mem._replace(shape=(*mem.shape[:-1], cols))
+        return Table(narrowed.window(), len(mem.shape) - 1, combine)
+    table = Table(mem.window(), len(_NZ_ROW_AXES), combine)
+    if (width := prod(table.entry_shape)) != cols:
+        raise KernelError(f"{tile.name} has {cols} columns, and the NZ table has {width}")
+    return table
+
+
+def _indices(idx: Tile | View, tile: Tile, by_row: bool) -> Operand:
+    """One index for each element of the tile, or a row or column of one for each of its rows."""
     if isinstance(idx, View):
-        indices: Operand = idx.window()
-    elif by_row:
-        indices = idx.region(1, rows) if idx.shape[0] == 1 else idx.region(rows, 1)
-    else:
-        indices = idx.region(rows, cols)
-    bursts = rows if by_row else rows * cols
-    return table, indices, Transfer("gm", tile.type.space, rows * cols * mem.element.size, bursts)
+        return idx.window()
+    rows, cols = tile.shape
+    if not by_row:
+        return idx.region(rows, cols)
+    return idx.region(1, rows) if idx.shape[0] == 1 else idx.region(rows, 1)
+
+
+def _transfer(source: str, target: str, tile: Tile, by_row: bool) -> Transfer:
+    """The work of moving a tile in one burst for each index."""
+    rows, cols = tile.shape
+    size = rows * cols * tile.type.element.size
+    return Transfer(source, target, size, rows if by_row else rows * cols)

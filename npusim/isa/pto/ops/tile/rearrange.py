@@ -15,13 +15,14 @@ from npusim.isa.pto.ops.tile.base import (
     TileTask,
     capacity,
     element_of,
-    require_custom_form,
+    require_vec_tiles,
     shared_element,
     with_scratch,
 )
 from npusim.isa.pto.ops.tile.table import Table
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
+from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.values import Tile
 from npusim.memory.window import Window
 
@@ -104,14 +105,17 @@ def tconcatidx(node: Node) -> Step:
 @ops.issue("pto.tgetval")
 def tgetval(node: Node) -> Step:
     """The element at an offset from the start of a tile."""
-    element_of(node, 0)
+    node.require_operands(2)
+    node.operand_type(0, TileType)
+    require_vec_tiles(node)
     return lambda core, src, offset: ScalarLoad(node.site, _element_at(src, offset))
 
 
 @ops.issue("pto.tsetval")
 def tsetval(node: Node) -> Step:
     """Set the element at an offset from the start of a tile."""
-    require_custom_form(node)
+    node.require_operands(3)
+    require_vec_tiles(node)
     element = element_of(node, -1)
 
     def step(core: AICore, offset: int, number: Any, dst: Tile) -> ScalarStore:

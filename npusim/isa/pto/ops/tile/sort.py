@@ -1,23 +1,27 @@
 """Sorting and merging. A sorted tile holds the eight-byte records of `isa.tile.sort`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from npusim.core.errors import KernelError
+from npusim.core.access import Access, AccessKind
+from npusim.core.errors import KernelError, UnsupportedError
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
     TileOp,
     TileTask,
-    require_custom_form,
     shared_element,
     with_scratch,
 )
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
+from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.values import Tile
 from npusim.isa.tile.sort import RECORD_BYTES, as_records, make_records, merge, sort_groups
+
+if TYPE_CHECKING:
+    from npusim.isa.pto.ops.vector.unit import SpecialRegisters
 
 ops = OpTable()
 
@@ -47,7 +51,6 @@ def tsort32(node: Node) -> Step:
 @ops.issue("pto.tmrgsort")
 def tmrgsort(node: Node) -> Step:
     """Merge the sorted blocks of one tile four at a time, or two to four sorted tiles."""
-    require_custom_form(node)
     return _merge_blocks(node) if isinstance(node.operands[1].type, Format) else _merge_tiles(node)
 
 
@@ -70,27 +73,64 @@ def _merge_blocks(node: Node) -> Step:
     return step
 
 
+class _MergeStatus:
+    """The register VMS4_SR as a result: how many records a merge took from each list."""
+
+    stale = False
+
+    def __init__(self, special: "SpecialRegisters") -> None:
+        self.special = special
+
+    def load(self) -> Array:
+        return np.array(self.special.merged)
+
+    def store(self, values: Array) -> None:
+        self.special.merged = tuple(values.tolist())
+
+    def invalidate(self) -> None:
+        """Nothing to record: a run without values never reads the register."""
+
+    def accesses(self, kind: AccessKind) -> list[Access]:
+        return []
+
+
 def _merge_tiles(node: Node) -> Step:
     """`dst` takes the first records. After a merge that ends early, the rest of it is zero."""
+    # Imported here, since most kernels of tile ops never need the micro-instructions.
+    from npusim.isa.pto.ops.vector.unit import SpecialRegisters
+
     has_scratch = "no_tmp" not in node.group("ins").items
     others = 3 if has_scratch else 2
     ways = node.require_operands(*range(2 + others, MERGE_WAYS + others + 1)) - others
     element = shared_element(node, -2, *range(ways))
     per_record = RECORD_BYTES // element.size
     until_exhausted = bool(node.attribute("exhausted"))
+    if until_exhausted:
+        _require_unread(node, node.operands[-1])
     op = TileOp(node, "sort", "merge", element)
 
-    def compute(*operands: Any) -> Array:
+    def compute(*operands: Any) -> tuple[Array, Array]:
         *lists, cols = operands
-        records, _ = merge([as_records(each[0]) for each in lists], element, until_exhausted)
+        records, taken = merge([as_records(each[0]) for each in lists], element, until_exhausted)
         merged = records.view(element.dtype)[:cols]
-        return np.pad(merged, (0, cols - len(merged)))
+        return np.pad(merged, (0, cols - len(merged))), np.pad(taken, (0, MERGE_WAYS - ways))
 
     def step(core: AICore, *operands: Any) -> TileTask:
         *lists, dst, _counts = operands
         widths = [src.shape[1] - src.shape[1] % per_record for src in lists]
         sources = [src.region(1, width) for src, width in zip(lists, widths, strict=True)]
         cols = min(sum(widths), dst.shape[1])
-        return op.task(dst, compute, sources, [dst.region(1, cols)], [cols])
+        results = dst.region(1, cols), _MergeStatus(core.state(SpecialRegisters))
+        return op.task(dst, compute, sources, results, [cols])
 
     return with_scratch(node, step, ways + 2, at=ways, on_a5=True)
+
+
+def _require_unread(node: Node, counts: Value) -> None:
+    """The counts go to an SSA value, which cannot change; `ptoas` has no way to read it either."""
+    for user in node.function.walk():
+        if user.name != node.name and counts in user.operands:
+            raise UnsupportedError(
+                f"{user.name} reads {counts.name}, which {node.name} cannot update",
+                hint="pto.get_vms4_sr gives the records taken from each list",
+            )

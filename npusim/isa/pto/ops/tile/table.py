@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from npusim.core.access import Access, AccessKind, coalesce
+from npusim.core.access import Access, AccessKind
 from npusim.core.errors import KernelError
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.values import Tile
@@ -25,6 +25,11 @@ class Table:
         self.combine = combine
         self.entries = prod(window.shape[:axes])
         self._picked: tuple[Array, ...] | None = None
+
+    @property
+    def entry_shape(self) -> tuple[int, ...]:
+        """The shape of one entry."""
+        return self.window.shape[self.axes :]
 
     @classmethod
     def of_valid(cls, tile: Tile) -> Self:
@@ -62,7 +67,10 @@ class Table:
 
     def store(self, values: Any) -> None:
         assert self._picked is not None
-        scatter(self.window.load(), self._picked, values, self.combine)
+        entries = self.window.load()
+        if not entries.flags.writeable:
+            self.window.store(entries)  # which refuses, and names the array
+        scatter(entries, self._picked, values, self.combine)
 
     def invalidate(self) -> None:
         self.window.invalidate()
@@ -74,7 +82,8 @@ class Table:
             return window.accesses(kind)
         strides = [stride for _, stride in window.dims[: self.axes]]
         offsets = np.unique(np.tensordot(strides, self._picked, axes=1))
-        if offsets.size == 0 or 0 in window.shape:
+        if offsets.size == 0:
             return []
-        size, dims = coalesce(window.dtype.itemsize, window.dims[self.axes :])
-        return [Access(window.space, kind, window.address, size, dims, window.name, None, offsets)]
+        entry_dims = window.dims[self.axes :]
+        first_entry = Window(window.space, window.address, window.dtype, entry_dims, window.name)
+        return [access._replace(offsets=offsets) for access in first_entry.accesses(kind)]
