@@ -1,6 +1,5 @@
 """Opens a kernel file with the front end that its content calls for."""
 
-import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -12,11 +11,8 @@ from npusim.core.text import decode, read_bytes
 from npusim.isa.program import Program
 from npusim.machines import Machine, load_machine
 
-ELF_MAGIC = b"\x7fELF"
-_LISTING_ROW = re.compile(
-    r"^[ \t]*[0-9a-f]+(:[ \t]+[0-9a-f]{2,16}\b| <.+>:$)", re.MULTILINE | re.IGNORECASE
-)
-"""An instruction or a label, as objdump prints them."""
+_ELF_MAGIC = b"\x7fELF"
+_ASSEMBLY_SUFFIXES = (".s", ".asm")
 
 
 def load(
@@ -26,7 +22,7 @@ def load(
     settings: Mapping[str, Any] | None = None,
     encoding: str | None = None,
 ) -> Kernel:
-    """Read an ELF, an objdump listing, Linx assembly (`.s`) or a `.pto` file.
+    """Read an ELF, an objdump listing, Linx assembly or a `.pto` file.
 
     `target` is a preset or a machine file, by default the one that the kernel points to, and
     `settings` changes its figures. `encoding` overrides the detected Linx encoding generation.
@@ -43,21 +39,33 @@ def load(
 
 
 def _read(path: Path, encoding: str | None) -> Program:
+    """Each front end is imported only once it is needed, as that takes a while."""
     data = read_bytes(path)
-    if not data.startswith(ELF_MAGIC):
-        text = decode(data)
-        if not text.strip():
-            raise InputError(f"{path} is empty")
-        if "\0" in text:
-            raise InputError(f"{path} is not an ELF, an objdump listing or `.pto` text")
-        if path.suffix.lower() == ".s":
+    if data.startswith(_ELF_MAGIC):
+        return _linx(data, path, encoding)
+    text, suffix = decode(data), path.suffix.lower()
+    if not text.strip():
+        raise InputError(f"{path} is empty")
+    if "\0" in text:
+        raise InputError(f"{path} is not an ELF, an objdump listing or `.pto` text")
+    if "func.func" not in text:
+        from npusim.isa.linx.files.listing import is_listing
+
+        if is_listing(text):
+            return _linx(data, path, encoding)
+        if suffix in _ASSEMBLY_SUFFIXES or "BSTART" in text:
             from npusim.isa.linx.assembler import assemble
 
-            data = assemble(text, encoding, str(path))
-        elif "func.func" in text or not _LISTING_ROW.search(text):
-            from npusim.isa.pto.program import PtoProgram
+            return _linx(assemble(text, encoding, str(path)), path, encoding)
+        if suffix == ".elf":
+            hint = "a web page or a Git LFS pointer may have been saved in its place"
+            raise InputError(f"{path} is not an ELF: it starts with {text[:24]!r}", hint=hint)
+    from npusim.isa.pto.program import PtoProgram
 
-            return PtoProgram(text, str(path))
+    return PtoProgram(text, str(path))
+
+
+def _linx(data: bytes, path: Path, encoding: str | None) -> Program:
     from npusim.isa.linx.program import load_program
 
     return load_program(data, str(path), encoding)

@@ -1,4 +1,4 @@
-"""Assembly text to a linked ELF. docs/linx.md describes the syntax."""
+"""Assembly text to a linked ELF. docs/linx-assembly.md describes the syntax."""
 
 import codecs
 import re
@@ -23,9 +23,10 @@ MAX_STORED_BYTES = 16 << 20
 MAX_BSS_BYTES = 1 << 30
 MAX_REPEATED_CHARACTERS = 2 << 20
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
-_CODE = re.compile(rf"(?:{_STRING}|(?<=\w)#(?=\d)|[^;#/]|/(?!/))*+")
-"""A line up to its comment. The `#` of `t#1` starts none."""
+_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_COMMENT_OR_STRING = re.compile(rf"/\*(?s:.*?)(?:\*/|\Z)|{_STRING}?|(?:;|//|(?<!\w)#).*")
+"""The `#` of `t#1` starts no comment."""
+_IGNORED = (".globl", ".type", ".size", ".file", ".ident")
 _LABEL = re.compile(rf"\s*({SYMBOL}):")
 _INTEGERS = {".byte": 1, ".short": 2, ".word": 4, ".quad": 8}
 _FLOATS = {".float16": "<e", ".float": "<f", ".double": "<d"}
@@ -65,9 +66,15 @@ def assemble(text: str, generation: str | None = None, path: str = "<text>") -> 
     `generation` overrides a `.generation` line. With neither, the encoding is that of 2026-08.
     """
     assembler = _Assembler(generation_named(generation) if generation else None)
-    for number, line in enumerate(text.split("\n"), 1):
+    code = _COMMENT_OR_STRING.sub(_uncommented, text)
+    for number, line in enumerate(code.split("\n"), 1):
         assembler.read(Location(path=path, line=number, text=line))
     return assembler.link(path)
+
+
+def _uncommented(found: re.Match[str]) -> str:
+    """A string stays. Of a comment, only the line breaks do."""
+    return found[0] if found[0].startswith('"') else "\n" * found[0].count("\n") or " "
 
 
 class _Assembler:
@@ -85,7 +92,7 @@ class _Assembler:
         self.directives: dict[str, Callable[[str], None]] = {
             ".section": self._switch,
             ".generation": self._choose_generation,
-            ".globl": lambda _: None,
+            **dict.fromkeys(_IGNORED, lambda _: None),
             ".equ": self._equate,
             ".rept": self._begin_repeat,
             ".endr": self._end_repeat,
@@ -100,8 +107,9 @@ class _Assembler:
 
     def read(self, location: Location) -> None:
         """Take the line at a location."""
-        code = _CODE.match(location.text or "")
-        line = code[0] if code else ""
+        line = location.text or ""
+        if '"' not in line:
+            line = line.replace("\N{FULLWIDTH COMMA}", ",")
         try:
             if self.repeat and line.strip().lower() != ".endr":
                 self.repeat.lines.append(location)

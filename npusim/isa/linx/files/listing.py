@@ -7,16 +7,30 @@ from npusim.core.location import Location
 from npusim.isa.linx.encoding.forms import length
 from npusim.isa.linx.files.image import Image, Segment, Symbol
 
-_LABEL = re.compile(r"\s*([0-9a-f]{8,16}) <(.+)>:\s*", re.IGNORECASE)
-_ROW = re.compile(r"[ \t]*([0-9a-f]{3,14}):[ \t]+(\S.*)", re.IGNORECASE)
+_MARGIN = r"[ \t>]*+(?:[0-9]{1,7}[:-](?=[ \t]*+[0-9a-f]++(?::| <)))?[ \t]*+(?:0x)?"
+"""What a quotation in a bug report, or `grep -n`, puts before an address."""
+_LABEL = re.compile(_MARGIN + r"([0-9a-f]{8,16}) <(.+)>:(?=\s|$)", re.IGNORECASE)
+_ROW = re.compile(_MARGIN + r"(?:00)?([0-9a-f]{3,14}):[ \t]+(\S.*)", re.IGNORECASE)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _GROUP = re.compile(r"(?:[0-9a-f]{2}){1,8}", re.IGNORECASE)
+
+
+def is_listing(text: str) -> bool:
+    """Whether some line is a label or an instruction word, as objdump prints them."""
+    return any(
+        _LABEL.match(line) or ((row := _ROW.match(line)) and _word(row[2])) for line in _lines(text)
+    )
+
+
+def _lines(text: str) -> list[str]:
+    return _COLOUR.sub("", text).split("\n")
 
 
 def read_listing(text: str, path: str) -> Image:
     """The code that a listing shows. It starts at `_start`, or else at its first line."""
     symbols, words = [], dict[int, bytes]()
-    for number, line in enumerate(text.split("\n"), 1):
-        if label := _LABEL.fullmatch(line):
+    for number, line in enumerate(_lines(text), 1):
+        if label := _LABEL.match(line):
             symbols.append(Symbol("".join(filter(str.isprintable, label[2])), int(label[1], 16)))
         elif row := _ROW.match(line):
             address, word = int(row[1], 16), _word(row[2])
