@@ -4,6 +4,7 @@ A `BlockCode` is worked out once for each address. A `Block` is one execution of
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, get_args
 
 import numpy as np
@@ -46,7 +47,12 @@ class TileResult:
     """In bytes."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+def registers_in(mask: int) -> tuple[int, ...]:
+    """The numbers of the registers in a set."""
+    return tuple(number for number in range(mask.bit_length()) if mask >> number & 1)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class BlockCode:
     """The static side of a block. Register sets are masks, with bit n for register n."""
 
@@ -74,10 +80,21 @@ class BlockCode:
     results: tuple[TileResult, ...] = ()
     inherits: bool = False
     """A TMOV with neither B.DATR nor B.DIM, which takes its descriptor from its source."""
-    site: Site = field(init=False)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "site", Site(self.opcode, self.location))
+    @cached_property
+    def site(self) -> Site:
+        """What every execution of it is called."""
+        return Site(self.opcode, self.location)
+
+    @cached_property
+    def read_registers(self) -> tuple[int, ...]:
+        """The numbers in `reads`."""
+        return registers_in(self.reads)
+
+    @cached_property
+    def written_registers(self) -> tuple[int, ...]:
+        """The numbers in `writes`."""
+        return registers_in(self.writes)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -94,8 +111,6 @@ class Transfer:
     """Of the first row; for a gather or scatter, the lowest that it touches."""
     span: int = 0
     """Bytes from `address` to the end of the last one touched."""
-    fractal: bool = False
-    """The layout changes on the way (ND2NZ and the like)."""
     addresses: NDArray[np.int64] | None = field(default=None, compare=False)
     """Of each element of a gather or scatter, in lane order."""
 
@@ -132,8 +147,6 @@ class LaneStep:
     """The earlier steps whose results it reads, by index."""
     width: int = 4
     """Bytes in a lane: of the element for a load or store, else of the widest operand."""
-    contiguous: bool = True
-    """A load or store in the form that adds lc0 times the element size."""
     lane_stride: int = 0
     """A load's or store's bytes from lane 0 to lane 1, in the first group."""
     memory: bool = False
@@ -158,6 +171,11 @@ Extent = tuple[int, int]
 """The first byte touched, and the one after the last."""
 
 
+def widened(extent: Extent | None, low: int, high: int) -> Extent:
+    """An extent that also covers the bytes from `low` up to `high`."""
+    return (low, high) if extent is None else (min(extent[0], low), max(extent[1], high))
+
+
 class BlockCore(Core):
     """A PE, which can show its code to a report."""
 
@@ -167,7 +185,10 @@ class BlockCore(Core):
 
 
 class Block(Op):
-    """One execution of a block. It has already taken effect: only its time is still open."""
+    """One execution of a block. It has already taken effect: only its time is still open.
+
+    A front end sets `after` to the blocks of other PEs whose tiles this one took.
+    """
 
     work: Work | None
 

@@ -162,23 +162,21 @@ def test_one_failing_pe_fails_the_run():
     assert four_pes(text).run().exit_code == 1
 
 
-def test_an_endless_loop_of_tile_blocks_is_found_long_before_the_step_limit():
-    load = "BSTART.TLSU TLOAD, U8 | B.IOT mask=1111, ->t<128B> | B.IOR [sp],[] | C.B.DIMI 8, ->lb0 | C.B.DIMI 1, ->lb1"
-    assert "never ends" in error_of(build(f"top: {load} | C.BSTART.STD DIRECT, top")).message
-
-
-def test_a_long_loop_that_counts_in_memory_is_no_spin():
-    text = f"top: C.BSTART.STD COND, top | lwi [sp, -4], ->t | c.addi t#1, 1, ->t | swi t#1, [sp, -4] | hl.setc.nei t#1, 9000 | {EXIT}"
-    assert build(text).run().exit_code == 0
-
-
-def test_a_loop_that_waits_for_the_clock_is_no_spin():
-    text = f"top: C.BSTART.STD COND, top | ssrget 0xc00, ->t | hl.setc.lti t#1, 30000 | {EXIT}"
-    assert build(text).run().exit_code == 0
-
-
 def test_pes_race_on_a_plain_store_and_not_through_atomics():
     same_word = four_pes(f"f: C.BSTART.STD | ssrget 2050, ->t | c.swi t#1, [a0, 0] | {RETURN}")
     result = same_word.run(np.zeros(1), entry="f", sanitize=True, check=False)
     assert {finding.kind for finding in result.errors} == {"race"}
     assert not four_pes(RELAY).run(np.zeros(1), np.zeros(2), entry="f", sanitize=True).findings
+
+
+def test_a_race_names_the_store_and_the_variable():
+    text = f"f: C.BSTART.STD | hl.liu total, ->a0 | ldi [sp, -8], ->t | swi sp, [a0, 4] | {RETURN}"
+    finding = error_of(four_pes(f"{text} .data | total: .zero 8"), entry="f", sanitize=True)
+    assert "writes total" in finding.message
+    assert {place.text.split()[0] for place in finding.locations} == {"swi"}
+
+
+def test_an_unknown_entry_lists_the_functions():
+    assert (
+        error_of(build(f"main: {RETURN} other: {RETURN}"), entry="zzz").hint == "it has main, other"
+    )

@@ -28,12 +28,13 @@ def random(shape, dtype="float32", low=-4, high=4, seed=0):
     return rng.uniform(low, high, shape).astype(dtype)
 
 
-def run(text, *args, generation=LATEST, bodies="", target=None, **options):
+def run(text, *args, generation=LATEST, bodies="", target=None, settings=None, **options):
     """Call `text` as a function of `args`."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "kernel.elf"
         path.write_bytes(assemble(f"kernel:\n{text}\n{RETURN}\n{bodies}\n", generation))
-        return npusim.load(path, target=target).run(*args, entry="kernel", **options)
+        kernel = npusim.load(path, target=target, settings=settings)
+        return kernel.run(*args, entry="kernel", **options)
 
 
 def dims(*values):

@@ -9,11 +9,13 @@ from hypothesis import strategies as st
 from npusim.core.block import TileResult, TileSource
 from npusim.core.errors import Error
 from npusim.core.location import Location
-from npusim.isa.linx.blocks import TileUnit
+from npusim.isa.linx.blocks import PeContext, SharedTiles, TileUnit
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.generation import Generation
 from npusim.isa.linx.header import DataAttributes, Dimension, SharedTile, TileHeader
+from npusim.machines import load_machine
 from npusim.memory.space import Space
+from tests.linx.programs import RETURN, build
 from tests.linx_tiles.kernels import JUNE, bind, random, simt
 from tests.linx_tiles.test_simt_syntax import words
 
@@ -64,12 +66,16 @@ def header(rng, kind, function):
 def test_random_headers():
     rng, memory = np.random.default_rng(0), Space("memory")
     memory.map("data", 0, random(1 << 16, "uint8", 0, 3))
-    unit = TileUnit(memory, None, timed=True)
+    inferred = load_machine("linx-0.58.3").section("inferred")
+    pe = PeContext(
+        number=0, memory=memory, shared=SharedTiles(), findings=[], timed=True, inferred=inferred
+    )
+    unit = TileUnit(pe, build(RETURN).program.code)
     with np.errstate(all="ignore"):
         for number in range(3000):
             chosen = FUNCTIONS[rng.integers(len(FUNCTIONS))] if number % 3 else ("TLSU", "TLOAD")
             with suppress(Error):
-                unit.compile(header(rng, *chosen))([0, 1, 64, 4096, 2**64 - 8])
+                unit.compile(header(rng, *chosen))([0, 1, 64, 4096, 2**64 - 8]).done = True
 
 
 @settings(max_examples=60)

@@ -107,3 +107,24 @@ def test_waiting_for_a_quarter_that_never_comes_is_a_deadlock():
     result = run(text, X, target=FOUR, check=False)
     assert result.status == "deadlock"
     assert "PE 2 to write its quarter of S3" in result.findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("meeting", "races"),
+    [("", True), (load_shared("a0", X, "512B") + broadcast("512B"), False)],
+)
+def test_a_shared_tile_orders_the_pes_that_meet_at_it(meeting, races):
+    text = f"""
+        {load("a0", X)} {transfer("TSTORE", "a1", X, bind(["t#1"], mask="1000"))}
+        {meeting}
+        {load("a1", X)}
+    """
+    result = run(text, X, np.zeros_like(X), target=FOUR, sanitize=True, check=False)
+    assert [finding.kind for finding in result.errors] == ["race"] * races
+
+
+def test_a_reader_starts_after_every_quarter_has_arrived():
+    text = load_shared("a0", X, "512B") + broadcast("512B")
+    spans = [span for span in run(text, X, target=FOUR, trace=True).timeline if span.unit == "tlsu"]
+    written = max(span.end for span in spans if span.name == "TLOAD")
+    assert min(span.start for span in spans if span.name.startswith("TMOV")) >= written

@@ -5,7 +5,6 @@ import pytest
 
 import npusim
 from npusim.isa.linx.blocks import lanes
-from npusim.isa.linx.simt import body as bodies
 from tests.linx.programs import EXAMPLES
 from tests.linx_tiles.kernels import JUNE, bind, dims, load, random, run, simt, store
 
@@ -167,13 +166,13 @@ def test_more_groups_take_longer():
         ("C.BSTART.STD", npusim.KernelError, "without an L.BSTOP"),
         ("addi a0, 1, ->t", npusim.Error, "names a0 inside a SIMT body"),
         ("v.fadd vt#1.fs, vt#2.fh, ->vt.w", npusim.Error, "on .fh and .fs is not supported"),
-        ("j body", npusim.Error, "still running after 100 instructions"),
+        ("b.eq zero, zero, body", npusim.Error, "still running after 100 instructions"),
+        ("j body", npusim.Error, "never ends"),
     ],
 )
-def test_a_bad_body_is_reported_at_its_instruction(body, error, complaint, monkeypatch):
-    monkeypatch.setattr(bodies, "MAX_STEPS", 100)
+def test_a_bad_body_is_reported_at_its_instruction(body, error, complaint):
     with pytest.raises(error, match=complaint) as caught:
-        simt(body, shape=[64], header="B.IOT [], last, ->t<256B>")
+        simt(body, shape=[64], header="B.IOT [], last, ->t<256B>", max_steps=100)
     assert caught.value.findings[0].locations[0].text.split()[0] == body.split()[0]
 
 

@@ -63,6 +63,7 @@ B[:6], A[6] = [0, 1, -1, 7, -7, 33], B[6]
         ("v.bxs vu#1.sw, 4, 6, ->vt.w", lambda a, b: ((a >> 4) + 32) % 64 - 32),
         ("v.bic vu#1.sw, 4, 6, ->vt.w", lambda a, b: a & ~(63 << 4)),
         ("v.bcnt vu#1.sw, 0, 32, ->vt.w", lambda a, b: unsigned(a).bit_count()),
+        ("v.rev vu#1.sw, 8, 16, ->vt.w", lambda a, b: a & 0xFF00 | a >> 16 & 0xFF),
         ("v.clz vm#1.sw, 0, 32, ->vt.w", lambda a, b: 32 - unsigned(b).bit_length()),
         ("v.ctz vm#1.sw, 0, 32, ->vt.w", lambda a, b: (b & -b).bit_length() - 1 if b else 32),
         ("lui 3, ->t\naddi t#1, 5, ->u\nv.add vu#1.sw, u#1.sw, ->vt.w", lambda a, b: a + 0x3005),

@@ -65,8 +65,13 @@ class Sanitizer(Observer):
         self._serial += 1
         scalar = self._lane(op.core, SCALAR)
         if isinstance(op, Block):  # it has already run, and its PE keeps it in order
+            for earlier in op.after:
+                if earlier.core is not op.core and (stamp := self._ends.get(earlier)):
+                    scalar.acquire(stamp)
             self._check(op, scalar, self._serial)
             scalar.count += 1
+            if op.work:  # another PE may take its tile
+                self._ends[op] = scalar.stamp
             return
         self._issues[op] = self._lane(op.core, op.unit), self._serial, scalar.stamp
         if isinstance(op, Signal):

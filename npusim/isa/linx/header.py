@@ -64,6 +64,8 @@ class TileHeader:
     sources: tuple[TileSource, ...] = ()
     results: tuple[TileResult, ...] = ()
     """With the accumulator and the spill tile where B.IOT names them; never of size zero."""
+    placeholder: str | None = None
+    """The hand that a block names, if it has no sources and its only result has size zero."""
     shared: tuple[SharedTile, ...] = ()
     pe_mask: int = ALL_PES
     """As the listings print it: the highest of its four bits is PE 0."""
@@ -106,6 +108,7 @@ def gather(block: Sequence[Instruction], location: Location, generation: Generat
             for fields in bindings
             if "size" in fields and sizes[fields["size"]]
         ),
+        placeholder=_placeholder(bindings, sizes) if kind in names.SIMT_KINDS else None,
         shared=tuple(
             SharedTile(fields["number"], sizes[fields.get("size", 0)], _pe_mask(fields, generation))
             for fields in given["B.IOS"]
@@ -125,6 +128,12 @@ def _pe_mask(fields: Mapping[str, int], generation: Generation) -> int:
     if generation is Generation.V0_58_3:
         return names.PE_MASKS_BY_MODE[fields["mask"]]
     return fields.get("mask", ALL_PES)
+
+
+def _placeholder(bindings: Sequence[Mapping[str, int]], sizes: Sequence[int]) -> str | None:
+    if len(bindings) != 1 or "tile" in bindings[0] or sizes[bindings[0]["size"]]:
+        return None
+    return names.HANDS[bindings[0]["hand"]]
 
 
 def _sources(fields: Mapping[str, int]) -> list[TileSource]:

@@ -1,68 +1,54 @@
 """A processing element: it executes each block as it decodes it, and yields it for timing."""
 
+import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from itertools import count
 from traceback import walk_tb
 from types import FunctionType
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from npusim.core.access import Access
-from npusim.core.block import Block, BlockCode, BlockCore, Extent
+from npusim.core.block import Block, BlockCore
 from npusim.core.errors import DeadlockError, Error, KernelError, LimitError, UnsupportedError
 from npusim.core.launch import Ops
 from npusim.core.location import Location
-from npusim.core.op import Site
+from npusim.core.op import Op, Site
+from npusim.core.options import Options
 from npusim.core.sync import Poll
-from npusim.isa.linx.blocks import TileUnit
+from npusim.isa.linx import watchdog
+from npusim.isa.linx.blocks import TileUnit, describe
 from npusim.isa.linx.code import Code
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import WORD_MASK
 from npusim.isa.linx.host.bus import Recorder, Touch
 from npusim.isa.linx.host.system import Exit, System
 from npusim.isa.linx.scalar import floating, integer
-from npusim.isa.linx.scalar.translate import translate
-from npusim.memory.space import Space
+from npusim.isa.linx.scalar.block import ScalarBlock
+from npusim.isa.linx.scalar.translate import Translation, translate
 
-MAX_STEPS = 200_000_000
 RETURN_ADDRESS = WORD_MASK - 0xF
 """What `ra` holds at the start. Going there ends the run."""
 
-_BLOCKS_BETWEEN_CHECKS = 4096
+_BLOCKS_IN_A_ROUND = 4096
+"""A PE looks for endless loops after each round."""
 _LONGEST_SPIN = 61
-"""In blocks. Being prime, it moves each check to another place in a longer loop."""
+"""In blocks. Being prime, it moves each look to another place in a longer loop."""
 _SYSTEM_CALL = 1
 _EXIT_REQUESTS = (0, 3)
 _THREAD_POINTER, _GLOBAL_POINTER, _CORE_STATE, _CORE_ID = 0x00, 0x01, 0x20, 0x21
 _THREAD_ID, _PE_ID = 0x26, 0x802
 
 
-@dataclass(frozen=True, slots=True)
-class _Prepared:
+class _Prepared(NamedTuple):
     """A block, ready to run. A scalar one's `run` gives the next pc, and a tile one's its op."""
 
     run: Callable[[list[int]], Any]
     instructions: int
+    scalar: Translation | None
     end: int
-    scalar: BlockCode | None = None
-    hides_state: bool = False
+    flow: watchdog.Flow
+    hides_state: bool
     """Whether its effect on registers can depend on more than registers and scalar loads."""
-
-
-class ScalarBlock(Block):
-    """A scalar block that has touched memory."""
-
-    def __init__(self, code: BlockCode, space: Space, touches: Sequence[Touch]) -> None:
-        super().__init__(code, loaded=_extent(touches, False), stored=_extent(touches, True))
-        self._space = space
-        self._touches = touches
-
-    def footprint(self) -> list[Access]:
-        return [Access(self._space, each.kind, each.address, each.size) for each in self._touches]
-
-
-def _extent(touches: Sequence[Touch], stored: bool) -> Extent | None:
-    ranges = [(each.address, each.address + each.size) for each in touches if each.stored == stored]
-    return (min(ranges)[0], max(end for _, end in ranges)) if ranges else None
 
 
 class ProcessingElement(BlockCore):
@@ -80,10 +66,13 @@ class ProcessingElement(BlockCore):
         self._system = system
         self._tiles = tiles
         self._prepared: dict[int, _Prepared] = {}
-        self._pcs: dict[int, Sequence[int]] = {}
+        self._recent: dict[int, _Prepared] = {}
+        """Those of them that have run lately."""
         self._previous = 0
         self._recorder = Recorder(system.bus)
-        self._names: dict[str, Any] = {**integer.NAMES, **floating.NAMES, "pe": self}
+        self._fpu = floating.FloatUnit()
+        self._names: dict[str, Any] = {**integer.NAMES, **floating.NAMES}
+        self._names |= {"pe": self, "fpu": self._fpu}
         self._system_registers = dict.fromkeys((_THREAD_POINTER, _GLOBAL_POINTER, _CORE_STATE), 0)
         self._system_registers |= {_CORE_ID: 0, _THREAD_ID: index, _PE_ID: index}
 
@@ -93,24 +82,36 @@ class ProcessingElement(BlockCore):
     def position(self) -> Location:
         return self._code.locate(self.pc)
 
-    def run(self, *, every_block: bool, alone: bool, max_steps: int | None) -> Ops:
+    def start(self, entry: int, sp: int, arguments: Sequence[int]) -> None:
+        """Set a call up: the first arguments go in registers, and the rest on the stack."""
+        self.pc, self.registers[names.SP] = entry, sp
+        for register, word in zip(names.ARGUMENT_REGISTERS, arguments, strict=False):
+            self.registers[register] = word
+        on_stack = arguments[len(names.ARGUMENT_REGISTERS) :]
+        self._system.bus.write(sp, struct.pack(f"<{len(on_stack)}Q", *on_stack))
+
+    def run(self, options: Options, *, every_block: bool, alone: bool) -> Ops:
         """Run until `Exit`. Unless `every_block` is set, most scalar blocks yield nothing."""
-        limit = MAX_STEPS if max_steps is None else max_steps
+        limit = options.max_steps
+        if limit is None:
+            limit = watchdog.MAX_TIMED_STEPS if options.timed else watchdog.MAX_STEPS
         try:
-            while True:
-                yield from self._run_blocks(every_block, limit)
+            for number in count(1):
+                yield from self._run_round(every_block or options.timed, limit)
                 yield from self._look_for_spin(alone)
+                if options.max_steps is None and number.bit_count() == 1:
+                    self._look_for_a_way_out()
         except Error as error:
             raise error.at(self._code.locate(self._culprit(error))) from None
 
-    def _run_blocks(self, every_block: bool, limit: int) -> Ops:
+    def _run_round(self, every_block: bool, limit: int) -> Ops:
         self._names.update((self._recorder if every_block else self._system.bus).names())
-        prepared, registers = self._prepared, self.registers
-        for _ in range(_BLOCKS_BETWEEN_CHECKS):
-            block = prepared.get(self.pc) or self._prepare()
+        recent, registers = self._recent, self.registers
+        for _ in range(_BLOCKS_IN_A_ROUND):
+            block = recent.get(self.pc) or self._fetch()
             if self.steps > limit:
-                hint = "it may be in an endless loop; if not, raise --max-steps"
-                raise LimitError(f"the kernel is still running after {limit:,} steps", hint=hint)
+                message = f"the kernel is still running after {limit:,} steps"
+                raise LimitError(message, hint=watchdog.HINT)
             if every_block or block.scalar is None:
                 yield from self._step(block)
             else:
@@ -119,20 +120,30 @@ class ProcessingElement(BlockCore):
                 self.blocks += 1
 
     def _step(self, block: _Prepared) -> Ops:
-        if block.scalar is None:
-            while isinstance(op := block.run(self.registers), Poll):
+        run, instructions, scalar, following, _, _ = block
+        op: Op
+        if scalar is None:
+            while isinstance(op := run(self.registers), Poll):
                 yield op
-            following = block.end
         else:
             touches: list[Touch] = []
             self._recorder.touches = touches
-            following = block.run(self.registers)
-            space = self._system.bus.space
-            op = ScalarBlock(block.scalar, space, touches) if touches else Block(block.scalar)
-        self.steps += block.instructions
+            following = run(self.registers)
+            if touches:
+                op = ScalarBlock(scalar, self._system.bus.space, self._code.image, touches)
+            else:
+                op = Block(scalar.code)
+        self.steps += instructions
         self.blocks += 1
         yield op
         self._previous, self.pc = self.pc, following
+
+    def _look_for_a_way_out(self) -> None:
+        """Each look covers twice as many rounds as the last, so that a loop of any length fits."""
+        flows = {pc: block.flow for pc, block in self._recent.items()}
+        self._recent.clear()
+        if self.pc in flows and watchdog.has_no_way_out(flows):
+            raise LimitError("this loop never ends: no branch in it can lead out of it")
 
     def _look_for_spin(self, alone: bool) -> Ops:
         """Run a few blocks more, and see whether they come back to exactly the same state."""
@@ -140,10 +151,10 @@ class ProcessingElement(BlockCore):
         self._recorder.changed = False
         start, registers, loads = self.pc, self.registers.copy(), list[Touch]()
         for _ in range(_LONGEST_SPIN):
-            block = self._prepared.get(self.pc) or self._prepare()
+            block = self._fetch()
+            yield from self._step(block)
             if block.hides_state:
                 return
-            yield from self._step(block)
             if block.scalar is None:
                 self._recorder.changed = True
             else:
@@ -166,28 +177,31 @@ class ProcessingElement(BlockCore):
         watched = [Access(bus.space, "read", each.address, each.size) for each in loads]
         return Poll(Site("spin", self._code.locate(self.pc)), ready, awaited, watched)
 
+    def _fetch(self) -> _Prepared:
+        block = self._prepared.get(self.pc) or self._prepare()
+        self._prepared[self.pc] = self._recent[self.pc] = block
+        return block
+
     def _prepare(self) -> _Prepared:
         if self.pc == RETURN_ADDRESS:
             raise Exit(None)
         instructions = self._code.block(self.pc)
-        count, end = len(instructions), instructions[-1].pc + instructions[-1].size
+        size, end = len(instructions), instructions[-1].pc + instructions[-1].size
         if instructions[0].operation == "tile":
             header = self._code.header(instructions)
-            step = self._tiles.compile(header)
-            block = _Prepared(step, count, end, hides_state=bool(header.result_registers))
-        else:
-            translation = translate(instructions, self._code)
-            self._pcs[id(translation.function)] = translation.pcs
-            function = FunctionType(translation.function, self._names)
-            block = _Prepared(function, count, end, translation.code, translation.hides_state)
-        self._prepared[self.pc] = block
-        return block
+            step, writes = self._tiles.compile(header), describe(header).writes
+            flow = watchdog.Flow((end,), writes=writes)
+            return _Prepared(step, size, None, end, flow, hides_state=bool(writes))
+        scalar = translate(instructions, self._code)
+        function = FunctionType(scalar.function, self._names)
+        return _Prepared(function, size, scalar, end, scalar.flow, scalar.hides_state)
 
     def _culprit(self, error: Error) -> int:
         """The instruction that raised, or the block that sent control where no block is."""
+        block = self._prepared.get(self.pc)
         for frame, line in walk_tb(error.__traceback__):
-            if pcs := self._pcs.get(id(frame.f_code)):
-                return pcs[line - 2]  # line 1 is the `def`
+            if block and block.scalar and frame.f_code is block.scalar.function:
+                return block.scalar.pcs[line - 2]  # line 1 is the `def`
         instruction = self._code.decode(self.pc)
         astray = self.pc % 2 or instruction is None or instruction.operation == "stop"
         return self._previous if astray and self._previous else self.pc
@@ -217,8 +231,10 @@ class ProcessingElement(BlockCore):
         return old
 
     def set_system_register(self, number: int, value: int) -> None:
-        """Any system register keeps a value, and none has another effect."""
+        """Any system register keeps a value. Only CSTATE, with the rounding mode, does more."""
         self._system_registers[number] = value
+        if number == _CORE_STATE:
+            self._fpu.configure(value)
 
     def require(self, condition: int) -> None:
         """`assert`."""

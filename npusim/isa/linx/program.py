@@ -1,6 +1,5 @@
 """A Linx ELF or listing, as the API sees it."""
 
-import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from npusim.core.launch import Launch, Ops, Stream
 from npusim.core.location import Location
 from npusim.core.options import Options
 from npusim.core.text import decode
-from npusim.isa.linx.blocks import SharedTiles, TileUnit
+from npusim.isa.linx.blocks import PeContext, SharedTiles, TileUnit
 from npusim.isa.linx.code import Code
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import WORD_MASK, sign_extend
@@ -68,10 +67,8 @@ class LinxProgram:
         """In functional mode, most scalar blocks yield no op unless `every_block` is set."""
         entry, code, count = self._entry(args, options), self.code, machine["pes"]
         layout = Layout(self.image, count, options)
-        arrays, folder = (
-            HostArrays(layout.space),
-            Folder(options.files, options.mount, self.image.path),
-        )
+        arrays = HostArrays(layout.space)
+        folder = Folder(options.files, options.mount, self.image.path)
         words = _argument_words(args, arrays)
         streams: list[Stream] = []
         launch = Launch(
@@ -81,31 +78,22 @@ class LinxProgram:
         )
         system, shared = System(layout.space, folder, launch), SharedTiles(count)
         for index, sp in enumerate(layout.stack_tops):
-            tiles = TileUnit(
-                layout.space,
-                code.fetch,
-                index,
-                shared,
+            context = PeContext(
+                number=index,
+                memory=layout.space,
+                shared=shared,
                 findings=launch.findings,
                 timed=options.timed,
-                locate=code.locate,
-            )
-            pe = ProcessingElement(index, code, system, tiles)
-            pe.pc, pe.registers[names.SP] = entry, sp
-            if options.entry is None:
-                layout.describe_process(sp, self.image.path)
-            for register, word in zip(names.ARGUMENT_REGISTERS, words, strict=False):
-                pe.registers[register] = word
-            on_stack = words[len(names.ARGUMENT_REGISTERS) :]
-            system.bus.write(sp, struct.pack(f"<{len(on_stack)}Q", *on_stack))
-            ops = pe.run(
-                every_block=every_block or options.timed,
-                alone=count == 1,
+                inferred=machine.section("inferred"),
                 max_steps=options.max_steps,
             )
-            streams.append(
-                Stream(pe, _until_exit(pe, ops, launch, called=options.entry is not None))
-            )
+            pe = ProcessingElement(index, code, system, TileUnit(context, code))
+            if options.entry is None:
+                layout.describe_process(sp, self.image.path)
+            pe.start(entry, sp, words)
+            ops = pe.run(options, every_block=every_block, alone=count == 1)
+            called = options.entry is not None
+            streams.append(Stream(pe, _until_exit(pe, ops, launch, called=called)))
         return launch
 
     def _entry(self, args: Sequence[Any], options: Options) -> int:

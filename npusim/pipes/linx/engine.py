@@ -27,7 +27,7 @@ class Engine:
         self.blocks += 1
         if self.blocks % _BLOCKS_BETWEEN_CLEANUPS == 0:
             self._running.forget(block.issued)
-        self._running.add(block.start, end)
+        self._running.include(block.start, end)
         if end > self._occupied_until:
             self._occupied += end - max(block.issued, self._occupied_until)
             self._occupied_until = end

@@ -44,23 +44,27 @@ class LinxModel:
         engines: dict[str, Engine] = {name: self._engine(name) for name in ENGINES}
         rob = BlockRob(self._machine, engines, self._costs, env.now)
         slack = 1 if self._machine["pes"] > 1 else _LONE_SLACK
+        horizon = env.now + slack
         for op in ops:
             op.core = core
             core.issued += 1
             if isinstance(op, Block):
                 if not rob.admit(op):
                     break
-                if op.issued >= env.now + slack:
+                if op.issued >= horizon:
                     yield env.timeout(op.issued - env.now)
+                    horizon = env.now + slack
                 rob.dispatch(op)
-                if self._polls and (op.stored or op.work) and op.end != NEVER:
+                self._notify(op)
+                if self._polls and op.done and (op.stored or op.work):
                     self._wake_pollers(op)
             elif rob.finish == NEVER:
                 break
             else:
                 assert isinstance(op, Poll)
                 yield from self._poll(op, rob)
-            self._notify(op)
+                horizon = env.now + slack
+                self._notify(op)
         yield from self._drain(core, rob)
 
     def _engine(self, name: str) -> Engine:

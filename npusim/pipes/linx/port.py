@@ -23,6 +23,17 @@ class Intervals:
         self.ends[first:last] = [end]
         return slice(first, last)
 
+    def include(self, start: float, end: float) -> None:
+        """As `add`, and quicker for the usual interval, which starts in or after the last."""
+        starts, ends = self.starts, self.ends
+        if not ends or start > ends[-1]:
+            starts.append(start)
+            ends.append(end)
+        elif start < starts[-1]:
+            self.add(start, end)
+        elif end > ends[-1]:
+            ends[-1] = end
+
     def forget(self, now: float) -> int:
         """Drop the intervals that ended before `now`, and return how many they were."""
         count = bisect_left(self.ends, now)

@@ -7,9 +7,8 @@ that cannot issue gets the time `NEVER`, which spreads to whatever waits for it.
 import heapq
 from collections import deque
 from collections.abc import Mapping
-from functools import lru_cache
 
-from npusim.core.block import ACCUMULATOR, Block, BlockCode, Matmul, TileSource
+from npusim.core.block import ACCUMULATOR, Block, BlockCode, Matmul, TileSource, registers_in
 from npusim.core.op import Op
 from npusim.core.rob import NEVER, DecodeStop, Entry, Hold, HoldReason, RobState, RuntimeShape
 from npusim.machines import Machine
@@ -20,13 +19,16 @@ from npusim.pipes.linx.tiles import TileFile
 
 _TILE_ENGINES = ("tlsu", "vector", "cube")
 
-_Need = tuple[float, HoldReason, Entry, TileSource | None]
-"""When something that a block needs is there, what it is, who provides it, and its name."""
 
-
-@lru_cache(maxsize=4096)
-def _registers(mask: int) -> tuple[int, ...]:
-    return tuple(number for number in range(mask.bit_length()) if mask >> number & 1)
+def _delay(
+    entry: Entry, time: float, reason: HoldReason, provider: Entry, source: TileSource | None = None
+) -> None:
+    """Start a block no sooner than `time`, and note what it waits for if that comes last."""
+    block = entry.block
+    if time > block.start:
+        block.start, block.cause = time, provider.block
+        if time == NEVER:
+            entry.hold = Hold(reason, provider, source)
 
 
 class BlockRob:
@@ -115,53 +117,42 @@ class BlockRob:
         code = block.code
         entry = Entry(self._count, block)
         self._count += 1
-        block.cause = self._decode_cause
-        ready = self._wait(entry)
+        block.start, block.cause = block.issued, self._decode_cause
+        self._wait(entry)
         if code.engine == "scalar":
-            latency = self._load_latency if code.loads else self._scalar_latency
-            block.start, block.end = ready, ready + latency
+            block.end = block.start + (self._load_latency if code.loads else self._scalar_latency)
         else:
-            self._execute(entry, ready)
+            self._execute(entry, block.start)
             heapq.heappush(self._queues[code.engine], (block.start, entry.number, block))
             self.tiles.rename(entry)
         self.engines[code.engine].account(block)
         if code.writes:
-            for register in _registers(code.writes):
+            for register in code.written_registers:
                 self._writers[register] = entry
             self._constants = self._constants & ~code.writes | code.constants
         self._commit(entry)
 
-    def _wait(self, entry: Entry) -> float:
-        """When everything that a block needs is there. This notes what came last."""
-        block = entry.block
-        ready = block.issued
-        needs = self._needs(entry)
-        for time, reason, provider, source in needs:
-            if time > ready:
-                ready, block.cause = time, provider.block
-                if time == NEVER:
-                    entry.hold = Hold(reason, provider, source)
-        block.after = [need[2].block for need in needs if need[1] != "register"]
-        return ready
-
-    def _needs(self, entry: Entry) -> list[_Need]:
+    def _wait(self, entry: Entry) -> None:
+        """Move a block's start to when everything that it needs is there."""
         block, code = entry.block, entry.block.code
-        needs: list[_Need] = []
-        multiplies = isinstance(block.work, Matmul)
+        for other in block.after:
+            if other.end > block.start:
+                block.start, block.cause = other.end, other
         for source in code.sources:
             if tile := self.tiles.resolve(source):
                 producer = tile.producer
-                forwarded = multiplies and source.hand == ACCUMULATOR
+                forwarded = source.hand == ACCUMULATOR and isinstance(block.work, Matmul)
                 time = producer.released if forwarded else producer.block.end
-                needs.append((time, "tile", producer, source))
-        for register in _registers(code.reads):
-            if writer := self._writers.get(register):
-                needs.append((writer.block.end, "register", writer, None))
+                _delay(entry, time, "tile", producer, source)
+                block.after = (*block.after, producer.block)
+        for register in code.read_registers:
+            writer = self._writers.get(register)
+            if writer and writer.block.end > block.start:
+                _delay(entry, writer.block.end, "register", writer)
         if block.loaded or block.stored or code.engine == "tlsu":
-            needs += [
-                (older.block.end, "memory", older, None) for older in self._order.admit(entry)
-            ]
-        return needs
+            for older in self._order.admit(entry):
+                _delay(entry, older.block.end, "memory", older)
+                block.after = (*block.after, older.block)
 
     def _execute(self, entry: Entry, ready: float) -> None:
         """Run a tile block on its engine."""
@@ -190,16 +181,16 @@ class BlockRob:
         variable = code.dim_registers & ~self._constants
         if not variable:
             return None
-        writer = self._writers.get(_registers(variable)[0])
+        writer = self._writers.get(registers_in(variable)[0])
         return RuntimeShape(entry.number, entry.block, writer.block if writer else None)
 
     def _commit(self, entry: Entry) -> None:
-        entries, end = self._entries, entry.block.end
+        entries, end, width = self._entries, entry.block.end, self._commit_width
         entry.commit = end
         if entries and entries[-1].commit >= end:
             entry.commit, entry.last = entries[-1].commit, entries[-1].last
-        if len(entries) >= self._commit_width:
-            entry.commit = max(entry.commit, entries[-self._commit_width].commit + 1)
+        if len(entries) >= width and entries[-width].commit >= entry.commit:
+            entry.commit = entries[-width].commit + 1
         if self._last_end < end < NEVER:
             self._last_end = end
         entries.append(entry)

@@ -1,17 +1,18 @@
 """One execution of a tile block, as its operation sees it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from npusim.core.access import Access
-from npusim.core.block import Work
+from npusim.core.block import Block, BlockCode, Work
 from npusim.core.errors import KernelError, UnsupportedError
 from npusim.core.finding import Finding, Severity
-from npusim.isa.linx.blocks.shared import SharedTiles
+from npusim.isa.linx.blocks.shared import Offer, SharedTiles, joined
 from npusim.isa.linx.blocks.tiles import Descriptor, Shape, Tile
 from npusim.isa.linx.dtypes import format_of, rounding_of
+from npusim.isa.linx.files.image import Image
 from npusim.isa.linx.generation import Generation
 from npusim.isa.linx.header import SharedTile, TileHeader
 from npusim.isa.numerics.convert import constant
@@ -36,7 +37,7 @@ def possible(shape: Shape) -> Shape:
 
 
 @dataclass(kw_only=True)
-class Pe:
+class PeContext:
     """What a block can reach besides its own operands."""
 
     number: int
@@ -44,6 +45,11 @@ class Pe:
     shared: SharedTiles
     findings: list[Finding]
     timed: bool
+    inferred: Mapping[str, str]
+    """The machine's `inferred.*` options."""
+    max_steps: int | None = None
+    latest: Block | None = None
+    """The last tile block that this PE has run."""
     _said: set[Hashable] = field(default_factory=set)
 
     def remark(self, kind: str, severity: Severity, message: str, header: TileHeader) -> None:
@@ -53,13 +59,35 @@ class Pe:
             self._said.add(key)
             self.findings.append(Finding(kind, severity, message, (header.location,)))
 
+    def unwritten(self, name: str, header: TileHeader) -> Tile:
+        """Stands in for a tile that is read before any block has written it."""
+        message = f"{header.function} reads {name} before any block has written it"
+        if self.inferred["unwritten_tile"] == "fault":
+            raise KernelError(message, kind="uninitialized")
+        self.remark("uninitialized", "warning", message, header)
+        return Tile.blank(UNDEFINED_SIZE)
+
+
+class TileBlock(Block):
+    """A block that knows which bytes of memory it touched."""
+
+    def __init__(self, code: BlockCode, dims: tuple[int, ...], image: Image) -> None:
+        super().__init__(code, dims)
+        self.accesses: Sequence[Access] = ()
+        self._image = image
+
+    def footprint(self) -> Sequence[Access]:
+        name = self._image.variable_at
+        return [access._replace(name=name(access.address)) for access in self.accesses]
+
 
 @dataclass(slots=True)
 class Call:
     """The operands of a block, and what it has produced so far."""
 
-    pe: Pe
+    pe: PeContext
     header: TileHeader
+    block: TileBlock
     sources: list[Tile]
     dims: list[int | None]
     scalars: list[int]
@@ -91,6 +119,8 @@ class Call:
         if attributes is None or attributes.layout == "NORM":
             return None, None
         if any(cell in attributes.layout for cell in _CUBE_CELLS):
+            if self.pe.inferred["cube_layouts"] == "refuse":
+                raise UnsupportedError(f"no public source defines the layout {attributes.layout}")
             return "ND", "ND"
         before, _, after = attributes.layout.partition("2")
         return before, after
@@ -136,11 +166,22 @@ class Call:
 
     def shared_source(self, source: SharedTile, quarters: list[int]) -> Tile:
         """Some quarters of a shared tile, once their PEs have written them."""
-        tile = self.pe.shared.read(self.pe.number, source, quarters)
-        if tile is None and quarters:
-            message = f"S{source.number} is read before any block has written it"
-            self.pe.remark("uninitialized", "warning", message, self.header)
-        return tile or Tile.blank(UNDEFINED_SIZE)
+        offers = self.pe.shared.read(self.pe.number, source, quarters)
+        if offers:
+            return joined({number: self.accept(offer) for number, offer in offers.items()})
+        if quarters:
+            return self.pe.unwritten(f"S{source.number}", self.header)
+        return Tile.blank(UNDEFINED_SIZE)
+
+    def share(self, target: SharedTile, tile: Tile) -> None:
+        """Write this PE's quarters of a shared tile."""
+        self.pe.shared.write(self.pe.number, target, Offer(tile, self.block))
+
+    def accept(self, offer: Offer) -> Tile:
+        """Take a tile from a PE, which puts this block after the one that gave it."""
+        if offer.writer is not None and offer.writer not in self.block.after:
+            self.block.after = (*self.block.after, offer.writer)
+        return offer.tile
 
     def view(self, tile: Tile, descriptor: Descriptor) -> Array:
         """The matrix in a tile, counted as read."""

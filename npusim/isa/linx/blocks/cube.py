@@ -110,7 +110,7 @@ def _operands(call: Call, sides: list[_Side], local: Iterator[int]) -> Iterator[
 def _multiply(call: Call) -> Matmul:
     """lb0, lb1 and lb2 are M, N and K. The sources are C if any, A, B and any bias."""
     function, local = call.header.function, count()
-    m, n, k = (1 if dim is None else dim for dim in call.dims)
+    m, n, k = call.block.dims
     if not (m and n and k):
         raise KernelError(f"{function} has M, N and K of {m}, {n} and {k}, and none may be zero")
     possible((m, n))
@@ -140,9 +140,10 @@ def _multiply(call: Call) -> Matmul:
 
 
 def _drain(call: Call) -> None:
-    """ACCCVT: the accumulator as a tile. Here lb0 counts rows and lb1 columns."""
+    """ACCCVT: the accumulator as a tile. Here lb0 seems to count rows, and lb1 columns."""
     own, target = call.own(0), call.second_format
-    rows, columns = (given or whole for given, whole in zip(call.dims, own.valid, strict=False))
+    dims = call.dims[:2] if call.pe.inferred["acccvt_lb0"] == "rows" else call.dims[1::-1]
+    rows, columns = (given or whole for given, whole in zip(dims, own.valid, strict=True))
     values = np.zeros(possible((rows, columns)), own.format.dtype)
     part = call.whole(0)[:rows, :columns]
     values[: len(part), : part.shape[1]] = part

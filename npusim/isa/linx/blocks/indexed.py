@@ -70,14 +70,15 @@ class Elements:
 def indices(call: Call, index: int) -> Array:
     """A source of integers with the block's shape.
 
-    One that a SIMT body made has no type: it is U32, or U16 if it is too small for that.
+    One that a SIMT body made has no type: by default it is U32, or U16 if that would not fit.
     """
     tile, shape = call.source(index), call.shape()
     own = tile.descriptor
     if own is not None and own.valid == shape and not own.format.is_float:
         return call.whole(index)
     fits = tile.data.size >= shape[0] * shape[1] * U32.size
-    return call.read(index, U32 if fits else U16)
+    by_option = {"fit": U32 if fits else U16, "u32": U32, "u16": U16}
+    return call.read(index, by_option[call.pe.inferred["untyped_offsets"]])
 
 
 def _enabled(call: Call, index: int) -> Array:

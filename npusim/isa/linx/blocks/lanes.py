@@ -11,9 +11,9 @@ from npusim.core.errors import KernelError, LimitError, UnsupportedError
 from npusim.isa.linx.blocks.call import Call
 from npusim.isa.linx.blocks.tiles import Tile
 from npusim.isa.linx.encoding.names import SPILL, ZERO
-from npusim.isa.linx.simt import registers as r
+from npusim.isa.linx.simt import registers as regs
 from npusim.isa.linx.simt.access import tile_base
-from npusim.isa.linx.simt.body import Bodies
+from npusim.isa.linx.simt.body import Bodies, Segment
 from npusim.isa.linx.simt.frame import Frame, Grid, Surroundings, reinterpret, uniform
 from npusim.isa.linx.simt.profile import lane_steps
 from npusim.isa.numerics.formats import U64
@@ -31,15 +31,15 @@ class Lanes:
     def __init__(self, bodies: Bodies) -> None:
         self._bodies = bodies
         self._grid = lru_cache(_KEPT_GRIDS)(Grid)
-        self._bases = {register: uniform(tile_base(register)) for register in r.TILES}
+        self._bases = {register: uniform(tile_base(register)) for register in regs.TILES}
         self._programs: dict[Hashable, LaneProgram] = {}
 
     def __call__(self, call: Call) -> LaneProgram:
         header = call.header
-        bounds = tuple(1 if dim is None else dim for dim in call.dims)
-        bounds = (bounds[0], *(max(1, bound) for bound in bounds[1:]))
+        across, *others = call.block.dims
+        bounds = (across, *(max(1, bound) for bound in others))
         call.results += [Tile.blank(each.size) for each in header.results if each.hand != SPILL]
-        if header.body is None or not bounds[0]:
+        if header.body is None or not across:
             return LaneProgram(steps=(), groups=0, lanes=0)
 
         grid = self._grid(bounds)
@@ -49,17 +49,25 @@ class Lanes:
             for name, value in zip(header.registers, call.scalars, strict=True)
             if name != ZERO
         ]
-        inputs = dict(zip(r.INPUTS, map(uniform, given), strict=False))
+        inputs = dict(zip(regs.INPUTS, map(uniform, given), strict=False))
         inputs |= {register: self._bases[register] for register in around.tiles}
         frame = Frame.start(grid, around, inputs)
         path = self._bodies.run(header.body, frame, in_order=header.kind.endswith("SEQ"))
         call.outputs += _outputs(call, around, grid.groups)
         if around.overrun:
-            call.pe.remark("tile-overrun", "warning", around.overrun, header)
+            if call.pe.inferred["tile_overrun"] == "fault":
+                raise KernelError(around.overrun, kind="out-of-bounds")
+            message = f"{around.overrun}; those outside it are ignored"
+            call.pe.remark("tile-overrun", "warning", message, header)
         if not call.pe.timed:
             return LaneProgram(steps=(), groups=grid.groups, lanes=grid.lanes)
+        return self._program(bounds, path, around)
 
-        key = (bounds, tuple(path))
+    def _program(
+        self, bounds: tuple[int, ...], path: list[Segment], around: Surroundings
+    ) -> LaneProgram:
+        """The work of a path, which is the same object each time that path is taken."""
+        key, grid = (bounds, tuple(path)), self._grid(bounds)
         if key not in self._programs:
             steps = tuple(islice(lane_steps(path, around.strides), PRICED_STEPS))
             stretch = max(1, sum(len(segment.instructions) for segment in path) / PRICED_STEPS)
@@ -72,10 +80,10 @@ class Lanes:
 def _surroundings(call: Call, groups: int) -> Surroundings:
     """The header gives the size of one group's share of the scratch tile."""
     header = call.header
-    if len(call.sources) > len(r.SOURCE_TILES) or len(header.results) > len(r.RESULT_TILES):
+    if len(call.sources) > len(regs.SOURCE_TILES) or len(header.results) > len(regs.RESULT_TILES):
         raise KernelError(
-            f"a SIMT block has at most {len(r.SOURCE_TILES)} source tiles "
-            f"and {len(r.RESULT_TILES)} result tiles"
+            f"a SIMT block has at most {len(regs.SOURCE_TILES)} source tiles "
+            f"and {len(regs.RESULT_TILES)} result tiles"
         )
     around = Surroundings(
         memory=call.pe.memory, tiles={}, accesses=call.accesses if call.pe.timed else None
@@ -83,10 +91,10 @@ def _surroundings(call: Call, groups: int) -> Surroundings:
     if size := sum(result.size for result in header.results if result.hand == SPILL):
         if groups * size > MAX_SCRATCH_BYTES:
             raise LimitError(f"the scratch tiles exceed the limit of {MAX_SCRATCH_BYTES} bytes")
-        around.spill, around.spill_size = r.SCRATCH_TILE, size
-        around.tiles[r.SCRATCH_TILE] = np.zeros(groups * size, np.uint8)
-    free = [register for register in r.RESULT_TILES if register != around.spill]
-    for registers, tiles in ((r.SOURCE_TILES, call.sources), (free, call.results)):
+        around.spill, around.spill_size = regs.SCRATCH_TILE, size
+        around.tiles[regs.SCRATCH_TILE] = np.zeros(groups * size, np.uint8)
+    free = [register for register in regs.RESULT_TILES if register != around.spill]
+    for registers, tiles in ((regs.SOURCE_TILES, call.sources), (free, call.results)):
         around.tiles.update(zip(registers, (tile.data for tile in tiles), strict=False))
     return around
 
@@ -96,6 +104,6 @@ def _outputs(call: Call, around: Surroundings, groups: int) -> list[int]:
         raise UnsupportedError(
             "no public source says what a result register holds when several lane groups write it"
         )
-    values = [around.outputs.get(register) for register in r.OUTPUTS]
+    values = [around.outputs.get(register) for register in regs.OUTPUTS]
     wanted = values[: len(call.header.result_registers)]
     return [0 if value is None else reinterpret(value, U64.dtype).item() for value in wanted]

@@ -10,9 +10,9 @@ from npusim.isa.linx.blocks.indexed import indices
 from npusim.isa.linx.encoding.forms import sign_extend
 from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import U8, U16, U32, Array, Format
+from npusim.isa.tile.reduce import cumulative_histogram
 
 _SORT_WIDTH, _MAX_SORT_WIDTH = 32, 64
-_BINS = 256
 
 
 def _flag(call: Call, index: int) -> bool:
@@ -146,9 +146,8 @@ def _histogram(call: Call) -> None:
         prefix = call.read(1, U8, (len(source) if format is U16 else len(higher), 1))
         for row, place in enumerate(higher):
             counted &= source >> 8 * place & 0xFF == (prefix if format is U16 else prefix[row])
-    bins = (source >> 8 * byte & 0xFF) + _BINS * np.arange(len(source))[:, np.newaxis]
-    counts = np.bincount(bins[counted], minlength=_BINS * len(source)).reshape(-1, _BINS)
-    call.write(counts.cumsum(axis=1, dtype=U32.dtype), U32, None, padding=np.zeros((), U32.dtype))
+    counts = cumulative_histogram(source >> 8 * byte & 0xFF, counted)
+    call.write(counts.astype(U32.dtype), U32, None, padding=np.zeros((), U32.dtype))
 
 
 def _image_to_column(call: Call) -> None:

@@ -6,9 +6,11 @@ numbered by the blocks that write it, and a PE reads the one that it has most re
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
 import numpy as np
 
+from npusim.core.op import Op
 from npusim.isa.linx.blocks.tiles import Tile
 from npusim.isa.linx.header import SharedTile
 
@@ -35,22 +37,34 @@ class Pending(Exception):  # noqa: N818
         self.awaited = awaited
 
 
+class Offer(NamedTuple):
+    """A tile on its way to other PEs."""
+
+    tile: Tile
+    writer: Op | None
+    """The block that a taker comes after. Until its runner is done with it, nobody can take."""
+
+
 class _Channel:
     def __init__(self, pes: int) -> None:
         self.passed = [0] * pes
-        self.values: dict[int, Tile] = {}
+        self.offers: dict[int, Offer] = {}
 
-    def offer(self, pe: int, tile: Tile) -> None:
-        self.values[self.passed[pe] + 1] = tile
+    def offer(self, pe: int, offer: Offer) -> None:
+        self.offers[self.passed[pe] + 1] = offer
 
     def advance(self, pe: int) -> None:
         self.passed[pe] += 1
-        self.values.pop(min(self.passed) - 1, None)
+        self.offers.pop(min(self.passed) - 1, None)
 
-    def value(self, number: int, awaited: str) -> Tile:
-        if number not in self.values:
-            raise Pending(lambda: number in self.values, awaited)
-        return self.values[number]
+    def take(self, number: int, awaited: str) -> Offer:
+        def ready() -> bool:
+            offer = self.offers.get(number)
+            return offer is not None and (offer.writer is None or offer.writer.done)
+
+        if not ready():
+            raise Pending(ready, awaited)
+        return self.offers[number]
 
 
 class SharedTiles:
@@ -64,38 +78,41 @@ class SharedTiles:
         """Those of the quarters in a mask that this PE moves."""
         return [number for number in range(pe, PES, self.pes) if includes(mask, number)]
 
-    def write(self, pe: int, target: SharedTile, tile: Tile) -> None:
-        """Pass a block that writes a shared tile, and give this PE's quarters from `tile`."""
+    def write(self, pe: int, target: SharedTile, offer: Offer) -> None:
+        """Pass a block that writes a shared tile, and give this PE's quarters from `offer`."""
         for number in range(PES):
             if includes(target.pe_mask, number):
                 channel = self._channels[target.number, number]
                 if number % self.pes == pe:
-                    channel.offer(pe, tile)
+                    channel.offer(pe, offer)
                 channel.advance(pe)
 
-    def read(self, pe: int, source: SharedTile, quarters: list[int]) -> Tile | None:
-        """Some quarters of a shared tile, or None if none of them has been written."""
+    def read(self, pe: int, source: SharedTile, quarters: list[int]) -> dict[int, Offer]:
+        """Those of some quarters of a shared tile that have been written."""
         parts = {}
         for number in quarters:
             channel = self._channels[source.number, number]
             if channel.passed[pe]:
                 awaited = f"PE {number % self.pes} to write its quarter of S{source.number}"
-                parts[number] = channel.value(channel.passed[pe], awaited)
-        if not parts:
-            return None
-        largest = max(parts.values(), key=lambda part: part.data.size)
-        data = np.zeros_like(largest.data)
-        for number, part in parts.items():
-            place = quarter(part.data.size, number)
-            data[place] = part.data[place]
-        return Tile(data, largest.descriptor)
+                parts[number] = channel.take(channel.passed[pe], awaited)
+        return parts
 
-    def exchange(self, pe: int, tile: Tile, peer: int) -> Tile:
-        """Pass a GMOV: offer `tile`, and take the one that `peer` offers at the same block."""
+    def exchange(self, pe: int, offer: Offer, peer: int) -> Offer:
+        """Pass a GMOV: make an offer, and take the one that `peer` makes at the same block."""
         channels = [self._channels["GMOV", number] for number in range(self.pes)]
-        channels[pe].offer(pe, tile)
+        channels[pe].offer(pe, offer)
         theirs = channels[peer % self.pes]
-        taken = theirs.value(theirs.passed[pe] + 1, f"PE {peer} to reach the same GMOV")
+        taken = theirs.take(theirs.passed[pe] + 1, f"PE {peer} to reach the same GMOV")
         for channel in channels:
             channel.advance(pe)
         return taken
+
+
+def joined(parts: dict[int, Tile]) -> Tile:
+    """One tile, with each quarter from the tile that is given for it."""
+    largest = max(parts.values(), key=lambda part: part.data.size)
+    data = np.zeros_like(largest.data)
+    for number, part in parts.items():
+        place = quarter(part.data.size, number)
+        data[place] = part.data[place]
+    return Tile(data, largest.descriptor)

@@ -9,7 +9,7 @@ from npusim.core.block import Transfer
 from npusim.core.errors import KernelError
 from npusim.isa.linx.blocks.call import Call, Operation
 from npusim.isa.linx.blocks.indexed import Elements
-from npusim.isa.linx.blocks.shared import PES, includes
+from npusim.isa.linx.blocks.shared import PES, Offer, includes
 from npusim.isa.linx.blocks.tiles import FRACTAL, Descriptor, Shape, Tile
 from npusim.isa.linx.encoding.forms import sign_extend
 from npusim.isa.linx.generation import Generation
@@ -50,7 +50,6 @@ def _work(call: Call, kind: Kind, shape: Shape, layout: str | None, parts: int =
         stride=stride,
         address=call.scalar(0) + min(0, (rows - 1) * stride),
         span=max(0, rows - 1) * abs(stride) + row_bytes,
-        fractal=any(each in FRACTAL for each in call.layouts),
     )
 
 
@@ -86,7 +85,7 @@ def load(call: Call) -> Transfer:
     places, elements = _quarters_in_memory(call, descriptor, target.size, quarters, in_memory)
     data = np.zeros(target.size, np.uint8)
     data.view(call.format.raw)[places] = elements.load()
-    call.pe.shared.write(call.pe.number, target, Tile(data, descriptor))
+    call.share(target, Tile(data, descriptor))
     return _work(call, "load", shape, in_memory, len(quarters))
 
 
@@ -116,8 +115,8 @@ def prefetch(call: Call) -> Transfer:
     return _work(call, "load", shape, layout)
 
 
-def _moved(size: int, fractal: bool = False) -> Transfer:
-    return Transfer(kind="move", rows=1, row_bytes=size, fractal=fractal)
+def _moved(size: int) -> Transfer:
+    return Transfer(kind="move", rows=1, row_bytes=size)
 
 
 def move(call: Call) -> Transfer:
@@ -129,13 +128,13 @@ def move(call: Call) -> Transfer:
     format = call.format if call.header.dtype else call.own(0).format
     shape = call.shape(format, source.descriptor.valid if source.descriptor else None)
     call.give(call.read(0, format, shape), format)
-    return _moved(call.results[0].data.size, fractal=True)
+    return _moved(call.results[0].data.size)
 
 
 def move_to_shared(call: Call) -> Transfer:
     """TMOV.L2S: each PE gives its own quarter of its source."""
     target, quarters = _shared(call)
-    call.pe.shared.write(call.pe.number, target, call.source(0).resized(target.size))
+    call.share(target, call.source(0).resized(target.size))
     return _moved(target.size * len(quarters) // PES)
 
 
@@ -152,8 +151,8 @@ def move_from_peer(call: Call) -> Transfer:
     peer = call.scalar(0)
     if peer >= PES:
         raise KernelError(f"GMOV names PE {peer}, and there are {PES}")
-    offered = call.source(0).resized(call.result_size)
-    call.results.append(call.pe.shared.exchange(call.pe.number, offered, peer))
+    offer = Offer(call.source(0).resized(call.result_size), call.pe.latest)
+    call.results.append(call.accept(call.pe.shared.exchange(call.pe.number, offer, peer)))
     return _moved(call.results[0].data.size)
 
 

@@ -2,33 +2,33 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, MutableSequence, Sequence
+from dataclasses import replace
 
-from npusim.core.access import Access
 from npusim.core.block import (
     ACCUMULATOR,
     HAND_DEPTH,
     Block,
     BlockCode,
     Engine,
-    Extent,
     LaneProgram,
     Sweep,
+    TileResult,
     TileSource,
     Work,
+    widened,
 )
 from npusim.core.errors import KernelError, UnsupportedError
-from npusim.core.finding import Finding
-from npusim.core.location import Location
 from npusim.core.sync import Poll
 from npusim.isa.linx.blocks import cube, indexed, rearrange, transfer, vector
-from npusim.isa.linx.blocks.call import UNDEFINED_SIZE, Call, Operation, Pe
-from npusim.isa.linx.blocks.shared import Pending, SharedTiles, includes
+from npusim.isa.linx.blocks.call import Call, Operation, PeContext, TileBlock
+from npusim.isa.linx.blocks.shared import Pending, includes
 from npusim.isa.linx.blocks.tiles import Tile
+from npusim.isa.linx.code import Code
 from npusim.isa.linx.dtypes import format_of
-from npusim.isa.linx.encoding.forms import WORD_MASK, Instruction
+from npusim.isa.linx.encoding.forms import WORD_MASK
 from npusim.isa.linx.encoding.names import SIMT_KINDS, SPILL, ZERO
 from npusim.isa.linx.header import TileHeader
-from npusim.memory.space import Space
+from npusim.isa.linx.watchdog import IdleTiles
 
 MAX_DIMENSION = 0xFFFF
 
@@ -45,17 +45,9 @@ _TAKE_PAIRS |= {"TEXTRACT", "TINSERT"}
 """The operations that are defined on 4-bit types."""
 
 _ENGINES: Mapping[str, Engine] = {"TLSU": "tlsu", "CUBE": "cube"}
+_REACH_MEMORY = ("TLSU", "MPAR", "MSEQ")
 
 Step = Callable[[MutableSequence[int]], Block | Poll]
-
-
-class TileBlock(Block):
-    """A block that knows which bytes of memory it touched."""
-
-    accesses: Sequence[Access] = ()
-
-    def footprint(self) -> Sequence[Access]:
-        return self.accesses
 
 
 def describe(header: TileHeader) -> BlockCode:
@@ -89,24 +81,10 @@ def _mask(registers: Iterable[int]) -> int:
 class TileUnit:
     """Runs the tile blocks of one PE, in program order."""
 
-    def __init__(
-        self,
-        memory: Space,
-        fetch: Callable[[int], Instruction],
-        pe: int = 0,
-        shared: SharedTiles | None = None,
-        findings: list[Finding] | None = None,
-        timed: bool = False,
-        locate: Callable[[int], Location] = lambda pc: Location(pc=pc),
-    ) -> None:
-        self._pe = Pe(
-            number=pe,
-            memory=memory,
-            shared=shared or SharedTiles(),
-            findings=[] if findings is None else findings,
-            timed=timed,
-        )
-        self._fetch, self._locate = fetch, locate
+    def __init__(self, pe: PeContext, code: Code) -> None:
+        self._pe = pe
+        self._code = code
+        self._idle = IdleTiles() if pe.max_steps is None else None
         self._lanes: Operation | None = None
         self._hands: dict[str, deque[Tile]] = defaultdict(lambda: deque(maxlen=HAND_DEPTH))
 
@@ -115,6 +93,8 @@ class TileUnit:
 
         It gives a `Poll` if another PE must get further first; call it again after that.
         """
+        if header.placeholder and self._pe.inferred["placeholder"] == "push":
+            header = replace(header, results=(TileResult(header.placeholder, 0),))
         code, operation = describe(header), self._operation(header)
         enabled = includes(header.pe_mask, self._pe.number)
         runs = enabled or (header.pe_mask != 0 and header.function in transfer.COLLECTIVE)
@@ -136,8 +116,11 @@ class TileUnit:
                 )
             self._push(code, call.results)
             for register, value in zip(header.result_registers, call.outputs, strict=False):
-                registers[register] = value if register != ZERO else 0
-            return _block(code, call, work)
+                registers[register] = value
+            if self._idle:
+                self._idle.count(tuple(call.scalars) if header.kind in _REACH_MEMORY else ())
+            self._pe.latest = _completed(call, work)
+            return call.block
 
         return step
 
@@ -146,15 +129,13 @@ class TileUnit:
             from npusim.isa.linx.blocks.lanes import Lanes  # most kernels need neither
             from npusim.isa.linx.simt.body import Bodies
 
-            self._lanes = self._lanes or Lanes(Bodies(self._fetch, self._locate))
+            zeroes = self._pe.inferred["disabled_lanes"] == "zero"
+            self._lanes = self._lanes or Lanes(Bodies(self._code, self._pe.max_steps, zeroes))
             return self._lanes
         if header.function not in OPERATIONS:
             raise UnsupportedError(f"the tile operation {header.function} is not supported")
-        if (
-            header.dtype
-            and format_of(header.dtype).packed > 1
-            and header.function not in _TAKE_PAIRS
-        ):
+        packed = header.dtype is not None and format_of(header.dtype).packed > 1
+        if packed and header.function not in _TAKE_PAIRS:
             raise UnsupportedError(f"{header.function} on {header.dtype} is not supported")
         return OPERATIONS[header.function]
 
@@ -169,31 +150,30 @@ class TileUnit:
                 raise KernelError(f"lb{number} is {dim}, and cannot exceed {MAX_DIMENSION}")
         sources = [self._resolve(header, source) for source in code.sources]
         scalars = [registers[register] for register in header.registers]
-        return Call(self._pe, header, sources, dims, scalars)
+        bounds = tuple(1 if dim is None else dim for dim in dims)
+        block = TileBlock(code, bounds, self._code.image)
+        return Call(self._pe, header, block, sources, dims, scalars)
 
     def _resolve(self, header: TileHeader, source: TileSource) -> Tile:
         hand = self._hands[source.hand]
         if source.distance <= len(hand):
             return hand[source.distance - 1]
-        message = f"{header.function} reads {source} before any block has written it"
-        self._pe.remark("uninitialized", "warning", message, header)
-        return Tile.blank(UNDEFINED_SIZE)
+        return self._pe.unwritten(str(source), header)
 
     def _push(self, code: BlockCode, tiles: list[Tile]) -> None:
         for result, tile in zip(code.results, tiles, strict=False):
             self._hands[result.hand].appendleft(tile)
 
 
-def _block(code: BlockCode, call: Call, work: Work | None) -> Block:
-    if work is None:
-        work = Sweep(read_bytes=call.read_bytes, written_bytes=call.written_bytes)
-    block = TileBlock(code, tuple(1 if dim is None else dim for dim in call.dims), work)
+def _completed(call: Call, work: Work | None) -> TileBlock:
+    """A call's block, with what the call has done."""
+    block = call.block
+    block.work = work or Sweep(read_bytes=call.read_bytes, written_bytes=call.written_bytes)
     block.accesses = call.accesses
-    if call.accesses and isinstance(work, LaneProgram):
-        block.loaded, block.stored = (_extent(call.accesses, kind) for kind in ("read", "write"))
+    if isinstance(work, LaneProgram):
+        for access in call.accesses:
+            if access.kind == "read":
+                block.loaded = widened(block.loaded, *access.extent)
+            else:
+                block.stored = widened(block.stored, *access.extent)
     return block
-
-
-def _extent(accesses: list[Access], kind: str) -> Extent | None:
-    extents = [access.extent for access in accesses if access.kind == kind]
-    return (min(low for low, _ in extents), max(high for _, high in extents)) if extents else None

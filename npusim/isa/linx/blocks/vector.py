@@ -77,6 +77,8 @@ def _vector(call: Call, index: int, axis: int) -> Array:
 
 def _column_pitch(call: Call, size: int, format: Format, full_size: int, full: Format) -> int:
     """The pitch of a one-column tile that has as many physical rows as the full-shape tile."""
+    if call.pe.inferred["column_pitch"] == "dense":
+        return 1
     rows = full_size // max(1, (call.pitch() or call.shape()[1]) * full.size)
     return max(1, size // max(1, rows * format.size))
 

@@ -139,7 +139,7 @@ def _attributes() -> Rows:
         canonical=optional("25", ".normal .canon"),
         dtype=Operand("24:20", names=names.DTYPES, prefix=", ", omitted=names.NO_DTYPE),
         compare=optional("31:29", "EQ NE LT GT LE GE", ", "),
-        rounding=optional("17:15", "RNONE RNE RTZ RTM RTP RNA RTO RHB", ", "),
+        rounding=optional("17:15", names.ROUNDINGS, ", "),
         saturate=optional("26", "nosat sat", ", "),
     )
     # Blocks run whole and in order, which is all that B.CATR's ordering flags can ask for.

@@ -5,7 +5,14 @@ import re
 from typing import Any
 
 from npusim.core.errors import Error, InputError, UnsupportedError
-from npusim.isa.linx.files.image import ELF_MACHINE, GENERATION_STAMP, Image, Segment, Symbol
+from npusim.isa.linx.files.image import (
+    ADDRESS_LIMIT,
+    ELF_MACHINE,
+    GENERATION_STAMP,
+    Image,
+    Segment,
+    Symbol,
+)
 from npusim.isa.linx.generation import Generation
 
 MAGIC = b"\x7fELF"
@@ -13,7 +20,6 @@ HOST_MACHINES = {62: "x86-64", 183: "AArch64"}
 
 _HEADER_BYTES = 64
 _EXECUTABLE_SEGMENT, _EXECUTABLE_SECTION = 1, 4
-_ADDRESS_LIMIT = 1 << 56
 
 
 def machine_of(data: bytes) -> int:
@@ -67,7 +73,7 @@ def _image(elf: Any, data: bytes, path: str) -> Image:
     for header in elf.iter_segments("PT_LOAD"):
         address, size = header["p_vaddr"], header["p_memsz"]
         stored = contents("a segment", header["p_offset"], header["p_filesz"])
-        if len(stored) > size or address + size > _ADDRESS_LIMIT:
+        if len(stored) > size or address + size > ADDRESS_LIMIT:
             raise InputError(f"{path} is corrupt: the segment at {address:#x} has an absurd size")
         segments.append(Segment(address, stored, size))
         if header["p_flags"] & _EXECUTABLE_SEGMENT:

@@ -14,6 +14,9 @@ from npusim.isa.linx.generation import Generation
 ELF_MACHINE = 261
 GENERATION_STAMP = "npusim asm, Linx encoding "
 """How the assembler records the generation, in the ELF's `.comment`."""
+ADDRESS_LIMIT = 1 << 56
+
+_LISTED_NAMES = 8
 
 
 class Segment(NamedTuple):
@@ -63,6 +66,17 @@ class Image:
     def _functions(self) -> list[Symbol]:
         named = [s for s in self.symbols if not s.local and self.code_at(s.address)]
         return sorted(named, key=lambda symbol: symbol.address)
+
+    @cached_property
+    def _variables(self) -> list[Symbol]:
+        sized = [s for s in self.symbols if s.size and not s.local and not self.code_at(s.address)]
+        return sorted(sized, key=lambda symbol: symbol.address)
+
+    def variable_at(self, address: int) -> str | None:
+        """The name of the global that holds an address."""
+        index = bisect_right(self._variables, address, key=lambda symbol: symbol.address)
+        symbol = self._variables[index - 1] if index else None
+        return demangle(symbol.name) if symbol and address < symbol.address + symbol.size else None
 
     def code_at(self, pc: int) -> Segment | None:
         """The stretch of code that holds an address."""
@@ -115,7 +129,8 @@ class Image:
         if not found:
             known = [demangle(s.name) for s in symbols if not s.local]
             what = "function" if function else "symbol"
-            raise InputError(f"{self.path} has no {what} '{name}'", hint=suggestion(name, known))
+            hint = suggestion(name, known) or _some_of(known)
+            raise InputError(f"{self.path} has no {what} '{name}'", hint=hint)
         if len({symbol.address for symbol in found}) > 1:
             choices = ", ".join(f"{s.address:#x} ({s.name[:60]})" for s in found[:5])
             raise InputError(f"'{name}' names several symbols", hint=f"use one of {choices}")
@@ -128,6 +143,12 @@ class Image:
         if re.fullmatch(r"0[xX][0-9a-fA-F]{1,16}|[1-9][0-9]{0,19}", place):
             return int(place, 0)
         return self.find(place, function=function).address
+
+
+def _some_of(names: Sequence[str]) -> str | None:
+    distinct = [name[:60] for name in dict.fromkeys(names)]
+    more = ", ..." if len(distinct) > _LISTED_NAMES else ""
+    return f"it has {', '.join(distinct[:_LISTED_NAMES])}{more}" if distinct else None
 
 
 def demangle(name: str) -> str:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from npusim.core.errors import InputError
 from npusim.core.options import Options
-from npusim.isa.linx.files.image import Image
+from npusim.isa.linx.files.image import ADDRESS_LIMIT, Image
 from npusim.memory.space import Space
 
 PAGE = 4096
@@ -25,7 +25,6 @@ _STACK_DISTANCE = 1 << 30
 """From the end of the program to the first sp. As in gfsim, both lie equally far into a page."""
 _PE_STACK_SPACING = 1 << 40
 _AROUND_LISTING = 16 << 20
-_ADDRESS_LIMIT = 1 << 56
 _AT_PAGESZ, _AT_RANDOM = 6, 25
 
 
@@ -45,7 +44,7 @@ class Layout:
             declared_end = max((segment.end for segment in image.segments), default=0)
             offset = (declared_end + -declared_end % 16) % PAGE
             stack_top = end + -end % PAGE + _STACK_DISTANCE + offset
-        elif not 0 < stack_top < _ADDRESS_LIMIT or stack_top % 16:
+        elif not 0 < stack_top < ADDRESS_LIMIT or stack_top % 16:
             raise InputError(f"the stack top {stack_top:#x} must be a multiple of 16 below 2^56")
         self.stack_tops = [stack_top + pe * _PE_STACK_SPACING for pe in range(pes)]
         if not image.has_data:
@@ -89,7 +88,7 @@ def _place(image: Image, key: int | str, array: NDArray[Any]) -> int:
     if not isinstance(array, np.ndarray) or array.dtype.hasobject:
         raise InputError(f"memory[{key!r}] must be a NumPy array of numbers")
     address = image.resolve(key)
-    if not 0 <= address < _ADDRESS_LIMIT:
+    if not 0 <= address < ADDRESS_LIMIT:
         raise InputError(f"{address:#x} is not an address below 2^56")
     if isinstance(key, str) and not key[0].isdigit():
         size = image.find(key).size

@@ -1,33 +1,36 @@
 """What each floating-point operation computes, as a Python expression like those for integers.
 
-`{fa}`, `{fb}` and `{fc}` are the operands' values. Results round to nearest even, every NaN
-result is the default quiet one, and no flags are kept.
+`{fa}`, `{fb}` and `{fc}` are the operands' values. `fpu` rounds in the mode that CSTATE holds.
+Every NaN result is the default quiet one, and no flags are kept.
 """
 
 import math
 import struct
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from fractions import Fraction
+from math import ceil, floor
 
 from npusim.isa.linx.encoding.forms import WORD_MASK, sign_extend
-
-if TYPE_CHECKING:
-    from fractions import Fraction
 
 FORMATS = tuple(struct.Struct(code) for code in ("<d", "<f", "<e"))
 """By `type`. No public source says what the fourth, `.fb`, is."""
 
 _FIRST_SIGNED_TYPE = 4
+_MODE_SHIFT, _MODE_MASK = 37, 0b111
+_DOWNWARDS, _UPWARDS, _TOWARDS_ZERO = 1, 2, 3
+"""The other codes round to nearest even."""
+_ROOT_BITS = 600
+"""Fraction bits that hold the square root of the smallest double, and more than all its digits."""
 
 EXPRESSIONS = {
-    "fadd": "bits_of({fa} + {fb}, {type})",
-    "fsub": "bits_of({fa} - {fb}, {type})",
-    "fmul": "bits_of({fa} * {fb}, {type})",
-    "fdiv": "bits_of(divide({fa}, {fb}), {type})",
-    "fmadd": "fused({fa}, {fb}, {fc}, {type})",
-    "fmsub": "fused({fa}, {fb}, -{fc}, {type})",
-    "fnmadd": "fused(-{fa}, {fb}, -{fc}, {type})",
-    "fnmsub": "fused(-{fa}, {fb}, {fc}, {type})",
+    "fadd": "fpu.add({fa}, {fb}, {type})",
+    "fsub": "fpu.add({fa}, -{fb}, {type})",
+    "fmul": "fpu.multiply({fa}, {fb}, {type})",
+    "fdiv": "fpu.divide({fa}, {fb}, {type})",
+    "fmadd": "fpu.fused({fa}, {fb}, {fc}, {type})",
+    "fmsub": "fpu.fused({fa}, {fb}, -{fc}, {type})",
+    "fnmadd": "fpu.fused(-{fa}, {fb}, -{fc}, {type})",
+    "fnmsub": "fpu.fused(-{fa}, {fb}, {fc}, {type})",
     "fmax": "bits_of(larger({fa}, {fb}), {type})",
     "fmin": "bits_of(-larger(-{fa}, -{fb}), {type})",
     "feq": "int({fa} == {fb})",
@@ -35,17 +38,17 @@ EXPRESSIONS = {
     "flt": "int({fa} < {fb})",
     "fge": "int({fa} >= {fb})",
     "fabs": "{a} & (1 << (64 >> {type}) - 1) - 1",
-    "fsqrt": "bits_of(square_root({fa}), {type})",
-    "frecip": "bits_of(divide(1.0, {fa}), {type})",
-    "fexp": "bits_of(exponential({fa}), {type})",
-    "fcvt": "bits_of({fa}, {result_type})",
+    "fsqrt": "fpu.square_root({fa}, {type})",
+    "frecip": "fpu.divide(1.0, {fa}, {type})",
+    "fexp": "fpu.convert(exponential({fa}), {type})",
+    "fcvt": "fpu.convert({fa}, {result_type})",
     "fcvta": "to_integer({fa}, round_away, {result_type})",
     "fcvtm": "to_integer({fa}, floor, {result_type})",
     "fcvtn": "to_integer({fa}, round, {result_type})",
     "fcvtp": "to_integer({fa}, ceil, {result_type})",
     "fcvtz": "to_integer({fa}, int, {result_type})",
-    "scvtf": "rounded(sign_extend({a}, 64 >> {type}), {result_type})",
-    "ucvtf": "rounded({a} & (1 << (64 >> {type})) - 1, {result_type})",
+    "scvtf": "fpu.rounded(sign_extend({a}, 64 >> {type}), {result_type})",
+    "ucvtf": "fpu.rounded({a} & (1 << (64 >> {type})) - 1, {result_type})",
 }
 FROM_INTEGER = ("scvtf", "ucvtf")
 TO_FLOAT = ("fcvt", *FROM_INTEGER)
@@ -65,7 +68,7 @@ def bits_of(value: float, kind: int) -> int:
     return int.from_bytes(data, "little")
 
 
-def rounded(exact: "int | Fraction", kind: int) -> int:
+def _nearest(exact: int | Fraction, kind: int) -> int:
     """`bits_of` an exact number. Going through an odd double avoids rounding twice."""
     try:
         near = float(exact)
@@ -76,26 +79,72 @@ def rounded(exact: "int | Fraction", kind: int) -> int:
     return bits_of(near, kind)
 
 
-def fused(left: float, right: float, addend: float, kind: int) -> int:
-    """`left * right + addend`, rounded once."""
-    from fractions import Fraction
+class FloatUnit:
+    """The operations that round. Python's own doubles serve, unless the mode is a directed one."""
 
-    if not (math.isfinite(left) and math.isfinite(right)):
+    def __init__(self) -> None:
+        self._direction: int | None = None
+
+    def configure(self, core_state: int) -> None:
+        """Take the rounding mode from CSTATE."""
+        mode = core_state >> _MODE_SHIFT & _MODE_MASK
+        self._direction = mode if mode in (_DOWNWARDS, _UPWARDS, _TOWARDS_ZERO) else None
+
+    def _directs(self, *operands: float) -> bool:
+        """Whether a result needs exact arithmetic. With a zero or an infinity, it is exact."""
+        return bool(self._direction) and all(0 < abs(each) < math.inf for each in operands)
+
+    def rounded(self, exact: int | Fraction, kind: int) -> int:
+        """The bits of an exact number. Adding one to them moves one step away from zero."""
+        bits = _nearest(exact, kind)
+        if self._direction is None or (near := value_of(bits, kind)) == exact:
+            return bits
+        outwards = self._direction == (_UPWARDS if exact > 0 else _DOWNWARDS)
+        if (near > exact) == (exact > 0):
+            return bits if outwards else bits - 1
+        return bits + 1 if outwards else bits
+
+    def convert(self, value: float, kind: int) -> int:
+        """The bits of a double in a format."""
+        return self.rounded(Fraction(value), kind) if self._directs(value) else bits_of(value, kind)
+
+    def add(self, left: float, right: float, kind: int) -> int:
+        """`left + right`."""
+        if self._direction:
+            return self.fused(left, 1.0, right, kind)
+        return bits_of(left + right, kind)
+
+    def multiply(self, left: float, right: float, kind: int) -> int:
+        """`left * right`."""
+        if self._directs(left, right):
+            return self.rounded(Fraction(left) * Fraction(right), kind)
+        return bits_of(left * right, kind)
+
+    def divide(self, left: float, right: float, kind: int) -> int:
+        """`left / right`, also where Python would raise."""
+        if self._directs(left, right):
+            return self.rounded(Fraction(left) / Fraction(right), kind)
+        return bits_of(left / right if right else left * math.copysign(math.inf, right), kind)
+
+    def fused(self, left: float, right: float, addend: float, kind: int) -> int:
+        """`left * right + addend`, rounded once."""
+        if not (math.isfinite(left) and math.isfinite(right)):
+            return bits_of(left * right + addend, kind)
+        if not math.isfinite(addend):
+            return bits_of(addend, kind)
+        if exact := Fraction(left) * Fraction(right) + Fraction(addend):
+            return self.rounded(exact, kind)
+        if self._direction == _DOWNWARDS:  # where terms that cancel give -0
+            return bits_of(-(-left * right - addend), kind)
         return bits_of(left * right + addend, kind)
-    if not math.isfinite(addend):
-        return bits_of(addend, kind)
-    exact = Fraction(left) * Fraction(right) + Fraction(addend)
-    return rounded(exact, kind) if exact else bits_of(left * right + addend, kind)
 
-
-def divide(dividend: float, divisor: float) -> float:
-    """As IEEE 754 has it, where Python would raise."""
-    return dividend / divisor if divisor else dividend * math.copysign(math.inf, divisor)
-
-
-def square_root(value: float) -> float:
-    """NaN below zero."""
-    return math.sqrt(value) if value >= 0 else math.nan
+    def square_root(self, value: float, kind: int) -> int:
+        """NaN below zero."""
+        if value < 0 or not self._directs(value):
+            return bits_of(math.sqrt(value) if value >= 0 else math.nan, kind)
+        scaled = int(Fraction(value) * 4**_ROOT_BITS)
+        root = math.isqrt(scaled)
+        return self.rounded(Fraction(root | (root * root != scaled), 2**_ROOT_BITS), kind)
 
 
 def exponential(value: float) -> float:
@@ -129,9 +178,6 @@ def to_integer(value: float, rounding: Callable[[float], int], kind: int) -> int
 
 NAMES: Mapping[str, Callable[..., object]] = {
     function.__name__: function
-    for function in (
-        *(value_of, bits_of, rounded, fused, divide, square_root, exponential, larger),
-        *(to_integer, round_away, math.floor, math.ceil),
-    )
+    for function in (value_of, bits_of, exponential, larger, to_integer, round_away, floor, ceil)
 }
 """What the expressions refer to."""

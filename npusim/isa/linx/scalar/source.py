@@ -26,6 +26,8 @@ class Source:
         self.depth = 1
         self.reads = self.writes = self.constants = 0
         self.loads = self.stores = 0
+        self.steering = 0
+        """The registers that its `setc` tests."""
         self.hides_state = False
         """Whether the block depends on, or changes, more than registers and memory."""
         self._queues: dict[str, list[str]] = {"t": [], "u": []}

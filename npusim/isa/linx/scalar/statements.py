@@ -1,7 +1,7 @@
 """One instruction as Python statements.
 
 Besides the names of `integer` and `floating`, they use `load` and `store` and their `atomic_`
-twins, `copy` and `fill`, and the methods of the processing element `pe`.
+twins, `copy` and `fill`, the processing element `pe` and its floating-point unit `fpu`.
 """
 
 from collections.abc import Callable, Mapping
@@ -12,6 +12,7 @@ from npusim.isa.linx.encoding.access import PAIR, POST
 from npusim.isa.linx.encoding.forms import WORD_MASK, Instruction
 from npusim.isa.linx.scalar import floating, integer
 from npusim.isa.linx.scalar.source import Operands, Source
+from npusim.isa.linx.watchdog import ANY_REGISTER
 
 CACHE_LINE = 64
 _SLOT = 8
@@ -28,8 +29,7 @@ def emit(source: Source, instruction: Instruction) -> None:
     elif operation in floating.EXPRESSIONS and _has_known_formats(instruction):
         _compute(source, instruction, floating.EXPRESSIONS[operation])
     elif kind == "setc" and condition in integer.CONDITIONS:
-        test = integer.CONDITIONS[condition].format_map(Operands(source, instruction))
-        source.line(f"taken = {test}")
+        _set_condition(source, instruction, condition)
     elif kind == "atomic":
         _atomic(source, instruction, condition)
     elif operation in _SPECIAL:
@@ -54,6 +54,14 @@ def _compute(source: Source, instruction: Instruction, template: str) -> None:
         reads_nothing = not (fields.get("left") or fields.get("right"))
         constant = reads_nothing and instruction.operation in _MAY_BE_CONSTANT
         source.write(fields["dest"], expression, constant=constant)
+
+
+def _set_condition(source: Source, instruction: Instruction, condition: str) -> None:
+    test = integer.CONDITIONS[condition].format_map(Operands(source, instruction))
+    source.line(f"taken = {test}")
+    for name in ("left", "right"):
+        register = instruction.fields.get(name, names.ZERO)
+        source.steering |= 1 << register if register < names.T_SOURCE else ANY_REGISTER
 
 
 def _write_both(source: Source, fields: Mapping[str, int], first: str, second: str) -> None:

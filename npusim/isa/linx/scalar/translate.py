@@ -9,12 +9,14 @@ from types import CodeType
 
 from npusim.core.block import BlockCode
 from npusim.core.errors import Error
+from npusim.core.location import Location
 from npusim.isa.linx.code import TEMPLATES, Code
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import Instruction
 from npusim.isa.linx.scalar import integer
 from npusim.isa.linx.scalar.source import Operands, Source
 from npusim.isa.linx.scalar.statements import emit
+from npusim.isa.linx.watchdog import Flow
 
 MAX_INNER_JUMPS = 1 << 22
 """How often one execution of a block may jump inside itself."""
@@ -35,7 +37,10 @@ class Translation:
     function: CodeType
     pcs: Sequence[int]
     """The instruction behind each line of the function's body."""
+    accesses: Sequence[Location]
+    """The instruction behind each load and store, in order. Empty if the block has jumps."""
     code: BlockCode
+    flow: Flow
     hides_state: bool
 
 
@@ -46,26 +51,36 @@ def translate(block: Sequence[Instruction], code: Code) -> Translation:
     transfer = first.fields.get("transfer", names.FALL)
     if first.operation in ("FRET.RA", "FRET.STK"):
         transfer = names.RET
-    source = Source()
+    successors = _successors(first, transfer, end)
+    source, accesses = Source(), list[Location]()
+    jumps = any(instruction.operation in _JUMPS for instruction in body)
     source.pc = first.pc
     try:
         if "link" in first.fields:
             source.write(names.RA, str(first.fields["link"]))
         _defaults(source, block, transfer, end)
-        if any(instruction.operation in _JUMPS for instruction in body):
-            _with_jumps(source, body, _successor(first, transfer, end))
+        if jumps:
+            _with_jumps(source, body, _next_pc(successors))
         else:
             for instruction in body:
                 source.pc = instruction.pc
                 emit(source, instruction)
-            source.line(f"return {_successor(first, transfer, end)}")
+                if added := source.loads + source.stores - len(accesses):
+                    accesses += [code.locate(instruction.pc)] * added
+            source.line(f"return {_next_pc(successors)}")
     except Error as error:
         raise error.at(code.locate(source.pc)) from None
     module = compile("\n".join(["def block(r):", *source.lines]), "<linx block>", "exec")
     function = next(each for each in module.co_consts if isinstance(each, CodeType))
-    static = BlockCode(
-        location=code.locate(first.pc),
-        opcode=_opcode(first),
+    static = _describe(block, transfer, source, code)
+    flow = Flow(None if jumps or source.hides_state else successors, source.steering, source.writes)
+    return Translation(function, source.pcs, accesses, static, flow, source.hides_state)
+
+
+def _describe(block: Sequence[Instruction], transfer: int, source: Source, code: Code) -> BlockCode:
+    return BlockCode(
+        location=code.locate(block[0].pc),
+        opcode=_opcode(block[0]),
         instructions=len(block),
         branches=transfer in (names.COND, names.IND, names.ICALL, names.RET),
         reads=source.reads,
@@ -74,7 +89,6 @@ def translate(block: Sequence[Instruction], code: Code) -> Translation:
         loads=source.loads,
         stores=source.stores,
     )
-    return Translation(function, source.pcs, static, source.hides_state)
 
 
 def _opcode(first: Instruction) -> str:
@@ -94,12 +108,17 @@ def _defaults(source: Source, block: Sequence[Instruction], transfer: int, end: 
         source.line(f"target = {source.read(names.RA) if to_link else end}")
 
 
-def _successor(first: Instruction, transfer: int, end: int) -> str:
+def _successors(first: Instruction, transfer: int, end: int) -> tuple[int, ...] | None:
+    """Where the block can go, the taken way first. None if a register says where."""
     if transfer == names.COND:
-        return f"{first.fields['target']} if taken else {end}"
+        return first.fields["target"], end
     if transfer in (names.DIRECT, names.CALL):
-        return str(first.fields["target"])
-    return str(end) if transfer == names.FALL else "target"
+        return (first.fields["target"],)
+    return (end,) if transfer == names.FALL else None
+
+
+def _next_pc(successors: tuple[int, ...] | None) -> str:
+    return "target" if successors is None else " if taken else ".join(map(str, successors))
 
 
 def _with_jumps(source: Source, body: Sequence[Instruction], successor: str) -> None:

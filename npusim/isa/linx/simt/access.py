@@ -10,7 +10,7 @@ import numpy as np
 
 from npusim.core.access import Access, AccessKind
 from npusim.core.errors import KernelError
-from npusim.isa.linx.simt import registers as r
+from npusim.isa.linx.simt import registers as regs
 from npusim.isa.linx.simt.frame import Frame, Reader, Step, raw_reader, reader
 from npusim.isa.linx.simt.instruction import LaneInstruction
 from npusim.isa.linx.simt.integers import operand
@@ -78,7 +78,7 @@ class _Addressing:
                 (instruction.type(name), fields["shift"] if name == "index" else 0),
             )
             for name in ("base", "index")
-            if name in fields and instruction.register(name) != r.ZERO
+            if name in fields and instruction.register(name) != regs.ZERO
         ]
 
     def locate(self, frame: Frame) -> tuple[Array, Pattern, Array | None] | None:
@@ -134,11 +134,11 @@ class _Addressing:
         self, frame: Frame, varying: list[tuple[Array, Reader, int]], private: bool
     ) -> Pattern:
         """A group's share of the scratch tile is indexed by lane, where other tiles are by lc0."""
-        offsets = frame.named[r.ZERO]
+        offsets = frame.named[regs.ZERO]
         if private:
             offsets = frame.numbers * frame.around.spill_size
         if self.lane_scale:
-            lane = np.arange(frame.shape[1]) if private else frame.named[r.COUNTERS[0]]
+            lane = np.arange(frame.shape[1]) if private else frame.named[regs.COUNTERS[0]]
             offsets = offsets + lane * self.lane_scale
         for _, read, shift in varying:
             offsets = offsets + (read(frame) << shift)
@@ -163,8 +163,7 @@ class _Addressing:
         around = frame.around
         around.overrun = around.overrun or (
             f"the lanes at {self.pc:#x} {self.kind} bytes {start} to {start + span - 1} of tile "
-            f"{r.TILES[register]}, which holds {around.tiles[register].size} bytes; "
-            "those outside it are ignored"
+            f"{regs.TILES[register]}, which holds {around.tiles[register].size} bytes"
         )
 
 
@@ -176,7 +175,7 @@ def load(instruction: LaneInstruction) -> Reader:
 
     def compute(frame: Frame) -> Array:
         if (found := addressing.locate(frame)) is None:
-            return frame.named[r.ZERO]
+            return frame.named[regs.ZERO]
         view, pattern, _ = found
         if pattern.dense:
             return view.reshape(pattern.indices.shape).astype(dtype)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from npusim.isa.linx.simt.floats import float_format
-from npusim.isa.linx.simt.frame import Frame, Reader, reader, uniform
+from npusim.isa.linx.simt.frame import Frame, Reader, constant, reader, uniform
 from npusim.isa.linx.simt.instruction import LaneInstruction
 from npusim.isa.linx.simt.integers import integer_type, narrowed, operand, right_operand
 from npusim.isa.numerics.convert import decode, encode
@@ -66,7 +66,7 @@ def shuffle(instruction: LaneInstruction) -> Reader:
     def number(name: str, otherwise: int) -> Reader:
         if name in fields:
             return operand(instruction, name, I64.dtype)
-        return lambda frame: uniform(otherwise)
+        return constant(uniform(otherwise))
 
     amount, segment = number("third", fields.get("imm", 0)), number("right", 0)
 

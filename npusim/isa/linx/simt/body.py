@@ -1,14 +1,13 @@
 """Runs a body for all its lane groups at once, and parts them where they branch differently."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from npusim.core.errors import Error, KernelError, LimitError
-from npusim.core.location import Location
-from npusim.isa.linx.encoding.forms import Instruction
+from npusim.isa.linx.code import Code
 from npusim.isa.linx.simt import translate
 from npusim.isa.linx.simt.frame import Frame, Reader, Step
 from npusim.isa.linx.simt.instruction import LaneInstruction
+from npusim.isa.linx.watchdog import HINT
 
 MAX_STEPS = 1 << 23
 """The instructions that one group may execute in one block."""
@@ -29,10 +28,10 @@ class Segment:
 class Bodies:
     """The SIMT code of a program, translated as it is first reached."""
 
-    def __init__(
-        self, fetch: Callable[[int], Instruction], locate: Callable[[int], Location]
-    ) -> None:
-        self._fetch, self._locate = fetch, locate
+    def __init__(self, code: Code, max_steps: int | None, zeroes: bool) -> None:
+        self._code = code
+        self._limit = MAX_STEPS if max_steps is None else max_steps
+        self._zeroes = zeroes
         self._segments: dict[int, Segment] = {}
 
     def run(self, entry: int, frame: Frame, in_order: bool) -> list[Segment]:
@@ -56,9 +55,9 @@ class Bodies:
                 if segment.taken is None:
                     break
                 steps += len(segment.instructions)
-                if steps > MAX_STEPS:
-                    message = f"a lane group is still running after {MAX_STEPS} instructions"
-                    raise LimitError(message, self._location(pc))
+                if steps > self._limit:
+                    message = f"a lane group is still running after {self._limit:,} instructions"
+                    raise LimitError(message, self._code.locate(pc), hint=HINT)
                 taken = segment.taken(frame)[:, 0]
                 ways = (segment.following, segment.target)
                 first = bool(taken[0])
@@ -74,25 +73,42 @@ class Bodies:
                 step(frame)
         except Error as error:
             instruction = segment.instructions[segment.steps.index(step)]
-            raise error.at(self._location(instruction.pc)) from None
+            raise error.at(self._code.locate(instruction.pc)) from None
 
     def _translate(self, start: int) -> Segment:
         instructions, steps, pc = [], [], start
         taken, target = None, 0
-        while taken is None and (decoded := self._fetch(pc)).operation != "stop":
+        while taken is None and (decoded := self._code.fetch(pc)).operation != "stop":
             try:
                 if "BSTART" in decoded.mnemonic:
                     raise KernelError("a SIMT body runs into another block without an L.BSTOP")
                 instruction = LaneInstruction.of(decoded)
                 instructions.append(instruction)
                 if (taken := translate.branch(instruction)) is None:
-                    steps.append(translate.step(instruction))
+                    steps.append(translate.step(instruction, self._zeroes))
             except Error as error:
-                raise error.at(self._location(pc)) from None
+                raise error.at(self._code.locate(pc)) from None
             target, pc = decoded.fields.get("target", 0), pc + decoded.size
+        if taken is not None and target < pc and not self._can_stop(start):
+            message = "this SIMT body never ends: no branch from here leads to an L.BSTOP"
+            raise LimitError(message, self._code.locate(start))
         segment = Segment(tuple(instructions), tuple(steps), taken, target, pc)
         self._segments[start] = segment
         return segment
 
-    def _location(self, pc: int) -> Location:
-        return replace(self._locate(pc), text=str(self._fetch(pc)))
+    def _can_stop(self, start: int) -> bool:
+        """Whether some path from an address ends, if only in a word that is no instruction."""
+        seen, waiting = set(), [start]
+        while waiting:
+            pc = waiting.pop()
+            if pc in seen:
+                continue
+            seen.add(pc)
+            instruction = self._code.decode(pc)
+            if instruction is None or instruction.operation == "stop":
+                return True
+            if "target" in instruction.fields:
+                waiting.append(instruction.fields["target"])
+            if instruction.operation != "j":
+                waiting.append(pc + instruction.size)
+        return False

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 
 from npusim.isa.linx.encoding.forms import Form, Operand
-from npusim.isa.linx.encoding.names import numbered
-from npusim.isa.linx.simt import registers as r
+from npusim.isa.linx.encoding.names import ROUNDINGS, numbered
+from npusim.isa.linx.simt import registers as regs
 
 PREFIX = 0x7F
 """The low seven bits of every SIMT word."""
@@ -26,7 +26,7 @@ INTEGER_PAIRS = numbered("u4x2 u16x2 - - - - - - s4x2 s16x2", 4)
 _SOURCE_BITS = {"left": "19:15 51:47", "right": "24:20 56:52", "third": "31:27 63:59"}
 _RESULT_BITS = "11:7 43:39"
 _SHARED = {
-    "rounding": Operand("25 58:57", names=numbered("RNONE RNE RTZ RTM RTP RNA RTO RHB")),
+    "rounding": Operand("25 58:57", names=numbered(ROUNDINGS)),
     "saturate": Operand("12", names=numbered("nosat sat")),
     "shift": Operand("63:59", prefix="<<", omitted=0),
     "first": Operand("63:58"),
@@ -52,8 +52,8 @@ class _Family:
 
     def __init__(self, prefix: str, sources: dict[int, str], results: dict[int, str]) -> None:
         self.prefix = prefix
-        self.integers = _sources(r.spellings(sources, r.INTEGER_TYPES))
-        self.floats = _sources(r.spellings(sources, r.FLOAT_TYPES))
+        self.integers = _sources(regs.spellings(sources, regs.INTEGER_TYPES))
+        self.floats = _sources(regs.spellings(sources, regs.FLOAT_TYPES))
         self.dest = _result(results)
 
     def row(
@@ -83,7 +83,7 @@ def _sources(names: dict[int, str]) -> dict[str, Operand]:
 
 
 def _result(registers: dict[int, str]) -> Operand:
-    return Operand(_RESULT_BITS, names=r.spellings(registers, r.WIDTHS))
+    return Operand(_RESULT_BITS, names=regs.spellings(registers, regs.WIDTHS))
 
 
 def _word(opcode: int, function: int, low: int = 0) -> int:
@@ -102,7 +102,7 @@ def _integer(family: _Family, flag: Operand) -> Iterator[Form]:
     yield from rows("- - - - - - madd", 0x47, _THREE)
     yield from rows("div - - - rem", 0x57, _TWO)
     yield from rows("max min", 0x5B, _TWO, _VARIANT)
-    yield from rows("bxs bxu bic bis ctz clz bcnt", 0x67, "{left}, {first}, {count}, ->{dest}")
+    yield from rows("bxs bxu bic bis ctz clz bcnt rev", 0x67, "{left}, {first}, {count}, ->{dest}")
     yield from rows("csel", 0x77, _SELECT, modifier=_NEG)
     for function, test in numbered("eq ne and or lt ge ltu geu").items():
         name, imm = f"cmp.{test}", _UNSIGNED if test.endswith("u") else _SIGNED
@@ -174,7 +174,7 @@ def _memory(family: _Family, contiguous: bool, bridged: bool, local: bool) -> It
 
 
 def _across_lanes(family: _Family) -> Iterator[Form]:
-    rows, floats, total = family.rows, family.floats, _result(r.SCALAR_RESULTS)
+    rows, floats, total = family.rows, family.floats, _result(regs.SCALAR_RESULTS)
     yield from rows("mov", 0x3D, _ONE)
     yield from rows("- psel", 0x77, _SELECT, modifier=_NEG)
     yield from rows("rdadd rdand rdor rdxor", 0x0D, _ONE, dest=total)
@@ -191,17 +191,17 @@ def _across_lanes(family: _Family) -> Iterator[Form]:
 
 def rows() -> Iterator[Form]:
     """Every row. Where two fit a word, the first is the right one."""
-    uniform, mask = r.SCALAR_SOURCES | r.SPECIAL_SOURCES, {r.MASK: "p"}
-    group = _Family("l", uniform, r.SCALAR_RESULTS | mask)
-    lane = _Family("v", uniform | r.VECTOR_SOURCES, r.VECTOR_RESULTS)
-    for family, flags in ((group, r.SCALAR_RESULTS), (lane, r.VECTOR_RESULTS | mask)):
+    uniform, mask = regs.SCALAR_SOURCES | regs.SPECIAL_SOURCES, {regs.MASK: "p"}
+    group = _Family("l", uniform, regs.SCALAR_RESULTS | mask)
+    lane = _Family("v", uniform | regs.VECTOR_SOURCES, regs.VECTOR_RESULTS)
+    for family, flags in ((group, regs.SCALAR_RESULTS), (lane, regs.VECTOR_RESULTS | mask)):
         yield from _integer(family, _result(flags))
         yield from _float(family, _result(flags))
         yield from _converts(family)
     yield from _across_lanes(lane)
 
     # A store has no result to tell its family by: it is uniform if it names only scalars.
-    scalars_only = _Family("l", r.SCALAR_SOURCES, {})
+    scalars_only = _Family("l", regs.SCALAR_SOURCES, {})
     for local in (False, True):
         for family, operation in ((group, "load"), (scalars_only, "store")):
             forms = _memory(family, False, False, local)

@@ -7,7 +7,7 @@ import numpy as np
 from npusim.core.errors import UnsupportedError
 from npusim.isa.linx.dtypes import format_of, rounding_of
 from npusim.isa.linx.simt import encoding
-from npusim.isa.linx.simt import registers as r
+from npusim.isa.linx.simt import registers as regs
 from npusim.isa.linx.simt.frame import Frame, Reader, reader
 from npusim.isa.linx.simt.instruction import LaneInstruction
 from npusim.isa.linx.simt.integers import Function, applied
@@ -46,7 +46,7 @@ CONVERTS = ("fcvt", "fcvti", "icvt", "icvtf")
 
 def float_format(instruction: LaneInstruction) -> Format:
     """The one format of its sources."""
-    types = {r.FLOAT_TYPES[instruction.type(name)] for name in instruction.sources}
+    types = {regs.FLOAT_TYPES[instruction.type(name)] for name in instruction.sources}
     if len(types) > 1 or not types <= _FORMATS.keys():
         listed = " and ".join(f".{name}" for name in sorted(types))
         raise UnsupportedError(f"{instruction.mnemonic} on {listed} is not supported")

@@ -14,7 +14,7 @@ import numpy as np
 
 from npusim.core.access import Access
 from npusim.core.errors import KernelError, LimitError
-from npusim.isa.linx.simt import registers as r
+from npusim.isa.linx.simt import registers as regs
 from npusim.isa.numerics.formats import Array
 from npusim.isa.tile.masks import pack_mask, unpack_mask
 from npusim.memory.space import Bytes, Space
@@ -27,7 +27,7 @@ Reader = Callable[["Frame"], Array]
 Writer = Callable[["Frame", Array], None]
 Step = Callable[["Frame"], None]
 
-_T_QUEUE, _U_QUEUE = len(r.VECTOR_HANDS), len(r.VECTOR_HANDS) + 1
+_T_QUEUE, _U_QUEUE = len(regs.VECTOR_HANDS), len(regs.VECTOR_HANDS) + 1
 
 
 def uniform(number: int) -> Array:
@@ -44,7 +44,7 @@ def reinterpret(value: Array, dtype: DType) -> Array:
 
 def to_bits(flags: Array) -> Array:
     """Each group's flags as one 64-bit mask."""
-    padded = np.zeros((len(flags), r.LANES), np.bool_)
+    padded = np.zeros((len(flags), regs.LANES), np.bool_)
     padded[:, : flags.shape[1]] = flags
     return pack_mask(padded).view(np.uint64)
 
@@ -56,22 +56,22 @@ class Grid:
         across, rows, planes = bounds
         if across * rows * planes > MAX_LANES:
             raise LimitError(f"the block has more than the limit of {MAX_LANES} lanes")
-        per_row = -(-across // r.LANES)
-        self.lanes = min(across, r.LANES)
+        per_row = -(-across // regs.LANES)
+        self.lanes = min(across, regs.LANES)
         self.groups = per_row * rows * planes
         group = np.arange(self.groups)[:, np.newaxis]
-        first = group % per_row * r.LANES if per_row > 1 else uniform(0)
+        first = group % per_row * regs.LANES if per_row > 1 else uniform(0)
         counters = (
             first + np.arange(self.lanes),
             group // per_row % rows if rows > 1 else uniform(0),
             group // (per_row * rows) if planes > 1 else uniform(0),
         )
         self.numbers = group
-        self.named: dict[int, Array] = {r.ZERO: uniform(0)}
-        self.named.update(zip(r.COUNTERS, counters, strict=True))
-        self.named.update(zip(r.BOUNDS, map(uniform, bounds), strict=True))
+        self.named: dict[int, Array] = {regs.ZERO: uniform(0)}
+        self.named.update(zip(regs.COUNTERS, counters, strict=True))
+        self.named.update(zip(regs.BOUNDS, map(uniform, bounds), strict=True))
         self.present = counters[0] < across
-        self.named[r.MASK] = to_bits(self.present)
+        self.named[regs.MASK] = to_bits(self.present)
         self.active = None if self.present.all() else self.present
         self.patterns: dict[Any, Any] = {}
         """The address patterns worked out while every lane was active."""
@@ -114,14 +114,14 @@ class Frame:
     @classmethod
     def start(cls, grid: Grid, around: Surroundings, inputs: dict[int, Array]) -> Self:
         """All the groups of a grid, at the first instruction."""
-        nothing = [grid.named[r.ZERO]] * r.DEPTH
+        nothing = [grid.named[regs.ZERO]] * regs.DEPTH
         return cls(
             around=around,
             numbers=grid.numbers,
             present=grid.present,
             active=grid.active,
             named=grid.named | inputs,
-            queues=[deque(nothing, r.DEPTH) for _ in range(_U_QUEUE + 1)],
+            queues=[deque(nothing, regs.DEPTH) for _ in range(_U_QUEUE + 1)],
             patterns=grid.patterns,
         )
 
@@ -142,7 +142,7 @@ class Frame:
             present=part(self.present),
             active=None if self.active is None else part(self.active),
             named={register: part(value) for register, value in self.named.items()},
-            queues=[deque(map(part, queue), r.DEPTH) for queue in self.queues],
+            queues=[deque(map(part, queue), regs.DEPTH) for queue in self.queues],
             patterns={},
         )
 
@@ -152,7 +152,7 @@ class Frame:
 
     def set_mask(self, value: Array) -> None:
         """Write `p`."""
-        bits = self.named[r.MASK] = reinterpret(value, np.dtype(np.uint64))
+        bits = self.named[regs.MASK] = reinterpret(value, np.dtype(np.uint64))
         active = self.flags(bits) & self.present
         was_whole, self.active = self.active is None, None if active.all() else active
         if not (was_whole and self.active is None):
@@ -161,19 +161,24 @@ class Frame:
 
 def queue_slot(register: int) -> tuple[int, int] | None:
     """The queue that a source reads and how far back, or None if it has a fixed name."""
-    if register in r.VECTOR_SOURCES:
-        return divmod(register % (1 << r.INDEX_BITS), r.HAND_STRIDE)
-    if r.T_SOURCE <= register < r.U_SOURCE + r.DEPTH:
-        queue, back = divmod(register - r.T_SOURCE, r.DEPTH)
+    if register in regs.VECTOR_SOURCES:
+        return divmod(register % (1 << regs.INDEX_BITS), regs.HAND_STRIDE)
+    if regs.T_SOURCE <= register < regs.U_SOURCE + regs.DEPTH:
+        queue, back = divmod(register - regs.T_SOURCE, regs.DEPTH)
         return _T_QUEUE + queue, back
     return None
 
 
 def result_queue(register: int) -> int | None:
     """The queue that a result is pushed onto, or None if it has a fixed name."""
-    if register in r.VECTOR_RESULTS:
+    if register in regs.VECTOR_RESULTS:
         return register
-    return {r.PUSH_T: _T_QUEUE, r.PUSH_U: _U_QUEUE}.get(register)
+    return {regs.PUSH_T: _T_QUEUE, regs.PUSH_U: _U_QUEUE}.get(register)
+
+
+def constant(value: Array) -> Reader:
+    """Reads the same value in any frame."""
+    return lambda frame: value
 
 
 def raw_reader(register: int) -> Reader:
@@ -186,7 +191,7 @@ def raw_reader(register: int) -> Reader:
         try:
             return frame.named[register]
         except KeyError:
-            name = (r.SCALAR_SOURCES | r.SPECIAL_SOURCES)[register]
+            name = (regs.SCALAR_SOURCES | regs.SPECIAL_SOURCES)[register]
             raise KernelError(f"the body reads {name}, which the header does not give") from None
 
     return read
@@ -194,25 +199,25 @@ def raw_reader(register: int) -> Reader:
 
 def reader(register: int, dtype: DType) -> Reader:
     """Reads a register as a type."""
-    raw = raw_reader(register)
+    raw, slot = raw_reader(register), queue_slot(register)
 
     def read(frame: Frame) -> Array:
-        value = raw(frame)
+        value = frame.queues[slot[0]][slot[1]] if slot else raw(frame)
         return value if value.dtype is dtype else reinterpret(value, dtype)
 
     return read
 
 
-def writer(register: int, masked: bool = True) -> Writer:
-    """Writes a result. Unless it is not `masked`, the lanes that `p` disables get zero."""
+def writer(register: int, masked: bool) -> Writer:
+    """Writes a result. If it is `masked`, the lanes that `p` disables get zero."""
     queue = result_queue(register)
     if queue is None:
-        if register == r.MASK:
+        if register == regs.MASK:
             return Frame.set_mask
-        if register == r.ZERO:
+        if register == regs.ZERO:
             return lambda frame, value: None
         return lambda frame, value: frame.around.outputs.update({register: value})
-    if not masked or register not in r.VECTOR_RESULTS:
+    if not masked or register not in regs.VECTOR_RESULTS:
         return lambda frame, value: frame.queues[queue].appendleft(value)
 
     def write(frame: Frame, value: Array) -> None:

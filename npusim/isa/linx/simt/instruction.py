@@ -7,13 +7,13 @@ from typing import Self
 from npusim.core.errors import UnsupportedError
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import Instruction
-from npusim.isa.linx.simt import registers as r
+from npusim.isa.linx.simt import registers as regs
 from npusim.isa.linx.simt import syntax
 from npusim.isa.linx.simt.encoding import NEGATED
 
 SOURCES = ("left", "right", "third", "data", "base", "index")
 
-_EXTENSIONS = {1: r.SW, 2: r.UW}
+_EXTENSIONS = {1: regs.SW, 2: regs.UW}
 """The scalar modifiers that are types here."""
 
 
@@ -35,8 +35,8 @@ class LaneInstruction:
         fields = dict(instruction.fields) | {"uniform": True}
         modifier = fields.pop("modifier", 0)
         for name in fields.keys() & {"left", "right", "third"}:
-            type_code = _EXTENSIONS.get(modifier, r.SD) if name == "right" else r.SD
-            fields[name] = r.typed(_scalar_register(instruction, fields[name]), type_code)
+            type_code = _EXTENSIONS.get(modifier, regs.SD) if name == "right" else regs.SD
+            fields[name] = regs.typed(_scalar_register(instruction, fields[name]), type_code)
         if "dest" in fields:
             fields["dest"] = _scalar_register(instruction, fields["dest"])
         if modifier == NEGATED:
@@ -55,22 +55,22 @@ class LaneInstruction:
 
     def register(self, name: str) -> int:
         """The register that a field names."""
-        return r.split(self.fields[name])[0]
+        return regs.split(self.fields[name])[0]
 
     def type(self, name: str) -> int:
         """The type, or for `dest` the width, that a field gives its register."""
-        return r.split(self.fields[name])[1]
+        return regs.split(self.fields[name])[1]
 
     def size(self, name: str) -> int:
         """The bytes in an integer operand or a result."""
-        return r.size_of(self.type(name))
+        return regs.size_of(self.type(name))
 
 
 def _scalar_register(instruction: Instruction, number: int) -> int:
     if number >= names.T_SOURCE:
-        return r.SCALAR + number
+        return regs.SCALAR + number
     if number == names.ZERO:
-        return r.ZERO
+        return regs.ZERO
     raise UnsupportedError(
         f"'{instruction}' names {names.REGISTERS[number]} inside a SIMT body",
         hint="pass the register with B.IOR and read it as ri0, ri1 and so on",

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from npusim.isa.linx.simt import registers as r
-from npusim.isa.linx.simt.frame import DType, Frame, Reader, reader, uniform
+from npusim.isa.linx.simt import registers as regs
+from npusim.isa.linx.simt.frame import DType, Frame, Reader, constant, reader, uniform
 from npusim.isa.linx.simt.instruction import LaneInstruction
 from npusim.isa.numerics.formats import U64, Array
 from npusim.isa.tile.elementwise import ARITHMETIC
@@ -46,7 +46,7 @@ ARITHMETIC_OPERATIONS: Mapping[str, Function] = {
     "srl": lambda a, b: a >> _count(a, b),
     "sra": lambda a, b: a >> _count(a, b),
     "csel": _select,
-    "mov": lambda a: a,
+    "mov": np.asarray,
 }
 
 TESTS: Mapping[str, Function] = {
@@ -76,12 +76,19 @@ def _sign_extended(field: Array, ones: int) -> Array:
     return (field ^ sign) - sign
 
 
+def _bytes_reversed(field: Array, ones: int) -> Array:
+    """As in the scalar ISA, zero unless the field is a whole number of bytes."""
+    count = ones.bit_length()
+    return np.zeros_like(field) if count % 8 else field.byteswap() >> 64 - count
+
+
 FIELD_READS: Mapping[str, Callable[[Array, int], Array]] = {
     "bxu": lambda field, ones: field,
     "bxs": _sign_extended,
     "ctz": lambda field, ones: np.bitwise_count(~field & field - 1 & ones),
     "clz": lambda field, ones: ones.bit_length() - _bit_length(field),
     "bcnt": lambda field, ones: np.bitwise_count(field),
+    "rev": _bytes_reversed,
 }
 """Functions of a bit field and of the mask of its length."""
 
@@ -90,7 +97,7 @@ FIELD_WRITES: Mapping[str, Function] = {"bic": lambda a, mask: a & ~mask, "bis":
 
 def integer_type(type_code: int) -> DType:
     """The array type of `ud`, `sw` and the like."""
-    return np.dtype(f"{'i' if type_code >= r.SD else 'u'}{r.size_of(type_code)}")
+    return np.dtype(f"{'i' if type_code >= regs.SD else 'u'}{regs.size_of(type_code)}")
 
 
 def operand(instruction: LaneInstruction, name: str, dtype: DType) -> Reader:
@@ -106,12 +113,11 @@ def right_operand(instruction: LaneInstruction, dtype: DType) -> Reader:
     """The immediate, or else the right register with its modifier and then its shift."""
     fields = instruction.fields
     if "right" not in fields:
-        constant = uniform(fields["imm"] << fields.get("shift", 0)).astype(dtype)
-        return lambda frame: constant
-    plain = read = operand(instruction, "right", dtype)
+        return constant(uniform(fields["imm"] << fields.get("shift", 0)).astype(dtype))
+    read = operand(instruction, "right", dtype)
     if fields.get("modifier"):
         negate = np.invert if instruction.operation in ("and", "or", "xor") else np.negative
-        read = lambda frame: negate(plain(frame))  # noqa: E731
+        read = applied(negate, [read])
     shift = fields.get("shift")
     return (lambda frame: read(frame) << shift) if shift else read
 
@@ -154,7 +160,9 @@ def arithmetic(instruction: LaneInstruction) -> Reader:
     dtype = _working_type(instruction, operation, [*sized_by, "dest"])
     if instruction.fields.get("saturate"):
         return _saturated(instruction, dtype)
-    compute = applied(ARITHMETIC_OPERATIONS[operation], _operands(instruction, dtype))
+    readers = _operands(instruction, dtype)
+    copies = operation == "mov" or (operation == "or" and instruction.fields.get("imm") == 0)
+    compute = readers[0] if copies else applied(ARITHMETIC_OPERATIONS[operation], readers)
     return compute if dtype.itemsize == instruction.size("dest") else narrowed(compute, instruction)
 
 

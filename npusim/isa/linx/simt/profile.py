@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from npusim.core.block import LaneAccess, LaneStep, LaneUnit
 from npusim.isa.linx.simt import across, floats
-from npusim.isa.linx.simt import registers as r
+from npusim.isa.linx.simt import registers as regs
 from npusim.isa.linx.simt.body import Segment
 from npusim.isa.linx.simt.frame import queue_slot, result_queue
 from npusim.isa.linx.simt.instruction import LaneInstruction
@@ -24,7 +24,7 @@ _UNITS: Mapping[str, LaneUnit | LaneAccess] = {
 
 def lane_steps(path: Iterable[Segment], strides: Mapping[int, int]) -> Iterator[LaneStep]:
     """Each instruction on a path, with the earlier ones that it depends on."""
-    producers: dict[int, deque[int]] = defaultdict(lambda: deque(maxlen=r.DEPTH))
+    producers: dict[int, deque[int]] = defaultdict(lambda: deque(maxlen=regs.DEPTH))
     instructions = (instruction for segment in path for instruction in segment.instructions)
     for index, instruction in enumerate(instructions):
         fields = instruction.fields
@@ -37,14 +37,13 @@ def lane_steps(path: Iterable[Segment], strides: Mapping[int, int]) -> Iterator[
             pc=instruction.pc,
             inputs=tuple(sorted(inputs)),
             width=fields.get("size") or max(map(instruction.size, operands), default=8),
-            contiguous=bool(fields.get("contiguous", True)),
             lane_stride=strides.get(instruction.pc, 0),
             memory=not fields.get("local", True),
         )
         if "dest" in fields:
             register = instruction.register("dest")
             queue = result_queue(register)
-            if queue is not None or register == r.MASK:
+            if queue is not None or register == regs.MASK:
                 producers[register if queue is None else queue].appendleft(index)
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from npusim.core.errors import UnsupportedError
 from npusim.isa.linx.simt import access, across, floats, integers
-from npusim.isa.linx.simt import registers as r
-from npusim.isa.linx.simt.frame import Frame, Reader, Step, to_bits, writer
+from npusim.isa.linx.simt import registers as regs
+from npusim.isa.linx.simt.frame import Frame, Reader, Step, constant, to_bits, writer
 from npusim.isa.linx.simt.instruction import LaneInstruction
 from npusim.isa.numerics.formats import Array
 
@@ -32,9 +32,9 @@ _FLAGS: Mapping[str, Translator] = {
 
 _BRANCHES: Mapping[str, Translator] = {
     **{f"b.{name}": integers.test for name in integers.TESTS},
-    "b.z": lambda _: lambda frame: frame.named[r.MASK] == 0,
-    "b.nz": lambda _: lambda frame: frame.named[r.MASK] != 0,
-    "j": lambda _: lambda frame: np.ones((1, 1), np.bool_),
+    "b.z": lambda _: lambda frame: frame.named[regs.MASK] == 0,
+    "b.nz": lambda _: lambda frame: frame.named[regs.MASK] != 0,
+    "j": lambda _: constant(np.ones((1, 1), np.bool_)),
 }
 
 _IGNORE_THE_MASK = ("mov", "psel")
@@ -47,8 +47,8 @@ def branch(instruction: LaneInstruction) -> Reader | None:
     return translator(instruction) if translator else None
 
 
-def step(instruction: LaneInstruction) -> Step:
-    """What an instruction other than a branch does."""
+def step(instruction: LaneInstruction, zeroes: bool) -> Step:
+    """What an instruction other than a branch does. If it `zeroes`, disabled lanes get zero."""
     operation = instruction.operation
     if operation == "store" and "local" in instruction.fields:
         return access.store(instruction)
@@ -58,13 +58,13 @@ def step(instruction: LaneInstruction) -> Step:
         compute = _VALUES[operation](instruction)
     else:
         raise UnsupportedError(f"{instruction.mnemonic} is not supported inside a SIMT body")
-    write = writer(instruction.register("dest"), masked=operation not in _IGNORE_THE_MASK)
+    write = writer(instruction.register("dest"), zeroes and operation not in _IGNORE_THE_MASK)
     return lambda frame: write(frame, compute(frame))
 
 
 def _flag_result(instruction: LaneInstruction, flags: Reader) -> Reader:
     """Flags become ones and zeros, or the bits of `p`; a disabled lane clears its bit."""
-    if instruction.register("dest") != r.MASK:
+    if instruction.register("dest") != regs.MASK:
         return integers.narrowed(flags, instruction)
 
     def bits(frame: Frame) -> Array:

@@ -1,0 +1,60 @@
+"""Tells an endless loop from a long run, without waiting for the step limit."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from npusim.core.errors import LimitError
+
+MAX_STEPS = 200_000_000
+MAX_TIMED_STEPS = 50_000_000
+"""A scalar block costs the host ten times as much when it goes through the ROB."""
+MAX_IDLE_TILE_BLOCKS = 50_000
+"""Tile blocks in a row, none of which names an address for the first time."""
+
+ANY_REGISTER = -1
+HINT = "it may be in an endless loop; if not, raise --max-steps"
+
+
+class Flow(NamedTuple):
+    """How a block hands over. Register sets are masks."""
+
+    successors: tuple[int, ...] | None
+    """None if the code does not say, or if the block may end the program."""
+    steering: int = 0
+    """The registers that choose among them. `ANY_REGISTER` if something computed does."""
+    writes: int = 0
+
+
+def has_no_way_out(flows: Mapping[int, Flow]) -> bool:
+    """Whether a PE that has run each of these blocks, and is back at one, can never leave them.
+
+    A branch to the outside stays untaken if none of the blocks writes the registers that it tests.
+    """
+    written = 0
+    for flow in flows.values():
+        written |= flow.writes
+
+    def stays(flow: Flow) -> bool:
+        if flow.successors is None:
+            return False
+        settled = flow.steering != ANY_REGISTER and not flow.steering & written
+        return settled or all(successor in flows for successor in flow.successors)
+
+    return all(map(stays, flows.values()))
+
+
+class IdleTiles:
+    """Counts the tile blocks since a PE last moved on to other data."""
+
+    def __init__(self) -> None:
+        self._places: set[int] = set()
+        self._idle = 0
+
+    def count(self, addresses: tuple[int, ...]) -> None:
+        """Count a block, with the registers that say where in memory it works."""
+        place = hash(addresses)
+        self._idle = self._idle + 1 if place in self._places else 0
+        self._places.add(place)
+        if self._idle > MAX_IDLE_TILE_BLOCKS:
+            message = f"the last {MAX_IDLE_TILE_BLOCKS:,} tile blocks have reached no new address"
+            raise LimitError(message, hint=HINT)
