@@ -5,6 +5,9 @@ import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from npusim.api.session import simulate
 from npusim.cli.output import check_outputs
@@ -17,7 +20,9 @@ from npusim.core.result import Result
 from npusim.core.text import read_bytes
 from npusim.isa.linx.pe import ProcessingElement
 from npusim.isa.linx.program import load_program
+from npusim.isa.linx.watchdog import MAX_STEPS
 from npusim.machines import Machine, load_machine
+from npusim.report.files import replacing
 from npusim.report.konata import write_konata
 from npusim.report.terminal import Terminal
 from npusim.report.trace import tracing
@@ -29,6 +34,23 @@ _THEIR_SETTINGS = {"softcore.multithreadnum": "pes"}
 _ENGINES = {"cube": "Cube", "vector": "Vector", "tlsu": "TMA"}
 _LABEL_WIDTH = 49
 _STOPPED = "stopped"
+_MAX_DUMP_BYTES = 1 << 30
+
+
+class Dump(NamedTuple):
+    """Bytes of memory to save."""
+
+    address: int
+    size: int
+    file: str
+
+
+def dump(text: str) -> Dump:
+    """`ADDRESS:BYTES:FILE`."""
+    address, size, file = text.split(":", 2)
+    if not (file and 0 < int(size, 0) <= _MAX_DUMP_BYTES):
+        raise ValueError(text)
+    return Dump(hexadecimal(address), int(size, 0), file)
 
 
 def hexadecimal(text: str) -> int:
@@ -51,6 +73,7 @@ def configure(parser: ArgumentParser) -> None:
     add("-X", type=hexadecimal, metavar="PC", help="start at this address")
     add("-r", type=hexadecimal, metavar="PC", help="stop at the block with this address")
     add("-c", type=positive, metavar="BLOCKS", help="stop after this many blocks")
+    add("--dump-memory", type=dump, metavar="ADDRESS:BYTES:FILE", help="save memory at the end")
     add("--conf", metavar="NAME", help="fourpe, one of npusim's presets, or a machine file")
     add("--pto-v02", metavar="BOOL", help="accepted; the encoding is detected from the file")
     timing = parser.add_argument_group("gfsim only").add_argument
@@ -94,23 +117,15 @@ class _Watch(Observer):
 
 
 def execute(args: Namespace) -> int:
-    timing = args.command == "gfsim"
-    if not timing and (args.p or args.swimlane or args.stop_cycle):
+    if args.command == "gfrun" and (args.p or args.swimlane or args.stop_cycle):
         raise InputError("traces and --stop_cycle need simulated time", hint="use `npusim gfsim`")
     pipefile = _with_suffix(args.pipefile, ".out") if args.p else None
     swimfile = _with_suffix(args.swimfile, ".json") if args.swimlane else None
-    check_outputs(args, [args.file, args.conf or args.file], [pipefile, swimfile])
+    saved: Dump | None = args.dump_memory
+    outputs = [pipefile, swimfile, saved.file if saved else None]
+    check_outputs(args, [args.file, args.conf or args.file], outputs)
     program = load_program(read_bytes(Path(args.file)), args.file, args.encoding)
-    machine = _machine(args, program.default_target)
-    options = Options(
-        entry=args.X,
-        timing=timing,
-        trace=bool(pipefile),
-        check=False,
-        max_steps=args.max_steps,
-        files=args.files,
-        mount=args.mount or Path(args.files or "/").absolute().as_posix(),
-    )
+    machine, options = _machine(args, program.default_target), _options(args)
     watch, every_block = _Watch(args), bool(args.t or args.r or args.c)
     launch = program.launch(machine, (), options, every_block=every_block)
     with ExitStack() as stack:
@@ -120,7 +135,25 @@ def execute(args: Namespace) -> int:
         result = simulate(args.file, [launch], machine, options, observers)
     if pipefile:
         write_konata(pipefile, result)
+    if saved and options.dump:
+        with replacing(saved.file, binary=True) as file:
+            file.write(options.dump[saved.address].tobytes())
     return _report(result, watch)
+
+
+def _options(args: Namespace) -> Options:
+    saved = args.dump_memory
+    stops_itself = args.c or args.stop_cycle  # so even an endless loop may run until then
+    return Options(
+        entry=args.X,
+        timing=args.command == "gfsim",
+        trace=bool(args.p),
+        check=False,
+        max_steps=args.max_steps or (MAX_STEPS if stops_itself else None),
+        dump={saved.address: np.zeros(saved.size, np.uint8)} if saved else None,
+        files=args.files,
+        mount=args.mount or Path(args.files or "/").absolute().as_posix(),
+    )
 
 
 def _with_suffix(name: str, suffix: str) -> str:

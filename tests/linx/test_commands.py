@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from npusim.cli import standins
 from npusim.cli.main import main
 from tests.linx.programs import EXAMPLES, EXIT
 
@@ -83,3 +84,19 @@ def test_gfsim_reports_a_deadlock_that_gfrun_does_not_see(npusim):
     code, out, err = npusim("gfsim", "-f", DYNAMIC)
     assert (code, "Deadlock detected" in out, "TMOV" in err) == (3, True, True)
     assert npusim("gfsim", "-f", DYNAMIC, "-s", "tmov.inherit=always")[0] == 0
+
+
+def test_gfrun_dumps_memory(npusim, tmp_path):
+    (tmp_path / "k.s").write_text(
+        f"C.BSTART.STD\nhl.liu y, ->a1\nswi a1, [a1, 0]\n{EXIT}.bss\ny: .zero 8"
+    )
+    npusim("asm", "k.s")
+    assert npusim("gfrun", "-f", "k.elf", "--dump-memory", "0x11100:6:y.bin")[0] == 0
+    assert (tmp_path / "y.bin").read_bytes() == (0x11100).to_bytes(6, "little")
+    assert npusim("gfrun", "-f", "k.elf", "--dump-memory", "0x11100:6:k.elf")[0] == 2
+
+
+def test_the_stand_ins_are_whole_programs(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["program", "-f", MATMUL])
+    assert (standins.gfrun(), "Total Cycles" in capsys.readouterr().out) == (0, False)
+    assert (standins.gfsim(), "Total Cycles" in capsys.readouterr().out) == (0, True)
