@@ -184,6 +184,11 @@ def test_hybrid_rounding_is_nearest_near_one_and_unbiased_far_from_it():
     assert rounded.mean() == pytest.approx(far.mean(), rel=0.01)
 
 
+def test_hybrid_rounding_always_overflows_from_half_a_step_past_the_largest_value():
+    beyond = np.random.default_rng(0).uniform(40960, 49152, 200).astype(np.float32)
+    assert np.isinf(decode(convert(beyond, F32, HIF8, "hybrid"), HIF8)).all()
+
+
 def test_constants_and_extremes():
     assert constant(-1, U8) == 255
     assert constant(2**31, I32) == -(2**31)

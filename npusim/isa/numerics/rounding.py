@@ -92,14 +92,15 @@ def add_rounded(first: Array, second: Array, rounding: Rounding) -> Array:
 def round_hybrid(values: Array, source: Format) -> Array:
     """Pre-round f64 values as the hybrid mode of HiFloat8 does.
 
-    Where the format has all its mantissa bits the values are left for `round`. Elsewhere the
-    discarded fraction is compared with a threshold taken from the source's lowest bits.
+    Values that keep all the format's mantissa bits, and those that overflow, are left for `round`.
+    Elsewhere the discarded fraction is compared with a threshold from the source's lowest bits.
 
     The rule is that of `cvt_float32_to_hifuint8` in the test data generators of Huawei, except
     that a value already on the grid stays there. It has not been checked on hardware.
     """
     grid, magnitude = GRIDS["hif8"], np.abs(values)
-    low_bits = magnitude / GRIDS[source.part or source.name].spacing(magnitude)
+    significand, exponent = np.frexp(magnitude)
+    low_bits = np.ldexp(significand, GRIDS[source.part or source.name].mantissa_bits + 1)
     if source.bits // source.packed >= F32.bits:
         levels = 1 << 14
         threshold = low_bits % levels
@@ -109,8 +110,9 @@ def round_hybrid(values: Array, source: Format) -> Array:
     spacing = grid.spacing(magnitude)
     fraction, whole = np.modf(magnitude / spacing)
     upwards = (fraction > 0) & (fraction * levels >= threshold)
-    tapered = np.abs(np.frexp(magnitude)[1] - 1) >= grid.tapers[0]
-    return np.where(tapered, np.copysign((whole + upwards) * spacing, values), values)
+    tapered = np.abs(exponent - 1) >= grid.tapers[0]
+    in_range = magnitude < grid.largest + spacing / 2
+    return np.where(tapered & in_range, np.copysign((whole + upwards) * spacing, values), values)
 
 
 def fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
