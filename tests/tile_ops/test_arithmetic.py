@@ -159,7 +159,7 @@ def test_the_older_name_of_the_precision_attribute_costs_the_same():
 
 def test_only_division_takes_its_scalar_first():
     a = np.ones(SHAPE, np.float32)
-    with pytest.raises(npusim.InputError, match="needs a scalar as %in1"):
+    with pytest.raises(npusim.InputError, match="needs a number as %in1"):
         run("tsubs", [np.float32(1), a], like(a))
 
 

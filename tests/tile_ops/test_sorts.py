@@ -64,6 +64,19 @@ def test_merging_tiles(exhausted, kept):
     assert result.tobytes() == again.tobytes() == records(expected, np.float32).tobytes()
 
 
+def test_a_generic_merge_needs_no_scratch_either():
+    kernel = merging("false")
+    kernel.tile("again", (1, 16), np.float32)
+    kernel.line(
+        '"pto.tmrgsort"(%first, %second, %again, %counts) '
+        "<{operandSegmentSizes = array<i32: 2, 0, 1, 0, 1>}> "
+        ": ({first}, {second}, {again}, {counts}) -> ()"
+    )
+    result = kernel.store("again", (1, 16), np.float32)
+    kernel.run()
+    assert result.tobytes() == records(descending(FIRST + SECOND), np.float32).tobytes()
+
+
 def test_a_register_holds_the_records_taken_from_each_list():
     kernel, taken = merging("true"), np.full(4, -1, np.int16)
     kernel.pointer("taken", taken)

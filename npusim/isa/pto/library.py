@@ -26,12 +26,14 @@ def follows_tilelib(node: Node) -> bool:
     library = node.machine["tile.library"]
     if library != "auto":
         return library == "tilelib"
-    return is_a5(node) and _written_for_vpto(node.function)
+    return is_a5(node) and _uses_vpto(node.function)
 
 
 @lru_cache(maxsize=4)
-def _written_for_vpto(function: Operation) -> bool:
-    """Whether a function has signs of the vpto backend, which is the one that uses TileLib."""
+def _uses_vpto(function: Operation) -> bool:
+    """Whether a function names TileLib's backend, vpto, or names none and has signs of it."""
+    if backend := function.inherited("pto.backend"):
+        return bool(backend == "vpto")
     if any(mark in function.attributes for mark in _VPTO_MARKS):
         return True
     return any(op.name.startswith(_CUBE_AND_DMA_MICRO_OPS) for op in function.walk())

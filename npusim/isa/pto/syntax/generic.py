@@ -4,7 +4,7 @@ from itertools import islice
 from typing import Any
 
 from npusim.core.errors import InputError
-from npusim.isa.pto.syntax.tree import Group, Item, Operation, Value
+from npusim.isa.pto.syntax.tree import Group, Item, Operation
 
 _PREDICATES = {
     "arith.cmpi": "eq ne slt sle sgt sge ult ule ugt uge",
@@ -42,6 +42,8 @@ _CLAUSES = {
 """The clause of each operand or segment; `.` is no clause and `[]` is bare brackets."""
 _LAST_TWO_SWAPPED = ("pto.tquant", "pto.tgather")
 """The custom syntax of these writes their last two segments the other way round."""
+_MERGE_WITHOUT_SCRATCH = [0, 1, 0]
+"""The segments after the sources of a `tmrgsort` that says `no_tmp`: length, result and scratch."""
 
 _LEADING_ATTRIBUTES = {
     "pto.set_flag": ("src_pipe", "dst_pipe", "event_id"),
@@ -108,11 +110,13 @@ def _clauses(op: Operation, keywords: list[str]) -> tuple[Item, ...]:
     if not counted or sum(sizes) != len(operands) or len(sizes) > len(keywords):
         raise InputError(f"operandSegmentSizes does not fit this {op.name}", op.location)
     remaining = iter(operands)
-    segments = [list(islice(remaining, size)) for size in sizes]
+    segments: list[list[Item]] = [list(islice(remaining, size)) for size in sizes]
     parts = list(zip(keywords, segments, strict=False))
     if op.name in _LAST_TWO_SWAPPED and len(parts) == len(keywords):
         parts[-2:] = parts[:-3:-1]
-    clauses: dict[str, list[Value]] = {}
+    if op.name == "pto.tmrgsort" and sizes[1:4] == _MERGE_WITHOUT_SCRATCH:
+        parts.append(("ins", ["no_tmp"]))
+    clauses: dict[str, list[Item]] = {}
     for keyword, values in parts:
         if values:
             clauses.setdefault(keyword, []).extend(values)
