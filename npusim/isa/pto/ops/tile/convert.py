@@ -24,7 +24,7 @@ from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Tile
 from npusim.isa.tile.matmul import MX_GROUP
 from npusim.isa.tile.quantize import ScaleRule, dequantize, mx_quantize, quantize
-from npusim.memory.layout import FRACTAL_ROWS, fractal
+from npusim.memory.layout import FRACTAL_ROWS, blocks, fractal
 from npusim.memory.matrix import matrix
 
 ops = OpTable()
@@ -64,7 +64,7 @@ def tcvt(node: Node) -> Step:
 
     def step(core: AICore, src: Tile, dst: Tile) -> TileTask:
         rows, cols = dst.shape
-        source_cols = -(-cols * target.packed // source.packed)
+        source_cols = blocks(cols * target.packed, source.packed)
         result = dst.region(rows, source_cols * source.packed // target.packed)
         return op.task(dst, compute, [src.region(rows, source_cols)], [result])
 

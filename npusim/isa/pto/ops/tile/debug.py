@@ -28,6 +28,7 @@ _PRINT_FORMATS = {
     "width8_precision2": (8, 2),
     "width10_precision6": (10, 6),
 }
+"""The width and the decimals of a cell, by the number or the name of a format."""
 _CONVERSION = re.compile(r"%%|(%[-+ #0]*\d{0,2}(?:\.\d{0,2})?)(?:hh?|ll?|z)?([diuxXoeEfFgG])|%")
 
 

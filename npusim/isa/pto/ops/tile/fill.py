@@ -10,7 +10,8 @@ from npusim.core.op import Op
 from npusim.core.task import Task
 from npusim.core.work import Transfer, Work
 from npusim.isa.numerics.convert import constant, encode
-from npusim.isa.numerics.formats import U32, Array, Format
+from npusim.isa.numerics.formats import U32, Array
+from npusim.isa.pto.kinds import NUMBER, TILE
 from npusim.isa.pto.library import pad_value
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
@@ -27,6 +28,7 @@ from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.values import Tile
 from npusim.isa.tile.indexing import padded
 from npusim.isa.tile.philox import WORDS, philox
+from npusim.memory.layout import blocks
 
 ops = OpTable()
 
@@ -34,8 +36,7 @@ ops = OpTable()
 @ops.issue("pto.texpands")
 def texpands(node: Node) -> Step:
     """`dst[i, j] = scalar`. In L1 a DMA pipe does it, for the whole tile."""
-    node.require_operands(2)
-    node.operand_type(0, Format)
+    node.takes(NUMBER, TILE)
     type = node.operand_type(1, TileType)
     compute = partial(constant, format=type.element)
     if type.space == "l1":
@@ -135,7 +136,7 @@ def trandom(node: Node) -> Step:
     def compute(shape: Shape, *words: int) -> Array:
         rows, cols = shape
         row_step = (cols - 1) // (WORDS * lanes) * lanes + (cols - 1) % lanes + 1
-        offsets = row_step * np.arange(rows)[:, np.newaxis] + np.arange(-(-cols // WORDS))
+        offsets = row_step * np.arange(rows)[:, np.newaxis] + np.arange(blocks(cols, WORDS))
         bits = philox(words[:2], words[2:], offsets, rounds)
         return bits.reshape(rows, -1)[:, :cols].view(element.dtype)
 

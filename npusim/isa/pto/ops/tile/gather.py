@@ -25,6 +25,7 @@ from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Tile
 from npusim.isa.tile.masks import compare
+from npusim.memory.layout import blocks
 
 ops = OpTable()
 
@@ -125,7 +126,7 @@ def tgatherb(node: Node) -> Step:
         starts = capacity(src) * src.type.element.size - BLOCK_BYTES + 1
         table = Table(src.pointer.window(U8, (starts, 1), (BLOCK_BYTES, 1)))
         rows, size = dst.shape[0], dst.shape[1] * element.size
-        sources = (table, offsets.region(rows, -(-size // BLOCK_BYTES)))
+        sources = (table, offsets.region(rows, blocks(size, BLOCK_BYTES)))
         return op.task(dst, compute, sources, [row_bytes(dst, rows, size)], [table, size])
 
     return step

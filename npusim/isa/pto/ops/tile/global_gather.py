@@ -10,6 +10,7 @@ from npusim.core.errors import KernelError, UnsupportedError
 from npusim.core.task import Operand, Task
 from npusim.core.work import Transfer
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.kinds import TILE, VIEW
 from npusim.isa.pto.library import is_a5
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import Shape
@@ -72,8 +73,7 @@ def mgather(node: Node) -> Step:
 @ops.issue("pto.mscatter")
 def mscatter(node: Node) -> Step:
     """`mem[idx[r], j] = src[r, j]` by row, or `mem[idx[i, j]] = src[i, j]` by element."""
-    node.require_operands(3)
-    node.operand_type(0, TileType)
+    node.takes(TILE, TILE, VIEW)
     policy = node.choice("scatterOob", {**_POLICIES, "skip": _drop}, "undefined")
     combine = node.choice("scatterAtomicOp", _ATOMICS, "none")
     node.choice("scatterConflict", dict.fromkeys(("default", "last")), "default")  # the last wins

@@ -1,15 +1,15 @@
 """Comparisons and selections. Each row of a mask holds one bit for each element."""
 
-from typing import Any
-
 import numpy as np
 
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import Array, Format
+from npusim.isa.pto.kinds import NUMBER, TILE
 from npusim.isa.pto.library import follows_tilelib
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
     VECTOR_BYTES,
+    Shape,
     TileOp,
     TileTask,
     element_of,
@@ -20,7 +20,9 @@ from npusim.isa.pto.ops.tile.base import (
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Tile
+from npusim.isa.tile.indexing import padded
 from npusim.isa.tile.masks import COMPARISONS, compare, pack_mask, unpack_mask
+from npusim.memory.layout import blocks, round_up
 from npusim.memory.window import Window
 
 ops = OpTable()
@@ -38,7 +40,17 @@ _LEAST_MASK_STORE_BITS = 128
 
 def _mask_for(mask: Tile, tile: Tile) -> Window:
     rows, cols = tile.shape
-    return row_bytes(mask, rows, -(-cols // 8))
+    return row_bytes(mask, rows, blocks(cols, 8))
+
+
+def _mask_end_to_end(mask: Tile, tile: Tile) -> Window:
+    """TileLib's `tcmps` lays whole predicate stores end to end, and joins rows that touch."""
+    rows, cols = tile.shape
+    if cols == tile.type.cols:
+        rows, cols = 1, rows * cols
+    store_bits = max(_LEAST_MASK_STORE_BITS, VECTOR_BYTES // tile.type.element.size)
+    size = round_up(cols, store_bits) // 8
+    return row_bytes(mask, rows, size, pitch=size)
 
 
 @ops.issue("pto.tcmp")
@@ -60,36 +72,21 @@ def tcmp(node: Node) -> Step:
 
 @ops.issue("pto.tcmps")
 def tcmps(node: Node) -> Step:
-    """`mask[i, j] = src[i, j] <mode> scalar`.
-
-    TileLib ignores the mask's row pitch: it lays whole predicate stores end to end, and takes
-    rows that touch as one.
-    """
-    node.require_operands(3)
-    node.operand_type(1, Format)
+    """`mask[i, j] = src[i, j] <mode> scalar`."""
+    node.takes(TILE, NUMBER, TILE)
     mode, element = node.choice("cmpMode", CMP_MODES, "eq"), element_of(node, 0)
     op = TileOp(node, "compare", mode, element)
-    store_bits = max(_LEAST_MASK_STORE_BITS, VECTOR_BYTES // element.size)
+    place = _mask_end_to_end if follows_tilelib(node) else _mask_for
 
-    def compute(src: Array, number: float) -> Array:
-        return pack_mask(compare(mode, src, constant(number, element), element))
+    def compute(src: Array, number: float, shape: Shape) -> Array:
+        passed = compare(mode, src, constant(number, element), element)
+        return padded(pack_mask(passed.reshape(shape[0], -1)), shape, np.zeros((), np.uint8))
 
     def step(core: AICore, src: Tile, number: float, mask: Tile) -> TileTask:
-        return op.task(src, compute, [src.valid], [_mask_for(mask, src)], [number])
+        result = place(mask, src)
+        return op.task(src, compute, [src.valid], [result], [number, result.shape])
 
-    def compute_end_to_end(src: Array, number: float, rows: int, size: int) -> Array:
-        packed = compute(src.reshape(rows, -1), number)
-        return np.pad(packed, ((0, 0), (0, size - packed.shape[1])))
-
-    def step_end_to_end(core: AICore, src: Tile, number: float, mask: Tile) -> TileTask:
-        rows, cols = src.shape
-        if cols == src.type.cols:
-            rows, cols = 1, rows * cols
-        size = -(-cols // store_bits) * store_bits // 8
-        result = row_bytes(mask, rows, size, pitch=size)
-        return op.task(src, compute_end_to_end, [src.valid], [result], [number, rows, size])
-
-    return step_end_to_end if follows_tilelib(node) else step
+    return step
 
 
 def _select(mask: Array, chosen: Array, otherwise: Array) -> Array:
@@ -120,7 +117,7 @@ def tsels(node: Node) -> Step:
     def compute(mask: Array, src: Array, number: float) -> Array:
         return _select(mask, src, constant(number, element))
 
-    def step(core: AICore, mask: Tile, src: Tile, number: Any, dst: Tile) -> TileTask:
+    def step(core: AICore, mask: Tile, src: Tile, number: float, dst: Tile) -> TileTask:
         sources = [_mask_for(mask, dst), src.region(*dst.shape)]
         return op.task(dst, compute, sources, [dst.valid], [number])
 

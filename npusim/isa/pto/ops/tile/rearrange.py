@@ -9,6 +9,7 @@ from npusim.core.task import ScalarLoad, ScalarStore, copy
 from npusim.core.unknown import UNKNOWN
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.kinds import INTEGER, NUMBER, TILE
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
     TileOp,
@@ -22,7 +23,6 @@ from npusim.isa.pto.ops.tile.base import (
 from npusim.isa.pto.ops.tile.table import Table
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
-from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.values import Tile
 from npusim.memory.window import Window
 
@@ -105,8 +105,7 @@ def tconcatidx(node: Node) -> Step:
 @ops.issue("pto.tgetval")
 def tgetval(node: Node) -> Step:
     """The element at an offset from the start of a tile."""
-    node.require_operands(2)
-    node.operand_type(0, TileType)
+    node.takes(TILE, INTEGER)
     require_vec_tiles(node)
     return lambda core, src, offset: ScalarLoad(node.site, _element_at(src, offset))
 
@@ -114,7 +113,7 @@ def tgetval(node: Node) -> Step:
 @ops.issue("pto.tsetval")
 def tsetval(node: Node) -> Step:
     """Set the element at an offset from the start of a tile."""
-    node.require_operands(3)
+    node.takes(INTEGER, NUMBER, TILE)
     require_vec_tiles(node)
     element = element_of(node, -1)
 
