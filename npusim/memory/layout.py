@@ -11,6 +11,9 @@ SCALE_GROUPS = 2
 FRAGMENT_BYTES = FRACTAL_ROWS * SCALE_GROUPS
 """MX scales are stored in fragments of 16 rows by 2 groups, at one byte a scale."""
 
+Pair = tuple[int, int]
+"""Rows and columns: a shape, or a place in a matrix."""
+
 
 class Axis(NamedTuple):
     """Index i lies `i // box * outer + i % box * inner` bytes along."""
@@ -82,8 +85,8 @@ def round_up(count: int, size: int) -> int:
 
 
 def fractal(
-    shape: tuple[int, int],
-    box: tuple[int, int],
+    shape: Pair,
+    box: Pair,
     size: int,
     *,
     boxes_by_row: bool,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from npusim.core.access import Access, AccessKind
 from npusim.core.errors import KernelError
 from npusim.core.task import Adapter, Operand
-from npusim.memory.layout import Layout
+from npusim.memory.layout import Layout, Pair
 from npusim.memory.space import Space
 from npusim.memory.window import Window
 
@@ -30,8 +30,8 @@ class FractalMatrix:
         address: int,
         dtype: np.dtype[Any],
         layout: Layout,
-        shape: tuple[int, int],
-        corner: tuple[int, int],
+        shape: Pair,
+        corner: Pair,
         name: str | None,
     ) -> None:
         if min(shape) < 0:
@@ -163,8 +163,8 @@ def matrix(
     address: int,
     dtype: np.dtype[Any],
     layout: Layout,
-    shape: tuple[int, int],
-    corner: tuple[int, int] = (0, 0),
+    shape: Pair,
+    corner: Pair = (0, 0),
     name: str | None = None,
 ) -> Matrix:
     """The rectangle of this shape whose first element is `corner`, with its bounds checked."""

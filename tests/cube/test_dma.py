@@ -102,6 +102,16 @@ def test_atomics_last_until_they_are_turned_off(mode, word, combine):
     np.testing.assert_array_equal(second, source)
 
 
+def test_the_scalar_units_atomic_mode_leaves_stores_plain():
+    kernel = Micro(kind="vector")
+    kernel.at("ub", "ub", "i32")
+    out = kernel.output("out", 8, np.int32, fill=7)
+    kernel.do("set_store_atomic_cfg #4")
+    kernel.do("mte_ub_gm %ub, %out, #32 nburst(#1, #0, #0)")
+    kernel.run()
+    assert not out.any()
+
+
 def test_on_chip_copies_count_blocks_and_gaps():
     kernel = with_ub()
     kernel.at("far", "ub", "ui8", 4096)

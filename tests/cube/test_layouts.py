@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from npusim.isa.numerics.formats import FORMATS
 from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.values import Tile, layout_of
+from npusim.memory.matrix import Sum, ends_of_copy
 from npusim.memory.space import Space
 from tests.cube.support import nz_offset, scale_offset
 
@@ -71,3 +72,39 @@ def test_a_region_writes_and_declares_exactly_its_bytes(top, left, rows, cols):
     for access in region.accesses("write"):
         declared[access.starts()[:, None] + np.arange(access.size)] = True
     np.testing.assert_array_equal(declared, expected.view(np.uint8) != 0)
+
+
+orders = st.sampled_from(["row_major", "col_major"])
+lengths = st.sampled_from([0, 5, 16, 32])
+
+
+def tile_of(space, element, values, blayout, slayout):
+    type = TileType(space, FORMATS[element], 64, 64, 64, 64, blayout, slayout)
+    tile = Tile(type, Space.buffer(space, 16384), 0, (64, 64), "%t")
+    tile.whole.store(values)
+    return tile
+
+
+@given(st.tuples(orders, orders, orders, orders), lengths, lengths, lengths, lengths)
+def test_a_copy_between_any_fractal_layouts_keeps_the_matrix(layouts, top, left, rows, cols):
+    values = np.arange(1, 4097).reshape(64, 64)
+    source, target = (
+        tile_of("l1", "u16", values, *layouts[:2]),
+        tile_of("l0a", "u16", 0, *layouts[2:]),
+    )
+    read, written = ends_of_copy(source.region(rows, cols, top, left), target.region(rows, cols))
+    written.store(read.load())
+    expected = np.zeros_like(values)
+    expected[:rows, :cols] = values[top : top + rows, left : left + cols]
+    np.testing.assert_array_equal(target.whole.load(), expected)
+
+
+@given(orders, st.integers(0, 64), st.integers(0, 64))
+def test_a_sum_reads_and_changes_only_its_region(slayout, rows, cols):
+    values = np.arange(4096).reshape(64, 64)
+    tile = tile_of("l0c", "i32", values, "col_major", slayout)
+    region = tile.region(rows, cols)
+    Sum(region).store(2 * values[:rows, :cols])
+    values[:rows, :cols] *= 3
+    np.testing.assert_array_equal(tile.whole.load(), values)
+    assert Sum(region).accesses("write") == region.accesses("read") + region.accesses("write")

@@ -263,3 +263,25 @@ def test_bad_controls_are_refused(text, message):
     kernel.do(text)
     with pytest.raises(npusim.Error, match=message):
         kernel.run()
+
+
+@pytest.mark.parametrize(("saturating", "expected"), [(False, np.inf), (True, 65504)])
+def test_the_machine_says_whether_a_kernel_starts_saturating(saturating, expected):
+    kernel = Micro()
+    kernel.operands(np.full((16, 16), 100, np.float16), np.full((16, 16), 100, np.float16))
+    kernel.do("mad %left, %right, %acc, #16, #16, #16")
+    out = kernel.result(16, 16, np.float16)
+    kernel.run({"cube.starts_saturating": saturating})
+    assert (out == expected).all()
+
+
+@pytest.mark.parametrize(
+    ("element", "steps", "expected"),
+    [("i8", "#1, #1", ["layout"]), ("i8", "#2, #1", []), ("f32", "#1, #1", ["layout"])],
+)
+def test_a_transposed_load_takes_whole_squares(element, steps, expected):
+    kernel = Micro()
+    kernel.at("a", "l1", element)
+    kernel.at("left", "l0a", element)
+    kernel.do(f"load_cbuf_to_ca %a, %left, #0, #0, {steps}, #2, #2 {{transpose = true}}")
+    assert kinds(kernel.run()) == expected

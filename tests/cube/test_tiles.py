@@ -92,6 +92,45 @@ def test_an_older_subview_of_a_view_has_its_sizes_written_out():
     np.testing.assert_array_equal(out, values[3:5, 8:16])
 
 
+@pytest.mark.parametrize(("top", "rows"), [(2, 4), (6, 2)])
+def test_a_subset_ends_where_its_parent_does(top, rows):
+    kernel, values = Builder(), SOURCE[:256].reshape(8, 32)
+    kernel.load("t", values)
+    indices(kernel, top=top, left=8)
+    kernel.line("%part = pto.subset %t[%top, %left] sizes [4, 16] : {t}")
+    kernel.types["part"] = "!pto.tile_buf<vec, 4x16xf32>"
+    kernel.tile("negated", (4, 16), np.float32, extra=f"valid={rows}x16")
+    kernel.op("tneg", ["part"], ["negated"])
+    out, negated = (kernel.store(name, (4, 16), np.float32) for name in ("part", "negated"))
+    kernel.run()
+    np.testing.assert_array_equal(out[:rows], values[top : top + 4, 8:24])
+    np.testing.assert_array_equal(negated, -out)
+    assert not out[rows:].any()
+
+
+@pytest.mark.parametrize(
+    ("clauses", "expected"),
+    [
+        (
+            "pad_mode = <PadValue> pad_value = %one : f32 left_padding_num = %two : index",
+            ["layout"],
+        ),
+        ("init_out_buffer = true", ["layout"]),
+        ("init_out_buffer = false", []),
+    ],
+)
+def test_padding_clauses_do_nothing_as_in_ptoas(clauses, expected):
+    kernel = Builder()
+    kernel.scalar("one", 1.0, "f32")
+    indices(kernel, two=2)
+    kernel.view("v", SOURCE[1:6].reshape(1, 5))
+    kernel.tile("t", (1, 8), np.float32, extra="valid=1x5")
+    kernel.op("tload", ["v"], ["t"], clauses)
+    image = bytes_of(kernel, 8, np.float32)
+    assert kinds(kernel.run()) == expected
+    assert image.tolist() == [1, 2, 3, 4, 5, 0, 0, 0]
+
+
 def test_a_load_pads_each_row_up_to_a_block():
     kernel = Builder()
     kernel.load("t", SOURCE[:10].reshape(2, 5), (2, 16), extra="valid=2x5, pad=3")

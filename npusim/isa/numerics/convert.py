@@ -115,6 +115,13 @@ def pack_nibbles(codes: Array) -> Array:
     return packed
 
 
+def repack_nibbles(packed: Array, axis: int) -> Array:
+    """A matrix of 4-bit values that are paired along `axis`, with them paired along the other."""
+    if axis:
+        return pack_nibbles(unpack_nibbles(packed).T).T
+    return pack_nibbles(unpack_nibbles(packed.T).T)
+
+
 @cache
 def _f16_values() -> Array:
     return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)

@@ -1,5 +1,6 @@
 """A core's CTRL register. Its fields are those that PTOAS's VPTOExpandWrapperOps.cpp sets."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from npusim.isa.pto.state import AICore
@@ -11,13 +12,18 @@ class Field(NamedTuple):
     low: int
     width: int = 1
 
+    @property
+    def mask(self) -> int:
+        """The field's greatest value."""
+        return (1 << self.width) - 1
+
     def of(self, word: int) -> int:
         """The field's value in a word."""
-        return word >> self.low & (1 << self.width) - 1
+        return (word >> self.low) & self.mask
 
     def set(self, word: int, value: int) -> int:
         """The word with this field changed."""
-        return word ^ (self.of(word) ^ value) << self.low
+        return (word & ~(self.mask << self.low)) | (value << self.low)
 
 
 ATOMIC_TYPE = Field(6, 3)
@@ -33,11 +39,14 @@ ATOMIC_OPERATIONS = ("add", "max", "min")
 
 
 class Control:
-    """The register, as `core.state(Control)`. A kernel starts with infinities and NaN enabled."""
+    """The register, as `core.state(Control)`."""
 
     def __init__(self, core: AICore) -> None:
-        self.value = NO_SATURATION.set(0, 1)
+        self.value = NO_SATURATION.set(0, not core.device.machine["cube.starts_saturating"])
 
-    def bit(self, number: int) -> bool:
-        """Whether one bit is set."""
-        return bool(Field(number).of(self.value))
+    def changed(self, settings: Mapping[Field, int]) -> int:
+        """The value that a wrapper op runs with, having set some fields for itself alone."""
+        word = self.value
+        for field, value in settings.items():
+            word = field.set(word, value)
+        return word

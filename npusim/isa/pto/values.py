@@ -19,6 +19,7 @@ from npusim.memory.layout import (
     FRACTAL_ROWS,
     FRAGMENT_BYTES,
     Layout,
+    Pair,
     blocks,
     fractal,
     nz,
@@ -56,6 +57,11 @@ class Pointer(NamedTuple):
         """The elements at (count, stride in bytes) steps from here; one element with no steps."""
         return Window(self.space, self.address, element.dtype, dims, self.name)
 
+    def matrix(self, element: Format, layout: Layout, shape: Pair, alignment: int = 1) -> Matrix:
+        """The matrix that starts here, which has to be at a multiple of `alignment`."""
+        require_aligned(self, alignment)
+        return matrix(self.space, self.address, element.dtype, layout, shape, name=self.name)
+
 
 class View(NamedTuple):
     """A tensor view, a partition of one, or a memref. Strides count elements."""
@@ -87,7 +93,7 @@ class Tile:
         type: TileType,
         space: Space,
         address: int,
-        shape: tuple[int, int],
+        shape: Pair,
         name: str,
         layout: Layout | None = None,
         regions: Regions | None = None,
@@ -136,6 +142,10 @@ class Tile:
         """The same tile in another buffer, and perhaps at another address."""
         address = self.address if address is None else address
         return Tile(self.type, space, address, self.shape, self.name, self.layout)
+
+    def seen_as(self, type: TileType, layout: Layout) -> "Tile":
+        """The same bytes and valid shape, in another layout."""
+        return Tile(type, self.space, self.address, self.shape, self.name, layout)
 
     def rebind(self, space: Space, address: int) -> None:
         """Name other bytes from now on."""
@@ -189,8 +199,9 @@ def vector_buffer(core: AICore, sub_block: int) -> Space:
 def require_aligned(pointer: Pointer, alignment: int = ALIGNMENT) -> None:
     """Fault unless an on-chip address is a multiple of `alignment`."""
     if pointer.address % alignment:
+        subject = f"the access to {pointer.name}" if pointer.name else "the access"
         raise KernelError(
-            f"{pointer.name or 'the access'} starts at byte {pointer.address} of "
+            f"{subject} starts at byte {pointer.address} of "
             f"{pointer.space.name.upper()}, which is not a multiple of {alignment}",
             kind="misaligned",
         )
@@ -202,12 +213,17 @@ def packed_axis(type: TileType) -> int:
     return int(order == "row_major")
 
 
-def in_elements(type: TileType, rows: int, cols: int) -> tuple[int, int]:
+def in_elements(type: TileType, rows: int, cols: int) -> Pair:
     """Rows and columns as stored elements. Tiles in UB count 4-bit pairs, others count values."""
     packed = type.element.packed
     if packed == 1 or type.space == "ub":
         return rows, cols
     return (rows, blocks(cols, packed)) if packed_axis(type) else (blocks(rows, packed), cols)
+
+
+def is_nz(type: TileType) -> bool:
+    """Whether a tile's fractals lie by column, and their elements by row."""
+    return (type.blayout, type.slayout) == ("col_major", "row_major")
 
 
 def holds_scales(type: TileType) -> bool:
@@ -216,7 +232,7 @@ def holds_scales(type: TileType) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def layout_of(type: TileType, valid: tuple[int, int] | None = None) -> Layout:
+def layout_of(type: TileType, valid: Pair | None = None) -> Layout:
     """Where a tile type keeps each element. A compact tile has room only for its `valid` shape."""
     rows, cols = in_elements(type, *(valid or (type.rows, type.cols)))
     size, by_row = type.element.size, type.blayout == "row_major"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from npusim.core.errors import InputError, KernelError
 from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.backend import as_expanded
+from npusim.isa.pto.ops.buffer.handles import as_expanded, require_room, valid_shape
 from npusim.isa.pto.placement import capacity, slot_stride
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
@@ -19,12 +19,6 @@ class Slots(NamedTuple):
     """A multi-tile: each slot starts at the next aligned address after the one before."""
 
     first: Tile
-
-
-def _declared_shape(type: TileType) -> tuple[int, int]:
-    """The valid shape, with `?` standing for the whole."""
-    rows, cols = type.valid_rows, type.valid_cols
-    return type.rows if rows is None else rows, type.cols if cols is None else cols
 
 
 def _regions(core: AICore, node: Node, address: int) -> Regions:
@@ -41,17 +35,13 @@ def _allocate(out: Emitter, node: Node, type: TileType) -> str:
         return out.name(given[0]) if given else out.bind(otherwise)
 
     def allocate(core: AICore, address: int, rows: int, cols: int) -> Tile:
-        if not (0 <= rows <= type.rows and 0 <= cols <= type.cols):
-            raise KernelError(
-                f"the valid shape {rows}x{cols} does not fit the {type.rows}x{type.cols} of {name}",
-                kind="out-of-bounds",
-            )
+        require_room(type, name, rows, cols)
         regions = core.state(_regions, node, address)
         return Tile(type, core.space(type.space), address, (rows, cols), name, layout, regions)
 
     given = node.group("addr").values
     address = out.name(given[0]) if given else out.bind(out.translator.addresses[node.operation])
-    rows, cols = map(operand, ("valid_row", "valid_col"), _declared_shape(type))
+    rows, cols = map(operand, ("valid_row", "valid_col"), valid_shape(type))
     return f"{out.bind(allocate)}(core, {address}, {rows}, {cols})"
 
 
@@ -65,7 +55,7 @@ def declare_tile(node: Node) -> Step:
     """It lies past the end of its buffer until `tassign` or `tpop` gives it an address."""
     type, name = node.result_type(TileType), node.results[0].name
     address = capacity(node.machine, type.space)
-    return lambda core: Tile(type, core.space(type.space), address, _declared_shape(type), name)
+    return lambda core: Tile(type, core.space(type.space), address, valid_shape(type), name)
 
 
 @ops.inline("pto.alloc_multi_tile")

@@ -1,6 +1,7 @@
 """The fixpipe's options as tile ops spell them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from npusim.core.errors import InputError
 from npusim.isa.numerics.formats import Format
@@ -12,9 +13,17 @@ from npusim.isa.pto.values import Tile
 
 _RELU = {"no_relu": False, "normal_relu": True}
 
+Quant = int | Tile
+"""A quantisation word, or a tile with a word or a factor for each column."""
+
+
+def pick(operands: tuple[Any, ...], index: int) -> tuple[Any, tuple[Quant, ...]]:
+    """An op's target, and the operands on either side of it, which say how to quantise."""
+    return operands[index], operands[:index] + operands[index + 1 :]
+
 
 def conversion(
-    core: AICore, target: Format, cols: int, quant: int | Tile | None = None, *, relu: bool = False
+    core: AICore, target: Format, cols: int, quant: Quant | None = None, *, relu: bool = False
 ) -> Conversion:
     """How `cols` columns leave the accumulator, given a quantisation word or a tile of them."""
     control = core.state(Control).value
@@ -36,6 +45,6 @@ class Epilogue:
             raise InputError(f"{node.name} takes a scaling tile or a scalar, but not both")
 
     def __call__(
-        self, core: AICore, target: Format, cols: int, quant: Sequence[int | Tile]
+        self, core: AICore, target: Format, cols: int, quant: Sequence[Quant]
     ) -> Conversion:
         return conversion(core, target, cols, *quant, relu=self.relu)

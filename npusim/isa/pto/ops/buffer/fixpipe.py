@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npusim.core.errors import KernelError
 from npusim.core.op import Site
 from npusim.core.task import Operand, Task
-from npusim.core.work import Transfer
+from npusim.core.work import Work
 from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import F16, F32, FORMATS, Array, Format
 from npusim.isa.numerics.rounding import Rounding, round_hybrid
 from npusim.isa.pto.control import KEEP_NAN, NO_SATURATION, Field
+from npusim.memory.layout import Pair
 
 _FACTOR_BITS = 0xFFFF_E000
 """A factor is an f32 of which the hardware keeps 10 fraction bits."""
@@ -41,7 +43,7 @@ class Conversion(NamedTuple):
     through_f16: bool = False
     rounding: Rounding = "rint"
 
-    def task(self, site: Site, work: Transfer, source: Operand, target: Operand) -> Task:
+    def task(self, site: Site, work: Work, source: Operand, target: Operand) -> Task:
         """The op that writes an accumulator back."""
         rows = [each for each in (self.quant, self.slope) if not isinstance(each, int | None)]
         return Task(site, "FIX", work, self.apply, [source, *rows], [target])
@@ -76,8 +78,8 @@ class Conversion(NamedTuple):
 
     def _to_integer(self, values: Array, words: Array) -> Array:
         """The offset is added after rounding, and a byte's sign is the word's choice."""
-        offsets = _bits(words, _OFFSET)
-        values = np.rint(values) + offsets - (offsets >> _OFFSET.width - 1 << _OFFSET.width)
+        sign = 1 << (_OFFSET.width - 1)
+        values = np.rint(values) + ((_bits(words, _OFFSET) ^ sign) - sign)
         if self.target.size > 1 or self.target.packed > 1:
             return encode(values, self.target, saturate=True)
         unsigned, signed = (
@@ -85,6 +87,14 @@ class Conversion(NamedTuple):
             for name in ("u8", "i8")
         )
         return np.where(_bits(words, _SIGNED), signed, unsigned)
+
+
+def halved(shape: Pair, axis: int) -> Pair:
+    """The part of a matrix that each vector core gets when the two share it along an axis."""
+    rows, cols = shape
+    if shape[axis] % 2:
+        raise KernelError(f"{rows}x{cols} cannot be split between two cores")
+    return (rows, cols // 2) if axis else (rows // 2, cols)
 
 
 def _resolve(parameters: Sequence[Parameter], rows: Sequence[Array]) -> list[Array | None]:
@@ -103,4 +113,4 @@ def _factors(words: Array) -> Array:
 
 
 def _bits(words: Array, field: Field) -> Array:
-    return words.astype(np.int64) >> field.low & (1 << field.width) - 1
+    return (words.astype(np.int64) >> field.low) & field.mask

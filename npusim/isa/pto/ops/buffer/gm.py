@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import InputError, UnsupportedError
+from npusim.core.errors import InputError
 from npusim.core.finding import Finding
 from npusim.core.task import Operand, Task, copy
 from npusim.isa.numerics.formats import Array, Format
+from npusim.isa.pto.clauses import Clauses
+from npusim.isa.pto.library import pad_value
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.buffer.atomic import atomic
-from npusim.isa.pto.ops.buffer.epilogue import Epilogue
+from npusim.isa.pto.ops.buffer.epilogue import Epilogue, pick
 from npusim.isa.pto.ops.buffer.mapping import Mapping, map_view
 from npusim.isa.pto.ops.buffer.provenance import Shaped, provenance
 from npusim.isa.pto.ops.buffer.unit_flags import PHASES, obey_unit_flags
@@ -20,11 +22,15 @@ from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import MemRefType, TileType, ViewType
 from npusim.isa.pto.values import ALIGNMENT, Tile, View, holds_scales, packed_axis
-from npusim.memory.layout import FRACTAL_ROWS, SCALE_GROUPS, blocks, round_up
+from npusim.memory.layout import FRACTAL_ROWS, SCALE_GROUPS, Pair, blocks, round_up
 
 ops = OpTable()
 _ATOMICS = {"atomic_none": None, "atomic_add": "add"}
 _MAPPINGS_KEPT = 64
+_PADDING_CLAUSES = (
+    *("pad_mode", "pad_value", "left_padding_num", "right_padding_num"),
+    *("init_out_buffer", "init_condition"),
+)
 
 
 def _view_element(node: Node, index: int, tile: TileType) -> Format:
@@ -59,12 +65,10 @@ def _pad_value(node: Node, type: TileType) -> Array | None:
         return None
     if type.pad in ("null", "zero") or type.slayout != "none_box":
         return np.zeros((), type.element.dtype)
-    from npusim.isa.pto.ops.tile.library import pad_value
-
     return pad_value(node, type.pad, type.element)
 
 
-def _padded(values: Array, shape: tuple[int, int], filler: Array) -> Array:
+def _padded(values: Array, shape: Pair, filler: Array) -> Array:
     padded = np.full(shape, filler)
     padded[: values.shape[0], : values.shape[1]] = values
     return padded
@@ -73,9 +77,7 @@ def _padded(values: Array, shape: tuple[int, int], filler: Array) -> Array:
 @ops.issue("pto.tload", "pto.tprefetch")
 def tload(node: Node) -> Step:
     """`tile[i, j] = view[i, j]` in the valid region."""
-    if len(node.operation.items) > 2 or node.attribute("init_out_buffer"):
-        raise UnsupportedError(f"{node.name} has padding clauses", hint="give the tile a pad")
-    node.require_operands(2)
+    dropped = _padding_clauses(node)
     node.ignore("layout")
     site, type = node.site, node.operand_type(1, TileType)
     _view_element(node, 0, type)
@@ -83,7 +85,9 @@ def tload(node: Node) -> Step:
     axis, limit = packed_axis(type), (type.rows, type.cols)
     block = ALIGNMENT // type.element.size * (1 if type.space == "ub" else type.element.packed)
 
-    def step(core: AICore, view: View, tile: Tile) -> Task:
+    def step(core: AICore, view: View, tile: Tile, *_padding: object) -> Task:
+        if dropped:
+            core.device.report(dropped)
         mapping = mapper(core, view, tile)
         source, shape = mapping.operand(view.base), mapping.shape
         if filler is None or shape[axis] % block == 0:
@@ -91,8 +95,8 @@ def tload(node: Node) -> Step:
         else:
             length = min(round_up(shape[axis], block), limit[axis])
             target = tile.region(*((shape[0], length) if axis else (length, shape[1])))
-            task = Task(site, "MTE2", mapping.work, _padded, [source], [target])
-            task.scalars = target.shape, filler
+            padding = target.shape, filler
+            task = Task(site, "MTE2", mapping.work, _padded, [source], [target], padding)
         if type.space == "l1" and (records := provenance(core)):
             records.note(task, _shape_in_l1(node, tile, shape))
         return task
@@ -100,7 +104,21 @@ def tload(node: Node) -> Step:
     return step
 
 
-def _shape_in_l1(node: Node, tile: Tile, shape: tuple[int, int]) -> Shaped | None:
+def _padding_clauses(node: Node) -> Finding | None:
+    """A warning, if a load has clauses that ptoas accepts and then leaves out of its code."""
+    clauses = Clauses(node, "ins", "outs", *_PADDING_CLAUSES)
+    node.require_operands(2 + sum(len(clauses.values(word)) for word in _PADDING_CLAUSES))
+    given = [
+        word for word in _PADDING_CLAUSES if node.attribute(word) or any(node.group(word).items)
+    ]
+    if not given:
+        return None
+    message = f"ptoas generates nothing for {', '.join(given)}, so npusim ignores it too"
+    hint = "give the tile's type a pad, or use pto.tfillpad"
+    return Finding("layout", "warning", message, (node.site.location,), hint)
+
+
+def _shape_in_l1(node: Node, tile: Tile, shape: Pair) -> Shaped | None:
     type = tile.type
     axis = packed_axis(type)
     along, across, layout = shape[axis], shape[1 - axis], tile.layout
@@ -127,7 +145,7 @@ def tstore(node: Node) -> Step:
     mapper = _mapper(node, type, element if type.space == "l0c" else type.element, loads=False)
 
     def step(core: AICore, tile: Tile, *rest: Any) -> Task:
-        view, quant = rest[position - 1], rest[: position - 1] + rest[position:]
+        view, quant = pick(rest, position - 1)
         mapping = mapper(core, view, tile)
         source = tile.region(*mapping.shape)
         target: Operand = mapping.operand(view.base)

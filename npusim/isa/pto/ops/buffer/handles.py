@@ -3,43 +3,43 @@
 from dataclasses import replace
 
 from npusim.core.errors import InputError, KernelError
+from npusim.isa.pto.library import follows_tilelib
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.backend import as_expanded
+from npusim.isa.pto.ops.buffer.scales import is_bound, scale_pointer
 from npusim.isa.pto.ops.buffer.views import partition_view
 from npusim.isa.pto.ops.scalar.pointers import view_at
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import MemRefType, TileType, ViewType
 from npusim.isa.pto.values import Buffer, Pointer, Tile, View, in_elements, layout_of
-from npusim.memory.space import Space
+from npusim.memory.layout import Pair
 
 ops = OpTable()
 
-SCALE_ADDRESS_SHIFT = 4
-"""An operand's MX scales lie in a buffer of their own, at its address divided by 16."""
+
+def as_expanded(node: Node, type: TileType) -> TileType:
+    """A new tile's type. TileLib lays tiles out in L0 by their valid shape, as compact ones are."""
+    if type.space.startswith("l0") and follows_tilelib(node):
+        return replace(type, compact="normal")
+    return type
 
 
-def scale_pointer(core: AICore, operand: Pointer) -> Pointer:
-    """Where the cube looks for the scales of an operand in L0A or L0B."""
-    return Pointer(core.space(f"{operand.space.name}_mx"), operand.address >> SCALE_ADDRESS_SHIFT)
-
-
-def is_bound(scales: Tile) -> bool:
-    """Whether a scale tile has its place in an MX buffer. Until then it is only a name."""
-    return scales.space.name.endswith("_mx")
-
-
-def scale_buffer(core: AICore, type: TileType) -> Space:
-    """The MX buffer of a scale tile: the left one's scales lie by row, the right's by column."""
-    return core.space("l0a_mx" if type.slayout == "row_major" else "l0b_mx")
-
-
-def _valid(type: TileType, otherwise: tuple[int, int]) -> tuple[int, int]:
-    rows, cols = otherwise
+def valid_shape(type: TileType, otherwise: Pair | None = None) -> Pair:
+    """A type's valid shape. A `?` in it stands for `otherwise`, or else for the whole."""
+    rows, cols = otherwise or (type.rows, type.cols)
     return (
         rows if type.valid_rows is None else type.valid_rows,
         cols if type.valid_cols is None else type.valid_cols,
     )
+
+
+def require_room(type: TileType, name: str, rows: int, cols: int) -> None:
+    """Fault on a valid shape that a tile cannot hold."""
+    if not (0 <= rows <= type.rows and 0 <= cols <= type.cols):
+        raise KernelError(
+            f"the valid shape {rows}x{cols} does not fit the {type.rows}x{type.cols} of {name}",
+            kind="out-of-bounds",
+        )
 
 
 @ops.value("pto.subview")
@@ -50,19 +50,40 @@ def subview(node: Node) -> Step:
     node.require_operands(3, 5)
     node.ignore("sizes")
     type, name = replace(node.result_type(TileType), compact="null"), node.results[0].name
-    stated = _valid(type, (type.rows, type.cols))
+    stated = valid_shape(type)
 
     def step(core: AICore, parent: Tile, top: int, left: int, *valid: int) -> Tile:
-        address, layout = parent.address, parent.current_layout
-        for axis, index in zip(layout, in_elements(type, top, left), strict=True):
-            if index % axis.box:
-                message = f"{name} starts at [{top}, {left}], inside a fractal of {parent.name}"
-                raise KernelError(message, kind="misaligned")
-            address += axis.offset(index)
         shape = (min(valid[0], type.rows), min(valid[1], type.cols)) if valid else stated
-        return Tile(type, parent.space, address, shape, parent.name, layout)
+        return _part(parent, type, name, (top, left), shape)
 
     return step
+
+
+@ops.value("pto.subset")
+def subset(node: Node) -> Step:
+    """The older `subview`, which states no result type. What is valid follows from its parent."""
+    node.require_operands(3)
+    sizes = [size for size in node.group("sizes").items if isinstance(size, int) and size > 0]
+    if len(sizes) != 2:
+        raise InputError(f"{node.name} needs two positive sizes")
+    (rows, cols), name = sizes, node.results[0].name
+    type = replace(node.operand_type(0, TileType), rows=rows, cols=cols, compact="null")
+
+    def step(core: AICore, parent: Tile, top: int, left: int) -> Tile:
+        below, beside = max(parent.shape[0] - top, 0), max(parent.shape[1] - left, 0)
+        return _part(parent, type, name, (top, left), (min(rows, below), min(cols, beside)))
+
+    return step
+
+
+def _part(parent: Tile, type: TileType, name: str, corner: Pair, shape: Pair) -> Tile:
+    address, layout = parent.address, parent.current_layout
+    for axis, index in zip(layout, in_elements(type, *corner), strict=True):
+        if index % axis.box:
+            message = f"{name} starts at {list(corner)}, inside a fractal of {parent.name}"
+            raise KernelError(message, kind="misaligned")
+        address += axis.offset(index)
+    return Tile(type, parent.space, address, shape, parent.name, layout)
 
 
 @ops.value("pto.treshape", "pto.bitcast")
@@ -81,7 +102,7 @@ def reinterpret(node: Node) -> Step:
     def step(core: AICore, tile: Tile) -> Tile:
         rows, cols = tile.shape
         carried = {(old.cols, old.rows): (cols, rows), (old.rows, old.cols): (rows, cols)}
-        shape = _valid(new, carried.get(dims, dims))
+        shape = valid_shape(new, carried.get(dims, dims))
         strides = tile.layout if keeps_strides else layout
         return Tile(new, tile.space, tile.address, shape, tile.name, strides)
 
@@ -93,11 +114,7 @@ def set_validshape(node: Node) -> Step:
     type = node.operand_type(0, TileType)
 
     def step(core: AICore, tile: Tile, rows: int, cols: int) -> None:
-        if not (0 <= rows <= type.rows and 0 <= cols <= type.cols):
-            raise KernelError(
-                f"{tile.name} is {type.rows}x{type.cols}, so {rows}x{cols} cannot be valid",
-                kind="out-of-bounds",
-            )
+        require_room(type, tile.name, rows, cols)
         tile.shape = rows, cols
 
     return step

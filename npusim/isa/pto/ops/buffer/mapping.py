@@ -9,12 +9,11 @@ from npusim.core.task import Operand
 from npusim.core.work import Transfer
 from npusim.isa.numerics.formats import U8, Format
 from npusim.isa.pto.syntax.types import TileType
-from npusim.isa.pto.values import Pointer, holds_scales, in_elements, packed_axis
-from npusim.memory.layout import FRACTAL_ROWS, Layout, blocks, scales
-from npusim.memory.matrix import Reshaped, matrix
-from npusim.memory.window import Window, runs
+from npusim.isa.pto.values import Pointer, holds_scales, in_elements, is_nz, packed_axis
+from npusim.memory.layout import FRACTAL_ROWS, Layout, Pair, blocks, scales
+from npusim.memory.matrix import Reshaped
+from npusim.memory.window import runs
 
-Shape = tuple[int, int]
 _BOXED_RANK = 5
 _BOXED_AXES = {
     "nz": ((2, 3), (0, 1, 4)),
@@ -27,12 +26,12 @@ _BOXED_AXES = {
 class Mapping(NamedTuple):
     """The part of a view that a load or a store moves."""
 
-    shape: Shape
+    shape: Pair
     """The tile's rows and columns that take part."""
     element: Format
     dims: Dims
     """The view's axes in bytes: those of the rows, then those of the columns."""
-    stored: Shape
+    stored: Pair
     work: Transfer
     swapped: bool = False
     """Whether the view's shape was the transpose of the tile's."""
@@ -41,10 +40,9 @@ class Mapping(NamedTuple):
 
     def operand(self, base: Pointer) -> Operand:
         """The view's elements as a matrix."""
-        space, address, name = base
         if self.boxes:
-            return matrix(space, address, U8.dtype, self.boxes, self.stored, name=name)
-        window = Window(space, address, self.element.dtype, self.dims, name)
+            return base.matrix(U8, self.boxes, self.stored)
+        window = base.window(self.element, *self.dims)
         return window if window.shape == self.stored else Reshaped(window, self.stored)
 
 
@@ -52,7 +50,7 @@ def map_view(
     type: TileType,
     element: Format,
     loads: bool,
-    valid: Shape,
+    valid: Pair,
     shape: tuple[int, ...],
     strides: tuple[int, ...],
     layout: str | None,
@@ -81,14 +79,21 @@ def map_view(
             f"a view of {stored[0]}x{stored[1]} does not fit a tile of {type.rows}x{type.cols}",
             kind="out-of-bounds",
         )
-    along = (rows, cols)[packed_axis(type)]
-    strided = bool(along) and along[-1][0] > 1 and along[-1][1] != element.size
-    reshapes = strided or (type.slayout != "none_box" and not layout)
-    bursts = blocks(stored[1 - packed_axis(type)], FRACTAL_ROWS) if boxes else 0
     route = ("gm", type.space) if loads else (type.space, "gm")
-    size = prod(stored) * element.size
-    work = Transfer(*route, size, bursts or runs(element.size, rows + cols), reshapes)
+    if boxes:
+        bursts = blocks(stored[1 - packed_axis(type)], FRACTAL_ROWS)
+    else:
+        bursts = runs(element.size, rows + cols)
+    gathers = _has_gaps((rows, cols)[packed_axis(type)], element.size)
+    reshapes = gathers or (type.slayout != "none_box" and not layout)
+    work = Transfer(*route, prod(stored) * element.size, bursts, reshapes)
     return Mapping(moved, element, rows + cols, stored, work, swapped and 1 not in wanted, boxes)
+
+
+def _has_gaps(axes: Dims, size: int) -> bool:
+    """Whether neighbours along the innermost of these axes lie apart in memory."""
+    count, stride = axes[-1] if axes else (1, size)
+    return count > 1 and stride != size
 
 
 def _boxed_layout(type: TileType, shape: tuple[int, ...], stated: str | None) -> str | None:
@@ -97,8 +102,7 @@ def _boxed_layout(type: TileType, shape: tuple[int, ...], stated: str | None) ->
         return stated
     if holds_scales(type) and type.rows > 1 and not stated:
         return "mx_a_zz" if packed_axis(type) else "mx_b_nn"
-    is_nz = (type.blayout, type.slayout) == ("col_major", "row_major")
-    if is_nz and not stated and len(shape) == _BOXED_RANK and prod(shape[:3]) > 1:
+    if is_nz(type) and not stated and len(shape) == _BOXED_RANK and prod(shape[:3]) > 1:
         return "nz"
     return None
 
@@ -134,7 +138,7 @@ def _clip(dims: Dims, limit: int) -> Dims:
     return ((blocks(limit, inner), dims[0][1]), *dims[1:])
 
 
-def _in_values(type: TileType, stored: Shape) -> Shape:
+def _in_values(type: TileType, stored: Pair) -> Pair:
     packed = 1 if type.space == "ub" else type.element.packed
     rows, cols = stored
     return (rows, cols * packed) if packed_axis(type) else (rows * packed, cols)

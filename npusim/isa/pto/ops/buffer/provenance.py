@@ -52,12 +52,21 @@ class Provenance:
         kept = [each for each in self._records.get(space, ()) if each[1] <= low or high <= each[0]]
         self._records[space] = [*kept, (low, high, record)] if record else kept
 
-    def at(self, pointer: Pointer) -> Record | None:
-        """The record that covers an address."""
-        records = self._records.get(pointer.space, ())
-        return next(
-            (record for low, high, record in records if low <= pointer.address < high), None
-        )
+    def matrix_at(self, pointer: Pointer) -> Shaped | None:
+        """The matrix that covers an address in L1."""
+        record = self._at(pointer)
+        return record if isinstance(record, Shaped) and record.stride else None
+
+    def slice_at(self, pointer: Pointer) -> Slice | None:
+        """The slice that starts at an address in L0."""
+        record = self._at(pointer)
+        return record if isinstance(record, Slice) and record.start == pointer.address else None
+
+    def _at(self, pointer: Pointer) -> Record | None:
+        for low, high, record in self._records.get(pointer.space, ()):
+            if low <= pointer.address < high:
+                return record
+        return None
 
 
 def provenance(core: AICore) -> Provenance | None:

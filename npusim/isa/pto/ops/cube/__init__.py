@@ -1,6 +1,14 @@
 """The cube: matrix products on tiles, and the micro-instructions that feed and drain it."""
 
-from npusim.isa.pto.ops.cube import l0_loads, mad, registers, staging, tiles, writeback
+from npusim.isa.pto.ops.cube import (
+    l0_loads,
+    mad,
+    registers,
+    staging,
+    tiles,
+    writeback,
+    writeback_wrappers,
+)
 
 TABLES = (
     l0_loads.ops,
@@ -9,4 +17,5 @@ TABLES = (
     staging.ops,
     tiles.ops,
     writeback.ops,
+    writeback_wrappers.ops,
 )

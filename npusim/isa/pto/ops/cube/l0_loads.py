@@ -8,20 +8,20 @@ import numpy as np
 from npusim.core.errors import InputError
 from npusim.core.task import Operand, Task, copy
 from npusim.core.work import Transfer
+from npusim.isa.numerics.convert import repack_nibbles
 from npusim.isa.numerics.formats import FORMATS, U8, Array, Format
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.handles import scale_pointer
-from npusim.isa.pto.ops.buffer.moves import repack
+from npusim.isa.pto.ops.buffer.scales import scale_pointer
 from npusim.isa.pto.ops.cube import layout_checks
 from npusim.isa.pto.ops.cube.controls import (
     DATA_NAMES,
     FIELD_BITS,
     SCALE_NAMES,
-    Controls,
+    LoadControls,
     data_controls,
     scale_controls,
 )
-from npusim.isa.pto.ops.cube.operands import matrix_at, operand_layout, require_fits
+from npusim.isa.pto.ops.cube.operands import operand_layout, require_fits
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import (
@@ -32,14 +32,23 @@ from npusim.isa.pto.values import (
     require_aligned,
     require_route,
 )
-from npusim.memory.layout import FRACTAL_BYTES, FRACTAL_ROW_BYTES, FRACTAL_ROWS, FRAGMENT_BYTES, nz
+from npusim.memory.layout import (
+    FRACTAL_BYTES,
+    FRACTAL_ROW_BYTES,
+    FRACTAL_ROWS,
+    FRAGMENT_BYTES,
+    Pair,
+    nz,
+)
 
 ops = OpTable(explicit_sync=True)
 
 _RANGES_SHOWN = 4
 
 
-def _describe(names: Sequence[str], controls: Controls, source: Operand, target: Operand) -> str:
+def _describe(
+    names: Sequence[str], controls: LoadControls, source: Operand, target: Operand
+) -> str:
     settings = " ".join(f"{name}={value}" for name, value in zip(names, controls, strict=True))
     return f"{settings}; reads {_ranges(source)}; writes {_ranges(target)}"
 
@@ -57,13 +66,13 @@ def _ranges(operand: Operand) -> str:
     return f"{accesses[0].space.name.upper()} {', '.join(texts)}"
 
 
-def _checked(names: Sequence[str], controls: Controls) -> None:
+def _require_fields(names: Sequence[str], controls: LoadControls) -> None:
     for name, value, bits in zip(names, controls, FIELD_BITS, strict=True):
         require_fits(name, value, bits)
 
 
 def _transposed_pairs(pairs: Array) -> Array:
-    return repack(1, pairs).T
+    return repack_nibbles(pairs, axis=1).T
 
 
 def _load_data(
@@ -71,24 +80,25 @@ def _load_data(
     core: AICore,
     ends: tuple[Pointer, Pointer],
     element: Format,
-    controls: Controls,
+    controls: LoadControls,
     transpose: bool,
 ) -> Task:
     """Whole fractals move. Transposed, they land as the NZ image of their transpose."""
-    _checked(DATA_NAMES, controls)
+    _require_fields(DATA_NAMES, controls)
     (source, target), width = ends, FRACTAL_ROW_BYTES // element.size
     first = source.plus((controls.col * controls.source_stride + controls.row) * FRACTAL_BYTES)
     rows, cols = controls.rows * FRACTAL_ROWS, controls.cols * width
     in_l1 = nz(controls.source_stride * FRACTAL_ROWS, width, element.size)
-    read = matrix_at(first, element, in_l1, rows, cols, ALIGNMENT)
+    read = first.matrix(element, in_l1, (rows, cols), ALIGNMENT)
     work = Transfer("l1", target.space.name, rows * cols * element.size, controls.cols, transpose)
     compute: Callable[[Array], Array] = copy
     if transpose:
+        layout_checks.check_squares(core, node.site, element, controls)
         rows, cols = cols * element.packed, rows // element.packed
         compute = _transposed_pairs if element.packed > 1 else np.transpose
     height = controls.target_stride * FRACTAL_ROWS
     in_l0 = operand_layout(core, target.space.name, height, cols, element)
-    written = matrix_at(target, element, in_l0, rows, cols, FRACTAL_BYTES)
+    written = target.matrix(element, in_l0, (rows, cols), FRACTAL_BYTES)
     task = Task(node.site, "MTE1", work, compute, [read], [written])
     task.describe = partial(_describe, DATA_NAMES, controls, read, written)
     layout_checks.check_data_load(core, task, first, target, element, controls, transpose)
@@ -96,9 +106,9 @@ def _load_data(
 
 
 def _load_scales(
-    node: Node, core: AICore, source: Pointer, target: Pointer, controls: Controls
+    node: Node, core: AICore, source: Pointer, target: Pointer, controls: LoadControls
 ) -> Task:
-    _checked(SCALE_NAMES, controls)
+    _require_fields(SCALE_NAMES, controls)
     first = source.plus((controls.row * controls.source_stride + controls.col) * FRAGMENT_BYTES)
     require_aligned(first)
     run = controls.cols * FRAGMENT_BYTES
@@ -111,11 +121,11 @@ def _load_scales(
     return task
 
 
-class Operands:
+class Form:
     """Which of its forms a static load has, and where its controls stand."""
 
     def __init__(self, node: Node, full_names: Sequence[str]) -> None:
-        self.right = "l0b" in node.name or "_cb" in node.name.removeprefix("pto.load_cbuf")
+        self.right = "_l0b" in node.name or "_to_cb" in node.name
         require_route(node, "l1", "l0b" if self.right else "l0a")
         count = node.require_operands(4, 6, 8, 9) - 2
         self.full = count >= len(full_names)
@@ -128,11 +138,11 @@ class Operands:
                 raise InputError(f"{node.name} needs all of {', '.join(names)}")
             self._order = [span.start - 2 for span in named]
 
-    def controls(self, numbers: Sequence[int]) -> Controls:
+    def controls(self, numbers: Sequence[int]) -> LoadControls:
         """The six controls of the full form."""
-        return Controls(*(numbers[index] for index in self._order))
+        return LoadControls(*(numbers[index] for index in self._order))
 
-    def shape(self, numbers: Sequence[int]) -> tuple[int, int, tuple[int, int]]:
+    def shape(self, numbers: Sequence[int]) -> tuple[int, int, Pair]:
         """M or N, K, and the start, which older kernels leave out."""
         first, second, row, col, *_ = *(numbers[index] for index in self._order), 0, 0
         return (second, first, (row, col)) if self.right else (first, second, (row, col))
@@ -144,7 +154,7 @@ class Operands:
     *(f"pto.load_cbuf_to_{side}{s4}" for side in ("ca", "cb") for s4 in ("", "_s4")),
 )
 def load_data(node: Node) -> Step:
-    form, element = Operands(node, DATA_NAMES), element_of(node, 0)
+    form, element = Form(node, DATA_NAMES), element_of(node, 0)
     transposes = bool(node.attribute("transpose"))
     if node.name.endswith("_s4"):
         node.require_operands(9)
@@ -171,7 +181,7 @@ def load_data(node: Node) -> Step:
 )
 def load_scales(node: Node) -> Step:
     """A wrapper names the operand's address in L0, and a raw load the address in the MX buffer."""
-    form, element = Operands(node, SCALE_NAMES), element_of(node, 0)
+    form, element = Form(node, SCALE_NAMES), element_of(node, 0)
     raw = node.name.startswith("pto.load")
 
     def step(core: AICore, source: Buffer, target: Buffer, *numbers: int) -> Task:

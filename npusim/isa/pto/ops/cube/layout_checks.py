@@ -6,18 +6,18 @@ from npusim.core.finding import Finding
 from npusim.core.op import Site
 from npusim.core.task import Task
 from npusim.isa.numerics.formats import Format
-from npusim.isa.pto.ops.buffer.handles import scale_pointer
 from npusim.isa.pto.ops.buffer.provenance import Shaped, Slice, provenance
-from npusim.isa.pto.ops.cube.controls import FRAGMENT_DEPTH, Controls, strip_width
+from npusim.isa.pto.ops.buffer.scales import scale_pointer
+from npusim.isa.pto.ops.cube.controls import FRAGMENT_DEPTH, LoadControls, strip_width
 from npusim.isa.pto.ops.cube.product import Product
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Pointer
-from npusim.memory.layout import FRACTAL_BYTES, FRACTAL_ROW_BYTES, FRAGMENT_BYTES
+from npusim.memory.layout import FRACTAL_BYTES, FRACTAL_ROW_BYTES, FRACTAL_ROWS, FRAGMENT_BYTES
 
 _FP4_STRIP = 2 * FRACTAL_ROW_BYTES
 
 
-def halved_start(site: Site, start_col: int, controls: Controls, transpose: bool) -> Finding:
+def halved_start(site: Site, start_col: int, controls: LoadControls, transpose: bool) -> Finding:
     """What a four-control FP4 load really reads."""
 
     def values(strip: int) -> str:
@@ -35,51 +35,61 @@ def halved_start(site: Site, start_col: int, controls: Controls, transpose: bool
     )
 
 
+def check_squares(core: AICore, site: Site, element: Format, controls: LoadControls) -> None:
+    """The hardware transposes squares, which take several fractals unless elements have 16 bits."""
+    width = strip_width(element)
+    side = max(FRACTAL_ROWS, width)
+    steps = {
+        "m_step": (controls.rows, side // FRACTAL_ROWS),
+        "k_step": (controls.cols, side // width),
+    }
+    for name, (step, multiple) in steps.items():
+        if step % multiple:
+            message = f"a transposed load of {element} needs {name} to be a multiple of {multiple}"
+            core.device.report(Finding("layout", "warning", message, (site.location,)))
+
+
 def check_data_load(
     core: AICore,
     task: Task,
     first: Pointer,
     target: Pointer,
     element: Format,
-    controls: Controls,
+    controls: LoadControls,
     transpose: bool,
 ) -> None:
     """Compare a load with how L1 was written, and note which K range it takes."""
-    records = provenance(core)
-    if records is None:
-        return
-    shaped, taken = records.at(first), None
-    if isinstance(shaped, Shaped) and shaped.stride:
-        if controls.cols > 1 or controls.col:
-            _check_stride(core, task.site, shaped, controls, FRACTAL_BYTES, "fractals")
-        strip, offset = divmod(first.address - shaped.start, shaped.stride)
-        width = strip_width(element)
-        if transpose:
-            taken = Slice(task.site, target.address, offset // FRACTAL_ROW_BYTES, shaped.rows)
-        else:
-            taken = Slice(task.site, target.address, strip * width, shaped.strips * width)
-    records.note(task, taken)
+    if records := provenance(core):
+        taken = None
+        if shaped := records.matrix_at(first):
+            if controls.cols > 1 or controls.col:
+                _check_stride(core, task.site, shaped, controls, FRACTAL_BYTES, "fractals")
+            strip, offset = divmod(first.address - shaped.start, shaped.stride)
+            width = strip_width(element)
+            if transpose:
+                taken = Slice(task.site, target.address, offset // FRACTAL_ROW_BYTES, shaped.rows)
+            else:
+                taken = Slice(task.site, target.address, strip * width, shaped.strips * width)
+        records.note(task, taken)
 
 
 def check_scale_load(
-    core: AICore, task: Task, first: Pointer, target: Pointer, controls: Controls
+    core: AICore, task: Task, first: Pointer, target: Pointer, controls: LoadControls
 ) -> None:
     """The same for scales, whose strips are row blocks and whose rows are fragments."""
-    records = provenance(core)
-    if records is None:
-        return
-    shaped, taken = records.at(first), None
-    if isinstance(shaped, Shaped) and shaped.stride:
-        if controls.rows > 1 or controls.row:
-            _check_stride(core, task.site, shaped, controls, FRAGMENT_BYTES, "fragments")
-        fragment = (first.address - shaped.start) % shaped.stride // FRAGMENT_BYTES
-        depth = shaped.rows * FRAGMENT_DEPTH
-        taken = Slice(task.site, target.address, fragment * FRAGMENT_DEPTH, depth)
-    records.note(task, taken)
+    if records := provenance(core):
+        taken = None
+        if shaped := records.matrix_at(first):
+            if controls.rows > 1 or controls.row:
+                _check_stride(core, task.site, shaped, controls, FRAGMENT_BYTES, "fragments")
+            fragment = (first.address - shaped.start) % shaped.stride // FRAGMENT_BYTES
+            depth = shaped.rows * FRAGMENT_DEPTH
+            taken = Slice(task.site, target.address, fragment * FRAGMENT_DEPTH, depth)
+        records.note(task, taken)
 
 
 def _check_stride(
-    core: AICore, site: Site, shaped: Shaped, controls: Controls, unit: int, units: str
+    core: AICore, site: Site, shaped: Shaped, controls: LoadControls, unit: int, units: str
 ) -> None:
     if shaped.strips > 1 and shaped.stride != controls.source_stride * unit:
         message = (
@@ -102,11 +112,7 @@ def check_depths(core: AICore, product: Product, left: Pointer, right: Pointer) 
         "the left operand's scales": scale_pointer(core, left),
         "the right operand's scales": scale_pointer(core, right),
     }
-    known = [
-        (name, record)
-        for name, pointer in inputs.items()
-        if isinstance(record := records.at(pointer), Slice) and record.start == pointer.address
-    ]
+    known = [(name, cut) for name, start in inputs.items() if (cut := records.slice_at(start))]
     for (one, a), (other, b) in combinations(known, 2):
         if a.depth == b.depth and a.first != b.first:
             message = (

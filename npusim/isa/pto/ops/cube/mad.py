@@ -6,13 +6,13 @@ from npusim.core.errors import KernelError
 from npusim.core.task import Operand, Task
 from npusim.core.work import Matmul
 from npusim.isa.numerics.formats import FORMATS, U8
+from npusim.isa.pto.clauses import Clauses
 from npusim.isa.pto.control import HIF8, NO_SATURATION, TF32, TF32_ROUNDS_AWAY, Control, Field
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.handles import scale_pointer
+from npusim.isa.pto.ops.buffer.scales import scale_pointer
 from npusim.isa.pto.ops.buffer.unit_flags import CHECK, CHECK_AND_FLIP, OFF
-from npusim.isa.pto.ops.cube.clauses import Clauses
 from npusim.isa.pto.ops.cube.layout_checks import check_depths
-from npusim.isa.pto.ops.cube.operands import matrix_at, operand_layout, require_fits
+from npusim.isa.pto.ops.cube.operands import operand_layout, require_fits
 from npusim.isa.pto.ops.cube.product import Product
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
@@ -36,7 +36,7 @@ _UNIT_FLAGS = {None: OFF, "check_only": CHECK, "check_and_set": CHECK_AND_FLIP}
 _TF32_MODES = {None: (0, 0), "round_even": (1, 0), "round_away": (1, 1)}
 
 
-class Controls(NamedTuple):
+class MadControls(NamedTuple):
     """The fields of a raw `mad`'s last operand."""
 
     m: int
@@ -48,11 +48,15 @@ class Controls(NamedTuple):
     from_zero: int
 
 
-_FIELDS = (
-    *(Field(low, _SIZE_BITS) for low in (0, 12, 24)),
-    Field(55, 2),
-    *map(Field, (61, 62, 63)),
-)
+_FIELDS = {
+    "m": Field(0, _SIZE_BITS),
+    "k": Field(12, _SIZE_BITS),
+    "n": Field(24, _SIZE_BITS),
+    "unit_flag": Field(55, 2),
+    "disable_gemv": Field(61),
+    "from_bias": Field(62),
+    "from_zero": Field(63),
+}
 
 
 class Mad:
@@ -66,7 +70,9 @@ class Mad:
         self.result = element_of(node, 2)
         self.product.require_result(self.result)
 
-    def task(self, core: AICore, buffers: list[Buffer], controls: Controls, control: int) -> Task:
+    def task(
+        self, core: AICore, buffers: list[Buffer], controls: MadControls, control: int
+    ) -> Task:
         """Operands are dense: their strides follow from M, K and N alone."""
         left, right, accumulator, *bias = (buffer.pointer for buffer in buffers)
         m, k, n = controls[:3]
@@ -76,11 +82,11 @@ class Mad:
         flat = m == 1 and not controls.disable_gemv
         sources = self._operands(core, left, right, controls, flat)
         layout = nz(round_up(m, FRACTAL_ROWS), ACCUMULATOR_COLS, size)
-        result = matrix_at(accumulator, self.result, layout, m, n, ACCUMULATOR_COLS * size)
+        result = accumulator.matrix(self.result, layout, (m, n), ACCUMULATOR_COLS * size)
         if controls.from_bias and not controls.from_zero:
             if not bias:
                 raise KernelError("the controls ask for a bias, but the op names none")
-            sources.append(matrix_at(bias[0], self.result, plain(0, size), 1, n))
+            sources.append(bias[0].matrix(self.result, plain(0, size), (1, n)))
         elif not controls.from_zero:
             sources.append(result)
         check_depths(core, product, left, right)
@@ -90,7 +96,7 @@ class Mad:
         return task
 
     def _operands(
-        self, core: AICore, left: Pointer, right: Pointer, controls: Controls, flat: bool
+        self, core: AICore, left: Pointer, right: Pointer, controls: MadControls, flat: bool
     ) -> list[Operand]:
         m, k, n = controls[:3]
         a, b = self.product.left, self.product.right
@@ -98,21 +104,23 @@ class Mad:
         by_row = operand_layout(core, "l0a", round_up(m, FRACTAL_ROWS), depth, a)
         by_column = operand_layout(core, "l0b", round_up(n, FRACTAL_ROWS), depth, b).transposed
         operands: list[Operand] = [
-            matrix_at(left, a, plain(0, a.size) if flat else by_row, m, depth, FRACTAL_BYTES),
-            matrix_at(right, b, by_column, depth, n, FRACTAL_BYTES),
+            left.matrix(a, plain(0, a.size) if flat else by_row, (m, depth), FRACTAL_BYTES),
+            right.matrix(b, by_column, (depth, n), FRACTAL_BYTES),
         ]
         if self.product.scaled:
             fragments = scales(FRACTAL_ROWS, groups)
-            own = plain(0, 1) if flat else fragments
-            operands.append(matrix_at(scale_pointer(core, left), U8, own, m, groups))
-            operands.append(
-                matrix_at(scale_pointer(core, right), U8, fragments.transposed, groups, n)
-            )
+            operands += [
+                scale_pointer(core, left).matrix(
+                    U8, plain(0, 1) if flat else fragments, (m, groups)
+                ),
+                scale_pointer(core, right).matrix(U8, fragments.transposed, (groups, n)),
+            ]
         return operands
 
 
 @ops.issue(*(f"pto.mad{mx}{addend}" for mx in ("", "_mx") for addend in ("", "_acc", "_bias")))
 def mad(node: Node) -> Step:
+    """`acc = left @ right`, plus the old `acc` or a bias if the name says so."""
     static = Mad(node)
     node.require_operands(6 + static.biased)
     clauses = Clauses(node, "unit_flag", "disable_gemv", "sat", "nosat", "tf32_mode", "n_dir")
@@ -128,10 +136,8 @@ def mad(node: Node) -> Step:
         *buffers, m, n, k = operands
         for name, size in (("m", m), ("n", n), ("k", k)):
             require_fits(name, size, _SIZE_BITS)
-        control = core.state(Control).value
-        for field, value in settings.items():
-            control = field.set(control, value)
-        return static.task(core, buffers, Controls(m, k, n, *flags), control)
+        control = core.state(Control).changed(settings)
+        return static.task(core, buffers, MadControls(m, k, n, *flags), control)
 
     return step
 
@@ -143,7 +149,7 @@ def mad_raw(node: Node) -> Step:
 
     def step(core: AICore, *operands: Any) -> Task:
         *buffers, word = operands
-        controls = Controls(*(field.of(word) for field in _FIELDS))
+        controls = MadControls(**{name: field.of(word) for name, field in _FIELDS.items()})
         return static.task(core, buffers, controls, core.state(Control).value)
 
     return step

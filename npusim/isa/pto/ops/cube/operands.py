@@ -1,20 +1,9 @@
-"""Matrices behind plain pointers, laid out as the cube's micro-instructions expect them."""
+"""What the cube's micro-instructions expect of their operands."""
 
 from npusim.core.errors import KernelError
 from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Pointer, require_aligned
 from npusim.memory.layout import FRACTAL_ROW_BYTES, FRACTAL_ROWS, Layout, fractal, nz
-from npusim.memory.matrix import Matrix, matrix
-
-
-def matrix_at(
-    pointer: Pointer, element: Format, layout: Layout, rows: int, cols: int, alignment: int = 1
-) -> Matrix:
-    """The matrix that starts at a pointer."""
-    require_aligned(pointer, alignment)
-    space, address, name = pointer
-    return matrix(space, address, element.dtype, layout, (rows, cols), name=name)
 
 
 def operand_layout(core: AICore, space: str, height: int, cols: int, element: Format) -> Layout:

@@ -43,19 +43,19 @@ class Product(NamedTuple):
     ) -> Task:
         """The op. Its sources are the two operands, any two sets of scales, and any addend."""
         target = result
-        if (
-            sources[-1] is result
-            and isinstance(result, FractalMatrix)
-            and NO_SATURATION.of(control)
-        ):
+        in_place = sources[-1] is result and not self._saturates(control)
+        if in_place and isinstance(result, FractalMatrix):
             sources, target = sources[:-1], Sum(result)
         task = Task(self.site, "M", work, partial(self._compute, control), sources, (target,))
         if unit_flag:
             obey_unit_flags(core, task, result, unit_flag)
         return task
 
+    def _saturates(self, control: int) -> bool:
+        return self.left.is_float and not NO_SATURATION.of(control)
+
     def _compute(self, control: int, left: Array, right: Array, *others: Array) -> Array:
-        saturates = self.left.is_float and not NO_SATURATION.of(control)
+        saturates = self._saturates(control)
         if saturates:
             left, right = _finite(left, self.left), _finite(right, self.right)
         if self.left is F32 and TF32.of(control):

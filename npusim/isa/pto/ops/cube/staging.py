@@ -1,8 +1,8 @@
 """Micro-instructions that prepare L1, the bias table and the fixpipe's parameter tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from npusim.core.task import Task
 from npusim.core.work import Transfer
 from npusim.isa.numerics.convert import decode
 from npusim.isa.numerics.formats import F32, U16, U32, Array, Format
+from npusim.isa.pto.clauses import Clauses
 from npusim.isa.pto.control import Field
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.buffer.provenance import Shaped, flat_write, provenance
-from npusim.isa.pto.ops.cube.clauses import Clauses
 from npusim.isa.pto.ops.cube.registers import Registers, parameter_table
 from npusim.isa.pto.ops.dma.bursts import BLOCK, Bursts, Repeat
 from npusim.isa.pto.registry import OpTable, Step
@@ -38,75 +38,78 @@ def _zero_extended(values: Array, padded: tuple[int, ...], shape: tuple[int, ...
     return result.reshape(shape)
 
 
+class Matrices(NamedTuple):
+    """What a fractal load reads. Its strides count bytes."""
+
+    rows: int
+    cols: int
+    pitch: int
+    matrix_stride: int
+    small_c0: int
+
+
 def _to_nz(
-    node: Node,
-    core: AICore,
-    by_column: bool,
-    ends: tuple[Buffer, Buffer],
-    shape: tuple[int, int],
-    strides: tuple[int, int],
-    placement: Sequence[int],
-    small_c0: int,
-) -> Task:
-    """Matrices of `shape` become strips of 32 bytes a row, the last of them padded with zeros."""
-    source, target, element = ends[0].pointer, ends[1].pointer, element_of(node, 0)
-    (rows, cols), (pitch, matrix_stride), size = shape, strides, element.size
-    count = placement[0]
-    row_step, strip_step, matrix_step = (stride * BLOCK for stride in placement[1:])
-    steps = (size, pitch) if by_column else (pitch, size)
-    read = source.window(element, (count, matrix_stride), (rows, steps[0]), (cols, steps[1]))
-    width = BLOCK // size
-    if small_c0:
-        if cols > _SMALL_C0:
-            raise KernelError(f"small-C0 mode takes at most {_SMALL_C0} columns, not {cols}")
-        width, row_step = _SMALL_C0, _SMALL_C0 * size
-        rows = round_up(rows, BLOCK // row_step)
-    strips = blocks(cols, width)
-    require_aligned(target)
-    dims = (count, matrix_step), (rows, row_step), (strips, strip_step), (width, size)
-    written = target.window(element, *dims)
-    work = Transfer("gm", "l1", count * shape[0] * cols * size, runs(size, read.dims), True)
-    sizes = (count, rows, strips * width), written.shape
-    task = Task(node.site, "MTE2", work, _zero_extended, [read], [written], sizes)
-    if records := provenance(core):
-        plain_nz = count == 1 and row_step == BLOCK
-        shaped = Shaped(node.site, target.address, strips, rows, strip_step)
-        records.note(task, shaped if plain_nz else None)
-    return task
+    node: Node, *, by_column: bool
+) -> Callable[[AICore, Buffer, Buffer, Matrices, Sequence[int]], Task]:
+    """Matrices become strips of 32 bytes a row, the last of them padded with zeros."""
+    require_route(node, "gm", "l1")
+    element = element_of(node, 0)
+    size = element.size
+
+    def load(
+        core: AICore, source: Buffer, target: Buffer, given: Matrices, placement: Sequence[int]
+    ) -> Task:
+        rows, cols, count = given.rows, given.cols, placement[0]
+        row_step, strip_step, matrix_step = (stride * BLOCK for stride in placement[1:])
+        down, across = (size, given.pitch) if by_column else (given.pitch, size)
+        read = source.pointer.window(
+            element, (count, given.matrix_stride), (rows, down), (cols, across)
+        )
+        work = Transfer("gm", "l1", count * rows * cols * size, runs(size, read.dims), True)
+        width = BLOCK // size
+        if given.small_c0:
+            if cols > _SMALL_C0:
+                raise KernelError(f"small-C0 mode takes at most {_SMALL_C0} columns, not {cols}")
+            width, row_step = _SMALL_C0, _SMALL_C0 * size
+            rows = round_up(rows, BLOCK // row_step)
+        start, strips = target.pointer, blocks(cols, width)
+        require_aligned(start)
+        dims = (count, matrix_step), (rows, row_step), (strips, strip_step), (width, size)
+        written = start.window(element, *dims)
+        sizes = (count, rows, strips * width), written.shape
+        task = Task(node.site, "MTE2", work, _zero_extended, [read], [written], sizes)
+        if records := provenance(core):
+            shaped = Shaped(node.site, start.address, strips, rows, strip_step)
+            records.note(task, shaped if count == 1 and row_step == BLOCK else None)
+        return task
+
+    return load
 
 
 @ops.issue("pto.mte_gm_l1_frac")
 def mte_gm_l1_frac(node: Node) -> Step:
-    require_route(node, "gm", "l1")
     node.require_operands(11, 12)
     clauses = Clauses(node, "nd2nz", "dn2nz", "shape", "src_layout", "dst_group", "ctrl")
-    by_column = "dn2nz" in clauses
+    load = _to_nz(node, by_column="dn2nz" in clauses)
 
     def step(core: AICore, *operands: Any) -> Task:
         rows, cols = clauses.operands("shape", operands)
-        pitch, outer, *_ = *clauses.operands("src_layout", operands), 0
-        placement = clauses.operands("dst_group", operands)
-        _, small_c0 = clauses.operands("ctrl", operands)
-        ends = operands[0], operands[1]
-        return _to_nz(
-            node, core, by_column, ends, (rows, cols), (pitch, outer), placement, small_c0
-        )
+        pitch, *outer = clauses.operands("src_layout", operands)
+        _cache, small_c0 = clauses.operands("ctrl", operands)
+        given = Matrices(rows, cols, pitch, outer[0] if outer else 0, small_c0)
+        return load(core, operands[0], operands[1], given, clauses.operands("dst_group", operands))
 
     return step
 
 
 @ops.issue("pto.copy_gm_to_cbuf_multi_nd2nz", "pto.copy_gm_to_cbuf_multi_dn2nz")
 def copy_gm_to_cbuf_multi(node: Node) -> Step:
-    require_route(node, "gm", "l1")
-    by_column = node.name.endswith("dn2nz")
+    load = _to_nz(node, by_column=node.name.endswith("dn2nz"))
 
     def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
-        _, pitch, _, rows, cols, outer, small_c0 = controls
+        _sid, pitch, _cache, rows, cols, outer, small_c0 = controls
         placement = [field.of(core.state(Registers)["mte2_nz_para"]) for field in _NZ_FIELDS]
-        ends = source, target
-        return _to_nz(
-            node, core, by_column, ends, (rows, cols), (pitch, outer), placement, small_c0
-        )
+        return load(core, source, target, Matrices(rows, cols, pitch, outer, small_c0), placement)
 
     return step
 
@@ -151,8 +154,10 @@ def l1_to_bias_table(node: Node) -> Step:
         raise InputError(f"a bias cannot be {element}")
 
     def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
-        converts, count, length = controls[:3] if raw else (1, controls[1], controls[0])
-        source_gap, target_gap = controls[-2:]
+        if raw:
+            converts, count, length, source_gap, target_gap = controls
+        else:
+            converts, (length, count, source_gap, target_gap) = 1, controls
         growth = F32.size // element.size
         gaps = Repeat(count, source_gap, target_gap + length * (growth - 1))
         bursts = Bursts.of_blocks(source.pointer, target.pointer, length, gaps, block)

@@ -5,7 +5,7 @@ from npusim.core.task import Operand, Task
 from npusim.core.work import Matmul
 from npusim.isa.pto.control import Control
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.handles import is_bound, scale_pointer
+from npusim.isa.pto.ops.buffer.scales import is_bound, scale_pointer
 from npusim.isa.pto.ops.buffer.unit_flags import PHASES
 from npusim.isa.pto.ops.cube.product import Product
 from npusim.isa.pto.registry import OpTable, Step

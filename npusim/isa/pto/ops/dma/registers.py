@@ -114,3 +114,9 @@ def set_atomic(node: Node) -> Step:
         control.value = field.set(control.value, code)
 
     return step
+
+
+@ops.value("pto.set_store_atomic_cfg")
+def set_store_atomic_cfg(node: Node) -> Step:
+    """It steers only the scalar unit's `st_atomic`, which no op of the dialect lowers to."""
+    return lambda core, config: None

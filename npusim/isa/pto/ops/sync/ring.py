@@ -16,8 +16,8 @@ from npusim.core.op import Site
 from npusim.core.sync import Claim, Counter, CounterKind, Signal, Wait
 from npusim.core.task import Task, copy
 from npusim.core.work import Transfer
-from npusim.isa.pto.ops.buffer.moves import transfer
 from npusim.isa.pto.ops.buffer.provenance import flat_write
+from npusim.isa.pto.ops.buffer.route import transfer
 from npusim.isa.pto.ops.sync.cross_core import vector_meeting, wait_unit
 from npusim.isa.pto.ops.sync.epilogue import Epilogue
 from npusim.isa.pto.state import VECTORS_PER_BLOCK, AICore

@@ -1,4 +1,4 @@
-"""The optional words and bracketed clauses that follow a micro-instruction's operands."""
+"""The optional words and bracketed clauses that follow an op's operands."""
 
 from collections.abc import Sequence
 from typing import Any
