@@ -1,5 +1,6 @@
 """Arrays and numbers as users name them on a command line or in a suite file."""
 
+import io
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from npusim.core.errors import InputError, LimitError, suggestion
-from npusim.core.text import read_bytes
+from npusim.core.text import is_file, read_bytes
 from npusim.isa.numerics.formats import FORMATS, Array, Format
 
 MAX_ARRAY_BYTES = 8 << 30
@@ -29,12 +30,22 @@ def _random(shape: tuple[int, ...], element: Format, seed: int) -> Array:
     return generator.random(shape, np.float32) * 2 - 1
 
 
+def _filled(shape: tuple[int, ...], element: Format, value: float) -> Array:
+    """An integer type takes its bit patterns with or without a sign, and nothing else."""
+    if element.dtype.kind not in "iub":
+        return np.full(shape, float(str(value))).astype(element.dtype)  # too large is infinite
+    if not (-(1 << element.bits - 1) <= value < 1 << element.bits and value == int(value)):
+        raise InputError(f"{value} is not a value of {element}")
+    return np.full(shape, int(value) % (1 << element.bits), element.raw).view(element.dtype)
+
+
 GENERATORS: dict[str, Callable[[tuple[int, ...], Format, int], Array]] = {
     "zeros": lambda shape, element, _: np.zeros(shape, element.dtype),
     "ones": lambda shape, element, _: np.ones(shape, element.dtype),
     "arange": lambda shape, _element, _: np.arange(math.prod(shape)).reshape(shape),
     "random": _random,
 }
+_GENERATOR_NAMES = (*GENERATORS, "fill")
 
 
 def split_type(text: str) -> tuple[str, tuple[int, ...] | None, Format | None]:
@@ -80,15 +91,16 @@ def source_file(spec: str) -> str | None:
     """The file that a spec reads, if it reads one."""
     spec = split_spread(spec)[0]
     name = split_type(spec)[0]
-    generated = ":" in spec and spec.partition(":")[0].lower() in (*GENERATORS, "fill")
-    generated = generated or is_device_spec(spec)
-    return None if generated or number(spec) is not None else name
+    is_generated = ":" in spec and spec.partition(":")[0].lower() in _GENERATOR_NAMES
+    return None if is_generated or is_device_spec(spec) or number(spec) is not None else name
 
 
 def make_value(spec: str, folder: Path, seed: int = 0) -> Any:
     """A number, a generated array, or the content of a `.npy` or raw file."""
     if (value := number(spec)) is not None:
         return value
+    if not spec.strip():
+        raise InputError("an argument is empty", hint="give a number, a generator or a file")
     if is_device_spec(spec) or split_spread(spec)[1]:
         raise InputError(f"'{spec}' can only be an argument of a kernel")
     name, shape, element = split_type(spec)
@@ -102,7 +114,7 @@ def make_value(spec: str, folder: Path, seed: int = 0) -> Any:
     given = number(setting)
     with np.errstate(all="ignore"):
         if kind == "fill" and given is not None:
-            return np.full(shape, given).astype(element.dtype)
+            return _filled(shape, element, given)
         if kind == "random" and isinstance(given, int) and given >= 0:
             seed = given
         elif setting or kind == "fill":
@@ -143,13 +155,16 @@ def retype(array: Array, shape: tuple[int, ...] | None, element: Format | None, 
 
 
 def _read_array(path: Path, spec: str) -> Array:
-    if not path.exists() and ":" in spec and (hint := suggestion(spec.split(":")[0], GENERATORS)):
+    hint = suggestion(spec.partition(":")[0], _GENERATOR_NAMES) if ":" in spec else None
+    if hint and not is_file(path):
         raise InputError(f"'{spec}' is not a number, a generator or a file", hint=hint)
+    if path.suffix.lower() == ".npz":
+        raise InputError(f"{path} is an archive of arrays", hint="save each with numpy.save")
     data = read_bytes(path, MAX_ARRAY_BYTES)
     if not data.startswith(_NPY_MAGIC) and path.suffix.lower() != ".npy":
         return np.frombuffer(data, np.uint8).copy()
     try:
-        array = np.load(path, mmap_mode="r", allow_pickle=False)
-        return np.array(array, dtype=array.dtype.newbyteorder("<"), order="C", ndmin=1)
+        array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
     except Exception as why:  # NumPy's header parser lets many types through
         raise InputError(f"{path} is not a readable .npy array: {why}") from None
+    return np.ascontiguousarray(array, array.dtype.newbyteorder("<"))

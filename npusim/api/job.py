@@ -1,6 +1,7 @@
 """A run described in text alone, as the command line and suite files give it."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,13 @@ from npusim.analysis.compare import compare
 from npusim.api.arrays import make_arguments, make_value, number, retype, source_file, split_type
 from npusim.api.kernel import Kernel
 from npusim.api.load import load
-from npusim.api.session import make_options
+from npusim.api.session import graded, make_options
 from npusim.core.errors import InputError, suggestion
 from npusim.core.finding import Finding
 from npusim.core.result import Result
+from npusim.core.text import is_file
 from npusim.isa.numerics.formats import Array, Format
+from npusim.machines import preset_names
 from npusim.memory.host import DeviceArgument
 
 _TOLERANCES = {1: 0.125, 2: 1e-2, 4: 1e-4, 8: 1e-9}
@@ -48,17 +51,28 @@ class Job:
     options: Mapping[str, Any] = field(default_factory=dict)
     """Keyword arguments of `Kernel.run`."""
 
+    def __post_init__(self) -> None:
+        for name, tolerance in (("rtol", self.rtol), ("atol", self.atol)):
+            if tolerance is not None and not 0 <= tolerance < math.inf:
+                raise InputError(f"{name} must be a number of at least 0, not {tolerance}")
+
     @property
     def inputs(self) -> list[str]:
         """The files that it reads, as written."""
         specs = [*self.args, *self.memory.values(), *self.golden.values()]
         named = [self.kernel, *filter(None, map(source_file, specs))]
-        is_file = self.target is not None and (self.folder / self.target).is_file()
-        return [*named, str(self.target)] if is_file else named
+        return [*named, self.machine_file] if self.machine_file else named
+
+    @property
+    def machine_file(self) -> str | None:
+        """The target, if that is a file. A preset wins over a file of its name."""
+        if self.target is None or self.target.lower() in preset_names():
+            return None
+        return self.target if is_file(self.folder / self.target) else None
 
     def load(self) -> Kernel:
         """The kernel on its machine."""
-        target = self.folder / str(self.target) if self.target in self.inputs else self.target
+        target = self.folder / self.machine_file if self.machine_file else self.target
         return load(
             self.folder / self.kernel, target, settings=self.settings, encoding=self.encoding
         )
@@ -74,7 +88,7 @@ class Prepared:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.kernel = kernel = job.load()
-        chosen = make_options(job.options)
+        self._chosen = chosen = make_options(job.options)
         if not chosen.values and (job.golden or job.outputs):
             raise InputError("a cycles-only run has no outputs to save or compare")
         specs = job.args or kernel.program.default_arguments(kernel.machine, chosen)
@@ -90,6 +104,8 @@ class Prepared:
             for place in dict.fromkeys([*job.golden, *job.outputs])
         }
         """The array that each place to compare or keep will be in after the run."""
+        for place, golden in self._goldens.items():  # a misfit should not wait for the run
+            _aligned(place, self.outputs[place], golden)
 
     def run(self, **options: Any) -> Result:
         """Run, and add a finding for each output that differs from its golden."""
@@ -101,7 +117,22 @@ class Prepared:
             listed = ", ".join(f"{each.name} = {_described(arg)}" for each, arg in pairs)
             message = f"no arguments were given, so the kernel ran with {listed}"
             result.findings.append(Finding("arguments", "note", message, hint="pass --arg"))
+        result.findings = graded([*result.findings, *self._misfits()], self._chosen)
         return result
+
+    def _misfits(self) -> Iterator[Finding]:
+        """Arrays are taken as bytes, so NumPy's default of f64 would silently give nonsense."""
+        for parameter, arg in zip(self._parameters, self.args, strict=False):
+            element = parameter.element
+            if not isinstance(arg, np.ndarray) or element is None or element.packed > 1:
+                continue
+            if 1 not in (arg.itemsize, element.size) and arg.itemsize != element.size:
+                message = (
+                    f"{parameter.name} holds {element}, and was given an array of {arg.dtype}, "
+                    "whose bytes are taken as they are"
+                )
+                hint = f"convert it, or add :{element} to its spec if that is meant"
+                yield Finding("arguments", "warning", message, hint=hint)
 
     def _array(self, spec: str) -> Array:
         value = make_value(spec, self.job.folder)
@@ -113,7 +144,7 @@ class Prepared:
         name, shape, element = split_type(place)
         position = self._position(name)
         if position is None:
-            size = int(np.prod(shape)) * element.size if shape and element else None
+            size = math.prod(shape) * element.size if shape and element else None
             array = self._dump(name, size or (None if golden is None else golden.nbytes))
         else:
             given = self.args[position]

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from npusim.api.session import make_options, simulate
+from npusim.core.errors import InputError, LimitError
 from npusim.core.finding import Finding
 from npusim.core.observer import Observer
+from npusim.core.options import Options
 from npusim.core.result import Result
 from npusim.isa.program import Program
 from npusim.machines import Machine
@@ -28,6 +30,16 @@ class Kernel:
         The keyword arguments are the fields of `npusim.Options`.
         """
         chosen = make_options(options)
+        if not isinstance(observers, Sequence) or not all(
+            isinstance(each, Observer) for each in observers
+        ):
+            raise InputError("observers must be a list of npusim.core.observer.Observer")
+        try:
+            return self._run(args, chosen, observers)
+        except MemoryError as why:
+            raise LimitError.out_of_memory(why) from None
+
+    def _run(self, args: Sequence[Any], chosen: Options, observers: Sequence[Observer]) -> Result:
         if any(isinstance(arg, DeviceArgument) for arg in args):
             from npusim.api.devices import launch_devices
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any
+from numbers import Integral
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,11 +47,11 @@ class Window(PerRank):
         if len({each.nbytes for each in self.values}) > 1:
             raise InputError("a window's arrays must be of one size")
 
-    def on(self, rank: int) -> "PeerWindow":
+    def on(self, rank: SupportsIndex) -> "PeerWindow":
         """An argument that gives every rank the address of this rank's array."""
-        if rank not in range(len(self.values)):
+        if not isinstance(rank, Integral) or rank not in range(len(self.values)):
             raise InputError(f"the window has the ranks 0 to {len(self.values) - 1}, not {rank}")
-        return PeerWindow(self, rank)
+        return PeerWindow(self, int(rank))
 
 
 class PeerWindow(DeviceArgument):

@@ -2,25 +2,31 @@
 
 import hashlib
 import json
+import os
 import pickle
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from threading import Event, Thread
 from typing import Any
 
 from npusim.api.arrays import MAX_ARRAY_BYTES, source_file
 from npusim.api.job import Job
-from npusim.core.errors import Error
+from npusim.core.errors import Error, LimitError
 from npusim.core.finding import Finding
 from npusim.core.text import read_bytes
 from npusim.report.result_json import findings_document, result_document
 
 Record = dict[str, Any]
 """A result's JSON document, with `seconds`. Its status may also be error, timeout or crash."""
+
+_JOB, _RECORD, _LOG = "job.pickle", "record.json", "log.txt"
+_POLL_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -71,21 +77,40 @@ class Parcel:
         return job, {str(copy): name for name, copy in copies.items()}
 
 
-def run_isolated(parcel: Parcel, timeout: float) -> Record:
+def run_isolated(parcel: Parcel, timeout: float, cancelled: Event | None = None) -> Record:
     """Run in a process of its own, so that a crash or a time-out costs nothing else."""
     began = time.perf_counter()
-    with tempfile.TemporaryDirectory(prefix="npusim-") as folder:
-        job, names = parcel.unpack(Path(folder))
-        command = [sys.executable, "-m", __name__]
-        try:
-            done = subprocess.run(
-                command, input=pickle.dumps(job), capture_output=True, timeout=timeout
-            )
-        except subprocess.TimeoutExpired:
+    with tempfile.TemporaryDirectory(prefix="npusim-") as name:
+        folder = Path(name)
+        job, names = parcel.unpack(folder)
+        (folder / _JOB).write_bytes(pickle.dumps(job))
+        code = _supervise(folder, began + timeout, cancelled or Event())
+        if code is None:
             record = failure("timeout", f"there was no result after {timeout:g} s")
+        elif code:
+            last_words = (folder / _LOG).read_text(errors="replace").strip().rpartition("\n")[2]
+            record = failure("crash", f"the simulator ended with code {code}: {last_words}")
         else:
-            record = _record(done, names)
+            record = _renamed((folder / _RECORD).read_text(), names)
     return record | {"seconds": round(time.perf_counter() - began, 3)}
+
+
+def _supervise(folder: Path, deadline: float, cancelled: Event) -> int | None:
+    """The exit code of a process that serves the folder, or None if it had to be stopped."""
+    # It imports what this process does, whatever modules lie in the current folder.
+    command = [sys.executable, "-P", "-m", __name__, str(folder)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with (
+        (folder / _LOG).open("wb") as log,
+        subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment
+        ) as process,
+    ):
+        while time.perf_counter() < deadline and not cancelled.is_set():
+            with suppress(subprocess.TimeoutExpired):
+                return process.wait(_POLL_SECONDS)
+        process.kill()
+    return None
 
 
 def failure(status: str, message: str) -> Record:
@@ -93,24 +118,29 @@ def failure(status: str, message: str) -> Record:
     return findings_document(status, [Finding(status, "error", message)])
 
 
-def _record(done: subprocess.CompletedProcess[bytes], names: Mapping[str, str]) -> Record:
-    if done.returncode:
-        last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        return failure("crash", f"the simulator ended with code {done.returncode}: {last_words}")
-    text = done.stdout.decode()
+def _renamed(text: str, names: Mapping[str, str]) -> Record:
     for copy, name in names.items():
         text = text.replace(json.dumps(copy)[1:-1], json.dumps(name)[1:-1])
     return json.loads(text)
 
 
-def _serve() -> None:
-    job = pickle.load(sys.stdin.buffer)
+def _serve(folder: Path) -> None:
+    Thread(target=_end_with_parent, daemon=True).start()
+    job = pickle.loads((folder / _JOB).read_bytes())
     try:
         record = result_document(job.prepare().run())
     except Error as error:
         record = findings_document("error", error.findings)
-    json.dump(record, sys.stdout)
+    except MemoryError as why:
+        record = findings_document("error", LimitError.out_of_memory(why).findings)
+    (folder / _RECORD).write_text(json.dumps(record))
+
+
+def _end_with_parent() -> None:
+    """Nothing is ever sent, so this read returns when the parent is gone, even if it was killed."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
 
 
 if __name__ == "__main__":
-    _serve()
+    _serve(Path(sys.argv[1]))

@@ -1,16 +1,19 @@
 """Runs parcels side by side, and gives each record as it arrives."""
 
 import os
-from collections.abc import Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
+from threading import Event
 from typing import TypeVar
 
 from npusim.batch.parcel import Parcel, Record, failure, run_isolated
 from npusim.core.errors import InputError
 
 Key = TypeVar("Key")
+Workers = tuple[Callable[[Parcel], Future[Record]], int]
+"""What starts a job, and how many can run at once."""
 CONNECT_SECONDS = 10
 
 
@@ -26,36 +29,50 @@ class Pool:
 
     def run(self, parcels: Iterable[tuple[Key, Parcel]]) -> Iterator[tuple[Key, Record]]:
         """Parcels are drawn only as places fall free, so few are in memory at a time."""
-        with self._open() as (executor, width):
+        with self._cluster(self.scheduler) if self.scheduler else self._local() as (start, width):
             running: dict[Future[Record], Key] = {}
             for key, parcel in parcels:
-                running[executor.submit(run_isolated, parcel, self.timeout)] = key
+                running[start(parcel)] = key
                 if len(running) >= (self.jobs or width):
                     yield from _collect(running)
             while running:
                 yield from _collect(running)
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[Executor, int]]:
-        if self.scheduler is None:
-            width = self.jobs or os.cpu_count() or 1
-            with ThreadPoolExecutor(width) as executor:
-                yield executor, width
-            return
+    def _local(self) -> Iterator[Workers]:
+        width, cancelled = self.jobs or _usable_cores(), Event()
+        with ThreadPoolExecutor(width) as threads:
+            try:
+                yield lambda job: threads.submit(run_isolated, job, self.timeout, cancelled), width
+            finally:
+                cancelled.set()
+
+    @contextmanager
+    def _cluster(self, address: str) -> Iterator[Workers]:
         try:
             from distributed import Client
+            from distributed.comm import resolve_address
         except ImportError:
             raise InputError("--scheduler needs Dask", hint="install the `cluster` extra") from None
         try:
-            client = Client(self.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+            resolve_address(address)  # a client with a malformed address never closes
+            client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as why:
-            raise InputError(f"cannot reach the scheduler at {self.scheduler}: {why}") from None
+            raise InputError(f"cannot reach the scheduler at {address}: {why}") from None
         with client:
             try:
                 client.wait_for_workers(1, timeout=self.timeout)
             except TimeoutError:
-                raise InputError(f"the scheduler at {self.scheduler} has no workers") from None
-            yield client.get_executor(pure=False), sum(client.nthreads().values())
+                raise InputError(f"the scheduler at {address} has no workers") from None
+            executor, width = client.get_executor(pure=False), sum(client.nthreads().values())
+            yield lambda job: executor.submit(run_isolated, job, self.timeout), width
+
+
+def _usable_cores() -> int:
+    """A container or a batch system may grant fewer than the host has."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def _collect(running: dict[Future[Record], Key]) -> Iterator[tuple[Key, Record]]:

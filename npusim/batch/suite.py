@@ -34,6 +34,8 @@ class Verdict:
             if any(error.kind == case.expect for error in errors):
                 return []
             return [_error("expectation", f"no {case.expect} was reported"), *errors]
+        if record["status"] != "ok" and not errors:  # suppressed, yet the kernel did not finish
+            errors.append(_error(record["status"], f"the run ended in a {record['status']}"))
         if record.get("exit_code"):
             errors.append(_error("exit", f"the program exited with code {record['exit_code']}"))
         if case.max_cycles is not None and (record.get("cycles") or 0) > case.max_cycles:
@@ -52,9 +54,12 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.records: dict[str, Record] = {}
-        lines = path.read_bytes().splitlines() if path.is_file() else []
+        content = path.read_bytes() if path.is_file() else b""
+        lines = content.splitlines()
         if lines and not lines[0].startswith(b'{"npusim"'):
             raise InputError(f"{path} is not a journal, and will not be overwritten")
+        if lines and not content.endswith(b"\n"):
+            path.write_bytes(content + b"\n")
         for line in lines:
             with suppress(ValueError, LookupError):  # the last line may have been cut short
                 entry = json.loads(line)
@@ -69,6 +74,11 @@ class Journal:
                 file.write(json.dumps(entry) + "\n")
         except OSError as why:
             raise InputError(f"cannot write {self.path}: {why.strerror}") from None
+
+    def discard(self) -> None:
+        """Delete the file, once its records are in a report."""
+        if self.path.is_file():
+            self.path.unlink()
 
 
 def run_cases(

@@ -17,12 +17,20 @@ FORMAT_VERSION = 1
 FILE_NAME = "suite.toml"
 KERNEL_SUFFIXES = (".elf", ".pto", ".diss")
 
-_OPTIONS = {"blocks": int, "timing": bool, "sanitize": bool, "values": bool, "sync": str}
-_OPTIONS |= {"strict": bool, "suppress": list, "max_steps": int, "stack_top": int}
+_OPTIONS = {
+    **dict.fromkeys(("timing", "sanitize", "values", "strict"), bool),
+    **dict.fromkeys(("blocks", "max_steps", "stack_top", "schedule"), int),
+    "sync": str,
+    "suppress": list,
+}
+"""The keys that go to `Kernel.run` as they are."""
 _KEYS: dict[str, type] = {
-    "name": str, "kernel": str, "target": str, "encoding": str, "entry": str, "set": dict,
-    "args": list, "memory": dict, "golden": dict, "rtol": float, "atol": float,
-    "max_cycles": int, "expect": str, **_OPTIONS,
+    **dict.fromkeys(("name", "kernel", "target", "encoding", "entry", "expect"), str),
+    **dict.fromkeys(("set", "memory", "golden"), dict),
+    **dict.fromkeys(("rtol", "atol"), float),
+    "args": list,
+    "max_cycles": int,
+    **_OPTIONS,
 }
 
 
@@ -42,6 +50,10 @@ def read_suite(path: Path, overrides: Mapping[str, Any] | None = None) -> list[C
     if (path / FILE_NAME).is_file():
         path /= FILE_NAME
     try:
+        if path.suffix.lower() in KERNEL_SUFFIXES and path.is_file():
+            raise InputError(
+                "this is a kernel, not a suite", hint="use `npusim run`, or name its folder"
+            )
         tables = _folder(path) if path.is_dir() else _tables(read_text(path))
         folder = path if path.is_dir() else path.parent
         cases = [_case(folder, _merged(table, overrides or {})) for table in tables]

@@ -51,7 +51,7 @@ def _vary(job: Job, axis: str, value: str) -> Job:
     if axis == "target":
         return replace(job, target=value)
     if axis == "blocks":
-        if not value.isdecimal():
+        if not re.fullmatch(r"\d{1,18}", value):
             raise InputError(f"blocks must be a whole number, not '{value}'")
         return replace(job, options={**job.options, "blocks": int(value)})
     if match := _ARGUMENT.fullmatch(axis):

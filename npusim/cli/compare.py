@@ -21,9 +21,11 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
+    check_outputs(args, filter(None, [args.kernel, args.other]))
+    if not args.threshold >= 0:
+        raise InputError(f"--threshold must be at least 0, not {args.threshold:g}")
     if args.other is None:
         raise InputError("a saved result is compared with another", hint="name the newer one too")
-    check_outputs(args, [args.kernel, args.other])
     old, new = read_result(Path(args.kernel)), read_result(Path(args.other))
     findings = [compare_results(old, new, args.threshold)]
     failed = findings[0].severity == "error"

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from npusim.cli.job import add_pairs
 from npusim.cli.output import terminal
-from npusim.core.errors import ExitCode
+from npusim.core.errors import ExitCode, InputError
 from npusim.core.finding import Table
 from npusim.machines import load_machine, preset_names
 
@@ -19,6 +19,8 @@ def configure(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> int:
     if args.name:
         print(load_machine(args.name).changed(dict(args.set)).as_toml(), end="")
+    elif args.set:
+        raise InputError("--set needs a machine to change", hint="name a preset or a machine file")
     else:
         machines = map(load_machine, preset_names())
         rows = tuple((each.name, each["clock_mhz"], each["description"]) for each in machines)

@@ -4,16 +4,17 @@ A command is a module with `EXAMPLE`, `configure(parser)` and `execute(args) -> 
 that is asked for is imported.
 """
 
-import os
+import re
 import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib import import_module
 
 import npusim
-from npusim.cli.output import report_error
-from npusim.core.errors import Error
-from npusim.report.terminal import Terminal
+from npusim.cli.output import report_failure
+from npusim.cli.process import prepared_process
+from npusim.core.errors import Error, ExitCode, InputError, LimitError, suggestion
+from npusim.core.finding import Finding
 from npusim.run import Interrupted
 
 COMMANDS = {
@@ -54,7 +55,18 @@ def parse(argv: Sequence[str]) -> Namespace:
             command.epilog = "example:\n  " + module.EXAMPLE.replace("{command}", name)
             command.set_defaults(execute=module.execute)
             module.configure(command)
-    return parser.parse_args(_attach_values(argv))
+    if not argv:
+        parser.exit(ExitCode.USAGE, parser.format_help())
+    if argv[0] not in COMMANDS and (hint := suggestion(argv[0], COMMANDS)):
+        parser.error(f"there is no command '{argv[0]}': {hint}")
+    args, unknown = parser.parse_known_args(_attach_values(argv))
+    if unknown:
+        command = commands.choices[args.command]
+        hint = suggestion(unknown[0], re.findall(r"--[\w-]+", command.format_usage()))
+        command.error(
+            f"unrecognized arguments: {' '.join(unknown)}" + (f": {hint}" if hint else "")
+        )
+    return args
 
 
 def _attach_values(argv: Sequence[str]) -> list[str]:
@@ -70,18 +82,29 @@ def _attach_values(argv: Sequence[str]) -> list[str]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
-    args = parse(sys.argv[1:] if argv is None else argv)
+    args = Namespace()
+    with prepared_process():
+        try:
+            args = parse(sys.argv[1:] if argv is None else argv)
+            return _execute(args)
+        except Error as error:
+            report_failure(args, "error", error.findings)
+            return int(error.exit_code)
+        except KeyboardInterrupt as stop:
+            plain = [Finding("interrupted", "note", "stopped")]
+            report_failure(
+                args, "interrupted", stop.findings if isinstance(stop, Interrupted) else plain
+            )
+            return INTERRUPTED
+
+
+def _execute(args: Namespace) -> int:
+    """The host's own refusals become errors too."""
     try:
-        return int(args.execute(args))
-    except Error as error:
-        report_error(args, error)
-        return int(error.exit_code)
-    except Interrupted as interruption:
-        Terminal(sys.stderr).findings(interruption.findings)
-        return INTERRUPTED
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        return INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        code = int(args.execute(args))
+        sys.stdout.flush()
+    except MemoryError as why:
+        raise LimitError.out_of_memory(why) from None
+    except OSError as why:
+        raise InputError(str(why)) from None
+    return code

@@ -1,17 +1,26 @@
 """The options and checks that the commands share for what they write."""
 
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from npusim.core.errors import Error, InputError
+from npusim.core.errors import InputError
 from npusim.core.finding import Finding
+from npusim.core.text import is_file
 from npusim.report.files import STANDARD_OUTPUT
 from npusim.report.result_json import findings_document, write_json
 from npusim.report.terminal import Terminal
+
+_OPENINGS = {
+    "json": b'{\n "version"',
+    "junit": b"<?xml version='1.0' encoding='utf-8'?>\n<testsuite ",
+}
+"""How the reports that npusim writes begin."""
 
 
 def add_report_options(parser: ArgumentParser, *, junit: bool = False) -> None:
@@ -24,44 +33,83 @@ def add_report_options(parser: ArgumentParser, *, junit: bool = False) -> None:
 
 
 def terminal(args: Namespace) -> Terminal:
-    """Standard output, which stays silent if it is to hold only JSON."""
-    return Terminal(sys.stdout, quiet=getattr(args, "json", None) == STANDARD_OUTPUT)
+    """Standard output, which stays silent if an output file is sent there."""
+    return Terminal(sys.stdout, quiet=_owns_standard_output(args))
+
+
+def _owns_standard_output(args: Namespace) -> bool:
+    return STANDARD_OUTPUT in getattr(args, "outputs", ())
 
 
 def check_outputs(
     args: Namespace, inputs: Iterable[str | Path], others: Iterable[str | None] = ()
 ) -> None:
-    """Before any work: refuse outputs that cannot be written or would replace an input."""
+    """Before any work: refuse outputs that cannot be written or would replace an input.
+
+    Those that pass are listed in `args.outputs`.
+    """
     named = [getattr(args, "json", None), getattr(args, "junit", None), *others]
-    sources = [Path(name) for name in inputs if Path(name).exists()]
-    seen = set()
-    for path in [Path(name) for name in named if name not in (None, STANDARD_OUTPUT)]:
-        if path.is_dir() or not path.absolute().parent.is_dir():
-            why = "it is a folder" if path.is_dir() else "its folder does not exist"
-            raise InputError(f"cannot write {path}: {why}")
-        if path.is_file() and any(path.samefile(source) for source in sources):
-            raise InputError(f"{path} is an input, and will not be overwritten")
-        if path.resolve() in seen and not path.is_char_device():
-            raise InputError(f"{path} is named for two outputs")
-        seen.add(path.resolve())
-    args.outputs_checked = True
+    sources = [name for name in inputs if is_file(Path(name))]
+    args.outputs, taken = [], set()
+    for name in [name for name in named if name is not None]:
+        place = name if name == STANDARD_OUTPUT else _writable(Path(name), sources)
+        if place in taken and not Path(name).is_char_device():
+            raise InputError(f"{name} is named for two outputs")
+        taken.add(place)
+        args.outputs.append(name)
+
+
+def _writable(path: Path, sources: Sequence[str | Path]) -> str:
+    """Where the file will really be."""
+    real = Path(os.path.realpath(path))
+    if path.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")
+    if path.is_file() and any(path.samefile(source) for source in sources):
+        raise InputError(f"{path} is an input, and will not be overwritten")
+    if not path.exists() and not real.parent.is_dir():
+        raise InputError(f"cannot write {path}: its folder does not exist")
+    if not os.access(path if path.exists() else real.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: permission denied")
+    return str(real)
 
 
 def publish(args: Namespace, document: dict[str, Any], findings: Sequence[Finding]) -> None:
     """Write the JSON and the annotations that were asked for."""
     if args.json:
         write_json(args.json, document)
-    if args.github and args.json != STANDARD_OUTPUT:
+    _annotate(args, findings)
+
+
+def _annotate(args: Namespace, findings: Sequence[Finding]) -> None:
+    is_taken = _owns_standard_output(args) or getattr(args, "json", None) == STANDARD_OUTPUT
+    if getattr(args, "github", False) and not is_taken:
         from npusim.report.github import annotations
 
         for line in annotations(findings):
             print(line)
 
 
-def report_error(args: Namespace, error: Error) -> None:
-    """Show an error, and put it where the result would have gone."""
-    Terminal(sys.stderr).findings(error.findings)
-    json = getattr(args, "json", None)
-    if hasattr(args, "github") and (json == STANDARD_OUTPUT or "outputs_checked" in args):
-        with suppress(InputError):
-            publish(args, findings_document("error", error.findings), error.findings)
+def report_failure(args: Namespace, status: str, findings: Sequence[Finding]) -> None:
+    """Show why there is no result, and say so where an earlier one could be taken for it."""
+    with suppress(InputError, OSError):
+        Terminal(sys.stderr).findings(findings)
+        _annotate(args, findings)
+        if _may_replace(args, "json"):
+            write_json(args.json, findings_document(status, findings))
+        if _may_replace(args, "junit"):
+            from npusim.report.junit import Case, write_junit
+
+            failure = [replace(finding, severity="error") for finding in findings]
+            write_junit(args.junit, f"npusim {args.command}", [Case(status, failure)])
+        sys.stdout.flush()
+
+
+def _may_replace(args: Namespace, option: str) -> bool:
+    """Until the inputs are known, only an earlier report is sure not to be one of them."""
+    name = getattr(args, option, None)
+    if not name or "outputs" in args:
+        return name in getattr(args, "outputs", ())
+    if name == STANDARD_OUTPUT or not is_file(Path(name)):
+        return True
+    with Path(name).open("rb") as file:
+        return file.read(len(_OPENINGS[option])) == _OPENINGS[option]

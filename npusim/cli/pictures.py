@@ -9,7 +9,6 @@ from npusim.cli.progress import progress_bar
 from npusim.core.errors import InputError
 from npusim.core.observer import Observer
 from npusim.core.result import Result
-from npusim.core.text import read_text
 from npusim.report.tables import MSPROF_SUFFIXES, write_msprof
 
 
@@ -49,7 +48,7 @@ def run(prepared: Prepared, args: Namespace) -> Result:
     if args.report:
         from npusim.report.html import write_html
 
-        write_html(args.report, result, None if is_linx else read_text(kernel.path))
+        write_html(args.report, result, getattr(kernel.program, "text", None))
     if args.konata:
         from npusim.report.konata import write_konata
 

@@ -44,10 +44,11 @@ def execute(args: Namespace) -> int:
         overrides["target"] = str(Path(args.target).resolve())
     cases = read_suite(args.suite, overrides | {"set": dict(args.set)})
     inputs = [case.job.folder / name for case in cases for name in case.job.inputs]
-    tag = hashlib.sha256(bytes(args.suite.resolve())).hexdigest()[:8]
+    tag = hashlib.sha256(bytes(args.suite.absolute())).hexdigest()[:8]
     path = args.journal or Path(f".npusim-{tag}.journal")
     check_outputs(args, [args.suite, args.suite / FILE_NAME, *inputs], [str(path)])
-    verdicts = run_all(args, cases, Journal(path))
+    journal = Journal(path)
+    verdicts = run_all(args, cases, journal)
     failures = [
         replace(finding, message=f"{verdict.case.name}: {finding.message}")
         for verdict in verdicts
@@ -65,7 +66,7 @@ def execute(args: Namespace) -> int:
         for v in verdicts
     ]
     publish(args, {"status": "failed" if failures else "ok", "cases": entries}, failures)
-    path.unlink(missing_ok=True)
+    journal.discard()
     return ExitCode.WRONG if failures else ExitCode.CLEAN
 
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from npusim.api.job import Job
 from npusim.batch.suite import Verdict
 from npusim.batch.sweep import grid, values_of
 from npusim.cli import job as options
@@ -41,12 +40,14 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(args: Namespace) -> int:
     axes = {axis.lower(): values_of(text) for axis, text in args.vary}
+    if len(axes) < len(args.vary):
+        raise InputError("an axis is named twice", hint="list its values in one --vary")
     if not axes:
         raise InputError("there is nothing to sweep", hint="add --vary AXIS=VALUES")
     job = options.launch_job(args, timing=True, values=not args.no_values, explain=True)
     points, cases = zip(*grid(job, axes), strict=True)
     check_outputs(args, {name for case in cases for name in case.job.inputs}, [args.csv, args.plot])
-    _refuse_early(cases[0].job)
+    cases[0].job.prepare()  # a bad file or setting would fail at every point, so say it once
     verdicts = run_all(args, cases)
     columns = (*axes, *_MEASURES)
     rows = [(*point, *_measure(verdict)) for point, verdict in zip(points, verdicts, strict=True)]
@@ -62,11 +63,6 @@ def execute(args: Namespace) -> int:
     entries = [dict(zip(columns, row, strict=True)) for row in rows]
     publish(args, {"status": "failed" if failures else "ok", "points": entries}, failures)
     return ExitCode.WRONG if failures else ExitCode.CLEAN
-
-
-def _refuse_early(job: Job) -> None:
-    """An unreadable kernel or a misspelt setting would fail at every point, so say it once."""
-    job.load()
 
 
 def _measure(verdict: Verdict) -> tuple[Any, ...]:

@@ -75,6 +75,11 @@ class LimitError(Error):
     kind = "limit"
     exit_code = ExitCode.UNSUPPORTED
 
+    @classmethod
+    def out_of_memory(cls, cause: MemoryError) -> Self:
+        """The limit is the host's."""
+        return cls("this host has too little memory for the job", hint=str(cause) or None)
+
 
 class KernelError(Error):
     """The kernel is wrong. Raised while it runs, this ends the run with status `fault`."""

@@ -1,23 +1,44 @@
 """Files as people really save them."""
 
 import codecs
+import io
+import os
 from pathlib import Path
 
 from npusim.core.errors import InputError, LimitError
 
 MAX_FILE_BYTES = 64 << 20
+_CHUNK_BYTES = 1 << 20
+
+
+def as_path(name: object, what: str) -> Path:
+    """A caller's name for a file, or an error if it cannot be one."""
+    if not isinstance(name, str | bytes | os.PathLike) or "\0" in (text := os.fsdecode(name)):
+        raise InputError(f"{what} must be the name of a file, not {name!r:.60}")
+    return Path(text)
+
+
+def is_file(path: Path) -> bool:
+    """Like `Path.is_file`, but a name that the host refuses, such as a long one, is no file."""
+    try:
+        return path.is_file()
+    except OSError:
+        return False
 
 
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     """The content of a file, or an error that says why not."""
+    content = io.BytesIO()
     try:
-        with path.open("rb") as file:
-            data = file.read(limit + 1)
+        with as_path(path, "an input").open("rb") as file:
+            # In chunks, since one read would reserve memory for the whole limit.
+            while chunk := file.read(_CHUNK_BYTES):
+                if max(os.fstat(file.fileno()).st_size, content.tell() + len(chunk)) > limit:
+                    raise LimitError(f"{path} is larger than the limit of {limit >> 20} MiB")
+                content.write(chunk)
     except OSError as why:
         raise InputError(f"cannot read {path}: {why.strerror}") from None
-    if len(data) > limit:
-        raise LimitError(f"{path} is larger than the limit of {limit >> 20} MiB")
-    return data
+    return content.getvalue()
 
 
 def decode(data: bytes) -> str:

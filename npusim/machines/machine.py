@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from os import PathLike
@@ -10,12 +11,14 @@ from typing import Any
 
 from npusim.core.errors import InputError, suggestion
 from npusim.core.location import Location
-from npusim.core.text import read_text
+from npusim.core.text import as_path, is_file, read_text
 
 FORMAT_VERSION = 1
 PRESETS = Path(__file__).with_name("presets")
 MAX_GROWTH = 4096
 """How many times its preset's value a figure may be."""
+LEAST_FIGURE = 1e-9
+"""Dividing by less could make the cycles infinite."""
 _FIXED_KEYS = ("family", "generation")
 _TRUTH = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 
@@ -48,9 +51,11 @@ class Machine(Mapping[str, Any]):
 
     def changed(self, settings: Mapping[str, Any], name: str | None = None) -> "Machine":
         """A copy with some figures replaced. Text is converted to the figure's own type."""
+        if not isinstance(settings, Mapping):
+            raise InputError(f"settings must map names to values, not be {settings!r:.60}")
         figures = dict(self._figures)
         known = {key.lower(): key for key in self if key not in _FIXED_KEYS}
-        for written, value in settings.items():
+        for written, value in flatten(settings).items():
             key = known.get(written.strip().lower())
             if key is None:
                 hint = suggestion(written, known.values()) or f"see `npusim machines {self.preset}`"
@@ -63,6 +68,9 @@ class Machine(Mapping[str, Any]):
         figures = {"version": FORMAT_VERSION, "extends": self.preset}
         figures |= {key: self[key] for key in self if key not in _FIXED_KEYS}
         return "".join(f"{key} = {json.dumps(value)}\n" for key, value in figures.items())
+
+    def __repr__(self) -> str:
+        return f"<Machine {self.name}>"
 
     def _checked(self, key: str, value: Any) -> Any:
         old, choices = self[key], self._figures.get(f"choices.{key}")
@@ -86,16 +94,18 @@ def _pick(key: str, value: Any, choices: Mapping[str, Any], word: str) -> Any:
 
 def _number(key: str, word: str, old: float) -> float:
     try:
-        number = int(word, 16) if word.startswith("0x") else float(word)
-    except ValueError:
+        number = float(int(word, 16) if word.startswith("0x") else word)
+    except (ValueError, OverflowError):
         raise InputError(f"{key} must be a number, not {word!r}") from None
     may_be_zero = old == 0 or key.endswith(("cycles", "latency"))
     if not math.isfinite(number) or number < min(old, 0) or (number == 0 and not may_be_zero):
         raise InputError(f"{key} must be {'at least' if may_be_zero else 'above'} 0, not {word}")
     if number > (most := MAX_GROWTH * max(abs(old), 1024)):
         raise InputError(f"{key} must be at most {most:g}, not {word}")
+    if 0 < number < LEAST_FIGURE:
+        raise InputError(f"{key} must be at least {LEAST_FIGURE:g}, not {word}")
     if isinstance(old, float):
-        return float(number)
+        return number
     if number != int(number):
         raise InputError(f"{key} must be a whole number, not {word}")
     return int(number)
@@ -108,16 +118,17 @@ def preset_names() -> list[str]:
 
 def load_machine(target: str | PathLike[str]) -> Machine:
     """A preset by name, or a user's file that extends one."""
-    name = str(target).lower()
+    path = as_path(target, "a machine that is not a preset")
+    name = os.fsdecode(target).lower()
     if name in preset_names():
         return Machine(name, _preset(name))
-    if not Path(target).is_file():
+    if not is_file(path):
         hint = suggestion(name, preset_names()) or f"the presets are {', '.join(preset_names())}"
         raise InputError(f"no machine preset or file is named '{target}'", hint=hint)
     try:
-        return _user_machine(Path(target))
+        return _user_machine(path)
     except InputError as error:
-        raise error.at(Location(path=str(target))) from None
+        raise error.at(Location(path=str(path))) from None
 
 
 def _preset(name: str) -> dict[str, Any]:
@@ -151,5 +162,5 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         if isinstance(value, dict):
             flat |= flatten(value, f"{prefix}{key}.")
         else:
-            flat[prefix + key] = value
+            flat[f"{prefix}{key}"] = value
     return flat

@@ -18,17 +18,27 @@ def replacing(target: str | Path, *, binary: bool = False) -> Iterator[IO[Any]]:
     if str(target) == STANDARD_OUTPUT:
         yield sys.stdout.buffer if binary else sys.stdout
         return
-    path = Path(target)
-    is_device = path.exists() and not path.is_file()
-    final = path if is_device else path.resolve()
-    draft = final if is_device else final.with_name(f".{final.name}.{os.getpid()}.tmp")
     try:
-        with draft.open("wb") if binary else draft.open("w", encoding="utf-8", newline="") as file:
-            yield file
-        if not is_device:
-            draft.replace(final)
+        with _drafted(Path(target)) as path:
+            text = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
+            with path.open("wb") if binary else path.open("w", -1, **text) as file:
+                yield file
     except OSError as why:
         raise InputError(f"cannot write {target}: {why.strerror}") from None
+
+
+@contextmanager
+def _drafted(path: Path) -> Iterator[Path]:
+    """A name beside the file, to be moved over it. A device or a pipe is written directly."""
+    if path.exists() and not path.is_file():
+        yield path
+        return
+    final = Path(os.path.realpath(path))
+    draft = final.with_name(f".npusim-{os.urandom(8).hex()}.tmp")
+    try:
+        yield draft
+        if final.exists():
+            draft.chmod(final.stat().st_mode)
+        draft.replace(final)
     finally:
-        if not is_device and draft.exists():
-            draft.unlink()
+        draft.unlink(missing_ok=True)

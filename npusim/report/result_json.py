@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from npusim.core.errors import InputError
 from npusim.core.finding import Finding
 from npusim.core.result import Result
@@ -20,6 +22,8 @@ FORMAT_VERSION = 1
 
 def plain(thing: Any) -> Any:
     """Dataclasses and named tuples as the dicts, lists and scalars that JSON can hold."""
+    if isinstance(thing, np.generic):
+        return plain(thing.item())
     if dataclasses.is_dataclass(thing):
         return {each.name: plain(getattr(thing, each.name)) for each in dataclasses.fields(thing)}
     if hasattr(thing, "_asdict"):
@@ -33,7 +37,7 @@ def plain(thing: Any) -> Any:
 
 def result_document(result: Result) -> dict[str, Any]:
     """A result as a JSON object."""
-    return {**plain(result), "time_us": result.time_us}
+    return {**plain(result), "time_us": plain(result.time_us)}
 
 
 def findings_document(status: str, findings: Sequence[Finding]) -> dict[str, Any]:
@@ -55,6 +59,8 @@ def read_result(path: Path) -> Result:
         if document["version"] != FORMAT_VERSION:
             version = document["version"]
             raise InputError(f"{path} has version {version}, and this npusim reads version 1")
+        if "kernel" not in document:
+            raise InputError(f"{path} holds no run of a kernel", hint="save one with `npusim run`")
         return _rebuild(Result, document, {})
     except (ValueError, LookupError, TypeError, RecursionError) as why:
         raise InputError(f"{path} is not a result saved by npusim: {why}") from None

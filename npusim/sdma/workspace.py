@@ -49,43 +49,48 @@ class SdmaWorkspace(DeviceArgument):
 
     def tails_on(self, rank: int) -> list[int]:
         """The tails of one rank's channels."""
+        rank = _within("rank", rank, 0, records.MAX_RANKS - 1)
         return descriptors(self._parts(rank)[0])["tail"].tolist()[: self.channels]
 
     def session_template(
         self,
         *,
         block_bytes: int = 1 << 20,
-        channel: int = 0,
+        channel_idx: int = 0,
         per_channel: bool = False,
         scratch: int = 0,
         scratch_bytes: int = 0,
         sync_id: int = 0,
-        offset: int = 0,
+        comm_block_offset: int = 0,
+        dest_rank_id: int = 0,
         qos: int = records.USUAL_QOS,
         layout: str | None = None,
     ) -> "SessionTemplate":
         """An argument for `pto.session_init`, laid out for the syntax that the kernel uses.
 
         `per_channel` makes one for each channel, 128 bytes apart. `scratch` is an address in UB,
-        and `offset` is added to both ends of each copy. A kernel that reads the template by hand
-        gets the `layout` named here: `struct` by default, or `handle`.
+        and `comm_block_offset` is added to both ends of each copy. A kernel that reads the
+        template by hand gets the `layout` named here: `struct` by default, or `handle`.
         """
         if _within("block_bytes", block_bytes, 1, _MAX_BYTES) % records.BLOCK_ALIGNMENT:
             raise InputError(f"block_bytes must be a multiple of 64, not {block_bytes}")
         if layout not in (None, *records.TEMPLATES):
             hint = suggestion(str(layout), records.TEMPLATES)
             raise InputError(f"layout must be 'struct' or 'handle', not {layout!r}", hint=hint)
+        if per_channel not in (False, True):
+            raise InputError(f"per_channel must be true or false, not {per_channel!r}")
         fields = {
             "block_bytes": block_bytes,
             "scratch": _within("scratch", scratch, 0, _MAX_BYTES),
             "scratch_bytes": _within("scratch_bytes", scratch_bytes, 0, np.iinfo(np.int32).max),
             "sync_id": _within("sync_id", sync_id, 0, _SYNC_IDS - 1),
-            "offset": _within("offset", offset, 0, _MAX_BYTES),
+            "offset": _within("comm_block_offset", comm_block_offset, 0, _MAX_BYTES),
+            "peer": _within("dest_rank_id", dest_rank_id, 0, records.MAX_RANKS - 1),
             "qos": _within("qos", qos, 0, _QOS_LEVELS - 1),
             "group_size": 1,
             "flags": records.VALID,
         }
-        chosen = _within("channel", channel, 0, self.channels - 1)
+        chosen = _within("channel_idx", channel_idx, 0, self.channels - 1)
         channels = range(self.channels) if per_channel else range(chosen, chosen + 1)
         return SessionTemplate(self, fields, channels, layout)
 
@@ -145,7 +150,7 @@ class SessionTemplate(DeviceArgument):
         record = records.TEMPLATES[self.layout or syntax or "struct"]
         if self.fields["offset"] and "offset" not in (record.names or ()):
             hint = "add it to the pointers in the kernel"
-            raise InputError("the template of a !pto.dma_session has no offset", hint=hint)
+            raise InputError("a !pto.dma_session has no comm_block_offset", hint=hint)
         data = np.zeros((len(self.channels), TEMPLATE_STRIDE), np.uint8)
         templates = data[:, : record.itemsize].view(record)[:, 0]
         values = {**self.fields, "context": context, "channel": list(self.channels)}

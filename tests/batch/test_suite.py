@@ -10,7 +10,7 @@ import npusim
 from npusim.batch import pool
 from npusim.batch.suite_file import read_suite
 from npusim.batch.sweep import values_of
-from tests.support import add_kernel
+from tests.support import EXAMPLES, add_kernel
 
 SUITE = """version = 1
 
@@ -70,10 +70,16 @@ def test_each_case_is_judged_on_its_own(cli, folder):
     assert not list(Path().glob(".*"))
 
 
+def test_a_suppressed_deadlock_is_still_no_pass(cli):
+    hang = (EXAMPLES / "bugs/hang.pto").as_posix()
+    Path("suite.toml").write_text(f"[[case]]\nkernel = '{hang}'\nsuppress = ['deadlock']")
+    assert "FAIL (deadlock)" in cli("suite", ".", "--timing").out
+
+
 def test_a_time_out_loses_no_other_result(cli):
     Path("a.pto").write_text(add_kernel(repeats=10**6))
     Path("b.pto").write_text(add_kernel())
-    cli("suite", ".", "--timing", "--timeout", 6, "--json", "r.json")
+    cli("suite", ".", "--timing", "--timeout", 4, "--json", "r.json")
     assert failures("r.json") == {"a.pto": ["timeout"], "b.pto": []}
 
 
@@ -82,11 +88,11 @@ def test_an_interrupted_run_resumes_and_reruns_what_changed(cli, monkeypatch):
         Path(f"{name}.pto").write_text(add_kernel())
     ran, real = [], pool.run_isolated
 
-    def spy(parcel, timeout):
+    def spy(parcel, *limits):
         ran.append(parcel.job.kernel)
         if len(ran) == 3:
             raise KeyboardInterrupt
-        return real(parcel, timeout)
+        return real(parcel, *limits)
 
     monkeypatch.setattr(pool, "run_isolated", spy)
     assert cli("suite", ".", "--jobs", 1).code == 130

@@ -94,6 +94,15 @@ def test_json_to_stdout_is_only_json(cli, want):
         (["add.pto", *ARGS, "--out", "w=z.npy"], 2, "no argument 'w'"),
         (["add.pto", *ARGS, "--golden", "2=zeros:4xf32"], 2, "its golden 4 x float32"),
         (["add.pto", "--no-values", "--out", "2=z.npy"], 2, "cycles-only"),
+        (["add.pto", "--json", "x" * 300], 2, "too long"),
+        (["add.pto", "--target", "x" * 300], 2, "no machine preset"),
+        (["add.pto", "--arg", ""], 2, "is empty"),
+        (["add.pto", "--arg", "fill:300:4xu8"], 2, "not a value of u"),
+        (["add.pto", "--arg", "fill:1.5:4xi32"], 2, "not a value of i32"),
+        (["add.pto", "--arg", "all.npz"], 2, "archive"),
+        (["add.pto", "--rtol", "nan"], 2, "at least 0"),
+        (["add.pto", "--mem", "x=x.npy"], 2, "only for an ELF"),
+        (["add.pto", "--set", "clock_mhz=1e-320"], 2, "at least 1e-09"),
     ],
 )
 def test_bad_usage_gets_one_message_and_writes_nothing(cli, want, words, code, message):
@@ -102,6 +111,21 @@ def test_bad_usage_gets_one_message_and_writes_nothing(cli, want, words, code, m
     assert (output.code, output.out, output.err.count("error[")) == (code, "", 1)
     assert message in output.err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("words", "hint"), [(["rnu"], "'run'"), (["run", "k.pto", "--timng"], "'--timing'")]
+)
+def test_a_misspelt_command_or_option_gets_a_suggestion(cli, words, hint):
+    code, _, err = cli(*words)
+    assert (code, f"did you mean {hint}" in err) == (2, True)
+
+
+def test_an_array_of_another_width_is_pointed_out(cli, want):
+    np.save("x.npy", want.astype(np.float64))
+    code, out, _ = cli("run", "add.pto", *ARGS)
+    assert (code, "%x_gm holds f32, and was given an array of float64" in out) == (0, True)
+    assert cli("run", "add.pto", *ARGS, "--strict").code == 1
 
 
 def test_a_deadlock_exits_3_and_saves_no_output(cli):

@@ -149,7 +149,7 @@ def test_soft_put(target, mode, total, offset, size, blocks, chunks):
     src = np.random.default_rng(1).integers(1, 256, total, np.uint8)
     dst, want, workspace = np.zeros_like(src), np.zeros_like(src), npusim.SdmaWorkspace(blocks)
     want[offset : offset + blocks * size] = src[offset : offset + blocks * size]
-    template, loads = workspace.session_template(offset=offset), Loads()
+    template, loads = workspace.session_template(comm_block_offset=offset), Loads()
     result = run(text, target, dst, src, template, size, blocks=blocks, observers=[loads], **mode)
     assert np.array_equal(dst, want)
     assert workspace.tails == [int(target == "a3")] * blocks
@@ -184,7 +184,7 @@ class RingReader(Observer):
 def test_the_bytes_of_an_entry(target):
     reader, template = (
         RingReader(),
-        npusim.SdmaWorkspace().session_template(block_bytes=64, channel=3),
+        npusim.SdmaWorkspace().session_template(block_bytes=64, channel_idx=3),
     )
     args = pattern(100), pattern(100), template, 100
     run(kernel(COPY, init(), post()), target, *args, observers=[reader])
@@ -208,7 +208,7 @@ def test_the_bytes_of_an_entry(target):
 )
 def test_the_slots_of_a_template(layout, slots):
     workspace = npusim.SdmaWorkspace()
-    template = workspace.session_template(block_bytes=128, channel=2, scratch=32, sync_id=5)
+    template = workspace.session_template(block_bytes=128, channel_idx=2, scratch=32, sync_id=5)
     assert template.pack(layout, 4096).view("<u8").tolist()[: len(slots)] == slots
 
 

@@ -90,7 +90,12 @@ def test_a_trace_has_the_depth_of_the_queue(tmp_path):
 def test_specs_for_ranks_read_files_and_meet_goldens(tmp_path):
     np.save(tmp_path / "peer.npy", np.stack([pattern(64) * 0, pattern(64)]))
     np.save(tmp_path / "want.npy", np.stack([pattern(64)] * 2))
-    args = ["zeros:2x64xu8@ranks", "peer.npy@Window:1", "SDMA:template:channel=2,channels=3", "64"]
+    args = [
+        "zeros:2x64xu8@ranks",
+        "peer.npy@Window:1",
+        "SDMA:template:channel_idx=2,channels=3",
+        "64",
+    ]
     getter = str(EXAMPLES / "pto" / "sdma_peer_get.pto")
     job = Job(kernel=getter, folder=tmp_path, args=args, golden={"dst": "want.npy"})
     prepared = job.prepare()
@@ -112,7 +117,7 @@ def test_default_arguments_include_a_workspace(name):
         ("sdma:template:block=64", "has no setting 'block'"),
         ("sdma:template:block_bytes=100", "multiple of 64"),
         ("sdma:template:block_bytes", "whole number"),
-        ("sdma:template:channel=8", "from 0 to 7"),
+        ("sdma:template:channel_idx=8", "from 0 to 7"),
         ("sdma:template:depth=100", "power of two"),
         ("sdma:template:layout=r3", "'struct' or 'handle'"),
         ("sdma:workspace", "needs a session template"),
@@ -129,10 +134,10 @@ def test_a_bad_spec(spec, words):
 
 def test_arguments_have_to_fit_each_other_and_the_kernel():
     two, three = (npusim.PerRank(np.zeros((n, 64), np.uint8)) for n in (2, 3))
-    shifted = npusim.SdmaWorkspace().session_template(offset=64)
+    shifted = npusim.SdmaWorkspace().session_template(comm_block_offset=64)
     with pytest.raises(npusim.InputError, match="for 2 and for 3 ranks"):
         npusim.load(COPIER).run(two, three, shifted, 0)
-    with pytest.raises(npusim.InputError, match="has no offset"):
+    with pytest.raises(npusim.InputError, match="has no comm_block_offset"):
         load_text(kernel(COPY, init("handle"))).run(two, two, shifted, 0)
 
 

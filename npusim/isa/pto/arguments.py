@@ -1,5 +1,7 @@
 """Binds a caller's arrays and numbers to a kernel's parameters."""
 
+import reprlib
+import sys
 from collections.abc import Sequence
 from math import prod
 from numbers import Integral, Real
@@ -21,6 +23,7 @@ from npusim.isa.pto.values import Pointer
 from npusim.memory.host import Mapped
 
 BufferType = PointerType | MemRefType | ViewType
+_ADDRESS_LIMIT = 1 << 64
 
 
 def signature(function: Operation) -> str:
@@ -93,17 +96,21 @@ def _buffer(parameter: Value, address: int, array: np.ndarray[Any, Any], device:
 def _number(parameter: Value, value: Any) -> int | float:
     type = parameter.type
     if isinstance(type, Format) and type.kind == "float" and isinstance(value, Real):
+        if isinstance(value, int) and abs(value) > sys.float_info.max:
+            raise InputError(f"the number given for {parameter.name} does not fit {type}")
         with np.errstate(over="ignore"):
             return float(as_scalar(as_lanes(float(value), type), type))
     if isinstance(type, Format) and isinstance(value, Integral | np.bool_):
         if not -(1 << type.bits - 1) <= int(value) < 1 << type.bits:
-            raise InputError(f"{value} does not fit {parameter.name}")
+            raise InputError(f"the number given for {parameter.name} does not fit {type}")
         bias = 1 << type.bits - 1 if type.kind == "signed" else 0
         return (int(value) + bias) % (1 << type.bits) - bias
     if isinstance(type, PointerType) and isinstance(value, Integral):
+        if isinstance(value, bool) or not 0 <= int(value) < _ADDRESS_LIMIT:
+            raise InputError(f"{parameter.name} needs an array, or an address of 64 bits")
         return int(value)
     wanted = f"a number of type {type}" if isinstance(type, Format) else "an array"
-    raise InputError(f"{parameter.name} needs {wanted}, and got {str(value)[:40]}")
+    raise InputError(f"{parameter.name} needs {wanted}, and got {reprlib.repr(value)}")
 
 
 def _spelling(type: Type) -> str:

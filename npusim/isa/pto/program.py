@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from npusim.core.errors import InputError
 from npusim.core.finding import Finding
 from npusim.core.launch import Launch, Stream
 from npusim.core.options import Options
@@ -21,6 +22,7 @@ from npusim.memory.space import Space
 
 _TARGETS = {"a2": "a2", "a3": "a3", "a2a3": "a3", "a5": "a5"}
 _TAKE_A_WORKSPACE = ("pto.comm.build_async_session", "pto.make_prefetch_async_context")
+_FOR_AN_ELF = ("memory", "dump", "stack_top", "files")
 _IDEAL_SYNC = Finding(
     "auto-sync",
     "note",
@@ -35,6 +37,7 @@ class PtoProgram:
     family = "aicore"
 
     def __init__(self, text: str, path: str) -> None:
+        self.text = text
         self.module = Module(parse(text, path))
         self._translators: dict[tuple[int, str, Operation], Translator] = {}
 
@@ -86,6 +89,10 @@ class PtoProgram:
     def launch_on(self, device: Device, args: Sequence[Any]) -> Launch:
         """One launch on a given device."""
         machine, options = device.machine, device.options
+        for name in _FOR_AN_ELF:
+            if getattr(options, name):
+                hint = "a `.pto` kernel takes its buffers as arguments"
+                raise InputError(f"the option {name} is only for an ELF", hint=hint)
         roles = find_roles(self.module, options.entry, machine)
         programs = [self._translate(machine, role) for role in roles]
         values = bind(roles[0].function, args, device)
