@@ -7,7 +7,7 @@ from typing import Any
 
 from npusim.api.kernel import Kernel
 from npusim.core.errors import InputError
-from npusim.core.text import decode, read_bytes
+from npusim.core.text import as_path, decode, read_bytes
 from npusim.isa.program import Program
 from npusim.machines import Machine, load_machine
 
@@ -27,15 +27,16 @@ def load(
     `target` is a preset or a machine file, by default the one that the kernel points to, and
     `settings` changes its figures. `encoding` overrides the detected Linx encoding generation.
     """
-    path = Path(path)
+    path = as_path(path, "a kernel")
+    if not isinstance(encoding, str | None):
+        raise InputError(f"encoding must be a name, not {encoding!r}")
     program = _read(path, encoding)
-    machine = (
-        target if isinstance(target, Machine) else load_machine(target or program.default_target)
-    )
+    chosen = program.default_target if target is None else target
+    machine = chosen if isinstance(chosen, Machine) else load_machine(chosen)
     if machine["family"] != program.family:
         hint = f"try {program.default_target}"
         raise InputError(f"{path} cannot run on the machine {machine.name}", hint=hint)
-    return Kernel(path, program, machine.changed(settings or {}))
+    return Kernel(path, program, machine if settings is None else machine.changed(settings))
 
 
 def _read(path: Path, encoding: str | None) -> Program:

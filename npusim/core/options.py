@@ -1,13 +1,17 @@
 """Everything that can be asked of one run."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+import reprlib
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
+from dataclasses import dataclass, fields
+from numbers import Integral
 from os import PathLike
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from npusim.core.errors import InputError, LimitError
+from npusim.core.text import as_path
 
 MAX_BLOCKS = 65535
 
@@ -52,8 +56,16 @@ class Options:
     """ELF: the guest's absolute path for that folder."""
 
     def __post_init__(self) -> None:
-        if self.sync not in ("auto", "explicit", None):
-            raise InputError(f"sync must be 'auto' or 'explicit', not {self.sync!r}")
+        """Check each option, and keep it in the one form that the rest of the code expects."""
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if value is not field.default:
+                wanted, read = _READERS.get(field.name, _FLAG)
+                if (plain := read(value)) is None:
+                    raise InputError(f"{field.name} must be {wanted}, not {reprlib.repr(value)}")
+                object.__setattr__(self, field.name, plain)
+        if self.max_steps is not None and self.max_steps < 1:
+            raise InputError(f"max_steps must be at least 1, not {self.max_steps}")
         if self.blocks < 1:
             raise InputError(f"blocks must be at least 1, not {self.blocks}")
         if self.blocks > MAX_BLOCKS:
@@ -63,3 +75,50 @@ class Options:
     def timed(self) -> bool:
         """Whether the run needs simulated time."""
         return self.timing or self.sanitize or self.trace or not self.values
+
+
+def _flag(value: Any) -> bool | None:
+    return bool(value) if isinstance(value, Integral | np.bool_) else None
+
+
+def _whole(value: Any) -> int | None:
+    return int(value) if isinstance(value, Integral) and not isinstance(value, bool) else None
+
+
+def _text(value: Any) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def _place(value: Any) -> str | int | None:
+    return value if isinstance(value, str) else _whole(value)
+
+
+def _names(value: Any) -> tuple[str, ...] | None:
+    names = [value] if isinstance(value, str) else value
+    return tuple(names) if isinstance(names, Sequence | Set) and all(map(_text, names)) else None
+
+
+def _sync(value: Any) -> str | None:
+    return value if _text(value) in ("auto", "explicit") else None
+
+
+def _entry(value: Any) -> object:
+    is_pair = isinstance(value, tuple | list) and len(value) == 2
+    return _names(value) if is_pair else _place(value)
+
+
+def _arrays(value: Any) -> object:
+    return value if isinstance(value, Mapping) and None not in map(_place, value) else None
+
+
+_FLAG = "True or False", _flag
+_READERS: Mapping[str, tuple[str, Callable[[Any], object]]] = {
+    **dict.fromkeys(("blocks", "schedule", "max_steps", "stack_top"), ("a whole number", _whole)),
+    **dict.fromkeys(("memory", "dump"), ("a dict of arrays by symbol or address", _arrays)),
+    "entry": ("a name, an address or a pair of names", _entry),
+    "sync": ("'auto' or 'explicit'", _sync),
+    "suppress": ("a list of kinds", _names),
+    "files": ("a folder", lambda value: as_path(value, "files")),
+    "mount": ("a path", _text),
+}
+"""What each option but the flags must be, and what gives its plain form, or else None."""

@@ -14,7 +14,11 @@ _CHUNK_BYTES = 1 << 20
 def as_path(name: object, what: str) -> Path:
     """A caller's name for a file, or an error if it cannot be one."""
     if not isinstance(name, str | bytes | os.PathLike) or "\0" in (text := os.fsdecode(name)):
-        raise InputError(f"{what} must be the name of a file, not {name!r:.60}")
+        raise InputError(f"{what} must be a path, not {name!r:.60}")
+    try:
+        Path(text).exists()
+    except OSError as why:  # such as a name that is too long
+        raise InputError(f"cannot look for {text}: {why.strerror}") from None
     return Path(text)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from npusim.core.errors import InputError, suggestion
 from npusim.core.location import Location
-from npusim.core.text import as_path, is_file, read_text
+from npusim.core.text import as_path, read_text
 
 FORMAT_VERSION = 1
 PRESETS = Path(__file__).with_name("presets")
@@ -122,7 +122,7 @@ def load_machine(target: str | PathLike[str]) -> Machine:
     name = os.fsdecode(target).lower()
     if name in preset_names():
         return Machine(name, _preset(name))
-    if not is_file(path):
+    if not path.is_file():
         hint = suggestion(name, preset_names()) or f"the presets are {', '.join(preset_names())}"
         raise InputError(f"no machine preset or file is named '{target}'", hint=hint)
     try:

@@ -74,10 +74,10 @@ class SdmaWorkspace(DeviceArgument):
         """
         if _within("block_bytes", block_bytes, 1, _MAX_BYTES) % records.BLOCK_ALIGNMENT:
             raise InputError(f"block_bytes must be a multiple of 64, not {block_bytes}")
-        if layout not in (None, *records.TEMPLATES):
+        if layout is not None and str(layout) not in records.TEMPLATES:
             hint = suggestion(str(layout), records.TEMPLATES)
             raise InputError(f"layout must be 'struct' or 'handle', not {layout!r}", hint=hint)
-        if per_channel not in (False, True):
+        if not isinstance(per_channel, Integral | np.bool_):
             raise InputError(f"per_channel must be true or false, not {per_channel!r}")
         fields = {
             "block_bytes": block_bytes,

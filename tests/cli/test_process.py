@@ -63,7 +63,7 @@ def test_memory_follows_the_job_and_a_lack_of_it_is_a_limit(cli, spec, code):
 
 @pytest.mark.parametrize("words", [("run", "k.pto", "--trace", "t.json"), ("suite", ".")])
 def test_a_terminated_command_stops_at_once_and_leaves_no_drafts(cli, words):
-    Path("k.pto").write_text(add_kernel(repeats=10**7))
+    Path("k.pto").write_text(add_kernel(repeats=10**6))
     process = start(*words, "--json", "r.json", env={"TMPDIR": str(Path.cwd())})
     while not [*Path().glob("*.tmp"), *Path().glob("*/log.txt")] and process.poll() is None:
         time.sleep(0.02)

@@ -95,7 +95,7 @@ def test_json_to_stdout_is_only_json(cli, want):
         (["add.pto", *ARGS, "--golden", "2=zeros:4xf32"], 2, "its golden 4 x float32"),
         (["add.pto", "--no-values", "--out", "2=z.npy"], 2, "cycles-only"),
         (["add.pto", "--json", "x" * 300], 2, "too long"),
-        (["add.pto", "--target", "x" * 300], 2, "no machine preset"),
+        (["add.pto", "--target", "x" * 300], 2, "too long"),
         (["add.pto", "--arg", ""], 2, "is empty"),
         (["add.pto", "--arg", "fill:300:4xu8"], 2, "not a value of u"),
         (["add.pto", "--arg", "fill:1.5:4xi32"], 2, "not a value of i32"),
