@@ -18,6 +18,7 @@ import simpy
 from gemm import gemm
 
 import npusim
+from npusim.core.result import Result
 
 HERE = Path(__file__).parent
 OTHERS = ("scalar.py", "vector.py", "sanitize.py")
@@ -58,7 +59,7 @@ def saved(folder: Path, size: int, passes: int = 1) -> Path:
     return path
 
 
-def count_cycles(path: Path, size: int) -> Callable[[], object]:
+def count_cycles(path: Path, size: int) -> Callable[[], Result]:
     """A cycles-only run of a GEMM, whose file is read and whose buffers are made beforehand."""
     kernel = npusim.load(path)
     buffers = [np.zeros(size * size * each, np.uint8) for each in (4, 2, 2)]
@@ -88,8 +89,8 @@ def cycles_only(folder: Path) -> Iterator[Ratio]:
         env = simpy.Environment()
         env.run(env.process(env.timeout(1) for _ in range(NOMINAL_OPS)))
 
-    ours = seconds(count_cycles(saved(folder, LARGE), LARGE), runs=1)
-    yield Ratio("timing", ours, seconds(bare_events), "s", 12)
+    ours = seconds(count_cycles(saved(folder, LARGE), LARGE), runs=2)
+    yield Ratio("timing", ours, seconds(bare_events, runs=2), "s", 12)
 
 
 def start_up(_: Path) -> Iterator[Ratio]:
@@ -107,12 +108,13 @@ def start_up(_: Path) -> Iterator[Ratio]:
 def growth(folder: Path) -> Iterator[Ratio]:
     """The small GEMM ten times over, beside once."""
 
-    def peak_mib(work: Callable[[], object]) -> float:
+    def peak_mib(work: Callable[[], Result]) -> float:
+        """Apart from the arguments and the simulated on-chip buffers."""
         tracemalloc.start()
-        work()
+        buffers = CORES * sum(buffer.size for buffer in work().buffers)
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-        return peak / 2**20
+        return (peak - buffers) / 2**20
 
     once, often = (count_cycles(saved(folder, SMALL, passes), SMALL) for passes in (1, 10))
     yield Ratio("time x10", seconds(often), seconds(once), "s", 12)
