@@ -9,6 +9,7 @@ import npusim
 from npusim.core.errors import InputError, LimitError
 from npusim.isa.linx.assembler import assemble
 from npusim.isa.linx.disassembler import disassemble, disassemble_host
+from npusim.isa.linx.files.image import demangle
 from npusim.isa.linx.lint import lint
 from npusim.isa.linx.program import load_program
 from tests.linx.programs import EXAMPLES, EXIT, build
@@ -185,3 +186,15 @@ def test_check_finds_bare_moves_and_spills():
     ]
     assert found == [("bare-tmov", [0]), ("bare-tmov", [18]), ("tile-spill", [26, 40])]
     assert npusim.load(EXAMPLES / "matmul.elf").check() == []
+
+
+@pytest.mark.parametrize(
+    ("symbol", "name"),
+    [
+        ("_ZZ4mainE5table", "main::table"),
+        ("_ZZN2ns3runILi4EEEvPfE3sum_0", "ns::run::sum"),
+        ("_ZZ4mainE9short", "_ZZ4mainE9short"),
+    ],
+)
+def test_a_static_local_goes_by_its_function_and_its_name(symbol, name):
+    assert demangle(symbol) == name

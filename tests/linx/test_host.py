@@ -180,3 +180,16 @@ def test_an_unknown_entry_lists_the_functions():
     assert (
         error_of(build(f"main: {RETURN} other: {RETURN}"), entry="zzz").hint == "it has main, other"
     )
+
+
+def test_a_seeded_schedule_changes_which_pe_wins_a_race():
+    kernel = four_pes(f"f: C.BSTART.STD | ssrget 2050, ->t | c.swi t#1, [a0, 0] | {RETURN}")
+
+    def winner(seed):
+        word = np.zeros(1, np.int32)
+        kernel.run(word, entry="f", timing=True, schedule=seed)
+        return word.item()
+
+    winners = [winner(seed) for seed in range(8)]
+    assert len(set(winners)) > 1
+    assert winners == [winner(seed) for seed in range(8)]

@@ -3,7 +3,7 @@
 import pytest
 
 from npusim.isa.linx import watchdog
-from tests.linx.programs import EXIT, build, error_of
+from tests.linx.programs import EXIT, build, error_of, four_pes
 
 LOAD = "BSTART.TLSU TLOAD, U8 | B.IOT mask=1111, ->t<128B> | B.IOR [sp],[] | C.B.DIMI 8, ->lb0"
 COUNT = "addi a2, 1, ->a2"
@@ -16,6 +16,7 @@ COUNT = "addi a2, 1, ->a2"
         (f"{LOAD} | C.BSTART.STD DIRECT, top | {COUNT}", "limit"),
         (f"C.BSTART.STD DIRECT, top | {COUNT} | sdi a2, [sp, -8]", "limit"),
         (f"C.BSTART.STD COND, top | {COUNT} | c.setc.eq a3, zero", "limit"),
+        (f"C.BSTART.STD COND, top | {COUNT} | lwi [sp, -8], ->t | c.setc.eq t#1, zero", "limit"),
         (
             f"C.BSTART.STD | c.movi 0, ->a3 | inner: C.BSTART.STD COND, inner | {COUNT}"
             " | addi a3, 1, ->a3 | hl.setc.nei a3, 5000 | C.BSTART.STD DIRECT, top",
@@ -50,3 +51,12 @@ def test_tile_blocks_must_move_on_unless_a_limit_is_given(monkeypatch):
     assert "no new address" in error_of(build(f"{loop} | {EXIT}")).message
     assert build(f"{loop} | {EXIT}").run(max_steps=1000).exit_code == 0
     assert build(f"{loop} | subi sp, 16, ->sp | {EXIT}").run().exit_code == 0
+
+
+def test_a_pe_may_count_while_it_waits_for_another():
+    text = f"""
+        C.BSTART.STD COND, work | hl.liu flag, ->a1 | ssrget 2050, ->t | setc.eqi t#1, 3
+        wait: C.BSTART.STD COND, wait | {COUNT} | lwi [a1, 0], ->t | c.setc.eq t#1, zero
+        work: C.BSTART.STD | swi a1, [a1, 0] | {EXIT} .data | flag: .word 0
+    """
+    assert four_pes(text).run().exit_code == 0

@@ -92,3 +92,8 @@ def test_a_long_run_keeps_only_a_window_of_blocks():
 
     assert run(program(), trace=False).status == "ok"
     assert alive[0] < 1000
+
+
+def test_long_scalar_blocks_keep_the_scalar_core_busy():
+    (unit,) = run([scalar(instructions=40) for _ in range(10)]).units
+    assert unit.busy == 100

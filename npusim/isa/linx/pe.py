@@ -99,8 +99,10 @@ class ProcessingElement(BlockCore):
             for number in count(1):
                 yield from self._run_round(every_block or options.timed, limit)
                 yield from self._look_for_spin(alone)
+                if not (alone or options.timed):
+                    yield self._give_way()
                 if options.max_steps is None and number.bit_count() == 1:
-                    self._look_for_a_way_out()
+                    self._look_for_a_way_out(alone)
         except Error as error:
             raise error.at(self._code.locate(self._culprit(error))) from None
 
@@ -138,11 +140,16 @@ class ProcessingElement(BlockCore):
         yield op
         self._previous, self.pc = self.pc, following
 
-    def _look_for_a_way_out(self) -> None:
+    def _give_way(self) -> Poll:
+        """Let the other PEs have a turn, since this one may be counting while it waits for them."""
+        answers = iter([False])
+        return Poll(Site("turn", self.position()), lambda: next(answers, True), "its next turn")
+
+    def _look_for_a_way_out(self, alone: bool) -> None:
         """Each look covers twice as many rounds as the last, so that a loop of any length fits."""
         flows = {pc: block.flow for pc, block in self._recent.items()}
         self._recent.clear()
-        if self.pc in flows and watchdog.has_no_way_out(flows):
+        if self.pc in flows and watchdog.has_no_way_out(flows, alone):
             raise LimitError("this loop never ends: no branch in it can lead out of it")
 
     def _look_for_spin(self, alone: bool) -> Ops:
@@ -175,7 +182,7 @@ class ProcessingElement(BlockCore):
             return any(bus.load(each.address, each.size) != each.value for each in loads)
 
         watched = [Access(bus.space, "read", each.address, each.size) for each in loads]
-        return Poll(Site("spin", self._code.locate(self.pc)), ready, awaited, watched)
+        return Poll(Site("spin", self.position()), ready, awaited, watched)
 
     def _fetch(self) -> _Prepared:
         block = self._prepared.get(self.pc) or self._prepare()
@@ -190,7 +197,7 @@ class ProcessingElement(BlockCore):
         if instructions[0].operation == "tile":
             header = self._code.header(instructions)
             step, writes = self._tiles.compile(header), describe(header).writes
-            flow = watchdog.Flow((end,), writes=writes)
+            flow = watchdog.Flow((end,), writes=writes | watchdog.MEMORY)
             return _Prepared(step, size, None, end, flow, hides_state=bool(writes))
         scalar = translate(instructions, self._code)
         function = FunctionType(scalar.function, self._names)
@@ -213,7 +220,7 @@ class ProcessingElement(BlockCore):
         if kind != _SYSTEM_CALL:
             raise UnsupportedError(f"acrc {kind} is not supported")
         arguments = [self.registers[register] for register in names.ARGUMENT_REGISTERS]
-        caller = self._code.locate(self.pc)
+        caller = self.position()
         return self._system.call(self.registers[names.X1], arguments, caller) & WORD_MASK
 
     def system_register(self, number: int) -> int:

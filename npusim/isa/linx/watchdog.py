@@ -11,7 +11,8 @@ MAX_TIMED_STEPS = 50_000_000
 MAX_IDLE_TILE_BLOCKS = 50_000
 """Tile blocks in a row, none of which names an address for the first time."""
 
-ANY_REGISTER = -1
+MEMORY = 1 << 32
+"""In a set of registers, this stands for all of memory."""
 HINT = "it may be in an endless loop; if not, raise --max-steps"
 
 
@@ -21,23 +22,23 @@ class Flow(NamedTuple):
     successors: tuple[int, ...] | None
     """None if the code does not say, or if the block may end the program."""
     steering: int = 0
-    """The registers that choose among them. `ANY_REGISTER` if something computed does."""
+    """What the choice among them is computed from."""
     writes: int = 0
 
 
-def has_no_way_out(flows: Mapping[int, Flow]) -> bool:
+def has_no_way_out(flows: Mapping[int, Flow], alone: bool) -> bool:
     """Whether a PE that has run each of these blocks, and is back at one, can never leave them.
 
-    A branch to the outside stays untaken if none of the blocks writes the registers that it tests.
+    A branch to the outside stays untaken if nothing writes what its condition is computed from.
     """
-    written = 0
+    written = 0 if alone else MEMORY
     for flow in flows.values():
         written |= flow.writes
 
     def stays(flow: Flow) -> bool:
         if flow.successors is None:
             return False
-        settled = flow.steering != ANY_REGISTER and not flow.steering & written
+        settled = not flow.steering & written
         return settled or all(successor in flows for successor in flow.successors)
 
     return all(map(stays, flows.values()))

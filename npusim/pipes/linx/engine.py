@@ -15,6 +15,8 @@ class Engine:
     def __init__(self) -> None:
         self.ports: defaultdict[str, Port] = defaultdict(Port)
         self.blocks = 0
+        self.decode_cycles: float = 0
+        """The decoder's time, which is the scalar core's own: it sets the pace of long blocks."""
         self._running = Intervals()
         self._occupied: float = 0
         self._occupied_until: float = 0
@@ -35,7 +37,9 @@ class Engine:
     @property
     def busy(self) -> float:
         """The cycles of its busiest port. Latency is left out, since other work could hide it."""
-        return max((port.cycles for port in self.ports.values()), default=self._running.total)
+        if not self.ports:
+            return max(self._running.total, self.decode_cycles)
+        return max(port.cycles for port in self.ports.values())
 
     @property
     def stalled(self) -> float:

@@ -1,6 +1,7 @@
 """A Linx machine in time: one process for each PE, in step so that they can share a TLSU."""
 
 from collections.abc import Sequence
+from random import Random
 
 from simpy import Environment, Event
 
@@ -20,6 +21,8 @@ from npusim.pipes.model import Process
 
 _LONE_SLACK = 64
 """How many cycles a lone PE may run ahead of the clock, as nothing else is watching it."""
+_LONGEST_HEAD_START = 256
+"""In cycles. A seeded schedule starts each of several PEs up to this much later."""
 
 
 class LinxModel:
@@ -33,6 +36,7 @@ class LinxModel:
         self._machine = machine
         self._observers = observers
         self._costs = Costs(machine)
+        self._seed = options.schedule if machine["pes"] > 1 else None
         self._engines: dict[str, list[Engine]] = {name: [] for name in ENGINES}
         self._polls: dict[Poll, Event] = {}
         self._stuck: list[Stall] = []
@@ -41,6 +45,8 @@ class LinxModel:
         """Dispatch a PE's blocks, and wait for the last to commit."""
         core, ops = stream
         env = self._env
+        if self._seed is not None:
+            yield env.timeout(Random(f"{self._seed} {core.name}").randrange(_LONGEST_HEAD_START))
         engines: dict[str, Engine] = {name: self._engine(name) for name in ENGINES}
         rob = BlockRob(self._machine, engines, self._costs, env.now)
         slack = 1 if self._machine["pes"] > 1 else _LONE_SLACK

@@ -121,6 +121,7 @@ class BlockRob:
         self._wait(entry)
         if code.engine == "scalar":
             block.end = block.start + (self._load_latency if code.loads else self._scalar_latency)
+            self.engines["scalar"].decode_cycles += code.instructions / self._width
         else:
             self._execute(entry, block.start)
             heapq.heappush(self._queues[code.engine], (block.start, entry.number, block))

@@ -153,6 +153,8 @@ def _some_of(names: Sequence[str]) -> str | None:
 
 def demangle(name: str) -> str:
     """The qualified name in a C++ symbol, up to its first template arguments or parameters."""
+    if name.startswith("_ZZ"):
+        return _local_static(name)
     start = re.match(r"_Z(N[rVK]*)?L?", name)
     if start is None:
         return name
@@ -162,6 +164,16 @@ def demangle(name: str) -> str:
         parts.append(rest[digits.end() : end])
         rest = rest[end:] if start[1] else ""
     return "::".join(parts) or name
+
+
+def _local_static(name: str) -> str:
+    """`_ZZ4mainE5table` as `main::table`. A second one of that name would end in `_0`."""
+    for length_field in re.finditer(r"E([0-9]{1,4})", name):
+        end = length_field.end() + int(length_field[1])
+        if end <= len(name) and re.fullmatch(r"(_[0-9])?", name[end:]):
+            function = demangle("_Z" + name.removeprefix("_Z").lstrip("Z"))
+            return f"{function}::{name[length_field.end() : end]}"
+    return name
 
 
 def _plain(signature: str) -> str:

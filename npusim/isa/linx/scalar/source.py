@@ -7,6 +7,7 @@ from npusim.core.errors import KernelError
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import WORD_MASK, Instruction
 from npusim.isa.linx.scalar.integer import LOW_WORD, signed
+from npusim.isa.linx.watchdog import MEMORY
 
 _SIGNED_WORD, _UNSIGNED_WORD, _INVERTED = 1, 2, 3
 _LOGICAL = ("and", "or", "xor")
@@ -27,7 +28,11 @@ class Source:
         self.reads = self.writes = self.constants = 0
         self.loads = self.stores = 0
         self.steering = 0
-        """The registers that its `setc` tests."""
+        """What its `setc` is computed from."""
+        self.inputs = 0
+        """The same for the instruction that is being written."""
+        self._origins: dict[str, int] = {}
+        """And for each result in a queue."""
         self.hides_state = False
         """Whether the block depends on, or changes, more than registers and memory."""
         self._queues: dict[str, list[str]] = {"t": [], "u": []}
@@ -49,24 +54,33 @@ class Source:
             return "(0)"
         if register < names.T_SOURCE:
             self.reads |= 1 << register & ~self.writes
+            self.inputs |= 1 << register
             return f"r[{register}]"
         queue = self._queues["t" if register < names.U_SOURCE else "u"]
         back = register % names.QUEUE_DEPTH
         if back >= len(queue):
             name = names.SOURCES[register]
             raise KernelError(f"{name} is read, but this block has not pushed that many results")
+        self.inputs |= self._origins.get(queue[back], 0)
         return queue[back]
 
     def write(self, register: int, expression: str, *, constant: bool = False) -> None:
         """Assign to a destination register."""
         if register in (names.PUSH_T, names.PUSH_U):
-            self._queues[names.DESTINATIONS[register]][:0] = self.temporary(expression)
+            (variable,) = self.temporary(expression)
+            self._queues[names.DESTINATIONS[register]].insert(0, variable)
+            self._origins[variable] = self.inputs
         elif register == names.ZERO:
             self.line(expression)
         else:
             self.line(f"r[{register}] = {expression}")
             self.writes |= 1 << register
             self.constants = self.constants & ~(1 << register) | constant << register
+
+    def count_load(self) -> None:
+        """Note that the instruction reads memory."""
+        self.loads += 1
+        self.inputs |= MEMORY
 
     def settle_queues(self) -> None:
         """Move the queues into fixed variables, so that paths through the block can meet."""

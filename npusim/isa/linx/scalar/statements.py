@@ -12,7 +12,6 @@ from npusim.isa.linx.encoding.access import PAIR, POST
 from npusim.isa.linx.encoding.forms import WORD_MASK, Instruction
 from npusim.isa.linx.scalar import floating, integer
 from npusim.isa.linx.scalar.source import Operands, Source
-from npusim.isa.linx.watchdog import ANY_REGISTER
 
 CACHE_LINE = 64
 _SLOT = 8
@@ -22,7 +21,7 @@ _MAY_BE_CONSTANT = ("mov", "add", "sub", "or")
 
 def emit(source: Source, instruction: Instruction) -> None:
     """Write an instruction that does not jump."""
-    operation = instruction.operation
+    operation, source.inputs = instruction.operation, 0
     kind, _, condition = operation.partition(".")
     if operation in integer.EXPRESSIONS:
         _compute(source, instruction, integer.EXPRESSIONS[operation])
@@ -59,9 +58,7 @@ def _compute(source: Source, instruction: Instruction, template: str) -> None:
 def _set_condition(source: Source, instruction: Instruction, condition: str) -> None:
     test = integer.CONDITIONS[condition].format_map(Operands(source, instruction))
     source.line(f"taken = {test}")
-    for name in ("left", "right"):
-        register = instruction.fields.get(name, names.ZERO)
-        source.steering |= 1 << register if register < names.T_SOURCE else ANY_REGISTER
+    source.steering |= source.inputs
 
 
 def _write_both(source: Source, fields: Mapping[str, int], first: str, second: str) -> None:
@@ -89,7 +86,7 @@ def _load(source: Source, instruction: Instruction) -> None:
     fields = instruction.fields
 
     def value(address: str) -> str:
-        source.loads += 1
+        source.count_load()
         loaded = f"load({address}, {fields['width']})"
         return _extended(loaded, fields["width"]) if fields["signed"] else loaded
 
@@ -115,7 +112,7 @@ def _store(source: Source, instruction: Instruction) -> None:
 def _take(source: Source, instruction: Instruction) -> tuple[str, str]:
     """The load of an atomic: the arguments that name its bytes, and their old value."""
     place = f"{source.read(instruction.fields['left'])}, {instruction.fields['width']}"
-    source.loads += 1
+    source.count_load()
     return place, source.temporary(f"atomic_load({place})")[0]
 
 
@@ -178,7 +175,7 @@ def _frame(source: Source, instruction: Instruction) -> None:
             source.stores += 1
             source.line(f"store({slot}, {source.read(register)})")
         else:
-            source.loads += 1
+            source.count_load()
             source.write(register, f"load({slot})")
     source.write(names.SP, f"{top} - {size} & {WORD_MASK:#x}" if entering else top)
     if instruction.operation == "FRET.STK":

@@ -16,7 +16,7 @@ from npusim.isa.linx.encoding.forms import Instruction
 from npusim.isa.linx.scalar import integer
 from npusim.isa.linx.scalar.source import Operands, Source
 from npusim.isa.linx.scalar.statements import emit
-from npusim.isa.linx.watchdog import Flow
+from npusim.isa.linx.watchdog import MEMORY, Flow
 
 MAX_INNER_JUMPS = 1 << 22
 """How often one execution of a block may jump inside itself."""
@@ -73,7 +73,8 @@ def translate(block: Sequence[Instruction], code: Code) -> Translation:
     module = compile("\n".join(["def block(r):", *source.lines]), "<linx block>", "exec")
     function = next(each for each in module.co_consts if isinstance(each, CodeType))
     static = _describe(block, transfer, source, code)
-    flow = Flow(None if jumps or source.hides_state else successors, source.steering, source.writes)
+    writes = source.writes | (MEMORY if source.stores else 0)
+    flow = Flow(None if jumps or source.hides_state else successors, source.steering, writes)
     return Translation(function, source.pcs, accesses, static, flow, source.hides_state)
 
 
