@@ -1,6 +1,7 @@
 """A rectangle of a matrix in any layout, read and written as a plain two-dimensional array."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from npusim.memory.layout import Layout, Pair
 from npusim.memory.space import Space
 from npusim.memory.window import Window
 
+Place = tuple[slice, slice]
 _BY_STRIP = (2, 0, 1, 3)
 """Reorders (boxes down, lines, boxes across, elements) so that boxes across come first."""
 
@@ -44,7 +46,7 @@ class FractalMatrix:
             layout, shape, corner = layout.transposed, shape[::-1], corner[::-1]
         self._stored_shape = shape
         rows, cols = layout
-        self._pieces: list[tuple[tuple[slice, slice], Window]] = []
+        self._pieces: list[tuple[Place, Window]] = []
         for top, down, height in rows.cut(corner[0], shape[0]):
             for left, across, width in cols.cut(corner[1], shape[1]):
                 start = address + rows.offset(corner[0] + top) + cols.offset(corner[1] + left)
@@ -76,12 +78,10 @@ class FractalMatrix:
             window.store(_as_lines(values[place], window))
 
     def add(self, values: NDArray[Any]) -> None:
-        """Add to the elements where they lie, strip by strip, which is an accumulator's order."""
+        """Add to the elements where they lie."""
         values = self._as_stored(values)
-        for place, window in self._pieces:
-            held = window.load()[..., None].view(self.dtype)
-            strips = held.transpose(_BY_STRIP)
-            strips += values[place].reshape(held.shape).transpose(_BY_STRIP)
+        for place, shape, strips in self._strips:
+            strips += values[place].reshape(shape).transpose(_BY_STRIP)
 
     def invalidate(self) -> None:
         for _, window in self._pieces:
@@ -89,6 +89,14 @@ class FractalMatrix:
 
     def accesses(self, kind: AccessKind) -> list[Access]:
         return [access for _, window in self._pieces for access in window.accesses(kind)]
+
+    @cached_property
+    def _strips(self) -> list[tuple[Place, tuple[int, ...], NDArray[Any]]]:
+        """Each piece's place, shape and elements: strip by strip, as an accumulator lies."""
+        pieces = [
+            (place, window.load()[..., None].view(self.dtype)) for place, window in self._pieces
+        ]
+        return [(place, held.shape, held.transpose(_BY_STRIP)) for place, held in pieces]
 
     def _as_stored(self, values: Any) -> NDArray[Any]:
         """The values with each line contiguous, and out of the way of stores to earlier pieces."""

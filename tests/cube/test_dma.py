@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import npusim
-from tests.cube.support import Micro
+from tests.cube.support import Micro, kinds
 from tests.support import both_modes
 
 SOURCE = np.random.default_rng(0).integers(1, 255, 4096).astype(np.uint8)
@@ -133,6 +133,18 @@ def test_bad_copies_fault(address, length, kind):
     kernel.at("odd", "ub", "ui8", address)
     kernel.do(f"mte_gm_ub %src, %odd, #0, #{length} nburst(#1, #0, #0)")
     assert [finding.kind for finding in kernel.run(check=False).findings] == [kind]
+
+
+@pytest.mark.parametrize("store", [False, True])
+@pytest.mark.parametrize(("stride", "expected"), [(48, ["misaligned"]), (64, []), (40, [])])
+def test_bursts_in_ub_start_on_blocks_unless_they_touch(store, stride, expected):
+    kernel = Micro(kind="vector")
+    kernel.at("ub", "ub", "ui8")
+    kernel.output("gm", 256, np.uint8)
+    copy = "mte_ub_gm %ub, %gm, #40" if store else "mte_gm_ub %gm, %ub, #0, #40"
+    strides = f"#{stride}, #50" if store else f"#50, #{stride}"
+    kernel.do(f"{copy} nburst(#3, {strides})")
+    assert kinds(kernel.run(check=False)) == expected
 
 
 def test_a_pointer_into_the_wrong_space_is_refused():

@@ -1,9 +1,12 @@
 """A core's CTRL register. Its fields are those that PTOAS's VPTOExpandWrapperOps.cpp sets."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.state import AICore
+
+Words = TypeVar("Words", int, Array)
 
 
 class Field(NamedTuple):
@@ -12,18 +15,13 @@ class Field(NamedTuple):
     low: int
     width: int = 1
 
-    @property
-    def mask(self) -> int:
-        """The field's greatest value."""
-        return (1 << self.width) - 1
-
-    def of(self, word: int) -> int:
-        """The field's value in a word."""
-        return (word >> self.low) & self.mask
+    def of(self, word: Words) -> Words:
+        """The field's value in a word, or in each of an array of them."""
+        return (word >> self.low) & ((1 << self.width) - 1)
 
     def set(self, word: int, value: int) -> int:
         """The word with this field changed."""
-        return (word & ~(self.mask << self.low)) | (value << self.low)
+        return word + ((value - self.of(word)) << self.low)
 
 
 ATOMIC_TYPE = Field(6, 3)

@@ -78,15 +78,16 @@ class Conversion(NamedTuple):
 
     def _to_integer(self, values: Array, words: Array) -> Array:
         """The offset is added after rounding, and a byte's sign is the word's choice."""
+        fields = words.astype(np.int64)
         sign = 1 << (_OFFSET.width - 1)
-        values = np.rint(values) + ((_bits(words, _OFFSET) ^ sign) - sign)
+        values = np.rint(values) + ((_OFFSET.of(fields) ^ sign) - sign)
         if self.target.size > 1 or self.target.packed > 1:
             return encode(values, self.target, saturate=True)
         unsigned, signed = (
             encode(values, FORMATS[name], saturate=True).view(self.target.dtype)
             for name in ("u8", "i8")
         )
-        return np.where(_bits(words, _SIGNED), signed, unsigned)
+        return np.where(_SIGNED.of(fields), signed, unsigned)
 
 
 def halved(shape: Pair, axis: int) -> Pair:
@@ -110,7 +111,3 @@ def _resolve(parameters: Sequence[Parameter], rows: Sequence[Array]) -> list[Arr
 
 def _factors(words: Array) -> Array:
     return (words.astype(np.uint32) & _FACTOR_BITS).view(np.float32)
-
-
-def _bits(words: Array, field: Field) -> Array:
-    return (words.astype(np.int64) >> field.low) & field.mask

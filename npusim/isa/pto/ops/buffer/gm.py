@@ -22,6 +22,7 @@ from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import MemRefType, TileType, ViewType
 from npusim.isa.pto.values import ALIGNMENT, Tile, View, holds_scales, packed_axis
+from npusim.isa.tile.indexing import padded
 from npusim.memory.layout import FRACTAL_ROWS, SCALE_GROUPS, Pair, blocks, round_up
 
 ops = OpTable()
@@ -68,12 +69,6 @@ def _pad_value(node: Node, type: TileType) -> Array | None:
     return pad_value(node, type.pad, type.element)
 
 
-def _padded(values: Array, shape: Pair, filler: Array) -> Array:
-    padded = np.full(shape, filler)
-    padded[: values.shape[0], : values.shape[1]] = values
-    return padded
-
-
 @ops.issue("pto.tload", "pto.tprefetch")
 def tload(node: Node) -> Step:
     """`tile[i, j] = view[i, j]` in the valid region."""
@@ -96,7 +91,7 @@ def tload(node: Node) -> Step:
             length = min(round_up(shape[axis], block), limit[axis])
             target = tile.region(*((shape[0], length) if axis else (length, shape[1])))
             padding = target.shape, filler
-            task = Task(site, "MTE2", mapping.work, _padded, [source], [target], padding)
+            task = Task(site, "MTE2", mapping.work, padded, [source], [target], padding)
         if type.space == "l1" and (records := provenance(core)):
             records.note(task, _shape_in_l1(node, tile, shape))
         return task

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npusim.core.errors import InputError
+from npusim.core.access import coalesce
+from npusim.core.errors import InputError, KernelError
 from npusim.core.op import Site
 from npusim.core.task import Operand, Task, copy
 from npusim.core.work import Transfer
@@ -98,7 +99,19 @@ def repeats_of(numbers: Sequence[int]) -> list[Repeat]:
 def _bytes_at(pointer: Pointer, dims: Sequence[tuple[int, int]], length: int) -> Window:
     if pointer.space.on_chip:
         require_aligned(pointer)
+        _require_aligned_rows(pointer, dims, length)
     return pointer.window(U8, *dims, (length, 1))
+
+
+def _require_aligned_rows(pointer: Pointer, dims: Sequence[tuple[int, int]], length: int) -> None:
+    """On chip, each burst starts on a block, unless it carries on where the last one ended."""
+    for times, stride in coalesce(length, tuple(dims))[1]:
+        if length and times and stride % BLOCK:
+            raise KernelError(
+                f"bursts of {length} bytes lie {stride} apart in {pointer.space.name.upper()}, "
+                f"which is not a multiple of {BLOCK}",
+                kind="misaligned",
+            )
 
 
 def _pad(bursts: Array, padding: Padding, width: int) -> Array:
