@@ -1,4 +1,4 @@
-"""The Philox4x32 generator (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3")."""
+"""The Philox4x32 generator, with the constants that hw-native-sys/pto-isa uses for TRANDOM."""
 
 from collections.abc import Sequence
 
