@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from npusim.core.op import Trip
 
+ONE_BIT = "a flag is one bit; wait for it between the two sets, or use another event id"
 _LONGEST_LIST = 4
 
 
@@ -17,6 +18,11 @@ def listed(names: Sequence[str]) -> str:
     if len(names) > _LONGEST_LIST:
         names = [*names[: _LONGEST_LIST - 1], f"{len(names) - _LONGEST_LIST + 1} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def set_flag(source: object, target: object, event: object) -> str:
+    """The line to suggest for raising a flag."""
+    return f"pto.set_flag[<PIPE_{source}>, <PIPE_{target}>, <EVENT_ID{event}>]"
 
 
 def iteration(trip: Trip | None) -> str:

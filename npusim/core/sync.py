@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from npusim.core.access import Access
-from npusim.core.op import SCALAR, Core, Op, Site
+from npusim.core.op import SCALAR, Core, Op, Site, Trip
 from npusim.core.work import Duration
 
 CounterKind = Literal["flag", "buffer", "cross-core", "queue", "credit"]
@@ -29,6 +29,10 @@ class SyncCore(Core):
     def counters(self) -> list["Counter"]:
         """Those that have been used so far."""
         return []
+
+    def may_spin(self, trip: Trip) -> bool:
+        """Whether a loop goes on for as long as its own body decides, and so may be polling."""
+        return False
 
 
 class Counter:
@@ -96,12 +100,17 @@ class Meeting:
         if len(self.arrivals) < self.quorum:
             return ()
         released = tuple(signals.pop(0) for signals in self.arrivals.values())
+        for each in released:
+            each.company = released
         self.arrivals = {core: rest for core, rest in self.arrivals.items() if rest}
         return released
 
 
 class Signal(Op):
     """Posts a token to each target once its unit's earlier work is done, and any meeting is met."""
+
+    company: tuple["Signal", ...] = ()
+    """The signals that its meeting released together, once it has."""
 
     def __init__(
         self, site: Site, unit: str, targets: Sequence[Counter], meeting: Meeting | None = None
@@ -172,15 +181,19 @@ class Poll(Op):
         ready: Callable[[], bool],
         awaited: str,
         watched: Sequence[Access] = (),
-        meeting: Meeting | None = None,
+        *,
+        arrival: Signal | None = None,
+        remedy: str | None = None,
     ) -> None:
         super().__init__(site, SCALAR)
         self.ready = ready
         self.awaited = awaited
         """The condition in words, to follow "waits for" in a deadlock report."""
         self.watched = watched
-        self.meeting = meeting
-        """For a barrier made of memory: who has come."""
+        self.arrival = arrival
+        """For a barrier made of memory: this core's signal to the meeting."""
+        self.remedy = remedy
+        """What to change if it never ends, where no missing write is to blame."""
 
 
 class Fence(Op):

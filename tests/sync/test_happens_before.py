@@ -57,6 +57,16 @@ def test_a_history_that_folds_runs_forgets_nothing(seed):
         assert max((each.stamp.epoch for each in found), default=0) == max(racing, default=0)
 
 
+def test_a_history_forgets_no_core_of_a_wide_launch():
+    history, site = History(), Site("load", Location(line=1))
+    lanes = [Lane(Core(f"core {n}", "vector"), "MTE2") for n in range(300)]
+    access = Access(GM, "read", 64, 8)
+    for lane in lanes:
+        history.add(Touch(access, site, lane, 0, None, False), Stamp(lane, 1, {}), 0)
+    all_but_one = {lane: 1 for lane in lanes if lane is not lanes[5]}
+    assert [each.touch.lane for each in history.conflicts(access, all_but_one, None)] == [lanes[5]]
+
+
 def random_program(random):
     """Work on three tiles, with most of the sync that would make it safe."""
     body, last, care = [], None, random.choice([0.5, 0.9, 1])
@@ -137,7 +147,11 @@ def test_removing_a_sync_op_from_an_example_is_reported_unless_it_was_redundant(
 
 
 def hardware_orders(first, one, second, other):
-    """A vector op may read a whole long tile straight after another has written it."""
+    """A vector op may read, and replace, a whole long tile straight after another has written it."""
+
+    def does(op, kind):
+        return any((each.kind, each.pattern) == (kind, one.pattern) for each in op.footprint())
+
     same_tile = (one.address, one.size, one.dims) == (other.address, other.size, ())
     on_v = first.core is second.core and first.unit == second.unit == "V"
-    return on_v and same_tile and one.size >= 4096 and other.kind == "read"
+    return on_v and same_tile and one.size >= 4096 and does(first, "write") and does(second, "read")

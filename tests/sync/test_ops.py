@@ -25,6 +25,8 @@ def assert_copies(body, target="a5", parts=1, **options):
         "pto.wait_event [#pto.sync_op_type<TLOAD>, #pto.sync_op_type<TSTORE_VEC>, <EVENT_ID0>]",
         '"pto.set_flag"() {src_pipe = #pto.pipe<PIPE_MTE2>, dst_pipe = #pto.pipe<PIPE_MTE3>, event_id = #pto.event<EVENT_ID0>} : () -> ()\nwait MTE2 MTE3 0',
         "flag MTE2 S",
+        "flag MTE2 MTE4\nflag MTE4 V2\nflag V2 MTE3",
+        'pto.pipe_barrier "PIPE_ALL"',
         "flag MTE2 V\nflag V MTE3",
         "pto.barrier #pto.pipe<PIPE_ALL>",
         "pto.fence.barrier_all #pto.fence_scope<gm>",

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from npusim.analysis.deadlock.graph import WaitGraph, too_early
-from npusim.analysis.wording import listed, plural
+from npusim.analysis.deadlock.near_miss import strays
+from npusim.analysis.wording import ONE_BIT, listed, plural, set_flag
 from npusim.core.location import Location
 from npusim.core.op import Op
-from npusim.core.sync import Counter, Meeting, Peer, Poll, Signal, Wait
+from npusim.core.sync import Counter, Meeting, Peer, Poll, Signal, SyncCore, Wait
 
 
 class Cause(NamedTuple):
@@ -31,16 +32,31 @@ def awaited(op: Op) -> str:
 
 def cause(op: Op, graph: WaitGraph) -> Cause:
     """The diagnosis of a root op."""
-    if meeting := graph.meeting(op):
-        return _unmet(op, meeting, graph)
     if isinstance(op, Signal) and op.targets:
         return _doubled(op.targets[0])
+    meeting = graph.meeting(op)
     if not isinstance(op, Wait):
-        hint = "check that some core makes this write, at this address, before it waits or ends"
-        return Cause(f"waits for {awaited(op)}, and no core that could write it can move", hint)
+        return _unmet(op, meeting, graph) if meeting else _unwritten(op)
+    if op.counter.kind == "buffer":
+        return _buffer(op)
     if op.counter.kind == "flag":
-        return _flag(op, graph)
-    return _buffer(op) if op.counter.kind == "buffer" else _unsent(op, graph)
+        plain = _flag(op, graph)
+    elif op.counter.kind == "cross-core":
+        plain = _unmet(op, meeting, graph) if meeting else _unsent(op, graph)
+    else:
+        plain = _empty_pipe(op, graph) if op.counter.kind == "queue" else _full_pipe(op, graph)
+    return _with_near_miss(op, plain, graph)
+
+
+def _unwritten(op: Op) -> Cause:
+    if isinstance(op, Poll) and op.remedy:
+        return Cause(f"waits for {op.awaited}", op.remedy)
+    loads = [access.location for access in op.watched] if isinstance(op, Poll) else []
+    return Cause(
+        f"waits for {awaited(op)}, and no core that could write it can move",
+        "check that some core makes this write, at this address, before it waits or ends",
+        tuple(where.labelled("polls it") for where in loads if where),
+    )
 
 
 def _tally(wait: Wait) -> str:
@@ -50,8 +66,7 @@ def _tally(wait: Wait) -> str:
 
 def _flag(wait: Wait, graph: WaitGraph) -> Cause:
     counter = wait.counter
-    source, target, event = counter.key
-    flag = f"pto.set_flag[<PIPE_{source}>, <PIPE_{target}>, <EVENT_ID{event}>]"
+    source, flag = counter.key[0], set_flag(*counter.key)
     text = f"waits for {counter.name}, which has had {_tally(wait)}"
     hint, evidence = f"make sure that every path to this wait runs one {flag} first", []
     if queued := graph.queued(counter):
@@ -62,39 +77,25 @@ def _flag(wait: Wait, graph: WaitGraph) -> Cause:
             hint = f"if the flag says that a buffer is free, put {flag} before the loop"
     elif counter.last_set:
         evidence.append(counter.last_set.site.location.labelled("its last set, already taken"))
-    return _with_near_miss(wait, Cause(text, hint, tuple(evidence)))
+    return Cause(text, hint, tuple(evidence))
 
 
-def _with_near_miss(wait: Wait, plain: Cause) -> Cause:
-    """Add the set that nobody waits for and that differs least from what is awaited."""
-    wanted = wait.counter
-
-    def distance(other: Counter) -> int:
-        swapped = other.key[1::-1] == wanted.key[:2]
-        differences = [a != b for a, b in zip(other.key, wanted.key, strict=True)]
-        return sum(differences) - swapped
-
-    spare = [
-        other
-        for other in wanted.core.counters
-        if other.kind == wanted.kind and other is not wanted and other.tokens
-        if (other.sets if other.local else other.posted) > other.tickets and distance(other) <= 1
-    ]
-    nearest = min(spare, key=distance, default=None)
-    if nearest is None:
+def _with_near_miss(wait: Wait, plain: Cause, graph: WaitGraph) -> Cause:
+    found = strays(wait, graph)
+    if not found:
         return plain
-    stray = next(iter(nearest.tokens.values()))[-1].site.location
-    text = f"{plain.text}; {stray.brief} sets {nearest.name}, which nothing waits for"
+    nearest = found[0]
+    text = f"{plain.text}; {nearest.location.brief} sets {nearest.target}, which nothing waits for"
     hint = f"if the two are a pair, make them name the same flag; if not, {plain.hint}"
-    return Cause(text, hint, (stray.labelled(f"sets {nearest.name}"), *plain.evidence))
+    places = [stray.location.labelled(f"sets {stray.target}") for stray in found]
+    return Cause(text, hint, (places[0], *plain.evidence, *places[1:]))
 
 
 def _doubled(counter: Counter) -> Cause:
     earlier = [signal for token in counter.tokens.values() for signal in token]
     evidence = tuple(each.site.location.labelled("the flag is still raised") for each in earlier)
     text = f"sets {counter.name} while it is still raised, and no wait can clear it"
-    hint = "a flag is one bit; wait for it between the two sets, or use another event id"
-    return Cause(text, hint, evidence)
+    return Cause(text, ONE_BIT, evidence)
 
 
 def _buffer(wait: Wait) -> Cause:
@@ -104,26 +105,48 @@ def _buffer(wait: Wait) -> Cause:
         return Cause(text, "release each pto.get_buf with a pto.rls_buf")
     where = holder.site.location
     text += f", which {holder.unit} took at {where.brief} and has not released"
-    hint = (
-        f'put pto.rls_buf "PIPE_{holder.unit}", {counter.key[0]}, 0 after the work that it guards'
-    )
+    release = f'pto.rls_buf "PIPE_{holder.unit}", {counter.key[0]}, 0'
+    hint = f"put {release} after the work that it guards, and before the id is taken again"
     return Cause(text, hint, (where.labelled(f"{holder.unit} takes it here"),))
 
 
 def _unsent(wait: Wait, graph: WaitGraph) -> Cause:
-    counter = wait.counter
-    senders = _whereabouts(wait, graph.absent(wait), graph)
-    text = f"waits for {awaited(wait)}, after {_tally(wait)}; {senders}"
-    hints = {
-        "queue": "each pop needs a push; on A5 only vector 0 can pop from an unsplit pipe",
-        "credit": "each entry needs a pop and a pto.tfree, on every core that consumes it",
-    }
-    hint = hints.get(counter.kind, "give each wait a set of the same id that does not depend on it")
-    return _with_near_miss(wait, Cause(text, hint))
+    text = f"waits for {awaited(wait)}, after {_tally(wait)}; {_whereabouts(wait, graph)}"
+    hint = "give each wait a set of the same id that does not depend on it"
+    return Cause(text, hint, _place_of(wait.counter.last_set, "its last set"))
+
+
+def _empty_pipe(wait: Wait, graph: WaitGraph) -> Cause:
+    popped = plural(wait.counter.taken, "pop")
+    text = f"waits for {awaited(wait)}, after {popped}; {_whereabouts(wait, graph)}"
+    hint = "each pop needs a push; on A5 only vector 0 can pop from an unsplit pipe"
+    return Cause(text, hint, _place_of(wait.counter.last_set, "the last push"))
+
+
+def _full_pipe(wait: Wait, graph: WaitGraph) -> Cause:
+    queues = [
+        each
+        for core in wait.counter.senders
+        if isinstance(core, SyncCore)
+        for each in core.counters
+        if each.kind == "queue" and each.name == wait.counter.name
+    ]
+    text = f"waits for {awaited(wait)}"
+    hint = "each entry needs a pop and a pto.tfree, on every core that consumes it"
+    if not queues:
+        return Cause(f"{text}; {_whereabouts(wait, graph)}", hint)
+    slowest = min(queues, key=lambda queue: queue.taken)
+    text += f", after {plural(slowest.taken, 'pop')} of the {slowest.posted} pushed"
+    last_pop = _place_of(slowest.last_taker, f"the last pop of {slowest.core.name}")
+    return Cause(f"{text}; {_whereabouts(wait, graph)}", hint, last_pop)
+
+
+def _place_of(op: Op | None, label: str) -> tuple[Location, ...]:
+    return (op.site.location.labelled(label),) if op else ()
 
 
 def _unmet(op: Op, meeting: Meeting, graph: WaitGraph) -> Cause:
-    arrived, absent = [core.name for core in meeting.arrivals], graph.absent(op)
+    arrived = [core.name for core in meeting.arrivals]
     if isinstance(op, Poll) and not arrived:
         return Cause(f"waits for {op.awaited}", "the workspace has to start as zeros")
     came = f" ({listed(sorted(arrived, key=lambda name: (len(name), name)))})" if arrived else ""
@@ -137,15 +160,19 @@ def _unmet(op: Op, meeting: Meeting, graph: WaitGraph) -> Cause:
         return Cause(text, f"all must be on a core at once: launch at most {started} blocks")
     if meeting.quorum > len(meeting.expected):
         return Cause(f"{text}, and the launch has no more", "lower the count of cores in use")
-    text += f", but {_whereabouts(op, absent, graph)}"
+    text += f", but {_whereabouts(op, graph)}"
     hint = "every one of those cores has to get there equally often, even if it has no work"
-    return _with_near_miss(op, Cause(text, hint)) if isinstance(op, Wait) else Cause(text, hint)
+    if any(graph.left_out(peer, op.core.rank) for peer in meeting.expected):
+        hint = "wait only for the kinds of core that the kernel runs on"
+    signals = [signal for signal, *_ in meeting.arrivals.values()]
+    places = [each.site.location.labelled(f"{each.core.name} arrives") for each in signals]
+    return Cause(text, hint, tuple(places))
 
 
-def _whereabouts(op: Op, peers: list[Peer], graph: WaitGraph) -> str:
+def _whereabouts(op: Op, graph: WaitGraph) -> str:
     """What has become of the cores that should have signalled."""
     states: dict[tuple[str, str], list[str]] = {}
-    for peer in peers:
+    for peer in graph.absent(op):
         states.setdefault(_state(peer, op.core.rank, graph), []).append(peer.name)
     return listed([f"{listed(names)} {verbs[len(names) > 1]}" for verbs, names in states.items()])
 

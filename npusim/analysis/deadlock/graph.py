@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from npusim.core.launch import Outcome, Stall
 from npusim.core.op import SCALAR, Core, Op
-from npusim.core.sync import Counter, Meeting, Peer, Poll, Signal, Wait
+from npusim.core.sync import Counter, Meeting, Peer, Poll, Signal, SyncCore, Wait
 
 Unit = tuple[Core, str]
 
@@ -16,7 +16,7 @@ class WaitGraph:
     def __init__(self, outcome: Outcome) -> None:
         self.unstarted = outcome.unstarted_blocks
         self.stalls: dict[Unit, Stall] = {(each.core, each.unit): each for each in outcome.stalls}
-        self._cores = {(core.rank, core.name) for core in outcome.cores}
+        self._cores = {(core.rank, core.name): core for core in outcome.cores}
         in_order = outcome.cycles is None  # in functional mode, any wait stops its whole core
         self._issuers = {
             (core.rank, core.name): (core, unit)
@@ -49,7 +49,7 @@ class WaitGraph:
         """The meeting that has to be met before an op can go on."""
         if isinstance(op, Wait) and op.counter.last_set:
             return op.counter.last_set.meeting
-        return op.meeting if isinstance(op, Poll) else None
+        return op.arrival.meeting if isinstance(op, Poll) and op.arrival else None
 
     def absent(self, op: Op) -> list[Peer]:
         """The other cores whose signal an op lacks."""
@@ -66,6 +66,15 @@ class WaitGraph:
     def left_out(self, peer: Peer, rank: int) -> bool:
         """Whether a core's block is running without it."""
         return (rank, peer.block) in self._blocks and (rank, peer.name) not in self._cores
+
+    def ended_beside(self, core: Core) -> list[SyncCore]:
+        """The other cores of a core's block that have issued their whole program."""
+        return [
+            other
+            for key, other in self._cores.items()
+            if (other.rank, other.block) == (core.rank, core.block) and other is not core
+            if isinstance(other, SyncCore) and key not in self._issuers
+        ]
 
     def _awaited(self, unit: Unit) -> list[Unit]:
         op = self.head(unit)
@@ -116,8 +125,8 @@ class WaitGraph:
         doubled = [op for op in heads if isinstance(op, Signal) and _doubled(op)]
         early = [op for op in waits if isinstance(op, Wait) and op.counter.local and too_early(op)]
         between_cores = [op for op in waits if not (isinstance(op, Wait) and op.counter.local)]
-        between_cores.sort(key=lambda op: not _lacks_slot(op))
-        return [*early] or [*between_cores] or [*doubled] or heads
+        between_cores.sort(key=_lacks_slot, reverse=True)
+        return [*(early or between_cores or doubled or heads)]
 
 
 def too_early(wait: Wait) -> bool:

@@ -2,28 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from weakref import WeakKeyDictionary
 
 from npusim.analysis.sanitize.cache import ScalarCaches
-from npusim.analysis.sanitize.clocks import Clock, Lane, Stamp, join
+from npusim.analysis.sanitize.clocks import Lane, Stamp
 from npusim.analysis.sanitize.contents import Contents
 from npusim.analysis.sanitize.counters import CounterChecks
 from npusim.analysis.sanitize.ledger import Ledger
-from npusim.analysis.sanitize.races import UNFENCED_STORE, Verdict, grade, race
+from npusim.analysis.sanitize.order import FENCES, Order
+from npusim.analysis.sanitize.races import UNFENCED_STORE, Verdict, grade, race, unchained
 from npusim.analysis.sanitize.shadow import Conflict, History, Touch
 from npusim.core.access import Access, Place
 from npusim.core.block import Block
 from npusim.core.observer import Observer
 from npusim.core.op import SCALAR, Core, Op
 from npusim.core.result import Result
-from npusim.core.sync import Barrier, CacheFlush, Claim, Fence, Poll, Signal, Wait
-from npusim.core.work import Transfer
+from npusim.core.sync import CacheFlush, Claim, Poll, Signal, SyncCore, Wait
+from npusim.core.work import Transfer, Work
 from npusim.machines import Machine
 
 _OVERLAPPING_UNITS = frozenset({"V", "M", "MTE1", "MTE2", "MTE3", "FIX"})
 """Pipes whose next op can start before the last has ended. A5's V is not one."""
-_FENCES = "fences"
-"""A lane whose epoch is that of the scalar unit at its last fence."""
 
 
 class _Shadow:
@@ -49,70 +47,65 @@ class Sanitizer(Observer):
     """Checks each op's footprint against the earlier ones that nothing orders it after."""
 
     def __init__(self, machine: Machine) -> None:
-        self._overlapping = _OVERLAPPING_UNITS - {"V" if machine["generation"] == "a5" else None}
+        self._overlapping = _OVERLAPPING_UNITS
+        if machine["generation"] == "a5":
+            self._overlapping -= {"V"}
         self._ledger = ledger = Ledger()
         self._blocks: dict[tuple[int, int], _BlockState] = defaultdict(lambda: _BlockState(ledger))
         self._shadows: dict[Place, _Shadow] = defaultdict(lambda: _Shadow(ledger))
         self._caches: dict[Place, ScalarCaches] = {}
-        self._lanes: dict[Core, dict[str, Lane]] = {}
+        self._order = Order()
         self._serial = 0
-        self._issues: dict[Op, tuple[Lane, int, Stamp]] = {}
-        """For each unfinished op: its lane, its serial, and where the scalar unit was."""
-        self._ends: WeakKeyDictionary[Op, Stamp] = WeakKeyDictionary()
-        self._meetings: WeakKeyDictionary[Op, Clock] = WeakKeyDictionary()
+        self._serials: dict[Op, int] = {}
+        """Of the ops that have not finished."""
 
     def issued(self, op: Op) -> None:
         self._serial += 1
-        scalar = self._lane(op.core, SCALAR)
+        block = self._block(op.core)
+        block.cores.add(op.core)
         if isinstance(op, Block):  # it has already run, and its PE keeps it in order
-            for earlier in op.after:
-                if earlier.core is not op.core and (stamp := self._ends.get(earlier)):
-                    scalar.acquire(stamp)
-            self._check(op, scalar, self._serial)
-            scalar.count += 1
-            if op.work:  # another PE may take its tile
-                self._ends[op] = scalar.stamp
+            lane = self._order.lane(op.core, SCALAR)
+            self._check(op, lane, self._serial)
+            lane.count += 1
             return
-        self._issues[op] = self._lane(op.core, op.unit), self._serial, scalar.stamp
+        self._serials[op] = self._serial
+        self._order.issue(op)
         if isinstance(op, Signal):
-            self._block(op.core).counters.set_issued(op)
+            block.counters.set_issued(op)
         elif isinstance(op, Wait):
-            self._block(op.core).counters.wait_issued(op)
+            block.counters.wait_issued(op)
 
     def started(self, op: Op) -> None:
-        if op in self._issues:
-            self._check(op, *self._begin(op))
+        if op in self._serials:
+            self._check(op, self._order.begin(op), self._serials[op])
 
     def finished(self, op: Op) -> None:
-        if op not in self._issues:
+        if self._serials.pop(op, None) is None:
             return
-        lane, _ = self._begin(op)
-        del self._issues[op]
-        lane.count += 1
+        lane = self._order.finish(op)
         if isinstance(op, Wait):
-            self._take(op, lane)
-        elif isinstance(op, Poll):
-            self._observe(op, lane)
+            if op.counter.limit is not None:
+                known = self._order.known_to(op.signals)
+                self._block(op.core).counters.taken(op, lane.stamp, known)
         elif isinstance(op, Signal):
             self._block(op.core).counters.sent(op)
-        elif isinstance(op, Barrier):
-            lane.acquire(lane.stamp)
+        elif isinstance(op, Poll):
+            self._observe(op, lane)
         elif isinstance(op, CacheFlush):
             for caches in self._caches.values():
-                caches.flush(op.core, op.address)
-        if op.unit == SCALAR and isinstance(op, Barrier | Fence | Signal):
-            lane.acquire(Stamp(self._lane(op.core, _FENCES), lane.count, {}))
-        self._ends[op] = lane.stamp
+                caches.flush(op.address, lane.stamp)
 
     def retired(self, core: Core) -> None:
         block = self._block(core)
-        self._lanes.pop(core, None)
+        self._order.retire(core)
         block.cores.discard(core)
         if not block.cores:
             block.counters.close()
             del self._blocks[core.rank, core.block]
 
     def conclude(self, result: Result) -> None:
+        for caches in self._caches.values():
+            caches.close()
         if result.status == "ok":  # an engine that never retires keeps its block open
             for block in self._blocks.values():
                 block.counters.close()
@@ -121,45 +114,13 @@ class Sanitizer(Observer):
     def _block(self, core: Core) -> _BlockState:
         return self._blocks[core.rank, core.block]
 
-    def _lane(self, core: Core, unit: str) -> Lane:
-        lanes = self._lanes.get(core)
-        if lanes is None:
-            lanes = self._lanes[core] = {}
-            self._block(core).cores.add(core)
-        return lanes.get(unit) or lanes.setdefault(unit, Lane(core, unit))
-
     def _shadow(self, space: Place, core: Core) -> _Shadow:
         return (self._block(core).shadows if space.on_chip else self._shadows)[space]
 
-    def _begin(self, op: Op) -> tuple[Lane, int]:
-        """An op follows what the scalar unit had done at its issue, and what it is `after`."""
-        lane, serial, issue = self._issues[op]
-        if issue.epoch and lane is not issue.lane:
-            lane.acquire(issue)
-        for earlier in op.after:
-            if stamp := self._ends.get(earlier):
-                lane.acquire(stamp)
-        return lane, serial
-
-    def _take(self, wait: Wait, lane: Lane) -> None:
-        """A buffer id that a pipe hands to itself does not order that pipe's own work."""
-        if len(wait.signals) > 1:
-            lane.clock = join(dict(self._met(wait.signals)), lane.clock)
-        elif wait.signals:
-            stamp = self._ends[wait.signals[0]]
-            if not (wait.counter.kind == "buffer" and stamp.lane is lane):
-                lane.acquire(stamp)
-
-    def _met(self, signals: Sequence[Signal]) -> Clock:
-        """What the cores at a meeting knew between them, worked out once for all that wait."""
-        if signals[0] not in self._meetings:
-            clock: dict[Lane, int] = {}
-            for lane, epoch, theirs in map(self._ends.__getitem__, signals):
-                join(join(clock, theirs), {lane: epoch})
-            self._meetings[signals[0]] = clock
-        return self._meetings[signals[0]]
-
     def _observe(self, poll: Poll, lane: Lane) -> None:
+        """A poll follows the writes that it saw, unless a meeting says whom it waited for."""
+        if poll.arrival and poll.arrival.company:
+            return
         for access in poll.watched:
             writes = self._shadow(access.space, lane.core).writes
             _receive(lane, writes.conflicts(access, lane.clock, lane))
@@ -179,7 +140,10 @@ class Sanitizer(Observer):
             self._insert_sync(touches, shadows)
         if not isinstance(op, Claim):
             for touch, shadow in zip(touches, shadows, strict=True):
-                self._find_races(op, touch, shadow)
+                if conflicts := self._conflicts(touch, shadow):
+                    self._judge(touch, unchained(touch, footprint, conflicts), op.work)
+                if shadow.has_scalar_stores and not (scalar or lane.core.auto_sync):
+                    self._find_unfenced_stores(touch, shadow)
         stamp = Stamp(lane, lane.count + 1, lane.clock)
         for position, (touch, shadow) in enumerate(zip(touches, shadows, strict=True)):
             history = shadow.reads if touch.access.kind == "read" else shadow.writes
@@ -207,20 +171,19 @@ class Sanitizer(Observer):
             found += shadow.reads.conflicts(access, lane.clock, ignored)
         return found
 
-    def _find_races(self, op: Op, touch: Touch, shadow: _Shadow) -> None:
-        lane, conflicts = touch.lane, self._conflicts(touch, shadow)
+    def _judge(self, touch: Touch, conflicts: Sequence[Conflict], work: Work | None) -> None:
+        """A scalar that reads what another core wrote may act on it, and so follows that write."""
+        lane = touch.lane
         for other, _, shared in conflicts:
-            if verdict := grade(other, touch, op.work):
+            if verdict := grade(other, touch, work):
                 self._report(other, touch, shared, verdict)
-        if conflicts and touch.scalar and touch.access.kind != "write":
+        if touch.scalar and touch.access.kind != "write":
             _receive(lane, [each for each in conflicts if each.touch.lane.core is not lane.core])
-        if shadow.has_scalar_stores and not (touch.scalar or lane.core.auto_sync):
-            self._find_unfenced_stores(touch, shadow)
 
     def _find_unfenced_stores(self, touch: Touch, shadow: _Shadow) -> None:
         clock, core = touch.lane.clock, touch.lane.core
-        scalar = self._lane(core, SCALAR)
-        issued, fenced = clock.get(scalar, 0), clock.get(self._lane(core, _FENCES), 0)
+        scalar = self._order.lane(core, SCALAR)
+        issued, fenced = clock.get(scalar, 0), clock.get(self._order.lane(core, FENCES), 0)
         if issued > fenced:
             earlier = shadow.writes.conflicts(touch.access, {**clock, scalar: fenced}, touch.lane)
             for other, stamp, shared in earlier:
@@ -241,7 +204,7 @@ class Sanitizer(Observer):
                 self._caches[access.space] = ScalarCaches(self._report)
             self._caches[access.space].through(touch, stamp)
         elif access.space in self._caches:
-            self._caches[access.space].bypass(touch)
+            self._caches[access.space].bypass(touch, stamp)
 
     def _report(self, old: Touch, new: Touch, shared: tuple[int, int], verdict: Verdict) -> None:
         overtook = old.lane.core is new.lane.core and old.serial > new.serial
@@ -268,5 +231,6 @@ def _scalar_role(op: Op) -> tuple[bool, bool]:
     if isinstance(op, Block):
         scalar = op.code.engine == "scalar"
         return scalar, scalar and op.code.branches and not op.code.stores
-    scalar = op.unit == SCALAR
-    return scalar, scalar and op.trip is not None and op.trip[0].name == "scf.while"
+    if op.unit != SCALAR:
+        return False, False
+    return True, op.trip is not None and isinstance(op.core, SyncCore) and op.core.may_spin(op.trip)

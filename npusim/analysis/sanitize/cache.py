@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from npusim.analysis.sanitize.clocks import Stamp
+from npusim.analysis.sanitize.clocks import Lane, Stamp
 from npusim.analysis.sanitize.races import Verdict
 from npusim.analysis.sanitize.shadow import History, Touch
-from npusim.core.access import overlap
+from npusim.core.access import Access, overlap
 from npusim.core.op import Core
 from npusim.core.sync import CACHE_LINE
 
@@ -22,7 +22,7 @@ _SHARED_LINE = Verdict(
 _UNFLUSHED = Verdict(
     "warning",
     "the scalar store may still be in its core's cache",
-    "put pto.dcci after the store, or on A5 use pto.st_dev",
+    "put pto.dcci after the store and before the sync that follows it, or on A5 use pto.st_dev",
 )
 _STALE = Verdict(
     "warning",
@@ -32,13 +32,24 @@ _STALE = Verdict(
 
 
 @dataclass
+class _Store:
+    """A store that went into a core's cache."""
+
+    touch: Touch
+    flush: Stamp | None = None
+    """Its write-back."""
+    polls: dict[Lane, tuple[Touch, Stamp]] = field(default_factory=dict)
+    """The first poll of each core that came before that. On a device it would go on spinning."""
+
+
+@dataclass
 class _Line:
     fresh: set[Core] = field(default_factory=set)
     """The cores that hold it as it is in memory."""
     stale: dict[Core, Touch] = field(default_factory=dict)
     """The cores that hold an older copy, and the write that they missed."""
-    dirty: dict[int, Touch] = field(default_factory=dict)
-    """The stores that have not been written back, by address."""
+    stores: dict[int, _Store] = field(default_factory=dict)
+    """The last store to each address."""
 
 
 class ScalarCaches:
@@ -51,12 +62,12 @@ class ScalarCaches:
         self._held: dict[Core, set[int]] = defaultdict(set)
         self._stores = History()
 
-    def bypass(self, touch: Touch) -> None:
+    def bypass(self, touch: Touch, stamp: Stamp) -> None:
         """An access that goes straight to memory."""
         low, high = touch.access.extent
         first = bisect_left(self._numbers, low // CACHE_LINE)
         for number in self._numbers[first : bisect_left(self._numbers, high / CACHE_LINE)]:
-            self._visit(touch, number, None)
+            self._visit(touch, stamp, number, None)
 
     def through(self, touch: Touch, stamp: Stamp) -> None:
         """A scalar load or store that uses the cache."""
@@ -66,7 +77,7 @@ class ScalarCaches:
             self._lines[number] = _Line()
             insort(self._numbers, number)
         line = self._lines[number]
-        self._visit(touch, number, core)
+        self._visit(touch, stamp, number, core)
         self._held[core].add(number)
         missed = line.stale.get(core)
         if missed is None:
@@ -74,42 +85,80 @@ class ScalarCaches:
         elif access.kind == "read" and (shared := overlap(missed.access, access)):
             self._report(missed, touch, shared, _STALE)
         if access.kind != "read":
-            line.dirty[access.address] = touch
+            if replaced := line.stores.get(access.address):
+                self._report_polls(replaced)
+            line.stores[access.address] = _Store(touch)
             self._share(touch, stamp, number)
 
-    def flush(self, core: Core, address: int | None) -> None:
-        """`dcci`."""
+    def flush(self, address: int | None, stamp: Stamp) -> None:
+        """A core writes back and drops the line at an address, or with None all of them."""
+        core = stamp.lane.core
         held = self._held[core]
         for number in set(held) if address is None else held & {address // CACHE_LINE}:
             line = self._lines[number]
             held.remove(number)
             line.fresh.discard(core)
             line.stale.pop(core, None)
-            line.dirty = {at: each for at, each in line.dirty.items() if each.lane.core is not core}
+            for store in line.stores.values():
+                if store.flush is None and store.touch.lane.core is core:
+                    self._write_back(store, stamp)
 
-    def _visit(self, touch: Touch, number: int, own: Core | None) -> None:
+    def close(self) -> None:
+        """The run is over."""
+        for line in self._lines.values():
+            for store in line.stores.values():
+                self._report_polls(store)
+
+    def _write_back(self, store: _Store, stamp: Stamp) -> None:
+        """It ends the polls for a store, unless it had to wait for them."""
+        store.flush = stamp
+        for lane, (_, polled) in list(store.polls.items()):
+            if stamp.clock.get(lane, 0) < polled.epoch:
+                lane.acquire(stamp)
+                del store.polls[lane]
+
+    def _report_polls(self, store: _Store) -> None:
+        for poll, _ in store.polls.values():
+            self._report(store.touch, poll, store.touch.access.extent, _UNFLUSHED)
+
+    def _meet(self, store: _Store, touch: Touch, stamp: Stamp, whole: Access) -> None:
+        """An access to the line of a store that another cache has taken."""
+        flush, shared = store.flush, overlap(store.touch.access, touch.access)
+        if flush and touch.lane.clock.get(flush.lane, 0) >= flush.epoch:
+            return
+        if shared and touch.polling:
+            if flush:
+                touch.lane.acquire(flush)
+            else:
+                store.polls.setdefault(touch.lane, (touch, stamp))
+        elif shared:
+            self._report(store.touch, touch, shared, _UNFLUSHED)
+        elif touch.access.kind != "read":
+            self._report(store.touch, touch, whole.extent, _SHARED_LINE)
+
+    def _visit(self, touch: Touch, stamp: Stamp, number: int, own: Core | None) -> None:
         """Meet what caches other than `own` hold of a line."""
-        line, access = self._lines[number], touch.access
-        writes = access.kind != "read"
-        if not (line.dirty or (writes and line.fresh)):
+        line, writes = self._lines[number], touch.access.kind != "read"
+        if not (line.stores or (writes and line.fresh)):
             return
-        whole = access._replace(address=number * CACHE_LINE, size=CACHE_LINE, dims=(), offsets=None)
-        if not overlap(whole, access):
+        whole = _whole_line(touch.access, number)
+        if not overlap(whole, touch.access):
             return
-        for store in line.dirty.values():
-            if store.lane.core is own:
-                continue
-            if shared := overlap(store.access, access):
-                self._report(store, touch, shared, _UNFLUSHED)
-            elif writes:
-                self._report(store, touch, whole.extent, _SHARED_LINE)
+        for store in line.stores.values():
+            flushed_here = store.flush and store.touch.lane is touch.lane
+            if store.touch.lane.core is not own and not flushed_here:
+                self._meet(store, touch, stamp, whole)
         if writes:
             line.stale.update({core: touch for core in line.fresh if core is not own})
             line.fresh &= {own}
 
     def _share(self, touch: Touch, stamp: Stamp, number: int) -> None:
         """Unordered stores to one line collide even if each is flushed at once."""
-        whole = touch.access._replace(address=number * CACHE_LINE, size=CACHE_LINE, dims=())
+        whole = _whole_line(touch.access, number)
         for conflict in self._stores.conflicts(whole, stamp.clock, touch.lane):
             self._report(conflict.touch, touch, conflict.shared, _SHARED_LINE)
         self._stores.add(touch._replace(access=whole), stamp, 0)
+
+
+def _whole_line(access: Access, number: int) -> Access:
+    return access._replace(address=number * CACHE_LINE, size=CACHE_LINE, dims=(), offsets=None)

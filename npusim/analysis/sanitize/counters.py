@@ -1,9 +1,12 @@
 """Flags that are set twice or left raised, and counters that overflow."""
 
+from npusim.analysis.sanitize.clocks import Clock, Stamp
 from npusim.analysis.sanitize.ledger import Ledger
-from npusim.analysis.wording import iteration, plural
+from npusim.analysis.wording import ONE_BIT, iteration, plural
 from npusim.core.finding import Finding
 from npusim.core.sync import Counter, Signal, Wait
+
+_TOO_FAR_AHEAD = "the sender is too far ahead; make it wait for an answer now and then"
 
 
 class CounterChecks:
@@ -12,6 +15,8 @@ class CounterChecks:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._newest: dict[Counter, Signal | Wait] = {}
+        self._takes: dict[tuple[Counter, int], Stamp] = {}
+        """The latest waits on each counter that can overflow, by ticket."""
 
     def set_issued(self, signal: Signal) -> None:
         """Judged by program order, so that a producer may run ahead in time."""
@@ -31,9 +36,19 @@ class CounterChecks:
         for counter in signal.targets:
             if counter.limit is not None and len(counter.tokens) > counter.limit:
                 message = f"{counter.name} of {counter.core.name} passes {counter.limit}"
-                hint = "the sender is too far ahead; make it wait for an answer now and then"
                 where = signal.site.location.labelled(f"set by {signal.core.name}")
-                self._ledger.record(Finding("invalid", "error", message, (where,), hint))
+                self._ledger.record(Finding("invalid", "error", message, (where,), _TOO_FAR_AHEAD))
+
+    def taken(self, wait: Wait, end: Stamp, known: Clock) -> None:
+        """A token is sure to fit only if its senders knew that enough others had been taken."""
+        counter, limit = wait.counter, wait.counter.limit or 0
+        self._takes[counter, wait.ticket] = end
+        earlier = self._takes.pop((counter, wait.ticket - limit), None)
+        if earlier and known.get(earlier.lane, 0) < earlier.epoch:
+            signal = wait.signals[-1]
+            message = f"{counter.name} passes {limit} if {counter.core.name} falls behind"
+            where = signal.site.location.labelled(f"set by {signal.core.name}")
+            self._ledger.record(Finding("invalid", "warning", message, (where,), _TOO_FAR_AHEAD))
 
     def close(self) -> None:
         """The block has ended."""
@@ -51,8 +66,7 @@ def _doubled(counter: Counter, first: Signal | Wait, second: Signal) -> Finding:
         second.site.location.labelled(f"set again{iteration(second.trip)}"),
         first.site.location.labelled(f"set{iteration(first.trip)}"),
     )
-    hint = "a flag is one bit; wait for it between the two sets, or use another event id"
-    return Finding("invalid", "error", message, places, hint)
+    return Finding("invalid", "error", message, places, ONE_BIT)
 
 
 def _leftover(counter: Counter, surplus: int) -> tuple[str, str]:

@@ -50,13 +50,17 @@ class Ledger:
         self.add(finding.kind, finding.severity, finding.locations, object(), lambda: finding)
 
     def findings(self) -> list[Finding]:
-        """All of them, less those that only repeat or follow from a race that is an error."""
-        races = self._entries.get(("race", "error"), {})
-        racing = {line for lines in races for line in lines}
+        """All of them, less the warnings that only repeat an error, or follow from a race."""
+        failing = {
+            kind: {line for lines in entries for line in lines}
+            for (kind, severity), entries in self._entries.items()
+            if severity == "error"
+        }
+        racing = failing.get("race", set())
         kept = []
         for (kind, severity), entries in self._entries.items():
             for lines, entry in entries.items():
-                repeats = kind == "race" and severity != "error" and lines <= racing
+                repeats = severity != "error" and lines <= failing.get(kind, set())
                 follows = kind in ("uninitialized", "overwritten") and lines & racing
                 if not (repeats or follows):
                     kept.append(replace(entry.finding, count=entry.count))

@@ -4,15 +4,15 @@ The grades follow the vendor's manuals and the sync that PTOAS inserts. Where th
 or neither promises an order, the race is a warning.
 """
 
+from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
-from npusim.analysis.sanitize.shadow import Touch
-from npusim.analysis.wording import iteration
-from npusim.core.access import describe_bytes
+from npusim.analysis.sanitize.shadow import Conflict, Touch
+from npusim.analysis.wording import iteration, set_flag
+from npusim.core.access import Access, describe_bytes
 from npusim.core.finding import Finding, Severity
 from npusim.core.location import Location
-from npusim.core.op import Core
 from npusim.core.sync import SyncCore
 from npusim.core.work import Matmul, Work
 
@@ -33,12 +33,32 @@ class Verdict(NamedTuple):
 
 UNFENCED_STORE = Verdict("warning", "a scalar store is not promised to land before a pipe starts")
 _BETWEEN_PIPES = Verdict("error", "no flag orders the two pipes")
-_CORE_FIX = "give each core its own bytes, or order them with pto.sync.set and wait, or pto.syncall"
+_CORE_FIX = "give each core its own bytes, or order them with pto.syncall"
 _RANK_FIX = "finish the access, then pto.comm.tnotify a signal that the other rank waits for"
 _SDMA_FIX = (
     "finish with both buffers before the post, and wait for its completion before using them"
 )
 _PE_FIX = "give each PE its own bytes, or order them with an atomic or a flag in memory"
+
+
+def unchained(touch: Touch, footprint: Sequence[Access], found: list[Conflict]) -> list[Conflict]:
+    """The conflicts of a touch, less those with vector ops whose long result its own op reads.
+
+    V passes such a tile on in order, so the reader may also replace it in place.
+    """
+    access, lane = touch.access, touch.lane
+    if lane.unit != "V" or access.dims or access.size < _SAFE_VECTOR_BYTES:
+        return found
+
+    def is_same(other: Access) -> bool:
+        is_whole = other.offsets is None and access.offsets is None
+        return is_whole and other.space is access.space and other.pattern == access.pattern
+
+    if not any(each.kind == "read" and is_same(each) for each in footprint):
+        return found
+    writes = [other for other, *_ in found if other.lane is lane and other.access.kind == "write"]
+    producers = {write.serial for write in writes if is_same(write.access)}
+    return [c for c in found if not (c.touch.serial in producers and is_same(c.touch.access))]
 
 
 def grade(first: Touch, second: Touch, work: Work | None) -> Verdict | None:
@@ -58,35 +78,31 @@ def _between_cores(first: Touch, second: Touch) -> Verdict | None:
         return None
     may_be_a_flag = both_scalar and "read" in kinds
     doubtful = may_be_a_flag or first.access.cached or second.access.cached
-    return Verdict(
-        "warning" if doubtful else "error", *_unordered(first.lane.core, second.lane.core)
-    )
+    return Verdict("warning" if doubtful else "error", *_unordered(first, second))
 
 
-def _unordered(one: Core, other: Core) -> tuple[str, str]:
+def _unordered(first: Touch, second: Touch) -> tuple[str, str]:
     """The reason for a race between two cores, and its fix."""
+    one, other = first.lane.core, second.lane.core
     if one.rank != other.rank:
         return "nothing orders the two ranks", _RANK_FIX
     if "sdma" in (one.kind, other.kind):
         return "nothing orders that with the SDMA transfer", _SDMA_FIX
     if one.kind == "pe":
         return "nothing orders the two PEs", _PE_FIX
-    return "nothing orders the two cores", _CORE_FIX
+    if first.site is second.site:
+        return "nothing orders the two cores", _CORE_FIX
+    pipes = f"PIPE_{first.lane.unit} at {first.site.location.brief}"
+    pipes += f" and PIPE_{second.lane.unit} at {second.site.location.brief}"
+    return "nothing orders the two cores", f"{_CORE_FIX}, or with a cross-core flag between {pipes}"
 
 
 def _on_one_pipe(first: Touch, second: Touch, work: Work | None) -> Verdict | None:
-    unit, one, other = first.lane.unit, first.access, second.access
-    severity: Severity = "warning"
-    if unit == "V":
-        same_tile = one.pattern == other.pattern and not one.dims and one.offsets is other.offsets
-        if not (same_tile and one.size >= _SAFE_VECTOR_BYTES):
-            severity = "error"
-        elif other.kind == "read":
-            return None
-    elif unit == "MTE3" and not one.space.on_chip:
-        severity = "error"
-    elif isinstance(work, Matmul) and work.m * work.n >= _SAFE_ACCUMULATOR:
+    if isinstance(work, Matmul) and work.m * work.n >= _SAFE_ACCUMULATOR:
         return None
+    unit = first.lane.unit
+    certain = unit == "V" or (unit == "MTE3" and not first.access.space.on_chip)
+    severity: Severity = "error" if certain else "warning"
     fix = f"put pto.barrier <PIPE_{unit}> before {second.location.brief}"
     return Verdict(severity, f"{unit} can start an op before its last one has ended", fix)
 
@@ -123,7 +139,7 @@ def _flag_fix(first: Touch, second: Touch) -> str:
     used = {counter.key for counter in core.counters} if isinstance(core, SyncCore) else set()
     event = next(number for number in count() if (source, target, number) not in used)
     setter, waiter = first.site.location, second.site.location
-    flag = f"pto.set_flag[<PIPE_{source}>, <PIPE_{target}>, <EVENT_ID{event}>]"
+    flag = set_flag(source, target, event)
     fix = f"put {flag} after {setter.brief}, and its pto.wait_flag before {waiter.brief}"
     if second.trip and (waiter.line or 0) <= (setter.line or 0):
         fix += "; it crosses iterations, so also set it before the loop and wait for it after"

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from npusim.analysis.sanitize.clocks import Clock, Lane, Stamp
@@ -12,7 +13,7 @@ from npusim.core.op import Site, Trip
 _SMALLEST_PAGE_BITS = 12
 _PAGE_BITS_STEP = 4
 _MAX_COPIES = 128
-"""Lanes for which one touch is kept: more than run at once, so that wide launches stay linear."""
+"""Lanes for which a page lists one touch. The rest are set aside, so wide launches stay linear."""
 
 
 class Touch(NamedTuple):
@@ -53,8 +54,11 @@ class _Run:
         self.low, self.high = touch.access.extent
         self.count = 1
         self.step = 0
+        """Bytes from one touch to the next."""
         self.pace = 0
+        """Epochs from one touch to the next."""
         self.home: dict[Hashable, _Run] = {}
+        """Where it is filed, under its key."""
         self.key: Hashable = None
 
     def extend(self, touch: Touch, stamp: Stamp) -> bool:
@@ -96,8 +100,40 @@ class _Run:
         return range(max(near // stride + 1, 0), min(-(-far // stride), self.count))
 
 
-_Page = dict[Lane, dict[Hashable, _Run]]
-"""Each lane's runs, oldest first."""
+class _Page:
+    """The runs that start in one range of addresses."""
+
+    __slots__ = ("aside", "lanes")
+
+    def __init__(self) -> None:
+        self.lanes: dict[Lane, dict[Hashable, _Run]] = {}
+        """Each lane's runs, oldest first."""
+        self.aside: dict[Hashable, list[_Run]] = {}
+        """The older copies of runs that very many lanes have made."""
+
+    def add(self, run: _Run) -> None:
+        """File a run as its lane's newest."""
+        run.home = self.lanes.setdefault(run.touch.lane, {})
+        run.home.pop(run.key, None)
+        run.home[run.key] = run
+        if len(self.lanes) <= _MAX_COPIES:
+            return
+        holders = [lane for lane, runs in self.lanes.items() if run.key in runs]
+        if len(holders) > _MAX_COPIES:
+            oldest = self.lanes[holders[0]]
+            self.aside.setdefault(run.key, []).append(oldest.pop(run.key))
+            if not oldest:
+                del self.lanes[holders[0]]
+
+    def conflicts_aside(self, access: Access, clock: Clock) -> Iterator[Conflict]:
+        """Copies make the same finding, so two will do: one at least is from another core."""
+        low, high = access.extent
+        for copies in self.aside.values():
+            if copies[0].conflict(access, low, high, known=0):
+                found = (
+                    run.conflict(access, low, high, clock.get(run.touch.lane, 0)) for run in copies
+                )
+                yield from islice(filter(None, found), 2)
 
 
 class History:
@@ -109,7 +145,7 @@ class History:
     """
 
     def __init__(self) -> None:
-        self._levels: dict[int, dict[int, _Page]] = defaultdict(dict)
+        self._levels: dict[int, dict[int, _Page]] = defaultdict(lambda: defaultdict(_Page))
         self._open: dict[Hashable, _Run] = {}
         self._newest: dict[Lane, int] = {}
 
@@ -126,22 +162,13 @@ class History:
         offsets = None if access.offsets is None else hash(access.offsets.tobytes())
         run.key = line, access.kind, access.pattern, offsets, run.step, run.count
         self._newest[touch.lane] = stamp.epoch
-        page = self._page(run.low, run.high)
-        run.home = page.setdefault(touch.lane, {})
-        run.home.pop(run.key, None)
-        run.home[run.key] = run
-        if len(page) > _MAX_COPIES:
-            holders = [lane for lane, runs in page.items() if run.key in runs]
-            if len(holders) > _MAX_COPIES:
-                del page[holders[0]][run.key]
-                if not page[holders[0]]:
-                    del page[holders[0]]
+        self._page(run.low, run.high).add(run)
 
     def _page(self, low: int, high: int) -> _Page:
         bits = _SMALLEST_PAGE_BITS
         while high - low > 1 << bits:
             bits += _PAGE_BITS_STEP
-        return self._levels[bits].setdefault(low >> bits, {})
+        return self._levels[bits][low >> bits]
 
     def covered(self, clock: Clock, ignored: Lane | None) -> bool:
         """Whether a clock covers every touch, as it does on chip in most correct kernels."""
@@ -154,17 +181,19 @@ class History:
         """The touches that share bytes with an access and that a clock does not cover."""
         low, high = access.extent
         for page in self._pages(low, high):
-            for lane, runs in page.items():
+            for lane, runs in page.lanes.items():
                 if lane is ignored:
                     continue
                 known = clock.get(lane, 0)
                 for run in reversed(runs.values()):
                     if run.stamp.epoch <= known:
                         break
-                    if run.low < high and low < run.high:
-                        conflict = run.conflict(access, low, high, known)
-                        if conflict:
-                            yield conflict
+                    in_range = run.low < high and low < run.high
+                    if in_range and (conflict := run.conflict(access, low, high, known)):
+                        yield conflict
+            if page.aside:
+                aside = page.conflicts_aside(access, clock)
+                yield from (each for each in aside if each.touch.lane is not ignored)
 
     def _pages(self, low: int, high: int) -> list[_Page]:
         found = []

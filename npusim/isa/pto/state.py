@@ -5,6 +5,7 @@ from typing import Any, NoReturn, TypeVar
 
 from npusim.core.errors import LimitError, UnsupportedError
 from npusim.core.finding import Finding
+from npusim.core.op import Trip
 from npusim.core.options import Options
 from npusim.core.sync import Peer, SyncCore
 from npusim.machines import Machine
@@ -100,6 +101,15 @@ class AICore(SyncCore, Stateful):
         self.device = device
         self.max_steps = device.options.max_steps or MAX_STEPS
         self.spaces = {"gm": device.gm}
+
+    @property
+    def partners(self) -> list["AICore"]:
+        """Its block's cores of the other kind."""
+        return self.cluster.running_vectors if self.kind == "cube" else [self.cluster.cube]
+
+    def may_spin(self, trip: Trip) -> bool:
+        loop, *_ = trip
+        return loop.name == "scf.while"
 
     def space(self, name: str) -> Space:
         """GM or an on-chip buffer. The cube's buffers are the block's; its `ub` is vector 0's."""

@@ -15,7 +15,7 @@ ops = OpTable()
 _WHOLE_CACHE = {"single_cache_line": False, "entire_data_cache": True, "all": True}
 
 
-@ops.issue("pto.barrier", "pto.barrier_sync")
+@ops.issue("pto.barrier", "pto.barrier_sync", "pto.pipe_barrier")
 def barrier(node: Node) -> Step:
     site, unit = node.site, pipe_or_all(node)
     if unit == SCALAR:

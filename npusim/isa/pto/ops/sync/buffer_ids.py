@@ -1,6 +1,9 @@
 """A5's buffer ids: each is a lock that a core's pipes take in program order."""
 
+from collections import defaultdict
+
 from npusim.core.errors import KernelError
+from npusim.core.finding import Finding
 from npusim.core.launch import Ops
 from npusim.core.sync import Counter, Signal, Wait
 from npusim.isa.pto.node import Node
@@ -19,11 +22,14 @@ class _Lock:
     def __init__(self, core: AICore, number: int) -> None:
         require_id("buffer id", number, BUFFER_IDS)
         self.counter = Counter("buffer", core, (number,), f"buffer id {number}", initial=1)
-        self.holders: dict[str, bool] = {}
-        """The pipes between their get and their release, and whether each has waited yet."""
+        self.holders: dict[str, list[bool]] = defaultdict(list)
+        """Each pipe's gets that it has not released, and whether each has waited yet."""
 
 
 def _operands(node: Node) -> tuple[str, int, bool]:
+    if node.machine["generation"] != "a5":
+        hint = "on A2 and A3, order the pipes with pto.set_flag and pto.wait_flag"
+        raise KernelError(f"{node.name} needs A5, which alone has buffer ids", hint=hint)
     static = require_id("buffer id", static_id(node, 1), BUFFER_IDS)
     rest = node.literals[1 if node.operands else 2 :]
     mode = node.attribute("mode", rest[0] if rest else 0)
@@ -36,7 +42,7 @@ def get_buf(node: Node) -> Step:
 
     def step(core: AICore, number: int = static) -> Ops:
         lock = core.state(_Lock, number)
-        lock.holders[unit] = blocks
+        lock.holders[unit].append(blocks)
         if blocks:
             yield Wait(node.site, unit, lock.counter)
 
@@ -49,12 +55,12 @@ def rls_buf(node: Node) -> Step:
 
     def step(core: AICore, number: int = static) -> Ops:
         lock = core.state(_Lock, number)
-        if unit not in lock.holders:
-            raise KernelError(
-                f"{unit} releases buffer id {number}, which it does not hold",
-                hint=f'put pto.get_buf "PIPE_{unit}", {number}, 0 before the work that it guards',
-            )
-        if not lock.holders.pop(unit):
+        if not lock.holders[unit]:  # the run goes on, to show what hangs for want of the right one
+            message = f"{unit} releases buffer id {number}, which it does not hold"
+            hint = f'put pto.get_buf "PIPE_{unit}", {number}, 0 before the work that it guards'
+            core.device.report(Finding("invalid", "error", message, (node.site.location,), hint))
+            return
+        if not lock.holders[unit].pop():
             yield Wait(node.site, unit, lock.counter)
         yield Signal(node.site, unit, (lock.counter,))
 

@@ -1,8 +1,9 @@
 """Counters between cores: FFTS in its three modes, and A5's flags inside a block."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
+from npusim.core.finding import Finding
+from npusim.core.location import Location
 from npusim.core.op import SCALAR, Op, Site
 from npusim.core.sync import Counter, Meeting, Signal, Wait
 from npusim.isa.pto.emit import Emitter
@@ -24,15 +25,30 @@ Route = Callable[[Site, str, AICore, int], Signal]
 
 def counter(core: AICore, number: int) -> Counter:
     """One of a core's FFTS counters; get it with `core.state(counter, number)`."""
-    cluster, name = core.cluster, f"cross-core counter {number}"
-    senders = cluster.running_vectors if core.kind == "cube" else [cluster.cube]
-    return Counter("cross-core", core, ("ffts", number), name, limit=MAX_COUNT, senders=senders)
+    key, name = ("ffts", number), f"cross-core counter {number}"
+    return Counter("cross-core", core, key, name, limit=MAX_COUNT, senders=core.partners)
 
 
 def _intra_counter(core: AICore, number: int) -> Counter:
     cluster, name = core.cluster, f"intra-block flag {number}"
     sender = cluster.vectors[number // IDS] if core.kind == "cube" else cluster.cube
     return Counter("cross-core", core, ("intra", number), name, limit=MAX_COUNT, senders=[sender])
+
+
+def pipe_ids(core: AICore) -> dict[int, Location]:
+    """The ids on which a core's `tpush` and `tpop` wait, with where each pipe is set up."""
+    return {}
+
+
+def wait_for(site: Site, unit: str, core: AICore, number: int, *, intra: bool = False) -> Wait:
+    """A kernel's own wait. Pipes use the intra-block flags on A5, and elsewhere the FFTS ones."""
+    on_a5 = core.device.machine["generation"] == "a5"
+    awaited = core.state(_intra_counter if intra else counter, number)
+    if intra == on_a5 and (owner := core.state(pipe_ids).get(number % IDS)):
+        message = f"a pipe waits on {awaited.name} too, so either can take the other's signal"
+        hint = "use an id above the pipes', which take two for each direction from flag_base or 0"
+        core.device.report(Finding("shared-id", "warning", message, (site.location, owner), hint))
+    return Wait(site, wait_unit(core, unit), awaited)
 
 
 def launch_meeting(device: Device, number: int, *kinds: str) -> Meeting:
@@ -59,7 +75,7 @@ def _to_sibling(site: Site, unit: str, core: AICore, number: int) -> Signal:
 def _to_other_kind(site: Site, unit: str, core: AICore, number: int) -> Signal:
     cluster, number = core.cluster, number % IDS
     if core.kind == "cube":
-        return Signal(site, unit, [each.state(counter, number) for each in cluster.running_vectors])
+        return Signal(site, unit, [each.state(counter, number) for each in core.partners])
     meeting = cluster.state(vector_meeting, _to_other_kind, number)
     return Signal(site, unit, [cluster.cube.state(counter, number)], meeting)
 
@@ -81,33 +97,30 @@ def wait_unit(core: AICore, unit: str) -> str:
     return unit if core.device.machine["generation"] == "a5" and unit != ALL else SCALAR
 
 
-def _is_intra_block(out: Emitter, node: Node) -> bool:
+def _is_intra_block(device: Device, module: Module, name: str) -> bool:
     """Until August 2026, `sync.set` and `sync.wait` meant intra-block flags on A5."""
-    if node.machine["generation"] != "a5" or node.name.endswith("_cross_block"):
+    if device.machine["generation"] != "a5" or name.endswith("_cross_block"):
         return False
-    if node.name.endswith("_intra_block"):
+    if name.endswith("_intra_block"):
         return True
-    meaning = node.machine["sync.set_and_wait"]
+    meaning = device.machine["sync.set_and_wait"]
     if meaning != "infer":
         return meaning == "intra-block"
-    return _has_old_meaning(out.translator.module)
-
-
-@lru_cache(maxsize=1)
-def _has_old_meaning(module: Module) -> bool:
     uses = [op for op in module.root.walk() if op.name.startswith("pto.sync.")]
     ids = [word for op in uses for word in op.literals if isinstance(word, int)]
     return max(ids, default=0) >= IDS and not any("ffts_mode" in op.attributes for op in uses)
 
 
-def _issue(out: Emitter, node: Node, make: Callable[[AICore, int], Op]) -> None:
+def _issue(out: Emitter, node: Node, make: Callable[[AICore, int, bool], Op]) -> None:
+    """Translate to `make(core, id, whether the id is an intra-block flag's)`."""
+
     def checked(number: int) -> int:
         return require_id("cross-core id", number, IDS * VECTORS_PER_BLOCK)
 
-    static = checked(static_id(node, 1))
+    static, module = checked(static_id(node, 1)), out.translator.module
 
     def step(core: AICore, number: int = static) -> Op:
-        return make(core, checked(number))
+        return make(core, checked(number), core.device.state(_is_intra_block, module, node.name))
 
     out.translate(node, Definition("issue", lambda _: step, explicit_sync=False))
 
@@ -116,21 +129,22 @@ def _issue(out: Emitter, node: Node, make: Callable[[AICore, int], Op]) -> None:
 def set_(out: Emitter, node: Node) -> None:
     unit = pipe(node)
     route = node.choice("ffts_mode", _FFTS_MODES, 0 if node.name == "pto.set_cross_block" else 2)
-    if _is_intra_block(out, node):
-        route = _point_to_point
-    _issue(out, node, lambda core, number: route(node.site, unit, core, number))
+
+    def make(core: AICore, number: int, intra: bool) -> Op:
+        return (_point_to_point if intra else route)(node.site, unit, core, number)
+
+    _issue(out, node, make)
 
 
 @ops.inline("pto.sync.wait", "pto.wait_cross_block", "pto.wait_intra_block")
 def wait(out: Emitter, node: Node) -> None:
     node.ignore("ffts_mode")
-    unit, intra = pipe_or_all(node), _is_intra_block(out, node)
+    unit = pipe_or_all(node)
 
-    def make(core: AICore, number: int) -> Op:
+    def make(core: AICore, number: int, intra: bool) -> Op:
         if not (intra and core.kind == "cube"):
             number %= IDS
-        awaited = core.state(_intra_counter if intra else counter, number)
-        return Wait(node.site, wait_unit(core, unit), awaited)
+        return wait_for(node.site, unit, core, number, intra=intra)
 
     _issue(out, node, make)
 

@@ -5,8 +5,11 @@ from npusim.core.op import SCALAR
 from npusim.isa.pto.node import Node
 
 ALL = "ALL"
+_UNITS = (SCALAR, "V", "M", "MTE1", "MTE2", "MTE3", "FIX")
+_IDLE_UNITS = ("MTE4", "MTE5", "V2")
+"""The dialect names these, but none of its ops does work on them."""
 _PIPES = {
-    **{f"PIPE_{unit}": unit for unit in (SCALAR, "V", "M", "MTE1", "MTE2", "MTE3", "FIX", ALL)},
+    **{f"PIPE_{unit}": unit for unit in (*_UNITS, *_IDLE_UNITS, ALL)},
     "VIRTUAL_PIPE_MTE2_L1A": "MTE2",
     "VIRTUAL_PIPE_MTE2_L1B": "MTE2",
     # Classes of op stand for their pipe, as in PTOAS's PTOSyncUtils.cpp.

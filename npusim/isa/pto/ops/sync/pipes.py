@@ -12,6 +12,7 @@ from npusim.core.errors import InputError, KernelError, suggestion
 from npusim.core.launch import Ops
 from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.sync.cross_core import pipe_ids
 from npusim.isa.pto.ops.sync.epilogue import read_epilogue
 from npusim.isa.pto.ops.sync.ring import Ring, Split, dense_view
 from npusim.isa.pto.placement import reserved_bases
@@ -27,6 +28,8 @@ _PRODUCERS = {1: ("cube",), 2: ("vector",), 3: ("cube", "vector")}
 """By `dir_mask`."""
 _DEFAULT_SLOTS = 8
 """Shared between a pipe's directions."""
+_IDS_PER_DIRECTION = 2
+"""One tells the consumer of an entry, and the next tells the producer of a free slot."""
 _SPLITS = {0: Split(None), 1: Split(0), 2: Split(1), 3: Split(0, odd=True), 4: Split(1, odd=True)}
 _OTHER = {"cube": "vector", "vector": "cube"}
 _GM_OPERANDS = ("gm_slot_buffer", "gm_slot_tensor")
@@ -85,7 +88,7 @@ def import_reserved_buffer(out: Emitter, node: Node) -> None:
 
 def _opener(node: Node) -> Callable[[AICore, Any, dict[str, Any]], Pipe]:
     """Makes a core's end of a pipe from its GM slots and each direction's local address."""
-    node.ignore("nosplit", "flag_base")
+    node.ignore("nosplit")
     producers = node.choice("dir_mask", _PRODUCERS)
     slot_size = int(node.attribute("slot_size", 0))
     slots = int(node.attribute("slot_num", _DEFAULT_SLOTS // len(producers)))
@@ -93,6 +96,7 @@ def _opener(node: Node) -> Callable[[AICore, Any, dict[str, Any]], Pipe]:
     if min(slot_size, slots, local_slots) < 1:
         raise InputError(f"{node.name} needs a positive slot_size, slot_num and local_slot_num")
     number, epilogue = node.attribute("id", 0), read_epilogue(node)
+    first_id = _first_id(node)
 
     def open_(core: AICore, gm: Any, buffers: dict[str, Any]) -> Pipe:
         pipe = {}
@@ -113,9 +117,24 @@ def _opener(node: Node) -> Callable[[AICore, Any, dict[str, Any]], Pipe]:
                 gm_offset=position * slots * slot_size,
                 epilogue=replace(epilogue),
             )
+            if first_id is not None:
+                awaited = first_id + position * _IDS_PER_DIRECTION + (producer == core.kind)
+                core.state(pipe_ids)[awaited] = node.site.location.labelled("sets up the pipe")
         return pipe
 
     return open_
+
+
+def _first_id(node: Node) -> int | None:
+    """A pipe's lowest cross-core id. PTOAS hands those out from 0, in the order of `id`."""
+    if (base := node.attribute("flag_base")) is not None:
+        return int(base)
+    if node.results:  # a lowered op has no `id`
+        return None
+    number = int(node.attribute("id", 0))
+    pipes = [op.attributes for op in node.function.walk() if op.name == node.name]
+    masks = [each.get("dir_mask", 0) for each in pipes if int(each.get("id", 0)) < number]
+    return _IDS_PER_DIRECTION * sum(len(_PRODUCERS.get(mask, ())) for mask in masks)
 
 
 @ops.value("pto.aic_initialize_pipe", "pto.aiv_initialize_pipe")

@@ -206,11 +206,9 @@ class Ring:
             yield Signal(site, unit, [target], meeting if len(vectors) > 1 else None)
 
     def _counter(self, core: AICore, kind: CounterKind) -> Counter:
-        counters, cluster = core.state(_counters), core.cluster
-        key = kind, self.identity
+        counters, key = core.state(_counters), (kind, self.identity)
         if key not in counters:
-            senders = cluster.running_vectors if core.kind == "cube" else [cluster.cube]
-            counters[key] = Counter(kind, core, (kind, self.name), self.name, senders=senders)
+            counters[key] = Counter(kind, core, (kind, self.name), self.name, senders=core.partners)
         return counters[key]
 
     def _consumer_space(self, part: int) -> Space:

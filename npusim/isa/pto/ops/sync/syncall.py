@@ -4,12 +4,13 @@ from typing import Any
 
 from npusim.core.access import Access
 from npusim.core.errors import InputError, KernelError
+from npusim.core.finding import Finding
 from npusim.core.launch import Ops
 from npusim.core.op import SCALAR, Op, Site
-from npusim.core.sync import Barrier, Meeting, Poll, Signal, Wait
+from npusim.core.sync import Barrier, Meeting, Poll, Signal
 from npusim.isa.numerics.formats import I32, Format
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.sync.cross_core import counter, launch_meeting
+from npusim.isa.pto.ops.sync.cross_core import counter, launch_meeting, wait_for
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore, Device
 from npusim.isa.pto.values import Buffer
@@ -22,7 +23,7 @@ _CUBE_ID, _MIXED_VECTOR_ID, _VECTOR_ID = 11, 13, 14
 """The FFTS counters that pto-isa's SyncAll.hpp waits on. A kernel's own flags can collide."""
 
 
-class _Arrival(Op):
+class _Increment(Op):
     """Adds 1 to a word atomically, and gives what it held."""
 
     def __init__(self, site: Site, word: Window) -> None:
@@ -62,12 +63,28 @@ def _hard(node: Node, kinds: tuple[str, ...]) -> Step:
     ids = {"cube": _CUBE_ID, "vector": _MIXED_VECTOR_ID if "cube" in kinds else _VECTOR_ID}
 
     def meet(core: AICore) -> Ops:
+        if len(kinds) == 1:
+            yield from _require_mixed_launch(node.site, core.device)
         own = core.state(counter, ids[core.kind])
         meeting = core.device.state(launch_meeting, ids[kinds[0]], *kinds)
         yield Signal(node.site, SCALAR, [own], meeting)
-        yield Wait(node.site, SCALAR, own)
+        yield wait_for(node.site, SCALAR, core, ids[core.kind])
 
     return meet
+
+
+def _require_mixed_launch(site: Site, device: Device) -> Ops:
+    """On A2 and A3, only a mixed launch turns the sync unit on (pto-isa's SYNCALL.md)."""
+    if device.machine["generation"] == "a5":
+        return
+    if not device.vectors:
+        awaited = "the sync unit, which is off in a launch of cube cores alone"
+        remedy = "add an empty pto.section.vector to make the kernel a mixed one, or use soft mode"
+        yield Poll(site, lambda: False, awaited, remedy=remedy)
+    elif not device.cubes:
+        message = "a hard pto.syncall hangs unless the host launches this kernel as a mixed one"
+        hint = "declare it with PTO_SYNCALL_AIV_KERNEL_META, or use soft mode"
+        device.report(Finding("launch", "note", message, (site.location,), hint))
 
 
 def _soft(node: Node, kinds: tuple[str, ...]) -> Step:
@@ -84,13 +101,13 @@ def _soft(node: Node, kinds: tuple[str, ...]) -> Step:
         if used < 0:
             raise KernelError(f"pto.syncall is told that {used} cores take part")
         meeting = core.device.state(_attendance, word.address, used, *kinds)
-        arrived = yield _Arrival(node.site, word)
-        yield Signal(node.site, SCALAR, (), meeting)
+        arrival = Signal(node.site, SCALAR, (), meeting)
+        yield arrival
+        arrived = yield _Increment(node.site, word)
         goal = (arrived // meeting.quorum + 1) * meeting.quorum
         awaited = f"the count in {word.name or 'its workspace'} to reach {goal}"
-        yield Poll(
-            node.site, lambda: int(word.load()) >= goal, awaited, word.accesses("read"), meeting
-        )
+        watched = word.accesses("read")
+        yield Poll(node.site, lambda: int(word.load()) >= goal, awaited, watched, arrival=arrival)
 
     return meet
 

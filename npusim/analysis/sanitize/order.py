@@ -1,0 +1,83 @@
+"""Turns the sync ops of a run into happens-before."""
+
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+from npusim.analysis.sanitize.clocks import Clock, Lane, Stamp, join
+from npusim.core.op import SCALAR, Core, Op
+from npusim.core.sync import Barrier, Fence, Poll, Signal, Wait
+
+FENCES = "fences"
+"""A lane whose epoch is that of the scalar unit at its last fence."""
+
+
+class Order:
+    """Keeps the clock of each unit of each running core."""
+
+    def __init__(self) -> None:
+        self._lanes: dict[Core, dict[str, Lane]] = {}
+        self._issues: dict[Op, tuple[Lane, Stamp]] = {}
+        """For each unfinished op: its lane, and where the scalar unit was."""
+        self._ends: WeakKeyDictionary[Op, Stamp] = WeakKeyDictionary()
+        self._meetings: WeakKeyDictionary[Op, Clock] = WeakKeyDictionary()
+
+    def lane(self, core: Core, unit: str) -> Lane:
+        """The lane of one of a core's units."""
+        lanes = self._lanes.get(core) or self._lanes.setdefault(core, {})
+        return lanes.get(unit) or lanes.setdefault(unit, Lane(core, unit))
+
+    def issue(self, op: Op) -> None:
+        """An op leaves the scalar unit."""
+        self._issues[op] = self.lane(op.core, op.unit), self.lane(op.core, SCALAR).stamp
+
+    def begin(self, op: Op) -> Lane:
+        """An op follows what the scalar unit had done at its issue, and what it is `after`."""
+        lane, issue = self._issues[op]
+        if issue.epoch and lane is not issue.lane:
+            lane.acquire(issue)
+        for earlier in op.after:
+            if stamp := self._ends.get(earlier):
+                lane.acquire(stamp)
+        return lane
+
+    def finish(self, op: Op) -> Lane:
+        """An op ends, and its lane learns whatever it waited for."""
+        lane = self.begin(op)
+        del self._issues[op]
+        lane.count += 1
+        if isinstance(op, Wait):
+            self._take(op, lane)
+        elif isinstance(op, Barrier):
+            lane.acquire(lane.stamp)
+        elif isinstance(op, Poll) and op.arrival and op.arrival.company:
+            self._meet(op.arrival.company, lane)
+        if op.unit == SCALAR and isinstance(op, Barrier | Fence | Signal):
+            lane.acquire(Stamp(self.lane(op.core, FENCES), lane.count, {}))
+        self._ends[op] = lane.stamp
+        return lane
+
+    def retire(self, core: Core) -> None:
+        """A core has ended."""
+        self._lanes.pop(core, None)
+
+    def known_to(self, signals: Sequence[Signal]) -> Clock:
+        """What the signals of one token knew between them, worked out once for all that wait."""
+        if signals[0] not in self._meetings:
+            clock: dict[Lane, int] = {}
+            for signal in signals:
+                lane, epoch, theirs = self._ends[signal]
+                join(join(clock, theirs), {lane: epoch})
+            self._meetings[signals[0]] = clock
+        return self._meetings[signals[0]]
+
+    def _take(self, wait: Wait, lane: Lane) -> None:
+        """A buffer id that a pipe hands to itself does not order that pipe's own work."""
+        if len(wait.signals) > 1:
+            self._meet(wait.signals, lane)
+        elif wait.signals:
+            stamp = self._ends[wait.signals[0]]
+            if not (wait.counter.kind == "buffer" and stamp.lane is lane):
+                lane.acquire(stamp)
+
+    def _meet(self, signals: Sequence[Signal], lane: Lane) -> None:
+        lane.clock = join(dict(self.known_to(signals)), lane.clock)

@@ -1,0 +1,149 @@
+"""Faulty kernels are reported at their marked lines, and their mended twins are clean.
+
+In a pair, `;` ends a line, `-` starts one that only the faulty kernel has, `+` one that only the
+mended kernel has, and `!` marks one that the finding has to name.
+"""
+
+from typing import NamedTuple
+
+import pytest
+
+import npusim
+from tests.sync.kernels import Sketch, lines
+
+NZ = "blayout=col_major, slayout=row_major"
+TYPES = f"""!square = !pto.partition_tensor_view<32x32xf32>
+!mat = !pto.tile_buf<mat, 32x32xf32, {NZ}>
+!left = !pto.tile_buf<left, 32x32xf32, {NZ}>
+!right = !pto.tile_buf<right, 32x32xf32, blayout=row_major, slayout=col_major>
+!acc = !pto.tile_buf<acc, 32x32xf32, {NZ}, fractal=1024>
+!half = !pto.tile_buf<vec, 16x32xf32>"""
+CUBE = "".join(f"%{t} = pto.alloc_tile addr = %w0 : !{t};" for t in ("mat", "left", "right", "acc"))
+CUBE += "%gm = pto.partition_view %y_all, offsets = [%c0, %c0], sizes = [%c32, %c32] : !whole -> !square"
+FETCH = "pto.tload ins(%gm : !square) outs(%mat : !mat)"
+LEFT = "pto.tmov ins(%mat : !mat) outs(%left : !left)"
+RIGHT = "pto.tmov ins(%mat : !mat) outs(%right : !right)"
+MATMUL = "pto.tmatmul ins(%left, %right : !left, !right) outs(%acc : !acc)"
+ADD_ON = "pto.tmatmul.acc ins(%acc, %left, %right : !acc, !left, !right) outs(%acc : !acc)"
+DRAIN = "pto.tstore ins(%acc : !acc) outs(%gm : !square)"
+OPERANDS = f"{CUBE}; {FETCH}; flag MTE2 MTE1; {LEFT}; {RIGHT}; flag MTE1 M"
+PUSH = "pto.tpush_to_aiv(%acc : !acc) {split = 1}"
+POP = "%got = pto.tpop_from_aic {split = 1} -> !half"
+FREE = "pto.tfree_from_aic {split = 1}"
+USE = "pto.tadd ins(%got, %got : !half, !half) outs(%got : !half)"
+SPIN = """scf.while : () -> () {{; dcci; peek {0} %c{1}{2}
+    %no = arith.cmpi eq, %{0}, %i0 : i32; scf.condition(%no); }} do {{; scf.yield; }}"""
+COUNTED = "pto.syncall(%words, %i{} : !pto.ptr<i32>, i32) mode = #pto.sync_all_mode<soft>, core_type = #pto.sync_core_type<aiv_only>"
+ARRIVE, AWAIT = "pto.set_cross_block <PIPE_V>, 0", "pto.wait_cross_block <PIPE_S>, 0"
+NEXT = "%above = arith.addi %block, %c1 : index; %next = arith.remui %above, %c4 : index"
+
+
+def mixed(cube, vector):
+    return f"pto.section.cube {{; {cube}; }}; pto.section.vector {{; {vector}; }}"
+
+
+def on_cube(body):
+    return f"pto.section.cube {{; {body}; }}"
+
+
+def piped(cube, vector):
+    init = "initialize_pipe {dir_mask = 1, slot_size = 4096, slot_num = 2} (c2v_consumer_buf = %i8192 : i32)"
+    product = f"pto.aic_{init}; {OPERANDS}; {MATMUL}; flag M FIX"
+    return mixed(f"{product}; {cube}", f"pto.aiv_{init}; {vector}")
+
+
+def both_blocks(first, second):
+    return f"scf.if %first_block {{; {first}; }} else {{; {second}; }}"
+
+
+class Pair(NamedTuple):
+    expected: str
+    body: str
+    target: str = "a5"
+    blocks: int = 1
+    rows: int = 8
+
+    def findings(self, left_out):
+        kept = [line.strip() for line in self.body.replace("\n", ";").split(";")]
+        kept = [line.lstrip("+-") for line in kept if not line.startswith(left_out)]
+        body = "\n".join(f"{line[:-1]}  // here" if line.endswith("!") else line for line in kept)
+        sketch = Sketch(body, self.target, self.rows)
+        sketch.text = TYPES + sketch.text
+        marked = {n for n, line in enumerate(sketch.text.splitlines(), 1) if "// here" in line}
+        try:
+            return sketch.problems(blocks=self.blocks), marked
+        except npusim.Error as error:
+            return error.findings, marked
+
+
+# fmt: off
+PAIRS = {
+    "a long tile is replaced while V reads it": Pair(
+        "race error", "fill a; add b a a!; +barrier V; fill a!", "a3", rows=32),
+    "a tile that V updates in place is too short": Pair(
+        "race error", "-fill a!; -add a a a!", "a3", rows=31),
+    "a long tile is updated in place, but not filled twice": Pair(
+        "race error", "fill a!; -fill a!; +add a a a; +add a a a", "a3", rows=32),
+    "the flag is inside a loop of no trips": Pair(
+        "race error", "load a x 0!; repeat 0 {; flag MTE2 V; }; +flag MTE2 V; add b a a!"),
+    "L1 is refilled too early": Pair(
+        "race error", on_cube(f"{CUBE}; {FETCH}; barrier ALL; {LEFT}!; +flag MTE1 MTE2; {FETCH}!")),
+    "L0A is refilled too early": Pair(
+        "race error", on_cube(f"{OPERANDS}; {MATMUL}!; +flag M MTE1; barrier MTE1; {LEFT}!"), "a3"),
+    "L0C is drained too early": Pair(
+        "race error", on_cube(f"{OPERANDS}; {MATMUL}!; +flag M FIX; {DRAIN}!")),
+    "small matmuls accumulate back to back": Pair(
+        "race warning", on_cube(f"{OPERANDS}; {MATMUL}!; +barrier M; {ADD_ON}!"), "a3"),
+    "the first matmul accumulates": Pair(
+        "uninitialized warning", on_cube(f"{OPERANDS}; -{ADD_ON}!; +{MATMUL}")),
+    "a buffer id is nested": Pair(
+        "deadlock error", "get V 0!; +rls V 0; get V 0!; rls V 0; -rls V 0"),
+    "the wrong buffer id is released": Pair(
+        "deadlock error", "get MTE2 0!; -rls MTE2 1; +rls MTE2 0; get V 0!; rls V 0"),
+    "A3 has no buffer ids": Pair("invalid error", "-get V 0!; -rls V 0", "a3"),
+    "the second vector core is at 16, not 15": Pair("deadlock error", mixed(
+        "pto.set_intra_block <PIPE_FIX>, 0; -pto.set_intra_block <PIPE_FIX>, 15!;"
+        "+pto.set_intra_block <PIPE_FIX>, 16", "pto.wait_intra_block <PIPE_V>, 0!")),
+    "a signal for the sibling goes to the cube": Pair("deadlock error", mixed("",
+        "-pto.sync.set <PIPE_V>, 0!; +pto.sync.set <PIPE_V>, 0 {ffts_mode = 1 : i32};"
+        "pto.sync.wait <PIPE_V>, 0!"), "a3"),
+    "only one vector core signals": Pair("deadlock error", mixed("pto.sync.wait <PIPE_M>, 0!",
+        "-scf.if %first_sub {; pto.sync.set <PIPE_V>, 0!; -}"), blocks=2),
+    "a slow sender has nothing to hold it back": Pair("invalid warning", mixed(
+        f"{CUBE}; repeat 16 {{; {FETCH}; barrier ALL; pto.sync.set <PIPE_MTE2>, 0!;"
+        "+pto.sync.wait <PIPE_MTE2>, 1; }",
+        "repeat 16 {; pto.sync.wait <PIPE_V>, 0; +pto.sync.set <PIPE_V>, 1; }")),
+    "cube cores alone meet in hardware": Pair(
+        "deadlock error", on_cube("hard aic_only!") + "; +pto.section.vector {; +}", "a3"),
+    "a soft syncall counts too few cores": Pair("race error",
+        f"fill a; flag V MTE3; store a y %block!; -{COUNTED.format(2)}; +{COUNTED.format(4)};"
+        f"{NEXT}; load b y %next!", blocks=4),
+    "the flush comes after the signal": Pair("race warning", both_blocks(
+        f"poke %c0 1!; +dcci; {ARRIVE}; -dcci; {AWAIT}",
+        f"{ARRIVE}; {AWAIT}; peek v %c0!"), blocks=2),
+    "a polled word is never flushed": Pair(
+        "race warning", both_blocks("poke %c0 1!; +dcci", SPIN.format("v", 0, "!")), blocks=2),
+    "a polled word is flushed only after the answer": Pair("race warning", both_blocks(
+        f"poke %c0 1!; +dcci; {ARRIVE}; {AWAIT}; dcci",
+        f"{SPIN.format('v', 0, '!')}; {ARRIVE}; {AWAIT}"),
+        blocks=2),
+    "popped slots are never freed": Pair(
+        "deadlock error", piped(f"repeat 4 {{; {PUSH}!; }}", f"repeat 4 {{; {POP}!; +{FREE}; }}")),
+    "there are more pops than pushes": Pair("deadlock error", piped(
+        f"{PUSH}!; +{PUSH}", f"repeat 2 {{; {POP}!; {FREE}; }}")),
+    "a slot is used after it is freed": Pair("race error", piped(
+        f"repeat 4 {{; {PUSH}!; }}", f"repeat 4 {{; {POP}; -{FREE}; {USE}!; +{FREE}; }}")),
+    "a flag has the id of a pipe": Pair("shared-id warning", piped(
+        "-pto.wait_intra_block <PIPE_M>, 1!; -pto.wait_intra_block <PIPE_M>, 17;"
+        "+pto.wait_intra_block <PIPE_M>, 2; +pto.wait_intra_block <PIPE_M>, 18",
+        "-pto.set_intra_block <PIPE_V>, 1; +pto.set_intra_block <PIPE_V>, 2")),
+}
+# fmt: on
+
+
+@pytest.mark.parametrize("pair", PAIRS.values(), ids=PAIRS)
+def test_pair(pair):
+    assert pair.findings(left_out="-")[0] == []
+    findings, marked = pair.findings(left_out="+")
+    named = [set(lines(f)) for f in findings if f"{f.kind} {f.severity}" == pair.expected]
+    assert any(marked <= each and len(each - marked) <= 2 for each in named), findings
