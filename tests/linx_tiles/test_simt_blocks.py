@@ -182,3 +182,26 @@ def test_the_softmax_example(timing):
     npusim.load(EXAMPLES / "softmax_simt.elf").run(y, x, entry="softmax", timing=timing)
     weights = np.exp(x.astype(np.float64))
     np.testing.assert_allclose(y, weights / weights.sum(axis=1, keepdims=True), rtol=1e-5)
+
+
+@pytest.mark.parametrize("timing", [False, True])
+def test_atomics_count_in_lane_order(timing):
+    keys, counts, ranks = random(100, "int32", 0, 5), np.zeros(5, np.int32), np.zeros(100, np.int32)
+    body = """
+        v.lwi [ri0.sd, lc0<<2, 0], ->vt.w
+        v.add ri1.sd, vt#1.sw<<2, ->vt.d
+        v.addi zero.sw, 1, ->vt.w
+        v.lw.add.aqrl [vt#2.ud], vt#1.sw, ->vt.w
+        v.swi vt#1.sw, [ri2.sd, lc0<<2, 0]
+    """
+    simt(body, keys, counts, ranks, shape=[100], timing=timing)
+    assert counts.tolist() == np.bincount(keys).tolist()
+    assert ranks.tolist() == [keys[:n].tolist().count(key) for n, key in enumerate(keys)]
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("sd", "int64"), ("ud", "uint64")])
+def test_an_atomic_maximum_has_the_sign_of_its_operand(kind, dtype):
+    x, largest = random(70, "int64", -99, 99).view(dtype), np.zeros(1, dtype)
+    body = f"v.ldi [ri0.sd, lc0<<3, 0], ->vt.d\nv.sd.max [ri1.ud], vt#1.{kind}"
+    simt(body, x, largest, shape=[70])
+    assert largest[0] == x.max()

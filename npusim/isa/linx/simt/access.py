@@ -1,4 +1,4 @@
-"""Loads and stores, of tiles (`.local`) and of memory.
+"""Loads and stores, of tiles (`.local`) and of memory, and atomics.
 
 An address is a uniform origin plus a pattern of offsets. Unrolled code uses the same pattern at
 many origins, so patterns are kept for as long as their registers and the mask stay the same.
@@ -13,7 +13,7 @@ from npusim.core.errors import KernelError
 from npusim.isa.linx.simt import registers as regs
 from npusim.isa.linx.simt.frame import Frame, Reader, Step, raw_reader, reader
 from npusim.isa.linx.simt.instruction import LaneInstruction
-from npusim.isa.linx.simt.integers import operand
+from npusim.isa.linx.simt.integers import ARITHMETIC_OPERATIONS, integer_type, narrowed, operand
 from npusim.isa.numerics.formats import I64, Array
 from npusim.memory.space import Bytes
 
@@ -148,7 +148,7 @@ class _Addressing:
     def _in_memory(self, frame: Frame, start: int, pattern: Pattern) -> tuple[Bytes, int]:
         around = frame.around
         allocation = around.memory.find(start, start + pattern.span)
-        if self.kind == "write":
+        if self.kind != "read":
             allocation.require_writable()
         if around.accesses is not None:
             access = Access(around.memory, self.kind, start, pattern.span)
@@ -209,3 +209,25 @@ def store(instruction: LaneInstruction) -> Step:
             view[indices] = values
 
     return step
+
+
+def atomic(instruction: LaneInstruction) -> Reader:
+    """Gives the old values. Lanes go in order, since each may see what an earlier one stored."""
+    addressing = _Addressing(instruction, "atomic")
+    dtype = np.dtype(f"{integer_type(instruction.type('data')).kind}{addressing.size}")
+    function = ARITHMETIC_OPERATIONS[instruction.operation.removeprefix("atomic.")]
+    read = operand(instruction, "data", dtype)
+
+    def compute(frame: Frame) -> Array:
+        old = np.zeros(frame.shape, dtype)
+        if (found := addressing.locate(frame)) is not None:
+            view, pattern, active = found
+            elements = view.view(dtype)
+            lanes = (pattern.indices, read(frame), True if active is None else active)
+            indices, values, enabled = (np.broadcast_to(each, frame.shape) for each in lanes)
+            for lane in zip(*np.nonzero(enabled), strict=True):
+                old[lane] = elements[indices[lane]]
+                elements[indices[lane]] = function(old[lane], values[lane])
+        return old
+
+    return narrowed(compute, instruction) if "dest" in instruction.fields else compute

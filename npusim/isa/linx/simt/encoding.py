@@ -6,7 +6,7 @@ in every lane, and most have an `l.` form, which runs once for a group.
 """
 
 from collections.abc import Iterator, Mapping
-from itertools import product
+from itertools import combinations, product
 
 from npusim.isa.linx.encoding.forms import Form, Operand
 from npusim.isa.linx.encoding.names import ROUNDINGS, numbered
@@ -18,6 +18,7 @@ PREFIX = 0x7F
 NEGATED = 3
 """The `modifier` that is written `.neg` or `.not`."""
 
+ATOMICS = numbered("add and or xor max min")
 FLOAT_DTYPES = numbered("fp64 fp32 tf32 hf32 fp16 bf16 hif8 e4m3 e5m2 e3m2 e2m3 - - - e8m0 e6m2")
 INTEGER_DTYPES = numbered("u64 u32 u16 u8 - - - - s64 s32 s16 s8")
 FLOAT_PAIRS = numbered("e2m1x2 e1m2x2 hif4x2 - - fp16x2 bf16x2 - - e4m3x2 e5m2x2 e6m2x2", 11)
@@ -173,6 +174,22 @@ def _memory(family: _Family, contiguous: bool, bridged: bool, local: bool) -> It
         yield row(name, 0x59, function, syntax, data=left, base=right, imm=imm)
 
 
+def _atomics(family: _Family) -> Iterator[Form]:
+    """These follow LinxISA/linx-isa. Their memory orders change nothing here."""
+    operands = {"base": family.integers["left"], "data": family.integers["right"]}
+    for low, (name, size) in enumerate((("lw", 4), ("sw", 4), ("ld", 8), ("sd", 8))):
+        loads = name.startswith("l")
+        syntax = "[{base}], {data}" + ", ->{dest}" * loads
+        implied = {"size": size, "signed": True, "contiguous": False, "local": False}
+        flags = {"aq": 1 << 58, "rl": 1 << 57} if loads else {"rl": 1 << 57, "rd": 1 << 58}
+        flags["f"] = 1 << 25
+        orders = [each for count in range(len(flags) + 1) for each in combinations(flags, count)]
+        for (function, operation), order in product(ATOMICS.items(), orders):
+            word = _word(0x0B, function, low << 12) | sum(flags[flag] for flag in order)
+            mnemonic = f"{name}.{operation}.{''.join(order)}".removesuffix(".")
+            yield family.row(mnemonic, word, syntax, f"atomic.{operation}", implied, **operands)
+
+
 def _across_lanes(family: _Family) -> Iterator[Form]:
     rows, floats, total = family.rows, family.floats, _result(regs.SCALAR_RESULTS)
     yield from rows("mov", 0x3D, _ONE)
@@ -199,6 +216,7 @@ def rows() -> Iterator[Form]:
         yield from _float(family, _result(flags))
         yield from _converts(family)
     yield from _across_lanes(lane)
+    yield from _atomics(lane)
 
     # A store has no result to tell its family by: it is uniform if it names only scalars.
     scalars_only = _Family("l", regs.SCALAR_SOURCES, {})

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 
 from npusim.core.block import LaneAccess, LaneStep, LaneUnit
-from npusim.isa.linx.simt import across, floats
+from npusim.isa.linx.simt import across, encoding, floats
 from npusim.isa.linx.simt import registers as regs
 from npusim.isa.linx.simt.body import Segment
 from npusim.isa.linx.simt.frame import queue_slot, result_queue
@@ -17,6 +17,7 @@ _UNITS: Mapping[str, LaneUnit | LaneAccess] = {
     **dict.fromkeys(("mul", "madd"), "multiply"),
     **dict.fromkeys(("div", "rem", "fdiv", "fsqrt"), "divide"),
     **dict.fromkeys(("fexp", "frecip"), "special"),
+    **{f"atomic.{name}": "load" for name in encoding.ATOMICS.values()},
     "load": "load",
     "store": "store",
 }

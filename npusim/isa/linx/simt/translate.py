@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from npusim.core.errors import UnsupportedError
-from npusim.isa.linx.simt import access, across, floats, integers
+from npusim.isa.linx.simt import access, across, encoding, floats, integers
 from npusim.isa.linx.simt import registers as regs
 from npusim.isa.linx.simt.frame import Frame, Reader, Step, constant, to_bits, writer
 from npusim.isa.linx.simt.instruction import LaneInstruction
@@ -23,6 +23,7 @@ _VALUES: Mapping[str, Translator] = {
     **dict.fromkeys(across.SHUFFLES, across.shuffle),
     "psel": across.select_by_mask,
     "load": access.load,
+    **{f"atomic.{name}": access.atomic for name in encoding.ATOMICS.values()},
 }
 
 _FLAGS: Mapping[str, Translator] = {
@@ -49,16 +50,18 @@ def branch(instruction: LaneInstruction) -> Reader | None:
 
 def step(instruction: LaneInstruction, zeroes: bool) -> Step:
     """What an instruction other than a branch does. If it `zeroes`, disabled lanes get zero."""
-    operation = instruction.operation
-    if operation == "store" and "local" in instruction.fields:
+    operation, fields = instruction.operation, instruction.fields
+    scalar_access = "width" in fields
+    if scalar_access or operation not in (*_FLAGS, *_VALUES, "store"):
+        raise UnsupportedError(f"{instruction.mnemonic} is not supported inside a SIMT body")
+    if operation == "store":
         return access.store(instruction)
     if operation in _FLAGS:
         compute = _flag_result(instruction, _FLAGS[operation](instruction))
-    elif operation in _VALUES and (operation != "load" or "local" in instruction.fields):
-        compute = _VALUES[operation](instruction)
     else:
-        raise UnsupportedError(f"{instruction.mnemonic} is not supported inside a SIMT body")
-    write = writer(instruction.register("dest"), zeroes and operation not in _IGNORE_THE_MASK)
+        compute = _VALUES[operation](instruction)
+    result = instruction.register("dest") if "dest" in fields else regs.ZERO
+    write = writer(result, zeroes and operation not in _IGNORE_THE_MASK)
     return lambda frame: write(frame, compute(frame))
 
 
