@@ -5,21 +5,22 @@ from weakref import WeakKeyDictionary
 
 from npusim.analysis.verdict import ISSUE, judge
 from npusim.core.observer import Observer
-from npusim.core.op import Core, Op, Site
+from npusim.core.op import Core, Op
 from npusim.core.profile import SiteUse
 from npusim.core.result import Result
 from npusim.core.sync import Barrier, Poll, Signal, Wait
 
 FOLD_DEPTH = 512
 """A chain of this many links is replaced by its totals."""
+_WAITING = (Wait, Barrier, Poll)
 
 
 class _Tally:
     """One instruction on one kind of unit."""
 
-    def __init__(self, site: Site, unit: str) -> None:
-        self.site = site
-        self.unit = unit
+    def __init__(self, op: Op) -> None:
+        self.site = op.site
+        self.unit = op.core.unit_name(op.unit)
         self.ops = 0
         self.cycles = 0.0
 
@@ -77,32 +78,38 @@ class CriticalPath(Observer):
         before = (self._links.get(cause) if cause else None) or self._first[core]
         if before.depth >= FOLD_DEPTH:
             before.fold()
-        begin = op.end if isinstance(op, Wait | Barrier | Poll) else op.start
-        cycles: dict[_Key, float] = {(tally, None): max(0, op.end - max(begin, before.end))}
-        if begin > before.end:
-            cycles[None, None] = begin - before.end
+        only_waits, end, ready = isinstance(op, _WAITING), op.end, before.end
+        begin = end if only_waits else op.start
+        cycles: dict[_Key, float]
+        if begin > ready:
+            cycles = {(tally, None): end - begin, (None, None): begin - ready}
+        else:
+            cycles = {(tally, None): end - ready} if end > ready else {}
         idle_since = self._idle_since[core]
+        free = idle_since.get(op.unit, 0)
         if cause and before.worker and (cause.unit != op.unit or cause.core is not core):
-            idle = min(begin, before.end) - max(op.issued, idle_since.get(op.unit, 0))
+            idle = min(begin, ready) - max(op.issued, free)
             if idle > 0:
                 cycles[tally, before.worker] = idle
-        idle_since[op.unit] = max(op.end, idle_since.get(op.unit, 0))
-        worker = before.worker if isinstance(op, Wait | Barrier | Poll | Signal) else tally
-        self._links[op] = link = _Link(before, max(op.end, before.end), cycles, worker)
+        if end > free:
+            idle_since[op.unit] = end
+        worker = before.worker if only_waits or isinstance(op, Signal) else tally
+        self._links[op] = link = _Link(before, max(end, ready), cycles, worker)
         if core.kind != "sdma":
             self._extend(core, link)
 
     def _extend(self, core: Core, link: _Link) -> None:
-        if link.end >= self._slots.get((core.rank, core.slot), self._origin).end:
-            self._slots[core.rank, core.slot] = link
-        if link.end >= self._longest.end:
-            self._longest = link
+        slot = core.rank, core.slot
+        if link.end >= self._slots.get(slot, self._origin).end:
+            self._slots[slot] = link
+            if link.end >= self._longest.end:
+                self._longest = link
 
     def _tally(self, op: Op) -> _Tally:
         key = id(op.site), op.core.kind, op.unit  # the tally keeps the site, and so its id, alive
         tally = self._tallies.get(key)
         if tally is None:
-            tally = self._tallies[key] = _Tally(op.site, op.core.unit_name(op.unit))
+            tally = self._tallies[key] = _Tally(op)
         tally.ops += 1
         tally.cycles += op.end - op.start
         return tally

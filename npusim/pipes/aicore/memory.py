@@ -90,7 +90,9 @@ class _Device:
         absent = lines[buffer.ages[lines] <= self._evicted]
         fetched, arrival = absent.size * self._line, float(buffer.arrivals[lines].max())
         if access.kind != "write":
-            end = max(end, arrival, self._fetch(start, busy, size, absent.size / lines.size, fetched))
+            end = max(
+                end, arrival, self._fetch(start, busy, size, absent.size / lines.size, fetched)
+            )
         elif absent.size and self._evicted > self._capacity:
             end = max(end, self._hbm.serve(start, fetched))  # a full L2 has to write back
         if absent.size:

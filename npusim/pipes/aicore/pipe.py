@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from simpy import Event, Timeout
+from simpy import Event
+from simpy.events import NORMAL
 
 from npusim.core.blame import FAILURES, blame
 from npusim.core.op import Core, Op
@@ -24,6 +25,12 @@ MAX_HESITATION = 600
 
 Handler = Callable[["Pipe", Any], bool]
 """Tries the op at the head of a queue. False means that the pipe will be woken to try again."""
+
+
+class _Alarm(Event):
+    """An event that is scheduled again and again, as a pipe never waits for two times at once."""
+
+    _ok = True
 
 
 class Pipe:
@@ -50,6 +57,7 @@ class Pipe:
         self.stalled = 0.0
         self.ops = 0
         self._staged: Any = None
+        self._alarm = _Alarm(model.env)
 
     def advance(self) -> None:
         """Run ops until one has to wait, or there are none."""
@@ -86,7 +94,9 @@ class Pipe:
         self.queue.popleft()
         for observer in model.observers:
             observer.finished(op)
-        op.after, op.cause = (), None
+        op.cause = None
+        if op.after:
+            op.after = ()
         if op in model.sleepers:
             model.wake(op)
 
@@ -152,7 +162,8 @@ class Pipe:
 
     def _at(self, time: float, callback: Callable[[Event], None]) -> bool:
         model = self.model
-        Timeout(model.env, time - model.now).callbacks.append(callback)
+        self._alarm.callbacks = [callback]
+        model.env.schedule(self._alarm, NORMAL, time - model.now)
         return False
 
     def _resume(self, _: Event) -> None:

@@ -46,7 +46,7 @@ class BufferPorts:
         self._kept: int | None = None
 
     def load(self, cycle: int, *, before_load: bool) -> int:
-        """When a load issues, in order. If another follows it at once, the cycle is kept for that too."""
+        """When a load issues, in order. One that follows it at once shares the cycle."""
         if self._kept is not None:
             cycle, self._kept = max(cycle, self._kept), None
             return cycle
