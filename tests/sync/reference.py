@@ -7,7 +7,7 @@ import numpy as np
 
 from npusim.core.observer import Observer
 from npusim.core.op import SCALAR
-from npusim.core.sync import Barrier, Signal, Wait
+from npusim.core.sync import Barrier, Poll, Signal, Wait
 
 
 class Reference(Observer):
@@ -34,12 +34,23 @@ class Reference(Observer):
         drains = isinstance(op, Signal | Barrier) or op.unit == SCALAR
         awaited = [*self.issuer[op], *(self.previous[op] if drains else ())]
         awaited += op.signals if isinstance(op, Wait) else ()
+        awaited += self.writers(op.watched) if isinstance(op, Poll) else ()
+        awaited += op.after
         mask = 0
         for earlier in self.previous[op]:
             mask |= 0 if isinstance(earlier, Signal) else self.ended[earlier]
         for earlier in awaited:
             mask |= self.ended[earlier] | self.bit[earlier]
         self.ended[op] = mask
+
+    def writers(self, watched):
+        """The ops that have ended, and wrote what a poll has just seen."""
+        return [
+            op
+            for op in self.ended
+            for one in self.touched.get(op, ())
+            if one.kind != "read" and any(overlap(one, other) for other in watched)
+        ]
 
     def unordered(self):
         """Each (op, access, later op, access) that share a byte, which one of them writes."""
@@ -48,9 +59,13 @@ class Reference(Observer):
                 continue
             for one in self.touched[first]:
                 for other in self.touched[second]:
-                    harmless = one.kind == other.kind != "write" or one.space is not other.space
-                    if not harmless and np.isin(addresses(one), addresses(other)).any():
+                    harmless = one.kind == other.kind != "write"
+                    if not harmless and overlap(one, other):
                         yield first, one, second, other
+
+
+def overlap(one, other):
+    return one.space is other.space and np.isin(addresses(one), addresses(other)).any()
 
 
 def addresses(access):

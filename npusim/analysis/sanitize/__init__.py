@@ -64,9 +64,11 @@ class Sanitizer(Observer):
         block = self._block(op.core)
         block.cores.add(op.core)
         if isinstance(op, Block):  # it has already run, and its PE keeps it in order
-            lane = self._order.lane(op.core, SCALAR)
+            lane = self._order.follow(op, self._order.lane(op.core, SCALAR))
             self._check(op, lane, self._serial)
             lane.count += 1
+            if op.work:  # another PE may take its tile
+                self._order.record(op, lane)
             return
         self._serials[op] = self._serial
         self._order.issue(op)

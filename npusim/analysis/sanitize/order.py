@@ -35,10 +35,18 @@ class Order:
         lane, issue = self._issues[op]
         if issue.epoch and lane is not issue.lane:
             lane.acquire(issue)
+        return self.follow(op, lane)
+
+    def follow(self, op: Op, lane: Lane) -> Lane:
+        """A lane learns of the ops that one of its own comes `after`."""
         for earlier in op.after:
             if stamp := self._ends.get(earlier):
                 lane.acquire(stamp)
         return lane
+
+    def record(self, op: Op, lane: Lane) -> None:
+        """Keep what a lane knows at an op's end, for those that follow the op."""
+        self._ends[op] = lane.stamp
 
     def finish(self, op: Op) -> Lane:
         """An op ends, and its lane learns whatever it waited for."""
@@ -53,7 +61,7 @@ class Order:
             self._meet(op.arrival.company, lane)
         if op.unit == SCALAR and isinstance(op, Barrier | Fence | Signal):
             lane.acquire(Stamp(self.lane(op.core, FENCES), lane.count, {}))
-        self._ends[op] = lane.stamp
+        self.record(op, lane)
         return lane
 
     def retire(self, core: Core) -> None:
