@@ -268,7 +268,8 @@ def test_a_wait_that_can_never_finish_shows_the_queue(target, mode):
     text = by_hand(target, drain("2"), doorbell="none")
     result = copy(text, target, **mode)
     assert kinds(result) == ["deadlock", "never-rung"]
-    assert lines(result) == [line_of(text, "scf.while")]
+    spin = line_of(text, "scf.while")
+    assert lines(result) == [spin, spin + 1]  # the loop, and the read that it repeats
     queues = result.errors[0].tables[-1]
     assert dict(zip(queues.columns, *queues.rows, strict=True)) == {
         "channel": "SDMA channel 0",

@@ -109,7 +109,7 @@ def test_syncall_says_who_is_missing(form, mode):
 
 SPIN = """scf.while : () -> () {  // spin
     dcci
-    peek flag %c0
+    peek flag %c0  // read
     %clear = arith.cmpi eq, %flag, %i0 : i32
     scf.condition(%clear)
     } do {
@@ -120,7 +120,7 @@ SPIN = """scf.while : () -> () {  // spin
 @both_modes
 def test_a_poll_that_nobody_answers(mode):
     sketch, finding = hang(SPIN, **{"timing": False} | mode)
-    assert lines(finding) == sketch.marked("spin")
+    assert lines(finding) == sketch.marked("spin") + sketch.marked("read")
     assert "a write to %words" in finding.message
 
 

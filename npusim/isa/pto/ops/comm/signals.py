@@ -40,7 +40,7 @@ def _reach(core: AICore, words: Window) -> float:
     """The cycles that one scalar access to a signal takes."""
     machine = core.device.machine
     is_remote = any(access.space is not core.device.gm for access in words.accesses("read"))
-    return machine["scalar.access_cycles"] + is_remote * machine["link.latency"]
+    return machine["scalar.access_cycles"] + (machine["link.latency"] if is_remote else 0)
 
 
 @ops.sequence("pto.comm.tnotify")
@@ -53,7 +53,8 @@ def tnotify(node: Node) -> Step:
         word, amount = signal.base.window(U32), int(value)
 
         def notify() -> None:
-            word.store((adds * int(word.load()) + amount) % (1 << U32.bits))
+            total = int(word.load()) + amount if adds else amount
+            word.store(total % (1 << U32.bits))
 
         if node.machine["sdma.notify_drains"]:
             yield Barrier(site, SCALAR)

@@ -25,7 +25,8 @@ _IDLE = frozenset(
     {*TERMINATORS, "scf.if", "scf.for", "pto.addptr", "pto.castptr", "pto.ptrtoint", "pto.inttoptr"}
     | {"pto.make_tensor_view", "pto.partition_view", "pto.struct_get", "pto.local_array_get"}
     | {"pto.get_block_idx", "pto.get_block_num", "pto.get_subblock_idx", "pto.get_subblock_num"}
-    | {"pto.barrier", "pto.dcci", "pto.dsb", "pto.cmo.cacheinvalid", "pto.fence.barrier_all"}
+    | {"pto.barrier", "pto.pipe_barrier"}
+    | {"pto.dcci", "pto.dsb", "pto.cmo.cacheinvalid", "pto.fence.barrier_all"}
 )
 """Ops that can be repeated without changing anything."""
 
@@ -81,7 +82,11 @@ def _pause(
 ) -> Iterator[Poll]:
     if any(reply is UNKNOWN for _, reply in seen) or not all(map(_same, before, after)):
         return
-    watched = [access for read, _ in seen for access in read.footprint()]
+    watched = [
+        access._replace(location=read.site.location)
+        for read, _ in seen
+        for access in read.footprint()
+    ]
     names = " or ".join(dict.fromkeys(access.name or "memory" for access in watched))
     awaited = f"a write to {names}" if watched else "its condition to change, which nothing does"
 
