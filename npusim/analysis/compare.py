@@ -1,6 +1,6 @@
 """Compares an output with its golden."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,42 +9,63 @@ from npusim.core.finding import Finding, Table
 
 SHOWN = 5
 """How many of the first mismatches are listed."""
+_CHUNK = 1 << 20
+"""Elements compared at a time, so that their f64 copies stay small."""
+
+
+class _Mismatch(NamedTuple):
+    place: int
+    error: np.float64
 
 
 def compare(
     name: str, got: NDArray[Any], want: NDArray[Any], rtol: float, atol: float
 ) -> Finding | None:
     """The first and the worst elements that are not within `atol + rtol * |want|`."""
-    with np.errstate(all="ignore"):
-        if got.dtype.kind in "iub" and want.dtype.kind in "iub":
-            wrong = got != want  # exact, as f64 would round 64-bit integers
-            error = np.abs(got.astype(np.float64) - want)
-            if rtol or atol:
-                wrong &= error > atol + rtol * np.abs(want.astype(np.float64))
-        else:
-            got, want = got.astype(np.float64), want.astype(np.float64)
-            wrong = ~np.isclose(got, want, rtol=rtol, atol=atol, equal_nan=True)
-            error = np.abs(got - want)
-    places = np.flatnonzero(wrong)
-    if not places.size:
+    count = 0
+    first: list[_Mismatch] = []
+    worst: list[_Mismatch] = []
+    for start in range(0, got.size, _CHUNK):
+        part = slice(start, start + _CHUNK)
+        wrong, error = _judge(got.flat[part], want.flat[part], rtol, atol)
+        places = np.flatnonzero(wrong)
+        if places.size:
+            count += places.size
+            first += [_Mismatch(start + at, error[at]) for at in places[:SHOWN]]
+            at = places[np.argmax(error[wrong])]
+            worst.append(_Mismatch(start + at, error[at]))
+    if not count:
         return None
-    worst = places[np.argmax(np.nan_to_num(error.flat[places], nan=np.inf))]
-    listed = [("first" if n == 0 else "", place) for n, place in enumerate(places[:SHOWN])]
+    labelled = [("first" if n == 0 else "", each) for n, each in enumerate(first[:SHOWN])]
+    labelled.append(("worst", worst[np.argmax([each.error for each in worst])]))
     rows = tuple(
         (
             label,
-            str([int(i) for i in np.unravel_index(place, got.shape)]),
-            *(_digits(array.flat[place].item()) for array in (got, want, error)),
+            str([int(index) for index in np.unravel_index(place, got.shape)]),
+            *map(_digits, (got.flat[place], want.flat[place], error)),
         )
-        for label, place in [*listed, ("worst", worst)]
+        for label, (place, error) in labelled
     )
     message = (
-        f"{places.size} of {got.size} elements of {name} differ from the golden "
+        f"{count} of {got.size} elements of {name} differ from the golden "
         f"(rtol {rtol:g}, atol {atol:g})"
     )
     table = Table("Mismatches", ("", "index", "got", "golden", "error"), rows)
     return Finding("mismatch", "error", message, tables=(table,))
 
 
-def _digits(value: float) -> str:
-    return f"{value:.7g}" if isinstance(value, float) else str(value)
+def _judge(
+    got: NDArray[Any], want: NDArray[Any], rtol: float, atol: float
+) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+    """Which elements are wrong, and by how much. An error of NaN counts as the worst."""
+    with np.errstate(all="ignore"):
+        wide_got, wide_want = got.astype(np.float64), want.astype(np.float64)
+        if got.dtype.kind in "iub" and want.dtype.kind in "iub" and not (rtol or atol):
+            wrong = got != want  # exact, as f64 would round 64-bit integers
+        else:
+            wrong = ~np.isclose(wide_got, wide_want, rtol=rtol, atol=atol, equal_nan=True)
+        return wrong, np.abs(wide_got - wide_want)
+
+
+def _digits(value: Any) -> str:
+    return str(value) if value.dtype.kind in "iub" else f"{float(value):.7g}"

@@ -33,7 +33,7 @@ def launch_devices(
     world = _World(program, machine, args, options)
     launches = [world.launch(device) for device in world.devices]
     world.open_windows()
-    return launches, world.monitors + [ScratchMonitor()] * bool(world.monitors)
+    return launches, [*world.monitors, ScratchMonitor()] if world.monitors else []
 
 
 class _World:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import npusim
@@ -25,23 +26,27 @@ class Verdict:
     record: Record
     resumed: bool = False
 
-    @property
+    @cached_property
     def failures(self) -> list[Finding]:
         """Why it did not pass."""
-        case, record = self.case, self.record
-        errors = [each for each in findings_from(record) if each.severity == "error"]
-        if case.expect:
-            if any(error.kind == case.expect for error in errors):
-                return []
-            return [_error("expectation", f"no {case.expect} was reported"), *errors]
-        if record["status"] != "ok" and not errors:  # suppressed, yet the kernel did not finish
-            errors.append(_error(record["status"], f"the run ended in a {record['status']}"))
-        if record.get("exit_code"):
-            errors.append(_error("exit", f"the program exited with code {record['exit_code']}"))
-        if case.max_cycles is not None and (record.get("cycles") or 0) > case.max_cycles:
-            message = f"{record['cycles']:,} cycles are over the budget of {case.max_cycles:,}"
-            errors.append(_error("budget", message))
+        findings, expected = findings_from(self.record), self.case.expect
+        errors = [each for each in findings if each.severity == "error"]
+        errors += self._shortfalls(explained=bool(errors))
+        if any(error.kind == expected for error in errors):
+            return []
+        if expected and not any(finding.kind == expected for finding in findings):
+            return [_error("expectation", f"no {expected} was reported"), *errors]
         return errors
+
+    def _shortfalls(self, *, explained: bool) -> Iterator[Finding]:
+        """What is wrong, though no finding of the run says so."""
+        record, budget = self.record, self.case.max_cycles
+        if record["status"] != "ok" and not explained:  # its finding was suppressed
+            yield _error(record["status"], f"the run ended in a {record['status']}")
+        if record.get("exit_code"):
+            yield _error("exit", f"the program exited with code {record['exit_code']}")
+        if budget is not None and (record.get("cycles") or 0) > budget:
+            yield _error("budget", f"{record['cycles']:,} cycles are over the budget of {budget:,}")
 
 
 def _error(kind: str, message: str) -> Finding:

@@ -1,6 +1,5 @@
 """Reads a suite: a TOML list of cases, or a folder of kernels."""
 
-import tomllib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,8 +9,7 @@ from typing import Any
 from npusim.api.job import Job, entry_from
 from npusim.core.errors import InputError, suggestion
 from npusim.core.location import Location
-from npusim.core.text import read_text
-from npusim.machines.machine import flatten
+from npusim.core.toml import flatten, read_toml
 
 FORMAT_VERSION = 1
 FILE_NAME = "suite.toml"
@@ -42,7 +40,7 @@ class Case:
     job: Job
     max_cycles: int | None = None
     expect: str | None = None
-    """The kind of error that the run must report, for a kernel that is known to be wrong."""
+    """The kind of finding that the run must report, for a kernel that is known to be wrong."""
 
 
 def read_suite(path: Path, overrides: Mapping[str, Any] | None = None) -> list[Case]:
@@ -54,7 +52,7 @@ def read_suite(path: Path, overrides: Mapping[str, Any] | None = None) -> list[C
             raise InputError(
                 "this is a kernel, not a suite", hint="use `npusim run`, or name its folder"
             )
-        tables = _folder(path) if path.is_dir() else _tables(read_text(path))
+        tables = _folder(path) if path.is_dir() else _tables(read_toml(path))
         folder = path if path.is_dir() else path.parent
         cases = [_case(folder, _merged(table, overrides or {})) for table in tables]
         if not cases:
@@ -72,11 +70,7 @@ def _folder(path: Path) -> list[dict[str, Any]]:
     return [{"kernel": each.relative_to(path).as_posix()} for each in kernels if each.is_file()]
 
 
-def _tables(text: str) -> list[dict[str, Any]]:
-    try:
-        document = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as why:
-        raise InputError(f"this is not valid TOML: {why}") from None
+def _tables(document: dict[str, Any]) -> list[dict[str, Any]]:
     document = _checked(document, {"version": int, "defaults": dict, "case": list}, "the suite")
     if (version := document.get("version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise InputError(f"this npusim reads suites of version {FORMAT_VERSION}, not {version}")

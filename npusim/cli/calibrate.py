@@ -20,9 +20,7 @@ EXAMPLE = "npusim calibrate measured.csv --target a3 --out my-card.toml"
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "csv", help="columns kernel and cycles; also arguments, blocks, entry"
-    )
+    parser.add_argument("csv", help="columns kernel and cycles; also arguments, blocks, entry")
     parser.add_argument("--out", metavar="FILE", help="save the fitted machine")
     machine = parser.add_argument_group("machine to start from")
     machine.add_argument("--target", metavar="NAME", help="a preset or a machine file")

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from npusim.api.session import graded
 from npusim.cli import job as options
 from npusim.cli.output import add_report_options, check_outputs, publish, terminal
-from npusim.core.errors import ExitCode
+from npusim.core.errors import ExitCode, LimitError, UnsupportedError
 from npusim.core.options import Options
 from npusim.report.result_json import findings_document
 
@@ -30,6 +30,6 @@ def execute(args: Namespace) -> int:
     screen.findings(findings)
     screen.line(f"{args.kernel}: {status}" + (f", warnings: {warnings}" if warnings else ""))
     publish(args, findings_document(status, findings), findings)
-    if kinds == {"unsupported"}:
+    if kinds and kinds <= {UnsupportedError.kind, LimitError.kind}:
         return ExitCode.UNSUPPORTED
     return ExitCode.WRONG if kinds else ExitCode.CLEAN

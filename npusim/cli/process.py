@@ -30,7 +30,7 @@ class _Pipe(io.FileIO):
 def _tolerant(stream: TextIO | None) -> TextIO:
     if stream is None:  # the shell closed it
         return io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace")
-    if stream not in (sys.__stdout__, sys.__stderr__):
+    if not any(stream is own for own in (sys.__stdout__, sys.__stderr__)):
         return stream
     if stream.isatty() and isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(errors="backslashreplace")

@@ -4,6 +4,7 @@ import hashlib
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from npusim.batch.suite import Journal, Verdict
 from npusim.batch.suite_file import FILE_NAME, read_suite
@@ -11,9 +12,11 @@ from npusim.cli.job import add_pairs
 from npusim.cli.many import add_pool_options, run_all
 from npusim.cli.output import add_report_options, check_outputs, publish, terminal
 from npusim.core.errors import ExitCode
-from npusim.core.finding import Table
+from npusim.core.finding import Finding, Table
+from npusim.core.text import is_file
 from npusim.report import junit
 from npusim.report.result_json import plain
+from npusim.run import Interrupted
 
 EXAMPLE = "npusim suite kernels/ --timing --junit results.xml"
 
@@ -37,18 +40,31 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
-    overrides = {
-        name: value for name in ("timing", "sanitize", "target") if (value := getattr(args, name))
-    }
-    if args.target and Path(args.target).is_file():
-        overrides["target"] = str(Path(args.target).resolve())
-    cases = read_suite(args.suite, overrides | {"set": dict(args.set)})
+    cases = read_suite(args.suite, _overrides(args))
     inputs = [case.job.folder / name for case in cases for name in case.job.inputs]
     tag = hashlib.sha256(bytes(args.suite.absolute())).hexdigest()[:8]
     path = args.journal or Path(f".npusim-{tag}.journal")
-    check_outputs(args, [args.suite, args.suite / FILE_NAME, *inputs], [str(path)])
+    check_outputs(args, [args.suite, args.suite / FILE_NAME, *inputs], [str(path.absolute())])
     journal = Journal(path)
-    verdicts = run_all(args, cases, journal)
+    try:
+        verdicts = run_all(args, cases, journal)
+    except KeyboardInterrupt:
+        message = "stopped; the same command runs only the cases that have no result yet"
+        raise Interrupted(Finding("interrupted", "note", message)) from None
+    _report(args, verdicts)
+    journal.discard()
+    return ExitCode.WRONG if any(verdict.failures for verdict in verdicts) else ExitCode.CLEAN
+
+
+def _overrides(args: Namespace) -> dict[str, Any]:
+    """A machine file is named from the current folder, not from the suite's."""
+    is_machine_file = args.target and is_file(Path(args.target))
+    target = str(Path(args.target).absolute()) if is_machine_file else args.target
+    given = {"timing": args.timing, "sanitize": args.sanitize, "target": target}
+    return {name: value for name, value in given.items() if value} | {"set": dict(args.set)}
+
+
+def _report(args: Namespace, verdicts: list[Verdict]) -> None:
     failures = [
         replace(finding, message=f"{verdict.case.name}: {finding.message}")
         for verdict in verdicts
@@ -56,7 +72,8 @@ def execute(args: Namespace) -> int:
     ]
     screen = terminal(args)
     screen.findings(failures)
-    screen.table(Table("", ("case", "result", "cycles", "seconds"), tuple(map(_row, verdicts))), 0)
+    columns = ("case", "result", "cycles", "seconds")
+    screen.table(Table("", columns, tuple(map(_row, verdicts))), indent=0)
     screen.line(_totals(verdicts))
     if args.junit:
         tests = [junit.Case(v.case.name, v.failures, v.record.get("seconds", 0)) for v in verdicts]
@@ -66,8 +83,6 @@ def execute(args: Namespace) -> int:
         for v in verdicts
     ]
     publish(args, {"status": "failed" if failures else "ok", "cases": entries}, failures)
-    journal.discard()
-    return ExitCode.WRONG if failures else ExitCode.CLEAN
 
 
 def _row(verdict: Verdict) -> tuple[str, str, int | None, float | None]:

@@ -17,7 +17,7 @@ class Observer:
         """The op has just read its inputs, so its footprint is exact."""
 
     def finished(self, op: Op) -> None:
-        """The op has published. Each unit's come in program order, and after all they waited for."""
+        """The op has published. A unit's ops come in program order, after all they waited for."""
 
     def retired(self, core: Core) -> None:
         """The core's program has ended and its units are empty."""

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import tomllib
 from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
@@ -11,7 +10,8 @@ from typing import Any
 
 from npusim.core.errors import InputError, suggestion
 from npusim.core.location import Location
-from npusim.core.text import as_path, read_text
+from npusim.core.text import as_path
+from npusim.core.toml import flatten, read_toml
 
 FORMAT_VERSION = 1
 PRESETS = Path(__file__).with_name("presets")
@@ -133,7 +133,7 @@ def load_machine(target: str | PathLike[str]) -> Machine:
 
 def _preset(name: str) -> dict[str, Any]:
     """A preset's figures, over those of the presets and `parts/` that it extends."""
-    own = flatten(tomllib.loads((PRESETS / f"{name}.toml").read_text(encoding="utf-8")))
+    own = flatten(read_toml(PRESETS / f"{name}.toml"))
     own.pop("version", None)
     bases = own.pop("extends", [])
     figures: dict[str, Any] = {}
@@ -143,24 +143,10 @@ def _preset(name: str) -> dict[str, Any]:
 
 
 def _user_machine(path: Path) -> Machine:
-    try:
-        own = {key.lower(): value for key, value in flatten(tomllib.loads(read_text(path))).items()}
-    except (tomllib.TOMLDecodeError, RecursionError) as why:
-        raise InputError(f"this is not valid TOML: {why}") from None
+    own = {key.lower(): value for key, value in flatten(read_toml(path)).items()}
     version, base = own.pop("version", FORMAT_VERSION), str(own.pop("extends", "")).lower()
     if str(version) != str(FORMAT_VERSION):
         raise InputError(f"this npusim reads machine files of version 1, not {version!r}")
     if base not in preset_names():
         raise InputError(f"`extends` must name a preset: {', '.join(preset_names())}")
     return load_machine(base).changed(own, path.stem)
-
-
-def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested TOML tables as one table of dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        if isinstance(value, dict):
-            flat |= flatten(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat

@@ -62,7 +62,7 @@ def read_result(path: Path) -> Result:
         if "kernel" not in document:
             raise InputError(f"{path} holds no run of a kernel", hint="save one with `npusim run`")
         return _rebuild(Result, document, {})
-    except (ValueError, LookupError, TypeError, RecursionError) as why:
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as why:
         raise InputError(f"{path} is not a result saved by npusim: {why}") from None
 
 
@@ -88,4 +88,6 @@ def _rebuild(kind: Any, value: Any, hints: dict[Any, dict[str, Any]]) -> Any:
         return kind(**{name: _rebuild(hint, value[name], hints) for name, hint in known.items()})
     if kind in (int, float, str) and not isinstance(value, str if kind is str else int | float):
         raise TypeError(f"{str(value)[:40]!r} is not a {kind.__name__}")
+    if kind in (int, float) and not math.isfinite(value):
+        raise ValueError(f"{value} is no measurement")
     return value

@@ -5,7 +5,7 @@ from typing import IO
 
 from rich import box
 from rich.cells import cell_len
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table as Grid
 from rich.text import Text
 
@@ -22,19 +22,24 @@ MAX_SOURCE_WIDTH = 110
 PIPED_WIDTH = 200
 BAR_WIDTH = 20
 
+Part = str | tuple[str, str]
+
 
 class Terminal:
     """Writes reports to a stream, in colour if it is a terminal and `NO_COLOR` is not set."""
 
     def __init__(self, file: IO[str], *, quiet: bool = False) -> None:
-        width = None if file.isatty() else PIPED_WIDTH
+        self._is_screen = file.isatty()
+        width = None if self._is_screen else PIPED_WIDTH
         self.console = Console(file=file, width=width, quiet=quiet, markup=False, highlight=False)
 
-    def line(self, *parts: str | tuple[str, str]) -> None:
+    def line(self, *parts: Part) -> None:
         """One line, from texts and (text, style) pairs."""
-        pairs = [(part, "") if isinstance(part, str) else part for part in parts]
-        text = Text.assemble(*[(printable(words), style) for words, style in pairs])
-        self.console.print(text, soft_wrap=True)
+        self.console.print(_styled(parts), soft_wrap=True)
+
+    def prose(self, *parts: Part) -> None:
+        """Like `line`, but a terminal breaks it between words. A log keeps it whole, for grep."""
+        self.console.print(_styled(parts), soft_wrap=not self._is_screen)
 
     def table(self, table: Table, indent: int = 2) -> None:
         """A titled table, with its numbers to the right."""
@@ -43,8 +48,8 @@ class Terminal:
         grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
         for index, heading in enumerate(table.columns):
             numeric = all(_is_number(row[index]) for row in table.rows if row[index] is not None)
-            justify = "right" if numeric else "left"
-            grid.add_column(Text(printable(heading)), justify=justify, overflow="fold")  # type: ignore[arg-type]
+            justify: JustifyMethod = "right" if numeric else "left"
+            grid.add_column(Text(printable(heading)), justify=justify, overflow="fold")
         for row in table.rows:
             grid.add_row(*[Text(_cell(value)) for value in row])
         options = self.console.options.update_width(max(self.console.width - indent, 20))
@@ -58,7 +63,9 @@ class Terminal:
         for finding in findings[:MAX_FINDINGS]:
             colour = COLOURS[finding.severity]
             times = f" ({finding.count:,} times)" if finding.count > 1 else ""
-            self.line((f"{finding.severity}[{finding.kind}]", colour), ": ", finding.message, times)
+            self.prose(
+                (f"{finding.severity}[{finding.kind}]", colour), ": ", finding.message, times
+            )
             for location in finding.locations:
                 self._excerpt(location, colour)
             for table in finding.tables:
@@ -67,7 +74,7 @@ class Terminal:
             if finding.hint:
                 if finding.tables:
                     self.line()
-                self.line(("  help", "bold"), ": ", finding.hint)
+                self.prose(("  help", "bold"), ": ", finding.hint)
             self.line()
         if len(findings) > MAX_FINDINGS:
             self.line(f"{len(findings) - MAX_FINDINGS} more findings are in the output of --json")
@@ -118,7 +125,7 @@ class Terminal:
             columns = ("where", "op", "unit", "cycles", "for")
             self.table(Table("Longest waits on the critical path", columns, tuple(rows)))
         self.line()
-        self.line(profile.verdict)
+        self.prose(profile.verdict)
 
     def _headline(self, result: Result) -> None:
         outcome = "failed" if result.status == "ok" and result.verdict_code else result.status
@@ -132,7 +139,12 @@ class Terminal:
             facts.append(f"engines drained at cycle {result.drain_cycles:,}")
         colour = "bold red" if result.verdict_code else "bold green"
         rest = "".join(f", {fact}" for fact in facts)
-        self.line(f"{result.kernel} on {result.machine}: ", (outcome, colour), rest)
+        self.prose(f"{result.kernel} on {result.machine}: ", (outcome, colour), rest)
+
+
+def _styled(parts: Iterable[Part]) -> Text:
+    pairs = [(part, "") if isinstance(part, str) else part for part in parts]
+    return Text.assemble(*[(printable(words), style) for words, style in pairs])
 
 
 def _unit_table(result: Result) -> Table:

@@ -16,7 +16,8 @@ def spreadsheet_cell(value: object) -> object:
     """A CSV cell that a spreadsheet will not take for a formula."""
     if not isinstance(value, str):
         return value
-    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+    is_formula = value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{printable(value)}" if is_formula else printable(value)
 
 
 def size_text(size: float) -> str:

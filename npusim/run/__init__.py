@@ -34,7 +34,7 @@ def execute(
             observer.watch(dispatcher.progress)
     observers = [observer for observer in observers if not isinstance(observer, Monitor)]
     try:
-        with _rare_collections(), np.errstate(all="ignore"):  # overflow and NaN are the kernel's business
+        with _rare_collections(), np.errstate(all="ignore"):  # overflow is the kernel's business
             if options.timed:
                 from npusim.run.timed import run_timed
 

@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 
 import npusim
+from npusim.api.job import Job
 from npusim.batch import pool
-from npusim.batch.suite_file import read_suite
+from npusim.batch.suite import Verdict
+from npusim.batch.suite_file import Case, read_suite
 from npusim.batch.sweep import values_of
+from npusim.report.result_json import findings_document
 from tests.support import EXAMPLES, add_kernel
 
 SUITE = """version = 1
@@ -76,6 +79,23 @@ def test_a_suppressed_deadlock_is_still_no_pass(cli):
     assert "FAIL (deadlock)" in cli("suite", ".", "--timing").out
 
 
+@pytest.mark.parametrize(
+    ("expect", "severity", "exit_code", "want"),
+    [
+        ("race", "error", 0, []),
+        ("race", "warning", 0, []),
+        ("race", "warning", 7, ["exit"]),
+        ("exit", "warning", 7, []),
+        ("deadlock", "error", 0, ["expectation", "race"]),
+    ],
+)
+def test_what_a_case_can_expect(expect, severity, exit_code, want):
+    record = findings_document("ok", [npusim.Finding("race", severity, "")])
+    case = Case("k", Job(kernel="k.pto"), expect=expect)
+    verdict = Verdict(case, record | {"exit_code": exit_code})
+    assert [failure.kind for failure in verdict.failures] == want
+
+
 def test_a_time_out_loses_no_other_result(cli):
     Path("a.pto").write_text(add_kernel(repeats=10**6))
     Path("b.pto").write_text(add_kernel())
@@ -119,7 +139,10 @@ def test_a_suite_saved_on_windows_reads_the_same(folder):
         ("= 10", '= "ten"', "must be of type int"),
         ('"slow"', '"right"', "2 cases are called 'right'"),
         ("version = 1", "version = 2", "version 1"),
+        ("set.cores", "set" + ".a" * 2000, "nested"),
+        ("= 10", "= " + "9" * 5000, "not valid TOML"),
     ],
+    ids=lambda text: text[:12],
 )
 def test_a_bad_suite_is_refused_by_name(folder, old, new, message):
     (folder / "suite.toml").write_text(SUITE.replace(old, new), encoding="utf-8")

@@ -5,6 +5,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from npusim.analysis.compare import compare
 from npusim.api.arrays import make_value
 from npusim.cli.main import COMMANDS
 from tests.support import EXAMPLES, add_kernel
@@ -44,6 +45,15 @@ def test_a_mismatch_shows_the_first_and_the_worst(cli, want, golden):
     assert "[1, 2]" in rows["first"]
     assert "[7, 9]" in rows["worst"]
     assert cli("run", "add.pto", *ARGS, "--golden", f"2={golden}", "--atol", 4).code == 0
+
+
+def test_mismatches_are_found_all_through_a_large_output():
+    want = np.zeros((3, 1 << 20), np.float16)
+    got = want.copy()
+    got[0, 5], got[1, 6], got[2, 7] = 9, np.nan, 1
+    finding = compare("c", got, want, 0, 0)
+    assert finding.message.startswith("3 of")
+    assert [row[1] for row in finding.tables[0].rows] == ["[0, 5]", "[1, 6]", "[2, 7]", "[1, 6]"]
 
 
 def test_an_elf_is_filled_and_dumped_by_symbol(cli):
