@@ -190,11 +190,14 @@ def main() -> None:
     parser.add_argument("--rows", action="store_true", help="print every row")
     parser.add_argument("--cross-validate", action="store_true", help="refit on part of the rows")
     parser.add_argument("--plot", metavar="FILE", help="save an SVG")
+    parser.add_argument("--quick", action="store_true", help="only show that each group works")
     args, points = parser.parse_args(), {}
     for unknown in set(args.groups) - set(GROUPS):
         parser.error(f"there is no group named {unknown}")
     for group in args.groups or GROUPS:
         rows = list(GROUPS[group](group))
+        if args.quick:
+            rows = sorted(rows, key=lambda row: row.cycles)[: FOLDS if group in FITTED else 1]
         with tempfile.TemporaryDirectory() as folder:
             runner = Runner(rows, Path(folder))
             points[group] = [(row.cycles, runner.cycles(row, {})) for row in rows]
@@ -204,7 +207,8 @@ def main() -> None:
                 for row, error in zip(rows, errors, strict=True):
                     print(f"  {row.name:36}{row.cycles:12,.0f}{error:+8.1%}")
             if args.cross_validate and group in FITTED:
-                errors = runner.cross_validate(rows, group[:2], FITTED[group])
+                keys = FITTED[group][: 1 if args.quick else None]
+                errors = runner.cross_validate(rows, group[:2], keys)
                 print(f"  cross-validated       {summary(errors)}", flush=True)
     if args.plot:
         plot(args.plot, points)

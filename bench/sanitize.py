@@ -2,15 +2,16 @@
 
 import sys
 import tempfile
-import time
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from measure import QUICK, exit_code, seconds
 
 import npusim
 
-TRIPS = 1000
+TRIPS = 50 if QUICK else 1000
 TIME_LIMIT = 4
 """For the worst case, ops on 256 bytes. On real tiles the checks are a smaller share."""
 MEMORY_LIMIT = 1.2
@@ -47,16 +48,6 @@ func.func @double(%x: !pto.ptr<f32>, %rows: index) attributes {pto.entry} {
 """Two cores double alternate rows in place, so every trip touches new bytes of GM."""
 
 
-def seconds(kernel: npusim.Kernel, **options: bool) -> float:
-    """The least processor time of three runs."""
-    times = []
-    for _ in range(3):
-        x, start = np.ones((TRIPS, 64), np.float32), time.process_time()
-        kernel.run(x, TRIPS, blocks=2, **options)
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def peak_bytes(kernel: npusim.Kernel, trips: int) -> int:
     """The most that a checked run allocates, apart from its argument."""
     x = np.ones((trips, 64), np.float32)
@@ -73,11 +64,12 @@ def main() -> int:
         path = Path(folder, "double.pto")
         path.write_text(KERNEL)
         kernel = npusim.load(path)
-    slowdown = seconds(kernel, sanitize=True) / seconds(kernel, timing=True)
+    run = partial(kernel.run, np.zeros((TRIPS, 64), np.float32), TRIPS, blocks=2, timing=True)
+    slowdown = seconds(partial(run, sanitize=True)) / seconds(run)
     short, long = peak_bytes(kernel, TRIPS), peak_bytes(kernel, 10 * TRIPS)
     print(f"time    {slowdown:.1f} times that of timing alone (limit {TIME_LIMIT})")
     print(f"memory  {short >> 10} KiB for {TRIPS} trips, {long >> 10} KiB for ten times as many")
-    return 0 if slowdown <= TIME_LIMIT and long <= MEMORY_LIMIT * short else 1
+    return exit_code(within_limits=slowdown <= TIME_LIMIT and long <= MEMORY_LIMIT * short)
 
 
 if __name__ == "__main__":

@@ -2,11 +2,10 @@
 
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from measure import exit_code, seconds
 
 import npusim
 from npusim.isa.linx.assembler import assemble
@@ -43,16 +42,6 @@ def plain(words: list[int]) -> int:
     return state & 0xFFFF_FFFF
 
 
-def best_time(work: Callable[[], object]) -> float:
-    """The least processor time of five runs."""
-    times = []
-    for _ in range(5):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def main() -> int:
     """Print both speeds, and fail if the target is missed or the two disagree."""
     with tempfile.TemporaryDirectory() as folder:
@@ -69,11 +58,11 @@ def main() -> int:
 
     if simulated() != plain(words):
         sys.exit("the kernel and the Python loop disagree")
-    ours, baseline = best_time(simulated), best_time(lambda: plain(words))
+    ours, baseline = seconds(simulated), seconds(lambda: plain(words))
     rate = COUNT * len(LOOP.strip().splitlines()) / ours
     print(f"npusim       {ours * 1e3:6.0f} ms  {rate / 1e6:.1f} million instructions/s")
     print(f"plain Python {baseline * 1e3:6.0f} ms  {ours / baseline:.1f} times as fast")
-    return 0 if rate >= TARGET else 1
+    return exit_code(within_limits=rate >= TARGET)
 
 
 if __name__ == "__main__":

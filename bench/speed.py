@@ -7,7 +7,6 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy reads this when it is imported
 import subprocess
 import sys
 import tempfile
-import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import simpy
 from gemm import gemm
+from measure import QUICK, exit_code, seconds
 
 import npusim
 from npusim.core.result import Result
@@ -23,7 +23,8 @@ from npusim.core.result import Result
 HERE = Path(__file__).parent
 OTHERS = ("scalar.py", "vector.py", "sanitize.py")
 GRID, CORES = (4, 6), 24
-SMALL, LARGE = 1536, 6144
+SMALL, LARGE = 1536, 1536 if QUICK else 6144
+PASSES = 2 if QUICK else 10
 NOMINAL_OPS = 10 * (LARGE // 128) * (LARGE // 256) * (LARGE // 64)
 """Ten for each product of the large GEMM."""
 
@@ -36,20 +37,6 @@ class Ratio(NamedTuple):
     baseline: float
     unit: str
     limit: float
-
-
-def seconds(work: Callable[[], object], runs: int = 3) -> float:
-    """The least processor time of some runs, with that of any processes that they wait for."""
-
-    def clock() -> float:
-        return time.process_time() + os.times().children_user + os.times().children_system
-
-    times = []
-    for _ in range(runs):
-        start = clock()
-        work()
-        times.append(clock() - start)
-    return min(times)
 
 
 def saved(folder: Path, size: int, passes: int = 1) -> Path:
@@ -98,7 +85,7 @@ def start_up(_: Path) -> Iterator[Ratio]:
 
     def command(*words: object) -> float:
         line = [sys.executable, *map(str, words)]
-        return seconds(lambda: subprocess.run(line, check=True, capture_output=True), runs=5)
+        return seconds(lambda: subprocess.run(line, check=True, capture_output=True))
 
     kernel = HERE.parent / "examples" / "pto" / "vector_add.pto"
     ours = command("-m", "npusim", "run", kernel, "--timing", *["--arg", "ones:64x256xf32"] * 3)
@@ -116,9 +103,9 @@ def growth(folder: Path) -> Iterator[Ratio]:
         tracemalloc.stop()
         return (peak - buffers) / 2**20
 
-    once, often = (count_cycles(saved(folder, SMALL, passes), SMALL) for passes in (1, 10))
-    yield Ratio("time x10", seconds(often), seconds(once), "s", 12)
-    yield Ratio("memory x10", peak_mib(often), peak_mib(once), "MiB", 1.2)
+    once, often = (count_cycles(saved(folder, SMALL, passes), SMALL) for passes in (1, PASSES))
+    yield Ratio(f"time x{PASSES}", seconds(often), seconds(once), "s", 12)
+    yield Ratio(f"memory x{PASSES}", peak_mib(often), peak_mib(once), "MiB", 1.2)
 
 
 def main() -> int:
@@ -132,10 +119,11 @@ def main() -> int:
                 print(
                     f"{name:11}{amounts} = {measured / baseline:5.2f} (limit {limit})", flush=True
                 )
+    codes = [exit_code(within_limits=not missed)]
     for script in OTHERS:
         print(f"\n{script}", flush=True)
-        missed |= subprocess.run([sys.executable, HERE / script], check=False).returncode != 0
-    return int(missed)
+        codes.append(subprocess.call([sys.executable, HERE / script, *sys.argv[1:]]))
+    return max(codes)
 
 
 if __name__ == "__main__":

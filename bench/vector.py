@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scalar import best_time
+from measure import exit_code, seconds
 
 import npusim
 
@@ -70,11 +70,11 @@ def main() -> int:
             kernel.run(data)
             if not np.array_equal(data, x / (np.exp(-x) + 1)):
                 sys.exit(f"the {name} run disagrees with NumPy")
-            times[name] = best_time(partial(kernel.run, data)) / LAUNCHES
+            times[name] = seconds(partial(kernel.run, data)) / LAUNCHES
             print(f"{name} {times[name] * 1e6:6.0f} us a loop")
     ratio = times["stepped"] / times["batched"]
     print(f"batching is {ratio:.1f} times as fast (target: {TARGET})")
-    return 0 if ratio >= TARGET else 1
+    return exit_code(within_limits=ratio >= TARGET)
 
 
 if __name__ == "__main__":
