@@ -1,8 +1,13 @@
-"""Runs the commands and the Python of the README and the docs, each page from its top."""
+"""Runs the commands and the Python of the README and the docs, each page from its top.
+
+A text block straight after a command must be what it prints, though it may leave lines out.
+"""
 
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,36 +19,63 @@ from tests.support import EXAMPLES
 ROOT = EXAMPLES.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^ *```(\w+)(?: title=\"(.*?)\")?\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+COMMANDS = {"sh": re.compile(r"^ *(\S.*)", re.MULTILINE), "yaml": re.compile(r"- run: (.*)")}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def run_command(cli, line):
-    expected = re.search(r"# exits (\d+)", line)
-    words, target = shlex.split(line, comments=True)[1:], None
+    """Gives what it printed."""
+    program, *words = shlex.split(line, comments=True)
+    if program == "npusim":
+        return run_npusim(cli, words, line)
+    if program == "python":
+        command = [sys.executable, ROOT / words[0], *words[1:], "--quick"]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert (done.returncode, done.stderr) == (0, ""), line
+        return done.stdout
+    if program == "make":  # which would run these tests again
+        assert f"make {words[0]}\n" in (ROOT / ".ci/run").read_text()
+    else:  # test_install.py makes both kinds of install
+        assert (program, words[0]) == ("pip", "install")
+    return ""
+
+
+def run_npusim(cli, words, line):
+    expected, target = re.search(r"# exits (\d+)", line), None
     with suppress(ValueError):
         words, target = words[: words.index(">")], words[-1]
     code, out, err = cli(*words)
     assert code == (int(expected[1]) if expected else 0), f"{line}\n{out}{err}"
     if target:
         Path(target).write_text(out)
+    return out + err
+
+
+def lines_of(text):
+    """Without the padding and rules, whose width depends on rows that a page leaves out."""
+    lines = (" ".join(line.replace("─", "").split()) for line in text.splitlines())
+    return [line for line in lines if line not in ("", "...")]
 
 
 @each_page
 def test_commands_and_python_run(page, cli):
     shutil.copytree(EXAMPLES, "examples")
-    names = {}
-    for language, title, body in BLOCK.findall(page.read_text()):
+    Path("docs").mkdir()
+    text, names, printed, printed_at = page.read_text(), {}, "", 0
+    for block in BLOCK.finditer(text):
+        language, title, body = block.groups()
         if title:
             Path(title).write_text(body)
         if language == "python":
             exec(body, names)
             for name in [name for name in names if name.startswith("test_")]:
                 names.pop(name)()
-        elif language in ("sh", "yaml"):
-            for line in re.findall(
-                r"^ *(?:- run: )?(npusim .*)", body.replace("\\\n", " "), re.MULTILINE
-            ):
-                run_command(cli, line)
+        elif language in COMMANDS:
+            lines = COMMANDS[language].findall(body.replace("\\\n", " "))
+            printed, printed_at = "".join(run_command(cli, line) for line in lines), block.end()
+        elif language == "text" and not text[printed_at : block.start()].strip():
+            real = " ".join(lines_of(printed))
+            assert [line for line in lines_of(body) if line not in real] == [], printed
 
 
 @each_page
