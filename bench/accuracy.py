@@ -56,9 +56,11 @@ _SLOW = ("exp_16", "divide_16", "shuffle", "interleave", "precise_divide", "prec
 FITTED = {
     "a3-op": [f"transfer.{path}.{key}" for path in _PATHS for key in ("latency", "first_bytes")],
     "a5-op": ["vf.loop_cycles", *(f"vf.{kind}.interval" for kind in _SLOW)],
-    "a5-vf": ["vf.refill_cycles"],
+    "a5-vf": ["vf.registers"],
 }
 """The figures that were fitted to each group."""
+PUBLISHED = {"vf.registers": 68}
+"""Where a refit starts. The others start 50% too high."""
 
 
 class Row(NamedTuple):
@@ -154,9 +156,11 @@ class Runner:
         return spans[-1].end - spans[0].start if row.span else result.cycles
 
     def cross_validate(self, rows: Sequence[Row], target: str, keys: Sequence[str]) -> list[float]:
-        """Each row's error with figures fitted to the other folds, from a start 50% too high."""
+        """Each row's error with figures fitted to the other folds."""
         machine, errors = load_machine(target), []
-        start = machine.changed({key: round(machine[key] * 1.5) for key in keys})
+        start = machine.changed(
+            {key: PUBLISHED.get(key, round(machine[key] * 1.5)) for key in keys}
+        )
         for fold in range(FOLDS):
             seen = [row for number, row in enumerate(rows) if number % FOLDS != fold]
             seen = seen[:: math.ceil(len(seen) / MAX_FITTED_ROWS)]

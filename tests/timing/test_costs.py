@@ -88,6 +88,21 @@ def test_a_carried_value_makes_a_loop_as_slow_as_its_chain():
     assert (free[1] - free[0], chained[1] - chained[0]) == pytest.approx((2 * 10**6, 3 * 10**6))
 
 
+def test_few_registers_keep_iterations_from_overlapping():
+    load = Instruction("vlds", 32, (), (0,), "load")
+    exp, store = Instruction("vexp", 32, (0,), (1,)), Instruction("vsts", 32, (1,), (), "store")
+
+    def iteration(registers):
+        unit = vector_unit.VectorUnit(load_machine("a5").changed({"vf.registers": registers}))
+        loops = (VectorWork((Loop(trips, (load, exp, store)),)) for trips in (1000, 2000))
+        short, long = (unit.duration(work).latency for work in loops)
+        return (long - short) / 1000
+
+    # Each exp waits for the last one's register: 13 cycles until the store reads it, and 7 more.
+    assert iteration(2) == pytest.approx(13 + 7)
+    assert iteration(68) == pytest.approx(4 / 2)  # two ports, each busy for 4 cycles an exp
+
+
 def test_a_memory_barrier_keeps_loads_behind_stores():
     store, load = (
         Instruction("vsts", 32, (), (), "store"),

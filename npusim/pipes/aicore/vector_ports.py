@@ -1,5 +1,7 @@
-"""What the instructions of an A5 vector function compete for, as tables of taken cycles."""
+"""What the instructions of an A5 vector function compete for: ports and registers."""
 
+from collections.abc import Iterable
+from heapq import heappop, heappush
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -65,3 +67,34 @@ class BufferPorts:
             cycle += 1
         self._stores.add(cycle)
         return cycle
+
+
+class RegisterFile:
+    """Each result is renamed to a physical register, which is free again after its last read."""
+
+    def __init__(self, size: int, release_cycles: int) -> None:
+        self._free = [0] * size
+        """A heap of the cycles from which the registers that hold no live value can be taken."""
+        self._release_cycles = release_cycles
+        self._last_uses: dict[int, int] = {}
+
+    def take(self, results: Iterable[int]) -> int:
+        """The first cycle in which there is room. Spills are not modelled, so it never runs out."""
+        cycle = 0
+        for result in results:
+            self.release([result])
+            if self._free:
+                cycle = self._last_uses[result] = heappop(self._free)
+        return cycle
+
+    def use(self, values: Iterable[int], cycle: int) -> None:
+        """An instruction that reads or writes some values issues."""
+        for value in values:
+            if value in self._last_uses:
+                self._last_uses[value] = max(self._last_uses[value], cycle)
+
+    def release(self, values: Iterable[int]) -> None:
+        """No later instruction reads these."""
+        for value in values:
+            if value in self._last_uses:
+                heappush(self._free, self._last_uses.pop(value) + self._release_cycles)

@@ -4,7 +4,7 @@ Instructions are placed oldest first, each in the first cycle that its operands 
 Of a long loop only enough iterations are placed to find its steady rate.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import zip_longest
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from npusim.core.vector_work import Instruction, Loop, Move, Step, VectorWork
 from npusim.core.work import Duration
 from npusim.machines import Machine
-from npusim.pipes.aicore.vector_ports import BufferPorts, ComputePort, Timing
+from npusim.pipes.aicore.vector_ports import BufferPorts, ComputePort, RegisterFile, Timing
 
 SETTLING = 192
 """A loop is taken to be steady after this many instructions, and is measured over as many."""
@@ -82,6 +82,7 @@ class _Schedule:
         self._figures = figures = unit.figures
         self._ports = [ComputePort() for _ in range(figures["ports"])]
         self._buffer = BufferPorts()
+        self._registers = RegisterFile(figures["registers"], figures["release_cycles"])
         self._results: dict[int, _Result] = {}
         self._queue: list[int] = []
         """A heap of the cycles at which waiting instructions leave the shared queue."""
@@ -99,7 +100,7 @@ class _Schedule:
 
     def run(self, body: Sequence[Step], *, nested: bool) -> None:
         """Place some steps. Instructions on masks alone are taken to be free."""
-        for step, following in zip_longest(body, body[1:]):
+        for step, following, dead in zip_longest(body, body[1:], _last_reads(body)):
             if isinstance(step, Loop):
                 self._loop(step)
                 self._slot += nested * self._figures["loop_cycles"] * self._width
@@ -112,6 +113,7 @@ class _Schedule:
                 before_load = isinstance(following, Instruction) and following.memory == "load"
                 for later in reversed(range(step.copies)):
                     self._place(step, before_load=before_load or later > 0)
+            self._registers.release(dead)
 
     def _loop(self, loop: Loop) -> None:
         half = max(MIN_SETTLING_TRIPS, SETTLING // _length(loop.body))
@@ -137,6 +139,8 @@ class _Schedule:
         if memory != "load" and len(self._queue) >= figures["queue"]:
             room = heappop(self._queue) + figures["refill_cycles"]
             self._slot = max(self._slot, room * self._width)
+        if instruction.bits:
+            self._slot = max(self._slot, self._registers.take(instruction.results) * self._width)
         cycle = max(self._slot // self._width, self._fences[memory])
         self._slot += 1
         operands = [self._results.get(source, _GIVEN) for source in instruction.sources]
@@ -151,6 +155,7 @@ class _Schedule:
             timing = self._unit.timing(instruction.name, instruction.bits)
             latency = timing.latency
             start, port = self._compute(cycle, operands, timing)
+        self._registers.use((*instruction.sources, *instruction.results), start)
         if memory != "load":
             heappush(self._queue, start)
         self._ends[memory] = max(self._ends[memory], start + latency)
@@ -169,6 +174,24 @@ class _Schedule:
         port = self._ports[starts.index(start)]
         port.take(start, timing)
         return start, port if is_fast else None
+
+
+def _last_reads(body: Sequence[Step]) -> list[list[int]]:
+    """For each step, the values of this body that no later step of it reads."""
+    made = {result for step in body if isinstance(step, Instruction) for result in step.results}
+    last = {value: at for at, step in enumerate(body) for value in _reads(step) if value in made}
+    dead: list[list[int]] = [[] for _ in body]
+    for value, at in last.items():
+        dead[at].append(value)
+    return dead
+
+
+def _reads(step: Step) -> Iterator[int]:
+    if isinstance(step, Loop):
+        for inner in step.body:
+            yield from _reads(inner)
+    else:
+        yield from step.sources
 
 
 def _length(body: Sequence[Step]) -> int:
