@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from npusim.core.errors import InputError, KernelError, LimitError, UnsupportedError
+from npusim.core.errors import InputError, KernelError, LimitError
 from npusim.isa.numerics.formats import FORMATS
 from npusim.isa.pto.syntax.parser import parse
 from npusim.isa.pto.syntax.tree import Group, Value
@@ -254,11 +254,6 @@ def test_errors_point_at_their_token(text, token, message):
     place = caught.value.findings[0].locations[0]
     assert (place.line, place.column, place.length) == (2, text.rindex(token) + 1, len(token))
     assert message in str(caught.value)
-
-
-def test_branches_between_blocks_are_unsupported():
-    with pytest.raises(UnsupportedError):
-        body("cf.br ^next\n^next: return")
 
 
 @pytest.mark.parametrize(

@@ -184,11 +184,6 @@ class Emitter:
         yield
         self._recorded = outer
 
-    @property
-    def is_recording(self) -> bool:
-        """Whether this is inside `recording`."""
-        return bool(self._recorded[0])
-
     def region(self, region: Region) -> list[Value]:
         """Translate a region in place, and return the operands of its terminator."""
         outer, self.upcoming = self.upcoming, deque(region.operations)
@@ -199,13 +194,19 @@ class Emitter:
 
     def operation(self, operation: Operation) -> None:
         """Translate one op."""
-        node, outer = Node(operation, self.translator.machine, self.function), self.site
-        self.site = node.site
-        nesting = self._indent, self._loops, self.upcoming
-        try:
+        node = Node(operation, self.translator.machine, self.function)
+        with self.blaming(node):
             signatures.check_clauses(node)
             self.translate(node, self.definition(node))
             node.finish()
+
+    @contextmanager
+    def blaming(self, node: Node) -> Iterator[None]:
+        """Meanwhile, new lines belong to this op, and so does any failure to translate."""
+        outer, self.site = self.site, node.site
+        nesting = self._indent, self._loops, self.upcoming
+        try:
+            yield
         except FAILURES as failure:
             if self.translator.problems is None:
                 raise blame(failure, node.site)  # noqa: B904 (blame sets the cause)

@@ -4,13 +4,14 @@ Values that may name the same bytes (views, pointers, loop-carried tiles, argume
 which is live from the first use of any of them to the last.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
 from npusim.core.errors import LimitError
 from npusim.isa.pto.module import MAX_CALL_DEPTH, Module
-from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Value
+from npusim.isa.pto.syntax.tree import BLOCKS, TERMINATORS, Operation, Value
 from npusim.isa.pto.syntax.types import MemRefType, MultiTileType, PointerType, TileType
 from npusim.machines import Machine
 
@@ -142,8 +143,11 @@ class _Timeline:
             operands = inputs + op.group("outs").values
         self._use(operands, kind)
         if op.name in _ESCAPES:  # As an integer, the address can go anywhere.
-            for value in filter(_space, operands):
-                self.group(value).always = True
+            self._keep(operands)
+
+    def _keep(self, values: Iterable[Value]) -> None:
+        for value in filter(_space, values):
+            self.group(value).always = True
 
     def _nested(self, op: Operation, kind: str | None) -> None:
         outer, loop = self._loops, _Loop(self._now)
@@ -151,6 +155,8 @@ class _Timeline:
         section = op.name.removeprefix("pto.section.")
         self._regions(op, section if section in ("cube", "vector") else kind)
         loop.end, self._loops = self._now, outer
+        if op.name == BLOCKS:  # The order of the text says nothing about theirs.
+            self._keep(value for inner in op.walk() for value in inner.operands)
 
     def _call(self, op: Operation, kind: str | None) -> None:
         callee = self.module.callee(self._callers[-1], str(op.attributes["callee"]))

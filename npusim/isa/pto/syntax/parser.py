@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from npusim.core.errors import InputError, UnsupportedError
+from npusim.core.errors import InputError
 from npusim.isa.pto.syntax.attributes import AttributeReader, is_location, is_word
+from npusim.isa.pto.syntax.blocks import join_blocks
 from npusim.isa.pto.syntax.generic import normalise
 from npusim.isa.pto.syntax.results import Signature
 from npusim.isa.pto.syntax.scopes import Scopes
 from npusim.isa.pto.syntax.structured import READERS
 from npusim.isa.pto.syntax.tokens import END, Tokens
 from npusim.isa.pto.syntax.tree import (
+    BRANCHES,
     PLAIN_REGIONS,
     TERMINATORS,
     VECTOR_SCOPES,
@@ -26,7 +28,7 @@ from npusim.isa.pto.syntax.types import Type
 _SHORT_NAMES = {"module": "builtin.module", "return": "func.return", "call": "func.call"}
 _CLOSING = {"(": ")", "[": "]", "<<<": ">>>"}
 _WITH_REGION = ("pto.section.", *VECTOR_SCOPES, *PLAIN_REGIONS)
-_NO_BRANCHES = "branches between blocks are not supported; use scf.if and scf.for"
+_ENDINGS = (*TERMINATORS, *BRANCHES)
 MAX_RESULTS = 4096
 
 
@@ -47,8 +49,8 @@ def _check_ending(region: Region, owner: str) -> None:
             raise InputError(
                 f"a function cannot return from inside {owner}", op.location, hint=hint
             )
-        if op.name in TERMINATORS and op is not region.operations[-1]:
-            raise InputError(f"{op.name} must be the last op of its region", op.location)
+        if op.name in _ENDINGS and op is not region.operations[-1]:
+            raise InputError(f"{op.name} must be the last op of its block", op.location)
 
 
 class Parser:
@@ -84,8 +86,6 @@ class Parser:
             raise tokens.unexpected("an op, such as pto.tadd")
         op = Operation(_SHORT_NAMES.get(word, word), tokens.location(tokens.index), [], (), {}, [])
         tokens.index += 1
-        if word in ("cf.br", "cf.cond_br", "cf.switch"):
-            raise UnsupportedError(_NO_BRANCHES, op.location)
         if word[0] == '"':
             types = self._generic(op)
         elif op.name in READERS:
@@ -108,22 +108,47 @@ class Parser:
         tokens = self.tokens
         opening = tokens.index
         tokens.expect("{")
-        region = Region(list(arguments), [])
+        labelled: dict[str, Region] = {}
         with tokens.nested(), self.scopes.region(owner):
-            if tokens.peek()[0] == "^":
-                tokens.take()
-                region.arguments += self.arguments() if tokens.accept("(") else []
-                tokens.expect(":")
-            for argument in region.arguments:
-                self.scopes.define(argument.name, argument)
+            entry = last = self._block(owner, arguments, opening)
             while not tokens.accept("}"):
-                if tokens.peek() == END:
-                    raise tokens.error("this '{' is never closed", opening)
-                if tokens.peek()[0] == "^":
-                    raise UnsupportedError(_NO_BRANCHES, tokens.location(tokens.index))
-                region.operations.append(self.operation())
-        _check_ending(region, owner)
-        return region
+                self._require_ending(last)
+                label = tokens.peek()
+                if label in labelled:
+                    raise tokens.error(f"the block {label} is defined twice")
+                labelled[label] = last = self._block(owner, (), opening)
+        if not labelled and not (entry.operations and entry.operations[-1].name in BRANCHES):
+            return entry
+        self._require_ending(last)
+        return join_blocks(entry, labelled)
+
+    def _block(self, owner: str, arguments: Sequence[Value], opening: int) -> Region:
+        """Any label, and the ops up to the next label or the end of the region."""
+        tokens = self.tokens
+        block = Region(list(arguments), [])
+        if tokens.peek()[0] == "^":
+            tokens.take()
+            block.arguments += self.arguments() if tokens.accept("(") else []
+            tokens.expect(":")
+        for argument in block.arguments:
+            self.scopes.define(argument.name, argument)
+        while tokens.peek()[0] not in "}^":
+            if tokens.peek() == END:
+                raise tokens.error("this '{' is never closed", opening)
+            block.operations.append(self.operation())
+        _check_ending(block, owner)
+        return block
+
+    def _require_ending(self, block: Region) -> None:
+        if not block.operations or block.operations[-1].name not in _ENDINGS:
+            message = "each of several blocks must end with a branch, a return or a yield"
+            raise self.tokens.error(message, self.tokens.index - 1)
+
+    def label(self) -> str:
+        """`^name`."""
+        if self.tokens.peek()[0] != "^":
+            raise self.tokens.unexpected("the label of a block, such as ^bb1")
+        return self.tokens.take()
 
     def arguments(self) -> list[Value]:
         """`%name: type, ...)`."""
@@ -199,7 +224,7 @@ class Parser:
         if token[0] == "%":
             items.append(self.scopes.use())
         elif token in _CLOSING:
-            items.append(self._group(op, "dims" if token == "<<<" else None))
+            items.append(self.group(op, "dims" if token == "<<<" else None))
         elif token == "{":
             op.attributes.update(self.reader.optional_dictionary())
         elif is_type(token):
@@ -226,12 +251,13 @@ class Parser:
         if tokens.peek() in ("=", ":"):
             tokens.take()
         if tokens.peek() in _CLOSING:
-            return self._group(op, keyword)
+            return self.group(op, keyword)
         if tokens.peek()[0] == "%":
             return Group(keyword, (self.scopes.use(),))
         return Group(keyword, (self._word(),))
 
-    def _group(self, op: Operation, keyword: str | None) -> Group:
+    def group(self, op: Operation, keyword: str | None) -> Group:
+        """Operands in brackets. Attributes go to the op, and types are dropped."""
         tokens = self.tokens
         closing = _CLOSING[tokens.take()]
         items: list[Item] = []
@@ -241,7 +267,7 @@ class Parser:
                     tokens.index += 1
                 elif token[0] == "%":
                     items.append(self.scopes.use())
-                elif token[0] == "!":
+                elif is_type(token):
                     self.reader.type()
                 elif token == ":":
                     tokens.index += 1
@@ -259,8 +285,8 @@ class Parser:
         op.name = op.name.strip('"')
         tokens.expect("(")
         op.items = self.values(")")
-        if tokens.peek() == "[":
-            raise UnsupportedError(_NO_BRANCHES, op.location)
+        if tokens.accept("["):
+            op.attributes["successors"] = [self.label() for _ in tokens.separated("]")]
         if tokens.peek()[0] == "<" and tokens.peek()[-1] == "{":
             tokens.take()
             op.attributes.update(self.reader.entries())

@@ -145,6 +145,44 @@ def _index_switch(parser: "Parser", op: Operation) -> list[Type]:
     return types
 
 
+def _successor(parser: "Parser", op: Operation) -> None:
+    """`^label` or `^label(%a, %b : type, type)`."""
+    op.attributes.setdefault("successors", []).append(parser.label())
+    if parser.tokens.peek() == "(":
+        op.items += parser.group(op, None).items
+
+
+def _branch(parser: "Parser", op: Operation) -> list[Type]:
+    _successor(parser, op)
+    return []
+
+
+def _conditional_branch(parser: "Parser", op: Operation) -> list[Type]:
+    op.items = (parser.scopes.use(),)
+    for _ in range(2):
+        parser.tokens.expect(",")
+        _successor(parser, op)
+    return []
+
+
+def _switch(parser: "Parser", op: Operation) -> list[Type]:
+    """`%flag : type, [default: successor, 1: successor, ...]`."""
+    tokens = parser.tokens
+    op.items = (parser.scopes.use(),)
+    tokens.expect(":")
+    parser.reader.type()
+    for token in (",", "[", "default", ":"):
+        tokens.expect(token)
+    _successor(parser, op)
+    op.attributes["case_values"] = []
+    while tokens.accept(","):
+        op.attributes["case_values"].append(parser.reader.literal())
+        tokens.expect(":")
+        _successor(parser, op)
+    tokens.expect("]")
+    return []
+
+
 def _symbol(parser: "Parser") -> str:
     if parser.tokens.peek()[0] != "@":
         raise parser.tokens.unexpected("a name that starts with '@'")
@@ -178,6 +216,9 @@ READERS: Mapping[str, Callable[["Parser", Operation], list[Type]]] = {
     "arith.constant": _constant,
     "arith.cmpi": _comparison,
     "arith.cmpf": _comparison,
+    "cf.br": _branch,
+    "cf.cond_br": _conditional_branch,
+    "cf.switch": _switch,
     "llvm.alloca": _alloca,
     "llvm.getelementptr": _element_pointer,
     "scf.condition": _condition,

@@ -8,6 +8,9 @@ from npusim.core.location import Location
 from npusim.isa.pto.syntax.types import Type
 
 TERMINATORS = ("scf.yield", "scf.condition", "func.return", "pto.yield")
+BRANCHES = ("cf.br", "cf.cond_br", "cf.switch")
+BLOCKS = "cf.blocks"
+"""The op that the reader makes of a region's blocks; see `blocks.py`."""
 SECTIONS = ("pto.section.cube", "pto.section.vector")
 VECTOR_SCOPES = ("pto.vecscope", "pto.strict_vecscope")
 PLAIN_REGIONS = ("scf.execute_region", "memref.alloca_scope", "pto.fusion_region")

@@ -8,10 +8,10 @@ from npusim.core.finding import Severity
 from npusim.isa.pto.entry import Role
 from npusim.isa.pto.folding import fold
 from npusim.isa.pto.module import Module
-from npusim.isa.pto.syntax.tree import SECTIONS, Operation, Region, Value
+from npusim.isa.pto.syntax.tree import BLOCKS, SECTIONS, Operation, Region, Value
 from npusim.machines import Machine
 
-_MAY_SKIP = ("scf.if", "scf.for", "scf.while", "scf.index_switch")
+_MAY_SKIP = ("scf.if", "scf.for", "scf.while", "scf.index_switch", BLOCKS)
 
 
 class Code:

@@ -4,6 +4,7 @@ from npusim.isa.pto.ops.scalar import (
     access,
     aggregates,
     arith,
+    branches,
     control,
     llvm,
     memrefs,
@@ -14,6 +15,7 @@ from npusim.isa.pto.ops.scalar import (
 TABLES = (
     arith.ops,
     control.ops,
+    branches.ops,
     pointers.ops,
     access.ops,
     aggregates.ops,

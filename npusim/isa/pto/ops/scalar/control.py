@@ -1,6 +1,7 @@
 """Structured control flow and calls."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from npusim.core.errors import InputError, KernelError, LimitError
 from npusim.isa.numerics.formats import Format
@@ -98,15 +99,27 @@ def _limit_ops(core: AICore, issued_before: int) -> None:
         raise LimitError(message, hint=_RAISE_THE_LIMIT)
 
 
-def _pass_on(out: Emitter, values: Sequence[Value], targets: Sequence[Value]) -> None:
+def pass_on(out: Emitter, values: Sequence[Value], targets: Sequence[Value]) -> None:
+    """Give values to the arguments of a region, or to the results of an op."""
     if targets:
         out.assign(targets, out.pack(out.names(values)))
+
+
+@contextmanager
+def open_ended_loop(out: Emitter, header: str, *, limited: bool = True) -> Iterator[None]:
+    """A loop whose length is not known as it starts, with a limit on the ops that it issues."""
+    trip, issued = out.fresh(), out.fresh()
+    out.line(f"{trip}, {issued} = -1, core.issued")
+    with out.loop(header, f"({trip} := {trip} + 1)"):
+        if limited:
+            out.line(f"{out.bind(_limit_ops)}(core, {issued})")
+        yield
 
 
 def _arm(out: Emitter, node: Node, header: str, region: Region, *, dead: bool = False) -> None:
     with out.block(header):
         if not dead:
-            _pass_on(out, out.region(region), node.results)
+            pass_on(out, out.region(region), node.results)
 
 
 @ops.inline("scf.for")
@@ -114,33 +127,30 @@ def for_(out: Emitter, node: Node) -> None:
     check_control(node)
     body, bounds = node.operation.regions[0], out.pack(out.names(node.operands[:3]))
     index, *carried = body.arguments
-    _pass_on(out, node.operands[3:], carried)
+    pass_on(out, node.operands[3:], carried)
     trip, cost = out.fresh(), _least_steps(body)
     trips = f"{out.bind(_trips)}(core, {cost}, {bounds})"
     if node.attribute("unsignedCmp"):
         bits = node.operand_type(0, Format).bits
         trips = f"{out.bind(_unsigned_trips)}(core, {cost}, {bits}, {bounds})"
     with out.loop(f"for {trip}, {out.name(index)} in {trips}:", trip):
-        _pass_on(out, out.region(body), carried)
-    _pass_on(out, carried, node.results)
+        pass_on(out, out.region(body), carried)
+    pass_on(out, carried, node.results)
 
 
 @ops.inline("scf.while")
 def while_(out: Emitter, node: Node) -> None:
     check_control(node)
     before, after = node.operation.regions
-    _pass_on(out, node.operands, before.arguments)
-    trip, issued = out.fresh(), out.fresh()
-    out.line(f"{trip}, {issued} = -1, core.issued")
-    with out.loop("while True:", f"({trip} := {trip} + 1)"), spin.watch(out, node):
-        if not out.is_recording:  # A loop that only polls may have to wait long for another core.
-            out.line(f"{out.bind(_limit_ops)}(core, {issued})")
+    pass_on(out, node.operands, before.arguments)
+    polls = spin.only_polls(node.operation)  # It may have to wait long for another core.
+    with open_ended_loop(out, "while True:", limited=not polls), spin.watch(out, node):
         condition, *forwarded = out.region(before)
         with out.block(f"if not {out.name(condition)}:"):
-            _pass_on(out, forwarded, node.results)
+            pass_on(out, forwarded, node.results)
             out.line("break")
-        _pass_on(out, forwarded, after.arguments)
-        _pass_on(out, out.region(after), before.arguments)
+        pass_on(out, forwarded, after.arguments)
+        pass_on(out, out.region(after), before.arguments)
 
 
 @ops.inline("scf.if")
@@ -170,7 +180,7 @@ def execute_region(out: Emitter, node: Node) -> None:
     node.ignore("no_inline")
     (region,) = node.operation.regions
     node.require_passable(region.yielded, node.results)
-    _pass_on(out, out.region(region), node.results)
+    pass_on(out, out.region(region), node.results)
 
 
 @ops.inline("func.call")

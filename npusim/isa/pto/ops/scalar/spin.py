@@ -31,13 +31,19 @@ _IDLE = frozenset(
 """Ops that can be repeated without changing anything."""
 
 
+def only_polls(loop: Operation) -> bool:
+    """Whether a loop does nothing but read memory and compute."""
+    _, *inside = loop.walk()
+    return all(map(_changes_nothing, inside))
+
+
 @contextmanager
 def watch(out: Emitter, node: Node) -> Iterator[None]:
     """Wraps the translation of one iteration, and adds the wait if the loop only polls."""
-    _, *inside = node.operation.walk()
-    if not all(map(_changes_nothing, inside)):
+    if not only_polls(node.operation):
         yield
         return
+    _, *inside = node.operation.walk()
     state = f"[{', '.join(out.names(_deciding(node.operation, inside)))}]"
     before, seen = out.fresh(), out.fresh()
     out.line(f"{before}, {seen} = {state}, []")

@@ -1,0 +1,69 @@
+"""Turns the blocks of a region into one op, so that every region is a plain list of ops.
+
+The op is `cf.blocks`, and has a region for each block. In a branch, the attribute `successors`
+numbers those regions, and the operands end with the arguments of each successor in turn.
+"""
+
+from npusim.core.errors import InputError, LimitError
+from npusim.isa.pto.syntax.tree import BLOCKS, BRANCHES, TERMINATORS, Operation, Region, Value
+
+MAX_BLOCKS = 1024
+
+
+def join_blocks(entry: Region, labelled: dict[str, Region]) -> Region:
+    """A region that does what the blocks do. All but the last op of the entry stay outside."""
+    first = entry.operations[-1]
+    if len(labelled) > MAX_BLOCKS:
+        raise LimitError(f"a region has more than the limit of {MAX_BLOCKS} blocks", first.location)
+    blocks = [Region([], [first]), *labelled.values()]
+    numbers = {label: number for number, label in enumerate(labelled, 1)}
+    successors = [_resolve(block.operations[-1], numbers) for block in blocks]
+    _require_dominance(blocks, successors)
+    joined = Operation(BLOCKS, first.location, [], (), {}, blocks)
+    operations = [*entry.operations[:-1], joined]
+    ends = [block.operations[-1] for block in blocks]
+    if end := next((end for end in ends if end.name in TERMINATORS), None):
+        joined.results = [Value(v.name, v.type, v.location, joined) for v in end.operands]
+        operations.append(Operation(end.name, end.location, [], tuple(joined.results), {}, []))
+    return Region(entry.arguments, operations)
+
+
+def _resolve(end: Operation, numbers: dict[str, int]) -> list[int]:
+    """Replace the labels in a block's last op by their numbers."""
+    if end.name not in BRANCHES:
+        return []
+    labels = end.attributes.get("successors", [])
+    for label in labels:
+        if label not in numbers:
+            raise InputError(f"there is no block {label} to branch to", end.location)
+    end.attributes["successors"] = [numbers[label] for label in labels]
+    return end.attributes["successors"]
+
+
+def _require_dominance(blocks: list[Region], successors: list[list[int]]) -> None:
+    """Refuse the use of a value that some path to the use does not define."""
+    homes = {
+        value: number
+        for number, block in enumerate(blocks)
+        for value in (*block.arguments, *(v for op in block.operations for v in op.results))
+    }
+    bypassing = {home: _reached(successors, avoiding=home) for home in set(homes.values())}
+    for number, block in enumerate(blocks):
+        for user in (inner for op in block.operations for inner in op.walk()):
+            for value in user.operands:
+                if value in homes and number in bypassing[homes[value]]:
+                    message = f"{value.name} is not defined on every path to this use"
+                    raise InputError(
+                        message, user.location, value.location.labelled("defined here")
+                    )
+
+
+def _reached(successors: list[list[int]], avoiding: int) -> set[int]:
+    """The blocks that can be reached from the first without going through one of them."""
+    reached, pending = set(), [0]
+    while pending:
+        number = pending.pop()
+        if number != avoiding and number not in reached:
+            reached.add(number)
+            pending += successors[number]
+    return reached
