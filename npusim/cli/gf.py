@@ -72,10 +72,11 @@ def configure(parser: ArgumentParser) -> None:
     add("-t", type=int, default=0, metavar="LEVEL", help="above 0, print each block")
     add("-X", type=hexadecimal, metavar="PC", help="start at this address")
     add("-r", type=hexadecimal, metavar="PC", help="stop at the block with this address")
-    add("-c", type=positive, metavar="BLOCKS", help="stop after this many blocks")
+    add("-c", "-m", type=positive, metavar="BLOCKS", help="stop after this many blocks")
     add("--dump-memory", type=dump, metavar="ADDRESS:BYTES:FILE", help="save memory at the end")
     add("--conf", metavar="NAME", help="fourpe, one of npusim's presets, or a machine file")
     add("--pto-v02", metavar="BOOL", help="accepted; the encoding is detected from the file")
+    add("--test-finisher", metavar="BOOL", help="accepted; the finisher is always there")
     timing = parser.add_argument_group("gfsim only").add_argument
     timing("--stop_cycle", type=positive, metavar="N", help="stop at this cycle")
     timing("-p", type=int, default=0, metavar="LEVEL", help="above 0, save a Konata trace")

@@ -55,7 +55,7 @@ def test_gfrun_prints_its_totals_and_exit_code(npusim, three):
     assert (code, len(err.splitlines()), "core.bp_mode" in err) == (1, 1, True)
 
 
-@pytest.mark.parametrize("limit", [("-c", "1"), ("-r", "11000")])
+@pytest.mark.parametrize("limit", [("-c", "1"), ("-m", "1"), ("-r", "11000")])
 def test_gfrun_stops_at_a_limit(npusim, three, limit):
     code, out, _ = npusim("gfrun", "-f", three, "-t", "1", *limit)
     assert (code, out.count("BPC"), "R2" in out) == (0, 1, False)
@@ -67,7 +67,7 @@ def test_gfrun_starts_where_it_is_told(npusim, three):
 
 def test_gfsim_gives_the_cycles_that_run_does(npusim):
     cycles = json.loads(npusim("run", MATMUL, "--timing", "--json", "-")[1])["cycles"]
-    code, out, _ = npusim("gfsim", "-f", MATMUL, "--pto-v02", "true")
+    code, out, _ = npusim("gfsim", "-f", MATMUL, "--pto-v02", "true", "--test-finisher", "true")
     assert (code, int(re.search(r"^Total Cycles\.+: +(\d+)$", out, re.M)[1])) == (0, cycles)
 
 
