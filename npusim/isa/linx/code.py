@@ -23,6 +23,7 @@ class Code:
         self.generation = generation
         self._table = table(generation)
         self._decoded: dict[int, Instruction | None] = {}
+        self._located: dict[int, Location] = {}
 
     def decode(self, pc: int) -> Instruction | None:
         """The instruction at an address, if a legal one lies there."""
@@ -74,9 +75,11 @@ class Code:
 
     def locate(self, pc: int) -> Location:
         """An address with its symbol and its disassembly."""
-        instruction = self.decode(pc)
-        text = str(instruction) if instruction else None
-        return Location(path=self.image.path, pc=pc, symbol=self.image.describe(pc), text=text)
+        if pc not in self._located:
+            instruction, symbol = self.decode(pc), self.image.describe(pc)
+            text = str(instruction) if instruction else None
+            self._located[pc] = Location(path=self.image.path, pc=pc, symbol=symbol, text=text)
+        return self._located[pc]
 
     def around(self, pc: int, before: int, after: int) -> list[Location]:
         """The instruction at an address, and some on each side of it."""

@@ -1,5 +1,6 @@
 """Tells an endless loop from a long run, without waiting for the step limit."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -24,6 +25,9 @@ class Flow(NamedTuple):
     steering: int = 0
     """What the choice among them is computed from."""
     writes: int = 0
+    link: int | None = None
+    """For a call, where the callee comes back to."""
+    returns: bool = False
 
 
 def has_no_way_out(flows: Mapping[int, Flow], alone: bool) -> bool:
@@ -37,11 +41,27 @@ def has_no_way_out(flows: Mapping[int, Flow], alone: bool) -> bool:
 
     def stays(flow: Flow) -> bool:
         if flow.successors is None:
-            return False
+            return flow.returns and has_caller
         settled = not flow.steering & written
         return settled or all(successor in flows for successor in flow.successors)
 
+    has_caller = _has_caller_that_never_returns(flows)
     return all(map(stays, flows.values()))
+
+
+def _has_caller_that_never_returns(flows: Mapping[int, Flow]) -> bool:
+    """If so, every return among these blocks is from its callees, and comes back to them."""
+    links = {flow.link for flow in flows.values() if flow.link is not None}
+    if not links <= flows.keys():
+        return False
+    earlier = defaultdict(list)
+    for pc, flow in flows.items():
+        for successor in (flow.successors or ()) if flow.link is None else (flow.link,):
+            earlier[successor].append(pc)
+    returning = [pc for pc, flow in flows.items() if flow.returns]
+    for pc in returning:  # which grows
+        returning += earlier.pop(pc, ())
+    return bool(links.difference(returning))
 
 
 class IdleTiles:

@@ -3,7 +3,6 @@
 import errno
 import struct
 from collections.abc import Callable, Sequence
-from inspect import signature
 
 from npusim.core.errors import LimitError, UnsupportedError
 from npusim.core.finding import Finding
@@ -24,6 +23,7 @@ _MAPPINGS = 0x50_0000_0000
 _MAP_ANONYMOUS = 0x20
 _STDIN, _TERMINAL = 0, (1, 2)
 _MAX_PATH, _MAX_VECTORS = 4096, 1024
+_MAX_WARNINGS = 1024
 _STAT = struct.Struct("<16xI28xq72x")
 _REGULAR_FILE = 0o100644
 _ENOSYS = 38
@@ -48,8 +48,8 @@ class System:
         self._refused: set[str] = set()
         self._caller = Location()
         self._calls: dict[int, Callable[..., int]] = {
-            25: lambda: 0,  # fcntl
-            29: lambda: -errno.ENOTTY,  # ioctl
+            25: lambda *_: 0,  # fcntl
+            29: lambda *_: -errno.ENOTTY,  # ioctl
             56: self._openat,
             57: self._close,
             62: self._lseek,
@@ -60,28 +60,28 @@ class System:
             80: self._fstat,
             93: self._exit,
             94: self._exit,
-            96: lambda: 1,  # set_tid_address
+            96: lambda *_: 1,  # set_tid_address
             113: self._clock_gettime,
-            124: lambda: 0,  # sched_yield
-            134: lambda: 0,  # rt_sigaction
-            135: lambda: 0,  # rt_sigprocmask
-            172: lambda: 1,  # getpid
-            178: lambda: 1,  # gettid
-            214: lambda: 0,  # brk, whose failure makes malloc use mmap
-            215: lambda: 0,  # munmap
-            216: lambda: -_ENOSYS,  # mremap, whose failure makes realloc copy
+            124: lambda *_: 0,  # sched_yield
+            134: lambda *_: 0,  # rt_sigaction
+            135: lambda *_: 0,  # rt_sigprocmask
+            172: lambda *_: 1,  # getpid
+            178: lambda *_: 1,  # gettid
+            214: lambda *_: 0,  # brk, whose failure makes malloc use mmap
+            215: lambda *_: 0,  # munmap
+            216: lambda *_: -_ENOSYS,  # mremap, whose failure makes realloc copy
             222: self._mmap,
-            226: lambda: 0,  # mprotect
-            233: lambda: 0,  # madvise
+            226: lambda *_: 0,  # mprotect
+            233: lambda *_: 0,  # madvise
         }
 
     def call(self, number: int, arguments: Sequence[int], caller: Location) -> int:
         """The result of a system call: a negative error number if it fails."""
         if number not in self._calls:
             raise UnsupportedError(f"system call {number} is not supported")
-        handler, self._caller = self._calls[number], caller
+        self._caller = caller
         try:
-            return handler(*arguments[: len(signature(handler).parameters)])
+            return self._calls[number](*arguments)
         except OSError as failure:
             return -(failure.errno or errno.EIO)
 
@@ -97,10 +97,10 @@ class System:
         """As QEMU's test finisher: any value but the pass mark fails, with its upper half."""
         raise Exit(0 if value & 0xFFFF == _PASS else value >> 16 or 1)
 
-    def _exit(self, code: int) -> int:
+    def _exit(self, code: int, *_: int) -> int:
         raise Exit(code)
 
-    def _openat(self, _directory: int, address: int, flags: int) -> int:
+    def _openat(self, _directory: int, address: int, flags: int, *_: int) -> int:
         data = bytearray()
         while byte := self.bus.load(address + len(data), 1):
             data.append(byte)
@@ -110,7 +110,7 @@ class System:
         try:
             return self._folder.open(name, flags)
         except OSError as failure:
-            if name not in self._refused and len(self._refused) < _MAX_VECTORS:
+            if name not in self._refused and len(self._refused) < _MAX_WARNINGS:
                 self._refused.add(name)
                 message = f"the kernel could not open {name!r}: {failure.strerror}"
                 hint = "give it a folder with --files, and that folder's guest path with --mount"
@@ -119,22 +119,22 @@ class System:
                 )
             raise
 
-    def _close(self, descriptor: int) -> int:
+    def _close(self, descriptor: int, *_: int) -> int:
         if descriptor not in (_STDIN, *_TERMINAL):
             self._folder.close(descriptor)
         return 0
 
-    def _lseek(self, descriptor: int, offset: int, whence: int) -> int:
+    def _lseek(self, descriptor: int, offset: int, whence: int, *_: int) -> int:
         return self._folder.seek(descriptor, sign_extend(offset, 64), sign_extend(whence, 32))
 
-    def _read(self, descriptor: int, address: int, size: int) -> int:
+    def _read(self, descriptor: int, address: int, size: int, *_: int) -> int:
         if descriptor == _STDIN:
             return 0
         data = self._folder.read(descriptor, min(size, self._folder.size(descriptor)))
         self.bus.write(address, data)
         return len(data)
 
-    def _write(self, descriptor: int, address: int, size: int) -> int:
+    def _write(self, descriptor: int, address: int, size: int, *_: int) -> int:
         data = self.bus.read(address, size)
         if descriptor not in _TERMINAL:
             return self._folder.write(descriptor, data)
@@ -146,22 +146,22 @@ class System:
             raise OSError(errno.EINVAL, "too many buffers")
         return list(struct.iter_unpack("<QQ", self.bus.read(address, 16 * count)))
 
-    def _readv(self, descriptor: int, address: int, count: int) -> int:
+    def _readv(self, descriptor: int, address: int, count: int, *_: int) -> int:
         return sum(self._read(descriptor, *vector) for vector in self._vectors(address, count))
 
-    def _writev(self, descriptor: int, address: int, count: int) -> int:
+    def _writev(self, descriptor: int, address: int, count: int, *_: int) -> int:
         return sum(self._write(descriptor, *vector) for vector in self._vectors(address, count))
 
-    def _fstat(self, descriptor: int, address: int) -> int:
+    def _fstat(self, descriptor: int, address: int, *_: int) -> int:
         self.bus.write(address, _STAT.pack(_REGULAR_FILE, self._folder.size(descriptor)))
         return 0
 
-    def _clock_gettime(self, _clock: int, address: int) -> int:
+    def _clock_gettime(self, _clock: int, address: int, *_: int) -> int:
         """Time stands still, so that every run is the same."""
         self.bus.write(address, bytes(16))
         return 0
 
-    def _mmap(self, _hint: int, size: int, _protection: int, flags: int) -> int:
+    def _mmap(self, _hint: int, size: int, _protection: int, flags: int, *_: int) -> int:
         size += -size % PAGE
         if not flags & _MAP_ANONYMOUS or not size:
             return -errno.EINVAL

@@ -73,8 +73,14 @@ def translate(block: Sequence[Instruction], code: Code) -> Translation:
     module = compile("\n".join(["def block(r):", *source.lines]), "<linx block>", "exec")
     function = next(each for each in module.co_consts if isinstance(each, CodeType))
     static = _describe(block, transfer, source, code)
-    writes = source.writes | (MEMORY if source.stores else 0)
-    flow = Flow(None if jumps or source.hides_state else successors, source.steering, writes)
+    predictable = not (jumps or source.hides_state)
+    flow = Flow(
+        successors=successors if predictable else None,
+        steering=source.steering,
+        writes=source.writes | (MEMORY if source.stores else 0),
+        link=next((each.fields["target"] for each in body if "setret" in each.mnemonic), None),
+        returns=predictable and transfer == names.RET,
+    )
     return Translation(function, source.pcs, accesses, static, flow, source.hides_state)
 
 
