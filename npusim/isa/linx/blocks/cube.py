@@ -11,10 +11,11 @@ from npusim.core.errors import KernelError, UnsupportedError
 from npusim.isa.linx.blocks import fixpipe
 from npusim.isa.linx.blocks.call import Call, Operation, possible
 from npusim.isa.linx.blocks.shared import PES
+from npusim.isa.linx.blocks.special import converted
 from npusim.isa.linx.blocks.tiles import Shape, Tile
 from npusim.isa.linx.encoding.names import FUNCTIONS
 from npusim.isa.linx.generation import Generation
-from npusim.isa.numerics.convert import decode, encode
+from npusim.isa.numerics.convert import decode
 from npusim.isa.numerics.formats import F32, FORMATS, I32, U32, Array, Format
 from npusim.isa.tile.matmul import MX_GROUP, matmul
 
@@ -149,7 +150,7 @@ def _drain(call: Call) -> None:
     values[: len(part), : part.shape[1]] = part
     if call.scalars:
         raise UnsupportedError("ACCCVT with a B.IOR is not supported")
-    stored = encode(values, target, call.rounding(), call.saturates)
+    stored = converted(values, target, call.rounding(), call.saturates)
     call.write(stored, target, None, call.layouts[1] or "NZ")
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from npusim.core.errors import KernelError
 from npusim.isa.linx.blocks.call import Call
+from npusim.isa.linx.blocks.special import canonical, converted
 from npusim.isa.numerics.convert import encode
 from npusim.isa.numerics.formats import BF16, F16, F32, FORMATS, I8, I16, I32, U64, Array, Format
 from npusim.isa.numerics.rounding import Rounding, round_to_integral
@@ -56,7 +57,7 @@ _FP19_SHIFT, _SHIFT_FIELD, _OFFSET_FIELD = 13, 32, 37
 
 def finish(call: Call, product: Array, format: Format, local: Iterator[int]) -> None:
     """Make the results. `local` numbers the source tiles that the product has not used."""
-    options = call.header.fixpipe
+    options, product = call.header.fixpipe, canonical(product, format)
     if not options:
         call.write(product, format, None, "ND")
         return
@@ -72,7 +73,7 @@ def finish(call: Call, product: Array, format: Format, local: Iterator[int]) -> 
     mode = MODES.get(options["quant"]) if options["quant"] else Mode(format, format)
     if mode is None or mode.source is not format:
         raise KernelError(f"PreQuantMode {options['quant']} does not apply to a {format} product")
-    call.write(_converted(call, product, mode, options["relu"], local), mode.target, None, "ND")
+    call.write(_activated(call, product, mode, options["relu"], local), mode.target, None, "ND")
     if row_maxima is not None:
         call.write(row_maxima, format, None, "ND")
     if options["group_max"]:
@@ -87,7 +88,7 @@ def _fp19(bits: Array) -> Array:
     return (bits.astype(np.uint32) << _FP19_SHIFT).view(np.float32).astype(np.float64)
 
 
-def _converted(call: Call, product: Array, mode: Mode, relu: int, local: Iterator[int]) -> Array:
+def _activated(call: Call, product: Array, mode: Mode, relu: int, local: Iterator[int]) -> Array:
     scalars = iter(range(2))
 
     def parameter(kind: Parameter) -> Array:
@@ -107,10 +108,11 @@ def _converted(call: Call, product: Array, mode: Mode, relu: int, local: Iterato
     if relu != _NO_RELU:  # the slope replaces the scale
         slope = 0.0 if relu == _RELU else _fp19(parameter(_SLOPES[relu]))
         scale = np.where(product < 0, slope, scale)
-    values = np.where(scale == 0, 0.0, product * scale)
+    values = np.where((scale == 0) & (product < np.inf), 0.0, product * scale)
     rounding = mode.rounding or call.rounding()
     if mode.offset_bits and word is not None:
         half = 1 << mode.offset_bits - 1
         offset = ((word >> _OFFSET_FIELD).astype(np.int64) + half) % (2 * half) - half
-        values = round_to_integral(values, rounding).clip(-half, half - 1) + offset
-    return encode(values, mode.target, rounding, call.saturates)
+        whole = round_to_integral(values, rounding).clip(-half, half - 1)
+        values = np.where(np.isfinite(values), whole + offset, values)
+    return converted(values, mode.target, rounding, call.saturates)

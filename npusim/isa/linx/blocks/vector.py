@@ -8,6 +8,7 @@ import numpy as np
 from npusim.core.errors import KernelError, UnsupportedError
 from npusim.isa.linx.blocks.call import Call, Operation
 from npusim.isa.linx.blocks.indexed import PREDICATE
+from npusim.isa.linx.blocks.special import canonical, converted, with_zero_sign
 from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import BF16, F16, F32, F64, U32, Array, Format
 from npusim.isa.numerics.rounding import add_rounded
@@ -17,6 +18,8 @@ from npusim.isa.tile.masks import compare
 _UNARY = ("abs", "not", "neg", "exp", "log", "recip", "sqrt", "rsqrt", "relu")
 _SAME_NAME = ("add", "sub", "mul", "div", "rem", "and", "or", "xor", "shl", "shr")
 _BINARY = {name.upper(): name for name in _SAME_NAME} | {"MAX": "fmax", "MIN": "fmin"}
+_EXTREMES = ("fmax", "fmin")
+_KEEP_PAYLOADS = ("abs", "neg", *maths.BITWISE)
 _COMPARISONS = ("eq", "ne", "lt", "gt", "le", "ge")
 _AXES = {"ROW": 1, "COL": 0}
 """The axis that a reduction removes and an expansion restores."""
@@ -30,7 +33,10 @@ def _apply(name: str, format: Format, *operands: Array) -> Array:
         operands = (value, (count.view(format.raw) % format.bits).view(format.dtype))
     if name in ("div", "rem") and not format.is_float and not operands[1].all():
         raise KernelError("an integer tile is divided by zero")
-    return maths.elementwise(name, format)(*operands)
+    result = maths.elementwise(name, format)(*operands)
+    if name in _EXTREMES:
+        result = with_zero_sign(name, result, np.stack(np.broadcast_arrays(*operands)), format, 0)
+    return result if name in _KEEP_PAYLOADS else canonical(result, format)
 
 
 def _elementwise(name: str, count: int, call: Call) -> None:
@@ -43,7 +49,7 @@ def _with_scalar(name: str, call: Call) -> None:
 
 def _partial(name: str, call: Call) -> None:
     """Sources of different shapes overlap from the first element."""
-    union = maths.partial(maths.elementwise(name, call.format), call.typed(0), call.typed(1))
+    union = maths.partial(partial(_apply, name, call.format), call.typed(0), call.typed(1))
     rows, columns = call.shape()
     if len(union) < rows or union.shape[1] < columns:
         raise KernelError(f"neither source covers the {rows} x {columns} result")
@@ -106,8 +112,12 @@ def _fold(name: str, stored: Array, format: Format, axis: int) -> Array:
         raise KernelError("a reduction has no elements to reduce")
     function = maths.ARITHMETIC[name]
     if isinstance(function, np.ufunc) and (format in (F64, F32, F16, BF16) or not format.is_float):
-        return function.accumulate(stored, axis, stored.dtype).take([-1], axis)
-    return reduce(maths.elementwise(name, format), np.split(stored, stored.shape[axis], axis))
+        result = function.accumulate(stored, axis, stored.dtype).take([-1], axis)
+    else:
+        result = reduce(maths.elementwise(name, format), np.split(stored, stored.shape[axis], axis))
+    if name in _EXTREMES:
+        result = with_zero_sign(name, result, stored, format, axis)
+    return canonical(result, format)
 
 
 def _give_reduced(call: Call, values: Array, format: Format, axis: int) -> None:
@@ -134,7 +144,7 @@ def _convert(call: Call) -> None:
     values = decode(call.read(0), source)
     if values.shape[1] % target.packed:
         raise UnsupportedError(f"a row of {values.shape[1]} x {target} does not fill whole bytes")
-    call.give(encode(values, target, rounding, call.saturates), target)
+    call.give(converted(values, target, rounding, call.saturates), target)
 
 
 def _scale_and_zero(call: Call, integers: Format) -> tuple[Array, Array]:
@@ -148,7 +158,7 @@ def _quantize(call: Call) -> None:
     target = call.second_format
     scale, zero = _scale_and_zero(call, target)
     exact = add_rounded(decode(call.read(0), call.format) * scale, zero, "odd")
-    call.give(encode(exact, target, call.rounding(), call.saturates), target)
+    call.give(converted(exact, target, call.rounding(), call.saturates), target)
 
 
 def _dequantize(call: Call) -> None:
