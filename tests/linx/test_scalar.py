@@ -253,3 +253,11 @@ def test_arguments_beyond_eight_go_on_the_stack():
         out, *range(9), entry="f"
     )
     assert out[0] == 8
+
+
+@pytest.mark.parametrize(
+    ("number", "want"), [(0, 0x11000), (1, 0x11000 + 12), (2, 1 | 2 << 4 | 1 << 7)]
+)
+def test_a_block_reads_its_own_state(number, want):
+    text = f"BSTART.FP COND, end | c.setc.eq a0, a0 | lsrget {number}, ->a0 | C.BSTART.STD"
+    assert build(f"{text} | end: {EXIT}").run().exit_code == want

@@ -72,7 +72,7 @@ class ProcessingElement(BlockCore):
         self._recorder = Recorder(system.bus)
         self._fpu = floating.FloatUnit()
         self._names: dict[str, Any] = {**integer.NAMES, **floating.NAMES}
-        self._names |= {"pe": self, "fpu": self._fpu}
+        self._names |= {"pe": self, "fpu": self._fpu, "queues": system.queues}
         self._system_registers = dict.fromkeys((_THREAD_POINTER, _GLOBAL_POINTER, _CORE_STATE), 0)
         self._system_registers |= {_CORE_ID: 0, _THREAD_ID: index, _PE_ID: index}
 

@@ -151,6 +151,21 @@ def floating() -> Rows:
                 yield from family(mnemonics, word, UNARY, spelt=spelt, implied=types)
 
 
+def queues() -> Rows:
+    """The queue manager. Each letter after the last dot sets a bit; `e` and order do nothing."""
+    for name, match, syntax, bits, suffixes in (
+        ("qmt", 0x7D, BINARY, {"e": 41, "r": 42, "s": 43, "i": 44}, "i ie is ir ies ier"),
+        ("qmt", 0x7D, UNARY, {"e": 41, "r": 42, "s": 43, "i": 44}, "- e s r es er"),
+        ("qpush", 0x107D, BINARY, {"e": 41, "r": 42, "h": 43}, "- h e r he hr er her"),
+        ("qpop", 0x207D, "{left}, " + TWO_RESULTS, {"e": 41, "r": 42}, "- e r er"),
+    ):
+        for suffix in suffixes.split():
+            flags = {letter: int(letter in suffix) for letter in bits}
+            word = long(match) | sum(flags[letter] << bit for letter, bit in bits.items())
+            mnemonic = f"hl.{name}.{suffix}".removesuffix(".-")
+            yield from family(mnemonic, word, syntax, name, implied=flags)
+
+
 def system() -> Rows:
     """System registers, requests to the host, and upkeep of caches that are not modelled."""
     number, wide = Operand("31:20"), Operand("15:4 47:36")
@@ -166,9 +181,6 @@ def system() -> Rows:
     yield from family("ebreak", 0x0010102B, "{imm}", imm=Operand("27:24"))
     yield from family("assert", 0x102B, "{left}")
     yield from family("acrc acre", 0x302B, "{imm}", step=1 << 24, imm=Operand("23:20"))
-    queue = partial(family, flags=Operand("44:41"))
-    yield from queue("hl.qmt hl.qpush", long(0x7D), "{left}, {right}, {flags}, ->{dest}")
-    yield from queue("hl.qpop", long(0x207D), "{left}, {flags}, " + TWO_RESULTS)
 
     hint = partial(family, does="nop", step=1 << 20)
     yield from hint("fence.d", 0x202B, "{old}, {new}", old=Operand("27:24"), new=Operand("23:20"))

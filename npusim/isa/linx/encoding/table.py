@@ -14,6 +14,7 @@ _SECTIONS = (
     arithmetic.compressed,
     arithmetic.conditions,
     arithmetic.floating,
+    arithmetic.queues,
     arithmetic.system,
     access.loads,
     access.stores,

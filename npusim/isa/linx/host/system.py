@@ -12,6 +12,7 @@ from npusim.isa.linx.encoding.forms import sign_extend
 from npusim.isa.linx.host.bus import Bus
 from npusim.isa.linx.host.files import Folder
 from npusim.isa.linx.host.layout import PAGE
+from npusim.isa.linx.host.queues import Queues
 from npusim.memory.space import Space
 
 MAX_OUTPUT_BYTES = 16 << 20
@@ -42,6 +43,7 @@ class System:
     def __init__(self, space: Space, folder: Folder, launch: Launch) -> None:
         devices = dict.fromkeys(_UARTS, self._transmit) | {_FINISHER: self._finish}
         self.bus = Bus(space, devices)
+        self.queues = Queues(space)
         self._folder = folder
         self._launch = launch
         self._mapped = 0

@@ -35,6 +35,8 @@ class Source:
         """And for each result in a queue."""
         self.hides_state = False
         """Whether the block depends on, or changes, more than registers and memory."""
+        self.block_state: Mapping[int, str] = {}
+        """An expression for each number that `lsrget` can read."""
         self._queues: dict[str, list[str]] = {"t": [], "u": []}
 
     def line(self, text: str) -> None:

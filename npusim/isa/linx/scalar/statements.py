@@ -1,10 +1,11 @@
 """One instruction as Python statements.
 
 Besides the names of `integer` and `floating`, they use `load` and `store` and their `atomic_`
-twins, `copy` and `fill`, the processing element `pe` and its floating-point unit `fpu`.
+twins, `copy` and `fill`, `queues`, the processing element `pe` and its floating-point unit `fpu`.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from npusim.core.errors import KernelError, UnsupportedError
 from npusim.isa.linx.encoding import names
@@ -158,6 +159,15 @@ def _store_conditional(source: Source, instruction: Instruction) -> None:
     source.write(instruction.fields["dest"], lost)
 
 
+def _queue(method: str, source: Source, instruction: Instruction) -> None:
+    (queue,) = source.temporary(f"queues[{source.read(instruction.fields['left'])}]")
+    source.count_load()
+    source.line(f"atomic_load({queue}.mirror, 8)")
+    _compute(source, instruction, f"{queue}.{method}")
+    source.stores += 1
+    source.line(f"atomic_store({queue}.mirror, 8, {queue}.changes)")
+
+
 def _frame(source: Source, instruction: Instruction) -> None:
     """Save or restore a range of registers just below the caller's sp, and move sp."""
     first, last, size = (instruction.fields[name] for name in ("first", "last", "size"))
@@ -195,6 +205,14 @@ def _system_register(source: Source, instruction: Instruction) -> None:
     source.write(instruction.fields["dest"], f"pe.system_register({number})")
 
 
+def _block_state(source: Source, instruction: Instruction) -> None:
+    number = instruction.fields["imm"]
+    if number not in source.block_state:
+        raise KernelError(f"this block has no local state register {number}")
+    source.inputs |= source.steering
+    source.write(instruction.fields["dest"], source.block_state[number])
+
+
 def _plain(
     template: str, *, loads: int = 0, stores: int = 0, hides_state: bool = False
 ) -> Callable[[Source, Instruction], None]:
@@ -215,12 +233,16 @@ _SPECIAL: Mapping[str, Callable[[Source, Instruction], None]] = {
     "lr": _load_reserved,
     "sc": _store_conditional,
     **dict.fromkeys(("FENTRY", "FEXIT", "FRET.RA", "FRET.STK"), _frame),
+    "qmt": partial(_queue, "manage({b}, {i}, {s}, {r})"),
+    "qpush": partial(_queue, "push({b}, {h})"),
+    "qpop": partial(_queue, "pop()"),
     "MCOPY": _plain("copy({a}, {b}, {c})", loads=1, stores=1),
     "MSET": _plain("fill({a}, {b}, {c})", stores=1),
     "dma": _plain(f"copy({{b}}, {{a}}, {CACHE_LINE})", loads=1, stores=1),
     "dc.zva": _plain(f"fill({{a}} & -{CACHE_LINE}, 0, {CACHE_LINE})", stores=1),
     "setc.tgt": _plain("target = {a}"),
     "acrc": _request,
+    "lsrget": _block_state,
     "ssrget": _system_register,
     "ssrset": _plain("pe.set_system_register({imm}, {a})", hides_state=True),
     "ssrswap": _plain("pe.swap_system_register({imm}, {a})", hides_state=True),

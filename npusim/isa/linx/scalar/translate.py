@@ -28,6 +28,17 @@ _JUMPS = {
     "b.nz": "taken",
     **{f"b.{name}": condition for name, condition in integer.CONDITIONS.items()},
 }
+_KIND_CODES = {"STD": 0, "FP": 1, "AUX": 2}
+_TRANSFER_CODES = (
+    names.FALL,
+    names.DIRECT,
+    names.COND,
+    names.CALL,
+    names.RET,
+    names.IND,
+    names.ICALL,
+)
+"""As `lsrget` numbers them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +65,7 @@ def translate(block: Sequence[Instruction], code: Code) -> Translation:
     successors = _successors(first, transfer, end)
     source, accesses = Source(), list[Location]()
     jumps = any(instruction.operation in _JUMPS for instruction in body)
-    source.pc = first.pc
+    source.pc, source.block_state = first.pc, _block_state(first, transfer, successors)
     try:
         if "link" in first.fields:
             source.write(names.RA, str(first.fields["link"]))
@@ -122,6 +133,18 @@ def _successors(first: Instruction, transfer: int, end: int) -> tuple[int, ...] 
     if transfer in (names.DIRECT, names.CALL):
         return (first.fields["target"],)
     return (end,) if transfer == names.FALL else None
+
+
+def _block_state(
+    first: Instruction, transfer: int, successors: tuple[int, ...] | None
+) -> dict[int, str]:
+    """The block's address, where it goes if it is taken, and a word of its kind and transfer."""
+    kind = _KIND_CODES.get(_opcode(first), 0)
+    if _opcode(first) == "AUX":
+        return {0: str(first.pc), 2: str(kind)}
+    taken = "taken" if transfer == names.COND else "True"
+    control = f"{kind | _TRANSFER_CODES.index(transfer) << 4} | {taken} << 7"
+    return {0: str(first.pc), 1: str(successors[0]) if successors else "target", 2: control}
 
 
 def _next_pc(successors: tuple[int, ...] | None) -> str:
