@@ -1,10 +1,9 @@
 """Follows the critical path as the run goes, in memory that does not grow with its length."""
 
 from collections import defaultdict
-from weakref import WeakKeyDictionary
 
 from npusim.analysis.verdict import ISSUE, judge
-from npusim.core.observer import Observer
+from npusim.core.observer import Notes, Observer
 from npusim.core.op import Core, Op
 from npusim.core.profile import SiteUse
 from npusim.core.result import Result
@@ -60,7 +59,7 @@ class CriticalPath(Observer):
 
     def __init__(self, launch_cycles: float) -> None:
         self._origin = self._longest = _Link(None, launch_cycles, {}, None)
-        self._links: WeakKeyDictionary[Op, _Link] = WeakKeyDictionary()
+        self._links: Notes[_Link] = Notes()
         self._tallies: dict[tuple[int, str, str], _Tally] = {}
         self._first: dict[Core, _Link] = {}
         """What each running core's block had to wait for before it could start."""

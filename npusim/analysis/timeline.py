@@ -1,8 +1,6 @@
 """Keeps every op's span, for traces and pictures."""
 
-from weakref import WeakKeyDictionary
-
-from npusim.core.observer import Observer
+from npusim.core.observer import Notes, Observer
 from npusim.core.op import Op
 from npusim.core.result import Result, Span
 from npusim.core.sync import Barrier, Poll, Wait
@@ -13,7 +11,7 @@ class Timeline(Observer):
 
     def __init__(self) -> None:
         self._spans: list[Span] = []
-        self._index: WeakKeyDictionary[Op, int] = WeakKeyDictionary()
+        self._index: Notes[int] = Notes()
 
     def finished(self, op: Op) -> None:
         index = self._index

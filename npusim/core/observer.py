@@ -1,14 +1,39 @@
 """How analyses watch a run."""
 
 from collections.abc import Callable
+from typing import Generic, TypeVar
 
 from npusim.core.launch import Progress
 from npusim.core.op import Core, Op
 from npusim.core.result import Result
 
+T = TypeVar("T")
+
+
+class Notes(Generic[T]):
+    """A value for each op, kept on the op, so that it goes when the op does.
+
+    A weak dictionary would run a callback for each op, and Python drops a Ctrl-C that lands in one.
+    """
+
+    def __setitem__(self, op: Op, value: T) -> None:
+        if op.notes is None:
+            op.notes = {}
+        op.notes[self] = value
+
+    def __getitem__(self, op: Op) -> T:
+        return (op.notes or {})[self]
+
+    def __contains__(self, op: Op) -> bool:
+        return op.notes is not None and self in op.notes
+
+    def get(self, op: Op) -> T | None:
+        """The op's value, if it has one."""
+        return None if op.notes is None else op.notes.get(self)
+
 
 class Observer:
-    """Is told of every op and changes none. Keep data on an op in a `WeakKeyDictionary`."""
+    """Is told of every op and changes none. Keep data on an op in `Notes`."""
 
     def issued(self, op: Op) -> None:
         """The op left its front end. Each core's come in program order."""

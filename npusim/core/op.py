@@ -76,6 +76,8 @@ class Op:
     done = False
     cause: "Op | None" = None
     """The op that this one was last held up by: a link of the critical path."""
+    notes: dict[object, Any] | None = None
+    """See `observer.Notes`."""
 
     def __init__(self, site: Site, unit: str, work: Work | None = None) -> None:
         self.site = site

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
-from weakref import WeakKeyDictionary
 
 from npusim.core.action import QueueAction
-from npusim.core.observer import Observer
+from npusim.core.observer import Notes, Observer
 from npusim.core.op import Op
 from npusim.core.sync import Wait
 from npusim.report.files import replacing
@@ -36,7 +35,7 @@ class _TraceWriter(Observer):
         """For each unit, when the last slice on each of its threads ends."""
         self._threads = 0
         self._flows = 0
-        self._places: WeakKeyDictionary[Op, dict[str, Any]] = WeakKeyDictionary()
+        self._places: Notes[dict[str, Any]] = Notes()
 
     def finished(self, op: Op) -> None:
         start, end = self._microseconds(op.start), self._microseconds(op.end)

@@ -1,9 +1,9 @@
 """Turns the sync ops of a run into happens-before."""
 
 from collections.abc import Sequence
-from weakref import WeakKeyDictionary
 
 from npusim.analysis.sanitize.clocks import Clock, Lane, Stamp, join
+from npusim.core.observer import Notes
 from npusim.core.op import SCALAR, Core, Op
 from npusim.core.sync import Barrier, Fence, Poll, Signal, Wait
 
@@ -18,8 +18,8 @@ class Order:
         self._lanes: dict[Core, dict[str, Lane]] = {}
         self._issues: dict[Op, tuple[Lane, Stamp]] = {}
         """For each unfinished op: its lane, and where the scalar unit was."""
-        self._ends: WeakKeyDictionary[Op, Stamp] = WeakKeyDictionary()
-        self._meetings: WeakKeyDictionary[Op, Clock] = WeakKeyDictionary()
+        self._ends: Notes[Stamp] = Notes()
+        self._meetings: Notes[Clock] = Notes()
 
     def lane(self, core: Core, unit: str) -> Lane:
         """The lane of one of a core's units."""
