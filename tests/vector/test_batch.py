@@ -1,11 +1,14 @@
 """Batched and stepped runs agree bit for bit, and loops are batched exactly when they may be."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from npusim.core.errors import KernelError
 from npusim.isa.pto.ops.vector import batch
 from tests.support import both_modes
 from tests.vector.kernels import random, run
@@ -139,6 +142,46 @@ def test_independent_iterations_are_batched(name, mode, attempts):
 def test_dependent_iterations_are_stepped(name, mode, attempts):
     agree(DEPENDENT[name], mode)
     assert attempts == [False]
+
+
+@both_modes
+def test_a_local_counter_is_updated_once_and_in_order(mode):
+    _, y = agree(
+        """%count = llvm.alloca %c1_i32 x i32 : (i32) -> !llvm.ptr
+    scf.for %i = %c0 to %c64 step %c1 {
+      %old = llvm.load %count : !llvm.ptr -> i32
+      %more = arith.addi %old, %c1_i32 : i32
+      llvm.store %more, %count : i32, !llvm.ptr
+      %new = llvm.load %count : !llvm.ptr -> i32
+      %v = pto.vbr %new : !i32
+      pto.vsts %v, %y[%c0], %all
+    }""",
+        mode,
+    )
+    assert y.view(np.int32)[0] == 64
+
+
+def test_an_address_does_not_wrap_round_in_a_batch():
+    body = f"""scf.for %i = %c0 to %c2048 step %c64 {{
+      %at = arith.addi %i, %c{1 << 62} : index
+      %v = pto.vlds %x[%at] : !f32
+      pto.vsts %v, %y[%i], %all
+    }}"""
+    with pytest.raises(KernelError, match="covers bytes"):
+        agree(body)
+
+
+def test_a_batch_of_wide_registers_stays_small(monkeypatch):
+    monkeypatch.setattr(batch, "MAX_BYTES", 1 << 20)
+    body = """scf.for %i = %c0_i32 to %c1000_i32 step %c1_i32 : i32 {
+      %v = pto.vmi.vbrc %i : V<4096xi32>
+    }"""
+    run("", x=random(8))
+    tracemalloc.start()
+    run(body, x=random(8))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1000 * 4096 * 4 // 2
 
 
 @settings(max_examples=25, deadline=None)

@@ -162,6 +162,31 @@ def test_a_narrow_sum_widens():
     assert apply("%r = pto.vcadd %x, %m", np.int32, x)[0] == 128 * 30000
 
 
+@pytest.mark.parametrize(("dtype", "wide"), [(np.int16, np.int32), (np.uint16, np.uint32)])
+def test_block_sums_of_16_bit_integers_have_32_bits(dtype, wide):
+    x = random(128, dtype)
+    sums = apply("%r = pto.vcgadd %x, %m", dtype, x).view(wide)
+    assert_array_equal(sums, padded(x.reshape(8, 16).sum(1, wide), 64))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize(("name", "negative"), [("max", False), ("min", True)])
+def test_positive_zero_is_the_greater(name, negative, dtype):
+    x = np.full((8, 32 // np.dtype(dtype).itemsize), 0.0 if negative else -0.0, dtype)
+    x[range(8), range(8)] *= -1
+    found = apply(f"%r = pto.vcg{name} %x, %m", dtype, x.ravel())
+    assert np.signbit(found[:8]).tolist() == [negative] * 8
+
+
+@pytest.mark.parametrize(("part", "start"), [("EVEN", 0), ("ODD", 1)])
+def test_a_widening_conversion_reads_its_mask_as_wide_lanes(part, start):
+    x = random(128, np.float16)
+    line = f"""%wide = pto.pset_b32 "PAT_VL5" : !b32
+    %narrow = pto.pbitcast %wide : !b16
+    %r = pto.vcvt %x, %narrow {{part = "{part}"}}"""
+    assert_array_equal(apply(line, np.float32, x), padded(x[start:10:2], 64))
+
+
 def test_extremes_come_with_their_place():
     x = np.resize(np.int32([3, 9, -4, 9, 50]), 64)
     assert apply("%r = pto.vcmax %x, %m", np.int32, x, active=4)[:3].tolist() == [9, 1, 0]

@@ -132,8 +132,16 @@ def test_a_byte_scatter_takes_the_even_lanes():
     assert_array_equal(out[order], BYTES[:256:2])
 
 
-@pytest.mark.parametrize(("flush", "written"), [("pto.vstas %t2, %p2, %c0_i32", 100), ("", 93)])
-def test_an_unaligned_stream_needs_its_flush(flush, written):
+@pytest.mark.parametrize(
+    ("flush", "written", "kinds"),
+    [
+        ("pto.vstas %t2, %p2, %c0_i32", 100, []),
+        ("pto.vstas %t2, %to, %c100_i32", 100, []),
+        ("pto.vstas %t2, %to, %c0_i32", 100, ["unflushed"]),
+        ("", 93, ["unflushed"]),
+    ],
+)
+def test_an_unaligned_stream_needs_its_flush(flush, written, kinds):
     out, pointer = np.zeros(128, np.uint8), "!pto.ptr<ui8, ub>"
     body = f"""%from = pto.addptr %src, %c5 : {pointer}
     %to = pto.addptr %out, %c3 : {pointer}
@@ -144,8 +152,9 @@ def test_an_unaligned_stream_needs_its_flush(flush, written):
     %t1, %p1 = pto.vstus %t0, %c50_i32, %v1, %to : !pto.align, {pointer}
     %t2, %p2 = pto.vstus %t1, %c50_i32, %v2, %p1 : !pto.align, {pointer}
     {flush}"""
-    run(body, src=BYTES.copy(), out=out)
+    result = run(body, options={"sanitize": True}, src=BYTES.copy(), out=out)
     assert_array_equal(out[3:], padded(BYTES[5 : 5 + written], 125))
+    assert [finding.kind for finding in result.findings] == kinds
 
 
 @both_modes

@@ -44,3 +44,10 @@ def result(lines, mode):
 )
 def test_masks_and_strides(line, expected, mask, active, mode):
     assert_array_equal(result(f"{mask}\npto.ub.{line}", mode), np.where(active, expected, 0))
+
+
+def test_a_right_shift_is_logical_even_for_signed_elements():
+    x, out = random(128, np.int16), np.zeros(128, np.int16)
+    line = f"pto.ub.vshr %out, %x, {numbers(3, 1, 1, 1, 8, 8)}"
+    load_text(text_of(line, {"x": x, "out": out}, scope=False), "a3").run(x, out)
+    assert_array_equal(out, x.view(np.uint16) >> 3)

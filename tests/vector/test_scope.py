@@ -91,6 +91,18 @@ def test_the_footprint_is_exact_and_strided(scopes, batched, options):
     ]
 
 
+@pytest.mark.parametrize(
+    ("dist", "size"),
+    [("NORM", 1), ("US_B16", 2), ("E2B_B32", 4), ("UNPK_B16", 2), ("DS_B16", 4), ("BRC_BLK", 32)],
+)
+def test_one_used_byte_reads_the_whole_element_that_it_comes_from(scopes, dist, size):
+    body = f"""%m = pto.pset_b8 "PAT_VL1" : !b8
+    %v = pto.vlds %x[%c0] {{dist = "{dist}"}} : !ui8
+    pto.vsts %v, %y[%c0], %m"""
+    run(body, **arrays())
+    assert [(a.kind, a.size) for a in scopes[0].footprint()] == [("read", size), ("write", 1)]
+
+
 @pytest.mark.parametrize("log", [unit.MAX_LOG, 1])
 @pytest.mark.parametrize(
     ("fence", "second", "races"),
@@ -194,6 +206,9 @@ def test_strict_scopes_and_calls():
     assert_array_equal(data["y"][64:128], 4 * data["x"][64:128])
 
 
+WIDE = "%u = pto.vmi.vload %x[%c0] : V<128xf32>\n%m = pto.vmi.create_mask %c9 : M<64>\n"
+
+
 @pytest.mark.parametrize(
     ("line", "error", "message"),
     [
@@ -204,7 +219,21 @@ def test_strict_scopes_and_calls():
         ("%w = pto.vabs %v, %all {fast} : !f32", UnsupportedError, "unknown attribute"),
         ('%w = pto.vlds %x[%c0] {dist = "SPLT4CHN"} : !ui8', UnsupportedError, "no manual defines"),
         ("%w = pto.vadd %v, %all : !f32", InputError, "takes 3 operands"),
-        ("%w = pto.vabs %v, %all : !f16", InputError, "other lanes"),
+        ("%w = pto.vabs %v, %all : !f16", InputError, "must match"),
+        ("%w = pto.vsel %v, %v, %all : !f16", InputError, "must match"),
+        ("%w = pto.vintlv %v, %v : !f32", InputError, "gives 2 results"),
+        ('%w = pto.vldsx2 %x[%c0], "BDINTLV" : !f32', InputError, "gives 2 results"),
+        ("%w = pto.vsts %v, %y[%c0], %all : !f32", InputError, "gives 0 results"),
+        ('%w = pto.vpack %v, "LOWER" : !ui8', InputError, "twice as wide"),
+        ("%s = arith.constant 1.5 : f32\n%w = pto.vbr %s : !i32", InputError, "is a float"),
+        (f"{WIDE}%w = pto.vmi.vneg %u, %m : V<128xf32>", InputError, "64 lanes, and governs 128"),
+        (f"{WIDE}%w = pto.vmi.shuffle %u[0, 128] : V<2xf32>", InputError, "from 0 to 127"),
+        (f"{WIDE}%w = pto.vmi.channel_merge %u, %u : V<128xf32>", InputError, "needs 256"),
+        (
+            f'{WIDE}%w = pto.vmi.vneg %u, %m {{pmode = "merge"}} : V<128xf32>',
+            UnsupportedError,
+            "old",
+        ),
         ("%w = pto.vlds %x_gm[%c0] : !f32", InputError, "in UB"),
         ("%w = pto.vlds %x[%c0] : !pto.vreg<32xf32>", InputError, "fill a register"),
         ("%w = pto.vmi.vload %x[%c0] : V<99999999xf32>", LimitError, "lanes"),

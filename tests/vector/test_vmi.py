@@ -66,10 +66,57 @@ def test_masks_combine():
 
 
 @pytest.mark.parametrize(("type", "lanes"), [("i32", N.view(np.uint32)), ("si32", N)])
-def test_signless_integers_are_unsigned(type, lanes):
+@pytest.mark.parametrize(
+    ("line", "function"),
+    [
+        ("vshrs %n, %c28_i16, %m", lambda n: (n >> 28) * ON),
+        ("vmaxs %n, %c7_i32, %m", lambda n: np.maximum(n, 7) * ON),
+        ("vmins %n, %c7_i32, %m", lambda n: np.minimum(n, 7) * ON),
+        ("vcmax %n, %m {group = 8}", lambda n: n.reshape(8, 32)[:, :20].max(1)),
+        ("reduce_mini %n, %m", lambda n: n[ON].min(keepdims=True)),
+    ],
+)
+def test_signless_integers_are_unsigned(type, lanes, line, function):
+    expected = function(lanes).astype(np.int32)
     lines = f"""%n = pto.vmi.vinterpret_cast %x : V<256x{type}>
-    %r = pto.vmi.vshrs %n, %c28_i16, %m : V<256x{type}>"""
-    evaluate(lines, ((lanes >> 28) * ON).astype(np.int32), N)
+    %r = pto.vmi.{line} : V<{len(expected)}x{type}>"""
+    evaluate(lines, expected, N)
+
+
+SMALL = random(256, np.int16, low=-300, high=300)
+
+
+@pytest.mark.parametrize(
+    ("x", "type", "expected"),
+    [
+        (SMALL, "i8", SMALL.view(np.uint16).clip(0, 255).astype(np.uint8)),
+        (SMALL.astype(np.float16), "i8", SMALL.clip(0, 255).astype(np.uint8)),
+        (SMALL.astype(np.float32), "i32", SMALL.astype(np.int32)),
+        (SMALL.astype(np.int32), "f32", SMALL.astype(np.float32)),
+    ],
+)
+def test_signless_integers_in_conversions(x, type, expected):
+    evaluate(f'%r = pto.vmi.vcvt %x {{saturate = "SAT"}} : V<256x{type}>', expected, x)
+
+
+def test_halves_of_lanes_are_taken_apart_and_put_together():
+    lines = """%low, %high = pto.vmi.vunzip %x : V<256xui16>, V<256xui16>
+    %r = pto.vmi.vzip %high, %low : V<256xui32>"""
+    words = N.view(np.uint32)
+    evaluate(lines, words << 16 | words >> 16, N)
+
+
+def test_interleaving_ignores_its_mask():
+    evaluate(f"%l, %r = pto.vmi.vintlv %x, %y, %m : {F32}, {F32}", np.ravel([X, Y], "F")[256:])
+
+
+@pytest.mark.parametrize("mode", ["intlv", "dintlv"])
+def test_a_pair_is_loaded_apart_and_stored_together(mode):
+    out = np.zeros(256, np.float32)
+    body = f"""%even, %odd = pto.vmi.vload %src[%c0] {{dist_mode = "dintlv"}} : V<128xf32>, V<128xf32>
+    pto.vmi.vstore %odd, %even, %out[%c0] {{dist_mode = "{mode}"}}"""
+    run(body, src=X.copy(), out=out)
+    assert_array_equal(out, X[np.arange(256) ^ 1])
 
 
 def test_conversion_keeps_the_order_of_lanes():

@@ -13,13 +13,12 @@ from typing import Any
 import numpy as np
 
 from npusim.core.blame import FAILURES
-from npusim.isa.pto.kinds import (
-    is_alignment,
-)
+from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.kinds import is_vector
 from npusim.isa.pto.ops.vector.body import Body, free_values, walk
 from npusim.isa.pto.ops.vector.demand import Demand
 from npusim.isa.pto.ops.vector.emitters import BodyEmitter
-from npusim.isa.pto.ops.vector.registers import is_register
+from npusim.isa.pto.ops.vector.registers import VECTOR_BYTES, is_register, vector_type
 from npusim.isa.pto.ops.vector.table import Behaviour
 from npusim.isa.pto.ops.vector.touches import Touch, independent
 from npusim.isa.pto.ops.vector.unit import VectorUnit
@@ -29,8 +28,10 @@ from npusim.isa.pto.syntax.tree import Operation, Value
 MIN_TRIPS = 4
 MIN_INSTRUCTIONS = 48
 """A batch costs about as much to set up as stepping through this many instructions."""
-MAX_STEPS = 1 << 17
-"""Of one batch, which bounds the size of its tape and registers."""
+MAX_BYTES = 1 << 26
+"""What the registers of one batch may hold, summed over all its steps."""
+_MAX_EXACT = 1 << 40
+"""Addresses that are worked out from integers below this cannot overflow NumPy's."""
 
 
 class RunEmitter(BodyEmitter):
@@ -60,12 +61,26 @@ class RunEmitter(BodyEmitter):
 
 
 def _is_candidate(body: Body, loop: Operation) -> bool:
-    """Whether no register links the iterations. The state of an unaligned load holds nothing."""
-    carries = any(is_register(each) and not is_alignment(each.type) for each in loop.results)
+    """Whether nothing but UB, counts and pointers can link the iterations."""
     instructions = list(body.instructions([loop]))
-    if carries or any(each.name == "scf.while" for each in loop.walk()):
-        return False
-    return bool(instructions) and not any(each.serial for each in instructions)
+    return bool(instructions) and not (
+        any(map(_links_iterations, loop.regions[0].yielded))
+        or any(each.serial for each in instructions)
+        or any(each.name == "scf.while" for each in loop.walk())
+        or body.has_scalar_effect([loop])
+    )
+
+
+def _links_iterations(carried: Value) -> bool:
+    """Any register does, except the state of an unaligned load, which holds nothing."""
+    from_vldus = carried.owner is not None and carried.owner.name == "pto.vldus"
+    return is_vector(carried.type) if from_vldus else is_register(carried)
+
+
+def _widest_register(operations: Sequence[Operation]) -> int:
+    values = (value for each in operations for value in each.operands + each.results)
+    types = [vector_type(value) for value in values if is_vector(value.type)]
+    return max([VECTOR_BYTES, *(type.lanes * type.element.size for type in types)])
 
 
 class Batch:
@@ -82,6 +97,8 @@ class Batch:
             value for each in instructions for value in each.operands if not is_register(value)
         }
         self._least_trips = max(MIN_TRIPS, MIN_INSTRUCTIONS // len(instructions))
+        self._most_steps = MAX_BYTES // _widest_register(instructions)
+        self._most_trips = self._most_steps // len(instructions)
         self._fenced = any(each.name == "pto.mem_bar" for each in instructions)
         self._nests = any(each.name == "scf.for" and _is_candidate(body, each) for each in inner)
 
@@ -89,7 +106,7 @@ class Batch:
     def _scalars(self) -> Callable[..., Any]:
         out = _TapeEmitter(self.body, self._taped)
         varies = any(each.regions for each in self.loop.regions[0].operations)
-        out.iterate(self.loop, "trips", *["starts.append(len(cells))"] * varies)
+        out.iterate(self.loop, "trips", "starts.append(len(cells))" if varies else None)
         out.line(f"return [{', '.join(map(out.operand, self.loop.results))}]")
         return out.finish(["trips", "cells", "starts"], self.captures)
 
@@ -101,11 +118,11 @@ class Batch:
 
     def attempt(self, core: AICore, unit: VectorUnit, trips: range, *captures: Any) -> Any:
         """The loop's results; or None, with nothing changed, if it has to be stepped."""
-        if not self._least_trips <= len(trips) <= MAX_STEPS or self in unit.unbatchable:
+        if not self._least_trips <= len(trips) <= self._most_trips or self in unit.unbatchable:
             return None
         if self._fenced and core.device.options.sanitize:
             return None  # A batch would blur which accesses each fence lies between.
-        checkpoint = _Checkpoint(unit)
+        checkpoint = _Checkpoint(unit, self._most_steps)
         try:
             results = self._run(core, unit, trips, captures)
         except FAILURES:
@@ -130,11 +147,11 @@ class Batch:
 class _Checkpoint:
     """Puts the unit into batch mode, and knows what a batch may have to take back."""
 
-    def __init__(self, unit: VectorUnit) -> None:
+    def __init__(self, unit: VectorUnit, most_steps: int) -> None:
         self.unit = unit
         self.steps, self.path, self.log = unit.special.steps, len(unit.path), len(unit.log)
         self.high_water, self.step_limit = unit.space.high_water, unit.step_limit
-        unit.undo, unit.step_limit = [], min(unit.step_limit, self.steps + MAX_STEPS)
+        unit.undo, unit.step_limit = [], min(unit.step_limit, self.steps + most_steps)
 
     def close(self, *, keep: bool) -> None:
         """Leave batch mode."""
@@ -179,9 +196,17 @@ class _Tape:
         if column.count(first) == len(column):
             return first
         if isinstance(first, int):
-            return np.fromiter(column, np.int64, len(column))
-        addresses = np.array([each.pointer.address for each in column], np.int64)
-        return first.pointer._replace(address=addresses)
+            return _integers(column)
+        if any(each.pointer.name != first.pointer.name for each in column):
+            raise ValueError("the iterations use different buffers")
+        return first.pointer._replace(address=_integers([each.pointer.address for each in column]))
+
+
+def _integers(column: list[int]) -> Array:
+    integers = np.fromiter(column, np.int64, len(column))
+    if np.count_nonzero((integers + _MAX_EXACT).view(np.uint64) > 2 * _MAX_EXACT):
+        raise ValueError("the integers are too large")
+    return integers
 
 
 class _TapeEmitter(BodyEmitter):

@@ -11,11 +11,12 @@ from npusim.core.blame import FAILURES, blame
 from npusim.core.errors import InputError, KernelError, LimitError, UnsupportedError
 from npusim.core.op import Site
 from npusim.isa.pto.emit import MAX_LOOP_DEPTH, Translator
+from npusim.isa.pto.kinds import is_mask
 from npusim.isa.pto.module import name_of
 from npusim.isa.pto.node import Node, constant
 from npusim.isa.pto.ops.scalar.control import check_control
 from npusim.isa.pto.ops.vector.catalogue import builder_of
-from npusim.isa.pto.ops.vector.registers import is_register
+from npusim.isa.pto.ops.vector.registers import is_register, mask_shape
 from npusim.isa.pto.ops.vector.table import Behaviour
 from npusim.isa.pto.syntax.tree import (
     PLAIN_REGIONS,
@@ -57,6 +58,13 @@ class Body:
     def instructions(self, operations: Sequence[Operation]) -> Iterator[Behaviour]:
         """The instructions among some ops, at any depth."""
         return (self.behaviours[op] for op in walk(operations) if op in self.behaviours)
+
+    def has_scalar_effect(self, operations: Sequence[Operation]) -> bool:
+        """Whether some ops set a scalar that is not in UB, such as one of a local buffer."""
+        return any(
+            not (op.results or op.regions or op.name in TERMINATORS or op in self.behaviours)
+            for op in walk(operations)
+        )
 
     def node(self, operation: Operation) -> Node:
         """One of its ops, as a definition sees it."""
@@ -145,7 +153,8 @@ class Body:
         if copy.name in CONTROL:
             check_control(node)
         elif build := builder_of(copy):
-            self.behaviours[copy] = build(node)
+            self.behaviours[copy] = behaviour = build(node)
+            _check_gate(node, behaviour.gate)
             node.finish()
         return copy
 
@@ -170,6 +179,14 @@ def free_values(operations: Sequence[Operation]) -> list[Value]:
         used.update(dict.fromkeys(operation.operands))
         defined.update(operation.results, *(region.arguments for region in operation.regions))
     return [value for value in used if value not in defined]
+
+
+def _check_gate(node: Node, lanes: int) -> None:
+    """A physical mask can be read as any lanes, but one of VMI has only its own."""
+    if lanes and node.name.startswith("pto.vmi."):
+        for mask in (value for value in node.operands if is_mask(value.type)):
+            if (given := mask_shape(mask)[0]) != lanes:
+                raise InputError(f"the mask {mask.name} has {given} lanes, and governs {lanes}")
 
 
 def _rename(names: Renaming, old: Sequence[Value], new: Sequence[Value]) -> None:

@@ -8,10 +8,7 @@ from collections import defaultdict
 from math import gcd
 from typing import NamedTuple
 
-from npusim.isa.pto.kinds import (
-    is_mask,
-    is_vector,
-)
+from npusim.isa.pto.kinds import is_mask, is_vector
 from npusim.isa.pto.ops.vector.body import Body, walk
 from npusim.isa.pto.ops.vector.registers import vector_type
 from npusim.isa.pto.ops.vector.table import Behaviour
@@ -41,6 +38,10 @@ class Demand(NamedTuple):
         terms = frozenset(term | {(mask, lanes)} for term in self.terms)
         return Demand(gcd(self.parts, lanes), terms)
 
+    def coarsened(self, parts: int) -> "Demand":
+        """The same, for a vector whose `parts` equal parts are each needed whole or not at all."""
+        return Demand(gcd(self.parts, parts), self.terms)
+
 
 EVERYTHING = Demand(0, frozenset({frozenset()}))
 
@@ -59,11 +60,14 @@ def _hoist(body: Body, region: Region) -> set[Value]:
     early: list[Operation] = []
     rest: list[Operation] = []
     late: set[Value] = set()
+    after_effect = False
     for operation in region.operations:
+        after_effect = after_effect or body.has_scalar_effect([operation])
         behaviour = body.behaviours.get(operation)
         values = operation.results + operation.operands
         stays = (
-            not operation.results
+            after_effect
+            or not operation.results
             or operation.regions
             or (behaviour and (behaviour.memory or behaviour.serial))
             or any(value in late or is_vector(value.type) for value in values)
@@ -89,8 +93,8 @@ def _demands_in(body: Body, region: Region, late: set[Value]) -> dict[Operation,
                 demand = demand.union(needed[result])
             elif is_mask(result.type):
                 demand = EVERYTHING
-        if behaviour.narrows and demand.terms and demand != EVERYTHING:
-            found[operation] = demand
+        if behaviour.pieces and demand.terms and demand.terms != EVERYTHING.terms:
+            found[operation] = demand.coarsened(behaviour.pieces)
         _pass_back(operation, behaviour, demand, needed, late)
     return found
 
@@ -109,4 +113,4 @@ def _pass_back(
         need = demand if behaviour.lanewise else EVERYTHING
         if index < len(gated):
             need = need.within(masks[-1], behaviour.gate)
-        needed[vector] = needed[vector].union(need).union(Demand(vector_type(vector).lanes))
+        needed[vector] = needed[vector].union(need).coarsened(vector_type(vector).lanes)

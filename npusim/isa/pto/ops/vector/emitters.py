@@ -126,14 +126,14 @@ class BodyEmitter(Emitter):
         """`scf.for`."""
         self.iterate(loop, self.trips(loop))
 
-    def iterate(self, loop: Operation, trips: str, *first: str) -> None:
-        """The iterations of a loop, each of which starts with the statements in `first`."""
+    def iterate(self, loop: Operation, trips: str, first: str | None = None) -> None:
+        """The iterations of a loop, each of which starts with the statement `first`."""
         region = loop.regions[0]
         index, *carried = region.arguments
         self.move(carried, loop.operands[3:])
         with self.block(f"for {self.name(index)} in {trips}:"):
-            for statement in first:
-                self.line(statement)
+            if first:
+                self.line(first)
             self.defined(region.arguments)
             self.region(region)
             self.move(carried, region.yielded)

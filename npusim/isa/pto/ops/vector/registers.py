@@ -121,6 +121,8 @@ def lifter(scalar: Value, element: Format) -> Callable[[Number], Array]:
     """Turns a scalar operand into one lane. An integer gives a float lane its bit pattern."""
     if not isinstance(scalar.type, Format):
         raise InputError(f"{scalar.name} must be a number here, and is {described(scalar.type)}")
+    if scalar.type.is_float and not element.is_float:
+        raise InputError(f"{scalar.name} is a float, and the lanes are of type {element}")
     as_bits = element.is_float and not scalar.type.is_float
     format = FORMATS[f"u{element.bits}"] if as_bits else element
     latest: tuple[Number, Array] | None = None
@@ -151,6 +153,32 @@ def vector_type(value: Value) -> VectorType:
         raise InputError(f"{value.name} must fill a register, which has {VECTOR_BYTES} bytes")
     _check_lanes(type.lanes)
     return type
+
+
+def same_lanes(first: Value, *others: Value) -> VectorType:
+    """The type of a vector, whose lanes some others must match in number and in width."""
+    type = vector_type(first)
+    for other in others:
+        given = vector_type(other)
+        if (given.lanes, given.element.size) != (type.lanes, type.element.size):
+            raise _mismatch(first, other)
+    return type
+
+
+def same_type(first: Value, *others: Value) -> VectorType:
+    """The same, if their elements must be of one type too."""
+    type = same_lanes(first, *others)
+    for other in others:
+        if vector_type(other).element is not type.element:
+            raise _mismatch(first, other)
+    return type
+
+
+def _mismatch(first: Value, other: Value) -> InputError:
+    return InputError(
+        f"{other.name} is {described(other.type)}, and must match {first.name}, "
+        f"which is {described(first.type)}"
+    )
 
 
 def mask_shape(value: Value) -> tuple[int, int]:

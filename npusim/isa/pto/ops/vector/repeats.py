@@ -98,6 +98,10 @@ def repeated(node: Node) -> Step:
     node.require_operands(count + scalars + 1 + 2 * strided)
     require_route(node, *["ub"] * count)
     element = element_of(node, 0)
+    if name == "shr":
+        element = FORMATS[
+            f"u{element.bits}"
+        ]  # `ptoas` picks the unsigned instruction for any type.
     function = (lambda value: value) if pattern == "fill" else elementwise(name, element)
     per_block, raw = BLOCK_BYTES // element.size, FORMATS[f"u{element.bits}"]
     lanes = BLOCKS * per_block

@@ -18,6 +18,7 @@ from npusim.isa.pto.ops.vector.body import Body
 from npusim.isa.pto.ops.vector.demand import find_demands
 from npusim.isa.pto.ops.vector.emitters import BodyEmitter, OutlineEmitter
 from npusim.isa.pto.ops.vector.footprint import Tracker
+from npusim.isa.pto.ops.vector.micro.streams import unflushed_tail
 from npusim.isa.pto.ops.vector.unit import Entry, VectorUnit
 from npusim.isa.pto.ops.vector.work import Shapes
 from npusim.isa.pto.registry import OpTable
@@ -48,7 +49,9 @@ class VectorFunction:
         self.site = site
         self.run = self._translate(RunEmitter(body, find_demands(body)))
         self.stores = any(each.memory == "store" for each in body.behaviours.values())
-        self.indirect = any(each.indirect for each in body.behaviours.values())
+        indirect = any(each.indirect for each in body.behaviours.values())
+        self.predictable = not indirect and not body.has_scalar_effect(body.region.operations)
+        """Whether a trial run touches the bytes that the real one will, and changes nothing."""
 
     @cached_property
     def outline(self) -> Callable[..., Any]:
@@ -113,6 +116,8 @@ class Scope(Op):
         self._log, self._footprint = unit.log, None
         if device.options.sanitize:
             self.footprint()
+            for port in unit.unflushed.values():
+                device.report(unflushed_tail(port))
 
     def _drain(self, log: list[Entry]) -> None:
         """A log that is too long to keep is followed in a checked run, and otherwise given up."""
@@ -130,8 +135,8 @@ class Scope(Op):
         return tracker.accesses()
 
     def _predict(self) -> Sequence[Access]:
-        """Try the scope on a copy of UB, unless the data there would decide what it touches."""
-        if self.function.indirect:
+        """Try the scope on a copy of UB."""
+        if not self.function.predictable:
             return self._anything()
         tracker = Tracker(self.aicore.space("ub"), None)
         unit = VectorUnit(self.aicore, tracker.feed)

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from npusim.core.errors import InputError, UnsupportedError
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.kinds import Kind, is_mask
+from npusim.isa.pto.node import Node, counted
 from npusim.isa.pto.registry import Builders, Step
+from npusim.isa.pto.syntax.tree import Value
 
 
 class Behaviour(NamedTuple):
@@ -25,8 +27,9 @@ class Behaviour(NamedTuple):
     """If not 0, its last mask is read as this many lanes, and what it turns off is not used."""
     gated: int | None = None
     """How many of the vector operands that holds for, if not for all."""
-    narrows: bool = False
-    """Whether the step takes `wanted`: the lanes of its results that are used."""
+    pieces: int = 0
+    """If not 0, each of this many equal pieces of its results is loaded from the same piece of the
+    bytes, and the step takes `wanted`: the pieces that are used."""
     serial: bool = False
     """Whether it depends on the iterations before, so that its loop cannot be batched."""
     indirect: bool = False
@@ -40,6 +43,24 @@ Instructions = Builders[Behaviour]
 def mnemonic(node: Node) -> str:
     """An op's name without its dialect."""
     return node.name.rpartition(".")[2]
+
+
+def optional(kind: Kind, present: bool) -> tuple[Kind, ...]:
+    """For `Node.takes`: an operand that only some forms of an op have."""
+    return (kind,) if present else ()
+
+
+def has_mask(node: Node) -> bool:
+    """Whether an op's last operand is a mask."""
+    return bool(node.operands) and is_mask(node.operands[-1].type)
+
+
+def require_results(node: Node, count: int) -> list[Value]:
+    """An op's results, of which it must have this many."""
+    if len(node.results) != count:
+        wanted = counted(count, "result")
+        raise InputError(f"{node.name} gives {wanted}, and has {len(node.results)}")
+    return node.results
 
 
 def word(node: Node, attribute: str) -> object:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from math import gcd
 from typing import NamedTuple
 
 import numpy as np
@@ -79,7 +78,6 @@ class Touch(NamedTuple):
         if not isinstance(self.live, tuple):
             return self.live
         parts, terms = self.live
-        parts = gcd(parts, self.size)
         union = np.zeros(parts, np.bool_)
         for term in terms:
             partial = [live for mask, lanes in term if (live := mask.live(lanes)) is not None]

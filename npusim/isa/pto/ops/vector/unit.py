@@ -53,6 +53,8 @@ class VectorUnit:
         self.undo: list[tuple[Array, Number, Array]] | None = None
         """During a batch: each array that was stored to, with the rows and their old contents."""
         self.unbatchable: set[Hashable] = set()
+        self.unflushed: dict[int, Port] = {}
+        """The end of each unaligned stream that has bytes left to write, and its last store."""
 
     def detach(self) -> None:
         """Work on a private copy of UB from now on."""

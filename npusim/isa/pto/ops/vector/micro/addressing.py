@@ -3,8 +3,9 @@
 from typing import Any
 
 from npusim.core.errors import InputError
+from npusim.isa.pto.kinds import BUFFER
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.vector.registers import is_register
+from npusim.isa.pto.ops.vector.table import require_results
 from npusim.isa.pto.ops.vector.touches import Port
 from npusim.isa.pto.ops.vector.unit import VectorUnit
 from npusim.isa.pto.registry import Step
@@ -14,12 +15,19 @@ from npusim.isa.pto.values import Pointer, element_of
 class Addressing:
     """The buffer among an op's operands, and the offset that goes with it.
 
-    An op that also returns a pointer is in post-update form: it accesses the buffer itself, and the
-    offset only says how far the returned pointer has moved.
+    `buffer` and `offset` are positions among the operands, and the offset counts `unit` bytes, or
+    else elements. An op that returns a pointer after its usual `results` is in post-update form: it
+    accesses the buffer itself, and the offset only says how far the returned pointer has moved.
     """
 
     def __init__(
-        self, node: Node, buffer: int, offset: int | None = None, unit: int | None = None
+        self,
+        node: Node,
+        buffer: int,
+        *,
+        results: int = 0,
+        offset: int | None = None,
+        unit: int | None = None,
     ) -> None:
         self.node = node
         self.element = element_of(node, buffer)
@@ -29,7 +37,8 @@ class Addressing:
         self._buffer = buffer
         self._offset = buffer + 1 if offset is None else offset
         self._unit = unit or self.element.size
-        self._updates = bool(node.results) and not is_register(node.results[-1])
+        self._updates = len(node.results) > results and BUFFER.holds(node.results[-1].type)
+        require_results(node, results + self._updates)
         self.scale = 0 if self._updates else self._unit
         """Bytes from the buffer to the access, for each unit of the offset."""
 

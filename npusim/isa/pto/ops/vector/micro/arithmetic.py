@@ -9,17 +9,26 @@ from typing import Any
 import numpy as np
 
 from npusim.core.errors import InputError, UnsupportedError
-from npusim.isa.numerics.formats import FORMATS, I64, U32, U64, Array, Format
-from npusim.isa.pto.kinds import (
-    ANY,
-    MASK,
-    VECTOR,
-    is_mask,
-    is_vector,
-)
+from npusim.isa.numerics.formats import I64, U32, U64, Array, Format
+from npusim.isa.pto.kinds import ANY, MASK, VECTOR, is_vector
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.vector.registers import Mask, lifter, mask_shape, vector_type
-from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, mnemonic, word
+from npusim.isa.pto.ops.vector.registers import (
+    Mask,
+    lifter,
+    mask_shape,
+    same_lanes,
+    same_type,
+    vector_type,
+)
+from npusim.isa.pto.ops.vector.table import (
+    Behaviour,
+    Instructions,
+    has_mask,
+    mnemonic,
+    optional,
+    require_results,
+    word,
+)
 from npusim.isa.pto.ops.vector.unit import VectorUnit
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.tile.elementwise import elementwise
@@ -53,11 +62,6 @@ _PREDICATES = {name: name for name in COMPARISONS}
 _WORD_BITS = 32
 
 
-def unsigned(element: Format) -> Format:
-    """The unsigned integers of the same width."""
-    return FORMATS[f"u{element.bits}"]
-
-
 def accept_pmode(node: Node, *, masked: bool) -> None:
     """VMI's `pmode`. Merging would keep lanes of a destination that SSA form does not have."""
     if node.choice("pmode", {"zero": False, "merge": True}, "zero") and masked:
@@ -68,15 +72,14 @@ def on_lanes(
     node: Node, function: Callable[..., Array], order: Sequence[int], element: Format
 ) -> Callable[..., Array]:
     """`function` as a function of an op's operands, which it sees as lanes of `element`."""
-    lanes = vector_type(node.operands[0]).lanes
 
     def reader(operand: Value) -> Callable[[Any], Array] | None:
         if not is_vector(operand.type):
             return lifter(operand, element)
-        type = vector_type(operand)
-        if (type.lanes, type.element.size) != (lanes, element.size):
-            raise InputError(f"{operand.name} has other lanes than {node.operands[0].name}")
-        return None if type.element is element else lambda vector: vector.view(element.dtype)
+        same_lanes(node.operands[0], operand)
+        if vector_type(operand).element is element:
+            return None
+        return lambda vector: vector.view(element.dtype)
 
     readers = [(index, reader(node.operands[index])) for index in order]
     if list(order) == sorted(order) and not any(read for _, read in readers):
@@ -88,8 +91,8 @@ def on_lanes(
 
 def governed(node: Node, inputs: int, compute: Callable[..., Array]) -> Behaviour:
     """An instruction that has `inputs` operands, and then perhaps a mask."""
-    masked = bool(node.operands) and is_mask(node.operands[-1].type)
-    node.takes(VECTOR, *[ANY] * (inputs - 1), *[MASK] * masked)
+    masked = has_mask(node)
+    node.takes(VECTOR, *[ANY] * (inputs - 1), *optional(MASK, masked))
     accept_pmode(node, masked=masked)
     if not masked:
         return Behaviour(lambda unit, *values: compute(*values), lanewise=True)
@@ -102,12 +105,9 @@ def governed(node: Node, inputs: int, compute: Callable[..., Array]) -> Behaviou
 
 def lane_arithmetic(node: Node, name: str, order: Sequence[int], element: Format) -> Behaviour:
     """An elementwise function of the operands, computed in `element`."""
-    masked = any(is_mask(value.type) for value in node.operands[-1:])
-    if masked or len(node.operands) != len(order):
+    if len(node.operands) != len(order) or has_mask(node):
         node.takes(VECTOR, *[ANY] * (len(order) - 1), MASK)
-    result, source = vector_type(node.results[0]), vector_type(node.operands[0])
-    if (result.lanes, result.element.size) != (source.lanes, source.element.size):
-        raise InputError(f"the result of {node.name} has other lanes than its operand")
+    result = same_lanes(*require_results(node, 1), node.operands[0])
     compute = on_lanes(node, elementwise(name, element), order, element)
     if element is result.element:
         return governed(node, len(order), compute)
@@ -123,9 +123,10 @@ def arithmetic(node: Node) -> Behaviour:
 def with_carry(node: Node) -> Behaviour:
     """A subtraction adds the complement, so its carry is 1 where it does not borrow."""
     subtracts, carries_in = "sub" in node.name, node.name.endswith("s")
-    node.takes(VECTOR, VECTOR, *[MASK] * (1 + carries_in))
+    node.takes(VECTOR, VECTOR, *optional(MASK, carries_in), MASK)
     accept_pmode(node, masked=True)
-    type, (_, width) = vector_type(node.results[0]), mask_shape(node.results[1])
+    total, carry_out = require_results(node, 2)
+    type, (_, width) = same_lanes(total, *node.operands[:2]), mask_shape(carry_out)
     _require_words(node, type.element)
 
     def step(unit: VectorUnit, lhs: Array, rhs: Array, *masks: Mask) -> tuple[Array, Mask]:
@@ -142,8 +143,8 @@ def vmull(node: Node) -> Behaviour:
     """The low and the high words of the 64-bit products."""
     node.takes(VECTOR, VECTOR, MASK)
     accept_pmode(node, masked=True)
-    type = vector_type(node.results[0])
-    _require_words(node, type.element)
+    type = same_lanes(*require_results(node, 2), *node.operands[:2])
+    _require_words(node, same_type(*node.operands[:2]).element)
     narrow, wide = type.element.dtype, (I64 if type.element.kind == "signed" else U64).dtype
 
     def step(unit: VectorUnit, lhs: Array, rhs: Array, mask: Mask) -> tuple[Array, Array]:
@@ -161,7 +162,7 @@ def _require_words(node: Node, element: Format) -> None:
 def comparison(node: Node, test: Callable[[Array, Array], Array], element: Format) -> Behaviour:
     """A test of two operands, which is false where the seed mask, if there is one, is off."""
     seeded = len(node.operands) > 2
-    node.takes(VECTOR, ANY, *[MASK] * seeded)
+    node.takes(VECTOR, ANY, *optional(MASK, seeded))
     accept_pmode(node, masked=seeded)
     lanes, (_, width) = vector_type(node.operands[0]).lanes, mask_shape(node.results[0])
     holds = on_lanes(node, test, _BINARY, element)
@@ -187,7 +188,9 @@ def vsel(node: Node) -> Behaviour:
 
 def selection(node: Node) -> Behaviour:
     """The first vector where the mask is on, and else the second."""
-    lanes = vector_type(node.results[0]).lanes
+    vectors = [value for value in node.operands if is_vector(value.type)]
+    same_type(*vectors)
+    lanes = same_lanes(*require_results(node, 1), *vectors).lanes
 
     def step(unit: VectorUnit, chosen: Array, other: Array, mask: Mask) -> Array:
         return np.where(mask.lanes(lanes), chosen, other)

@@ -9,14 +9,17 @@ from npusim.core.errors import InputError
 from npusim.isa.numerics.convert import convert, decode, encode
 from npusim.isa.numerics.formats import F32, Array, Format
 from npusim.isa.numerics.rounding import Rounding, round_to_integral
-from npusim.isa.pto.kinds import (
-    MASK,
-    NUMBER,
-    VECTOR,
-)
+from npusim.isa.pto.kinds import MASK, NUMBER, VECTOR
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro.arithmetic import governed
-from npusim.isa.pto.ops.vector.registers import Mask, lifter, reinterpret, spread, vector_type
+from npusim.isa.pto.ops.vector.registers import (
+    Mask,
+    lifter,
+    reinterpret,
+    same_type,
+    spread,
+    vector_type,
+)
 from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, word
 from npusim.isa.pto.ops.vector.unit import VectorUnit
 
@@ -68,14 +71,20 @@ def _placed(node: Node, part_name: object, function: Callable[..., Array]) -> Ca
 
 @ops.define("vcvt")
 def vcvt(node: Node) -> Behaviour:
+    """The mask is read as lanes of the wider type, as Ascend C documents for `Cast`."""
     node.takes(VECTOR, MASK)
     source, target = vector_type(node.operands[0]), vector_type(node.results[0])
     modes = node.attribute("rnd"), node.attribute("sat")
     lanes = converter(node, source.element, target.element, *modes)
     compute = _placed(node, node.attribute("part"), lanes)
-    return Behaviour(
-        lambda unit, vector, mask: compute(mask.zeroing(vector)), lanewise=True, gate=source.lanes
-    )
+    widens = target.lanes < source.lanes
+
+    def step(unit: VectorUnit, vector: Array, mask: Mask) -> Array:
+        return mask.zeroing(compute(vector)) if widens else compute(mask.zeroing(vector))
+
+    if source.element.packed != target.element.packed:
+        return Behaviour(step)  # One byte of 4-bit values goes with two of the wider lanes.
+    return Behaviour(step, lanewise=True, gate=min(source.lanes, target.lanes))
 
 
 @ops.define("vmulscvt")
@@ -98,7 +107,7 @@ def vmulscvt(node: Node) -> Behaviour:
 def vexpdif(node: Node) -> Behaviour:
     """`exp(x - max)`, always in f32."""
     node.takes(VECTOR, VECTOR, MASK)
-    source = vector_type(node.operands[0])
+    source = same_type(*node.operands[:2])
     pick = _placed(node, word(node, "part"), lambda lanes: lanes)
 
     def step(unit: VectorUnit, vector: Array, greatest: Array, mask: Mask) -> Array:
@@ -111,7 +120,7 @@ def vexpdif(node: Node) -> Behaviour:
 @ops.define("vtrc")
 def vtrc(node: Node) -> Behaviour:
     """Round to a whole number of the same type."""
-    element = vector_type(node.results[0]).element
+    element = same_type(*node.results, *node.operands[:1]).element
     mode = node.choose("rounding", word(node, "round_mode"), _ROUNDINGS)
     return governed(
         node, 1, lambda vector: encode(round_to_integral(decode(vector, element), mode), element)

@@ -5,12 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.kinds import (
-    BUFFER,
-    INTEGER,
-    MASK,
-    VECTOR,
-)
+from npusim.isa.pto.kinds import BUFFER, INTEGER, MASK, VECTOR
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.ops.vector.registers import (
@@ -48,7 +43,7 @@ def block_offsets(lanes: int, size: int) -> Callable[[Number], Array]:
 def gather(node: Node) -> Behaviour:
     """Bytes are extended with zeros. With 32-bit indices, 16-bit results fill the even lanes."""
     node.takes(BUFFER, VECTOR, MASK)
-    place, type = Addressing(node, 0), vector_type(node.results[0])
+    place, type = Addressing(node, 0, results=1), vector_type(node.results[0])
     element, lanes = place.element, vector_type(node.operands[1]).lanes
     port = place.reader(element.size, indexed=True)
 
@@ -68,7 +63,7 @@ def vgatherb(node: Node) -> Behaviour:
     """Eight blocks, whose byte offsets and mask bits are in the lowest eight lanes."""
     node.takes(BUFFER, VECTOR, MASK)
     dtype, lanes = vector_type(node.results[0]).element.dtype, vector_type(node.operands[1]).lanes
-    port = Addressing(node, 0).reader(BLOCK_BYTES, indexed=True)
+    port = Addressing(node, 0, results=1).reader(BLOCK_BYTES, indexed=True)
 
     def step(unit: VectorUnit, src: Buffer, offsets: Array, mask: Mask) -> Array:
         starts, live = byte_offsets(offsets[..., :BLOCKS], 1), mask.lanes(lanes)[..., :BLOCKS]
@@ -96,7 +91,8 @@ def scatter(node: Node) -> Behaviour:
 def vsldb(node: Node) -> Behaviour:
     """Block `i` comes from block `repeat + i * stride`, if any of its lanes is active."""
     node.takes(BUFFER, INTEGER, INTEGER, MASK)
-    place, dtype = Addressing(node, 0, 2, BLOCK_BYTES), vector_type(node.results[0]).element.dtype
+    place = Addressing(node, 0, results=1, offset=2, unit=BLOCK_BYTES)
+    dtype = vector_type(node.results[0]).element.dtype
     port, offsets = place.reader(BLOCK_BYTES, indexed=True), block_offsets(BLOCKS, BLOCK_BYTES)
 
     def step(unit: VectorUnit, src: Buffer, stride: Number, repeat: Number, mask: Mask) -> Array:
@@ -111,7 +107,7 @@ def vsldb(node: Node) -> Behaviour:
 def vsstb(node: Node) -> Behaviour:
     """The active lanes of block `i` go to block `repeat + i * stride`."""
     node.takes(VECTOR, BUFFER, INTEGER, INTEGER, MASK)
-    place, type = Addressing(node, 1, 3, BLOCK_BYTES), vector_type(node.operands[0])
+    place, type = Addressing(node, 1, offset=3, unit=BLOCK_BYTES), vector_type(node.operands[0])
     size = type.element.size
     port, offsets = place.writer(size, indexed=True), block_offsets(type.lanes, size)
 

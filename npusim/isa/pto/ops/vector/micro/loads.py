@@ -6,10 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.kinds import (
-    BUFFER,
-    INTEGER,
-)
+from npusim.isa.pto.kinds import BUFFER, INTEGER, MASK
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.ops.vector.registers import (
@@ -21,6 +18,7 @@ from npusim.isa.pto.ops.vector.registers import (
     Number,
     join,
     reinterpret,
+    same_type,
     split,
     vector_type,
 )
@@ -38,31 +36,34 @@ class Distribution(NamedTuple):
 
     size: int
     arrange: Callable[[Array], Array]
-    in_order: bool = True
-    """Whether each part of the register comes from the same part of the bytes."""
+    pieces: int
+    """How many equal pieces of the bytes each make the same piece of the register."""
 
 
 def _repeated(width: int, times: int) -> Distribution:
     """Each element of `width` bytes, several times over."""
-    size = VECTOR_BYTES // times
+    count = VECTOR_BYTES // (width * times)
     return Distribution(
-        size, lambda octets: join(split(octets, size // width).repeat(times, axis=-2)), size > width
+        count * width, lambda octets: join(split(octets, count).repeat(times, axis=-2)), count
     )
 
 
 def _sampled(width: int, step: int) -> Distribution:
     """The first of every few elements."""
-    return Distribution(VECTOR_BYTES * step, lambda octets: octets.view(f"u{width}")[..., ::step])
+    element, count = f"u{width}", VECTOR_BYTES // width
+    return Distribution(
+        VECTOR_BYTES * step, lambda octets: octets.view(element)[..., ::step], count
+    )
 
 
 def _widened(width: int, times: int) -> Distribution:
     """Each element, extended with zeros."""
-    narrow, wide = f"u{width}", f"u{width * times}"
-    return Distribution(VECTOR_BYTES // times, lambda octets: octets.view(narrow).astype(wide))
+    narrow, wide, count = f"u{width}", f"u{width * times}", VECTOR_BYTES // (width * times)
+    return Distribution(count * width, lambda octets: octets.view(narrow).astype(wide), count)
 
 
 _DISTRIBUTIONS = {
-    "NORM": Distribution(VECTOR_BYTES, lambda octets: octets),
+    "NORM": Distribution(VECTOR_BYTES, lambda octets: octets, VECTOR_BYTES),
     **{f"BRC_{name}": _repeated(size, VECTOR_BYTES // size) for name, size in WIDTHS.items()},
     "BRC_BLK": _repeated(BLOCK_BYTES, BLOCKS),
     "US_B8": _repeated(1, 2),
@@ -82,10 +83,10 @@ _DISTRIBUTIONS = {
 _DEINTERLEAVED = {"BDINTLV": BLOCK_BYTES, **{f"DINTLV_{name}": n for name, n in WIDTHS.items()}}
 
 _MASK_BYTES = VECTOR_BYTES // 8
-_MASK_DISTRIBUTIONS = {
-    "NORM": Distribution(_MASK_BYTES, lambda bits: bits),
-    "US": Distribution(_MASK_BYTES // 2, lambda bits: bits.repeat(2, axis=-1)),
-    "DS": Distribution(_MASK_BYTES * 2, lambda bits: bits[..., ::2]),
+_MASK_DISTRIBUTIONS: dict[str, tuple[int, Callable[[Array], Array]]] = {
+    "NORM": (_MASK_BYTES, lambda bits: bits),
+    "US": (_MASK_BYTES // 2, lambda bits: bits.repeat(2, axis=-1)),
+    "DS": (_MASK_BYTES * 2, lambda bits: bits[..., ::2]),
 }
 
 
@@ -94,16 +95,17 @@ def vlds(node: Node) -> Behaviour:
     """`uvld` is the same at any address."""
     node.takes(BUFFER, INTEGER)
     mode = str(node.attribute("dist", "NORM")).upper()
-    size, arrange, in_order = node.choose("distribution", mode, _DISTRIBUTIONS)
+    size, arrange, pieces = node.choose("distribution", mode, _DISTRIBUTIONS)
     if mode.startswith("SPLT"):
         inferred(node, f"which channel {mode} loads")
-    place, dtype = Addressing(node, 0), vector_type(node.results[0]).element.dtype
+    place = Addressing(node, 0, results=1)
+    dtype = vector_type(node.results[0]).element.dtype
     port = place.reader(1 if node.name == "pto.uvld" else min(size, BLOCK_BYTES))
 
     def step(unit: VectorUnit, src: Buffer, offset: Number, wanted: Wanted | None = None) -> Array:
         return reinterpret(arrange(unit.load(port, src, offset * place.scale, size, wanted)), dtype)
 
-    return Behaviour(step, place.advance, "load", mode, narrows=in_order)
+    return Behaviour(step, place.advance, "load", mode, pieces=pieces)
 
 
 @ops.define("vldsx2")
@@ -112,7 +114,8 @@ def vldsx2(node: Node) -> Behaviour:
     node.takes(BUFFER, INTEGER)
     mode = str(word(node, "dist")).upper()
     pairs = VECTOR_BYTES // node.choose("distribution", mode, _DEINTERLEAVED)
-    place, dtype = Addressing(node, 0), vector_type(node.results[0]).element.dtype
+    place = Addressing(node, 0, results=2)
+    dtype = same_type(*node.results[:2]).element.dtype
     port, chunk = place.reader(BLOCK_BYTES), np.dtype(f"V{VECTOR_BYTES // pairs}")
 
     def step(
@@ -121,7 +124,7 @@ def vldsx2(node: Node) -> Behaviour:
         chunks = unit.load(port, src, offset * place.scale, 2 * VECTOR_BYTES, wanted).view(chunk)
         return reinterpret(chunks[..., 0::2], dtype), reinterpret(chunks[..., 1::2], dtype)
 
-    return Behaviour(step, place.advance, "load", mode, narrows=mode != "BDINTLV")
+    return Behaviour(step, place.advance, "load", mode, pieces=pairs)
 
 
 @ops.define("plds", "pldi")
@@ -129,14 +132,14 @@ def load_mask(node: Node) -> Behaviour:
     """The offset of `plds` counts bytes, and that of `pldi` counts units of the alignment."""
     node.takes(BUFFER, INTEGER)
     mode = str(word(node, "dist")).upper()
-    size, arrange, _ = node.choose("distribution", mode, _MASK_DISTRIBUTIONS)
+    size, arrange = node.choose("distribution", mode, _MASK_DISTRIBUTIONS)
     alignment = min(size, BLOCK_BYTES)
-    place = Addressing(node, 0, unit=alignment if node.name == "pto.pldi" else 1)
+    place = Addressing(node, 0, results=1, unit=alignment if node.name == "pto.pldi" else 1)
     port = place.reader(alignment)
+    node.require(node.results[0], MASK)
 
     def step(unit: VectorUnit, src: Buffer, offset: Number) -> Mask:
-        return Mask(
-            arrange(unpack_mask(unit.load(port, src, offset * place.scale, size), 8 * size))
-        )
+        octets = unit.load(port, src, offset * place.scale, size)
+        return Mask(arrange(unpack_mask(octets, 8 * size)))
 
     return Behaviour(step, place.advance, "load", mode, indirect=True)

@@ -7,10 +7,7 @@ import numpy as np
 
 from npusim.core.errors import UnsupportedError
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.kinds import (
-    INTEGER,
-    MASK,
-)
+from npusim.isa.pto.kinds import INTEGER, MASK
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro.rearrange import HALVES, shuffler
 from npusim.isa.pto.ops.vector.registers import (

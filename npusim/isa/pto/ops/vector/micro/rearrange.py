@@ -1,21 +1,14 @@
 """Instructions that make vectors from scalars, or move lanes within and between registers."""
 
 from collections.abc import Callable
-from operator import index
+from operator import index, itemgetter
 
 import numpy as np
 
-from npusim.core.errors import KernelError
+from npusim.core.errors import InputError, KernelError
 from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.kinds import (
-    ANY,
-    INTEGER,
-    MASK,
-    NUMBER,
-    VECTOR,
-    is_vector,
-)
+from npusim.isa.pto.kinds import ANY, INTEGER, MASK, NUMBER, VECTOR, is_vector
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.registers import (
     Mask,
@@ -23,11 +16,23 @@ from npusim.isa.pto.ops.vector.registers import (
     interleave,
     lifter,
     reinterpret,
+    same_lanes,
+    same_type,
     spread,
     vector_type,
 )
-from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, group_count, inferred, word
+from npusim.isa.pto.ops.vector.table import (
+    Behaviour,
+    Instructions,
+    group_count,
+    inferred,
+    optional,
+    require_results,
+    word,
+)
 from npusim.isa.pto.ops.vector.unit import VectorUnit
+from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.syntax.types import VectorType
 
 ops = Instructions("pto.")
 
@@ -70,14 +75,22 @@ def permute(vector: Array, indices: Array) -> Array:
     return np.take_along_axis(vector, np.atleast_2d(indices), axis=-1)
 
 
+def require_halved(wide: Value, narrow: Value) -> VectorType:
+    """The type of a vector whose lanes must be twice as wide as those of another."""
+    type = vector_type(wide)
+    if type.element.size != 2 * vector_type(narrow).element.size:
+        raise InputError(f"the lanes of {wide.name} must be twice as wide as {narrow.name}'s")
+    return type
+
+
 @ops.define("vbr", "vdup")
 def broadcast(node: Node) -> Behaviour:
     """A scalar, or the lowest or highest lane of a vector, in every active lane."""
-    node.takes(ANY, *[MASK] * (node.name == "pto.vdup"))
+    node.takes(ANY, *optional(MASK, node.name == "pto.vdup"))
     type = vector_type(node.results[0])
     lane = node.choice("position", {"LOWEST": slice(1), "HIGHEST": slice(-1, None)}, "LOWEST")
     source = node.operands[0]
-    lift = (lambda v: v[..., lane]) if is_vector(source.type) else lifter(source, type.element)
+    lift = itemgetter((..., lane)) if is_vector(source.type) else lifter(source, type.element)
 
     def step(unit: VectorUnit, value: Number, mask: Mask | None = None) -> Array:
         vector = lift(value).repeat(type.lanes, axis=-1)
@@ -100,8 +113,15 @@ def vci(node: Node) -> Behaviour:
 @ops.define("vintlv", "vdintlv")
 def vintlv(node: Node) -> Behaviour:
     node.takes(VECTOR, VECTOR)
+    return interleaving(node)
+
+
+def interleaving(node: Node) -> Behaviour:
+    """Of the first two operands. VMI's form has a mask too, which changes nothing."""
+    same_type(*node.operands[:2])
+    same_lanes(node.operands[0], *require_results(node, 2))
     shuffle = shuffler(node)
-    return Behaviour(lambda unit, lhs, rhs: shuffle(lhs, rhs))
+    return Behaviour(lambda unit, lhs, rhs, *mask: shuffle(lhs, rhs))
 
 
 @ops.define("vintlvv2", "vdintlvv2")
@@ -129,7 +149,7 @@ def vselr(node: Node) -> Behaviour:
 def vsqz(node: Node) -> Behaviour:
     """It also leaves the number of bytes that it kept for `vstur`."""
     node.takes(VECTOR, MASK)
-    type = vector_type(node.results[0])
+    type = same_lanes(*node.results, node.operands[0])
 
     def step(unit: VectorUnit, vector: Array, mask: Mask) -> Array:
         unit.special.squeezed = int(mask.lanes(type.lanes).sum()) * type.element.size
@@ -152,6 +172,7 @@ def vusqz(node: Node) -> Behaviour:
 def vpack(node: Node) -> Behaviour:
     """The low half of each lane, in one half of the result."""
     node.takes(VECTOR)
+    require_halved(node.operands[0], node.results[0])
     type = vector_type(node.results[0])
     start = node.choose("part", word(node, "part"), HALVES) * type.lanes // 2
     dtype = type.element.dtype
@@ -162,7 +183,8 @@ def vpack(node: Node) -> Behaviour:
 def unpack(node: Node) -> Behaviour:
     """One half of the lanes, extended with their sign or with zeros."""
     node.takes(VECTOR, INTEGER)
-    type, size = vector_type(node.results[0]), vector_type(node.operands[0]).element.size
+    type = require_halved(node.results[0], node.operands[0])
+    size = type.element.size // 2
     narrow = np.dtype(f"{'i' if node.name == 'pto.vsunpack' else 'u'}{size}")
 
     def step(unit: VectorUnit, vector: Array, part: int) -> Array:

@@ -6,22 +6,20 @@ from operator import index
 import numpy as np
 
 from npusim.isa.numerics.convert import constant
-from npusim.isa.numerics.formats import Array, Format
-from npusim.isa.pto.kinds import (
-    INTEGER,
-    MASK,
-    VECTOR,
-)
+from npusim.isa.numerics.formats import I16, I32, U16, U32, Array, Format
+from npusim.isa.pto.kinds import INTEGER, MASK, VECTOR
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.registers import (
     BLOCKS,
     VECTOR_BYTES,
     Mask,
+    reinterpret,
+    same_lanes,
     split,
     spread,
     vector_type,
 )
-from npusim.isa.pto.ops.vector.table import Behaviour, Instructions
+from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, require_results
 from npusim.isa.pto.ops.vector.unit import VectorUnit
 from npusim.isa.tile.masks import compare
 from npusim.isa.tile.reduce import arg_reduce, cumulative_histogram, identity, reduce
@@ -29,9 +27,10 @@ from npusim.isa.tile.reduce import arg_reduce, cumulative_histogram, identity, r
 ops = Instructions("pto.")
 
 REDUCTIONS = {"add": "sum", "max": "max", "min": "min"}
+Reducer = Callable[[Array, Mask], Array]
 
 
-def neutraliser(name: str, element: Format) -> Callable[[Array, Mask], Array]:
+def neutraliser(name: str, element: Format) -> Reducer:
     """Gives inactive lanes the value that a reduction ignores."""
     neutral = constant(identity(name, element), element)
 
@@ -42,15 +41,27 @@ def neutraliser(name: str, element: Format) -> Callable[[Array, Mask], Array]:
     return neutralise
 
 
-def reducer(node: Node, name: str, groups: int) -> Callable[[Array, Mask], Array]:
-    """Reduces the active lanes of each group to one lane of the result's type."""
+def _reduced(name: str, lanes: Array, element: Format) -> Array:
+    """Along the last axis, which is kept. Of floats, +0 is greater than -0."""
+    found = reduce(name, lanes, element, -1)
+    if name == "sum" or not element.is_float or found.all():
+        return found
+    zero = constant(0.0 if name == "max" else -0.0, element)
+    has_zero = (lanes.view(element.raw) == zero.view(element.raw)).any(-1, keepdims=True)
+    return np.where(has_zero & (found == 0), zero, found)
+
+
+def reducer(node: Node, name: str, groups: int, target: Format) -> Reducer:
+    """Reduces the active lanes of each group to one lane of `target`."""
     node.takes(VECTOR, MASK)
-    target = vector_type(node.results[0]).element
-    neutralise = neutraliser(name, vector_type(node.operands[0]).element)
+    source = vector_type(node.operands[0]).element
+    if not source.is_float and source.size == target.size:
+        source = target
+    neutralise = neutraliser(name, source)
 
     def compute(vector: Array, mask: Mask) -> Array:
-        lanes = neutralise(vector, mask).astype(target.dtype, copy=False)
-        return reduce(name, split(lanes, groups), target, -1)[..., 0]
+        lanes = neutralise(vector.view(source.dtype), mask).astype(target.dtype, copy=False)
+        return _reduced(name, split(lanes, groups), target)[..., 0]
 
     return compute
 
@@ -60,23 +71,31 @@ def grouped(node: Node) -> Behaviour:
     """`vc` reduces the whole register, `vcg` each 32-byte block and `vcp` each pair of lanes.
 
     The manual calls `vcpadd` a prefix sum; the results of PTO-Gym's cases are sums of pairs.
+    `vcgadd` of 16-bit integers gives 32-bit sums, although its result is typed as its operand.
     """
-    lanes, made = vector_type(node.operands[0]).lanes, vector_type(node.results[0]).lanes
+    lanes, type = vector_type(node.operands[0]).lanes, vector_type(node.results[0])
     groups = {"pto.vc": 1, "pto.vcg": BLOCKS, "pto.vcp": lanes // 2}[node.name[:-3]]
-    compute = reducer(node, REDUCTIONS[node.name[-3:]], groups)
-    return Behaviour(lambda unit, vector, mask: spread(compute(vector, mask), made), gate=lanes)
+    element = type.element
+    if node.name == "pto.vcgadd":
+        element = {I16: I32, U16: U32}.get(element, element)
+    compute = reducer(node, REDUCTIONS[node.name[-3:]], groups, element)
+
+    def step(unit: VectorUnit, vector: Array, mask: Mask) -> Array:
+        return spread(reinterpret(compute(vector, mask), type.element.dtype), type.lanes)
+
+    return Behaviour(step, gate=lanes)
 
 
 @ops.define("vcmax", "vcmin")
 def extreme_and_index(node: Node) -> Behaviour:
     """Lane 1 holds, as an integer, the index of the first lane with the value in lane 0."""
     node.takes(VECTOR, MASK)
-    name, type = node.name[-3:], vector_type(node.results[0])
+    name, type = node.name[-3:], same_lanes(*require_results(node, 1), node.operands[0])
     neutralise = neutraliser(name, type.element)
 
     def step(unit: VectorUnit, vector: Array, mask: Mask) -> Array:
         lanes = neutralise(vector, mask)
-        result = spread(reduce(name, lanes, type.element, -1), type.lanes)
+        result = spread(_reduced(name, lanes, type.element), type.lanes)
         result.view(type.element.raw)[..., 1:2] = arg_reduce(name, lanes, type.element, -1)
         return result
 
@@ -86,8 +105,8 @@ def extreme_and_index(node: Node) -> Behaviour:
 @ops.define("vcbmax", "vcbmin")
 def extreme_and_mask(node: Node) -> Behaviour:
     """The mask marks every active lane that equals the extreme."""
-    type = vector_type(node.results[0])
-    compute = reducer(node, node.name[-3:], 1)
+    type = same_lanes(require_results(node, 2)[0], *node.operands[:1])
+    compute = reducer(node, node.name[-3:], 1, type.element)
 
     def step(unit: VectorUnit, vector: Array, mask: Mask) -> tuple[Array, Mask]:
         extreme = compute(vector, mask)
@@ -114,7 +133,8 @@ def add_histogram(
 def histogram(node: Node) -> Behaviour:
     """`%bin` is 0 for the values below 128 and 1 for the rest, as VMI's manual uses it."""
     node.takes(VECTOR, VECTOR, MASK, INTEGER)
-    lanes, cumulative = vector_type(node.results[0]).lanes, node.name == "pto.chistv2"
+    lanes = same_lanes(*node.results, node.operands[0]).lanes
+    cumulative = node.name == "pto.chistv2"
 
     def step(unit: VectorUnit, bins: Array, samples: Array, mask: Mask, half: int) -> Array:
         return add_histogram(bins, samples, mask, index(half) % 2 * lanes, cumulative=cumulative)

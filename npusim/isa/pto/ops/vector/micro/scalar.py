@@ -15,7 +15,7 @@ ops = Instructions("pto.")
 @ops.define("load_scalar", "load")
 def load(node: Node) -> Behaviour:
     node.takes(BUFFER, INTEGER)
-    element = Addressing(node, 0).element
+    element = Addressing(node, 0, results=1).element
     port = Port(node.site, "LD", element.size)
 
     def step(unit: VectorUnit, src: Buffer, index: int) -> float:

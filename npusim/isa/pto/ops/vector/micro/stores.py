@@ -6,12 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.kinds import (
-    BUFFER,
-    INTEGER,
-    MASK,
-    VECTOR,
-)
+from npusim.isa.pto.kinds import BUFFER, INTEGER, MASK, VECTOR
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.footprint import FENCES
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
@@ -24,6 +19,7 @@ from npusim.isa.pto.ops.vector.registers import (
     Number,
     interleave,
     reinterpret,
+    same_lanes,
     vector_type,
 )
 from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, inferred, word
@@ -106,6 +102,7 @@ def vsts(node: Node) -> Behaviour:
 def vstsx2(node: Node) -> Behaviour:
     """Two registers, interleaved. The mask is ignored."""
     node.takes(VECTOR, VECTOR, BUFFER, INTEGER, MASK)
+    same_lanes(*node.operands[:2])
     mode = str(word(node, "dist")).upper()
     dtype, place = node.choose("distribution", mode, _INTERLEAVED), Addressing(node, 2)
     port = place.writer(BLOCK_BYTES)

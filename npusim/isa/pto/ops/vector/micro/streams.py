@@ -10,14 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npusim.core.errors import KernelError
+from npusim.core.finding import Finding
 from npusim.isa.numerics.formats import U32, Array
-from npusim.isa.pto.kinds import (
-    ALIGN,
-    BUFFER,
-    INTEGER,
-    MASK,
-    VECTOR,
-)
+from npusim.isa.pto.kinds import ALIGN, BUFFER, INTEGER, MASK, VECTOR
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.ops.vector.registers import (
@@ -29,7 +24,7 @@ from npusim.isa.pto.ops.vector.registers import (
     reinterpret,
     vector_type,
 )
-from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, word
+from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, optional, word
 from npusim.isa.pto.ops.vector.touches import Port, Wanted
 from npusim.isa.pto.ops.vector.unit import VectorUnit
 from npusim.isa.pto.values import Buffer, Pointer
@@ -46,28 +41,53 @@ class Tail(NamedTuple):
     start: Pointer
     octets: Array
 
+    @property
+    def end(self) -> int:
+        """The address at which the stream goes on."""
+        return self.start.address + self.octets.size
+
 
 def _append(unit: VectorUnit, port: Port, tail: Tail | None, at: Pointer, octets: Array) -> Tail:
     """Continue a stream. The tail of one that ended elsewhere is lost."""
-    if tail and tail.start.address + tail.octets.size == at.address:
+    if tail and tail.end == at.address:
+        unit.unflushed.pop(tail.end, None)
         at, octets = tail.start, np.concatenate((tail.octets, octets))
     ready = max(0, octets.size - (at.address + octets.size) % BLOCK_BYTES)
     if ready:
         unit.store(port, at, 0, octets[:ready])
-    return Tail(at.plus(ready), octets[ready:])
+    tail = Tail(at.plus(ready), octets[ready:])
+    if tail.octets.size:
+        unit.unflushed[tail.end] = port
+    return tail
 
 
-@ops.define("init_align", "vldas")
-def begin(node: Node) -> Behaviour:
-    primes = node.name == "pto.vldas"
-    node.takes(*[BUFFER] * primes)
-    return Behaviour(lambda unit, *src: None, memory="load" if primes else "")
+def unflushed_tail(port: Port) -> Finding:
+    """The warning about a stream that this store ended."""
+    return Finding(
+        "unflushed",
+        "warning",
+        f"what {port.site.name} stores after the last 32-byte boundary is never flushed",
+        (port.site.location,),
+        hint="end the stream with pto.vstas or pto.vstar, at the address where it stopped",
+    )
+
+
+@ops.define("init_align")
+def init_align(node: Node) -> Behaviour:
+    node.takes()
+    return Behaviour(lambda unit: None)
+
+
+@ops.define("vldas")
+def vldas(node: Node) -> Behaviour:
+    node.takes(BUFFER)
+    return Behaviour(lambda unit, src: None, memory="load")
 
 
 @ops.define("vldus")
 def vldus(node: Node) -> Behaviour:
-    place, element = Addressing(node, 0, 2), vector_type(node.results[0]).element
-    node.takes(BUFFER, ALIGN, *[INTEGER] * bool(place.advance))
+    place, element = Addressing(node, 0, results=2, offset=2), vector_type(node.results[0]).element
+    node.takes(BUFFER, ALIGN, *optional(INTEGER, bool(place.advance)))
     port = place.reader(1)
 
     def step(
@@ -75,14 +95,14 @@ def vldus(node: Node) -> Behaviour:
     ) -> tuple[Array, None]:
         return unit.load(port, src, 0, VECTOR_BYTES, wanted).view(element.dtype), None
 
-    return Behaviour(step, place.advance, "load", narrows=True)
+    return Behaviour(step, place.advance, "load", pieces=VECTOR_BYTES)
 
 
 @ops.define("vstus")
 def vstus(node: Node) -> Behaviour:
     """The first `count` elements."""
     node.takes(ALIGN, INTEGER, VECTOR, BUFFER)
-    place = Addressing(node, 3, 1)
+    place = Addressing(node, 3, results=1, offset=1)
     port, size = place.writer(1), place.element.size
 
     def step(unit: VectorUnit, tail: Tail | None, count: int, vector: Array, dst: Buffer) -> Tail:
@@ -97,7 +117,8 @@ def vstus(node: Node) -> Behaviour:
 def vstur(node: Node) -> Behaviour:
     """What the last `vsqz` kept, AR bytes into the buffer."""
     node.takes(ALIGN, VECTOR, BUFFER)
-    port, updates = Addressing(node, 2).writer(1), node.choose("mode", word(node, "mode"), _UPDATES)
+    port = Addressing(node, 2, results=1).writer(1)
+    updates = node.choose("mode", word(node, "mode"), _UPDATES)
 
     def step(unit: VectorUnit, tail: Tail | None, vector: Array, dst: Buffer) -> Tail:
         special = unit.special
@@ -112,7 +133,8 @@ def vstur(node: Node) -> Behaviour:
 def pstu(node: Node) -> Behaviour:
     """One bit for each lane of a mask."""
     node.takes(ALIGN, MASK, BUFFER)
-    port, (lanes, _) = Addressing(node, 2).writer(1), mask_shape(node.operands[1])
+    port = Addressing(node, 2, results=1).writer(1)
+    lanes, _ = mask_shape(node.operands[1])
 
     def step(unit: VectorUnit, tail: Tail | None, mask: Mask, dst: Buffer) -> Tail:
         return _append(unit, port, tail, dst.pointer, pack_mask(mask.lanes(lanes)))
@@ -125,14 +147,17 @@ def pstu(node: Node) -> Behaviour:
 
 @ops.define("vstas", "vstar")
 def flush(node: Node) -> Behaviour:
-    """The tail goes to where its stream ended, which is the only place that a flush may name."""
-    node.takes(ALIGN, BUFFER, *[INTEGER] * (node.name == "pto.vstas"))
+    """The tail goes to where its stream ended, which is the only place that `vstas` may name."""
+    node.takes(ALIGN, BUFFER, *optional(INTEGER, node.name == "pto.vstas"))
     place = Addressing(node, 1)
     port = place.writer(1)
 
-    def step(unit: VectorUnit, tail: Tail | None, *_: Any) -> None:
-        if tail and tail.octets.size:
-            unit.store(port, tail.start, 0, tail.octets)
+    def step(unit: VectorUnit, tail: Tail | None, dst: Buffer, offset: int | None = None) -> None:
+        if tail is None or not tail.octets.size:
+            return
+        unit.store(port, tail.start, 0, tail.octets)
+        if offset is None or dst.pointer.address + offset * place.scale == tail.end:
+            unit.unflushed.pop(tail.end, None)
 
     return Behaviour(step, place.advance, "store", serial=True)
 

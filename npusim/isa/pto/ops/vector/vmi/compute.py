@@ -1,32 +1,43 @@
 """VMI's arithmetic, conversions, reductions and rearrangements."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from npusim.core.errors import InputError
 from npusim.isa.numerics.convert import constant, decode
-from npusim.isa.numerics.formats import FORMATS, Array, Format
-from npusim.isa.pto.kinds import (
-    MASK,
-    VECTOR,
-    Kind,
-    is_mask,
-    is_vector,
-)
+from npusim.isa.numerics.formats import FORMATS, U8, Array, Format
+from npusim.isa.pto.kinds import MASK, VECTOR, Kind, is_mask
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro import arithmetic, convert, rearrange, reduce
-from npusim.isa.pto.ops.vector.registers import Mask, interleave, vector_type
-from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, group_count, mnemonic, word
+from npusim.isa.pto.ops.vector.registers import (
+    Mask,
+    interleave,
+    reinterpret,
+    same_lanes,
+    same_type,
+    vector_type,
+)
+from npusim.isa.pto.ops.vector.table import (
+    Behaviour,
+    Instructions,
+    group_count,
+    has_mask,
+    mnemonic,
+    optional,
+    require_results,
+    word,
+)
 from npusim.isa.pto.ops.vector.unit import VectorUnit
 from npusim.isa.pto.ops.vector.vmi.masks import mask_logic
 from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.syntax.types import VectorType
 from npusim.isa.tile.masks import COMPARISONS, compare
 
 ops = Instructions("pto.vmi.")
 
-ops.define("vaddc", "vaddcs")(arithmetic.with_carry)
+ops.define("vaddc", "vaddcs", "vsubc", "vsubcs")(arithmetic.with_carry)
 ops.define("vmull")(arithmetic.vmull)
 ops.define("vinterpret_cast", "bitcast")(convert.vbitcast)
 ops.define("vci", "iota", "group_iota")(rearrange.vci)
@@ -45,16 +56,19 @@ _TYPED = {
     "fma": "vmadd",
 }
 """The older names of elementwise ops."""
-_STATED_SIGNS = {"shrui": "u", "extui": "u", "shrsi": "i", "extsi": "i", "sitofp": "i"}
+_STATED_SIGNS = {"shrsi": "i", "extsi": "i", "sitofp": "i", "fptosi": "i"} | dict.fromkeys(
+    ("shrui", "extui", "fptoui"), "u"
+)
+_UNSIGNED_IF_SIGNLESS = ("max", "min", "shr")
 _PREDICATES = {prefix + name: (prefix, name) for name in COMPARISONS for prefix in ("", *"osu")}
 
 
-def _read_as(value: Value, sign: str | None) -> Format:
-    """The format of a vector's lanes. Where the sign matters, signless integers are unsigned."""
+def _read_as(value: Value, sign: str | None = None, signless: str = "u") -> Format:
+    """The format of a vector's lanes, if an op states a sign or has one for signless integers."""
     type = vector_type(value)
     if type.element.is_float or not (sign or type.signless):
         return type.element
-    return FORMATS[f"{sign or 'u'}{type.element.bits}"]
+    return FORMATS[f"{sign or signless}{type.element.bits}"]
 
 
 @ops.define(*(name for name in arithmetic.ELEMENTWISE if name != "vmadd"), *_TYPED)
@@ -64,7 +78,7 @@ def elementwise(node: Node) -> Behaviour:
     if is_mask(node.results[0].type):
         return mask_logic(node, function)
     element = vector_type(node.results[0]).element
-    if function == "shr":
+    if function in _UNSIGNED_IF_SIGNLESS:
         element = _read_as(node.results[0], _STATED_SIGNS.get(name))
     return arithmetic.lane_arithmetic(node, function, order, element)
 
@@ -72,7 +86,7 @@ def elementwise(node: Node) -> Behaviour:
 @ops.define("vexpdif")
 def vexpdif(node: Node) -> Behaviour:
     """`exp(x - max)`, always in f32."""
-    element = vector_type(node.operands[0]).element
+    element = same_type(*node.operands[:2]).element
     return arithmetic.governed(
         node, 2, lambda x, m: np.exp(decode(x, element) - decode(m, element))
     )
@@ -107,43 +121,55 @@ def vsel(node: Node) -> Behaviour:
 @ops.define("vcvt", "extf", "truncf", "fptosi", "fptoui", "sitofp", "extsi", "extui", "trunci")
 def vcvt(node: Node) -> Behaviour:
     """Every lane keeps its place."""
-    source = _read_as(node.operands[0], _STATED_SIGNS.get(mnemonic(node)))
-    target = vector_type(node.results[0])
-    if vector_type(node.operands[0]).lanes * source.packed != target.lanes * target.element.packed:
+    node.takes(VECTOR, *optional(MASK, has_mask(node)))
+    given, made = vector_type(node.operands[0]), vector_type(node.results[0])
+    if given.lanes * given.element.packed != made.lanes * made.element.packed:
         raise InputError(f"{node.name} must keep the number of lanes")
+    sign, signless = _STATED_SIGNS.get(mnemonic(node)), _signless_in_conversion(node)
+    source = _read_as(node.operands[0], sign, signless)
+    target = _read_as(node.results[0], sign, signless)
     modes = node.attribute("rounding"), node.attribute("saturate")
-    return arithmetic.governed(node, 1, convert.converter(node, source, target.element, *modes))
+    lanes = convert.converter(node, source, target, *modes)
+    return arithmetic.governed(node, 1, lambda vector: lanes(vector).view(made.element.dtype))
 
 
-@ops.define(
-    *(f"vc{name}" for name in reduce.REDUCTIONS),
-    *(
-        f"{g}reduce_{name}{kind}"
-        for g in ("", "group_")
-        for name in reduce.REDUCTIONS
-        for kind in "fi"
-    ),
-)
+def _signless_in_conversion(node: Node) -> str:
+    """`ptoas` makes them unsigned in `vcvt`. Where it then has no instruction, the manual holds."""
+    source, target = vector_type(node.operands[0]).element, vector_type(node.results[0]).element
+    has_unsigned_form = not target.is_float and (not source.is_float or target.bits == U8.bits)
+    return "u" if mnemonic(node) == "vcvt" and has_unsigned_form else "i"
+
+
+_REDUCTIONS = {
+    form.format(short): name
+    for short, name in reduce.REDUCTIONS.items()
+    for form in ("vc{}", "reduce_{}f", "reduce_{}i", "group_reduce_{}f", "group_reduce_{}i")
+}
+
+
+@ops.define(*_REDUCTIONS)
 def reduction(node: Node) -> Behaviour:
     """One lane for each group."""
     node.ignore("reassoc")
     arithmetic.accept_pmode(node, masked=False)
-    name = next(reduction for key, reduction in reduce.REDUCTIONS.items() if key in node.name)
-    lanes = vector_type(node.operands[0]).lanes
-    groups = group_count(node, lanes)
-    if vector_type(node.results[0]).lanes != groups:
-        raise InputError(f"the result of {node.name} needs one lane for each of {groups} groups")
-    compute = reduce.reducer(node, name, groups)
-    return Behaviour(lambda unit, vector, mask: compute(vector, mask), gate=lanes)
+    name, lanes = _REDUCTIONS[mnemonic(node)], vector_type(node.operands[0]).lanes
+    groups, type = group_count(node, lanes), vector_type(node.results[0])
+    _require_lanes(node.results[0], groups)
+    element = _read_as(node.results[0]) if name in _UNSIGNED_IF_SIGNLESS else type.element
+    compute = reduce.reducer(node, name, groups, element)
+    return Behaviour(
+        lambda unit, vector, mask: compute(vector, mask).view(type.element.dtype), gate=lanes
+    )
 
 
 @ops.define("vchist", "vdhist")
 def histogram(node: Node) -> Behaviour:
     node.takes(VECTOR, VECTOR, MASK)
+    dtype = same_lanes(*node.results, node.operands[0]).element.dtype
     cumulative = mnemonic(node) == "vchist"
 
     def step(unit: VectorUnit, bins: Array, samples: Array, mask: Mask) -> Array:
-        return reduce.add_histogram(bins, samples, mask, 0, cumulative=cumulative)
+        return reduce.add_histogram(bins.view(dtype), samples, mask, 0, cumulative=cumulative)
 
     return Behaviour(step)
 
@@ -156,8 +182,7 @@ def broadcast(node: Node) -> Behaviour:
     groups = group_count(node, lanes)
     if groups == 1:
         return rearrange.broadcast(node)
-    if not is_vector(node.operands[0].type) or vector_type(node.operands[0]).lanes != groups:
-        raise InputError(f"{node.name} needs one lane for each of {groups} groups")
+    _require_lanes(node.operands[0], groups)
     return Behaviour(lambda unit, vector: vector.repeat(lanes // groups, axis=-1))
 
 
@@ -172,13 +197,35 @@ def vector_constant(node: Node) -> Behaviour:
 @ops.define("vintlv", "vdintlv")
 def vintlv(node: Node) -> Behaviour:
     node.takes(VECTOR, VECTOR, MASK)
-    arithmetic.accept_pmode(node, masked=True)
-    shuffle = rearrange.shuffler(node)
-    return Behaviour(lambda unit, lhs, rhs, mask: tuple(map(mask.zeroing, shuffle(lhs, rhs))))
+    arithmetic.accept_pmode(node, masked=False)
+    return rearrange.interleaving(node)
+
+
+@ops.define("vunzip")
+def vunzip(node: Node) -> Behaviour:
+    """The low and the high half of each lane."""
+    low, high = require_results(node, 2)
+    dtype = same_type(low, high).element.dtype
+    _require_halves(node.operands[0], low)
+    return _pure(node, lambda vector: _channels(reinterpret(vector, dtype), 2), VECTOR)
+
+
+@ops.define("vzip")
+def vzip(node: Node) -> Behaviour:
+    """Lanes from their low and high halves."""
+    same_type(*node.operands)
+    dtype = _require_halves(node.results[0], node.operands[0]).element.dtype
+    return _pure(node, lambda low, high: interleave(low, high).view(dtype), VECTOR, VECTOR)
+
+
+def _require_halves(whole: Value, half: Value) -> VectorType:
+    _require_lanes(half, vector_type(whole).lanes)
+    return rearrange.require_halved(whole, half)
 
 
 @ops.define("compress")
 def compress(node: Node) -> Behaviour:
+    same_lanes(*node.results, *node.operands[:1])
     return _pure(node, rearrange.squeeze, VECTOR, MASK)
 
 
@@ -192,18 +239,38 @@ def active_prefix_index(node: Node) -> Behaviour:
 @ops.define("shuffle")
 def shuffle(node: Node) -> Behaviour:
     indices = np.array(node.attribute("indices", node.literals), np.intp)
+    lanes = vector_type(node.operands[0]).lanes
+    _require_lanes(node.results[0], indices.size)
+    if indices.min() < 0 or indices.max() >= lanes:
+        raise InputError(f"the indices of {node.name} must be from 0 to {lanes - 1}")
     return _pure(node, lambda vector: vector[..., indices], VECTOR)
 
 
 @ops.define("channel_split")
 def channel_split(node: Node) -> Behaviour:
-    channels = len(node.results)
-    return _pure(node, lambda v: [v[..., i::channels].copy() for i in range(channels)], VECTOR)
+    count = _channel_count(node.operands[0], node.results)
+    return _pure(node, lambda vector: _channels(vector, count), VECTOR)
 
 
 @ops.define("channel_merge")
 def channel_merge(node: Node) -> Behaviour:
-    return _pure(node, interleave, *[VECTOR] * len(node.operands))
+    return _pure(node, interleave, *[VECTOR] * _channel_count(node.results[0], node.operands))
+
+
+def _channels(vector: Array, count: int) -> list[Array]:
+    return [vector[..., channel::count].copy() for channel in range(count)]
+
+
+def _channel_count(whole: Value, channels: Sequence[Value]) -> int:
+    if len(channels) < 2:
+        raise InputError(f"{whole.name} needs two or more channels")
+    _require_lanes(whole, same_type(*channels).lanes * len(channels))
+    return len(channels)
+
+
+def _require_lanes(value: Value, lanes: int) -> None:
+    if (given := vector_type(value).lanes) != lanes:
+        raise InputError(f"{value.name} has {given} lanes, and needs {lanes} here")
 
 
 def _pure(node: Node, function: Callable[..., Any], *kinds: Kind) -> Behaviour:

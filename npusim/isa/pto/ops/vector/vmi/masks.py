@@ -3,10 +3,7 @@
 import numpy as np
 
 from npusim.core.errors import InputError
-from npusim.isa.pto.kinds import (
-    INTEGER,
-    MASK,
-)
+from npusim.isa.pto.kinds import INTEGER, MASK
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro import predicates
 from npusim.isa.pto.ops.vector.registers import Mask, first_lanes, mask_shape

@@ -8,15 +8,7 @@ import numpy as np
 from npusim.core.errors import InputError
 from npusim.isa.numerics.convert import convert
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.kinds import (
-    ANY,
-    BUFFER,
-    INTEGER,
-    MASK,
-    VECTOR,
-    is_mask,
-    is_vector,
-)
+from npusim.isa.pto.kinds import BUFFER, INTEGER, MASK, VECTOR, is_vector
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro import indexed
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
@@ -29,17 +21,26 @@ from npusim.isa.pto.ops.vector.registers import (
     interleave,
     is_register,
     per_row,
+    same_type,
     vector_type,
 )
-from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, group_count, mnemonic
+from npusim.isa.pto.ops.vector.table import (
+    Behaviour,
+    Instructions,
+    group_count,
+    has_mask,
+    mnemonic,
+    optional,
+)
 from npusim.isa.pto.ops.vector.touches import Wanted
 from npusim.isa.pto.ops.vector.unit import VectorUnit
+from npusim.isa.pto.syntax.types import VectorType
 from npusim.isa.pto.values import Buffer
 
 ops = Instructions("pto.vmi.")
 
 _LOAD_MODES = {name: name for name in ("continuous", "dintlv", "unpack", "brc")}
-_STORE_MODES = {name: name for name in ("continuous", "dintlv")}
+_STORED_VECTORS = {"continuous": 1, "intlv": 2, "dintlv": 2}
 
 Pattern = Callable[..., Array]
 """The byte offset of each lane, from the scalars that follow an op's own offset."""
@@ -82,7 +83,8 @@ def load(node: Node) -> Behaviour:
 
 def _contiguous_load(node: Node, mode: str) -> Behaviour:
     node.takes(BUFFER, INTEGER)
-    place, type = Addressing(node, 0), vector_type(node.results[0])
+    place = Addressing(node, 0, results=2 if mode == "dintlv" else 1)
+    type = same_type(*node.results)
     stored = place.element if mode == "unpack" else type.element
     distributions: dict[str, tuple[int, Callable[[Array], Any]]] = {
         "continuous": (type.lanes, lambda lanes: lanes),
@@ -96,15 +98,15 @@ def _contiguous_load(node: Node, mode: str) -> Behaviour:
     def step(unit: VectorUnit, src: Buffer, offset: Number, wanted: Wanted | None = None) -> Any:
         return arrange(unit.load(port, src, offset * place.scale, size, wanted).view(stored.dtype))
 
-    return Behaviour(step, memory="load", mode=mode, narrows=mode != "brc")
+    return Behaviour(step, memory="load", mode=mode, pieces=min(count, type.lanes))
 
 
 def _strided_load(node: Node) -> Behaviour:
-    place, type = Addressing(node, 0), vector_type(node.results[0])
-    size, strides = type.element.size, _scalars_after(node, 0)
+    strides, masked = _scalars_after(node, 0), has_mask(node)
+    node.takes(BUFFER, INTEGER, *[INTEGER] * strides, *optional(MASK, masked))
+    place, type = Addressing(node, 0, results=1), vector_type(node.results[0])
+    size = type.element.size
     port, pattern = place.reader(size, indexed=True), _pattern(node, type.lanes, size, strides)
-    masked = is_mask(node.operands[-1].type)
-    node.takes(BUFFER, *[INTEGER] * (1 + strides), *[MASK] * masked)
 
     def step(unit: VectorUnit, src: Buffer, offset: Number, *rest: Any) -> Array:
         offsets = per_row(offset * place.scale) + pattern(*rest[:strides])
@@ -118,35 +120,63 @@ def _strided_load(node: Node) -> Behaviour:
     "vstore", "vsstb", "store", "interleave_store", "group_store", "masked_store", "stride_store"
 )
 def store(node: Node) -> Behaviour:
-    """One vector, or two interleaved. Inactive lanes are not written, whatever `pmode` says.
-
-    A buffer of narrower elements takes the low bits of each lane.
-    """
+    """Inactive lanes are not written, whatever `pmode` says."""
     accept_pmode(node, masked=False)
-    values = sum(is_vector(value.type) for value in node.operands)
-    mode = node.choice("dist_mode", _STORE_MODES, "dintlv" if values == 2 else "continuous")
-    place, type = Addressing(node, values), vector_type(node.operands[0])
-    size, strides = min(type.element.size, place.element.size), _scalars_after(node, values)
-    masked = is_mask(node.operands[-1].type)
-    vectors = [VECTOR] * (2 if mode == "dintlv" else 1)
-    node.takes(*vectors, BUFFER, *[INTEGER] * (1 + strides), *[MASK] * masked)
-    pattern = _pattern(node, type.lanes, size, strides) if strides else None
-    port = place.writer(place.element.size, indexed=bool(strides))
+    has_pair = len(node.operands) > 1 and is_vector(node.operands[1].type)
+    if node.choice("dist_mode", _STORED_VECTORS, "intlv" if has_pair else "continuous") == 2:
+        return _interleaved_store(node)
+    return _strided_store(node) if _scalars_after(node, 1) else _contiguous_store(node)
 
-    def step(unit: VectorUnit, *operands: Any) -> None:
-        vector = interleave(*operands[:values]) if values > 1 else operands[0]
-        if size < type.element.size:
-            vector = vector.view(type.element.raw).astype(place.element.raw)
-        dst, offset, *rest = operands[values:]
+
+def _narrower(type: VectorType, place: Addressing) -> Callable[[Array], Array]:
+    """A buffer of narrower elements takes the low bits of each lane."""
+    if type.element.size <= place.element.size:
+        return lambda vector: vector
+    return lambda vector: vector.view(type.element.raw).astype(place.element.raw)
+
+
+def _contiguous_store(node: Node) -> Behaviour:
+    masked = has_mask(node)
+    node.takes(VECTOR, BUFFER, INTEGER, *optional(MASK, masked))
+    place, type = Addressing(node, 1), vector_type(node.operands[0])
+    port, narrow = place.writer(place.element.size), _narrower(type, place)
+
+    def step(
+        unit: VectorUnit, vector: Array, dst: Buffer, offset: Number, mask: Mask | None = None
+    ) -> None:
+        live = mask.live(type.lanes) if mask else None
+        unit.store(port, dst, offset * place.scale, narrow(vector), live)
+
+    return Behaviour(step, memory="store", mode="continuous", gate=type.lanes if masked else 0)
+
+
+def _interleaved_store(node: Node) -> Behaviour:
+    """It becomes a `vstsx2`, and so ignores a mask."""
+    node.takes(VECTOR, VECTOR, BUFFER, INTEGER, *optional(MASK, has_mask(node)))
+    place, type = Addressing(node, 2), same_type(*node.operands[:2])
+    port, narrow = place.writer(place.element.size), _narrower(type, place)
+
+    def step(
+        unit: VectorUnit, low: Array, high: Array, dst: Buffer, offset: Number, *mask: Mask
+    ) -> None:
+        unit.store(port, dst, offset * place.scale, narrow(interleave(low, high)))
+
+    return Behaviour(step, memory="store", mode="dintlv")
+
+
+def _strided_store(node: Node) -> Behaviour:
+    strides, masked = _scalars_after(node, 1), has_mask(node)
+    node.takes(VECTOR, BUFFER, INTEGER, *[INTEGER] * strides, *optional(MASK, masked))
+    place, type = Addressing(node, 1), vector_type(node.operands[0])
+    port, narrow = place.writer(place.element.size, indexed=True), _narrower(type, place)
+    pattern = _pattern(node, type.lanes, min(type.element.size, place.element.size), strides)
+
+    def step(unit: VectorUnit, vector: Array, dst: Buffer, offset: Number, *rest: Any) -> None:
+        offsets = per_row(offset * place.scale) + pattern(*rest[:strides])
         live = rest[-1].live(type.lanes) if masked else None
-        if pattern:
-            offsets = per_row(offset * place.scale) + pattern(*rest[:strides])
-            unit.scatter(port, dst, offsets, vector, live)
-        else:
-            unit.store(port, dst, offset * place.scale, vector, live)
+        unit.scatter(port, dst, offsets, narrow(vector), live)
 
-    mode = "strided" if strides else mode
-    return Behaviour(step, memory="store", mode=mode, gate=type.lanes * masked)
+    return Behaviour(step, memory="store", mode="strided", gate=type.lanes if masked else 0)
 
 
 @ops.define("vgather", "vscatter", "scatter")
@@ -162,7 +192,7 @@ def vgatherb(node: Node) -> Behaviour:
     node.takes(BUFFER, VECTOR, MASK)
     accept_pmode(node, masked=True)
     type, count = vector_type(node.results[0]), vector_type(node.operands[1]).lanes
-    port, size = Addressing(node, 0).reader(1, indexed=True), type.element.size
+    port, size = Addressing(node, 0, results=1).reader(1, indexed=True), type.element.size
     within = np.arange(type.lanes) % (type.lanes // count) * size
 
     def step(unit: VectorUnit, src: Buffer, offsets: Array, mask: Mask) -> Array:
@@ -172,25 +202,29 @@ def vgatherb(node: Node) -> Behaviour:
     return Behaviour(step, memory="load", indirect=True)
 
 
-@ops.define("masked_load", "expand_load", "gather")
+_LOAD_OR_KEEP: dict[str, Callable[[Number, Mask, int], Array]] = {
+    "masked_load": lambda start, mask, lanes: per_row(start) + np.arange(lanes),
+    "expand_load": lambda start, mask, lanes: per_row(start) + active_before(mask, lanes),
+    "gather": lambda indices, mask, lanes: indexed.byte_offsets(indices, 1),
+}
+"""The element that each active lane loads."""
+
+
+@ops.define(*_LOAD_OR_KEEP)
 def load_or_keep(node: Node) -> Behaviour:
-    """Inactive lanes keep the last operand's. `expand_load` fills the others from a dense run."""
-    node.takes(BUFFER, ANY, MASK, VECTOR)
-    name, place, type = mnemonic(node), Addressing(node, 0), vector_type(node.results[0])
-    port, size = place.reader(type.element.size, indexed=True), type.element.size
+    """Inactive lanes keep the last operand's."""
+    gathers = mnemonic(node) == "gather"
+    node.takes(BUFFER, VECTOR if gathers else INTEGER, MASK, VECTOR)
+    place, type = Addressing(node, 0, results=1), same_type(node.results[0], node.operands[3])
+    size, elements = type.element.size, _LOAD_OR_KEEP[mnemonic(node)]
+    port = place.reader(size, indexed=True)
 
     def step(unit: VectorUnit, src: Buffer, where: Number, mask: Mask, kept: Array) -> Array:
-        if name == "gather":
-            offsets = indexed.byte_offsets(where, size)
-        else:
-            lane = (
-                active_before(mask, type.lanes) if name == "expand_load" else np.arange(type.lanes)
-            )
-            offsets = (per_row(where) + lane) * size
+        offsets = elements(where, mask, type.lanes) * size
         found = unit.gather(port, src, offsets, size, mask.live(type.lanes))
         return np.where(mask.lanes(type.lanes), found.view(type.element.dtype), kept)
 
-    return Behaviour(step, memory="load", indirect=name == "gather")
+    return Behaviour(step, memory="load", indirect=gathers)
 
 
 @ops.define("compress_store")
