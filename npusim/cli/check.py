@@ -1,35 +1,50 @@
 """`npusim check`."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 
 from npusim.api.session import graded
 from npusim.cli import job as options
 from npusim.cli.output import add_report_options, check_outputs, publish, terminal
-from npusim.core.errors import ExitCode, LimitError, UnsupportedError
+from npusim.core.errors import Error, ExitCode, exit_code_of
+from npusim.core.finding import Finding
 from npusim.core.options import Options
+from npusim.report import junit
 from npusim.report.result_json import findings_document
 
-EXAMPLE = "npusim check kernel.elf"
+EXAMPLE = "npusim check kernel.elf kernels/*.pto"
 
 
 def configure(parser: ArgumentParser) -> None:
-    options.add_kernel_options(parser)
+    parser.add_argument("kernels", nargs="+", metavar="kernel", help=options.KERNEL_HELP)
+    options.add_machine_options(parser)
     options.add_finding_options(parser)
-    add_report_options(parser)
+    add_report_options(parser, junit=True)
 
 
 def execute(args: Namespace) -> int:
-    job = options.kernel_job(args)
-    check_outputs(args, job.inputs)
+    jobs = [options.kernel_job(args, kernel) for kernel in args.kernels]
+    check_outputs(args, [name for job in jobs for name in job.inputs])
     wanted = Options(suppress=options.suppressed(args), strict=args.strict)
-    findings = graded(job.load().check(), wanted)
-    kinds = {finding.kind for finding in findings if finding.severity == "error"}
-    warnings = sum(finding.severity == "warning" for finding in findings)
-    status = "failed" if kinds else "ok"
-    screen = terminal(args)
-    screen.findings(findings)
-    screen.line(f"{args.kernel}: {status}" + (f", warnings: {warnings}" if warnings else ""))
-    publish(args, findings_document(status, findings), findings)
-    if kinds and kinds <= {UnsupportedError.kind, LimitError.kind}:
-        return ExitCode.UNSUPPORTED
-    return ExitCode.WRONG if kinds else ExitCode.CLEAN
+    screen, tests = terminal(args), []
+    for job in jobs:
+        try:
+            findings = graded(job.load().check(), wanted)
+        except Error as error:  # one unreadable file among many hides nothing about the others
+            if len(jobs) == 1:
+                raise
+            findings = error.findings
+        screen.findings(findings)
+        warnings = sum(finding.severity == "warning" for finding in findings)
+        counted = f", warnings: {warnings}" if warnings else ""
+        screen.line(f"{job.kernel}: {_status(findings)}{counted}")
+        tests.append(junit.Case(job.kernel, findings))
+    if args.junit:
+        junit.write_junit(args.junit, "npusim check", tests)
+    findings = [finding for test in tests for finding in test.findings]
+    publish(args, findings_document(_status(findings), findings), findings)
+    return exit_code_of(findings)
+
+
+def _status(findings: Sequence[Finding]) -> str:
+    return "ok" if exit_code_of(findings) == ExitCode.CLEAN else "failed"

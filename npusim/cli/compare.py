@@ -4,9 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from npusim.analysis.regression import compare_results
-from npusim.cli.output import check_outputs, publish, terminal
+from npusim.cli.output import check_outputs, publish, publish_test, terminal
 from npusim.core.errors import ExitCode, InputError
-from npusim.report.junit import Case, write_junit
 from npusim.report.result_json import findings_document, read_result
 
 
@@ -28,9 +27,8 @@ def execute(args: Namespace) -> int:
         raise InputError("a saved result is compared with another", hint="name the newer one too")
     old, new = read_result(Path(args.kernel)), read_result(Path(args.other))
     findings = [compare_results(old, new, args.threshold)]
-    failed = findings[0].severity == "error"
+    code = ExitCode.WRONG if findings[0].severity == "error" else ExitCode.CLEAN
     terminal(args).findings(findings)
-    if args.junit:
-        write_junit(args.junit, "npusim diff", [Case(new.kernel, findings)])
-    publish(args, findings_document("failed" if failed else "ok", findings), findings)
-    return ExitCode.WRONG if failed else ExitCode.CLEAN
+    publish_test(args, new.kernel, findings, code)
+    publish(args, findings_document("failed" if code else "ok", findings), findings)
+    return code

@@ -6,9 +6,8 @@ from npusim.analysis.wording import plural
 from npusim.api.diff import diff
 from npusim.cli import compare
 from npusim.cli import job as options
-from npusim.cli.output import add_report_options, check_outputs, publish, terminal
+from npusim.cli.output import add_report_options, check_outputs, publish, publish_test, terminal
 from npusim.core.errors import ExitCode, InputError
-from npusim.report.junit import Case, write_junit
 from npusim.report.result_json import findings_document
 
 EXAMPLE = (
@@ -53,8 +52,7 @@ def execute(args: Namespace) -> int:
         f", functional against {plural(len(outcome.timed), 'schedule')}",
         f", exit code {first.exit_code}" if first.exit_code else "",
     )
-    if args.junit:
-        write_junit(args.junit, "npusim diff", [Case(first.kernel, outcome.findings)])
+    publish_test(args, first.kernel, outcome.findings, outcome.verdict_code)
     document = findings_document(status, outcome.findings)
     publish(args, document | {"cycles": [run.cycles for run in outcome.timed]}, outcome.findings)
     return outcome.verdict_code

@@ -6,6 +6,8 @@ from typing import Any
 
 from npusim.api.job import Job, entry_from
 
+KERNEL_HELP = "a Linx ELF, its objdump listing, or a .pto file"
+
 
 def assignment(text: str) -> tuple[str, str]:
     """`KEY=VALUE`, as an argparse type."""
@@ -24,7 +26,12 @@ def add_pairs(group: Any, *flags: str, metavar: str, help: str) -> None:
 
 def add_kernel_options(parser: ArgumentParser) -> None:
     """The kernel and its machine."""
-    parser.add_argument("kernel", help="a Linx ELF, its objdump listing, or a .pto file")
+    parser.add_argument("kernel", help=KERNEL_HELP)
+    add_machine_options(parser)
+
+
+def add_machine_options(parser: ArgumentParser) -> None:
+    """What a kernel runs on."""
     group = parser.add_argument_group("machine")
     group.add_argument("--target", metavar="NAME", help="a preset or a machine file")
     add_pairs(group, "--set", metavar="KEY=VALUE", help="change one of the machine's figures")
@@ -67,11 +74,9 @@ def add_finding_options(parser: ArgumentParser) -> None:
     group.add_argument("--strict", action="store_true", help="turn warnings into errors")
 
 
-def kernel_job(args: Namespace) -> Job:
-    """The job that `add_kernel_options` describes."""
-    return Job(
-        kernel=args.kernel, target=args.target, settings=dict(args.set), encoding=args.encoding
-    )
+def kernel_job(args: Namespace, kernel: str) -> Job:
+    """A kernel on the machine that `add_machine_options` describes."""
+    return Job(kernel=kernel, target=args.target, settings=dict(args.set), encoding=args.encoding)
 
 
 def launch_job(args: Namespace, **more: Any) -> Job:
@@ -80,7 +85,9 @@ def launch_job(args: Namespace, **more: Any) -> Job:
     options = {name: getattr(args, name, None) for name in names}
     options |= {"entry": entry_from(args.entry), "suppress": suppressed(args), **more}
     given = {name: value for name, value in options.items() if value is not None}
-    return replace(kernel_job(args), args=args.arg, memory=dict(args.mem), options=given)
+    return replace(
+        kernel_job(args, args.kernel), args=args.arg, memory=dict(args.mem), options=given
+    )
 
 
 def suppressed(args: Namespace) -> list[str]:

@@ -34,6 +34,7 @@ COMMANDS = {
 """Each command's module and summary."""
 
 INTERRUPTED = 130
+_OPTIONAL = re.compile(r"\[-(?:[^][]|\[[^]]*\])*\]")
 _EPILOGUE = """example:
   npusim run kernel.elf --timing
 
@@ -55,6 +56,7 @@ def parse(argv: Sequence[str]) -> Namespace:
             command.epilog = "example:\n  " + module.EXAMPLE.replace("{command}", name)
             command.set_defaults(execute=module.execute)
             module.configure(command)
+            command.usage = _short_usage(command)
     if not argv:
         parser.exit(ExitCode.USAGE, parser.format_help())
     if argv[0] not in COMMANDS and (hint := suggestion(argv[0], COMMANDS)):
@@ -62,11 +64,17 @@ def parse(argv: Sequence[str]) -> Namespace:
     args, unknown = parser.parse_known_args(_attach_values(argv))
     if unknown:
         command = commands.choices[args.command]
-        hint = suggestion(unknown[0], re.findall(r"--[\w-]+", command.format_usage()))
+        hint = suggestion(unknown[0], re.findall(r"--[\w-]+", command.format_help()))
         command.error(
             f"unrecognized arguments: {' '.join(unknown)}" + (f": {hint}" if hint else "")
         )
     return args
+
+
+def _short_usage(command: ArgumentParser) -> str:
+    """Without the list of options, which would bury a mistake's message."""
+    words = _OPTIONAL.sub("", command.format_usage()).split()
+    return " ".join([*words[1:], "[options]"])
 
 
 def _attach_values(argv: Sequence[str]) -> list[str]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from npusim.core.errors import InputError
+from npusim.core.errors import ExitCode, InputError
 from npusim.core.finding import Finding
 from npusim.core.text import is_file
 from npusim.report.files import STANDARD_OUTPUT
@@ -80,6 +80,17 @@ def publish(args: Namespace, document: dict[str, Any], findings: Sequence[Findin
     _annotate(args, findings)
 
 
+def publish_test(args: Namespace, name: str, findings: Sequence[Finding], code: ExitCode) -> None:
+    """Write the JUnit report of a single test, if asked for. It fails whenever the command does."""
+    if args.junit:
+        from npusim.report.junit import Case, write_junit
+
+        if code and not any(finding.severity == "error" for finding in findings):
+            why = "the program exited with an error, or the finding that ended it was suppressed"
+            findings = [Finding("exit", "error", why), *findings]
+        write_junit(args.junit, f"npusim {args.command}", [Case(name, findings)])
+
+
 def _annotate(args: Namespace, findings: Sequence[Finding]) -> None:
     is_taken = _owns_standard_output(args) or getattr(args, "json", None) == STANDARD_OUTPUT
     if getattr(args, "github", False) and not is_taken:
@@ -97,10 +108,8 @@ def report_failure(args: Namespace, status: str, findings: Sequence[Finding]) ->
         if _may_replace(args, "json"):
             write_json(args.json, findings_document(status, findings))
         if _may_replace(args, "junit"):
-            from npusim.report.junit import Case, write_junit
-
             failure = [replace(finding, severity="error") for finding in findings]
-            write_junit(args.junit, f"npusim {args.command}", [Case(status, failure)])
+            publish_test(args, status, failure, ExitCode.WRONG)
         sys.stdout.flush()
 
 

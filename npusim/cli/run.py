@@ -7,7 +7,7 @@ import numpy as np
 
 from npusim.cli import job as options
 from npusim.cli import pictures
-from npusim.cli.output import add_report_options, check_outputs, publish, terminal
+from npusim.cli.output import add_report_options, check_outputs, publish, publish_test, terminal
 from npusim.isa.numerics.formats import Array
 from npusim.report.files import replacing
 from npusim.report.result_json import result_document
@@ -33,7 +33,7 @@ def configure(parser: ArgumentParser) -> None:
     values.add_argument("--rtol", type=float, metavar="X", help="relative tolerance")
     values.add_argument("--atol", type=float, metavar="X", help="absolute tolerance")
     options.add_finding_options(parser)
-    add_report_options(parser)
+    add_report_options(parser, junit=True)
     pictures.configure(parser)
 
 
@@ -55,6 +55,7 @@ def execute(args: Namespace) -> int:
     if result.status == "ok":
         for place, name in args.out:
             _save(name, prepared.outputs[place])
+    publish_test(args, result.kernel, result.findings, result.verdict_code)
     publish(args, result_document(result), result.findings)
     return result.verdict_code
 

@@ -10,7 +10,7 @@ from npusim.batch.sweep import grid, values_of
 from npusim.cli import job as options
 from npusim.cli.many import add_pool_options, run_all
 from npusim.cli.output import add_report_options, check_outputs, publish, terminal
-from npusim.core.errors import ExitCode, InputError
+from npusim.core.errors import InputError, exit_code_of
 from npusim.core.finding import Table
 from npusim.report.plot import plot_sweep
 from npusim.report.tables import write_csv
@@ -62,7 +62,7 @@ def execute(args: Namespace) -> int:
         plot_sweep(args.plot, first, axes[first], _series(others, points, verdicts))
     entries = [dict(zip(columns, row, strict=True)) for row in rows]
     publish(args, {"status": "failed" if failures else "ok", "points": entries}, failures)
-    return ExitCode.WRONG if failures else ExitCode.CLEAN
+    return exit_code_of(failures)
 
 
 def _measure(verdict: Verdict) -> tuple[Any, ...]:

@@ -94,6 +94,13 @@ class DeadlockError(KernelError):
     exit_code = ExitCode.DEADLOCK
 
 
+def exit_code_of(findings: Iterable[Finding]) -> ExitCode:
+    """The code for the errors among findings: a wrong kernel, else bad input, else a limit."""
+    codes = {each.kind: each.exit_code for each in (InputError, UnsupportedError, LimitError)}
+    errors = [finding for finding in findings if finding.severity == "error"]
+    return min((codes.get(each.kind, ExitCode.WRONG) for each in errors), default=ExitCode.CLEAN)
+
+
 def suggestion(word: str, known: Iterable[str]) -> str | None:
     """A hint that names the known word closest to a misspelt one."""
     close = get_close_matches(word[:200], list(known), n=1)

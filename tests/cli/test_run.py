@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from xml.etree import ElementTree
 
 import ml_dtypes
 import numpy as np
@@ -171,3 +172,32 @@ def test_every_command_shows_an_example(cli, command):
     code, out, _ = cli(command, "--help")
     assert code == 0
     assert f"example:\n  npusim {command} " in out
+
+
+def test_a_mistake_is_not_buried_under_the_options(cli):
+    assert cli("run").err.splitlines()[0] == "usage: npusim run kernel [options]"
+
+
+def failures_in(report):
+    cases = ElementTree.parse(report).iter("testcase")
+    return [[each.get("type") for each in case.iter("failure")] for case in cases]
+
+
+def test_check_goes_on_past_a_file_that_it_cannot_read(cli):
+    kernels = ["missing.pto", EXAMPLES / "pto/gemm.pto", EXAMPLES / "bugs/hang.pto"]
+    assert cli("check", *kernels, "--junit", "r.xml").code == 2
+    assert cli("check", *kernels, "--junit", "r.xml", "--strict").code == 1
+    assert failures_in("r.xml") == [["input"], [], ["leftover-flag"]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "want"),
+    [([], []), (["--timing"], ["deadlock"]), (["--timing", "--suppress", "deadlock"], ["exit"])],
+)
+def test_a_junit_report_fails_whenever_the_run_does(cli, flags, want):
+    code = cli("run", EXAMPLES / "bugs/hang.pto", "--junit", "r.xml", *flags).code
+    assert (code, failures_in("r.xml")) == (3 * len(want), [want])
+
+
+def test_a_sweep_over_a_bad_value_is_bad_input(cli):
+    assert cli("sweep", EXAMPLES / "pto/vector_add.pto", "--vary", "cores=1,x").code == 2
