@@ -21,8 +21,10 @@ $(BIN)/python:
 
 .venv/.runs: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e .
+	$(BIN)/python -m compileall -q npusim
 	touch $@
 
 .venv/.tests: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e '.[cluster,dev]'
+	$(BIN)/python -m compileall -q npusim
 	touch $@

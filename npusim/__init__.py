@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from npusim.api.diff import Diff, diff
 from npusim.api.kernel import Kernel
 from npusim.api.load import load
 from npusim.core.errors import (
@@ -21,6 +20,7 @@ from npusim.core.result import Result
 from npusim.machines import Machine, load_machine
 
 if TYPE_CHECKING:
+    from npusim.api.diff import Diff, diff
     from npusim.api.ranks import PeerTable, PerRank, RankIndex, Window
     from npusim.sdma.workspace import SdmaWorkspace
 
@@ -50,14 +50,19 @@ __all__ = [
     "load_machine",
 ]
 
+_ON_FIRST_USE = {
+    **dict.fromkeys(("Diff", "diff"), "npusim.api.diff"),
+    **dict.fromkeys(("PeerTable", "PerRank", "RankIndex", "Window"), "npusim.api.ranks"),
+    "SdmaWorkspace": "npusim.sdma.workspace",
+}
+"""What a plain run does not need, and so should not wait for."""
+
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:
-    """What only kernels with SDMA or several ranks need is imported on first use."""
-    if name not in __all__:
+    if name not in _ON_FIRST_USE:
         raise AttributeError(f"module 'npusim' has no attribute '{name}'")
-    home = "npusim.sdma.workspace" if name == "SdmaWorkspace" else "npusim.api.ranks"
-    return getattr(import_module(home), name)
+    return getattr(import_module(_ON_FIRST_USE[name]), name)
