@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from npusim.api.arrays import number
 from npusim.api.job import Job, entry_from
 from npusim.core.errors import InputError, suggestion
 from npusim.core.location import Location
@@ -76,10 +77,10 @@ def _tables(document: dict[str, Any]) -> list[dict[str, Any]]:
         raise InputError(f"this npusim reads suites of version {FORMAT_VERSION}, not {version}")
     defaults = _checked(document.get("defaults", {}), _KEYS, "[defaults]")
     cases = enumerate(document.get("case", []), 1)
-    tables = [_merged(defaults, _checked(case, _KEYS, f"case {number}")) for number, case in cases]
-    for number, table in enumerate(tables, 1):
+    tables = [_merged(defaults, _checked(case, _KEYS, f"case {index}")) for index, case in cases]
+    for index, table in enumerate(tables, 1):
         if "kernel" not in table:
-            raise InputError(f"case {number} names no kernel")
+            raise InputError(f"case {index} names no kernel")
     return tables
 
 
@@ -93,10 +94,19 @@ def _checked(table: object, keys: Mapping[str, type], what: str) -> dict[str, An
         if key not in keys:
             hint = suggestion(key, keys) or f"the keys are {', '.join(keys)}"
             raise InputError(f"{what} has the unknown key '{written}'", hint=hint)
+        checked[key] = value = _unquoted(value, keys[key])
         if not isinstance(value, int | float if keys[key] is float else keys[key]):
             raise InputError(f"{written} in {what} must be of type {keys[key].__name__}")
-        checked[key] = value
     return checked
+
+
+def _unquoted(value: object, wanted: type) -> object:
+    """A number or a flag that was saved as text, or a list of one that was saved as its item."""
+    if not isinstance(value, str) or wanted is str:
+        return value
+    if wanted is bool:
+        return {"true": True, "false": False}.get(value.lower())
+    return [value] if wanted is list else number(value)
 
 
 def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

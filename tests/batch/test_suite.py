@@ -123,6 +123,21 @@ def test_an_interrupted_run_resumes_and_reruns_what_changed(cli, monkeypatch):
     assert ran == ["a.pto", "b.pto", "c.pto", "b.pto", "c.pto"]
 
 
+def test_numbers_and_flags_may_be_in_quotes(folder):
+    plain = SUITE.replace("max_cycles = 10", "max_cycles = 10\nstrict = true\nsuppress = ['race']")
+    (folder / "suite.toml").write_text(plain, encoding="utf-8")
+    clean = read_suite(folder)
+    for old, new in [
+        ("= 1\n", "= '1'\n"),
+        ("10", "'10'"),
+        ("true", "'True'"),
+        ("['race']", "'race'"),
+    ]:
+        plain = plain.replace(old, new)
+    (folder / "suite.toml").write_text(plain, encoding="utf-8")
+    assert read_suite(folder) == clean
+
+
 def test_a_suite_saved_on_windows_reads_the_same(folder):
     clean = read_suite(folder)
     text = (
