@@ -4,15 +4,20 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from npusim.core.access import Access
 from npusim.core.op import SCALAR, Core, Op, Site, Trip
-from npusim.core.work import Duration
+from npusim.core.task import Operand
+from npusim.core.work import Duration, Work
 
 CounterKind = Literal["flag", "buffer", "cross-core", "queue", "credit"]
 """A `queue` counts the entries of a pipe between cores, and a `credit` its free slots."""
 
 CACHE_LINE = 64
 """Bytes in a line of the AICore's scalar cache."""
+SLOT = "a slot of "
+"""How footprints start the name of the bytes that a push fills in another core's buffer."""
 
 
 class Peer(NamedTuple):
@@ -182,6 +187,7 @@ class Poll(Op):
         awaited: str,
         watched: Sequence[Access] = (),
         *,
+        accepts: Callable[[int], bool] | None = None,
         arrival: Signal | None = None,
         remedy: str | None = None,
     ) -> None:
@@ -190,10 +196,36 @@ class Poll(Op):
         self.awaited = awaited
         """The condition in words, to follow "waits for" in a deadlock report."""
         self.watched = watched
+        self.accepts = accepts
+        """For signals: the condition on each word. It tells which `Update`s were needed."""
         self.arrival = arrival
         """For a barrier made of memory: this core's signal to the meeting."""
         self.remedy = remedy
         """What to change if it never ends, where no missing write is to blame."""
+
+
+class Update(Op):
+    """The scalar unit changes a signal in memory atomically. That orders it after nothing."""
+
+    essential = True
+    replaced = 0
+    """What the word held. The stream is sent this too."""
+
+    def __init__(
+        self, site: Site, word: Operand, change: Callable[[int], int], work: Work | None = None
+    ) -> None:
+        super().__init__(site, SCALAR, work)
+        self.word = word
+        self.change = change
+
+    def publish(self, staged: None) -> int:
+        old = self.word.load()
+        self.replaced = int(old)
+        self.word.store(np.array(self.change(self.replaced)).astype(old.dtype))  # it wraps
+        return self.replaced
+
+    def footprint(self) -> Sequence[Access]:
+        return self.word.accesses("atomic")
 
 
 class Fence(Op):

@@ -10,7 +10,7 @@ from npusim.core.errors import KernelError, UnsupportedError
 from npusim.core.launch import Ops
 from npusim.core.location import Location
 from npusim.core.op import Core, Op, Site
-from npusim.core.sync import Poll
+from npusim.core.sync import Poll, Update
 from npusim.core.task import Task, copy
 from npusim.core.work import Transfer
 from npusim.machines import Machine, records
@@ -21,7 +21,7 @@ from npusim.sdma.workspace import Installed
 MOVER = "DMA"
 """The unit that moves the data. The channel's scalar unit fetches entries and retires them."""
 NO_BLOCK = -1
-_BYTE, _WORD = np.dtype(np.uint8), np.dtype("<u4")
+_BYTE, _WORD, _POST_ID = np.dtype(np.uint8), np.dtype("<u4"), np.dtype("<u8")
 _OPCODE_MASK = 0xFF
 
 
@@ -133,9 +133,10 @@ class Channel(Core):
 
     def _copy(self, source: Window, target: Window, where: Location) -> Op:
         (size,), owner = source.shape, self.gm.below(target.address)
-        if owner is self.parts.control:
-            mark = partial(target.store, source.load().copy())
-            return Action(Site("sdma.complete", where), mark, target.accesses("atomic"))
+        if owner is self.parts.control and size == _POST_ID.itemsize:
+            post = int(source.load().view(_POST_ID)[0])
+            done = Window(self.gm, target.address, _POST_ID, (), "a completion word")
+            return Update(Site("sdma.complete", where), done, lambda _: post)
         if size and owner and owner.space is not self.gm and not self.generation.remote_writes:
             raise KernelError(
                 f"{self.name} is told to write to {owner.name}, which A5 cannot do to a peer",

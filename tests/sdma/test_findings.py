@@ -11,6 +11,7 @@ from tests.sdma.kernels import (
     init,
     kernel,
     kinds,
+    on_rank,
     pattern,
     post,
     run,
@@ -144,6 +145,50 @@ def test_a_buffer_is_used_before_completion(target, use):
     assert "SDMA transfer" in result.errors[0].message
     assert set(lines(result)) == {line_of(early, use), line_of(early, "tget_async")}
     assert kinds(copy_views(late, target, **options)) == []
+
+
+@targets
+def test_a_post_does_not_wait_for_the_store_to_its_source(target):
+    def found(between):
+        fill = f"pto.tstore ins(%tile : !scratch) outs(%from : {VIEW})"
+        head = "%at = arith.constant 256 : i64", TILE, view("from", "%src", [256])
+        text = kernel(COPY, *head, fill, between, init(), post())
+        return kinds(copy(text, target, suppress=["uninitialized"], **SANITIZE))
+
+    assert (found(""), found("pto.barrier <PIPE_ALL>")) == (["race"], [])
+
+
+IDLE = "%long = arith.constant 50000 : index scf.for %k = %c0 to %long step %c1 { }"
+"""Takes far longer than a transfer or a signal does."""
+
+
+@targets
+@pytest.mark.parametrize(("event", "expected"), [("%older", ["race"]), ("%e", [])])
+def test_a_wait_for_an_older_event_is_a_race_however_late_it_comes(target, event, expected):
+    head = "%at = arith.constant 256 : i64", TILE, session()
+    posts = transfer("tget", 256, "%older"), transfer("tget", 256)
+    use = f"pto.tload ins(%to : {VIEW}) outs(%tile : !scratch)"
+    text = tile_level(256, *head, *posts, IDLE, wait(event), use)
+    assert kinds(copy_views(text, target, **SANITIZE)) == expected
+
+
+@pytest.mark.parametrize(("count", "expected"), [(None, ["race"]), (1, ["race"]), (2, [])])
+def test_a_signal_orders_only_the_updates_that_its_wait_needs(count, expected):
+    signal = view_type([1], "i32")
+    notify = (
+        f"pto.comm.tnotify(%signal, %i1 : {signal}, i32) {{notifyOp = #pto<notify_op atomic_add>}}"
+    )
+    await_ = f"pto.comm.twait(%signal, %i{count} : {signal}, i32) {{cmp = #pto<wait_cmp ge>}}"
+    text = kernel(
+        "%data: !p32, %word: !p32, %rank: i32",
+        view("signal", "%word", [1], "i32"),
+        on_rank(0, notify, "pto.st_dev %i1, %data[%c0] : !p32, i32", notify),
+        on_rank(1, IDLE, await_ if count else notify, "pto.st_dev %i2, %data[%c0] : !p32, i32"),
+    )
+    data, word = (npusim.Window(np.zeros((2, 1), np.int32)).on(1) for _ in range(2))
+    assert (
+        kinds(run(text, "a5", data, word, npusim.RankIndex(), check=False, **SANITIZE)) == expected
+    )
 
 
 @targets

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from npusim.analysis.sanitize import ledger
 from npusim.analysis.sanitize.clocks import Lane, Stamp
-from npusim.analysis.sanitize.shadow import History, Touch
+from npusim.analysis.sanitize.history import History
+from npusim.analysis.sanitize.touches import Touch
 from npusim.batch.suite_file import read_suite
 from npusim.core.access import Access, overlap
 from npusim.core.location import Location
@@ -55,6 +56,23 @@ def test_a_history_that_folds_runs_forgets_nothing(seed):
         found = list(history.conflicts(probe, {lane: known}, None))
         racing = [n for n, each in enumerate(kept, 1) if n > known and overlap(each, probe)]
         assert max((each.stamp.epoch for each in found), default=0) == max(racing, default=0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_crowded_history_of_columns_and_scattered_rows_forgets_nothing(seed, monkeypatch):
+    monkeypatch.setattr("npusim.analysis.sanitize.history._LONG_SEARCH", 3)
+    random, history, kept = Random(seed), History(), []
+    lanes = [Lane(Core(f"core {n}", "vector"), "MTE3") for n in range(5)]
+    site = Site("store", Location(line=1))
+    for _ in range(30):
+        lane, dims = random.choice(lanes), random.choice([(), ((4, 5000),), ((3, -900),)])
+        start, step = random.randrange(60000, 70000), random.choice([-3000, 24, 64, 7000])
+        for index in range(random.randrange(1, 5)):
+            access = Access(GM, "write", start + index * step, 24, dims)
+            found = {each.touch.lane for each in history.conflicts(access, {}, None)}
+            assert found == {owner for owner, other in kept if overlap(other, access)}
+            kept.append((lane, access))
+            history.add(Touch(access, site, lane, 0, None, False), Stamp(lane, len(kept), {}), 0)
 
 
 def test_a_history_forgets_no_core_of_a_wide_launch():
@@ -124,7 +142,10 @@ def all_findings(self):
     return [entry.finding for entries in self._entries.values() for entry in entries.values()]
 
 
-SYNC_OP = re.compile(r"\s*pto\.(set_flag|wait_flag|barrier|get_buf|rls_buf|sync|tfree|\w+_block\b)")
+SYNC_OP = re.compile(
+    r"\s*(%\w+ = )?pto\.(set_flag|wait_flag|barrier|mem_bar|fence|get_buf|rls_buf|sync|tfree"
+    r"|\w+_(intra|cross)_block|comm\.(twait|tnotify|wait_async_event))"
+)
 CASES = [case for case in read_suite(EXAMPLES / "suite.toml") if case.job.kernel.startswith("pto/")]
 
 

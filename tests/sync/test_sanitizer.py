@@ -32,6 +32,8 @@ def grades(body, target="a5", rows=8, **options):
         (READY + "store a y 0\nflag MTE3 MTE2\nload b y 0", "a5", None),
         (UB_STORE + "\nstore a y 0", "a5", "warning"),
         (UB_STORE + "\nflag S MTE3\nstore a y 0", "a5", None),
+        (UB_STORE + "\nflag S V\nstore a y 0", "a5", "warning"),
+        (UB_STORE + "\nflag S V\nflag V MTE3\nstore a y 0", "a5", None),
         (UB_STORE + '\npto.dsb "UB"\nstore a y 0', "a5", None),
         ("fill a\n" + UB_LOAD, "a5", "error"),
         (READY + UB_LOAD + "\nfill a", "a5", None),

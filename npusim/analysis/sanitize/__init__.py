@@ -7,17 +7,19 @@ from npusim.analysis.sanitize.cache import ScalarCaches
 from npusim.analysis.sanitize.clocks import Lane, Stamp
 from npusim.analysis.sanitize.contents import Contents
 from npusim.analysis.sanitize.counters import CounterChecks
+from npusim.analysis.sanitize.history import History
 from npusim.analysis.sanitize.ledger import Ledger
 from npusim.analysis.sanitize.order import FENCES, Order
 from npusim.analysis.sanitize.races import UNFENCED_STORE, Verdict, grade, race, unchained
-from npusim.analysis.sanitize.shadow import Conflict, History, Touch
+from npusim.analysis.sanitize.touches import Conflict, Touch
+from npusim.analysis.sanitize.updates import Updates
 from npusim.core.access import Access, Place
 from npusim.core.block import Block
 from npusim.core.observer import Observer
 from npusim.core.op import SCALAR, Core, Op
 from npusim.core.result import Result
-from npusim.core.sync import CacheFlush, Claim, Poll, Signal, SyncCore, Wait
-from npusim.core.work import Transfer, Work
+from npusim.core.sync import CacheFlush, Claim, Poll, Signal, SyncCore, Update, Wait
+from npusim.core.work import Transfer
 from npusim.machines import Machine
 
 _OVERLAPPING_UNITS = frozenset({"V", "M", "MTE1", "MTE2", "MTE3", "FIX"})
@@ -55,6 +57,7 @@ class Sanitizer(Observer):
         self._shadows: dict[Place, _Shadow] = defaultdict(lambda: _Shadow(ledger))
         self._caches: dict[Place, ScalarCaches] = {}
         self._order = Order()
+        self._updates = Updates()
         self._serial = 0
         self._serials: dict[Op, int] = {}
         """Of the ops that have not finished."""
@@ -93,12 +96,16 @@ class Sanitizer(Observer):
             self._block(op.core).counters.sent(op)
         elif isinstance(op, Poll):
             self._observe(op, lane)
+        elif isinstance(op, Update):
+            self._updates.add(op, lane.stamp)
         elif isinstance(op, CacheFlush):
             for caches in self._caches.values():
                 caches.flush(op.address, lane.stamp)
 
     def retired(self, core: Core) -> None:
         block = self._block(core)
+        for caches in self._caches.values():
+            caches.retire(core)
         self._order.retire(core)
         block.cores.discard(core)
         if not block.cores:
@@ -124,8 +131,26 @@ class Sanitizer(Observer):
         if poll.arrival and poll.arrival.company:
             return
         for access in poll.watched:
-            writes = self._shadow(access.space, lane.core).writes
-            _receive(lane, writes.conflicts(access, lane.clock, lane))
+            seen = self._shadow(access.space, lane.core).writes.conflicts(access, lane.clock, lane)
+            if poll.accepts:
+                seen = [each for each in seen if not self._updates.includes(each.touch)]
+                for stamp in self._updates.needed(access, poll.accepts):
+                    lane.acquire(stamp)
+            if lane.core.kind == "sdma":
+                self._hear_doorbell(lane, seen)
+            else:
+                _receive(lane, seen)
+
+    def _hear_doorbell(self, lane: Lane, rings: Iterable[Conflict]) -> None:
+        """A pipe can ring before its earlier stores have ended, so only its sync counts."""
+        for _, stamp, _ in rings:
+            if self._overlaps(stamp.lane):
+                lane.learn(stamp.clock)
+            else:
+                lane.acquire(stamp)
+
+    def _overlaps(self, lane: Lane) -> bool:
+        return lane.unit in self._overlapping and not lane.core.auto_sync
 
     def _check(self, op: Op, lane: Lane, serial: int) -> None:
         footprint = op.footprint()
@@ -143,7 +168,7 @@ class Sanitizer(Observer):
         if not isinstance(op, Claim):
             for touch, shadow in zip(touches, shadows, strict=True):
                 if conflicts := self._conflicts(touch, shadow):
-                    self._judge(touch, unchained(touch, footprint, conflicts), op.work)
+                    self._judge(touch, unchained(touch, footprint, conflicts), op)
                 if shadow.has_scalar_stores and not (scalar or lane.core.auto_sync):
                     self._find_unfenced_stores(touch, shadow)
         stamp = Stamp(lane, lane.count + 1, lane.clock)
@@ -164,22 +189,19 @@ class Sanitizer(Observer):
 
     def _conflicts(self, touch: Touch, shadow: _Shadow) -> list[Conflict]:
         access, lane = touch.access, touch.lane
-        overlaps = lane.unit in self._overlapping and not lane.core.auto_sync
-        ignored = None if overlaps else lane
-        found: list[Conflict] = []
-        if not shadow.writes.covered(lane.clock, ignored):
-            found += shadow.writes.conflicts(access, lane.clock, ignored)
-        if access.kind != "read" and not shadow.reads.covered(lane.clock, ignored):
+        ignored = None if self._overlaps(lane) else lane
+        found = shadow.writes.conflicts(access, lane.clock, ignored)
+        if access.kind != "read":
             found += shadow.reads.conflicts(access, lane.clock, ignored)
         return found
 
-    def _judge(self, touch: Touch, conflicts: Sequence[Conflict], work: Work | None) -> None:
+    def _judge(self, touch: Touch, conflicts: Sequence[Conflict], op: Op) -> None:
         """A scalar that reads what another core wrote may act on it, and so follows that write."""
         lane = touch.lane
         for other, _, shared in conflicts:
-            if verdict := grade(other, touch, work):
+            if verdict := grade(other, touch, op.work):
                 self._report(other, touch, shared, verdict)
-        if touch.scalar and touch.access.kind != "write":
+        if touch.scalar and touch.access.kind != "write" and not isinstance(op, Update):
             _receive(lane, [each for each in conflicts if each.touch.lane.core is not lane.core])
 
     def _find_unfenced_stores(self, touch: Touch, shadow: _Shadow) -> None:

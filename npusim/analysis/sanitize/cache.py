@@ -6,8 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from npusim.analysis.sanitize.clocks import Lane, Stamp
+from npusim.analysis.sanitize.history import History
 from npusim.analysis.sanitize.races import Verdict
-from npusim.analysis.sanitize.shadow import History, Touch
+from npusim.analysis.sanitize.touches import Touch
 from npusim.core.access import Access, overlap
 from npusim.core.op import Core
 from npusim.core.sync import CACHE_LINE
@@ -23,11 +24,13 @@ _UNFLUSHED = Verdict(
     "warning",
     "the scalar store may still be in its core's cache",
     "put pto.dcci after the store and before the sync that follows it, or on A5 use pto.st_dev",
+    ordered=True,
 )
 _STALE = Verdict(
     "warning",
     "the scalar cache may still hold the line from before that write",
-    "put pto.dcci before the load, or on A5 use pto.ld_dev",
+    "put pto.dcci before the load, or use pto.ld_dev",
+    ordered=True,
 )
 
 
@@ -41,6 +44,10 @@ class _Store:
     polls: dict[Lane, tuple[Touch, Stamp]] = field(default_factory=dict)
     """The first poll of each core that came before that. On a device it would go on spinning."""
 
+    def is_flushed_before(self, lane: Lane) -> bool:
+        flush = self.flush
+        return flush is not None and (flush.lane is lane or lane.knows(flush))
+
 
 @dataclass
 class _Line:
@@ -50,6 +57,10 @@ class _Line:
     """The cores that hold an older copy, and the write that they missed."""
     stores: dict[int, _Store] = field(default_factory=dict)
     """The last store to each address."""
+
+    def forget(self, core: Core) -> None:
+        self.fresh.discard(core)
+        self.stale.pop(core, None)
 
 
 class ScalarCaches:
@@ -97,11 +108,15 @@ class ScalarCaches:
         for number in set(held) if address is None else held & {address // CACHE_LINE}:
             line = self._lines[number]
             held.remove(number)
-            line.fresh.discard(core)
-            line.stale.pop(core, None)
+            line.forget(core)
             for store in line.stores.values():
                 if store.flush is None and store.touch.lane.core is core:
                     self._write_back(store, stamp)
+
+    def retire(self, core: Core) -> None:
+        """A core has ended, so it reads no line again."""
+        for number in self._held.pop(core, ()):
+            self._lines[number].forget(core)
 
     def close(self) -> None:
         """The run is over."""
@@ -121,20 +136,20 @@ class ScalarCaches:
         for poll, _ in store.polls.values():
             self._report(store.touch, poll, store.touch.access.extent, _UNFLUSHED)
 
-    def _meet(self, store: _Store, touch: Touch, stamp: Stamp, whole: Access) -> None:
-        """An access to the line of a store that another cache has taken."""
-        flush, shared = store.flush, overlap(store.touch.access, touch.access)
-        if flush and touch.lane.clock.get(flush.lane, 0) >= flush.epoch:
-            return
-        if shared and touch.polling:
-            if flush:
-                touch.lane.acquire(flush)
-            else:
-                store.polls.setdefault(touch.lane, (touch, stamp))
-        elif shared:
-            self._report(store.touch, touch, shared, _UNFLUSHED)
-        elif touch.access.kind != "read":
-            self._report(store.touch, touch, whole.extent, _SHARED_LINE)
+    def _meet(self, stores: list[_Store], touch: Touch, stamp: Stamp, whole: Access) -> None:
+        """An access to a line with stores in other caches. One flush mends all, so name one."""
+        hit = [store for store in stores if overlap(store.touch.access, touch.access)]
+        if hit and touch.polling:
+            for store in hit:
+                if store.flush:
+                    touch.lane.acquire(store.flush)
+                else:
+                    store.polls.setdefault(touch.lane, (touch, stamp))
+        elif hit:
+            newest = hit[-1].touch
+            self._report(newest, touch, newest.access.extent, _UNFLUSHED)
+        elif stores and touch.access.kind != "read":
+            self._report(stores[-1].touch, touch, whole.extent, _SHARED_LINE)
 
     def _visit(self, touch: Touch, stamp: Stamp, number: int, own: Core | None) -> None:
         """Meet what caches other than `own` hold of a line."""
@@ -144,10 +159,9 @@ class ScalarCaches:
         whole = _whole_line(touch.access, number)
         if not overlap(whole, touch.access):
             return
-        for store in line.stores.values():
-            flushed_here = store.flush and store.touch.lane is touch.lane
-            if store.touch.lane.core is not own and not flushed_here:
-                self._meet(store, touch, stamp, whole)
+        foreign = [store for store in line.stores.values() if store.touch.lane.core is not own]
+        cached = [store for store in foreign if not store.is_flushed_before(touch.lane)]
+        self._meet(cached, touch, stamp, whole)
         if writes:
             line.stale.update({core: touch for core in line.fresh if core is not own})
             line.fresh &= {own}

@@ -31,11 +31,19 @@ class Lane:
         """The end of all its ops so far."""
         return Stamp(self, self.count, self.clock)
 
+    def knows(self, stamp: Stamp) -> bool:
+        """Whether the lane's later ops come after a stamp."""
+        return self.clock.get(stamp.lane, 0) >= stamp.epoch
+
     def acquire(self, stamp: Stamp) -> None:
         """Put the lane's later ops after a stamp."""
         source, epoch, theirs = stamp
         if self.clock.get(source, 0) < epoch:
             self.clock = join({**self.clock, source: epoch}, theirs)
+
+    def learn(self, clock: Clock) -> None:
+        """Put the lane's later ops after all that a clock covers."""
+        self.clock = join(dict(clock), self.clock)
 
 
 def join(ours: dict[Lane, int], theirs: Clock) -> dict[Lane, int]:

@@ -58,15 +58,25 @@ class Order:
         elif isinstance(op, Barrier):
             lane.acquire(lane.stamp)
         elif isinstance(op, Poll) and op.arrival and op.arrival.company:
-            self._meet(op.arrival.company, lane)
-        if op.unit == SCALAR and isinstance(op, Barrier | Fence | Signal):
-            lane.acquire(Stamp(self.lane(op.core, FENCES), lane.count, {}))
+            lane.learn(self.known_to(op.arrival.company))
         self.record(op, lane)
+        if op.unit == SCALAR and isinstance(op, Barrier | Fence | Signal):
+            self._fence(op, lane)
         return lane
 
+    def _fence(self, op: Op, lane: Lane) -> None:
+        """The scalar stores have landed. A signal tells that only to those that wait for it."""
+        fence = Stamp(self.lane(op.core, FENCES), lane.count, {**lane.clock, lane: lane.count})
+        self._ends[op] = fence
+        if not isinstance(op, Signal):
+            lane.acquire(fence)
+
     def retire(self, core: Core) -> None:
-        """A core has ended."""
-        self._lanes.pop(core, None)
+        """A core has ended. Its lanes live on in touches, so they let go of its buffers."""
+        bare = Core(core.name, core.kind, rank=core.rank)
+        bare.auto_sync = core.auto_sync
+        for lane in self._lanes.pop(core, {}).values():
+            lane.core = bare
 
     def known_to(self, signals: Sequence[Signal]) -> Clock:
         """What the signals of one token knew between them, worked out once for all that wait."""
@@ -81,11 +91,8 @@ class Order:
     def _take(self, wait: Wait, lane: Lane) -> None:
         """A buffer id that a pipe hands to itself does not order that pipe's own work."""
         if len(wait.signals) > 1:
-            self._meet(wait.signals, lane)
+            lane.learn(self.known_to(wait.signals))
         elif wait.signals:
             stamp = self._ends[wait.signals[0]]
             if not (wait.counter.kind == "buffer" and stamp.lane is lane):
                 lane.acquire(stamp)
-
-    def _meet(self, signals: Sequence[Signal], lane: Lane) -> None:
-        lane.clock = join(dict(self.known_to(signals)), lane.clock)

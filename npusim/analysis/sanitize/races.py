@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
-from npusim.analysis.sanitize.shadow import Conflict, Touch
+from npusim.analysis.sanitize.touches import Conflict, Touch
 from npusim.analysis.wording import iteration, set_flag
 from npusim.core.access import Access, describe_bytes
 from npusim.core.finding import Finding, Severity
 from npusim.core.location import Location
-from npusim.core.sync import SyncCore
+from npusim.core.sync import SLOT, SyncCore
 from npusim.core.work import Matmul, Work
 
 _SAFE_VECTOR_BYTES = 16 * 256
@@ -29,14 +29,24 @@ class Verdict(NamedTuple):
     severity: Severity
     reason: str
     fix: str | None = None
+    ordered: bool = False
+    """The two ops do run one after the other, and only the data lags."""
 
 
-UNFENCED_STORE = Verdict("warning", "a scalar store is not promised to land before a pipe starts")
+UNFENCED_STORE = Verdict(
+    "warning", "a scalar store is not promised to land before a pipe starts", ordered=True
+)
 _BETWEEN_PIPES = Verdict("error", "no flag orders the two pipes")
 _CORE_FIX = "give each core its own bytes, or order them with pto.syncall"
 _RANK_FIX = "finish the access, then pto.comm.tnotify a signal that the other rank waits for"
 _SDMA_FIX = (
-    "finish with both buffers before the post, and wait for its completion before using them"
+    "finish with both buffers before the post (pto.barrier <PIPE_ALL>), "
+    "and wait for that very post before using them again"
+)
+_CHANNEL_FIX = "post both to one channel, or wait for the first to complete"
+_SLOT_FIX = (
+    "the other core pushes here: use a slot only between its pop and its pto.tfree, let other "
+    "pipes finish with it before that, and keep other tiles out of the pipe's buffer"
 )
 _PE_FIX = "give each PE its own bytes, or order them with an atomic or a flag in memory"
 
@@ -86,15 +96,23 @@ def _unordered(first: Touch, second: Touch) -> tuple[str, str]:
     one, other = first.lane.core, second.lane.core
     if one.rank != other.rank:
         return "nothing orders the two ranks", _RANK_FIX
+    if one.kind == other.kind == "sdma":
+        return "nothing orders the two SDMA transfers", _CHANNEL_FIX
     if "sdma" in (one.kind, other.kind):
-        return "nothing orders that with the SDMA transfer", _SDMA_FIX
+        return "nothing orders the core with the SDMA transfer", _SDMA_FIX
     if one.kind == "pe":
         return "nothing orders the two PEs", _PE_FIX
-    if first.site is second.site:
+    if first.access.space.on_chip and any(map(_fills_slot, (first, second))):
+        return "nothing orders the two cores", _SLOT_FIX
+    if first.site.location == second.site.location:
         return "nothing orders the two cores", _CORE_FIX
     pipes = f"PIPE_{first.lane.unit} at {first.site.location.brief}"
     pipes += f" and PIPE_{second.lane.unit} at {second.site.location.brief}"
     return "nothing orders the two cores", f"{_CORE_FIX}, or with a cross-core flag between {pipes}"
+
+
+def _fills_slot(touch: Touch) -> bool:
+    return (touch.access.name or "").startswith(SLOT)
 
 
 def _on_one_pipe(first: Touch, second: Touch, work: Work | None) -> Verdict | None:
@@ -111,8 +129,9 @@ def race(first: Touch, second: Touch, shared: tuple[int, int], verdict: Verdict)
     """The finding for two touches, given in program order where they have one."""
     apart = first.lane.core is not second.lane.core
     place = describe_bytes(first.access.space, *shared)
+    when = "after" if verdict.ordered else "while"
     message = (
-        f"{_actor(second, apart)} {_deed(second)} while {_actor(first, apart)} "
+        f"{_actor(second, apart)} {_deed(second)} {when} {_actor(first, apart)} "
         f"({first.location.brief}) {_deed(first)}, at {place}: {verdict.reason}"
     )
     hint = verdict.fix or _flag_fix(first, second)

@@ -3,6 +3,7 @@
 Each post ends with an entry that copies its id to a completion word, which a wait then watches.
 """
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -241,7 +242,9 @@ def _wait(site: Site, session: Session, event: Event) -> Ops:
         return
     awaited = f"post {event.post} of its session to complete"
     watched = [access for word in words for access in word.accesses("read")]
-    yield Poll(site, lambda: _reached(words, event), awaited, watched)
+    ready, accepts = partial(_reached, words, event), partial(operator.le, event.post)
+    remedy = "wait with the session that posted it" if event.post > session.last.post else None
+    yield Poll(site, ready, awaited, watched, accepts=accepts, remedy=remedy)
     scratch, work = session.scratch.window(U64), Transfer("gm", "ub", U64.size)
     for word in words:
         keep = partial(scratch.store, int(word.load()))

@@ -1,16 +1,17 @@
 """Signals: words of GM, often in a peer's window, that one core sets and another waits on."""
 
 import operator
-from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from npusim.core.action import Action, lasting
 from npusim.core.errors import KernelError
 from npusim.core.launch import Ops
 from npusim.core.op import SCALAR, Op
-from npusim.core.sync import Barrier, CacheFlush, Fence, Poll
+from npusim.core.sync import Barrier, CacheFlush, Fence, Poll, Update
 from npusim.core.unknown import UNKNOWN
-from npusim.isa.numerics.formats import I32, U32
+from npusim.isa.numerics.formats import I32
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.comm.views import view_type
 from npusim.isa.pto.registry import OpTable, Step
@@ -50,24 +51,19 @@ def tnotify(node: Node) -> Step:
     site, adds = node.site, node.choice("notifyOp", _ADDS)
 
     def step(core: AICore, signal: View, value: Any) -> Ops:
-        word, amount = signal.base.window(U32), int(value)
+        word, amount = signal.base.window(I32), int(value)
 
-        def notify() -> None:
-            total = int(word.load()) + amount if adds else amount
-            word.store(total % (1 << U32.bits))
+        def change(old: int) -> int:
+            return old + amount if adds else amount
 
         if node.machine["sdma.notify_drains"]:
             yield Barrier(site, SCALAR)
         yield CacheFlush(site, word.address)
-        yield Action(site, notify, word.accesses("atomic"), lasting(_reach(core, word)))
+        yield Update(site, word, change, lasting(_reach(core, word)))
         yield Fence(site)
         yield Barrier(site, SCALAR)
 
     return step
-
-
-def _holds(words: Window, compare: Callable[[Any, int], Any], value: int) -> Callable[[], bool]:
-    return lambda: bool(compare(words.load(), value).all())
 
 
 @ops.issue("pto.comm.twait")
@@ -77,11 +73,16 @@ def twait(node: Node) -> Step:
     compare, relation = node.choice("cmp", _COMPARISONS)
 
     def step(core: AICore, signal: View, value: Any) -> Op:
-        words = signal.window()
-        awaited = f"{words.name or 'its signal'} to be {relation} {int(value)}"
+        words, value = signal.window(), int(value)
+
+        def accepts(held: Any) -> bool:
+            return bool(np.all(compare(held, value)))
+
+        awaited = f"{words.name or 'its signal'} to be {relation} {value}"
         if not core.device.options.values:
             awaited += " (this cycles-only run skips the writes of DMA)"
-        return Poll(node.site, _holds(words, compare, int(value)), awaited, words.accesses("read"))
+        watched = words.accesses("read")
+        return Poll(node.site, lambda: accepts(words.load()), awaited, watched, accepts=accepts)
 
     return step
 
@@ -93,12 +94,11 @@ def ttest(node: Node) -> Step:
     compare, _ = node.choice("cmp", _COMPARISONS)
 
     def step(core: AICore, signal: View, value: Any) -> Op:
-        words = signal.window()
-        holds, work = _holds(words, compare, int(value)), lasting(_reach(core, words))
+        words, value = signal.window(), int(value)
 
         def test() -> Any:
-            return UNKNOWN if words.stale else int(holds())
+            return UNKNOWN if words.stale else int(compare(words.load(), value).all())
 
-        return Action(node.site, test, words.accesses("read"), work)
+        return Action(node.site, test, words.accesses("read"), lasting(_reach(core, words)))
 
     return step

@@ -13,7 +13,7 @@ from npusim.core.access import Access
 from npusim.core.errors import KernelError
 from npusim.core.launch import Ops
 from npusim.core.op import Site
-from npusim.core.sync import Claim, Counter, CounterKind, Signal, Wait
+from npusim.core.sync import SLOT, Claim, Counter, CounterKind, Signal, Wait
 from npusim.core.task import Task, copy
 from npusim.core.work import Transfer
 from npusim.isa.pto.ops.buffer.provenance import flat_write
@@ -224,7 +224,7 @@ class Ring:
         if self.gm is not None:
             target = self._in_gm(split, type, tile.shape, part, slot)
             return [_Move(tile.valid, 0, target, _gm_work(type.space, "gm", type, tile.shape))]
-        address, name = self.local + slot * self.slot_size, f"a slot of {self.name}"
+        address, name = self.local + slot * self.slot_size, SLOT + self.name
         if self.producer == "vector":
             type = replace(split.resized(type, VECTORS_PER_BLOCK), **_L1_TILE)
             entry = Tile(type, self._consumer_space(0), address, tile.shape, name)

@@ -2,45 +2,23 @@
 
 from typing import Any
 
-from npusim.core.access import Access
 from npusim.core.errors import InputError, KernelError
 from npusim.core.finding import Finding
 from npusim.core.launch import Ops
-from npusim.core.op import SCALAR, Op, Site
-from npusim.core.sync import Barrier, Meeting, Poll, Signal
+from npusim.core.op import SCALAR, Site
+from npusim.core.sync import Barrier, Meeting, Poll, Signal, Update
 from npusim.isa.numerics.formats import I32, Format
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.sync.cross_core import counter, launch_meeting, wait_for
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore, Device
 from npusim.isa.pto.values import Buffer
-from npusim.memory.window import Window
 
 ops = OpTable()
 
 _KINDS = {"aiv_only": ("vector",), "aic_only": ("cube",), "mix": ("cube", "vector")}
 _CUBE_ID, _MIXED_VECTOR_ID, _VECTOR_ID = 11, 13, 14
 """The FFTS counters that pto-isa's SyncAll.hpp waits on. A kernel's own flags can collide."""
-
-
-class _Increment(Op):
-    """Adds 1 to a word atomically, and gives what it held."""
-
-    def __init__(self, site: Site, word: Window) -> None:
-        super().__init__(site, SCALAR)
-        self.word = word
-
-    def publish(self, staged: None) -> int:
-        old = self.word.load()
-        count = int(old)
-        self.word.store(old + 1)
-        return count
-
-    def skip(self) -> int:
-        return self.publish(None)
-
-    def footprint(self) -> list[Access]:
-        return self.word.accesses("atomic")
 
 
 @ops.sequence("pto.syncall")
@@ -103,7 +81,7 @@ def _soft(node: Node, kinds: tuple[str, ...]) -> Step:
         meeting = core.device.state(_attendance, word.address, used, *kinds)
         arrival = Signal(node.site, SCALAR, (), meeting)
         yield arrival
-        arrived = yield _Increment(node.site, word)
+        arrived = yield Update(node.site, word, lambda count: count + 1)
         goal = (arrived // meeting.quorum + 1) * meeting.quorum
         awaited = f"the count in {word.name or 'its workspace'} to reach {goal}"
         watched = word.accesses("read")

@@ -1,0 +1,58 @@
+"""Signals in memory. A wait follows the updates that it needs, not all that happen to have come."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from npusim.analysis.sanitize.clocks import Lane, Stamp
+from npusim.analysis.sanitize.touches import Touch
+from npusim.core.access import Access, Place
+from npusim.core.sync import Update
+
+_WORD_BYTES = 4
+_REMEMBERED = 128
+"""Updates of one word. A wait is taken to need all that are older."""
+
+
+@dataclass
+class _Word:
+    recent: deque[tuple[int, Stamp]] = field(default_factory=deque)
+    """Oldest first, each with the value that it replaced."""
+    older: dict[Lane, Stamp] = field(default_factory=dict)
+
+    def needed(self, accepts: Callable[[int], bool]) -> list[Stamp]:
+        """All but the last updates, which came when the word was already acceptable."""
+        recent = list(self.recent)
+        while recent and accepts(recent[-1][0]):
+            recent.pop()
+        return [*(stamp for _, stamp in reversed(recent)), *self.older.values()]
+
+
+class Updates:
+    """The updates of every word that has had any."""
+
+    def __init__(self) -> None:
+        self._words: dict[tuple[Place, int], _Word] = {}
+        self._lanes: set[Lane] = set()
+
+    def add(self, update: Update, stamp: Stamp) -> None:
+        """An update has ended."""
+        (access,) = update.footprint()
+        word = self._words.setdefault((access.space, access.address), _Word())
+        word.recent.append((update.replaced, stamp))
+        if len(word.recent) > _REMEMBERED:
+            _, oldest = word.recent.popleft()
+            word.older[oldest.lane] = oldest
+        self._lanes.add(stamp.lane)
+
+    def includes(self, touch: Touch) -> bool:
+        """Whether a touch is that of an update."""
+        return touch.access.kind == "atomic" and touch.lane in self._lanes
+
+    def needed(self, watched: Access, accepts: Callable[[int], bool]) -> list[Stamp]:
+        """The updates without which some word of an access would not be acceptable."""
+        addresses = np.add.outer(watched.starts(), np.arange(0, watched.size, _WORD_BYTES))
+        words = (self._words.get((watched.space, each)) for each in addresses.ravel().tolist())
+        return [stamp for word in words if word for stamp in word.needed(accepts)]
