@@ -8,7 +8,8 @@ import re
 import sys
 from pathlib import Path
 
-from npusim.isa.pto.ops.simt.body import INSTRUCTIONS as SIMT_INSTRUCTIONS
+from npusim.isa.pto.ops.simt.body import BARRIER
+from npusim.isa.pto.ops.simt.catalogue import INSTRUCTIONS as SIMT_INSTRUCTIONS
 from npusim.isa.pto.ops.vector.micro.scalar import ops as scope_only
 from npusim.isa.pto.registry import lookup
 
@@ -47,7 +48,7 @@ def names_in_page() -> dict[str, list[str]]:
 
 def is_supported(name: str) -> bool:
     """Whether an op is defined for a function, a vector scope or a SIMT body."""
-    return lookup(name) is not None or name in scope_only or name in SIMT_INSTRUCTIONS
+    return lookup(name) is not None or name in scope_only or name in (BARRIER, *SIMT_INSTRUCTIONS)
 
 
 def page(manuals: dict[str, list[str]]) -> str:

@@ -1,43 +1,55 @@
 """Translates SIMT code into closures, once. Divergent control flow runs under masks."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from npusim.core.blame import FAILURES, blame
-from npusim.core.errors import KernelError, LimitError, UnsupportedError, suggestion
+from npusim.core.errors import KernelError, LimitError
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.emit import Translator
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.scalar.arith import CONSTANTS, constant_value
-from npusim.isa.pto.ops.scalar.control import check_control
-from npusim.isa.pto.ops.scalar.lanes import as_lanes, element_shape, lanewise
-from npusim.isa.pto.ops.scalar.llvm import Local
-from npusim.isa.pto.ops.simt import identity, maths, memory, warp
-from npusim.isa.pto.ops.simt.threads import Instruction, Threads
-from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Region, Value
-from npusim.isa.pto.values import Pointer
+from npusim.isa.pto.ops.scalar.arith import CONSTANTS
+from npusim.isa.pto.ops.scalar.control import check_control, switch_cases
+from npusim.isa.pto.ops.simt.catalogue import instruction_of, place_of, select
+from npusim.isa.pto.ops.simt.schedule import Code, Frame, Pause, Running
+from npusim.isa.pto.ops.simt.threads import Threads
+from npusim.isa.pto.syntax.tree import PLAIN_REGIONS, TERMINATORS, Operation, Region
 
-INSTRUCTIONS = {**identity.instructions, **warp.instructions, **memory.instructions}
+BARRIER = "pto.syncthreads"
 MAX_CALL_DEPTH = 8
 STEPS_PER_INSTRUCTION = 10
 """What an instruction counts towards the step limit, since it costs the host about as much."""
 
-Frame = dict[Value, Any]
-Code = Callable[[Threads, Frame, Sequence[Any]], list[Any]]
-"""Runs a region with these arguments, and gives its terminator's operands."""
-Statement = Callable[..., Any]
-"""A function of the threads, the frame and the op's operands, giving a list of its results."""
+Control = Callable[..., Running]
+"""An op that may pause, as a function of the threads, the frame and its operands."""
+
+
+class _Statement(NamedTuple):
+    node: Node
+    run: Callable[..., Any]
+    is_control: bool
 
 
 class Compiler:
-    """Translates the regions of one function."""
+    """Translates the regions of one function, and each function that those call once."""
 
-    def __init__(self, translator: Translator, function: Operation, depth: int = 0) -> None:
+    def __init__(self, translator: Translator, function: Operation) -> None:
         self.translator = translator
-        self.function = function
-        self.depth = depth
+        self.pauses = False
+        """Whether any code so far could pause."""
+        self._callers = [function]
+        self._functions: dict[Operation, Code] = {}
+        self._controls: dict[str, Callable[[Node], Control]] = {
+            "scf.if": self._if,
+            "scf.index_switch": self._switch,
+            "scf.for": self._for,
+            "scf.while": self._while,
+            "func.call": self._call,
+            BARRIER: self._barrier,
+            **dict.fromkeys(PLAIN_REGIONS, self._once),
+        }
 
     def region(self, region: Region) -> Code:
         """The code of a region."""
@@ -46,15 +58,22 @@ class Compiler:
         statements = [self._translate(operation) for operation in body]
         cost = sum(operation.name not in CONSTANTS for operation in body) + 1
 
-        def run(threads: Threads, frame: Frame, arguments: Sequence[Any]) -> list[Any]:
+        def run(threads: Threads, frame: Frame, arguments: Sequence[Any]) -> Running:
             threads.issues += cost * threads.warps
             threads.steps += cost * STEPS_PER_INSTRUCTION
             if threads.steps > threads.core.max_steps:
                 threads.core.exhausted()
             frame.update(zip(region.arguments, arguments, strict=True))
-            for node, statement in statements:
+            for node, execute, is_control in statements:
                 try:
-                    results = statement(threads, frame, *[frame[each] for each in node.operands])
+                    operands = [frame[each] for each in node.operands]
+                    if is_control:
+                        results = yield from execute(threads, frame, *operands)
+                    elif len(node.results) == 1:
+                        frame[node.results[0]] = execute(threads, *operands)
+                        continue
+                    else:
+                        results = execute(threads, *operands) or ()
                     frame.update(zip(node.results, results, strict=True))
                 except FAILURES as failure:
                     raise blame(failure, node.site)  # noqa: B904 (blame sets the cause)
@@ -62,134 +81,123 @@ class Compiler:
 
         return run
 
-    def _translate(self, operation: Operation) -> tuple[Node, Statement]:
-        node = Node(operation, self.translator.machine, self.function)
-        structured = {
-            "scf.if": self._if,
-            "scf.for": self._for,
-            "scf.while": self._while,
-            "func.call": self._call,
-        }
+    def _translate(self, operation: Operation) -> _Statement:
+        node = Node(operation, self.translator.machine, self._callers[-1])
         try:
-            if node.operation.regions and node.name in structured:
-                check_control(node)
-            statement = structured.get(node.name, plain)(node)
+            run = self._controls.get(node.name, instruction_of)(node)
             node.finish()
         except FAILURES as failure:
             raise blame(failure, node.site)  # noqa: B904 (blame sets the cause)
-        return node, statement
+        return _Statement(node, run, node.name in self._controls)
 
-    def _if(self, node: Node) -> Statement:
+    def _if(self, node: Node) -> Control:
+        return self._branch(node, lambda condition: (condition, ~condition))
+
+    def _switch(self, node: Node) -> Control:
+        cases = list(switch_cases(node))
+        return self._branch(
+            node, lambda index: [~np.isin(index, cases), *(index == case for case in cases)]
+        )
+
+    def _branch(self, node: Node, conditions: Callable[[Array], Sequence[Array]]) -> Control:
+        """Each region in turn, for the threads that meet its condition."""
+        check_control(node)
         arms = [self.region(region) for region in node.operation.regions]
 
-        def run(threads: Threads, frame: Frame, condition: Array) -> list[Any]:
+        def run(threads: Threads, frame: Frame, selector: Array) -> Running:
             entered, results = threads.mask, None
-            for arm, taken in zip(arms, (condition, ~condition), strict=True):
-                if threads.activate(entered & taken):
-                    given = arm(threads, frame, ())
+            for arm, taken in zip(arms, conditions(selector), strict=True):
+                if threads.narrow(entered, taken):
+                    given = yield from arm(threads, frame, ())
                     results = given if results is None else _merge(node, threads, given, results)
             threads.activate(entered)
             return results or []
 
         return run
 
-    def _for(self, node: Node) -> Statement:
+    def _for(self, node: Node) -> Control:
+        check_control(node)
         body = self.region(node.operation.regions[0])
 
-        def run(threads: Threads, frame: Frame, *operands: Any) -> list[Any]:
-            (index, upper, step), carried = operands[:3], list(operands[3:])
-            entered = threads.mask
+        def run(
+            threads: Threads, frame: Frame, index: Array, upper: Array, step: Array, *initial: Any
+        ) -> Running:
+            entered, carried = threads.mask, list(initial)
             if (entered & (step <= 0)).any():
                 raise KernelError("the loop's step must be positive")
-            while threads.activate(threads.mask & (index < upper)):
-                carried = _merge(node, threads, body(threads, frame, [index, *carried]), carried)
+            while threads.narrow(threads.mask, index < upper):
+                given = yield from body(threads, frame, [index, *carried])
+                all_ran = threads.mask is entered
+                carried = given if all_ran else _merge(node, threads, given, carried)
                 index = np.asarray(index + step)
             threads.activate(entered)
             return carried
 
         return run
 
-    def _while(self, node: Node) -> Statement:
+    def _while(self, node: Node) -> Control:
+        """An iteration that has changed nothing will be repeated until another warp does."""
+        check_control(node)
         before, after = map(self.region, node.operation.regions)
+        self.pauses = True
 
-        def run(threads: Threads, frame: Frame, *carried: Any) -> list[Any]:
+        def run(threads: Threads, frame: Frame, *initial: Any) -> Running:
             entered = threads.mask
-            condition, *results = before(threads, frame, carried)
-            while threads.activate(threads.mask & condition):
-                condition, *forwarded = before(threads, frame, after(threads, frame, results))
-                results = _merge(node, threads, forwarded, results)
+            condition, *results = yield from before(threads, frame, initial)
+            while threads.narrow(threads.mask, condition):
+                previous, changes, gm_rounds = results, threads.changes, threads.gm_rounds
+                carried = yield from after(threads, frame, previous)
+                condition, *forwarded = yield from before(threads, frame, carried)
+                results = _merge(node, threads, forwarded, previous)
+                idle = threads.changes == changes and all(map(_is_same, results, previous))
+                if idle and not (threads.mask & ~condition).any():
+                    reads_gm = threads.gm_rounds > gm_rounds
+                    yield Pause(node.site, "polls GM" if reads_gm else "polls UB")
             threads.activate(entered)
             return results
 
         return run
 
-    def _call(self, node: Node) -> Statement:
-        if self.depth == MAX_CALL_DEPTH:
+    def _barrier(self, node: Node) -> Control:
+        node.takes()
+        self.pauses = True
+
+        def run(threads: Threads, frame: Frame) -> Running:
+            yield Pause(node.site, "barrier")
+            return []
+
+        return run
+
+    def _once(self, node: Node) -> Control:
+        node.ignore("no_inline")
+        (region,) = node.operation.regions
+        node.require_passable(region.yielded, node.results)
+        body = self.region(region)
+        return lambda threads, frame: body(threads, frame, ())
+
+    def _call(self, node: Node) -> Control:
+        node.ignore("no_inline")
+        if len(self._callers) > MAX_CALL_DEPTH:
             raise LimitError(f"SIMT calls nest deeper than the limit of {MAX_CALL_DEPTH}")
-        callee = self.translator.module.callee(self.function, node.attribute("callee"))
+        callee = self.translator.module.callee(self._callers[-1], node.attribute("callee"))
         node.require_passable(node.operands, callee.regions[0].arguments)
-        body = Compiler(self.translator, callee, self.depth + 1).region(callee.regions[0])
+        if callee not in self._functions:
+            self._callers.append(callee)
+            self._functions[callee] = self.region(callee.regions[0])
+            self._callers.pop()
+        body = self._functions[callee]
         return lambda threads, frame, *arguments: body(threads, {}, arguments)
-
-
-def plain(node: Node) -> Statement:
-    """An op without regions."""
-    instruction = _instruction(node)
-    if len(node.results) == 1:
-        return lambda threads, frame, *operands: [instruction(threads, *operands)]
-    return lambda threads, frame, *operands: instruction(threads, *operands) or ()
-
-
-def _instruction(node: Node) -> Instruction:
-    if node.name in CONSTANTS:
-        value = as_lanes(constant_value(node), node.results[0].type)
-        return lambda threads: value
-    if node.name in INSTRUCTIONS:
-        return INSTRUCTIONS[node.name](node)
-    function = maths.BUILDERS.get(node.name, lanewise)(node)
-    if function is None:
-        hint = suggestion(node.name, [*INSTRUCTIONS, *maths.BUILDERS])
-        raise UnsupportedError(f"{node.name} is not supported in SIMT code", hint=hint)
-    return lambda threads, *operands: function(*map(np.asarray, operands))
 
 
 def _merge(node: Node, threads: Threads, new: Sequence[Any], old: Sequence[Any]) -> list[Any]:
     """The op's results: new for the active threads, and old for the rest."""
-    merged: list[Any] = []
-    for result, a, b in zip(node.results, new, old, strict=True):
-        if isinstance(a, Local):
-            if a.storage is not b.storage:
-                raise UnsupportedError(
-                    f"the threads disagree on the buffer that {result.name} is in"
-                )
-            merged.append(a._replace(offset=np.where(threads.mask, a.offset, b.offset)))
-        elif isinstance(a, Pointer):
-            address: Any = np.where(threads.mask, a.address, b.address)
-            merged.append(a._replace(address=address))
-        else:
-            mask = threads.mask[:, None] if element_shape(result.type) else threads.mask
-            merged.append(np.where(mask, a, b))
-    return merged
+    return [
+        select(result, threads.mask, a, b)
+        for result, a, b in zip(node.results, new, old, strict=True)
+    ]
 
 
-def is_steered_by_data(region: Region) -> bool:
-    """Whether a branch or a trip count might depend on a value from memory."""
-    sources = (*memory.LOADS, *memory.ATOMICS, "llvm.load", "pto.resume", "func.call")
-    operations = [inner for operation in region.operations for inner in operation.walk()]
-    tainted: set[Value] = set()
-    known = -1
-    while known < len(tainted):
-        known = len(tainted)
-        for operation in operations:
-            ends = [each for inner in operation.regions for each in inner.operations[-1:]]
-            inputs = [value for each in (operation, *ends) for value in each.operands]
-            if operation.name in sources or not tainted.isdisjoint(inputs):
-                first = operation.name == "scf.for"  # its index follows from its bounds alone
-                tainted.update(operation.results)
-                tainted.update(v for inner in operation.regions for v in inner.arguments[first:])
-    deciding = {"scf.if": 1, "scf.condition": 1, "scf.for": 3}
-    return any(
-        each.name == "func.call"
-        or not tainted.isdisjoint(each.operands[: deciding.get(each.name, 0)])
-        for each in operations
-    )
+def _is_same(new: Any, old: Any) -> bool:
+    if isinstance(new, np.ndarray | np.generic):
+        return np.broadcast_to(old, new.shape).tobytes() == new.tobytes()
+    return bool(np.all(place_of(new) == place_of(old)))

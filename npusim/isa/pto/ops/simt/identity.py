@@ -36,6 +36,11 @@ def _core_number(threads: Threads) -> int:
     return core.slot * VECTORS_PER_BLOCK + core.index if core.device.cubes else core.slot
 
 
+def _clock(threads: Threads) -> int:
+    threads.changes += 1  # A loop that watches the clock is not stuck.
+    return threads.core.steps + threads.issues
+
+
 _QUERIES: dict[str, Callable[[Threads], Any]] = {
     "pto.get_tid_x": _coordinate(0),
     "pto.get_tid_y": _coordinate(1),
@@ -48,11 +53,9 @@ _QUERIES: dict[str, Callable[[Threads], Any]] = {
     "pto.get_block_idx_x": lambda threads: threads.core.block,
     "pto.get_block_idx_y": lambda threads: 0,
     "pto.get_block_idx_z": lambda threads: 0,
-    "pto.get_block_idx": lambda threads: threads.core.block,
-    "pto.get_block_num": lambda threads: threads.core.device.options.blocks,
     "pto.get_veccoreid": _core_number,
-    "pto.get_clock32": lambda threads: threads.core.steps + threads.issues,
-    "pto.get_clock64": lambda threads: threads.core.steps + threads.issues,
+    "pto.get_clock32": _clock,
+    "pto.get_clock64": _clock,
     "pto.get_laneid": lambda threads: threads.ids % WARP,
     "pto.get_lanemask_eq": _bit,
     "pto.get_lanemask_lt": lambda threads: _bit(threads) - 1,
@@ -68,10 +71,15 @@ def query(node: Node) -> Instruction:
     return lambda threads: np.asarray(answer(threads)).astype(dtype)
 
 
-@instructions.define("pto.syncthreads", "pto.threadfence", "pto.threadfence_block")
-def synchronise(node: Node) -> Instruction:
-    """Threads in lockstep are always in order."""
-    return lambda threads: None
+@instructions.define("pto.threadfence", "pto.threadfence_block")
+def fence(node: Node) -> Instruction:
+    """A thread's accesses already happen in order here."""
+
+    def run(threads: Threads) -> None:
+        if threads.races:
+            threads.races.fence()
+
+    return run
 
 
 def _slot(node: Node) -> int:
@@ -87,7 +95,7 @@ def keep(node: Node) -> Instruction:
 
     def run(threads: Threads, value: Array) -> None:
         slots = threads.core.state(Registers).slots
-        kept = slots.setdefault(slot, np.zeros(MAX_THREADS, np.uint64))
+        kept = slots[slot] = np.array(slots.get(slot, np.zeros(MAX_THREADS, np.uint64)))
         np.copyto(kept[: threads.ids.size], value.view(raw), where=threads.mask)
 
     return run

@@ -1,20 +1,26 @@
 """A launch is one op on the V pipe. The scalar unit runs SIMT arithmetic and atomics alone."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from npusim.core.access import Access
 from npusim.core.errors import KernelError
 from npusim.core.op import SCALAR, Op, Site
 from npusim.core.unknown import UNKNOWN
+from npusim.core.work import ThreadWork
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.scalar.arith import on_one_lane
 from npusim.isa.pto.ops.scalar.lanes import as_lanes, as_scalar
-from npusim.isa.pto.ops.simt import maths, memory
-from npusim.isa.pto.ops.simt.body import Code, Compiler, Frame, is_steered_by_data, plain
-from npusim.isa.pto.ops.simt.threads import Dims, Registers, Threads
+from npusim.isa.pto.ops.simt import maths, memory, schedule
+from npusim.isa.pto.ops.simt.body import Compiler
+from npusim.isa.pto.ops.simt.catalogue import instruction_of
+from npusim.isa.pto.ops.simt.schedule import Code, Frame, Running
+from npusim.isa.pto.ops.simt.steering import is_steered_by_data
+from npusim.isa.pto.ops.simt.threads import Dims, Registers, Threads, check_dims
+from npusim.isa.pto.ops.simt.trail import Cells, Trail
 from npusim.isa.pto.ops.vector.body import free_values
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
@@ -32,6 +38,7 @@ class Function(NamedTuple):
     unit: str
     code: Code
     parameters: Sequence[Value]
+    pauses: bool = False
     branches: bool = False
     steered: bool = False
     """Whether its cycles depend on data."""
@@ -42,49 +49,52 @@ class Launch(Op):
 
     def __init__(self, function: Function, core: AICore, dims: Dims, *arguments: Any) -> None:
         super().__init__(function.site, function.unit)
+        check_dims(dims)
         self.function = function
-        self.threads = Threads(core, dims)
+        self.aicore = core
+        self.dims = dims
         self.arguments = arguments
-        self.results: list[Any] | None = None
+        self._trail: Trail | None = None
+        """None until it has run."""
 
-    def apply(self) -> Any:
-        pairs = zip(self.function.parameters, self.arguments, strict=True)
-        arguments = [_lifted(*pair) for pair in pairs]
-        self.results = self.function.code(self.threads, {}, arguments)
-        self.work = self.threads.work
-        return self.results
+    def apply(self) -> None:
+        self._run(undoable=self.function.pauses)
 
-    def read(self) -> list[tuple[Array, Array, Array]]:
-        stores: list[tuple[Array, Array, Array]] = []
-        self.threads.undo = stores
-        self.apply()
-        staged = [(data, positions, data[positions]) for data, positions, _ in stores]
-        for data, positions, old in reversed(stores):
-            data[positions] = old
-        return staged
+    def read(self) -> list[tuple[Cells, Array]]:
+        trail = self._run(undoable=True)
+        stores, atomics = trail.contents("write"), trail.contents("atomic")
+        trail.undo()
+        self.publish(atomics)
+        return stores
 
-    def publish(self, staged: list[tuple[Array, Array, Array]]) -> Any:
-        for data, positions, new in staged:
-            data[positions] = new
-        return self.results
+    def publish(self, staged: list[tuple[Cells, Array]]) -> None:
+        for cells, values in staged:
+            cells.put(values)
 
     def skip(self) -> None:
         unknown = any(argument is UNKNOWN for argument in self.arguments)
         if self.function.steered or (unknown and self.function.branches):
             UNKNOWN.refuse()
-        self.threads.dry = True
-        self.apply()
+        self._run(dry=True)
 
     def footprint(self) -> Sequence[Access]:
         """Until it has run, it might touch anything in UB and in the buffers that it is given."""
-        if self.results is not None:
-            return self.threads.accesses()
+        if self._trail:
+            return self._trail.accesses()
         pointers = [each.pointer for each in self.arguments if hasattr(each, "pointer")]
         places = [(each.space, each.space.below(each.address)) for each in pointers]
         if self.unit != SCALAR:
-            ub = self.threads.core.space("ub")
+            ub = self.aicore.space("ub")
             places.append((ub, ub.allocations[0]))
         return [Access(space, "write", near.base, near.data.size) for space, near in places if near]
+
+    def _run(self, *, dry: bool = False, undoable: bool = False) -> Trail:
+        pairs = zip(self.function.parameters, self.arguments, strict=True)
+        arguments = [_lifted(*pair) for pair in pairs]
+        make_threads = partial(Threads, self.aicore, self.dims, dry=dry, undoable=undoable)
+        threads = schedule.run(self.function.code, make_threads, arguments)
+        self.work, self._trail = ThreadWork(threads.issues, threads.gm_rounds), threads.trail
+        return threads.trail
 
 
 def _lifted(parameter: Value, argument: Any) -> Any:
@@ -95,10 +105,16 @@ def _lifted(parameter: Value, argument: Any) -> Any:
 
 def _launcher(out: Emitter, node: Node, owner: Operation, region: Region) -> str:
     """The start of the expression that launches a region, up to its dimensions."""
-    code = Compiler(out.translator, owner).region(region)
-    branches = any(operation.regions for operation in region.operations)
+    compiler = Compiler(out.translator, owner)
+    code = compiler.region(region)
     function = Function(
-        node.site, "V", code, region.arguments, branches, is_steered_by_data(region)
+        node.site,
+        "V",
+        code,
+        region.arguments,
+        pauses=compiler.pauses,
+        branches=any(operation.regions for operation in region.operations),
+        steered=is_steered_by_data(region),
     )
     out.flush()
     return f"yield {out.bind(Launch)}({out.bind(function)}, core"
@@ -148,18 +164,22 @@ def scalar_maths(node: Node) -> Step:
 
 @scalar_ops.sequence(*memory.ATOMICS, "pto.ldg", "pto.stg")
 def scalar_memory(node: Node) -> Step:
-    statement = plain(node)
-
-    def code(threads: Threads, frame: Frame, operands: Sequence[Any]) -> list[Any]:
-        return list(statement(threads, frame, *operands))
-
-    function = Function(node.site, SCALAR, code, node.operands)
-    type = node.results[0].type if node.results else None
+    """A launch of one thread, on the scalar unit."""
+    instruction = instruction_of(node)
 
     def step(core: AICore, *operands: Any) -> Any:
-        results = yield Launch(function, core, (1, 1, 1), *operands)
-        if type is None or results is None:
-            return UNKNOWN
-        return as_scalar(results[0][0, ...], type) if isinstance(type, Format) else results[0][0]
+        result = UNKNOWN
+
+        def code(threads: Threads, frame: Frame, arguments: Sequence[Any]) -> Running:
+            nonlocal result
+            lanes = instruction(threads, *arguments)
+            if node.results and not threads.dry:
+                type = node.results[0].type
+                result = as_scalar(lanes[0, ...], type) if isinstance(type, Format) else lanes[0]
+            yield from ()
+            return []
+
+        yield Launch(Function(node.site, SCALAR, code, node.operands), core, (1, 1, 1), *operands)
+        return result
 
     return step

@@ -3,7 +3,7 @@
 import numpy as np
 
 from npusim.isa.numerics.convert import convert, decode, encode
-from npusim.isa.numerics.formats import FORMATS, Array, Format
+from npusim.isa.numerics.formats import FORMATS, I64, Array, Format
 from npusim.isa.numerics.rounding import Rounding, round_to_integral
 from npusim.isa.pto.kinds import INTEGER
 from npusim.isa.pto.node import Node
@@ -74,15 +74,17 @@ def _permute(node: Node) -> Function:
 
 @BUILDERS.define("pto.mulhi", "pto.mul_i32toi64")
 def _wide_product(node: Node) -> Function:
-    """The upper half of a product, or all of it. Python's integers hold the 128 bits."""
+    """The upper half of a product, or all of it. Only Python's integers hold 128 bits."""
     node.takes(INTEGER, INTEGER)
     source, target = interpreted(node, node.operands[0].type), node.result_type(Format)
     shift = source.bits if node.name == "pto.mulhi" else 0
-    product = np.frompyfunc(lambda a, b: (a * b >> shift) % (1 << target.bits), 2, 1)
+    wide = object if source.bits == I64.bits else I64.dtype
 
     def compute(a: Array, b: Array) -> Array:
-        exact = product(a.view(source.dtype), b.view(source.dtype))
-        return np.asarray(exact, target.raw).view(target.dtype)
+        exact = a.view(source.dtype).astype(wide) * b.view(source.dtype).astype(wide) >> shift
+        if wide is object:
+            exact = np.asarray(exact % (1 << target.bits), target.raw)
+        return np.asarray(exact).astype(target.dtype)
 
     return compute
 

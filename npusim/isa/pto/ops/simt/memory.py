@@ -1,26 +1,25 @@
 """Each thread's pointers, loads, stores and atomics. Cache hints change no value."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from npusim.core.errors import LimitError
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.kinds import ANY, BUFFER, INTEGER, Kind, described
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.scalar import llvm
-from npusim.isa.pto.ops.scalar.lanes import Element, Function, format_of
+from npusim.isa.pto.ops.scalar.lanes import Element, format_of
+from npusim.isa.pto.ops.simt import atomics
 from npusim.isa.pto.ops.simt.maths import interpreted
 from npusim.isa.pto.ops.simt.threads import Instruction, Instructions, Threads
 from npusim.isa.pto.syntax.types import PointerType, Type
 from npusim.isa.pto.values import Buffer, Pointer
-from npusim.isa.tile.elementwise import elementwise
 
 instructions = Instructions()
 
-_ARITHMETIC = {f"pto.atomic_{op}": op for op in ("add", "sub", "min", "max", "and", "or", "xor")}
-ATOMICS = (*_ARITHMETIC, "pto.atomic_exch", "pto.atomic_cas")
+ATOMICS = tuple(f"pto.atomic_{name}" for name in atomics.NAMES)
 LOADS = ("pto.load", "pto.ldg", "pto.load_scalar", "pto.ld_dev")
 STORES = ("pto.store", "pto.stg", "pto.store_scalar", "pto.st_dev")
 
@@ -66,11 +65,11 @@ def load(node: Node) -> Instruction:
 
 
 def _loader(node: Node) -> Instruction:
-    element, where = _element(node, node.results[0].type), node.site.location
+    element = _element(node, node.results[0].type)
 
     def run(threads: Threads, buffer: Buffer, index: Array) -> Array:
         pointer = _advanced(buffer.pointer, index, element.size)
-        return element.values(threads.load(where, pointer, element.size))
+        return element.values(threads.load(node.site, pointer, element.size))
 
     return run
 
@@ -82,16 +81,28 @@ def store(node: Node) -> Instruction:
 
 
 def _storer(node: Node) -> Instruction:
-    element, where = _element(node, node.operands[0].type), node.site.location
+    element = _element(node, node.operands[0].type)
 
     def run(threads: Threads, value: Array, buffer: Buffer, index: Array) -> None:
         pointer = _advanced(buffer.pointer, index, element.size)
-        threads.store(where, pointer, element.octets(value, threads.ids.size))
+        threads.store(node.site, pointer, element.octets(value, threads.ids.size))
 
     return run
 
 
-instructions.define("llvm.alloca")(llvm.alloca)
+@instructions.define("llvm.alloca")
+def alloca(node: Node) -> Instruction:
+    allocate = llvm.alloca(node)
+
+    def run(threads: Threads, count: Array) -> llvm.Local:
+        local = allocate(threads, count)
+        threads.local_sizes[node.site] = local.storage.rows.size
+        if sum(threads.local_sizes.values()) > llvm.MAX_LOCAL_BYTES:
+            limit = llvm.MAX_LOCAL_BYTES
+            raise LimitError(f"a thread's local buffers hold more than the limit of {limit} bytes")
+        return local
+
+    return run
 
 
 @instructions.define("llvm.getelementptr")
@@ -128,49 +139,29 @@ def llvm_store(node: Node) -> Instruction:
         local.storage.stale |= threads.dry
         if not threads.dry:
             rows, index = local.locate(threads.ids[threads.mask], element.size)
-            rows[index] = element.octets(value, threads.ids.size)[threads.mask]
+            octets = element.octets(value, threads.ids.size)[threads.mask]
+            threads.changes += rows[index].tobytes() != octets.tobytes()
+            rows[index] = octets
 
     return run
-
-
-def _update(node: Node) -> Function:
-    """From the old bytes and the operands' bytes, a row for each thread, to the new bytes."""
-    format = interpreted(node, node.results[0].type)
-    if node.name == "pto.atomic_exch":
-        return lambda old, new: new
-    if node.name == "pto.atomic_cas":
-        return lambda old, expected, new: np.where((old == expected).all(-1)[:, None], new, old)
-    combine: Callable[..., Array] = elementwise(_ARITHMETIC[node.name], format)
-    return lambda *rows: combine(*[row.view(format.dtype) for row in rows]).view(np.uint8)
 
 
 @instructions.define(*ATOMICS)
 def atomic(node: Node) -> Instruction:
     """Threads with one address take turns in order. Other cores see the result at once."""
     type = node.results[0].type
-    size = Element.of(type).size
-    alike = Kind(described(type), lambda given: Element.of(given).size == size)
-    node.takes(BUFFER, alike, *[alike] * (node.name == "pto.atomic_cas"))
-    element, where, update = _element(node, type), node.site.location, _update(node)
+    element = _element(node, type)
+    alike = Kind(described(type), lambda given: Element.of(given).size == element.size)
+    node.takes(BUFFER, *[alike] * (2 if node.name == "pto.atomic_cas" else 1))
+    update = atomics.updater(node.name.removeprefix("pto.atomic_"), interpreted(node, type))
 
     def run(threads: Threads, buffer: Buffer, *operands: Array) -> Array:
         seen = np.zeros((threads.ids.size, element.size), np.uint8)
-        if place := threads.locate(where, "atomic", buffer.pointer, element.size):
-            data, positions = place[0].data, place[1]
-            active = threads.ids[threads.mask]
-            given = [element.octets(operand, threads.ids.size) for operand in operands]
-            for turn in _turns(positions[:, 0]):
-                seen[active[turn]] = old = data[positions[turn]]
-                data[positions[turn]] = update(old, *[rows[active[turn]] for rows in given])
+        given = [element.octets(operand, threads.ids.size) for operand in operands]
+        for cells, which in threads.locate(node.site, "atomic", buffer.pointer, element.size):
+            old = cells.get().view(np.uint8).reshape(-1, element.size)
+            seen[which], new = update(cells.offsets, old, *[rows[which] for rows in given])
+            threads.changes += cells.put(new.view(f"V{element.size}")[:, 0])
         return element.values(seen)
 
     return run
-
-
-def _turns(addresses: Array) -> list[Array]:
-    """Positions grouped so that the n-th group holds each address's n-th occurrence."""
-    order = np.argsort(addresses, kind="stable")
-    ordered = addresses[order]
-    occurrence = np.arange(order.size) - np.searchsorted(ordered, ordered)
-    by_turn = np.argsort(occurrence, kind="stable")
-    return np.split(order[by_turn], np.cumsum(np.bincount(occurrence))[:-1])

@@ -1,4 +1,4 @@
-"""The threads of one launch. They run in lockstep, under a mask.
+"""The threads of one launch. Those that are active run in lockstep.
 
 A value is a stored array with one row for each thread, or with no such axis if all threads agree.
 A pointer's address is either of those too. The last warp is filled up with threads that never run.
@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.access import Access, AccessKind
+from npusim.core.access import AccessKind
 from npusim.core.errors import KernelError
-from npusim.core.location import Location
-from npusim.core.work import ThreadWork
+from npusim.core.op import Site
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.ops.simt.races import RaceCheck
+from npusim.isa.pto.ops.simt.trail import Cells, Trail
 from npusim.isa.pto.registry import Builders
 from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Pointer, require_aligned
-from npusim.memory.space import Allocation, Space
+from npusim.isa.pto.values import Pointer
 
 WARP = 32
 MAX_THREADS = 2048
@@ -39,17 +39,21 @@ class Registers:
     slots: dict[int, Array] = field(default_factory=dict)
 
 
+def check_dims(dims: Dims) -> None:
+    """Refuse a launch of no threads, or of too many."""
+    if min(dims) < 1 or prod(dims) > MAX_THREADS:
+        raise KernelError(f"a launch of {list(dims)} must have 1 to {MAX_THREADS} threads")
+
+
 class Threads:
     """Every instruction's first argument."""
 
-    def __init__(self, core: AICore, dims: Dims) -> None:
-        count = prod(dims)
-        if min(dims) < 1 or count > MAX_THREADS:
-            raise KernelError(f"a launch of {list(dims)} must have 1 to {MAX_THREADS} threads")
+    def __init__(self, core: AICore, dims: Dims, *, dry: bool, undoable: bool) -> None:
         self.core = core
         self.dims = dims
-        self.dry = False
+        self.dry = dry
         """Whether this is a cycles-only run, which moves no data."""
+        count = prod(dims)
         self.ids = np.arange(-(-count // WARP) * WARP)
         self.mask = self.ids < count
         self.warps = self.ids.size // WARP
@@ -57,61 +61,62 @@ class Threads:
         self.steps = 0
         self.issues = 0
         self.gm_rounds = 0
-        self.undo: list[tuple[Array, Array, Array]] | None = None
-        """If stores are to be taken back: each one's memory, positions and old bytes."""
-        self.touched: dict[tuple[Location, AccessKind, Space, int, str | None], list[Array]] = {}
+        self.changes = 0
+        """Grows whenever anything happens that a waiting thread could notice."""
+        self.local_sizes: dict[Site, int] = {}
+        checked = core.device.options.sanitize and not dry
+        self.trail = Trail(undoable=undoable)
+        self.races = RaceCheck(core.device.report) if checked and self.warps > 1 else None
 
     def activate(self, mask: Array) -> bool:
         """Run only these threads from here on. Returns whether there are any."""
-        self.mask, self.warps = mask, int(mask.reshape(-1, WARP).any(axis=1).sum())
+        if mask is not self.mask:
+            self.mask, self.warps = mask, int(np.count_nonzero(ballot(mask)))
         return self.warps > 0
+
+    def narrow(self, mask: Array, condition: Array) -> bool:
+        """Activate those of some threads for which a condition holds, if there are any."""
+        if condition.all():
+            return self.activate(mask)
+        narrowed = mask & condition
+        return self.activate(mask if np.array_equal(narrowed, mask) else narrowed)
 
     def each(self, value: Array, *element: int) -> Array:
         """A value with a row for every thread."""
-        return np.broadcast_to(value, (self.ids.size, *element))
+        shape = (self.ids.size, *element)
+        return value if value.shape == shape else np.broadcast_to(value, shape)
 
-    @property
-    def work(self) -> ThreadWork:
-        """What has been executed."""
-        return ThreadWork(self.issues, self.gm_rounds)
-
-    def load(self, where: Location, pointer: Pointer, size: int) -> Array:
+    def load(self, site: Site, pointer: Pointer, size: int) -> Array:
         """Each thread's bytes; zeros for those that are not active."""
-        loaded = np.zeros((self.ids.size, size), np.uint8)
-        if (place := self.locate(where, "read", pointer, size)) is not None:
-            loaded[self.mask] = place[0].data[place[1]]
-        return loaded
+        loaded = np.zeros(self.ids.size, f"V{size}")
+        for cells, threads in self.locate(site, "read", pointer, size):
+            loaded[threads] = cells.get()
+        return loaded.view(np.uint8).reshape(-1, size)
 
-    def store(self, where: Location, pointer: Pointer, octets: Array) -> None:
+    def store(self, site: Site, pointer: Pointer, octets: Array) -> None:
         """Write each active thread's bytes. Of threads with one address, the last wins."""
-        if (place := self.locate(where, "write", pointer, octets.shape[-1])) is not None:
-            data, positions = place[0].data, place[1]
-            if self.undo is not None:
-                self.undo.append((data, positions, data[positions]))
-            data[positions] = octets[self.mask]
+        size = octets.shape[-1]
+        for cells, threads in self.locate(site, "write", pointer, size):
+            self.changes += cells.put(octets.view(f"V{size}")[threads, 0])
 
     def locate(
-        self, where: Location, kind: AccessKind, pointer: Pointer, size: int
-    ) -> tuple[Allocation, Array] | None:
-        """Check and record an access: its allocation, and each active thread's bytes in that."""
-        space, addresses = pointer.space, self.each(np.asarray(pointer.address))[self.mask]
+        self, site: Site, kind: AccessKind, pointer: Pointer, size: int
+    ) -> list[tuple[Cells, Array]]:
+        """Check and record an access: its cells in each buffer, and the threads that name them."""
+        space = pointer.space
         self.gm_rounds += not space.on_chip
         if self.dry:
             for allocation in space.allocations if kind != "read" else ():
                 allocation.stale = True
-            return None
-        for address in addresses[addresses % size != 0][:1]:
-            require_aligned(pointer._replace(address=int(address)), size)
-        allocation = space.find(int(addresses.min()), int(addresses.max()) + size, pointer.name)
-        if kind != "read":
-            allocation.require_writable()
-        key = where, kind, space, size, pointer.name
-        self.touched.setdefault(key, []).append(addresses)
-        return allocation, (addresses - allocation.base)[:, None] + np.arange(size)
+            return []
+        threads = self.mask.nonzero()[0]
+        addresses: Any = self.each(np.asarray(pointer.address))[threads]
+        found = self.trail.follow(site, kind, pointer._replace(address=addresses), size)
+        if self.races and space.on_chip:
+            self.races.access(site, kind, found[0][0], threads // WARP)
+        return [(cells, threads[which]) for cells, which in found]
 
-    def accesses(self) -> list[Access]:
-        """The bytes that each line touched."""
-        return [
-            Access(space, kind, 0, size, (), name, where, np.unique(np.concatenate(addresses)))
-            for (where, kind, space, size, name), addresses in self.touched.items()
-        ]
+
+def ballot(lanes: Array) -> Array:
+    """For each warp, a word with a bit for each of its lanes."""
+    return np.packbits(lanes, bitorder="little").view("<i4")

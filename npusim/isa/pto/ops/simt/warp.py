@@ -10,7 +10,7 @@ from npusim.isa.pto.kinds import ANY, INTEGER, NUMBER
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.scalar.lanes import element_shape
 from npusim.isa.pto.ops.simt.maths import interpreted
-from npusim.isa.pto.ops.simt.threads import WARP, Instruction, Instructions, Threads
+from npusim.isa.pto.ops.simt.threads import WARP, Instruction, Instructions, Threads, ballot
 from npusim.isa.tile.reduce import identity, reduce
 
 instructions = Instructions()
@@ -30,17 +30,13 @@ _SHUFFLES: dict[str, Callable[[Array, Array, int], Array]] = {
 _REDUCTIONS = {"pto.redux_add": "sum", "pto.redux_max": "max", "pto.redux_min": "min"}
 
 
-def _ballot(lanes: Array) -> Array:
-    return np.packbits(lanes, bitorder="little").view("<i4")
-
-
 @instructions.define(*_VOTES)
 def vote(node: Node) -> Instruction:
     node.takes(INTEGER)
     decide = _VOTES[node.name]
 
     def run(threads: Threads, predicate: Array) -> Array:
-        return decide(_ballot(threads.mask & predicate), _ballot(threads.mask)).repeat(WARP)
+        return decide(ballot(threads.mask & predicate), ballot(threads.mask)).repeat(WARP)
 
     return run
 
@@ -53,7 +49,7 @@ def shuffle(node: Node) -> Instruction:
     width = node.choice("width", {16: 16, WARP: WARP}, WARP)
 
     def run(threads: Threads, value: Array, control: Array) -> Array:
-        ids, lane = threads.ids, threads.ids % width
+        ids, lane = threads.ids, threads.ids & width - 1
         wanted = choose(lane, control, width)
         source = np.where((wanted >= 0) & (wanted < width), ids - lane + wanted, ids)
         return threads.each(value, *element)[np.where(threads.mask[source], source, ids)]
