@@ -135,6 +135,11 @@ class Generation(NamedTuple):
     """Whether the scalar unit can ring. If not, only MTE3 can."""
     remote_writes: bool
 
+    def recognises(self, control: int) -> bool:
+        """Whether an entry's control word has this generation's fixed bits."""
+        bits = self.constants[COPY]["control"]
+        return control & bits == bits
+
     def fixed_fields(self, opcode: int, qos: int) -> dict[str, Any]:
         """All but the addresses, the length and the ids."""
         fields, (name, shift) = dict(self.constants[opcode]), self.qos

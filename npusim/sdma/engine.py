@@ -124,12 +124,21 @@ class Channel(Core):
         opcode, size = int(entry["control"]) & _OPCODE_MASK, int(entry["length"])
         if opcode not in (records.COPY, records.PREFETCH):
             raise UnsupportedError(f"{subject} has the unknown opcode {opcode}")
+        self._require_own_layout(int(entry["control"]), subject)
         source = self._bytes(int(entry["source"]), size)
         if opcode == records.PREFETCH:
             work = Transfer("gm", "l2", size)
             site = Site("sdma.prefetch", where)
             return Action(site, lambda: None, source.accesses("read"), work, MOVER)
         return self._copy(source, self._bytes(int(entry["target"]), size), where)
+
+    def _require_own_layout(self, control: int, subject: str) -> None:
+        fitting = [name for name, each in records.GENERATIONS.items() if each.recognises(control)]
+        if fitting and self.machine["generation"] not in fitting:
+            length = offset_of(self.generation.entry, "length")
+            message = f"{subject} is laid out for {' and '.join(map(str.upper, fitting))}"
+            hint = f"here the control bits differ, and the length is at byte {length}"
+            raise KernelError(message, hint=hint)
 
     def _copy(self, source: Window, target: Window, where: Location) -> Op:
         (size,), owner = source.shape, self.gm.below(target.address)

@@ -27,20 +27,25 @@ class QueueMonitor(Observer):
     def __init__(self, channels: Sequence[Channel]) -> None:
         self._channels = channels
         self._parts = channels[0].parts
-        self._findings: dict[Channel, Finding] = {}
+        self._findings: dict[tuple[str, Channel], Finding] = {}
+        self._bookkeepers: set[int | None] = set()
+        """The lines that write to the workspace or its rings."""
         self._moment = 0
         self._posts: dict[Channel, _Post] = {}
         self._last_sync: dict[Core, int] = {}
 
     def started(self, op: Op) -> None:
-        rings, registers = self._parts.rings, self._parts.registers
+        control, _, rings, registers = self._parts
         for access in op.footprint():
             if access.kind == "read" or access.space is not rings.space:
                 continue
             if rings.base <= access.address < rings.end:
+                self._bookkeepers.add(op.site.location.line)
                 self._write_entries(op, access)
+            elif control.base <= access.address < control.end:
+                self._bookkeepers.add(op.site.location.line)
             elif registers.base <= access.address < registers.end:
-                self._ring(op, self._channels[(access.address - registers.base) // RECORD_BYTES])
+                self._ring(op, access)
 
     def finished(self, op: Op) -> None:
         control = self._parts.control
@@ -58,9 +63,16 @@ class QueueMonitor(Observer):
                 replace(each, tables=(*each.tables, queues)) if each.kind == "deadlock" else each
                 for each in result.findings
             ]
+        if any(kind == "shared-channel" for kind, _ in self._findings):
+            result.findings = [each for each in result.findings if not self._is_on_queues(each)]
         result.findings += self._findings.values()
         if result.status != "fault":
             result.findings += [_never_rung(each) for each in self._channels if each.authors]
+
+    def _is_on_queues(self, finding: Finding) -> bool:
+        """Whether it is a race on the queues' own words, which a shared channel is full of."""
+        lines = {where.line for where in finding.locations}
+        return finding.kind == "race" and lines <= self._bookkeepers
 
     def _write_entries(self, op: Op, access: Access) -> None:
         low, high = (address - self._parts.rings.base for address in access.extent)
@@ -86,13 +98,23 @@ class QueueMonitor(Observer):
             return
         succeeds = other.slot == core.slot and other.block != core.block
         if not succeeds and self._last_sync.get(core, 0) < earlier.moment:
-            self._findings.setdefault(channel, _shared(channel, earlier.author, author))
+            self._report(channel, _shared(channel, earlier.author, author))
 
-    def _ring(self, op: Op, channel: Channel) -> None:
+    def _report(self, channel: Channel, finding: Finding) -> None:
+        self._findings.setdefault((finding.kind, channel), finding)
+
+    def _ring(self, op: Op, access: Access) -> None:
+        channel = self._channels[(access.address - self._parts.registers.base) // RECORD_BYTES]
         if op.unit == SCALAR and not channel.generation.scalar_doorbell:
             message = f"a scalar store to the registers of {channel.name} faults an A2 or A3 card"
             hint = "put the tail in UB, and copy 4 bytes to the doorbell with MTE3"
             raise KernelError(message, hint=hint)
+        if access.cached:
+            message = f"this store to the doorbell of {channel.name} can stay in the scalar cache"
+            places = (op.site.location,)
+            self._report(
+                channel, Finding("never-rung", "warning", message, places, "use pto.st_dev")
+            )
         channel.location = op.site.location
 
     def _table(self) -> Table:

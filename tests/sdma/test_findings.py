@@ -89,7 +89,7 @@ def test_the_ways_to_get_an_a3_doorbell_wrong(mode):
 @targets
 def test_an_entry_that_is_still_in_the_cache(target):
     result = copy(by_hand(target, flush=False), target, **SANITIZE)
-    assert "still be in its core's cache" in result.findings[0].message
+    assert sum("still be in its core's cache" in each.message for each in result.findings) == 1
 
 
 def test_a_block_too_long_for_an_entry():
@@ -109,7 +109,7 @@ def test_two_cores_on_one_channel(target, mode):
     posting = post(operands="%to, %from, %n")
     shared = kernel(COPY, slices(), init(), posting)
     own = kernel(COPY, slices(), init(), "pto.struct_set %s[4], %channel : !struct, i32", posting)
-    assert "shared-channel" in kinds(copy(shared, target, blocks=2, **mode))
+    assert kinds(copy(shared, target, blocks=2, sanitize=bool(mode))) == ["shared-channel"]
     assert kinds(copy(own, target, blocks=2, **mode)) == []
 
 
@@ -329,4 +329,35 @@ def test_a_wait_that_can_never_finish_shows_the_queue(target, mode):
 def test_a_second_session_on_a_group_has_a_stale_tail(target):
     first = session(name="%t"), session(), transfer("tget", 256, "%early", "%to, %from, %t")
     text = tile_level(256, *first, transfer("tget", 256), wait())
-    assert copy_views(text, target).errors
+    result = copy_views(text, target, **SANITIZE)
+    assert kinds(result) == ["shared-channel"]
+    assert lines(result) == [line_of(text, "%e = "), line_of(text, "%early = ")]
+
+
+@targets
+def test_a_session_that_is_built_after_the_last_has_finished_may_take_its_group(target):
+    first = session(name="%t"), transfer("tget", 256, "%early", "%to, %from, %t")
+    first += (wait("%early", "%over").replace("%s", "%t"),)
+    text = tile_level(256, *first, session(), transfer("tget", 256), wait())
+    assert kinds(copy_views(text, target, **SANITIZE)) == []
+
+
+@pytest.mark.parametrize(
+    ("target", "layout", "doorbell"), [("a3", "a5", "mte3"), ("a5", "a3", "st_dev")]
+)
+def test_an_entry_of_the_other_generation(target, layout, doorbell):
+    (finding,) = copy(by_hand(layout, doorbell=doorbell), target).findings
+    assert "is laid out for" in finding.message
+    assert layout.upper() in finding.message
+
+
+def test_a_doorbell_that_is_rung_through_the_cache():
+    text = by_hand("a5", doorbell="scalar").replace("%registers[%c2]", "%registers[%c0]")
+    (finding,) = copy(text, "a5").findings
+    assert (finding.kind, finding.severity) == ("never-rung", "warning")
+
+
+def test_the_proposed_session_type_is_told_from_a_mistake():
+    opening = "%s = pto.session_init %template channel(%l0) : !p -> !pto.comm_session<sdma>"
+    with pytest.raises(npusim.UnsupportedError, match="dma_session<sdma> or a struct"):
+        copy(kernel(COPY, opening), "a5")

@@ -81,7 +81,7 @@ class Session:
         if not 0 < channels <= records.MAX_CHANNELS:
             return f"{self.workspace.name} is not an SdmaWorkspace (--arg sdma:workspace)"
         if self.width < 1 or not 0 <= self.group < channels // self.width:
-            wanted = f"group {self.group} of {self.width} queues"
+            wanted = f"group {self.group}, with queue_num = {self.width}"
             return f"its session needs {wanted}, and the workspace has {channels} channels"
         return None if self.scratch_bytes >= U64.size else "its scratch is smaller than 8 bytes"
 
@@ -204,6 +204,7 @@ def _fail(core: AICore, site: Site, severity: Severity, fault: str) -> Event:
 
 def _post(core: AICore, site: Site, session: Session, blocks: Blocks) -> Ops:
     """Deal the blocks out to the queues. Every queue used so far then reports the post's id."""
+    _require_live(core, site, session)
     used = session.queues[: len(blocks.starts)]
     event = Event(session.last.post + 1, max(session.last.queues, len(used)))
     if event.post > POST_IDS_PER_GROUP:
@@ -219,6 +220,26 @@ def _post(core: AICore, site: Site, session: Session, blocks: Blocks) -> Ops:
         yield from queue.write(site, mark, records.USUAL_QOS)
     yield from _ring(core, site, session, session.queues[: event.queues])
     return event
+
+
+def _last_posts(core: AICore) -> dict[int, tuple[Session, Site]]:
+    """By the address of a group's first doorbell."""
+    return {}
+
+
+def _require_live(core: AICore, site: Site, session: Session) -> None:
+    """A session caches its tails, so another's post on the same group leaves them stale."""
+    queue, posts = session.queues[0], core.state(_last_posts)
+    other, other_site = posts.get(queue.doorbell.address, (session, site))
+    if other is not session and queue.is_stale:
+        raise KernelError(
+            f"another session has posted to group {session.group} since this one was built",
+            site.location.labelled("posts with a stale tail"),
+            other_site.location.labelled("the other session posts"),
+            kind="shared-channel",
+            hint="give each session its own channel_group_idx; a prefetch takes the block's",
+        )
+    posts[queue.doorbell.address] = session, site
 
 
 def _ring(core: AICore, site: Site, session: Session, queues: Sequence[Queue]) -> Ops:

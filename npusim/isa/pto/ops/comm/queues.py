@@ -68,6 +68,11 @@ class Queue:
         self._tail_word = Pointer(gm, tail, "the tail").window(U32)
         self.head = self.tail = 0
 
+    @property
+    def is_stale(self) -> bool:
+        """Whether someone else has moved the tail."""
+        return int(self._tail_word.load()) % self.depth != self.tail
+
     def read_positions(self, site: Site) -> Op:
         """The head only numbers the tasks, so reading it is no proof that anything has finished."""
 

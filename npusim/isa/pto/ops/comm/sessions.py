@@ -32,21 +32,26 @@ Session = dict[str, int]
 
 
 def _syntax(type: Type) -> str:
-    if isinstance(type, OtherType) and type.name == "pto.dma_session":
-        if [str(each).lower() for each in type.parameters] != ["sdma"]:
-            raise UnsupportedError("only a session of the engine `sdma` is modelled")
-        return "handle"
-    is_struct = isinstance(type, OtherType) and type.name == "pto.struct"
-    if isinstance(type, OtherType) and is_struct and len(type.parameters) == len(_FIELDS):
+    forms = f"a session is a !pto.dma_session<sdma> or a struct of {len(_FIELDS)} fields"
+    name, parameters = (type.name, type.parameters) if isinstance(type, OtherType) else ("", ())
+    if name == "pto.struct" and len(parameters) == len(_FIELDS):
         return "struct"
-    raise InputError(f"a session is a !pto.dma_session<sdma> or a struct of {len(_FIELDS)} fields")
+    if name == "pto.comm_session":
+        raise UnsupportedError("!pto.comm_session is a proposal that no PTOAS reads", hint=forms)
+    if name != "pto.dma_session":
+        raise InputError(forms)
+    if [str(each).lower() for each in parameters] != ["sdma"]:
+        raise UnsupportedError("only a session of the engine `sdma` is modelled")
+    return "handle"
 
 
 @ops.sequence("pto.session_init")
 def session_init(node: Node) -> Step:
     """Copies the template into the core. Either kind of session is kept as the larger struct."""
-    node.require_operands(1 if node.results else 2)
+    if not node.results:
+        node.require_operands(2)
     template = TEMPLATES[_syntax((node.results or node.operands)[0].type)]
+    node.require_operands(1 if node.results else 2)
 
     def fill(core: AICore, session: Aggregate, source: Buffer) -> Ops:
         found = {"flags": records.VALID}
@@ -66,19 +71,25 @@ def sdma_gm_gm(node: Node) -> Step:
     site, overrides = node.site, _overrides(node)
     generation = records.GENERATIONS[node.machine["generation"]]
     is_soft = node.attribute("soft_put") and not generation.remote_writes
+    result = "the null record of a soft_put" if is_soft else "the channel record"
     scratch_bytes = 0 if generation.scalar_doorbell else U32.size
 
     def step(core: AICore, target: Buffer, source: Buffer, size: Any, struct: Aggregate) -> Ops:
         session = {name: int(struct.get((n,), 0)) for n, name in enumerate(_FIELDS)} | overrides
         if (size := int(size)) < 0:
             raise KernelError(f"{node.name} is told to copy {size} bytes")
-        ends = target.pointer.plus(session["offset"]), source.pointer.plus(session["offset"])
+        to, start = (end.pointer.plus(session["offset"]) for end in (target, source))
         needed = min(size, SOFT_PUT_BYTES) if is_soft else scratch_bytes
+        record = 0 if is_soft else _record_address(core, session)
         for doubt in _doubts(session, needed, posts=not is_soft):
             finding = Finding("invalid-template", "warning", doubt, (site.location,), _HOST_HINT)
             core.device.report(finding)
-        record = yield from (_soft_put if is_soft else _post)(core, site, session, *ends, size)
-        return Pointer(core.device.gm, record, "the channel record")
+        if is_soft:
+            yield from _soft_put(core, site, session, to, start, size)
+        else:
+            blocks = Blocks.of(to.address, start.address, size, max(session["block_bytes"], 1))
+            yield from _post(core, site, session, record, blocks)
+        return Pointer(core.device.gm, record, result)
 
     return step
 
@@ -124,26 +135,20 @@ def _soft_put(
     chunks = byte_chunks(target, source, size, scratch, SOFT_PUT_BYTES, session["sync_id"])
     done.after = yield from relay(core, site, chunks)
     yield done
-    return 0
 
 
-def _post(
-    core: AICore, site: Site, session: Session, target: Pointer, source: Pointer, size: int
-) -> Ops:
-    address = _record_address(core, session)
+def _post(core: AICore, site: Site, session: Session, address: int, blocks: Blocks) -> Ops:
     record = yield read_record(core, site, Pointer(core.device.gm, address), records.CHANNEL)
     if not record["ring"]:
         raise _invalid("context is not a table of channel records")
     queue = Queue(core, record, record["mask"] + 1, record["head_address"], record["tail_address"])
     yield queue.read_positions(site)
-    blocks = Blocks.of(target.address, source.address, size, max(session["block_bytes"], 1))
     yield from queue.write(site, blocks, session["qos"])
     yield from queue.publish(site)
     if queue.generation.scalar_doorbell:
         yield store(site, queue.doorbell, queue.tail)
     else:
         yield from _ring_through_ub(core, site, session, queue)
-    return address
 
 
 def _record_address(core: AICore, session: Session) -> int:
