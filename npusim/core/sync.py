@@ -27,6 +27,15 @@ class Peer(NamedTuple):
     block: int
 
 
+class Hold(NamedTuple):
+    """A buffer id or a pipe's slot that a unit has taken."""
+
+    site: Site
+    unit: str
+    blocks: bool = True
+    """Whether it waited for its turn when it was taken. If not, its release will."""
+
+
 class SyncCore(Core):
     """A core that waits on counters."""
 
@@ -80,6 +89,8 @@ class Counter:
         """The untaken tokens by ticket, each as the signals that made it."""
         self.last_set: Signal | None = None
         self.last_taker: Wait | None = None
+        self.holds: list[Hold] = []
+        """The gets of a buffer id, or the pops of a queue, that the program has not released."""
         core.counters.append(self)
 
     def post(self, signals: tuple["Signal", ...]) -> None:

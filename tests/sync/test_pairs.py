@@ -30,6 +30,9 @@ OPERANDS = f"{CUBE}; {FETCH}; flag MTE2 MTE1; {LEFT}; {RIGHT}; flag MTE1 M"
 PUSH = "pto.tpush_to_aiv(%acc : !acc) {split = 1}"
 POP = "%got = pto.tpop_from_aic {split = 1} -> !half"
 FREE = "pto.tfree_from_aic {split = 1}"
+SETUP = "initialize_pipe {dir_mask = 1, slot_size = 4096, slot_num = 2} (c2v_consumer_buf = %i8192 : i32)"
+GM_SETUP = SETUP.replace("(", "(gm_slot_buffer = %x : !pto.ptr<f32>, ")
+PUSHES, POPS = f"repeat 8 {{; {PUSH}; }}", f"repeat 8 {{; {POP}; {FREE}; }}"
 USE = "pto.tadd ins(%got, %got : !half, !half) outs(%got : !half)"
 SPIN = """scf.while : () -> () {{; dcci; peek {0} %c{1}{2}
     %no = arith.cmpi eq, %{0}, %i0 : i32; scf.condition(%no); }} do {{; scf.yield; }}"""
@@ -46,10 +49,23 @@ def on_cube(body):
     return f"pto.section.cube {{; {body}; }}"
 
 
-def piped(cube, vector):
-    init = "initialize_pipe {dir_mask = 1, slot_size = 4096, slot_num = 2} (c2v_consumer_buf = %i8192 : i32)"
-    product = f"pto.aic_{init}; {OPERANDS}; {MATMUL}; flag M FIX"
-    return mixed(f"{product}; {cube}", f"pto.aiv_{init}; {vector}")
+def piped(cube, vector, setup=SETUP, vector_setup=None):
+    """`vector_setup` is what the faulty kernel's vector cores have instead."""
+    product = f"pto.aic_{setup}; {OPERANDS}; {MATMUL}; flag M FIX"
+    ends = f"+pto.aiv_{setup}; -pto.aiv_{vector_setup or setup}"
+    return mixed(f"{product}; {cube}", f"{ends}; {vector}")
+
+
+def double_buffered(right, wrong):
+    """A pipelined `y = x + x`, in which the first stretch of lines that reads `right` is spoilt."""
+    half = """wait V MTE2 {n}; load {0} x %j{n}; set MTE2 V {n}; wait MTE2 V {n}; wait MTE3 V {n}
+        add {1} {0} {0}; set V MTE2 {n}; set V MTE3 {n}; wait V MTE3 {n}; store {1} y %j{n}; set MTE3 V {n}"""
+    flags = "{0} V MTE2 0; {0} V MTE2 1; {0} MTE3 V 0; {0} MTE3 V 1"
+    body = f"""tile d 4096; {flags.format("set")}; repeat 4 {{
+        %j0 = arith.muli %i, %c2 : index; %j1 = arith.addi %j0, %c1 : index
+        {half.format("a", "c", n=0)}; {half.format("b", "d", n=1)}; }}; {flags.format("wait")}"""
+    assert right in body
+    return body.replace(right, wrong, 1)
 
 
 def both_blocks(first, second):
@@ -137,6 +153,46 @@ PAIRS = {
         "-pto.wait_intra_block <PIPE_M>, 1!; -pto.wait_intra_block <PIPE_M>, 17;"
         "+pto.wait_intra_block <PIPE_M>, 2; +pto.wait_intra_block <PIPE_M>, 18",
         "-pto.set_intra_block <PIPE_V>, 1; +pto.set_intra_block <PIPE_V>, 2")),
+    "a wait takes the other buffer's flag": Pair("deadlock error", double_buffered(
+        "wait MTE2 V 1", "-wait MTE2 V 0!; +wait MTE2 V 1")),
+    "a set has its pipes swapped": Pair("invalid error", double_buffered(
+        "set V MTE3 1", "-set MTE3 V 1!; +set V MTE3 1")),
+    "a buffer is refilled without a wait": Pair("invalid error", double_buffered(
+        "wait V MTE2 1", "+wait V MTE2 1")),
+    "a buffer is handed back before its use": Pair("race error", double_buffered(
+        "add d b b; set V MTE2 1", "-set V MTE2 1; add d b b!; +set V MTE2 1")),
+    "buffer ids overlap without a hang": Pair("invalid warning",
+        "get MTE2 0!; load a x 0; +rls MTE2 0; get V 0!; -rls MTE2 0; add b a a; rls V 0"),
+    "a get that does not block is never released": Pair(
+        "leftover-flag warning", 'pto.get_buf "PIPE_V", 0, 1!; +rls V 0'),
+    "a cross-core id wraps": Pair("invalid warning", mixed(
+        "-pto.sync.set <PIPE_FIX>, 17!; +pto.sync.set <PIPE_FIX>, 1", "pto.sync.wait <PIPE_V>, 1"), "a3"),
+    "vector 0 is given the id of vector 1": Pair("invalid warning", mixed(
+        "pto.set_intra_block <PIPE_FIX>, 1; pto.set_intra_block <PIPE_FIX>, 17",
+        "scf.if %first_sub {; -pto.wait_intra_block <PIPE_V>, 17!; +pto.wait_intra_block <PIPE_V>, 1;"
+        "} else {; pto.wait_intra_block <PIPE_V>, 17; }")),
+    "the scalar pipe sets a cross-core counter": Pair("invalid warning", mixed(
+        "-pto.sync.set <PIPE_S>, 1!; +pto.sync.set <PIPE_FIX>, 1", "pto.sync.wait <PIPE_V>, 1"), "a3"),
+    "an id changes its mode before it is drained": Pair("invalid warning", mixed("",
+        f"pto.sync.set <PIPE_V>, 0 {{ffts_mode = 1 : i32}}!; +{AWAIT}; {ARRIVE}!; {AWAIT}; -{AWAIT}"), "a3"),
+    "a flag has an id of a mixed syncall": Pair("shared-id warning", mixed(
+        "hard mix!; -pto.sync.wait <PIPE_M>, 12!; +pto.sync.wait <PIPE_M>, 1",
+        "-pto.sync.set <PIPE_V>, 12; +pto.sync.set <PIPE_V>, 1; hard mix"), "a3"),
+    "an intra-block flag has an id of a syncall": Pair("shared-id warning", mixed(
+        "-pto.set_intra_block <PIPE_FIX>, 13; -pto.set_intra_block <PIPE_FIX>, 29; hard mix",
+        "hard mix!; -pto.wait_intra_block <PIPE_V>, 13!")),
+    "more cores call a soft syncall than it counts": Pair(
+        "invalid warning", f"-{COUNTED.format(2)}!; +{COUNTED.format(4)}", blocks=4),
+    "the ends of a pipe differ in their slots": Pair("invalid error", piped(
+        PUSHES, POPS, GM_SETUP, GM_SETUP.replace("slot_num = 2", "slot_num = 4") + "!"), "a3"),
+    "the ends of a pipe differ in their buffer": Pair("deadlock error", piped(
+        f"repeat 8 {{; {PUSH}!; }}", f"repeat 8 {{; {POP}!; {FREE}; }}",
+        vector_setup=SETUP.replace("8192", "16384"))),
+    "a split pipe is freed whole": Pair("invalid error", piped(
+        PUSHES, f"repeat 8 {{; {POP}; -{FREE.replace('1', '0')}!; +{FREE}; }}")),
+    "a pop is larger than a slot": Pair("out-of-bounds error", piped(
+        PUSH, f"-{POP.replace('!half', '!pto.tile_buf<vec, 64x32xf32>')}!; +{POP}; {FREE}")),
+    "the last entry is not freed": Pair("unfreed-slot warning", piped(PUSH, f"{POP}!; +{FREE}")),
 }
 # fmt: on
 
@@ -146,4 +202,14 @@ def test_pair(pair):
     assert pair.findings(left_out="-")[0] == []
     findings, marked = pair.findings(left_out="+")
     named = [set(lines(f)) for f in findings if f"{f.kind} {f.severity}" == pair.expected]
-    assert any(marked <= each and len(each - marked) <= 2 for each in named), findings
+    assert sum(marked <= each and len(each - marked) <= 3 for each in named) == 1, findings
+    assert len(named) == 1 or pair.expected.startswith("race"), findings  # one for each two lines
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [("slot_num = 2", "slot_num = 5", "without waiting"), ("{", "{flag_base = 15, ", "do not fit")],
+)
+def test_a_pipe_that_the_library_cannot_serve(old, new, words):
+    findings, _ = Pair("", piped(PUSHES, POPS, SETUP.replace(old, new))).findings(left_out="+")
+    assert any(words in each.message for each in findings)

@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from npusim.analysis.deadlock.causes import cause
+from npusim.analysis.deadlock.causes import cause, is_rendezvous
 from npusim.analysis.deadlock.dump import dump
-from npusim.analysis.deadlock.graph import Unit, WaitGraph
+from npusim.analysis.deadlock.graph import Unit, WaitGraph, lacks_slot
 from npusim.analysis.wording import iteration, plural
 from npusim.core.finding import Finding
 from npusim.core.launch import Outcome
@@ -28,10 +28,13 @@ def explain_deadlock(outcome: Outcome, machine: Machine) -> list[Finding]:
         lines = frozenset(op.site.location.line for op in graph.culprits(root))
         alike.setdefault(lines, []).append(root)
     queues, edges = dump(graph)
-    findings = [
-        replace(_finding(group, graph), tables=(queues,), graph=edges) for group in alike.values()
+    by_places: dict[Hashable, Finding] = {}
+    for group in alike.values():
+        finding = replace(_finding(group, graph), tables=(queues,), graph=edges)
+        by_places.setdefault(frozenset(where.line for where in finding.locations), finding)
+    return list(by_places.values()) or [
+        Finding("deadlock", "error", f"nothing can move on {machine.name}")
     ]
-    return findings or [Finding("deadlock", "error", f"nothing can move on {machine.name}")]
 
 
 def _only_polls(root: Sequence[Unit], graph: WaitGraph) -> bool:
@@ -47,7 +50,7 @@ def _finding(roots: list[list[Unit]], graph: WaitGraph) -> Finding:
     if others := len({op.core for op in here}) - 1:
         message += f"; the same holds for {plural(others, 'other core')}"
     mutual = any(op.core is not first.core and op.site is not first.site for op in culprits)
-    if mutual and not (isinstance(first, Wait) and first.counter.kind == "credit"):
+    if mutual and not (lacks_slot(first) or is_rendezvous(first)):
         hint = "these cores wait for each other: one side has to signal before it waits"
     cycle = [op for op in map(graph.head, roots[0]) if isinstance(op, Wait)]
     if isinstance(first, Wait) and first.counter.local and not graph.queued(first.counter):

@@ -6,7 +6,7 @@ from npusim.analysis.deadlock.graph import WaitGraph, too_early
 from npusim.analysis.deadlock.near_miss import strays
 from npusim.analysis.wording import ONE_BIT, listed, plural, set_flag
 from npusim.core.location import Location
-from npusim.core.op import Op
+from npusim.core.op import SCALAR, Op
 from npusim.core.sync import Counter, Meeting, Peer, Poll, Signal, SyncCore, Wait
 
 
@@ -21,6 +21,8 @@ class Cause(NamedTuple):
 
 def awaited(op: Op) -> str:
     """What a stuck op waits for, in a few words."""
+    if is_rendezvous(op):
+        return f"the other cores at {op.site.name}"
     if isinstance(op, Poll):
         return op.awaited
     if not isinstance(op, Wait):
@@ -28,6 +30,14 @@ def awaited(op: Op) -> str:
         return f"{op.detail()} to clear" if full else "earlier work"
     what = {"queue": "an entry from ", "credit": "a free slot in "}.get(op.counter.kind, "")
     return what + op.counter.name
+
+
+def is_rendezvous(op: Op) -> bool:
+    """Whether an instruction waits for a meeting that it has signalled itself."""
+    if isinstance(op, Poll):
+        return bool(op.arrival and not op.arrival.company)
+    signal = op.counter.last_set if isinstance(op, Wait) else None
+    return bool(signal and signal.meeting and signal.site is op.site)
 
 
 def cause(op: Op, graph: WaitGraph) -> Cause:
@@ -43,6 +53,8 @@ def cause(op: Op, graph: WaitGraph) -> Cause:
         plain = _flag(op, graph)
     elif op.counter.kind == "cross-core":
         plain = _unmet(op, meeting, graph) if meeting else _unsent(op, graph)
+    elif apart := _ends_apart(op, graph):
+        return apart
     else:
         plain = _empty_pipe(op, graph) if op.counter.kind == "queue" else _full_pipe(op, graph)
     return _with_near_miss(op, plain, graph)
@@ -74,9 +86,15 @@ def _flag(wait: Wait, graph: WaitGraph) -> Cause:
         text += f"; its next set, at {where.brief}, is queued behind work that needs this wait"
         evidence.append(where.labelled(f"{source} never gets to this set"))
         if too_early(wait) and wait.trip:
-            hint = f"if the flag says that a buffer is free, put {flag} before the loop"
+            hint = f"put {flag} before the loop, if the flag says that a buffer is free"
     elif counter.last_set:
         evidence.append(counter.last_set.site.location.labelled("its last set, already taken"))
+    if wait.unit == SCALAR:
+        hint += "; a wait on S stops the program, so a later set is never issued"
+    taker = counter.last_taker
+    if taker and taker.site is not wait.site:
+        text += f"; the wait at {taker.site.location.brief} took its last set"
+        evidence.append(taker.site.location.labelled("takes its last set"))
     return Cause(text, hint, tuple(evidence))
 
 
@@ -116,6 +134,32 @@ def _unsent(wait: Wait, graph: WaitGraph) -> Cause:
     return Cause(text, hint, _place_of(wait.counter.last_set, "its last set"))
 
 
+def _ends_apart(wait: Wait, graph: WaitGraph) -> Cause | None:
+    """The consumer has two queues of one name: one only pushed to, and one only popped from."""
+    queues = _queues(wait)
+    pushes = [each.last_set for each in queues if each.last_set and not each.tickets]
+    pops = [pop for each in queues if not each.sets for pop in graph.waiting(each)]
+    if not (pushes and pops):
+        return None
+    text = f"waits for {awaited(wait)}, whose two ends are set up on different buffers"
+    hint = "give both ends the same consumer buffer, and the same slots in GM if it has those"
+    places = pushes[0].site.location.labelled("pushes"), pops[0].site.location.labelled("pops")
+    return Cause(text, hint, places)
+
+
+def _queues(wait: Wait) -> list[Counter]:
+    """The consumers' counts of the entries in the pipe that a wait is on."""
+    counter = wait.counter
+    consumers = [counter.core] if counter.kind == "queue" else counter.senders
+    return [
+        each
+        for core in consumers
+        if isinstance(core, SyncCore)
+        for each in core.counters
+        if each.kind == "queue" and each.name == counter.name
+    ]
+
+
 def _empty_pipe(wait: Wait, graph: WaitGraph) -> Cause:
     popped = plural(wait.counter.taken, "pop")
     text = f"waits for {awaited(wait)}, after {popped}; {_whereabouts(wait, graph)}"
@@ -124,13 +168,7 @@ def _empty_pipe(wait: Wait, graph: WaitGraph) -> Cause:
 
 
 def _full_pipe(wait: Wait, graph: WaitGraph) -> Cause:
-    queues = [
-        each
-        for core in wait.counter.senders
-        if isinstance(core, SyncCore)
-        for each in core.counters
-        if each.kind == "queue" and each.name == wait.counter.name
-    ]
+    queues = _queues(wait)
     text = f"waits for {awaited(wait)}"
     hint = "each entry needs a pop and a pto.tfree, on every core that consumes it"
     if not queues:
@@ -148,7 +186,8 @@ def _place_of(op: Op | None, label: str) -> tuple[Location, ...]:
 def _unmet(op: Op, meeting: Meeting, graph: WaitGraph) -> Cause:
     arrived = [core.name for core in meeting.arrivals]
     if isinstance(op, Poll) and not arrived:
-        return Cause(f"waits for {op.awaited}", "the workspace has to start as zeros")
+        hint = "the workspace has to start as zeros, and always serve the same number of cores"
+        return Cause(f"waits for {op.awaited}", hint)
     came = f" ({listed(sorted(arrived, key=lambda name: (len(name), name)))})" if arrived else ""
     text = f"waits for {awaited(op)}, which needs {plural(meeting.quorum, 'core')}"
     text += f"; {len(arrived)} arrived{came}"

@@ -45,6 +45,11 @@ class WaitGraph:
         """The signals for a counter or a meeting that are issued, and stuck in some queue."""
         return self._signals.get(key, [])
 
+    def waiting(self, counter: Counter) -> list[Wait]:
+        """The waits on a counter that their units are stuck on."""
+        heads = map(self.head, self.stalls)
+        return [op for op in heads if isinstance(op, Wait) and op.counter is counter]
+
     def meeting(self, op: Op) -> Meeting | None:
         """The meeting that has to be met before an op can go on."""
         if isinstance(op, Wait) and op.counter.last_set:
@@ -125,7 +130,7 @@ class WaitGraph:
         doubled = [op for op in heads if isinstance(op, Signal) and _doubled(op)]
         early = [op for op in waits if isinstance(op, Wait) and op.counter.local and too_early(op)]
         between_cores = [op for op in waits if not (isinstance(op, Wait) and op.counter.local)]
-        between_cores.sort(key=_lacks_slot, reverse=True)
+        between_cores.sort(key=lacks_slot, reverse=True)
         return [*(early or between_cores or doubled or heads)]
 
 
@@ -134,7 +139,7 @@ def too_early(wait: Wait) -> bool:
     return wait.sets_before + wait.counter.initial <= wait.ticket
 
 
-def _lacks_slot(op: Op) -> bool:
+def lacks_slot(op: Op) -> bool:
     """A full pipe explains why its consumer waits too, so it comes first."""
     return isinstance(op, Wait) and op.counter.kind == "credit"
 

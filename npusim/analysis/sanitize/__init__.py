@@ -40,7 +40,8 @@ class _BlockState:
     """What is kept only while a block runs."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self.cores: set[Core] = set()
+        self.cores: dict[Core, bool] = {}
+        """Those that have issued an op, and whether each is still running."""
         self.shadows: dict[Place, _Shadow] = defaultdict(lambda: _Shadow(ledger))
         self.counters = CounterChecks(ledger)
 
@@ -65,7 +66,7 @@ class Sanitizer(Observer):
     def issued(self, op: Op) -> None:
         self._serial += 1
         block = self._block(op.core)
-        block.cores.add(op.core)
+        block.cores[op.core] = True
         if isinstance(op, Block):  # it has already run, and its PE keeps it in order
             lane = self._order.follow(op, self._order.lane(op.core, SCALAR))
             self._check(op, lane, self._serial)
@@ -77,8 +78,6 @@ class Sanitizer(Observer):
         self._order.issue(op)
         if isinstance(op, Signal):
             block.counters.set_issued(op)
-        elif isinstance(op, Wait):
-            block.counters.wait_issued(op)
 
     def started(self, op: Op) -> None:
         if op in self._serials:
@@ -107,17 +106,14 @@ class Sanitizer(Observer):
         for caches in self._caches.values():
             caches.retire(core)
         self._order.retire(core)
-        block.cores.discard(core)
-        if not block.cores:
-            block.counters.close()
+        block.cores[core] = False
+        if not any(block.cores.values()):
+            block.counters.close(block.cores)
             del self._blocks[core.rank, core.block]
 
     def conclude(self, result: Result) -> None:
         for caches in self._caches.values():
             caches.close()
-        if result.status == "ok":  # an engine that never retires keeps its block open
-            for block in self._blocks.values():
-                block.counters.close()
         result.findings += self._ledger.findings()
 
     def _block(self, core: Core) -> _BlockState:

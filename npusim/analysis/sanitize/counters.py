@@ -1,12 +1,25 @@
-"""Flags that are set twice or left raised, and counters that overflow."""
+"""Flags that are set twice or left raised, and counters that overflow or change their mode."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from npusim.analysis.sanitize.clocks import Clock, Stamp
 from npusim.analysis.sanitize.ledger import Ledger
 from npusim.analysis.wording import ONE_BIT, iteration, plural
-from npusim.core.finding import Finding
-from npusim.core.sync import Counter, Signal, Wait
+from npusim.core.finding import Finding, Severity
+from npusim.core.op import SCALAR, Core
+from npusim.core.sync import Counter, Hold, Signal, SyncCore, Wait
 
-_TOO_FAR_AHEAD = "the sender is too far ahead; make it wait for an answer now and then"
+
+class _Take(NamedTuple):
+    """A wait that has ended."""
+
+    end: Stamp
+    signal: Signal
+    """The last of those that made its token."""
+
+    def is_unknown_to(self, clock: Clock) -> bool:
+        return clock.get(self.end.lane, 0) < self.end.epoch
 
 
 class CounterChecks:
@@ -14,54 +27,53 @@ class CounterChecks:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._newest: dict[Counter, Signal | Wait] = {}
-        self._takes: dict[tuple[Counter, int], Stamp] = {}
+        self._last_sets: dict[Counter, Signal] = {}
+        self._doubled: dict[Counter, Finding] = {}
+        """The first time only: the spare set then makes every later one look doubled."""
+        self._takes: dict[tuple[Counter, int], _Take] = {}
         """The latest waits on each counter that can overflow, by ticket."""
 
     def set_issued(self, signal: Signal) -> None:
         """Judged by program order, so that a producer may run ahead in time."""
         for counter in signal.targets:
-            previous = self._newest.get(counter)
-            if previous and counter.kind == "flag" and counter.sets > counter.tickets + 1:
-                self._ledger.record(_doubled(counter, previous, signal))
-            self._newest[counter] = signal
-
-    def wait_issued(self, wait: Wait) -> None:
-        """A buffer id is what a wait leaves behind."""
-        if wait.counter.kind == "buffer":
-            self._newest[wait.counter] = wait
+            if counter.kind == "flag" and counter.sets > counter.tickets + 1:
+                if counter not in self._doubled:
+                    self._doubled[counter] = _doubled(counter, self._last_sets[counter], signal)
+                self._ledger.record(self._doubled[counter])
+            self._last_sets[counter] = signal
 
     def sent(self, signal: Signal) -> None:
         """Check the counters that a signal has raised."""
         for counter in signal.targets:
             if counter.limit is not None and len(counter.tokens) > counter.limit:
                 message = f"{counter.name} of {counter.core.name} passes {counter.limit}"
-                where = signal.site.location.labelled(f"set by {signal.core.name}")
-                self._ledger.record(Finding("invalid", "error", message, (where,), _TOO_FAR_AHEAD))
+                self._ledger.record(_overflow(signal, "error", message))
 
     def taken(self, wait: Wait, end: Stamp, known: Clock) -> None:
         """A token is sure to fit only if its senders knew that enough others had been taken."""
-        counter, limit = wait.counter, wait.counter.limit or 0
-        self._takes[counter, wait.ticket] = end
-        earlier = self._takes.pop((counter, wait.ticket - limit), None)
-        if earlier and known.get(earlier.lane, 0) < earlier.epoch:
-            signal = wait.signals[-1]
+        counter, limit, signal = wait.counter, wait.counter.limit or 0, wait.signals[-1]
+        self._takes[counter, wait.ticket] = _Take(end, signal)
+        oldest = self._takes.pop((counter, wait.ticket - limit), None)
+        if oldest and oldest.is_unknown_to(known):
             message = f"{counter.name} passes {limit} if {counter.core.name} falls behind"
-            where = signal.site.location.labelled(f"set by {signal.core.name}")
-            self._ledger.record(Finding("invalid", "warning", message, (where,), _TOO_FAR_AHEAD))
+            self._ledger.record(_overflow(signal, "warning", message))
+        last = self._takes.get((counter, wait.ticket - 1))
+        if last and _differ_in_mode(last.signal, signal) and last.is_unknown_to(known):
+            self._ledger.record(_changed_mode(counter, last.signal, signal))
 
-    def close(self) -> None:
+    def close(self, cores: Iterable[Core]) -> None:
         """The block has ended."""
-        for counter, op in self._newest.items():
-            surplus = len(counter.tokens) - counter.initial
-            if surplus and counter.kind != "credit":
-                message, hint = _leftover(counter, surplus)
-                where = op.site.location.labelled(f"{op.unit} of {op.core.name}")
-                self._ledger.record(Finding("leftover-flag", "warning", message, (where,), hint))
+        for core in cores:
+            for counter in core.counters if isinstance(core, SyncCore) else ():
+                for hold in counter.holds:
+                    self._ledger.record(_unreleased(counter, hold))
+        for counter, signal in self._last_sets.items():
+            if len(counter.tokens) > counter.initial and counter.kind != "credit":
+                self._ledger.record(_leftover(counter, signal))
 
 
-def _doubled(counter: Counter, first: Signal | Wait, second: Signal) -> Finding:
-    message = f"{counter.name} is set again with no wait since {first.site.location.brief}"
+def _doubled(counter: Counter, first: Signal, second: Signal) -> Finding:
+    message = f"{counter.name} is set twice with no wait between"
     places = (
         second.site.location.labelled(f"set again{iteration(second.trip)}"),
         first.site.location.labelled(f"set{iteration(first.trip)}"),
@@ -69,12 +81,45 @@ def _doubled(counter: Counter, first: Signal | Wait, second: Signal) -> Finding:
     return Finding("invalid", "error", message, places, ONE_BIT)
 
 
-def _leftover(counter: Counter, surplus: int) -> tuple[str, str]:
+def _overflow(signal: Signal, severity: Severity, message: str) -> Finding:
+    where = signal.site.location.labelled(f"set by {signal.core.name}")
+    hint = "the sender is too far ahead; make it wait for an answer now and then"
+    return Finding("invalid", severity, message, (where,), hint)
+
+
+def _differ_in_mode(one: Signal, other: Signal) -> bool:
+    """Each mode has its own meeting. Only a barrier signals from S, and its ids are known."""
+    return one.meeting is not other.meeting and SCALAR not in (one.unit, other.unit)
+
+
+def _changed_mode(counter: Counter, first: Signal, second: Signal) -> Finding:
+    message = f"{counter.name} of {counter.core.name} can be set in two modes at once"
+    places = tuple(
+        each.site.location.labelled(f"set by {each.core.name}") for each in (second, first)
+    )
+    hint = "use another id, or wait for the sets of one mode before the other starts"
+    return Finding("invalid", "warning", message, places, hint)
+
+
+def _unreleased(counter: Counter, hold: Hold) -> Finding:
+    core = counter.core.name
+    places = (hold.site.location.labelled(f"{hold.unit} of {core}"),)
     if counter.kind == "buffer":
-        return f"{counter.name} is still held when the kernel ends", "release it with pto.rls_buf"
+        message = f"{counter.name} is still held when {core} ends"
+        return Finding("leftover-flag", "warning", message, places, "release it with pto.rls_buf")
+    message = f"{core} ends without freeing this entry of {counter.name}"
+    hint = "add its pto.tfree: on a device the producer may wait for it, even after its last push"
+    return Finding("unfreed-slot", "warning", message, places, hint)
+
+
+def _leftover(counter: Counter, signal: Signal) -> Finding:
+    core, surplus = counter.core.name, len(counter.tokens)
     if counter.kind == "queue":
-        unread = plural(surplus, "tile")
-        return f"{counter.core.name} ends with {unread} left in {counter.name}", "pop each push"
-    state = "is still raised" if counter.kind == "flag" else f"still holds {surplus}"
-    hint = "it would release a wait of the next kernel early; wait for it before returning"
-    return f"{counter.name} {state} when {counter.core.name} ends", hint
+        message = f"{core} ends with {plural(surplus, 'tile')} left in {counter.name}"
+        hint = "pop each push"
+    else:
+        state = "is still raised" if counter.kind == "flag" else f"still holds {surplus}"
+        message = f"{counter.name} {state} when {core} ends"
+        hint = "it would release a wait of the next kernel early; wait for it before returning"
+    where = signal.site.location.labelled(f"{signal.unit} of {signal.core.name}")
+    return Finding("leftover-flag", "warning", message, (where,), hint)

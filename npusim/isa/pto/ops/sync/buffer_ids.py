@@ -1,11 +1,10 @@
 """A5's buffer ids: each is a lock that a core's pipes take in program order."""
 
-from collections import defaultdict
-
 from npusim.core.errors import KernelError
 from npusim.core.finding import Finding
 from npusim.core.launch import Ops
-from npusim.core.sync import Counter, Signal, Wait
+from npusim.core.op import Site
+from npusim.core.sync import Counter, Hold, Signal, Wait
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.sync.operands import pipe, require_id, static_id
 from npusim.isa.pto.registry import OpTable, Step
@@ -18,12 +17,9 @@ _GET_BLOCKS = {0: True, 1: False}
 """By mode. In mode 1 it is the release that waits for the id's earlier users."""
 
 
-class _Lock:
-    def __init__(self, core: AICore, number: int) -> None:
-        require_id("buffer id", number, BUFFER_IDS)
-        self.counter = Counter("buffer", core, (number,), f"buffer id {number}", initial=1)
-        self.holders: dict[str, list[bool]] = defaultdict(list)
-        """Each pipe's gets that it has not released, and whether each has waited yet."""
+def _lock(core: AICore, number: int) -> Counter:
+    require_id("buffer id", number, BUFFER_IDS)
+    return Counter("buffer", core, (number,), f"buffer id {number}", initial=1)
 
 
 def _operands(node: Node) -> tuple[str, int, bool]:
@@ -39,12 +35,13 @@ def _operands(node: Node) -> tuple[str, int, bool]:
 @ops.sequence("pto.get_buf", "pto.get_buf_dyn")
 def get_buf(node: Node) -> Step:
     unit, static, blocks = _operands(node)
+    hold = Hold(node.site, unit, blocks)
 
     def step(core: AICore, number: int = static) -> Ops:
-        lock = core.state(_Lock, number)
-        lock.holders[unit].append(blocks)
+        lock = core.state(_lock, number)
+        lock.holds.append(hold)
         if blocks:
-            yield Wait(node.site, unit, lock.counter)
+            yield Wait(node.site, unit, lock)
 
     return step
 
@@ -54,14 +51,34 @@ def rls_buf(node: Node) -> Step:
     unit, static, _ = _operands(node)
 
     def step(core: AICore, number: int = static) -> Ops:
-        lock = core.state(_Lock, number)
-        if not lock.holders[unit]:  # the run goes on, to show what hangs for want of the right one
-            message = f"{unit} releases buffer id {number}, which it does not hold"
-            hint = f'put pto.get_buf "PIPE_{unit}", {number}, 0 before the work that it guards'
-            core.device.report(Finding("invalid", "error", message, (node.site.location,), hint))
+        lock = core.state(_lock, number)
+        hold = next((each for each in reversed(lock.holds) if each.unit == unit), None)
+        if hold is None:  # the run goes on, to show what hangs for want of the right one
+            core.device.report(_not_held(node.site, unit, number))
             return
-        if not lock.holders[unit].pop():
-            yield Wait(node.site, unit, lock.counter)
-        yield Signal(node.site, unit, (lock.counter,))
+        if len(lock.holds) > 1 and not _hangs(lock.holds, hold):
+            core.device.report(_nested(lock))
+        lock.holds.remove(hold)
+        if not hold.blocks:
+            yield Wait(node.site, unit, lock)
+        yield Signal(node.site, unit, (lock,))
 
     return step
+
+
+def _hangs(holds: list[Hold], released: Hold) -> bool:
+    """Whether a release is behind a get that waits for a later one. The deadlock then says so."""
+    return released is holds[-1] and all(each.blocks for each in holds)
+
+
+def _not_held(site: Site, unit: str, number: int) -> Finding:
+    message = f"{unit} releases buffer id {number}, which it does not hold"
+    hint = f'put pto.get_buf "PIPE_{unit}", {number}, 0 before the work that it guards'
+    return Finding("invalid", "error", message, (site.location,), hint)
+
+
+def _nested(lock: Counter) -> Finding:
+    outer, inner = lock.holds[-2:]
+    message = f"{inner.unit} takes {lock.name} while {outer.unit} holds it, which is undefined"
+    places = tuple(each.site.location.labelled(f"{each.unit} takes it") for each in (inner, outer))
+    return Finding("invalid", "warning", message, places, "release it before it is taken again")

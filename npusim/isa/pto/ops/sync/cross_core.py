@@ -23,32 +23,48 @@ Route = Callable[[Site, str, AICore, int], Signal]
 """Makes the signal that a core sends on a pipe, given its id."""
 
 
-def counter(core: AICore, number: int) -> Counter:
-    """One of a core's FFTS counters; get it with `core.state(counter, number)`."""
-    key, name = ("ffts", number), f"cross-core counter {number}"
-    return Counter("cross-core", core, key, name, limit=MAX_COUNT, senders=core.partners)
+def counter(core: AICore, number: int, intra: bool) -> Counter:
+    """An FFTS counter or an intra-block flag; get it with `core.state(counter, number, intra)`."""
+    senders = core.partners
+    if intra and core.kind == "cube":
+        senders = [core.cluster.vectors[number // IDS]]
+    key, name = ("intra" if intra else "ffts", number), _name(number, intra)
+    return Counter("cross-core", core, key, name, limit=MAX_COUNT, senders=senders)
 
 
-def _intra_counter(core: AICore, number: int) -> Counter:
-    cluster, name = core.cluster, f"intra-block flag {number}"
-    sender = cluster.vectors[number // IDS] if core.kind == "cube" else cluster.cube
-    return Counter("cross-core", core, ("intra", number), name, limit=MAX_COUNT, senders=[sender])
+def _ffts(core: AICore, number: int) -> Counter:
+    return core.state(counter, number, False)
 
 
-def pipe_ids(core: AICore) -> dict[int, Location]:
-    """The ids on which a core's `tpush` and `tpop` wait, with where each pipe is set up."""
+def reserve(core: AICore, number: int, user: str, location: Location, *, intra: bool) -> None:
+    """Note who waits on one of a core's ids: the kernel itself, a pipe or `pto.syncall`."""
+    users = core.state(_users, intra, number % IDS)
+    if user in users:
+        return
+    users[user] = location.labelled(f"{user} waits on it")
+    if len(users) > 1:
+        names, places = list(users)[-2:], tuple(users.values())[-2:]
+        message = (
+            f"{' and '.join(names)} both wait on {_name(number % IDS, intra)}, "
+            "so either can take the other's signal"
+        )
+        hint = (
+            "pipes take two ids for each direction, from flag_base or 0, and pto.syncall 11 to 14"
+        )
+        core.device.report(Finding("shared-id", "warning", message, places, hint))
+
+
+def _users(core: AICore, intra: bool, number: int) -> dict[str, Location]:
     return {}
 
 
-def wait_for(site: Site, unit: str, core: AICore, number: int, *, intra: bool = False) -> Wait:
-    """A kernel's own wait. Pipes use the intra-block flags on A5, and elsewhere the FFTS ones."""
-    on_a5 = core.device.machine["generation"] == "a5"
-    awaited = core.state(_intra_counter if intra else counter, number)
-    if intra == on_a5 and (owner := core.state(pipe_ids).get(number % IDS)):
-        message = f"a pipe waits on {awaited.name} too, so either can take the other's signal"
-        hint = "use an id above the pipes', which take two for each direction from flag_base or 0"
-        core.device.report(Finding("shared-id", "warning", message, (site.location, owner), hint))
-    return Wait(site, wait_unit(core, unit), awaited)
+def _name(number: int, intra: bool) -> str:
+    return f"intra-block flag {number}" if intra else f"cross-core counter {number}"
+
+
+def is_a5(core: AICore) -> bool:
+    """A5 has flags inside a block, and its pipes can wait for another core."""
+    return core.device.machine["generation"] == "a5"
 
 
 def launch_meeting(device: Device, number: int, *kinds: str) -> Meeting:
@@ -62,30 +78,27 @@ def vector_meeting(cluster: Cluster, *purpose: object) -> Meeting:
 
 
 def _to_all(site: Site, unit: str, core: AICore, number: int) -> Signal:
-    meeting = core.device.state(launch_meeting, number % IDS, core.kind)
-    return Signal(site, unit, [core.state(counter, number % IDS)], meeting)
+    meeting = core.device.state(launch_meeting, number, core.kind)
+    return Signal(site, unit, [_ffts(core, number)], meeting)
 
 
 def _to_sibling(site: Site, unit: str, core: AICore, number: int) -> Signal:
-    meeting = core.cluster.state(vector_meeting, _to_sibling, number % IDS)
-    own = [core.state(counter, number % IDS)]
-    return Signal(site, unit, own, meeting if core.kind == "vector" else None)
+    meeting = core.cluster.state(vector_meeting, _to_sibling, number)
+    return Signal(site, unit, [_ffts(core, number)], meeting if core.kind == "vector" else None)
 
 
 def _to_other_kind(site: Site, unit: str, core: AICore, number: int) -> Signal:
-    cluster, number = core.cluster, number % IDS
-    if core.kind == "cube":
-        return Signal(site, unit, [each.state(counter, number) for each in core.partners])
-    meeting = cluster.state(vector_meeting, _to_other_kind, number)
-    return Signal(site, unit, [cluster.cube.state(counter, number)], meeting)
+    meeting = core.cluster.state(vector_meeting, _to_other_kind, number)
+    targets = [_ffts(each, number) for each in core.partners]
+    return Signal(site, unit, targets, meeting if core.kind == "vector" else None)
 
 
 def _point_to_point(site: Site, unit: str, core: AICore, number: int) -> Signal:
     """The cube's ids from 16 on pair with the second vector core's from 0."""
     if core.kind == "cube":
-        target = core.cluster.vectors[number // IDS].state(_intra_counter, number % IDS)
+        target = core.cluster.vectors[number // IDS].state(counter, number % IDS, True)
     else:
-        target = core.cluster.cube.state(_intra_counter, core.index * IDS + number % IDS)
+        target = core.cluster.cube.state(counter, core.index * IDS + number, True)
     return Signal(site, unit, [target])
 
 
@@ -94,7 +107,7 @@ _FFTS_MODES: dict[int, Route] = {0: _to_all, 1: _to_sibling, 2: _to_other_kind}
 
 def wait_unit(core: AICore, unit: str) -> str:
     """Before A5, a wait for another core stops the scalar unit, whichever pipe it names."""
-    return unit if core.device.machine["generation"] == "a5" and unit != ALL else SCALAR
+    return unit if is_a5(core) and unit != ALL else SCALAR
 
 
 def _is_intra_block(device: Device, module: Module, name: str) -> bool:
@@ -120,9 +133,20 @@ def _issue(out: Emitter, node: Node, make: Callable[[AICore, int, bool], Op]) ->
     static, module = checked(static_id(node, 1)), out.translator.module
 
     def step(core: AICore, number: int = static) -> Op:
-        return make(core, checked(number), core.device.state(_is_intra_block, module, node.name))
+        intra = core.device.state(_is_intra_block, module, node.name)
+        if checked(number) >= IDS and not (intra and core.kind == "cube"):
+            if not (intra and core.index):  # vector 1 may spell an id as the cube does
+                core.device.report(_truncated(node.site, number))
+            number %= IDS
+        return make(core, number, intra)
 
     out.translate(node, Definition("issue", lambda _: step, explicit_sync=False))
+
+
+def _truncated(site: Site, number: int) -> Finding:
+    message = f"the id {number} counts as {number % IDS} here, where ids run from 0 to {IDS - 1}"
+    hint = f"ids above {IDS - 1} are only for A5's intra-block flags between the cube and vector 1"
+    return Finding("invalid", "warning", message, (site.location,), hint)
 
 
 @ops.inline("pto.sync.set", "pto.set_cross_block", "pto.set_intra_block")
@@ -131,7 +155,13 @@ def set_(out: Emitter, node: Node) -> None:
     route = node.choice("ffts_mode", _FFTS_MODES, 0 if node.name == "pto.set_cross_block" else 2)
 
     def make(core: AICore, number: int, intra: bool) -> Op:
-        return (_point_to_point if intra else route)(node.site, unit, core, number)
+        if intra:
+            return _point_to_point(node.site, unit, core, number)
+        if unit == SCALAR:
+            message = f"{node.name} names PIPE_S, which cannot set a cross-core counter"
+            hint = "name the pipe whose work the other core needs, after a flag from S if need be"
+            core.device.report(Finding("invalid", "warning", message, (node.site.location,), hint))
+        return route(node.site, unit, core, number)
 
     _issue(out, node, make)
 
@@ -142,9 +172,8 @@ def wait(out: Emitter, node: Node) -> None:
     unit = pipe_or_all(node)
 
     def make(core: AICore, number: int, intra: bool) -> Op:
-        if not (intra and core.kind == "cube"):
-            number %= IDS
-        return wait_for(node.site, unit, core, number, intra=intra)
+        reserve(core, number, "the kernel", node.site.location, intra=intra)
+        return Wait(node.site, wait_unit(core, unit), core.state(counter, number, intra))
 
     _issue(out, node, make)
 

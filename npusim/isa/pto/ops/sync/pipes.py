@@ -12,7 +12,8 @@ from npusim.core.errors import InputError, KernelError, suggestion
 from npusim.core.launch import Ops
 from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.sync.cross_core import pipe_ids
+from npusim.isa.pto.ops.sync.agreement import require_same_ring, require_same_sharing
+from npusim.isa.pto.ops.sync.cross_core import IDS, is_a5, reserve
 from npusim.isa.pto.ops.sync.epilogue import read_epilogue
 from npusim.isa.pto.ops.sync.ring import Ring, Split, dense_view
 from npusim.isa.pto.placement import reserved_bases
@@ -97,6 +98,9 @@ def _opener(node: Node) -> Callable[[AICore, Any, dict[str, Any]], Pipe]:
         raise InputError(f"{node.name} needs a positive slot_size, slot_num and local_slot_num")
     number, epilogue = node.attribute("id", 0), read_epilogue(node)
     first_id = _first_id(node)
+    if first_id is not None and not 0 <= first_id <= IDS - _IDS_PER_DIRECTION * len(producers):
+        hint = f"each direction of a pipe takes {_IDS_PER_DIRECTION}, and a core has 0 to {IDS - 1}"
+        raise KernelError(f"this pipe's cross-core ids, from {first_id}, do not fit", hint=hint)
 
     def open_(core: AICore, gm: Any, buffers: dict[str, Any]) -> Pipe:
         pipe = {}
@@ -104,7 +108,8 @@ def _opener(node: Node) -> Callable[[AICore, Any, dict[str, Any]], Pipe]:
             buffer = buffers.get(producer, 0)
             local = buffer if isinstance(buffer, int) else buffer.pointer.address
             place = producer, local if gm is None else gm.pointer.address
-            pipe[producer] = Ring(
+            pipe[producer] = ring = Ring(
+                site=node.site,
                 core=core,
                 producer=producer,
                 identity=core.state(_Pipes).identity(place, node.operation),
@@ -117,9 +122,10 @@ def _opener(node: Node) -> Callable[[AICore, Any, dict[str, Any]], Pipe]:
                 gm_offset=position * slots * slot_size,
                 epilogue=replace(epilogue),
             )
+            require_same_ring(ring)
             if first_id is not None:
                 awaited = first_id + position * _IDS_PER_DIRECTION + (producer == core.kind)
-                core.state(pipe_ids)[awaited] = node.site.location.labelled("sets up the pipe")
+                reserve(core, awaited, ring.name, node.site.location, intra=is_a5(core))
         return pipe
 
     return open_
@@ -191,6 +197,7 @@ def _transfer(node: Node, act: Callable[..., Ops], *, pushing: bool) -> Step:
             raise KernelError(f"a block has the vector cores 0 and 1, not {part}")
         pipe = number if named_side else operands.pop()
         ring = core.state(_Pipes).ring(pipe, core.kind if pushing else _OTHER[core.kind])
+        require_same_sharing(ring, node.site, split)
         return act(ring, split, part, *operands)
 
     return step

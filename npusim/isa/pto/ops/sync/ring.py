@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 
 from npusim.core.access import Access
 from npusim.core.errors import KernelError
+from npusim.core.finding import Finding
 from npusim.core.launch import Ops
 from npusim.core.op import Site
-from npusim.core.sync import SLOT, Claim, Counter, CounterKind, Signal, Wait
+from npusim.core.sync import SLOT, Claim, Counter, CounterKind, Hold, Signal, Wait
 from npusim.core.task import Task, copy
 from npusim.core.work import Transfer
 from npusim.isa.pto.ops.buffer.provenance import flat_write
 from npusim.isa.pto.ops.buffer.route import transfer
-from npusim.isa.pto.ops.sync.cross_core import vector_meeting, wait_unit
+from npusim.isa.pto.ops.sync.cross_core import is_a5, vector_meeting, wait_unit
 from npusim.isa.pto.ops.sync.epilogue import Epilogue
 from npusim.isa.pto.state import VECTORS_PER_BLOCK, AICore
 from npusim.isa.pto.syntax.types import TileType, ViewType
@@ -71,6 +72,8 @@ class _Move(NamedTuple):
 class Ring:
     """One direction of a pipe, as one core sees it."""
 
+    site: Site
+    """The op that set it up."""
     core: AICore
     producer: str
     """The kind of core that pushes."""
@@ -128,6 +131,7 @@ class Ring:
         """Wait for an entry and give it as a tile."""
         core, index = self.core, self.started
         unit = _READ_UNIT[core.kind] if self.gm is None else "MTE2"
+        self._require_fit(name, shape[0] * shape[1] * type.element.size)
         yield from self._receive(site, unit)
         pitch = self.slot_size
         if self.gm is not None and core.kind == "cube":
@@ -163,22 +167,36 @@ class Ring:
 
     def _end(self, site: Site, opener: str) -> None:
         if self.ended == self.started:
-            raise KernelError(f"no {opener} on {self.name} is open for this {site.name} to end")
+            message = f"no {opener} on {self.name} is open for this {site.name} to end"
+            raise KernelError(message, hint=f"run exactly one of these after each {opener}")
         self.ended += 1
 
     def _allocate(self, site: Site, split: Split) -> Ops:
         core, index = self.core, self.started
         self.started += 1
+        if index == self.slots and index % self.period:
+            core.device.report(self._lapped(site))
         if index >= self.slots and index % self.period == 0 and core in self._members(split):
             yield Wait(site, wait_unit(core, _PUSH_UNIT[core.kind]), self._counter(core, "credit"))
         return index % self.slots
 
+    def _lapped(self, site: Site) -> Finding:
+        message = (
+            f"this push reuses a slot without waiting for it: pto-isa waits every {self.period} "
+            f"pushes, and {self.name} has {self.slots} slots"
+        )
+        places = site.location, self.site.location.labelled("sets up the pipe")
+        return Finding("invalid", "warning", message, places, "make slot_num even")
+
     def _receive(self, site: Site, unit: str) -> Ops:
         self.started += 1
-        yield Wait(site, wait_unit(self.core, unit), self._counter(self.core, "queue"))
+        queue = self._counter(self.core, "queue")
+        queue.holds.append(Hold(site, unit))
+        yield Wait(site, wait_unit(self.core, unit), queue)
 
     def _give_back(self, site: Site, unit: str, split: Split) -> Ops:
         self.returned += 1
+        del self._counter(self.core, "queue").holds[0]
         if self.returned % self.period == 0:
             yield from self._signal(site, unit, "credit", split)
 
@@ -193,7 +211,7 @@ class Ring:
     def _members(self, split: Split) -> list[AICore]:
         """The cube and the vector cores that take part. An unsplit pipe on A5 has only one."""
         cluster = self.core.cluster
-        alone = split.axis is None and cluster.device.machine["generation"] == "a5"
+        alone = split.axis is None and is_a5(self.core)
         return [cluster.cube, *cluster.running_vectors[: 1 if alone else VECTORS_PER_BLOCK]]
 
     def _signal(self, site: Site, unit: str, kind: CounterKind, split: Split) -> Ops:
@@ -220,7 +238,9 @@ class Ring:
     def _moves(self, split: Split, tile: Tile, part: int, slot: int) -> list[_Move]:
         """The copies that put a tile into a slot."""
         type, (rows, cols) = self.epilogue.entry_type(tile.type), tile.shape
-        self._require_fit(split, tile, type)
+        is_halved = split.axis is not None and self.gm is None and self.producer == "cube"
+        size = rows * cols * type.element.size
+        self._require_fit(tile.name, size // VECTORS_PER_BLOCK if is_halved else size)
         if self.gm is not None:
             target = self._in_gm(split, type, tile.shape, part, slot)
             return [_Move(tile.valid, 0, target, _gm_work(type.space, "gm", type, tile.shape))]
@@ -240,12 +260,9 @@ class Ring:
             moves.append(_Move(tile.region(*shape, top, left), left, entry.valid, work))
         return moves
 
-    def _require_fit(self, split: Split, tile: Tile, type: TileType) -> None:
-        size = tile.shape[0] * tile.shape[1] * type.element.size
-        if split.axis is not None and self.gm is None and self.producer == "cube":
-            size //= VECTORS_PER_BLOCK
+    def _require_fit(self, name: str | None, size: int) -> None:
         if size > self.slot_size:
-            message = f"{tile.name} needs {size} bytes of a slot, which holds {self.slot_size}"
+            message = f"{name} needs {size} bytes of a slot, which holds {self.slot_size}"
             raise KernelError(message, kind="out-of-bounds", hint="raise the pipe's slot_size")
 
     def _in_gm(

@@ -6,10 +6,10 @@ from npusim.core.errors import InputError, KernelError
 from npusim.core.finding import Finding
 from npusim.core.launch import Ops
 from npusim.core.op import SCALAR, Site
-from npusim.core.sync import Barrier, Meeting, Poll, Signal, Update
+from npusim.core.sync import Barrier, Meeting, Poll, Signal, Update, Wait
 from npusim.isa.numerics.formats import I32, Format
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.sync.cross_core import counter, launch_meeting, wait_for
+from npusim.isa.pto.ops.sync.cross_core import counter, is_a5, launch_meeting, reserve
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore, Device
 from npusim.isa.pto.values import Buffer
@@ -17,8 +17,8 @@ from npusim.isa.pto.values import Buffer
 ops = OpTable()
 
 _KINDS = {"aiv_only": ("vector",), "aic_only": ("cube",), "mix": ("cube", "vector")}
-_CUBE_ID, _MIXED_VECTOR_ID, _VECTOR_ID = 11, 13, 14
-"""The FFTS counters that pto-isa's SyncAll.hpp waits on. A kernel's own flags can collide."""
+_ALL_CUBES, _VECTORS_TO_CUBE, _CUBE_TO_VECTORS, _ALL_VECTORS = 11, 12, 13, 14
+"""The ids that pto-isa's SyncAll.hpp waits on. A kernel's own flags can collide with them."""
 
 
 @ops.sequence("pto.syncall")
@@ -37,24 +37,31 @@ def syncall(node: Node) -> Step:
 
 
 def _hard(node: Node, kinds: tuple[str, ...]) -> Step:
+    """A mixed one's three steps are taken as one meeting, which ends on each core's last id."""
     node.require_operands(0)
-    ids = {"cube": _CUBE_ID, "vector": _MIXED_VECTOR_ID if "cube" in kinds else _VECTOR_ID}
+    site, is_mixed = node.site, len(kinds) > 1
+    ids = {"cube": _ALL_CUBES, "vector": _CUBE_TO_VECTORS if is_mixed else _ALL_VECTORS}
 
     def meet(core: AICore) -> Ops:
-        if len(kinds) == 1:
-            yield from _require_mixed_launch(node.site, core.device)
-        own = core.state(counter, ids[core.kind])
-        meeting = core.device.state(launch_meeting, ids[kinds[0]], *kinds)
-        yield Signal(node.site, SCALAR, [own], meeting)
-        yield wait_for(node.site, SCALAR, core, ids[core.kind])
+        if not is_mixed:
+            yield from _require_mixed_launch(site, core)
+        elif core.kind == "cube":
+            reserve(core, _VECTORS_TO_CUBE, site.name, site.location, intra=is_a5(core))
+        number = ids[core.kind]
+        intra = number == _CUBE_TO_VECTORS and is_a5(core)
+        reserve(core, number, site.name, site.location, intra=intra)
+        own = core.state(counter, number, intra)
+        yield Signal(site, SCALAR, [own], core.device.state(launch_meeting, ids[kinds[0]], *kinds))
+        yield Wait(site, SCALAR, own)
 
     return meet
 
 
-def _require_mixed_launch(site: Site, device: Device) -> Ops:
+def _require_mixed_launch(site: Site, core: AICore) -> Ops:
     """On A2 and A3, only a mixed launch turns the sync unit on (pto-isa's SYNCALL.md)."""
-    if device.machine["generation"] == "a5":
+    if is_a5(core):
         return
+    device = core.device
     if not device.vectors:
         awaited = "the sync unit, which is off in a launch of cube cores alone"
         remedy = "add an empty pto.section.vector to make the kernel a mixed one, or use soft mode"
@@ -79,6 +86,7 @@ def _soft(node: Node, kinds: tuple[str, ...]) -> Step:
         if used < 0:
             raise KernelError(f"pto.syncall is told that {used} cores take part")
         meeting = core.device.state(_attendance, word.address, used, *kinds)
+        _check_count(node.site, core, meeting, used, kinds)
         arrival = Signal(node.site, SCALAR, (), meeting)
         yield arrival
         arrived = yield Update(node.site, word, lambda count: count + 1)
@@ -88,6 +96,25 @@ def _soft(node: Node, kinds: tuple[str, ...]) -> Step:
         yield Poll(node.site, lambda: int(word.load()) >= goal, awaited, watched, arrival=arrival)
 
     return meet
+
+
+def _check_count(
+    site: Site, core: AICore, meeting: Meeting, used: int, kinds: tuple[str, ...]
+) -> None:
+    device, callers = core.device, core.device.state(_callers, meeting)
+    callers.add(core.name)
+    if 0 < used < len(callers):
+        message = f"{site.name} is told that {used} cores take part, and more than that call it"
+        hint = "pass the number of cores that get here, or keep the others away"
+        device.report(Finding("invalid", "warning", message, (site.location,), hint))
+    elif not used and len(kinds) > 1 and device.vectors > 1:
+        message = "unless the build says otherwise, pto-isa's cube counts one vector core a block"
+        hint = f"pass the number of cores, here {len(meeting.expected)}, as the last operand"
+        device.report(Finding("launch", "note", message, (site.location,), hint))
+
+
+def _callers(device: Device, meeting: Meeting) -> set[str]:
+    return set()
 
 
 def _attendance(device: Device, address: int, used: int, *kinds: str) -> Meeting:
