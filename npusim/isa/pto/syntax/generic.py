@@ -1,9 +1,9 @@
 """Gives an op in generic syntax, `"pto.tadd"(%a, %b, %c)`, the shape of its custom syntax."""
 
-from itertools import islice
 from typing import Any
 
-from npusim.core.errors import InputError
+from npusim.isa.pto.syntax.generic_micro import WRAPPERS
+from npusim.isa.pto.syntax.segments import clause, joined, segments
 from npusim.isa.pto.syntax.tree import Group, Item, Operation
 
 _PREDICATES = {
@@ -12,38 +12,39 @@ _PREDICATES = {
 }
 
 _PIPE_BUFFERS = "gm_slot_buffer gm_slot_tensor c2v_consumer_buf v2c_consumer_buf"
-_CLAUSES = {
+_NAMED = {
     "pto.alloc_tile": "addr valid_row valid_col",
     "pto.alloc_multi_tile": "addr valid_row valid_col",
-    "pto.make_tensor_view": ". shape strides",
-    "pto.partition_view": ". offsets sizes",
-    "pto.subview": ". [] valid valid",
+    "pto.make_tensor_view": "src shape strides",
+    "pto.partition_view": "src offsets sizes",
     "pto.aic_initialize_pipe": _PIPE_BUFFERS,
     "pto.aiv_initialize_pipe": _PIPE_BUFFERS,
     "pto.tload": "ins outs pad_value left_padding_num right_padding_num init_condition",
-    "pto.tstore": "ins outs ins ins",
-    "pto.tmov": "ins outs ins ins",
-    "pto.textract": "ins ins ins outs ins ins",
-    "pto.tinsert": "ins ins ins outs ins ins",
-    "pto.tgather": "ins outs outs ins ins ins",
-    "pto.tscatter": "ins outs ins",
-    "pto.tmrgsort": "ins ins outs ins outs",
-    "pto.tquant": "ins ins ins outs outs",
-    "pto.tquant.mx": "ins outs outs outs outs outs",
-    "pto.tpartargmax": "ins ins ins ins outs outs",
-    "pto.tpartargmin": "ins ins ins ins outs outs",
-    "pto.tpow": "ins ins outs ins",
-    "pto.tpows": "ins ins outs ins",
-    "pto.trsqrt": "ins outs ins",
-    "pto.mgather": "ins ins outs ins",
-    "pto.tgetval": "ins ins",
-    "pto.tsetval": "outs ins ins",
 }
-"""The clause of each operand or segment; `.` is no clause and `[]` is bare brackets."""
-_LAST_TWO_SWAPPED = ("pto.tquant", "pto.tgather")
-"""The custom syntax of these writes their last two segments the other way round."""
-_MERGE_WITHOUT_SCRATCH = [0, 1, 0]
-"""The segments after the sources of a `tmrgsort` that says `no_tmp`: length, result and scratch."""
+"""Ops in which each segment but `src` is a clause of its own."""
+
+_WINDOW = "src row col dst fp scalar", "src row col fp scalar", "dst"
+_PARTIAL_ARG = "src0 src1 idx0 idx1 dst idx", "src0 src1 idx0 idx1", "dst idx"
+_INS_AND_OUTS = {
+    "pto.tstore": ("src dst fp scalar", "src fp scalar", "dst"),
+    "pto.tmov": ("src dst fp scalar", "src fp scalar", "dst"),
+    "pto.textract": _WINDOW,
+    "pto.tinsert": _WINDOW,
+    "pto.tgather": ("src dst cdst idx tmp scalar", "src idx scalar tmp", "dst cdst"),
+    "pto.tscatter": ("src dst idx", "src idx", "dst"),
+    "pto.tmrgsort": ("srcs length dst tmp counts", "srcs length tmp", "dst counts"),
+    "pto.tquant": ("src scale offset tmp dst", "src scale offset", "dst tmp"),
+    "pto.tquant.mx": ("src dst exp max scaling zz", "src", "dst exp max scaling zz"),
+    "pto.tpartargmax": _PARTIAL_ARG,
+    "pto.tpartargmin": _PARTIAL_ARG,
+    "pto.tpow": ("base exp dst tmp", "base exp tmp", "dst"),
+    "pto.tpows": ("base exp dst tmp", "base exp tmp", "dst"),
+    "pto.trsqrt": ("src dst tmp", "src tmp", "dst"),
+    "pto.mgather": ("mem idx dst scratch", "mem idx scratch", "dst"),
+    "pto.tgetval": ("src offset", "src offset", ""),
+    "pto.tsetval": ("dst offset value", "offset value", "dst"),
+}
+"""The segments in generic order, then `ins` and `outs`. Other tile ops end with their result."""
 
 _LEADING_ATTRIBUTES = {
     "pto.set_flag": ("src_pipe", "dst_pipe", "event_id"),
@@ -84,8 +85,14 @@ def normalise(op: Operation) -> None:
         predicate = op.attributes.get("predicate")
         if isinstance(predicate, int):
             op.attributes["predicate"] = words.get(predicate, str(predicate))
-    elif op.name in _CLAUSES:
-        op.items = _clauses(op, _CLAUSES[op.name].split())
+    elif op.name in _NAMED:
+        op.items = _named_clauses(op)
+    elif op.name in _INS_AND_OUTS:
+        op.items = _ins_and_outs(op)
+    elif op.name in WRAPPERS:
+        op.items = WRAPPERS[op.name](op)
+    elif op.name in ("pto.subview", "pto.subset"):
+        op.items = _subview(op)
     elif op.name in _LEADING_ATTRIBUTES:
         op.items = (*_words(op, _LEADING_ATTRIBUTES[op.name]), *operands)
     elif op.name in _ONLY_INPUTS:
@@ -103,25 +110,20 @@ def _words(op: Operation, names: tuple[str, ...]) -> list[Item]:
     return [word for word in found if isinstance(word, str | int)]
 
 
-def _clauses(op: Operation, keywords: list[str]) -> tuple[Item, ...]:
-    operands = op.operands
-    sizes = op.attributes.pop("operandSegmentSizes", [1] * len(operands))
-    counted = isinstance(sizes, list) and all(isinstance(n, int) and n >= 0 for n in sizes)
-    if not counted or sum(sizes) != len(operands) or len(sizes) > len(keywords):
-        raise InputError(f"operandSegmentSizes does not fit this {op.name}", op.location)
-    remaining = iter(operands)
-    segments: list[list[Item]] = [list(islice(remaining, size)) for size in sizes]
-    parts = list(zip(keywords, segments, strict=False))
-    if op.name in _LAST_TWO_SWAPPED and len(parts) == len(keywords):
-        parts[-2:] = parts[:-3:-1]
-    if op.name == "pto.tmrgsort" and sizes[1:4] == _MERGE_WITHOUT_SCRATCH:
-        parts.append(("ins", ["no_tmp"]))
-    clauses: dict[str, list[Item]] = {}
-    for keyword, values in parts:
-        if values:
-            clauses.setdefault(keyword, []).extend(values)
-    items: list[Item] = list(clauses.pop(".", ()))
-    items += [Group(None if key == "[]" else key, tuple(clauses[key])) for key in clauses]
-    if op.name == "pto.subview" and isinstance(op.attributes.get("sizes"), list):
-        items.append(Group("sizes", tuple(op.attributes["sizes"])))
-    return tuple(items)
+def _named_clauses(op: Operation) -> tuple[Item, ...]:
+    parts = segments(op, _NAMED[op.name])
+    source = parts.pop("src", ())
+    return (*source, *[Group(keyword, values) for keyword, values in parts.items() if values])
+
+
+def _ins_and_outs(op: Operation) -> tuple[Item, ...]:
+    order, ins, outs = _INS_AND_OUTS[op.name]
+    parts = segments(op, order)
+    if op.name == "pto.tmrgsort" and not joined(parts, "length tmp"):
+        parts["tmp"] = ("no_tmp",)
+    return (*clause("ins", *joined(parts, ins)), *clause("outs", *joined(parts, outs)))
+
+
+def _subview(op: Operation) -> tuple[Item, ...]:
+    sizes = op.attributes.pop("sizes", [])
+    return (*op.items, *clause("sizes", *(sizes if isinstance(sizes, list) else [])))
