@@ -133,3 +133,15 @@ def test_fp4_tiles_are_repacked_along_k_on_their_way_into_l0b():
     text = kernel.text.replace("xi8", f"x{FP4}").replace("<i8", f"<{FP4}")
     load_text(text).run(*kernel.arrays.values())
     np.testing.assert_array_equal(out, 4 * E2M1[a] @ E2M1[b])
+
+
+def test_a_constant_halved_start_is_found_by_check_and_by_a_run_with_defaults():
+    text = f"""func.func @load(%from: !pto.ptr<{FP4}, l1>, %to: !pto.ptr<{FP4}, l0b>) {{
+      %size = arith.constant 128 : i64 %start = arith.constant 2 : i64
+      pto.mte_l1_l0b %from, %to, %size, %size, %start, %start : i64
+      return }}"""
+    kernel = load_text(text)
+    arguments = kernel.program.default_arguments(kernel.machine, npusim.Options())
+    (checked,), (ran,) = kernel.check(), kernel.run(*arguments).findings
+    assert checked.message == ran.message
+    assert "reads K 64-191, not K 128-255" in ran.message

@@ -30,19 +30,20 @@ def indices(kernel, **numbers):
         kernel.scalar(name, number, "index")
 
 
-def product(kernel, a, b, left=NZ, right=NZ, kind="tmatmul", attributes=""):
-    """`%c` holds `a @ b`, in tiles of 64 x 64."""
+def product(kernel, a, b, left=NZ, right=NZ, kind="tmatmul", attributes="", compact=""):
+    """`%c` holds `a @ b`, in tiles of 64 x 64. Those that `compact` names are compact."""
+    mode = {name: f"compact={int(name in compact)}" for name in "abc"}
     (m, k), n = a.shape, b.shape[1]
     kernel.load("a1", a, (64, 64), "mat", f"valid={m}x{k}, {NZ}")
     kernel.load("b1", b, (64, 64), "mat", f"valid={k}x{n}, {right}")
-    kernel.tile("a", (64, 64), a.dtype, "left", f"valid={m}x{k}, {left}")
-    kernel.tile("b", (64, 64), b.dtype, "right", f"valid={k}x{n}, {ZN}")
+    kernel.tile("a", (64, 64), a.dtype, "left", f"valid={m}x{k}, {left}, {mode['a']}")
+    kernel.tile("b", (64, 64), b.dtype, "right", f"valid={k}x{n}, {ZN}, {mode['b']}")
     kernel.tile(
         "c",
         (64, 64),
         np.int32 if a.dtype == np.int8 else np.float32,
         "acc",
-        f"valid={m}x{n}, {ACC}",
+        f"valid={m}x{n}, {ACC}, {mode['c']}",
     )
     kernel.op("tmov", ["a1"], ["a"])
     kernel.op("tmov", ["b1"], ["b"])
@@ -279,14 +280,19 @@ def test_an_accumulator_returns_to_l1_as_the_next_left_operand():
     np.testing.assert_array_equal(out, first @ b.astype(np.float32))
 
 
+@pytest.mark.parametrize("name", ["tmov", "textract"])
 @pytest.mark.parametrize(("word", "axis"), [("m", 0), ("n", 1)])
-def test_a_dual_move_gives_each_vector_core_a_half(word, axis):
+def test_a_dual_move_gives_each_vector_core_a_half(name, word, axis):
     kernel, half = Builder(), (16, 32) if axis == 0 else (32, 16)
-    kernel.tile("half", half, np.float32)
+    kernel.tile("half", (64, 64), np.float32)
+    indices(kernel, zero=0)
     kernel.line("pto.section.cube {")
     expected = product(kernel, small((32, 16), np.float16), small((16, 32), np.float16, 1))
     kernel.op(
-        "tmov", ["c"], ["half"], f"{{accToVecMode = #pto.acc_to_vec_mode<dual_mode_split_{word}>}}"
+        name,
+        ["c", *["zero"] * 2 * (name == "textract")],
+        ["half"],
+        f"{{accToVecMode = #pto.acc_to_vec_mode<dual_mode_split_{word}>}}",
     )
     kernel.line("pto.set_intra_block <PIPE_FIX>, 16\n}\npto.section.vector {")
     kernel.line("%id = pto.get_subblock_idx")
@@ -335,7 +341,7 @@ def test_beside_micro_instructions_l0_tiles_are_dense():
 @pytest.mark.parametrize("library", ["pto-isa", "tilelib"])
 def test_tilelib_extracts_the_transpose_into_l0b(library):
     kernel, a, b = cube(), small((32, 32), np.float16), small((32, 32), np.float16, 1)
-    product(kernel, a, b)
+    product(kernel, a, b, compact="abc")
     indices(kernel, zero=0)
     kernel.op("textract", ["b1", "zero", "zero"], ["b"])
     kernel.op("tmatmul", ["a", "b"], ["c"])
@@ -363,3 +369,85 @@ def test_the_gemm_example(blocks, options):
     result = npusim.load(EXAMPLES / "pto" / "gemm.pto").run(a, b, c, blocks=blocks, **options)
     np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
     assert kinds(result) == []
+
+
+@pytest.mark.parametrize(
+    ("sizes", "left", "compact", "culprit"),
+    [
+        ((64, 64, 64), NZ, "", None),
+        ((50, 16, 60), NZ, "", None),
+        ((16, 64, 16), NZ, "abc", None),
+        ((16, 64, 64), NZ, "c", "%a"),
+        ((16, 64, 64), ZZ, "c", None),
+        ((64, 32, 64), ZZ, "", "%a"),
+        ((64, 64, 32), NZ, "", "%b"),
+        ((16, 64, 64), NZ, "a", "%c"),
+    ],
+)
+def test_a_product_warns_of_tiles_that_the_cube_would_pack_otherwise(sizes, left, compact, culprit):
+    kernel, (m, k, n) = cube(), sizes
+    a, b = small((m, k), np.float16), small((k, n), np.float16, 1)
+    expected = product(kernel, a, b, left, compact=compact)
+    out = kernel.store("c", (m, n), np.float32)
+    messages = [finding.message for finding in kernel.run().findings]
+    assert [f"{culprit} is laid out" in each for each in messages] == [True] * bool(culprit)
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_an_addend_that_is_not_the_result_gets_a_warning():
+    kernel, ones = cube(), np.ones((64, 64), np.float16)
+    product(kernel, ones, ones)
+    kernel.tile("d", (64, 64), np.float32, "acc", ACC)
+    kernel.op("tmatmul.acc", ["c", "a", "b"], ["d"])
+    out = kernel.store("d", (64, 64), np.float32)
+    assert kinds(kernel.run()) == ["layout"]
+    assert (out == 128).all()
+
+
+def test_a_product_refuses_tiles_in_the_wrong_buffers():
+    kernel, ones = cube(), np.ones((64, 64), np.float16)
+    product(kernel, ones, ones)
+    kernel.op("tmatmul", ["a1", "b"], ["c"])
+    assert kinds(kernel.run()) == ["layout"]
+    kernel.op("tmatmul", ["b", "a"], ["c"])
+    with pytest.raises(npusim.InputError, match="needs %b in L0A, not L0B"):
+        kernel.run()
+
+
+@pytest.mark.parametrize("name", ["textract_fp", "tinsert_fp", "tmov.fp", "tstore.fp"])
+def test_the_older_fp_ops_take_their_factors_second(name):
+    kernel, factors = cube(), np.resize(np.float32([0.5, 2]), (1, 32))
+    sums = product(kernel, small((16, 64), np.int8), small((64, 32), np.int8, 1), compact="abc")
+    kernel.load("staged", factors, space="mat")
+    kernel.tile("factors", (1, 32), np.float32, "scaling")
+    kernel.op("tmov", ["staged"], ["factors"])
+    indices(kernel, zero=0)
+    if name == "tstore.fp":
+        kernel.view("target", out := np.zeros((16, 32), np.float16))
+    else:
+        kernel.tile("target", (16, 32), np.float16)
+    kernel.op(name, ["c", "factors", *["zero"] * 2 * name.endswith("_fp")], ["target"])
+    if name != "tstore.fp":
+        out = kernel.store("target", (16, 32), np.float16)
+    kernel.run()
+    np.testing.assert_array_equal(out, sums * factors)
+
+
+@pytest.mark.parametrize("rows", [16, 17])
+def test_row_plus_one_leaves_a_spare_row_in_each_strip(rows):
+    kernel, data = Builder(), SOURCE[:256].reshape(16, 16)
+    kernel.load("plain", data)
+    kernel.tile(
+        "padded", (rows, 16), np.float32, extra=f"valid=16x16, {NZ}, compact=2", address=4096
+    )
+    kernel.op("tmov", ["plain"], ["padded"])
+    image = bytes_of(kernel, 2 * 17 * 8, np.float32, 4096)
+    kernel.run()
+    np.testing.assert_array_equal(np.hstack(image.reshape(2, 17, 8))[:16], data)
+
+
+@pytest.mark.parametrize(("view", "warns"), [((4, 8), True), ((16, 2), True), ((16, 16), False)])
+def test_a_view_that_lacks_part_of_the_valid_region_gets_a_warning(view, warns):
+    kernel = Builder()
+    kernel.load("tile", np.ones(view, np.float32), (8, 8))
+    assert kinds(kernel.run()) == ["layout"] * warns

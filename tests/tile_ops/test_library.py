@@ -27,3 +27,11 @@ def test_the_option_beats_the_backend_which_beats_the_marks(
     text = kernel.text.replace("pto.target_arch", stated + "pto.target_arch")
     load_text(text, settings={"tile.library": option}).run(*kernel.arrays.values())
     assert result[0, 1] == (65504 if is_tilelib else np.inf)
+
+
+def test_an_op_that_tilelib_lacks_beats_the_marks():
+    src, out = np.ones((1, 1), np.float16), Out((1, 32), np.float16, "pad=2")
+    kernel, (result,) = build("tfillpad", [src], [out], builder={"attributes": "pto.kernel"})
+    kernel.op("taddc", ["in0"] * 3, ["in0"])
+    kernel.run()
+    assert result[0, 1] == np.inf

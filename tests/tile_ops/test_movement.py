@@ -107,3 +107,21 @@ def test_padding_an_empty_result_does_nothing():
     result = kernel.store("ones", (8, 8), np.float32)
     kernel.run()
     assert (result == 1).all()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "pto.tadd ins(%large, %small : {large}, {small}) outs(%large : {large})",
+        "pto.trowsum ins(%large : {large}) outs(%small : {small})",
+        "%part = pto.subview %large[%six, %six] sizes [4, 8] : {large} -> {small}",
+    ],
+)
+def test_reaching_past_a_tile_into_its_neighbour_is_a_fault(line):
+    kernel = Builder()
+    kernel.tile("small", (4, 8), np.float32)
+    kernel.tile("large", (8, 16), np.float32)
+    kernel.scalar("six", 6, "index")
+    kernel.line(line)
+    (finding,) = kernel.run(check=False).findings
+    assert (finding.kind, finding.locations[0].text[:12]) == ("out-of-bounds", line[:12])

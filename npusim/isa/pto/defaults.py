@@ -25,6 +25,7 @@ from npusim.isa.pto.entry import find_roles, parameters
 from npusim.isa.pto.folding import fold
 from npusim.isa.pto.state import Device
 from npusim.isa.pto.syntax.tree import Operation, Value
+from npusim.isa.pto.syntax.types import PointerType
 from npusim.machines import Machine
 from npusim.memory.space import Space
 
@@ -68,6 +69,8 @@ def _scalar(parameter: Value, function: Operation) -> int | None:
         return 0 if _NAMES_AN_INDEX.search(parameter.name) else 1
     if is_buffer(parameter.type):
         return None
+    if isinstance(parameter.type, PointerType):
+        return 0  # The start of its on-chip buffer.
     message = f"there is no default for the argument {parameter.name}"
     raise InputError(message, parameter.location, hint=f"give each of {signature(function)}")
 

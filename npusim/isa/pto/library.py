@@ -14,6 +14,16 @@ from npusim.isa.pto.syntax.tree import Operation
 
 _VPTO_MARKS = ("pto.kernel", "pto.aicore")
 _CUBE_AND_DMA_MICRO_OPS = ("pto.mte_", "pto.mad", "pto.load_cbuf", "pto.copy_")
+_WITHOUT_TEMPLATE = frozenset(
+    f"pto.{name}"
+    for names in (
+        ("taddc", "tsubc", "taddsc", "tsubsc", "taddrelu", "taxpy", "tpow", "tpows"),
+        ("tconcatidx", "tpartargmax", "tpartargmin", "mgather", "mscatter"),
+        ("tquant", "tquant.mx", "tget_scale_addr", "tprefetch", "tprint"),
+    )
+    for name in names
+)
+"""Tile ops that only pto-isa implements."""
 
 
 def is_a5(node: Node) -> bool:
@@ -34,9 +44,11 @@ def _uses_vpto(function: Operation) -> bool:
     """Whether a function names TileLib's backend, vpto, or names none and has signs of it."""
     if backend := function.inherited("pto.backend"):
         return bool(backend == "vpto")
-    if any(mark in function.attributes for mark in _VPTO_MARKS):
+    names = {op.name for op in function.walk()}
+    if any(name.startswith(_CUBE_AND_DMA_MICRO_OPS) for name in names):
         return True
-    return any(op.name.startswith(_CUBE_AND_DMA_MICRO_OPS) for op in function.walk())
+    marked = any(mark in function.attributes for mark in _VPTO_MARKS)
+    return marked and names.isdisjoint(_WITHOUT_TEMPLATE)
 
 
 def pad_value(node: Node, word: str, element: Format) -> Array:

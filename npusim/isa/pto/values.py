@@ -138,6 +138,16 @@ class Tile:
             region = self._regions[key] = self._region(rows, cols, top, left)
         return region
 
+    def require_inside(self, shape: Pair, corner: Pair) -> None:
+        """Fault on a rectangle that reaches past the tile's own rows or columns."""
+        (rows, cols), (top, left), type = shape, corner, self.type
+        if rows and cols and not (0 <= top <= type.rows - rows and 0 <= left <= type.cols - cols):
+            raise KernelError(
+                f"{rows}x{cols} elements at [{top}, {left}] do not fit in {self.name}, "
+                f"which is {type.rows}x{type.cols}",
+                kind="out-of-bounds",
+            )
+
     def twin(self, space: Space, address: int | None = None) -> "Tile":
         """The same tile in another buffer, and perhaps at another address."""
         address = self.address if address is None else address
@@ -154,6 +164,7 @@ class Tile:
 
     def _region(self, rows: int, cols: int, top: int, left: int) -> Matrix:
         type, layout, element = self.type, self.current_layout, self.type.element
+        self.require_inside((rows, cols), (top, left))
         if holds_scales(type):
             element = U8
         elif rows and cols:
@@ -245,6 +256,9 @@ def layout_of(type: TileType, valid: Pair | None = None) -> Layout:
     wide = type.space == "l0c" or type.fractal > FRACTAL_BYTES
     width = ACCUMULATOR_COLS if wide else FRACTAL_ROW_BYTES // size
     if type.space in ("ub", "l1") and by_row != elements_by_row:
-        return nz(rows, width, size) if elements_by_row else nz(cols, width, size).transposed
+        height = rows if elements_by_row else cols
+        if type.compact == "row_plus_one" and height % FRACTAL_ROWS == 0:
+            height += 1  # Any other height counts the spare row already.
+        return nz(height, width, size) if elements_by_row else nz(height, width, size).transposed
     box = (FRACTAL_ROWS, width) if elements_by_row else (width, FRACTAL_ROWS)
     return fractal((rows, cols), box, size, boxes_by_row=by_row, elements_by_row=elements_by_row)

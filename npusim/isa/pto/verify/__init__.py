@@ -10,7 +10,7 @@ from npusim.isa.pto import structure
 from npusim.isa.pto.emit import Translator
 from npusim.isa.pto.entry import Role, find_roles
 from npusim.isa.pto.module import Module, name_of
-from npusim.isa.pto.verify import addresses, pairing
+from npusim.isa.pto.verify import addresses, loads, pairing
 from npusim.isa.pto.verify.code import Code
 from npusim.machines import Machine
 
@@ -49,6 +49,7 @@ def _check_role(module: Module, machine: Machine, role: Role) -> Iterator[Findin
     code = Code(module, machine, role)
     yield from pairing.check(code)
     yield from addresses.check(code)
+    yield from loads.check(code)
     problems: list[Finding] = []
     with np.errstate(all="ignore"):
         Translator(module, machine, role.kind, role.function, problems).function(role.function)

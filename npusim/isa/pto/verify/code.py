@@ -19,6 +19,7 @@ class Code:
 
     def __init__(self, module: Module, machine: Machine, role: Role) -> None:
         self.machine = machine
+        self.entry = role.function
         self.known: dict[Value, Any] = {}
         self.operations: list[Operation] = []
         self._module = module

@@ -50,10 +50,8 @@ def _mapper(
 
     def mapping(core: AICore, view: View, tile: Tile) -> Mapping:
         found = cached(tile.shape, view.shape, view.strides, view.layout)
-        if found.swapped:
-            rows, cols = tile.shape
-            message = f"{tile.name} is {rows}x{cols} but the view is {cols}x{rows}, so npusim "
-            message += "transposes it; hardware does that only for a view with DN strides"
+        if found.warning:
+            message = f"{tile.name} is {tile.shape[0]}x{tile.shape[1]}, but {found.warning}"
             core.device.report(Finding("layout", "warning", message, (node.site.location,)))
         return found
 
@@ -126,7 +124,7 @@ def _shape_in_l1(node: Node, tile: Tile, shape: Pair) -> Shaped | None:
     return Shaped(node.site, tile.address, strips, across, layout[axis].outer)
 
 
-@ops.issue("pto.tstore", "pto.tstore_fp")
+@ops.issue("pto.tstore", "pto.tstore_fp", "pto.tstore.fp")
 def tstore(node: Node) -> Step:
     """`view[i, j] = tile[i, j]` in the valid region, through the fixpipe from an accumulator."""
     count = node.require_operands(2, 3, 4)

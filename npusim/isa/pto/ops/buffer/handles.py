@@ -77,6 +77,7 @@ def subset(node: Node) -> Step:
 
 
 def _part(parent: Tile, type: TileType, name: str, corner: Pair, shape: Pair) -> Tile:
+    parent.require_inside(shape, corner)
     address, layout = parent.address, parent.current_layout
     for axis, index in zip(layout, in_elements(type, *corner), strict=True):
         if index % axis.box:

@@ -33,8 +33,8 @@ class Mapping(NamedTuple):
     """The view's axes in bytes: those of the rows, then those of the columns."""
     stored: Pair
     work: Transfer
-    swapped: bool = False
-    """Whether the view's shape was the transpose of the tile's."""
+    warning: str | None = None
+    """How the view fails to match the tile's valid shape, if it does."""
     boxes: Layout | None = None
     """The layout of a two-dimensional view whose bytes are fragments of scales all the same."""
 
@@ -59,17 +59,9 @@ def map_view(
     element = U8 if holds_scales(type) else element
     dims = tuple((n, stride * element.size) for n, stride in zip(shape, strides, strict=True))
     layout = _boxed_layout(type, shape, layout)
-    wanted = in_elements(type, *valid)
-    if layout and len(dims) == _BOXED_RANK:
-        rows, cols = (tuple(dims[axis] for axis in axes) for axes in _BOXED_AXES[layout])
-    elif layout == "nz":
-        raise UnsupportedError(f"an NZ view has five dimensions, not {len(dims)}")
-    else:
-        rows, cols = _plain_axes(type, dims)
-    boxes = _fragments(layout, shape) if layout and len(dims) != _BOXED_RANK else None
-    found = _count(rows), _count(cols)
-    swapped = found != wanted and found[::-1] == wanted
-    if swapped:
+    rows, cols = _rows_and_columns(type, dims, layout)
+    found, wanted = (_count(rows), _count(cols)), in_elements(type, *valid)
+    if found != wanted and found[::-1] == wanted:
         rows, cols = cols, rows
     rows, cols = _clip(rows, wanted[0]), _clip(cols, wanted[1])
     stored = _count(rows), _count(cols)
@@ -79,15 +71,38 @@ def map_view(
             f"a view of {stored[0]}x{stored[1]} does not fit a tile of {type.rows}x{type.cols}",
             kind="out-of-bounds",
         )
-    route = ("gm", type.space) if loads else (type.space, "gm")
+    boxes = _fragments(layout, shape) if layout and len(dims) != _BOXED_RANK else None
     if boxes:
         bursts = blocks(stored[1 - packed_axis(type)], FRACTAL_ROWS)
     else:
         bursts = runs(element.size, rows + cols)
     gathers = _has_gaps((rows, cols)[packed_axis(type)], element.size)
     reshapes = gathers or (type.slayout != "none_box" and not layout)
+    route = ("gm", type.space) if loads else (type.space, "gm")
     work = Transfer(*route, prod(stored) * element.size, bursts, reshapes)
-    return Mapping(moved, element, rows + cols, stored, work, swapped and 1 not in wanted, boxes)
+    return Mapping(moved, element, rows + cols, stored, work, _mismatch(found, wanted), boxes)
+
+
+def _rows_and_columns(type: TileType, dims: Dims, layout: str | None) -> tuple[Dims, Dims]:
+    """The axes of a view that make up the tile's rows, and those that make up its columns."""
+    if layout and len(dims) == _BOXED_RANK:
+        rows, cols = (tuple(dims[axis] for axis in axes) for axes in _BOXED_AXES[layout])
+        return rows, cols
+    if layout == "nz":
+        raise UnsupportedError(f"an NZ view has five dimensions, not {len(dims)}")
+    return _plain_axes(type, dims)
+
+
+def _mismatch(found: Pair, wanted: Pair) -> str | None:
+    """A view may be larger than the valid region, or empty, or a row that stands for a column."""
+    view = f"the view is {found[0]}x{found[1]}"
+    if 0 in (*found, *wanted) or (found[0] >= wanted[0] and found[1] >= wanted[1]):
+        return None
+    if found[::-1] != wanted:
+        return f"{view}, so npusim moves only what both have; pto-isa asserts that they agree"
+    if 1 not in wanted:
+        return f"{view}, so npusim transposes it; hardware does that only for DN strides"
+    return None
 
 
 def _has_gaps(axes: Dims, size: int) -> bool:

@@ -46,18 +46,28 @@ def tmov(node: Node) -> Step:
 
 @ops.issue("pto.textract", "pto.textract_fp")
 def textract(node: Node) -> Step:
-    """`target[i, j] = source[top + i, left + j]` in the target's valid region."""
+    """`target[i, j] = source[top + i, left + j]` in the target's valid region.
+
+    Two vector cores that share an accumulator get as much as is valid in the source.
+    """
     route = Route(node, indices=2)
-    down, across = (2 if axis == route.split_axis else 1 for axis in (0, 1))
     flips = route.target.space == "l0b" and is_nz(route.source) and follows_tilelib(node)
 
     def step(core: AICore, source: Tile, top: int, left: int, *rest: Any) -> Task:
         target, quant = pick(rest, route.target_index)
         if flips:
             source, top, left = _as_tilelib_reads(node, core, source), left, top
-        rows, cols = target.shape
-        shape = rows * down, cols * across
+        shape = target.shape if route.split_axis is None else source.shape
         return route.task(core, source, target, shape, (top, left), _ORIGIN, quant)
+
+    return _factors_first(step) if node.name.endswith("_fp") else step
+
+
+def _factors_first(move: Step) -> Step:
+    """The older `_fp` ops have their scaling tile before the indices."""
+
+    def step(core: AICore, source: Tile, factors: Tile, top: int, left: int, target: Tile) -> Task:
+        return move(core, source, top, left, factors, target)
 
     return step
 
@@ -88,7 +98,7 @@ def tinsert(node: Node) -> Step:
             target = target.seen_as(target.type, unsplit)
         return route.task(core, source, target, source.shape, _ORIGIN, (top, left), quant)
 
-    return step
+    return _factors_first(step) if node.name.endswith("_fp") else step
 
 
 def _pack_exponents(node: Node) -> Step:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 from npusim.core.access import Access, AccessKind
-from npusim.core.errors import InputError, KernelError
+from npusim.core.errors import InputError
 from npusim.core.task import Adapter, Operand, Task, copy
 from npusim.core.work import TileWork, Transfer, Work
 from npusim.isa.numerics.convert import convert, repack_nibbles
@@ -73,13 +73,11 @@ class Route:
         quant: Sequence[Quant],
     ) -> Task:
         """Move the rectangle of this shape at `start` in the source to `end` in the target."""
-        _require_inside(source, shape, start)
         read: Operand = source.region(*shape, *start)
         if self.from_accumulator:
             conversion = self._epilogue(core, self.target.element, shape[1], quant)
             written = self._fixpipe_target(core, target, shape, end)
             return flat_write(core, conversion.task(self._site, self._work(shape), read, written))
-        _require_inside(target, shape, end)
         if self._to_scales and not is_bound(target):
             target.rebind(scale_buffer(core, self.target), target.address)
         if self.to_operand and (whole := self._with_margin(target, shape, start)) != shape:
@@ -101,7 +99,6 @@ class Route:
         """In a dual mode, each vector core gets half of the rectangle at the target's address."""
 
         def region(sub_block: int, part: Pair) -> Operand:
-            _require_inside(target, part, corner)
             elsewhere = sub_block or self.split_axis is not None
             tile = target.twin(vector_buffer(core, sub_block)) if elsewhere else target
             return tile.region(*part, *corner)
@@ -157,13 +154,3 @@ def _element_function(node: Node, source: TileType, target: TileType) -> Callabl
     if target.space == "bt":
         return lambda values: convert(values, old, new)
     raise InputError(f"{node.name} cannot convert {old} to {new}", hint="use pto.tcvt")
-
-
-def _require_inside(tile: Tile, shape: Pair, corner: Pair) -> None:
-    (rows, cols), (top, left), type = shape, corner, tile.type
-    if rows and cols and not (0 <= top <= type.rows - rows and 0 <= left <= type.cols - cols):
-        raise KernelError(
-            f"{rows}x{cols} elements at [{top}, {left}] do not fit in {tile.name}, "
-            f"which is {type.rows}x{type.cols}",
-            kind="out-of-bounds",
-        )

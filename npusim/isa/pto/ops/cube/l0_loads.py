@@ -1,15 +1,16 @@
 """Loads of operands and MX scales from L1 into L0, exactly as their controls say."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from npusim.core.errors import InputError
+from npusim.core.finding import Finding
 from npusim.core.task import Operand, Task, copy
 from npusim.core.work import Transfer
 from npusim.isa.numerics.convert import repack_nibbles
-from npusim.isa.numerics.formats import FORMATS, U8, Array, Format
+from npusim.isa.numerics.formats import FORMATS, U8, Array
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.buffer.scales import scale_pointer
 from npusim.isa.pto.ops.cube import layout_checks
@@ -24,6 +25,7 @@ from npusim.isa.pto.ops.cube.controls import (
 from npusim.isa.pto.ops.cube.operands import operand_layout, require_fits
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
+from npusim.isa.pto.syntax.tree import Group
 from npusim.isa.pto.values import (
     ALIGNMENT,
     Buffer,
@@ -75,36 +77,6 @@ def _transposed_pairs(pairs: Array) -> Array:
     return repack_nibbles(pairs, axis=1).T
 
 
-def _load_data(
-    node: Node,
-    core: AICore,
-    ends: tuple[Pointer, Pointer],
-    element: Format,
-    controls: LoadControls,
-    transpose: bool,
-) -> Task:
-    """Whole fractals move. Transposed, they land as the NZ image of their transpose."""
-    _require_fields(DATA_NAMES, controls)
-    (source, target), width = ends, FRACTAL_ROW_BYTES // element.size
-    first = source.plus((controls.col * controls.source_stride + controls.row) * FRACTAL_BYTES)
-    rows, cols = controls.rows * FRACTAL_ROWS, controls.cols * width
-    in_l1 = nz(controls.source_stride * FRACTAL_ROWS, width, element.size)
-    read = first.matrix(element, in_l1, (rows, cols), ALIGNMENT)
-    work = Transfer("l1", target.space.name, rows * cols * element.size, controls.cols, transpose)
-    compute: Callable[[Array], Array] = copy
-    if transpose:
-        layout_checks.check_squares(core, node.site, element, controls)
-        rows, cols = cols * element.packed, rows // element.packed
-        compute = _transposed_pairs if element.packed > 1 else np.transpose
-    height = controls.target_stride * FRACTAL_ROWS
-    in_l0 = operand_layout(core, target.space.name, height, cols, element)
-    written = target.matrix(element, in_l0, (rows, cols), FRACTAL_BYTES)
-    task = Task(node.site, "MTE1", work, compute, [read], [written])
-    task.describe = partial(_describe, DATA_NAMES, controls, read, written)
-    layout_checks.check_data_load(core, task, first, target, element, controls, transpose)
-    return task
-
-
 def _load_scales(
     node: Node, core: AICore, source: Pointer, target: Pointer, controls: LoadControls
 ) -> Task:
@@ -131,9 +103,9 @@ class Form:
         self.full = count >= len(full_names)
         shape = ("k", "n") if self.right else ("m", "k")
         names = full_names if self.full else (*shape, "start_row", "start_col")[:count]
-        named = [node.span(name) for name in names]
         self._order = list(range(len(names)))
-        if len(node.operation.items) > 2 and node.operation.items[2] not in node.operands:
+        if any(isinstance(item, Group) for item in node.operation.items):
+            named = [node.span(name) for name in names]
             if not all(span.stop for span in named):
                 raise InputError(f"{node.name} needs all of {', '.join(names)}")
             self._order = [span.start - 2 for span in named]
@@ -144,8 +116,68 @@ class Form:
 
     def shape(self, numbers: Sequence[int]) -> tuple[int, int, Pair]:
         """M or N, K, and the start, which older kernels leave out."""
-        first, second, row, col, *_ = *(numbers[index] for index in self._order), 0, 0
+        first, second, *start = (numbers[index] for index in self._order)
+        row, col = start or (0, 0)
         return (second, first, (row, col)) if self.right else (first, second, (row, col))
+
+
+class DataLoad:
+    """A static load of an operand. Its methods take the numbers that follow its two pointers."""
+
+    def __init__(self, node: Node) -> None:
+        self.site = node.site
+        self.form, self.element = Form(node, DATA_NAMES), element_of(node, 0)
+        self._always_transposes = bool(node.attribute("transpose"))
+        if node.name.endswith("_s4"):
+            node.require_operands(9)
+            self.element = self.element if self.element.packed > 1 else FORMATS["i4x2"]
+
+    def transposes(self, numbers: Sequence[int]) -> bool:
+        """An attribute says so, or for 4-bit values a seventh number."""
+        return self._always_transposes or any(numbers[len(DATA_NAMES) :])
+
+    def controls(self, numbers: Sequence[int]) -> LoadControls:
+        """The six controls, as given or as ptoas derives them."""
+        if self.form.full:
+            return self.form.controls(numbers)
+        return data_controls(self.element, *self.form.shape(numbers), self.transposes(numbers))
+
+    def warnings(self, numbers: Sequence[int]) -> Iterator[Finding]:
+        """What is suspicious whatever L1 holds."""
+        controls, transposes = self.controls(numbers), self.transposes(numbers)
+        if self.element.packed > 1 and not self.form.full:
+            _, _, (_, start_col) = self.form.shape(numbers)
+            if start_col:
+                yield layout_checks.halved_start(self.site, start_col, controls, transposes)
+        if transposes:
+            yield from layout_checks.partial_squares(self.site, self.element, controls)
+
+    def task(self, core: AICore, source: Pointer, target: Pointer, numbers: Sequence[int]) -> Task:
+        """Whole fractals move. Transposed, they land as the NZ image of their transpose."""
+        element, controls, transposes = (
+            self.element,
+            self.controls(numbers),
+            self.transposes(numbers),
+        )
+        _require_fields(DATA_NAMES, controls)
+        first = source.plus((controls.col * controls.source_stride + controls.row) * FRACTAL_BYTES)
+        width = FRACTAL_ROW_BYTES // element.size
+        rows, cols = controls.rows * FRACTAL_ROWS, controls.cols * width
+        in_l1 = nz(controls.source_stride * FRACTAL_ROWS, width, element.size)
+        read = first.matrix(element, in_l1, (rows, cols), ALIGNMENT)
+        size = rows * cols * element.size
+        work = Transfer("l1", target.space.name, size, controls.cols, transposes)
+        compute: Callable[[Array], Array] = copy
+        if transposes:
+            rows, cols = cols * element.packed, rows // element.packed
+            compute = _transposed_pairs if element.packed > 1 else np.transpose
+        height = controls.target_stride * FRACTAL_ROWS
+        in_l0 = operand_layout(core, target.space.name, height, cols, element)
+        written = target.matrix(element, in_l0, (rows, cols), FRACTAL_BYTES)
+        task = Task(self.site, "MTE1", work, compute, [read], [written])
+        task.describe = partial(_describe, DATA_NAMES, controls, read, written)
+        layout_checks.check_data_load(core, task, first, target, element, controls, transposes)
+        return task
 
 
 @ops.issue(
@@ -154,24 +186,12 @@ class Form:
     *(f"pto.load_cbuf_to_{side}{s4}" for side in ("ca", "cb") for s4 in ("", "_s4")),
 )
 def load_data(node: Node) -> Step:
-    form, element = Form(node, DATA_NAMES), element_of(node, 0)
-    transposes = bool(node.attribute("transpose"))
-    if node.name.endswith("_s4"):
-        node.require_operands(9)
-        element = element if element.packed > 1 else FORMATS["i4x2"]
+    load = DataLoad(node)
 
     def step(core: AICore, source: Buffer, target: Buffer, *numbers: int) -> Task:
-        transpose = transposes or any(numbers[len(DATA_NAMES) :])
-        if form.full:
-            controls = form.controls(numbers)
-        else:
-            extent, k, start = form.shape(numbers)
-            controls = data_controls(element, extent, k, start, transpose)
-            if element.packed > 1 and start[1]:
-                finding = layout_checks.halved_start(node.site, start[1], controls, transpose)
-                core.device.report(finding)
-        ends = source.pointer, target.pointer
-        return _load_data(node, core, ends, element, controls, transpose)
+        for finding in load.warnings(numbers):
+            core.device.report(finding)
+        return load.task(core, source.pointer, target.pointer, numbers)
 
     return step
 

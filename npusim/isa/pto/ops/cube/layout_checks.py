@@ -1,5 +1,6 @@
-"""Findings of kind `layout`: loads that stay in bounds but read other values than were meant."""
+"""Findings of kind `layout`: ops that stay in bounds but use other values than were meant."""
 
+from collections.abc import Iterator
 from itertools import combinations
 
 from npusim.core.finding import Finding
@@ -11,8 +12,15 @@ from npusim.isa.pto.ops.buffer.scales import scale_pointer
 from npusim.isa.pto.ops.cube.controls import FRAGMENT_DEPTH, LoadControls, strip_width
 from npusim.isa.pto.ops.cube.product import Product
 from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Pointer
-from npusim.memory.layout import FRACTAL_BYTES, FRACTAL_ROW_BYTES, FRACTAL_ROWS, FRAGMENT_BYTES
+from npusim.isa.pto.values import Pointer, Tile, in_elements, layout_of
+from npusim.memory.layout import (
+    FRACTAL_BYTES,
+    FRACTAL_ROW_BYTES,
+    FRACTAL_ROWS,
+    FRAGMENT_BYTES,
+    Pair,
+    round_up,
+)
 
 _FP4_STRIP = 2 * FRACTAL_ROW_BYTES
 
@@ -35,7 +43,43 @@ def halved_start(site: Site, start_col: int, controls: LoadControls, transpose: 
     )
 
 
-def check_squares(core: AICore, site: Site, element: Format, controls: LoadControls) -> None:
+def unpacked(site: Site, tile: Tile, shape: Pair) -> Finding | None:
+    """A warning, unless the part of a tile that a product uses has no gaps between its fractals.
+
+    Elements of 8 bits or fewer are loaded in squares, so padding up to one is let pass.
+    """
+    side = max(FRACTAL_ROWS, strip_width(tile.type.element))
+    squares = round_up(shape[0], side), round_up(shape[1], side)
+    if 0 in shape or any(_lies_as(tile, shape, room) for room in (shape, squares)):
+        return None
+    message = (
+        f"the cube packs a matrix of {shape[0]}x{shape[1]} with no gaps, and {tile.name} is laid "
+        "out for another shape; hardware gives other values than npusim does here"
+    )
+    hint = "give the tile that valid shape and compact=1, or multiply whole tiles"
+    return Finding("layout", "warning", message, (site.location,), hint)
+
+
+def _lies_as(tile: Tile, shape: Pair, room: Pair) -> bool:
+    """Whether the first rows and columns of a tile lie as they would in a tile of size `room`."""
+    counts = in_elements(tile.type, *shape)
+    axes = zip(counts, tile.current_layout, layout_of(tile.type, room), strict=True)
+    return all(count <= axis.box or axis == other for count, axis, other in axes)
+
+
+def other_accumulator(site: Site, addend: Tile, result: Tile) -> Finding:
+    """The cube's instruction has one address for both."""
+    message = f"npusim adds the product to {addend.name}, and hardware to what {result.name} holds"
+    return Finding("layout", "warning", message, (site.location,), "use one tile for both")
+
+
+def outside_l0(site: Site, name: str) -> Finding:
+    """The cube reads its operands from L0A and L0B alone."""
+    message = f"npusim multiplies {name} where it is, in L1, which the cube cannot read"
+    return Finding("layout", "warning", message, (site.location,), "move it with pto.tmov first")
+
+
+def partial_squares(site: Site, element: Format, controls: LoadControls) -> Iterator[Finding]:
     """The hardware transposes squares, which take several fractals unless elements have 16 bits."""
     width = strip_width(element)
     side = max(FRACTAL_ROWS, width)
@@ -46,7 +90,7 @@ def check_squares(core: AICore, site: Site, element: Format, controls: LoadContr
     for name, (step, multiple) in steps.items():
         if step % multiple:
             message = f"a transposed load of {element} needs {name} to be a multiple of {multiple}"
-            core.device.report(Finding("layout", "warning", message, (site.location,)))
+            yield Finding("layout", "warning", message, (site.location,))
 
 
 def check_data_load(

@@ -123,6 +123,8 @@ def _table(node: Node, mem: View, tile: Tile, by_row: bool, combine: str | None 
     if not by_row:
         return Table(mem.window(), len(mem.shape), combine)
     if not is_nz:
+        if len(mem.shape) == 1:
+            mem = mem._replace(shape=(1, *mem.shape), strides=(0, *mem.strides))
         narrowed = mem._replace(shape=(*mem.shape[:-1], cols))
         return Table(narrowed.window(), len(mem.shape) - 1, combine)
     table = Table(mem.window(), len(_NZ_ROW_AXES), combine)
