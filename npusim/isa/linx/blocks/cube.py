@@ -56,10 +56,11 @@ def _values(call: Call, tile: Tile, side: _Side, transposed: bool) -> Array:
 
 def _hif4_scales(words: Array) -> Array:
     """A word scales 64 values: an E6M2 byte, then a doubling for each 8 and for each 4 of them."""
-    words, value = words[..., np.newaxis], np.arange(_HIF4_GROUP, dtype=np.uint32)
+    words, four = words[..., np.newaxis], np.arange(_HIF4_GROUP // 4, dtype=np.uint32)
     base = np.ldexp(1 + (words & 3) / 4, (words >> 2 & 63).astype(np.int32) - 48)
-    doublings = (words >> 8 + value // 8 & 1) + (words >> 16 + value // 4 & 1)
-    return (np.where(words & 0xFF == 0xFF, np.nan, base) * (1 << doublings)).reshape(len(words), -1)
+    base[words & 0xFF == 0xFF] = np.nan
+    doublings = (words >> 8 + four // 2 & 1) + (words >> 16 + four & 1)
+    return (base * (1 << doublings)).reshape(len(words), -1).repeat(4, axis=1)
 
 
 def _scales(call: Call, tile: Tile, side: _Side) -> Array:

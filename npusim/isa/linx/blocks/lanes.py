@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from functools import lru_cache
 from itertools import islice
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from npusim.isa.linx.blocks.call import Call
 from npusim.isa.linx.blocks.tiles import Tile
 from npusim.isa.linx.encoding.names import SPILL, ZERO
 from npusim.isa.linx.simt import registers as regs
-from npusim.isa.linx.simt.access import tile_base
+from npusim.isa.linx.simt.address import tile_base
 from npusim.isa.linx.simt.body import Bodies, Segment
 from npusim.isa.linx.simt.frame import Frame, Grid, Surroundings, reinterpret, uniform
 from npusim.isa.linx.simt.profile import lane_steps
@@ -23,6 +24,17 @@ PRICED_STEPS = 1 << 15
 """A longer path is a loop, whose time is scaled from that of its first steps."""
 
 _KEPT_GRIDS = 32
+_KEPT_PROGRAMS = 256
+_KEPT_RUNS, _LARGEST_KEPT_RUN = 1024, 32 << 10
+_Value = TypeVar("_Value")
+
+
+class _Run(NamedTuple):
+    """What a body made."""
+
+    tiles: list[bytes]
+    outputs: list[int]
+    work: LaneProgram
 
 
 class Lanes:
@@ -33,35 +45,47 @@ class Lanes:
         self._grid = lru_cache(_KEPT_GRIDS)(Grid)
         self._bases = {register: uniform(tile_base(register)) for register in regs.TILES}
         self._programs: dict[Hashable, LaneProgram] = {}
+        self._runs: dict[Hashable, _Run] = {}
+        """Of bodies that read only registers. Kernels make the same gather offsets many times."""
 
     def __call__(self, call: Call) -> LaneProgram:
         header = call.header
-        across, *others = call.block.dims
-        bounds = (across, *(max(1, bound) for bound in others))
         call.results += [Tile.blank(each.size) for each in header.results if each.hand != SPILL]
-        if header.body is None or not across:
+        if header.body is None or not call.block.dims[0]:
             return LaneProgram(steps=(), groups=0, lanes=0)
+        key = (header, call.block.dims, *call.scalars)
+        if (run := self._runs.get(key)) is not None:
+            for tile, data in zip(call.results, run.tiles, strict=True):
+                tile.data.data[:] = data
+            call.outputs += run.outputs
+            return run.work
+        work, reached_memory = self._run(call, header.body)
+        size = sum(tile.data.size for tile in call.results)
+        if not (call.sources or reached_memory or size > _LARGEST_KEPT_RUN):
+            tiles = [tile.data.tobytes() for tile in call.results]
+            _keep(self._runs, key, _Run(tiles, call.outputs, work), _KEPT_RUNS)
+        return work
 
+    def _run(self, call: Call, body: int) -> tuple[LaneProgram, bool]:
+        """Gives the body's work, and whether it reached memory."""
+        header, (across, *others) = call.header, call.block.dims
+        bounds = (across, *(max(1, bound) for bound in others))
         grid = self._grid(bounds)
         around = _surroundings(call, grid.groups)
-        given = [
-            value
-            for name, value in zip(header.registers, call.scalars, strict=True)
-            if name != ZERO
-        ]
-        inputs = dict(zip(regs.INPUTS, map(uniform, given), strict=False))
+        registers = zip(header.registers, call.scalars, strict=True)
+        given = [uniform(value) for register, value in registers if register != ZERO]
+        inputs = dict(zip(regs.INPUTS, given, strict=False))
         inputs |= {register: self._bases[register] for register in around.tiles}
         frame = Frame.start(grid, around, inputs)
-        path = self._bodies.run(header.body, frame, in_order=header.kind.endswith("SEQ"))
+        path = self._bodies.run(body, frame, in_order=header.kind.endswith("SEQ"))
         call.outputs += _outputs(call, around, grid.groups)
+        call.block.loaded, call.block.stored = around.loaded, around.stored
         if around.overrun:
             if call.pe.inferred["tile_overrun"] == "fault":
                 raise KernelError(around.overrun, kind="out-of-bounds")
             message = f"{around.overrun}; those outside it are ignored"
             call.pe.remark("tile-overrun", "warning", message, header)
-        if not call.pe.timed:
-            return LaneProgram(steps=(), groups=grid.groups, lanes=grid.lanes)
-        return self._program(bounds, path, around)
+        return self._program(bounds, path if call.pe.timed else [], around), around.reached_memory
 
     def _program(
         self, bounds: tuple[int, ...], path: list[Segment], around: Surroundings
@@ -71,10 +95,15 @@ class Lanes:
         if key not in self._programs:
             steps = tuple(islice(lane_steps(path, around.strides), PRICED_STEPS))
             stretch = max(1, sum(len(segment.instructions) for segment in path) / PRICED_STEPS)
-            self._programs[key] = LaneProgram(
-                steps=steps, groups=grid.groups, lanes=grid.lanes, stretch=stretch
-            )
+            work = LaneProgram(steps=steps, groups=grid.groups, lanes=grid.lanes, stretch=stretch)
+            _keep(self._programs, key, work, _KEPT_PROGRAMS)
         return self._programs[key]
+
+
+def _keep(cache: dict[Hashable, _Value], key: Hashable, value: _Value, limit: int) -> None:
+    if len(cache) >= limit:
+        cache.clear()
+    cache[key] = value
 
 
 def _surroundings(call: Call, groups: int) -> Surroundings:

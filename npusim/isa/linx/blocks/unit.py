@@ -10,12 +10,10 @@ from npusim.core.block import (
     Block,
     BlockCode,
     Engine,
-    LaneProgram,
     Sweep,
     TileResult,
     TileSource,
     Work,
-    widened,
 )
 from npusim.core.errors import KernelError, UnsupportedError
 from npusim.core.sync import Poll
@@ -170,10 +168,4 @@ def _completed(call: Call, work: Work | None) -> TileBlock:
     block = call.block
     block.work = work or Sweep(read_bytes=call.read_bytes, written_bytes=call.written_bytes)
     block.accesses = call.accesses
-    if isinstance(work, LaneProgram):
-        for access in call.accesses:
-            if access.kind == "read":
-                block.loaded = widened(block.loaded, *access.extent)
-            else:
-                block.stored = widened(block.stored, *access.extent)
     return block

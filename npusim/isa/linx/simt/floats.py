@@ -104,6 +104,9 @@ def convert(instruction: LaneInstruction) -> Reader:
     saturate = bool(instruction.fields["saturate"])
     readers = [reader(instruction.register(name), source.dtype) for name in instruction.sources]
 
+    def wrapped(frame: Frame) -> Array:
+        return readers[0](frame).astype(target.dtype)
+
     def single(frame: Frame) -> Array:
         return encode(decode(readers[0](frame), source), target, rounding, saturate)
 
@@ -112,4 +115,6 @@ def convert(instruction: LaneInstruction) -> Reader:
         stored = encode(decode(both, source), target, rounding, saturate)
         return stored.view(f"u{stored.shape[-1] * target.size}")[..., 0]
 
-    return single if len(readers) == 1 else pair
+    if len(readers) > 1:
+        return pair
+    return wrapped if instruction.operation == "icvt" and not saturate else single

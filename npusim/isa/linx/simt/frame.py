@@ -13,7 +13,9 @@ from typing import Any, Self
 import numpy as np
 
 from npusim.core.access import Access
+from npusim.core.block import Extent
 from npusim.core.errors import KernelError, LimitError
+from npusim.isa.linx.encoding.forms import sign_extend
 from npusim.isa.linx.simt import registers as regs
 from npusim.isa.numerics.formats import Array
 from npusim.isa.tile.masks import pack_mask, unpack_mask
@@ -27,18 +29,19 @@ Reader = Callable[["Frame"], Array]
 Writer = Callable[["Frame", Array], None]
 Step = Callable[["Frame"], None]
 
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _T_QUEUE, _U_QUEUE = len(regs.VECTOR_HANDS), len(regs.VECTOR_HANDS) + 1
 
 
 def uniform(number: int) -> Array:
     """A 64-bit number that is the same in every lane of every group."""
-    return np.array([[number % (1 << 64)]], np.uint64).view(np.int64)
+    return np.array(sign_extend(number, 64), np.int64, ndmin=2)
 
 
 def reinterpret(value: Array, dtype: DType) -> Array:
     """The low bits of a value as another type. Bits that it lacks are zero."""
     if value.itemsize != dtype.itemsize:
-        value = value.view(f"u{value.itemsize}").astype(f"u{dtype.itemsize}")
+        value = value.view(_UNSIGNED[value.itemsize]).astype(_UNSIGNED[dtype.itemsize])
     return value.view(dtype)
 
 
@@ -89,11 +92,14 @@ class Surroundings:
     spill_size: int = 0
     outputs: dict[int, Array] = field(default_factory=dict)
     accesses: list[Access] | None = None
-    """Collects the footprint in memory, if one is wanted."""
-    overrun: str | None = None
-    """What the first access that left its tile did."""
+    """Collects the footprint in memory, if the run is timed. So do the next two."""
+    loaded: Extent | None = None
+    stored: Extent | None = None
     strides: dict[int, int] = field(default_factory=dict)
     """The bytes from lane 0 to lane 1, by the address of each load and store."""
+    reached_memory: bool = False
+    overrun: str | None = None
+    """What the first access that left its tile did."""
 
 
 @dataclass(kw_only=True, slots=True)
@@ -110,6 +116,8 @@ class Frame:
     named: dict[int, Array]
     queues: list[deque[Array]]
     patterns: dict[Any, Any]
+    places: dict[Any, Any] = field(default_factory=dict)
+    """This and `patterns` are what `address.py` has worked out since the mask last changed."""
 
     @classmethod
     def start(cls, grid: Grid, around: Surroundings, inputs: dict[int, Array]) -> Self:
@@ -129,6 +137,11 @@ class Frame:
     def shape(self) -> tuple[int, int]:
         """Groups and lanes."""
         return len(self.numbers), self.present.shape[1]
+
+    @property
+    def any_active(self) -> bool:
+        """Whether `p` enables some lane."""
+        return self.active is None or bool(self.active.any())
 
     def subset(self, groups: Array | slice) -> "Frame":
         """A frame for some of these groups, which go their own way from here."""
@@ -156,7 +169,7 @@ class Frame:
         active = self.flags(bits) & self.present
         was_whole, self.active = self.active is None, None if active.all() else active
         if not (was_whole and self.active is None):
-            self.patterns = {}
+            self.patterns, self.places = {}, {}
 
 
 def queue_slot(register: int) -> tuple[int, int] | None:
@@ -222,7 +235,7 @@ def writer(register: int, masked: bool) -> Writer:
 
     def write(frame: Frame, value: Array) -> None:
         if frame.active is not None:
-            value = value.view(f"u{value.itemsize}") * frame.active
+            value = value.view(_UNSIGNED[value.itemsize]) * frame.active
         frame.queues[queue].appendleft(value)
 
     return write

@@ -1,0 +1,225 @@
+"""Finds the elements that a load or store names, in a tile (`.local`) or in memory.
+
+An address is a uniform origin plus a `Pattern` of offsets, one for each lane. Unrolled code uses
+the same registers with many displacements, so what they led to is kept as a `Place`.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from npusim.core.access import Access, AccessKind
+from npusim.core.block import widened
+from npusim.core.errors import KernelError
+from npusim.isa.linx.simt import registers as regs
+from npusim.isa.linx.simt.frame import Frame, Reader, Surroundings, raw_reader
+from npusim.isa.linx.simt.instruction import LaneInstruction
+from npusim.isa.linx.simt.integers import operand
+from npusim.isa.numerics.formats import I64, Array
+from npusim.memory.space import Bytes
+
+_TILE_SHIFT = 32
+_KEPT = 64
+"""Patterns, and places, in one frame."""
+
+
+def tile_base(register: int) -> int:
+    """The address that a tile's register holds. Tiles lie far apart, so that overruns show."""
+    return register << _TILE_SHIFT
+
+
+def _tile_at(address: int) -> int:
+    return (address + (1 << _TILE_SHIFT - 1)) >> _TILE_SHIFT
+
+
+@dataclass(eq=False)
+class Pattern:
+    """Where the active lanes' elements lie: lane i's is `low + indices[i] * step` bytes along."""
+
+    low: int
+    span: int
+    """Bytes from `low` to the end of the last element."""
+    step: int
+    count: int
+    """How many elements, `step` bytes apart, lie in the span."""
+    indices: Array
+    active: Array | None
+    dense: bool
+    """Whether the lanes touch each element of the span in order."""
+    lane_stride: int
+    sources: tuple[Array, ...]
+    """The registers that it came from, held so that no other array takes their ids."""
+
+    @classmethod
+    def of(
+        cls, offsets: Array, size: int, active: Array | None, sources: tuple[Array, ...] = ()
+    ) -> Self:
+        """An inactive lane is given the lowest offset of an active one."""
+        stride = int(offsets[0, 1]) - int(offsets[0, 0]) if offsets.shape[1] > 1 else 0
+        if active is not None:
+            offsets, enabled = np.broadcast_arrays(offsets, active)
+            offsets = np.where(enabled, offsets, offsets[enabled].min())
+        low = int(offsets.min())
+        offsets = offsets - low
+        span = int(offsets.max()) + size
+        step = 1 if np.bitwise_or.reduce(offsets, None) % size else size
+        indices, count = offsets // step, (span - size) // step + 1
+        dense = span == offsets.size * step and (indices.ravel() == np.arange(indices.size)).all()
+        return cls(low, span, step, count, indices, active, bool(dense), stride, sources)
+
+    @cached_property
+    def offsets(self) -> Array:
+        """In bytes from `low`."""
+        return self.indices.ravel() * self.step
+
+
+class Place(NamedTuple):
+    """A pattern in a tile or an allocation, which starts at `start` plus a displacement."""
+
+    data: Bytes
+    base: int
+    """The address of `data`."""
+    start: int
+    pattern: Pattern
+    lane_stride: int
+    """Bytes from lane 0 to lane 1, as the kernel wrote it."""
+    sources: tuple[Array, ...]
+    """As for a pattern."""
+
+
+class _Term(NamedTuple):
+    """A register of an address."""
+
+    raw: Reader
+    extended: Reader
+    type: int
+    shift: int
+
+
+class Addressing:
+    """The address of one instruction."""
+
+    def __init__(self, instruction: LaneInstruction, kind: AccessKind) -> None:
+        fields = instruction.fields
+        self.size = fields["size"]
+        self.dtype = np.dtype(f"{'i' if fields['signed'] else 'u'}{self.size}")
+        self._pc, self._kind, self._uniform = instruction.pc, kind, instruction.uniform
+        self._local, self._displacement = fields["local"], fields.get("imm", 0)
+        self._lane_scale = self.size * fields["contiguous"]
+        self._terms = [
+            _Term(
+                raw_reader(instruction.register(name)),
+                operand(instruction, name, I64.dtype),
+                instruction.type(name),
+                fields["shift"] if name == "index" else 0,
+            )
+            for name in ("base", "index")
+            if name in fields
+        ]
+        self._base, self._index = self._terms[0].raw, self._terms[-1].raw
+        forms = [(term.type, term.shift) for term in self._terms]
+        self._form = repr((kind, self._local, self._uniform, self.size, self._lane_scale, forms))
+        """Equal for instructions that differ only in their registers and displacement."""
+
+    def locate(self, frame: Frame) -> tuple[Array, Pattern] | None:
+        """A view of the span, and each lane's place in it. None if no lane takes part."""
+        around, base, index = frame.around, self._base(frame), self._index(frame)
+        key = (self._form, id(base), id(index))
+        place: Place | None = frame.places.get(key)
+        if place is None or not self._fits(place):
+            if (place := self._new_place(frame, (base, index))) is None:
+                return None
+            if len(frame.places) > _KEPT:
+                frame.places.clear()
+            frame.places[key] = place
+            around.strides[self._pc] = place.lane_stride
+            if not self._fits(place) and (place := self._clipped(around, place)) is None:
+                return None
+        data, address, start, pattern, stride, _ = place
+        start, around.strides[self._pc] = start + self._displacement, stride
+        if not self._local:
+            self._record(around, address + start, pattern)
+        return np.ndarray((pattern.count,), self.dtype, data, start, (pattern.step,)), pattern
+
+    def _fits(self, place: Place) -> bool:
+        return 0 <= place.start + self._displacement <= len(place.data) - place.pattern.span
+
+    def _new_place(self, frame: Frame, sources: tuple[Array, ...]) -> Place | None:
+        if not (self._uniform or frame.any_active):
+            return None
+        origin, pattern = self._pattern(frame, private=False)
+        around, address, stride = frame.around, origin + self._displacement, pattern.lane_stride
+        if self._local:
+            register = _tile_at(address)
+            if register not in around.tiles:
+                message = "the .local address is in none of the block's tiles"
+                raise KernelError(message, kind="out-of-bounds")
+            if register == around.spill:
+                origin, pattern = self._pattern(frame, private=True)
+            data, base = around.tiles[register], tile_base(register)
+        else:
+            allocation = around.memory.find(address, address + pattern.span)
+            if self._kind != "read":
+                allocation.require_writable()
+            data, base, around.reached_memory = allocation.data, allocation.base, True
+        return Place(data, base, origin - base, pattern, stride, sources)
+
+    def _pattern(self, frame: Frame, private: bool) -> tuple[int, Pattern]:
+        """The lowest address, without the displacement, and the offsets from there."""
+        origin, varying = 0, []
+        key: tuple[object, ...] = (self.size, self._lane_scale, self._uniform)
+        for term in self._terms:
+            value = term.raw(frame)
+            if value.size == 1:
+                origin += term.extended(frame).item() << term.shift
+            else:
+                key += (id(value), term.type, term.shift)
+                varying.append(term)
+        if private:
+            pattern = self._new_pattern(frame, varying, private)
+        elif (pattern := frame.patterns.get(key)) is None:
+            if len(frame.patterns) > _KEPT:
+                frame.patterns.clear()
+            pattern = frame.patterns[key] = self._new_pattern(frame, varying, private)
+        return origin + pattern.low, pattern
+
+    def _new_pattern(self, frame: Frame, varying: list[_Term], private: bool) -> Pattern:
+        """A group's share of the scratch tile is indexed by lane, where other tiles are by lc0."""
+        offsets = frame.named[regs.ZERO]
+        if private:
+            offsets = frame.numbers * frame.around.spill_size
+        if self._lane_scale:
+            lane = np.arange(frame.shape[1]) if private else frame.named[regs.COUNTERS[0]]
+            offsets = offsets + lane * self._lane_scale
+        for term in varying:
+            offsets = offsets + (term.extended(frame) << term.shift)
+        sources = tuple(term.raw(frame) for term in varying)
+        return Pattern.of(offsets, self.size, None if self._uniform else frame.active, sources)
+
+    def _clipped(self, around: Surroundings, place: Place) -> Place | None:
+        """The lanes that stay inside a tile. Published kernels overrun, and finish on gfsim."""
+        data, whole, start = place.data, place.pattern, place.start + self._displacement
+        around.overrun = around.overrun or (
+            f"the lanes at {self._pc:#x} {self._kind} bytes {start} to {start + whole.span - 1} "
+            f"of tile {regs.TILES[_tile_at(place.base)]}, which holds {data.size} bytes"
+        )
+        offsets = start + whole.indices * whole.step
+        inside = (offsets >= 0) & (offsets + self.size <= data.size)
+        active = inside if whole.active is None else inside & whole.active
+        if not active.any():
+            return None
+        pattern = Pattern.of(offsets, self.size, active)
+        return place._replace(start=pattern.low - self._displacement, pattern=pattern)
+
+    def _record(self, around: Surroundings, address: int, pattern: Pattern) -> None:
+        """Note an access to memory, for the timing model and the race detector."""
+        if around.accesses is None:
+            return
+        if self._kind == "read":
+            around.loaded = widened(around.loaded, address, address + pattern.span)
+        else:
+            around.stored = widened(around.stored, address, address + pattern.span)
+        size, offsets = (pattern.span, None) if pattern.dense else (self.size, pattern.offsets)
+        around.accesses.append(Access(around.memory, self._kind, address, size, offsets=offsets))
