@@ -34,18 +34,17 @@ class Code:
 
     def fetch(self, pc: int) -> Instruction:
         """The instruction at an address, or an error that says why there is none."""
+        if pc % 2 == 0 and (instruction := self.decode(pc)) is not None:
+            return instruction
         word = self.image.word_at(pc)
         if word is None or pc % 2:
             message = f"control goes to {pc:#x}, where there is no code"
             raise KernelError(message, kind="out-of-bounds")
-        instruction = self.decode(pc)
-        if instruction is None:
-            raise UnsupportedError(
-                f"{spell(word)} is no instruction of the {self.generation} encoding",
-                self.locate(pc),
-                hint="if the file is of another generation, name that with --encoding",
-            )
-        return instruction
+        raise UnsupportedError(
+            f"{spell(word)} is no instruction of the {self.generation} encoding",
+            self.locate(pc),
+            hint="if the file is of another generation, name that with --encoding",
+        )
 
     def block(self, pc: int) -> list[Instruction]:
         """The instructions from an address to the end of their block."""
@@ -54,7 +53,7 @@ class Code:
             raise KernelError(f"control goes to {pc:#x}, where no block starts")
         while block[-1].operation != "stop":
             pc += block[-1].size
-            if self.image.word_at(pc) is None:
+            if self.decode(pc) is None and self.image.word_at(pc) is None:
                 break
             if block[0].operation in TEMPLATES:
                 following = self.decode(pc)

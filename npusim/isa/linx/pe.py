@@ -12,7 +12,7 @@ from npusim.core.block import Block, BlockCore
 from npusim.core.errors import DeadlockError, Error, KernelError, LimitError, UnsupportedError
 from npusim.core.launch import Ops
 from npusim.core.location import Location
-from npusim.core.op import Op, Site
+from npusim.core.op import Site
 from npusim.core.options import Options
 from npusim.core.sync import Poll
 from npusim.isa.linx import watchdog
@@ -97,8 +97,8 @@ class ProcessingElement(BlockCore):
             limit = watchdog.MAX_TIMED_STEPS if options.timed else watchdog.MAX_STEPS
         try:
             for number in count(1):
-                yield from self._run_round(every_block or options.timed, limit)
-                yield from self._look_for_spin(alone)
+                yield from self._run_blocks(_BLOCKS_IN_A_ROUND, every_block or options.timed, limit)
+                yield from self._look_for_spin(alone, limit)
                 if not (alone or options.timed):
                     yield self._give_way()
                 if options.max_steps is None and number.bit_count() == 1:
@@ -106,39 +106,43 @@ class ProcessingElement(BlockCore):
         except Error as error:
             raise error.at(self._code.locate(self._culprit(error))) from None
 
-    def _run_round(self, every_block: bool, limit: int) -> Ops:
+    def _run_blocks(self, blocks: int, every_block: bool, limit: int) -> Ops:
         self._names.update((self._recorder if every_block else self._system.bus).names())
         recent, registers = self._recent, self.registers
-        for _ in range(_BLOCKS_IN_A_ROUND):
+        for _ in range(blocks):
             block = recent.get(self.pc) or self._fetch()
             if self.steps > limit:
                 message = f"the kernel is still running after {limit:,} steps"
                 raise LimitError(message, hint=watchdog.HINT)
-            if every_block or block.scalar is None:
-                yield from self._step(block)
+            if block.scalar is None:
+                yield from self._tile_step(block)
+            elif every_block:
+                op, following = self._recorded(block, block.scalar)
+                yield op
+                self._previous, self.pc = self.pc, following
             else:
                 self._previous, self.pc = self.pc, block.run(registers)
                 self.steps += block.instructions
                 self.blocks += 1
 
-    def _step(self, block: _Prepared) -> Ops:
-        run, instructions, scalar, following, _, _ = block
-        op: Op
-        if scalar is None:
-            while isinstance(op := run(self.registers), Poll):
-                yield op
-        else:
-            touches: list[Touch] = []
-            self._recorder.touches = touches
-            following = run(self.registers)
-            if touches:
-                op = ScalarBlock(scalar, self._system.bus.space, self._code.image, touches)
-            else:
-                op = Block(scalar.code)
-        self.steps += instructions
+    def _tile_step(self, block: _Prepared) -> Ops:
+        while isinstance(op := block.run(self.registers), Poll):
+            yield op
+        self.steps += block.instructions
         self.blocks += 1
         yield op
-        self._previous, self.pc = self.pc, following
+        self._previous, self.pc = self.pc, block.end
+
+    def _recorded(self, block: _Prepared, scalar: Translation) -> tuple[Block, int]:
+        """Run a scalar block. Gives its op, with the memory that it touched, and the next pc."""
+        touches: list[Touch] = []
+        self._recorder.touches = touches
+        following = block.run(self.registers)
+        self.steps += block.instructions
+        self.blocks += 1
+        if touches:
+            return ScalarBlock(scalar, self._system.bus.space, self._code.image, touches), following
+        return Block(scalar.code), following
 
     def _give_way(self) -> Poll:
         """Let the other PEs have a turn, since this one may be counting while it waits for them."""
@@ -152,14 +156,13 @@ class ProcessingElement(BlockCore):
         if self.pc in flows and watchdog.has_no_way_out(flows, alone):
             raise LimitError("this loop never ends: no branch in it can lead out of it")
 
-    def _look_for_spin(self, alone: bool) -> Ops:
+    def _look_for_spin(self, alone: bool, limit: int) -> Ops:
         """Run a few blocks more, and see whether they come back to exactly the same state."""
-        self._names.update(self._recorder.names())
         self._recorder.changed = False
         start, registers, loads = self.pc, self.registers.copy(), list[Touch]()
         for _ in range(_LONGEST_SPIN):
             block = self._fetch()
-            yield from self._step(block)
+            yield from self._run_blocks(1, True, limit)
             if block.hides_state:
                 return
             if block.scalar is None:

@@ -2,6 +2,8 @@
 
 import io
 import re
+import struct
+from collections.abc import Iterator
 from typing import Any
 
 from npusim.core.errors import Error, InputError, UnsupportedError
@@ -17,8 +19,11 @@ from npusim.isa.linx.generation import Generation
 
 MAGIC = b"\x7fELF"
 HOST_MACHINES = {62: "x86-64", 183: "AArch64"}
+SYMBOL = struct.Struct("<IBBHQQ")
 
 _HEADER_BYTES = 64
+_UNDEFINED, _SECTION_AND_FILE_SYMBOLS = 0, (3, 4)
+_MAX_NAME_BYTES = 16 << 10
 _EXECUTABLE_SEGMENT, _EXECUTABLE_SECTION = 1, 4
 
 
@@ -66,6 +71,8 @@ def _image(elf: Any, data: bytes, path: str) -> Image:
             raise InputError(f"{path} is truncated or corrupt: {message}")
         return data[offset : offset + size]
 
+    if elf.elfclass != 64 or not elf.little_endian:
+        raise UnsupportedError(f"{path} is not a 64-bit little-endian ELF")
     if elf["e_type"] == "ET_REL" and machine_of(data) == ELF_MACHINE:
         raise UnsupportedError(f"{path} is an object file", hint="link it first")
     contents("the section table", elf["e_shoff"], elf.num_sections() * elf["e_shentsize"])
@@ -84,7 +91,8 @@ def _image(elf: Any, data: bytes, path: str) -> Image:
             continue
         stored = contents("a section", section["sh_offset"], section["sh_size"])
         if section["sh_type"] == "SHT_SYMTAB":
-            symbols += _symbols(section)
+            names = section.stringtable
+            symbols += _symbols(stored, contents("a section", names["sh_offset"], names["sh_size"]))
         elif section["sh_flags"] & _EXECUTABLE_SECTION:
             code.append(Segment(section["sh_addr"], stored, len(stored)))
         elif section.name in (".comment", ".note.pto.isa"):
@@ -99,13 +107,12 @@ def _image(elf: Any, data: bytes, path: str) -> Image:
     )
 
 
-def _symbols(table: Any) -> list[Symbol]:
-    return [
-        Symbol(_printable(symbol.name), symbol["st_value"], symbol["st_size"])
-        for symbol in table.iter_symbols()
-        if symbol.name and symbol["st_shndx"] != "SHN_UNDEF"
-        if symbol["st_info"]["type"] not in ("STT_FILE", "STT_SECTION")
-    ]
+def _symbols(table: bytes, strings: bytes) -> Iterator[Symbol]:
+    """Unpacked here, as pyelftools takes longer over them than a small kernel takes to run."""
+    for name, info, _, section, address, size in SYMBOL.iter_unpack(table):
+        text = strings[name : name + _MAX_NAME_BYTES].partition(b"\0")[0].decode(errors="replace")
+        if text and section != _UNDEFINED and info & 0xF not in _SECTION_AND_FILE_SYMBOLS:
+            yield Symbol(_printable(text), address, size)
 
 
 def _printable(name: str) -> str:

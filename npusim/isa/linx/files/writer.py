@@ -4,7 +4,7 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from npusim.isa.linx.files.elf import MAGIC
+from npusim.isa.linx.files.elf import MAGIC, SYMBOL
 from npusim.isa.linx.files.image import ELF_MACHINE, GENERATION_STAMP, Segment, Symbol
 from npusim.isa.linx.generation import Generation
 
@@ -14,7 +14,6 @@ ALIGNMENT = 256
 _FILE_HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 _PROGRAM_HEADER = struct.Struct("<IIQQQQQQ")
 _SECTION_HEADER = struct.Struct("<IIQQQQIIQQ")
-_SYMBOL = struct.Struct("<IBBHQQ")
 _IDENTITY = MAGIC + bytes([2, 1, 1])  # 64 bits, little-endian, version 1
 _EXECUTABLE_FILE, _LOAD = 2, 1
 _PROGBITS, _SYMTAB, _STRTAB, _NOBITS = 1, 2, 3, 8
@@ -41,7 +40,7 @@ class _Strings(bytearray):
 def write_elf(sections: Sequence[Section], entry: int, generation: Generation) -> bytes:
     """The bytes of the file."""
     file = bytearray(_FILE_HEADER.size + len(sections) * _PROGRAM_HEADER.size)
-    strings, symbols = _Strings(1), bytearray(_SYMBOL.size)
+    strings, symbols = _Strings(1), bytearray(SYMBOL.size)
     headers = [bytes(_SECTION_HEADER.size)]
 
     def append(data: bytes, alignment: int) -> int:
@@ -57,13 +56,13 @@ def write_elf(sections: Sequence[Section], entry: int, generation: Generation) -
         fields = (strings.add(name), kind, flags, address, offset, size, 0, 0, ALIGNMENT, 0)
         headers.append(_SECTION_HEADER.pack(*fields))
         for label in labels:
-            symbols += _SYMBOL.pack(strings.add(label.name), _GLOBAL, 0, index + 1, *label[1:])
+            symbols += SYMBOL.pack(strings.add(label.name), _GLOBAL, 0, index + 1, *label[1:])
 
     names = [strings.add(name) for name in (".comment", ".symtab", ".strtab")]
     strings_index = len(headers) + 2
     tables = (
         (_PROGBITS, f"{GENERATION_STAMP}{generation}\0".encode(), (0, 0, 1, 0)),
-        (_SYMTAB, bytes(symbols), (strings_index, 1, 8, _SYMBOL.size)),
+        (_SYMTAB, bytes(symbols), (strings_index, 1, 8, SYMBOL.size)),
         (_STRTAB, bytes(strings), (0, 0, 1, 0)),
     )
     for title, (kind, data, links) in zip(names, tables, strict=True):
