@@ -43,7 +43,6 @@ def header(rng, kind, function):
         compare=pick(range(8)),
         rounding=pick(range(8)),
         saturate=pick([False, True]),
-        canonical=False,
     )
     sizes = [None, 0, 1, 3, 4, 4, 4, 16, 16, 65535]
     return TileHeader(

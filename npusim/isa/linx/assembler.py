@@ -17,6 +17,7 @@ from npusim.isa.linx.files.expression import SYMBOL, evaluate
 from npusim.isa.linx.files.image import Segment, Symbol
 from npusim.isa.linx.files.writer import ALIGNMENT, Section, write_elf
 from npusim.isa.linx.generation import Generation, generation_named
+from npusim.memory.layout import round_up
 
 TEXT_ADDRESS = 0x11000
 MAX_STORED_BYTES = 16 << 20
@@ -125,7 +126,11 @@ class _Assembler:
             self._require_new(label[1])
             self.section.labels[label[1]] = self.section.size
             start = label.end()
-        word, operands = [*line[start:].strip().split(None, 1), "", ""][:2]
+        statement = line[start:].strip()
+        if not statement:
+            return
+        word = statement.split()[0]
+        operands = statement.removeprefix(word).lstrip()
         name = _SYNONYMS.get(word.lower(), word.lower())
         if name in self.sections:
             self._switch(name)
@@ -134,7 +139,7 @@ class _Assembler:
         elif name.startswith("."):
             hint = suggestion(name, [*self.directives, *self.sections])
             raise InputError(f"there is no directive '{word}'", hint=hint)
-        elif name:
+        else:
             self._instruction(word, operands)
 
     def link(self, path: str) -> bytes:
@@ -146,7 +151,7 @@ class _Assembler:
         for name, section in self.sections.items():
             bases[name] = address
             symbols |= {label: address + offset for label, offset in section.labels.items()}
-            address += section.size + -section.size % ALIGNMENT
+            address += round_up(section.size, ALIGNMENT)
         linked = [
             self._linked(name, bases[name], symbols)
             for name, section in self.sections.items()

@@ -33,7 +33,6 @@ class DataAttributes:
     compare: int
     rounding: int
     saturate: bool
-    canonical: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,5 +152,4 @@ def _attributes(fields: Mapping[str, int]) -> DataAttributes:
         compare=fields.get("compare", 0),
         rounding=fields.get("rounding", 0),
         saturate=bool(fields.get("saturate")),
-        canonical=bool(fields.get("canonical")),
     )

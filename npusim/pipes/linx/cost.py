@@ -7,6 +7,7 @@ import numpy as np
 
 from npusim.core.block import Block, LaneProgram, Matmul, Sweep, Transfer
 from npusim.machines import Machine
+from npusim.memory.layout import blocks as pieces
 from npusim.pipes.linx.lanes import body_cycles
 
 _REMEMBERED = 4096
@@ -21,10 +22,6 @@ class Demand(NamedTuple):
     latency: int
 
 
-def _ceil(amount: int, step: int) -> int:
-    return -(-amount // step)
-
-
 def lines_touched(address: int, rows: int, row_bytes: int, stride: int, line: int) -> int:
     """The sum, over the rows, of the aligned lines that each one lies in."""
     if row_bytes == 0:
@@ -33,7 +30,7 @@ def lines_touched(address: int, rows: int, row_bytes: int, stride: int, line: in
     total = 0
     for row in range(min(rows, period)):
         offset = (address + row * stride) % line
-        total += _ceil(offset + row_bytes, line) * _ceil(rows - row, period)
+        total += pieces(offset + row_bytes, line) * pieces(rows - row, period)
     return total
 
 
@@ -63,11 +60,11 @@ class Costs:
             case Matmul() as work:
                 return self._matmul(work)
             case Sweep() as work if block.unit == "cube":
-                cycles = _ceil(work.written_bytes, self._cube["port_bytes"])
+                cycles = pieces(work.written_bytes, self._cube["port_bytes"])
                 return Demand("drain", cycles, self._cube["drain_latency"])
             case Sweep() as work:
                 size = max(work.read_bytes, work.written_bytes)
-                cycles = _ceil(size, self._machine["vector.sweep_bytes"])
+                cycles = pieces(size, self._machine["vector.sweep_bytes"])
                 return Demand("lanes", cycles, self._machine["vector.sweep_latency"])
             case LaneProgram() as work:
                 return Demand("lanes", *body_cycles(work, self._machine))
@@ -75,18 +72,18 @@ class Costs:
 
     def _matmul(self, work: Matmul) -> Demand:
         cube = self._cube
-        rows, columns = _ceil(work.m, cube["fractal"]), _ceil(work.n, cube["fractal"])
+        rows, columns = pieces(work.m, cube["fractal"]), pieces(work.n, cube["fractal"])
         k_bytes = work.k * work.element_bytes
-        steps = rows * columns * _ceil(k_bytes, cube["depth_bytes"])
+        steps = rows * columns * pieces(k_bytes, cube["depth_bytes"])
         if work.scaled:
             steps *= cube["scaled_steps"]
-        fetches = _ceil((work.m + work.n) * k_bytes, cube["port_bytes"])
+        fetches = pieces((work.m + work.n) * k_bytes, cube["port_bytes"])
         return Demand("multiply", max(steps, fetches), cube["latency"])
 
     def _transfer(self, work: Transfer) -> Demand:
         tlsu = self._tlsu
         if work.kind == "move":
-            cycles = _ceil(work.rows * work.row_bytes, tlsu["move_bytes"])
+            cycles = pieces(work.rows * work.row_bytes, tlsu["move_bytes"])
             return Demand("read", cycles, tlsu["move_latency"])
         if work.kind == "gather":  # The next one starts only when this one's data is in.
             return Demand("read", self._merged_requests(work) + tlsu["load_latency"], 0)

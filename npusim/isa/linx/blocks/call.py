@@ -146,12 +146,13 @@ class Call:
     def shape(self, format: Format | None = None, default: Shape | None = None) -> Shape:
         """lb1 valid rows of lb0 elements."""
         columns, rows, _ = self.dims
-        if columns is None:
-            if default is None:
-                raise KernelError(f"{self.header.function} needs a B.DIM for lb0")
-            return default[0] if rows is None else rows, default[1]
-        rows = (default[0] if default else 1) if rows is None else rows
-        return possible((rows, self.elements(columns, format or self.format)))
+        if rows is None:
+            rows = default[0] if default else 1
+        if columns is not None:
+            return possible((rows, self.elements(columns, format or self.format)))
+        if default is None:
+            raise KernelError(f"{self.header.function} needs a B.DIM for lb0")
+        return rows, default[1]
 
     def pitch(self, format: Format | None = None) -> int | None:
         """lb2: the elements from one row of a tile to the next."""

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from npusim.isa.linx.encoding.names import SPILL, ZERO
 from npusim.isa.linx.simt import registers as regs
 from npusim.isa.linx.simt.address import tile_base
 from npusim.isa.linx.simt.body import Bodies, Segment
-from npusim.isa.linx.simt.frame import Frame, Grid, Surroundings, reinterpret, uniform
+from npusim.isa.linx.simt.frame import Frame, Grid, Surroundings, keep, reinterpret, uniform
 from npusim.isa.linx.simt.profile import lane_steps
 from npusim.isa.numerics.formats import U64
 
@@ -26,7 +26,6 @@ PRICED_STEPS = 1 << 15
 _KEPT_GRIDS = 32
 _KEPT_PROGRAMS = 256
 _KEPT_RUNS, _LARGEST_KEPT_RUN = 1024, 32 << 10
-_Value = TypeVar("_Value")
 
 
 class _Run(NamedTuple):
@@ -63,7 +62,7 @@ class Lanes:
         size = sum(tile.data.size for tile in call.results)
         if not (call.sources or reached_memory or size > _LARGEST_KEPT_RUN):
             tiles = [tile.data.tobytes() for tile in call.results]
-            _keep(self._runs, key, _Run(tiles, call.outputs, work), _KEPT_RUNS)
+            keep(self._runs, key, _Run(tiles, call.outputs, work), _KEPT_RUNS)
         return work
 
     def _run(self, call: Call, body: int) -> tuple[LaneProgram, bool]:
@@ -96,14 +95,8 @@ class Lanes:
             steps = tuple(islice(lane_steps(path, around.strides), PRICED_STEPS))
             stretch = max(1, sum(len(segment.instructions) for segment in path) / PRICED_STEPS)
             work = LaneProgram(steps=steps, groups=grid.groups, lanes=grid.lanes, stretch=stretch)
-            _keep(self._programs, key, work, _KEPT_PROGRAMS)
+            keep(self._programs, key, work, _KEPT_PROGRAMS)
         return self._programs[key]
-
-
-def _keep(cache: dict[Hashable, _Value], key: Hashable, value: _Value, limit: int) -> None:
-    if len(cache) >= limit:
-        cache.clear()
-    cache[key] = value
 
 
 def _surroundings(call: Call, groups: int) -> Surroundings:

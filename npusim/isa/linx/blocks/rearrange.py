@@ -8,8 +8,9 @@ from npusim.core.errors import KernelError, UnsupportedError
 from npusim.isa.linx.blocks.call import Call, Operation
 from npusim.isa.linx.blocks.indexed import indices
 from npusim.isa.linx.encoding.forms import sign_extend
-from npusim.isa.numerics.convert import decode, encode
+from npusim.isa.numerics.convert import decode, encode, repack_nibbles
 from npusim.isa.numerics.formats import U8, U16, U32, Array, Format
+from npusim.isa.tile.indexing import padded
 from npusim.isa.tile.reduce import cumulative_histogram
 
 _SORT_WIDTH, _MAX_SORT_WIDTH = 32, 64
@@ -59,16 +60,14 @@ def _concatenate(call: Call) -> None:
 
 
 def _transpose(call: Call) -> None:
-    format = call.format
     source = call.typed(0)
-    _give(call, source.T if format.packed == 1 else encode(decode(source, format).T, format))
+    _give(call, source.T if call.format.packed == 1 else repack_nibbles(source, axis=1).T)
 
 
 def _fill_padding(call: Call) -> None:
     source, padding = call.typed(0), call.element(0)
     rows, columns = call.shape(default=call.own(0).valid)
-    result = np.full((rows, columns), padding)
-    result[: len(source), : source.shape[1]] = source[:rows, :columns]
+    result = padded(source[:rows, :columns], (rows, columns), padding)
     call.write(result, call.format, call.pitch() or columns, padding=padding)
 
 
@@ -135,6 +134,10 @@ def _merge(call: Call) -> None:
     call.give(np.take_along_axis(both, _order(both, call.format, _flag(call, 0)), axis=1))
 
 
+def _byte(values: Array, place: int) -> Array:
+    return (values >> (8 * place)) & 0xFF
+
+
 def _histogram(call: Call) -> None:
     """Running counts of one byte, over the elements whose higher bytes match the filter."""
     source, format = call.typed(0), call.format
@@ -142,11 +145,13 @@ def _histogram(call: Call) -> None:
     if format not in (U16, U32) or byte >= format.size:
         raise KernelError(f"THISTOGRAM cannot count byte {byte} of {format}")
     counted = np.ones(source.shape, np.bool_)
-    if higher := range(format.size - 1, byte, -1):
-        prefix = call.read(1, U8, (len(source) if format is U16 else len(higher), 1))
-        for row, place in enumerate(higher):
-            counted &= source >> 8 * place & 0xFF == (prefix if format is U16 else prefix[row])
-    counts = cumulative_histogram(source >> 8 * byte & 0xFF, counted)
+    higher = range(format.size - 1, byte, -1)
+    if higher and format is U16:  # one filter byte for each row
+        counted = _byte(source, 1) == call.read(1, U8, (len(source), 1))
+    elif higher:  # one for each higher byte, from the highest
+        for place, wanted in zip(higher, call.read(1, U8, (len(higher), 1)), strict=True):
+            counted &= _byte(source, place) == wanted
+    counts = cumulative_histogram(_byte(source, byte), counted)
     call.write(counts.astype(U32.dtype), U32, None, padding=np.zeros((), U32.dtype))
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from npusim.core.errors import KernelError
 from npusim.isa.numerics.formats import Array, Format
-from npusim.memory.layout import FRACTAL_ROW_BYTES, FRACTAL_ROWS
+from npusim.isa.tile.indexing import padded
+from npusim.memory.layout import FRACTAL_ROW_BYTES, FRACTAL_ROWS, round_up
 from npusim.memory.space import Bytes
 
 Shape = tuple[int, int]
@@ -14,6 +15,14 @@ Shape = tuple[int, int]
 FRACTAL = ("NZ", "ZN")
 _BY_COLUMN = ("DN", "ZN")
 """DN is the transpose of ND, and ZN of NZ."""
+
+
+def _box(format: Format, layout: str) -> Shape:
+    """The rows and columns of which a tile's are a multiple."""
+    if layout not in FRACTAL:
+        return 1, 1
+    run = FRACTAL_ROW_BYTES // format.size
+    return (FRACTAL_ROWS, run) if layout == "NZ" else (run, FRACTAL_ROWS)
 
 
 class Descriptor(NamedTuple):
@@ -27,11 +36,11 @@ class Descriptor(NamedTuple):
     @classmethod
     def fit(cls, format: Format, valid: Shape, size: int, pitch: int | None, layout: str) -> Self:
         """Rows of `pitch` elements fill the `size` bytes. With no pitch, the matrix is dense."""
-        box = (FRACTAL_ROWS, FRACTAL_ROW_BYTES // format.size) if layout in FRACTAL else (1, 1)
-        tall, wide = box[::-1] if layout == "ZN" else box
-        columns = _round_up(pitch or valid[1], wide)
-        capacity = size * 8 // max(1, columns * format.bits) // tall * tall
-        rows = capacity if pitch else _round_up(valid[0], tall)
+        tall, wide = _box(format, layout)
+        columns = round_up(pitch or valid[1], wide)
+        whole_rows = size * 8 // max(1, columns * format.bits)
+        capacity = whole_rows - whole_rows % tall
+        rows = capacity if pitch else round_up(valid[0], tall)
         if valid[1] > columns:
             raise KernelError(f"{valid[1]} valid columns do not fit in a pitch of {columns}")
         if valid[0] > capacity:
@@ -63,15 +72,9 @@ class Descriptor(NamedTuple):
     def pack(self, matrix: Array, elements: Array, padding: Array | int) -> None:
         """Lay a matrix out, with `padding` around it."""
         if matrix.shape != self.physical:
-            whole = np.full(self.physical, padding, matrix.dtype)
-            whole[: matrix.shape[0], : matrix.shape[1]] = matrix
-            matrix = whole
+            matrix = padded(matrix, self.physical, np.asarray(padding, matrix.dtype))
         boxes = self._boxes(elements)
         boxes[...] = (matrix.T if self.layout in _BY_COLUMN else matrix).reshape(boxes.shape)
-
-
-def _round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
 
 
 class Tile(NamedTuple):
@@ -113,6 +116,10 @@ class Tile(NamedTuple):
         if own is not None and own.covers(format, valid) and layout in (None, own.layout):
             return Descriptor(format, valid, own.physical, own.layout)
         return Descriptor.fit(format, valid, self.data.size, pitch, layout or "ND")
+
+    def read(self, format: Format, valid: Shape, layout: str | None = None) -> Array:
+        """The matrix that a block finds which gives no pitch."""
+        return self.matrix(self.seen_as(format, valid, None, layout))
 
     def resized(self, size: int) -> "Tile":
         """A copy of the bytes in a tile of `size` bytes."""

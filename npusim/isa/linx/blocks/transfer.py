@@ -15,6 +15,7 @@ from npusim.isa.linx.encoding.forms import sign_extend
 from npusim.isa.linx.generation import Generation
 from npusim.isa.linx.header import SharedTile
 from npusim.isa.numerics.formats import Array
+from npusim.memory.layout import blocks
 from npusim.memory.window import Window
 
 Kind = Literal["load", "store"]
@@ -41,11 +42,12 @@ def _window(call: Call, shape: Shape, layout: str | None) -> Window:
 
 def _work(call: Call, kind: Kind, shape: Shape, layout: str | None, parts: int = PES) -> Transfer:
     """`parts` is how many quarters of the rows this PE moves."""
-    rows, length = shape[::-1] if layout == "DN" else shape
-    stride, row_bytes = _strides(call, shape, layout)[layout == "DN"], length * call.format.size
+    down, across = _strides(call, shape, layout)
+    rows, length, stride = (shape[1], shape[0], across) if layout == "DN" else (*shape, down)
+    row_bytes = length * call.format.size
     return Transfer(
         kind=kind,
-        rows=-(-rows * parts // PES),
+        rows=blocks(rows * parts, PES),
         row_bytes=row_bytes,
         stride=stride,
         address=call.scalar(0) + min(0, (rows - 1) * stride),
@@ -90,22 +92,28 @@ def load(call: Call) -> Transfer:
 
 
 def store(call: Call) -> Transfer:
-    """TSTORE: dimensions that the header leaves out are those of the tile."""
-    in_tile, in_memory = call.layouts
-    quarters = _shared(call)[1] if call.header.shared else None
-    tile = call.source(0) if quarters is None else call.shared_source(_shared(call)[0], quarters)
-    shape = call.shape(default=tile.descriptor.valid if tile.descriptor else None)
-    if call.header.generation is Generation.JUNE:
-        in_tile = in_tile or "ND"
-    descriptor = tile.seen_as(call.format, shape, call.pitch(), in_tile)
-    if quarters is None:
-        window = _window(call, shape, in_memory)
+    """TSTORE, of a local tile or of this PE's quarters of a shared one."""
+    in_memory = call.layouts[1]
+    if not call.header.shared:
+        tile = call.source(0)
+        descriptor = _stored(call, tile)
+        window = _window(call, descriptor.valid, in_memory)
         window.store(tile.matrix(descriptor))
         call.accesses += window.accesses("write")
-        return _work(call, "store", shape, in_memory)
+        return _work(call, "store", descriptor.valid, in_memory)
+    source, quarters = _shared(call)
+    tile = call.shared_source(source, quarters)
+    descriptor = _stored(call, tile)
     places, elements = _quarters_in_memory(call, descriptor, tile.data.size, quarters, in_memory)
     elements.store(tile.data.view(call.format.raw)[places])
-    return _work(call, "store", shape, in_memory, len(quarters))
+    return _work(call, "store", descriptor.valid, in_memory, len(quarters))
+
+
+def _stored(call: Call, tile: Tile) -> Descriptor:
+    """The matrix that a TSTORE takes. Dimensions that it leaves out are those of the tile."""
+    shape = call.shape(default=tile.descriptor.valid if tile.descriptor else None)
+    usual = "ND" if call.header.generation is Generation.JUNE else None
+    return tile.seen_as(call.format, shape, call.pitch(), call.layouts[0] or usual)
 
 
 def prefetch(call: Call) -> Transfer:

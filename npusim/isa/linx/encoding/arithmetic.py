@@ -7,7 +7,7 @@ field another meaning, as for operand modifiers and conversion types, the compil
 from functools import partial
 
 from npusim.isa.linx.encoding.forms import Operand
-from npusim.isa.linx.encoding.names import PUSH_T, RA, T_SOURCE, numbered
+from npusim.isa.linx.encoding.names import INTEGER_TYPES, PUSH_T, RA, T_SOURCE, numbered
 from npusim.isa.linx.encoding.rows import Rows, family, label, long, optional, signed
 from npusim.isa.linx.generation import Generation
 
@@ -18,7 +18,6 @@ IMMEDIATE = "{left}, {imm}, ->{dest}"
 TWO_RESULTS = "->{dest}, {dest2}"
 
 FLOAT_TYPES = numbered("fd fs fh fb")
-INTEGER_TYPES = numbered("ud uw uh ub sd sw sh sb")
 _NOT = optional("26:25", "- .sw .uw .not")
 _EXTENSION = optional("26:25", "- .sw .uw")
 

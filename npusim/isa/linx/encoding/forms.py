@@ -20,6 +20,11 @@ def length(first_halfword: int) -> int:
     return short + 4 if first_halfword & 0xE == 0xE else short
 
 
+def ones(bits: int) -> int:
+    """A mask of so many low bits."""
+    return (1 << bits) - 1
+
+
 def sign_extend(value: int, bits: int) -> int:
     """The low `bits` bits of `value`, read as two's complement."""
     sign = 1 << bits - 1
@@ -63,7 +68,7 @@ class Operand:
     @cached_property
     def mask(self) -> int:
         """The bits of the word that it takes."""
-        return sum((1 << width) - 1 << low for low, width in self._pieces)
+        return sum(ones(width) << low for low, width in self._pieces)
 
     @cached_property
     def pattern(self) -> str:
@@ -85,7 +90,7 @@ class Operand:
         """Its value in a word, or None if that is not a legal one."""
         value = 0
         for low, width in self._pieces:
-            value = value << width | word >> low & (1 << width) - 1
+            value = value << width | word >> low & ones(width)
         if self.signed:
             value = sign_extend(value, self.width)
         value = (value << self.shift) + self.bias
@@ -100,14 +105,14 @@ class Operand:
         if number % (1 << self.shift):
             raise InputError(f"{what} is not a multiple of {1 << self.shift}")
         lowest = -(1 << self.width - 1) if self.signed else 0
-        highest = lowest + (1 << self.width) - 1
+        highest = lowest + ones(self.width)
         number >>= self.shift
         if not lowest <= number <= highest:
             first, last = ((end << self.shift) + self.bias for end in (lowest, highest))
             raise InputError(f"{what} is outside the range {first} to {last}")
         word = 0
         for low, width in reversed(self._pieces):
-            word |= (number & (1 << width) - 1) << low
+            word |= (number & ones(width)) << low
             number >>= width
         return word
 
@@ -161,7 +166,7 @@ class Form:
     @cached_property
     def mask(self) -> int:
         """The bits that must equal those of `match`."""
-        return (1 << 8 * self.size) - 1 - sum(operand.mask for operand in self.written.values())
+        return ones(8 * self.size) - sum(operand.mask for operand in self.written.values())
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:

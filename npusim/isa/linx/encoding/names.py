@@ -20,6 +20,10 @@ PUSH_U, PUSH_T = 30, 31
 SOURCES = REGISTERS | numbered("t#1 t#2 t#3 t#4 u#1 u#2 u#3 u#4", T_SOURCE)
 DESTINATIONS = REGISTERS | {PUSH_U: "u", PUSH_T: "t"}
 
+SIGNED_WORD, UNSIGNED_WORD, NEGATED = 1, 2, 3
+"""The modifiers of a right operand: `.sw`, `.uw`, and `.neg` or `.not`."""
+INTEGER_TYPES = numbered("ud uw uh ub sd sw sh sb")
+
 CLOCKS = (0x10, 0xC00)
 """The system registers TIME and CYCLE."""
 

@@ -85,7 +85,7 @@ def _image(elf: Any, data: bytes, path: str) -> Image:
         segments.append(Segment(address, stored, size))
         if header["p_flags"] & _EXECUTABLE_SEGMENT:
             executable.append(Segment(address, stored, len(stored)))
-    code, symbols, remarks = [], [], b""
+    code, symbols, remarks = [], list[Symbol](), b""
     for section in elf.iter_sections():
         if section["sh_type"] == "SHT_NOBITS":
             continue

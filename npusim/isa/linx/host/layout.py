@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from npusim.core.errors import InputError
 from npusim.core.options import Options
 from npusim.isa.linx.files.image import ADDRESS_LIMIT, Image
+from npusim.memory.layout import round_up
 from npusim.memory.space import Space
 
 PAGE = 4096
@@ -42,8 +43,7 @@ class Layout:
         end = max((high for _, high in program), default=0)
         if stack_top is None:
             declared_end = max((segment.end for segment in image.segments), default=0)
-            offset = (declared_end + -declared_end % 16) % PAGE
-            stack_top = end + -end % PAGE + _STACK_DISTANCE + offset
+            stack_top = round_up(end, PAGE) + _STACK_DISTANCE + round_up(declared_end, 16) % PAGE
         elif not 0 < stack_top < ADDRESS_LIMIT or stack_top % 16:
             raise InputError(f"the stack top {stack_top:#x} must be a multiple of 16 below 2^56")
         self.stack_tops = [stack_top + pe * _PE_STACK_SPACING for pe in range(pes)]
@@ -101,7 +101,7 @@ def _merged(regions: Iterable[tuple[int, int, str]]) -> list[tuple[int, int, str
     """Whole pages. Regions that touch become one, under the lowest one's name."""
     merged: list[tuple[int, int, str]] = []
     for low, high, name in sorted(region for region in regions if region[0] < region[1]):
-        low, high = max(low & -PAGE, 0), high + -high % PAGE
+        low, high = max(low - low % PAGE, 0), round_up(high, PAGE)
         if merged and low <= merged[-1][1]:
             low, reach, name = merged.pop()
             high = max(high, reach)

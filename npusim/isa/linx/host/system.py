@@ -13,6 +13,7 @@ from npusim.isa.linx.host.bus import Bus
 from npusim.isa.linx.host.files import Folder
 from npusim.isa.linx.host.layout import PAGE
 from npusim.isa.linx.host.queues import Queues
+from npusim.memory.layout import round_up
 from npusim.memory.space import Space
 
 MAX_OUTPUT_BYTES = 16 << 20
@@ -164,7 +165,7 @@ class System:
         return 0
 
     def _mmap(self, _hint: int, size: int, _protection: int, flags: int, *_: int) -> int:
-        size += -size % PAGE
+        size = round_up(size, PAGE)
         if not flags & _MAP_ANONYMOUS or not size:
             return -errno.EINVAL
         if self._mapped + size > MAX_MAPPED_BYTES:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 from math import ceil, floor
 
-from npusim.isa.linx.encoding.forms import WORD_MASK, sign_extend
+from npusim.isa.linx.encoding.forms import WORD_MASK, ones
 
 FORMATS = tuple(struct.Struct(code) for code in ("<d", "<f", "<e"))
 """By `type`. No public source says what the fourth, `.fb`, is."""
@@ -37,7 +37,7 @@ EXPRESSIONS = {
     "fne": "int({fa} < {fb} or {fa} > {fb})",
     "flt": "int({fa} < {fb})",
     "fge": "int({fa} >= {fb})",
-    "fabs": "{a} & (1 << (64 >> {type}) - 1) - 1",
+    "fabs": "{a} & ones((64 >> {type}) - 1)",
     "fsqrt": "fpu.square_root({fa}, {type})",
     "frecip": "fpu.divide(1.0, {fa}, {type})",
     "fexp": "fpu.convert(exponential({fa}), {type})",
@@ -48,7 +48,7 @@ EXPRESSIONS = {
     "fcvtp": "to_integer({fa}, ceil, {result_type})",
     "fcvtz": "to_integer({fa}, int, {result_type})",
     "scvtf": "fpu.rounded(sign_extend({a}, 64 >> {type}), {result_type})",
-    "ucvtf": "fpu.rounded({a} & (1 << (64 >> {type})) - 1, {result_type})",
+    "ucvtf": "fpu.rounded({a} & ones(64 >> {type}), {result_type})",
 }
 FROM_INTEGER = ("scvtf", "ucvtf")
 TO_FLOAT = ("fcvt", *FROM_INTEGER)
@@ -171,8 +171,8 @@ def to_integer(value: float, rounding: Callable[[float], int], kind: int) -> int
     if math.isnan(value):
         return 0
     bits = 64 >> kind % _FIRST_SIGNED_TYPE
-    lowest = sign_extend(1 << bits - 1, bits) if kind >= _FIRST_SIGNED_TYPE else 0
-    highest = lowest + (1 << bits) - 1
+    lowest = -(1 << bits - 1) if kind >= _FIRST_SIGNED_TYPE else 0
+    highest = lowest + ones(bits)
     return rounding(min(max(value, lowest), highest)) & WORD_MASK
 
 

@@ -7,7 +7,7 @@ Registers hold unsigned 64-bit numbers. `{a}`, `{b}` and `{c}` are the operands,
 
 from collections.abc import Callable, Mapping
 
-from npusim.isa.linx.encoding.forms import WORD_MASK, sign_extend
+from npusim.isa.linx.encoding.forms import WORD_MASK, ones, sign_extend
 
 LOW_WORD = 0xFFFF_FFFF
 
@@ -15,12 +15,18 @@ LOW_WORD = 0xFFFF_FFFF
 def signed(expression: str, bits: int = 64) -> str:
     """An expression for the low bits of another, as a signed number."""
     sign = 1 << bits - 1
-    low = expression if bits == 64 else f"({expression}) & {2 * sign - 1:#x}"
+    low = expression if bits == 64 else f"(({expression}) & {ones(bits):#x})"
     return f"(({low} ^ {sign:#x}) - {sign:#x})"
 
 
+def _wrapped(expression: str) -> str:
+    """Its low 64 bits."""
+    return f"({expression}) & {{M}}"
+
+
 def _word(expression: str) -> str:
-    return signed(expression, 32) + " & {M}"
+    """Its low 32 bits, sign-extended."""
+    return _wrapped(signed(expression, 32))
 
 
 CONDITIONS = {
@@ -30,27 +36,27 @@ CONDITIONS = {
     "ge": "{sa} >= {sb}",
     "ltu": "{a} < {b}",
     "geu": "{a} >= {b}",
-    "and": "{a} & {b} != 0",
-    "or": "{a} | {b} != 0",
+    "and": "({a} & {b}) != 0",
+    "or": "({a} | {b}) != 0",
 }
 
 _SINGLE = {
     "mov": "{b}",
-    "addtpc": "{pc} + {b} & {M}",
-    "add": "{a} + {b} & {M}",
-    "sub": "{a} - {b} & {M}",
+    "addtpc": _wrapped("{pc} + {b}"),
+    "add": _wrapped("{a} + {b}"),
+    "sub": _wrapped("{a} - {b}"),
     "and": "{a} & {b}",
     "or": "{a} | {b}",
     "xor": "{a} ^ {b}",
-    "sll": "{a} << ({b} & 63) & {M}",
+    "sll": _wrapped("{a} << ({b} & 63)"),
     "srl": "{a} >> ({b} & 63)",
-    "sra": "{sa} >> ({b} & 63) & {M}",
-    "mul": "{a} * {b} & {M}",
-    "mulu": "{a} * {b} & {M}",
-    "madd": "{a} * {b} + {c} & {M}",
-    "div": "quotient({sa}, {sb}) & {M}",
+    "sra": _wrapped("{sa} >> ({b} & 63)"),
+    "mul": _wrapped("{a} * {b}"),
+    "mulu": _wrapped("{a} * {b}"),
+    "madd": _wrapped("{a} * {b} + {c}"),
+    "div": _wrapped("quotient({sa}, {sb})"),
     "divu": "quotient({a}, {b})",
-    "rem": "remainder({sa}, {sb}) & {M}",
+    "rem": _wrapped("remainder({sa}, {sb})"),
     "remu": "remainder({a}, {b})",
     "addw": _word("{a} + {b}"),
     "subw": _word("{a} - {b}"),
@@ -73,7 +79,7 @@ _SINGLE = {
     "minu": "{a} if {a} < {b} else {b}",
     "csel": "{a} if {c} else {b}",
     "bxu": "extract({a}, {first}, {count})",
-    "bxs": "sign_extend(extract({a}, {first}, {count}), {count}) & {M}",
+    "bxs": _wrapped("sign_extend(extract({a}, {first}, {count}), {count})"),
     "bic": "insert({a}, 0, {first}, {count})",
     "bis": "insert({a}, {M}, {first}, {count})",
     "bcnt": "extract({a}, {first}, {count}).bit_count()",
@@ -82,8 +88,8 @@ _SINGLE = {
     "rev": "reverse_bytes(extract({a}, {first}, {count}), {count})",
     "bfi": "insert({a}, {b}, {first}, ({count} - {first}) % 64 + 1)",  # `count` is the last bit
     "bfi.bytes": "insert({a}, {b}, 8 * {first}, 8 * {count})",
-    "hl.miadd": "{a} + {b} * {count} & {M}",
-    "hl.misub": "{a} - {b} * {count} & {M}",
+    "hl.miadd": _wrapped("{a} + {b} * {count}"),
+    "hl.misub": _wrapped("{a} - {b} * {count}"),
     **{f"cmp.{name}": f"1 if {condition} else 0" for name, condition in CONDITIONS.items()},
 }
 
@@ -93,7 +99,7 @@ _DOUBLE = {
     "hl.madd": "halves({sa} * {sb} + {sc}, 64)",
     "hl.maddw": "halves({wa} * {wb} + {wc}, 32)",
     "hl.ccat": "halves(({a} << 64 | {b}) >> {count}, 64)",
-    "hl.ccatw": "halves((({a} & LOW_WORD) << 32 | {b} & LOW_WORD) >> {count}, 32)",
+    "hl.ccatw": "halves((({a} & LOW_WORD) << 32 | ({b} & LOW_WORD)) >> {count}, 32)",
     **{
         f"hl.{first}{kind}": f"{_SINGLE[first + kind]}, {_SINGLE[second + kind]}"
         for first, second in (("div", "rem"), ("rem", "div"))
@@ -122,13 +128,13 @@ def remainder(dividend: int, divisor: int) -> int:
 
 def extract(value: int, first: int, count: int) -> int:
     """A bit field, which wraps round from bit 63 to bit 0."""
-    return (value | value << 64) >> first & (1 << count) - 1
+    return (value | value << 64) >> first & ones(count)
 
 
 def insert(value: int, bits: int, first: int, count: int) -> int:
     """`value` with a bit field replaced."""
-    changes = ((extract(value, first, count) ^ bits) & (1 << count) - 1) << first
-    return (value ^ changes ^ changes >> 64) & WORD_MASK
+    changes = ((extract(value, first, count) ^ bits) & ones(count)) << first
+    return (value ^ changes ^ (changes >> 64)) & WORD_MASK
 
 
 def trailing_zeros(value: int) -> int:
@@ -155,6 +161,7 @@ _FUNCTIONS = (
     reverse_bytes,
     halves,
     sign_extend,
+    ones,
 )
 NAMES: Mapping[str, Callable[..., object] | int] = {
     "LOW_WORD": LOW_WORD,

@@ -9,7 +9,6 @@ from npusim.isa.linx.encoding.forms import WORD_MASK, Instruction
 from npusim.isa.linx.scalar.integer import LOW_WORD, signed
 from npusim.isa.linx.watchdog import MEMORY
 
-_SIGNED_WORD, _UNSIGNED_WORD, _INVERTED = 1, 2, 3
 _LOGICAL = ("and", "or", "xor")
 _QUEUE_VARIABLES = {
     queue: [f"{queue}{back + 1}" for back in range(names.QUEUE_DEPTH)] for queue in "tu"
@@ -76,8 +75,9 @@ class Source:
             self.line(expression)
         else:
             self.line(f"r[{register}] = {expression}")
-            self.writes |= 1 << register
-            self.constants = self.constants & ~(1 << register) | constant << register
+            bit = 1 << register
+            self.writes |= bit
+            self.constants = self.constants | bit if constant else self.constants & ~bit
 
     def count_load(self) -> None:
         """Note that the instruction reads memory."""
@@ -107,38 +107,39 @@ class Operands(Mapping[str, Any]):
         return len(self._known)
 
     def __getitem__(self, name: str) -> Any:
+        """Registers are looked up only when named, since that counts as a read."""
         fields = self._instruction.fields
         if name in self._known:
             return self._known[name]
-        match tuple(name):
-            case ("a",):
-                return self._source.read(fields.get("left", names.ZERO))
-            case ("b",):
-                return self._second()
-            case ("c",):
-                return self._source.read(fields["third"])
-            case ("s", operand):
-                return signed(self[operand])
-            case ("w", operand):
-                return signed(self[operand], 32)
-            case ("f", operand):
-                return f"value_of({self[operand]}, {fields['type']})"
+        if name == "a":
+            return self._source.read(fields.get("left", names.ZERO))
+        if name == "b":
+            return self._second()
+        if name == "c":
+            return self._source.read(fields["third"])
+        if name in ("sa", "sb", "sc"):
+            return signed(self[name[1]])
+        if name in ("wa", "wb", "wc"):
+            return signed(self[name[1]], 32)
+        if name in ("fa", "fb", "fc"):
+            return f"value_of({self[name[1]]}, {fields['type']})"
         raise KeyError(name)
 
     def _second(self) -> str:
+        """The right register with its modifier and shift, or else the number, or else `a`."""
         fields = self._instruction.fields
         shift = fields.get("shift", 0)
         if "right" not in fields:
             number = fields.get("imm", fields.get("target"))
-            return str(self["a"]) if number is None else f"({number << shift & WORD_MASK})"
+            return str(self["a"]) if number is None else f"({(number << shift) & WORD_MASK})"
         value, modifier = self._source.read(fields["right"]), fields.get("modifier")
-        if modifier == _SIGNED_WORD:
+        if modifier == names.SIGNED_WORD:
             value = signed(value, 32)
-        elif modifier == _UNSIGNED_WORD:
+        elif modifier == names.UNSIGNED_WORD:
             value = f"({value} & {LOW_WORD:#x})"
-        elif modifier == _INVERTED:
+        elif modifier == names.NEGATED:
             operation = self._instruction.operation.rpartition(".")[2].removesuffix("w")
             value = ("~" if operation in _LOGICAL else "-") + value
         elif not shift:
             return value
-        return f"({value} << {shift} & {WORD_MASK:#x})"
+        return f"(({value} << {shift}) & {WORD_MASK:#x})"

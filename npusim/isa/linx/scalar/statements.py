@@ -10,7 +10,7 @@ from functools import partial
 from npusim.core.errors import KernelError, UnsupportedError
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.access import PAIR, POST
-from npusim.isa.linx.encoding.forms import WORD_MASK, Instruction
+from npusim.isa.linx.encoding.forms import WORD_MASK, Instruction, ones
 from npusim.isa.linx.scalar import floating, integer
 from npusim.isa.linx.scalar.source import Operands, Source
 
@@ -48,12 +48,9 @@ def _has_known_formats(instruction: Instruction) -> bool:
 def _compute(source: Source, instruction: Instruction, template: str) -> None:
     fields = instruction.fields
     expression = template.format_map(Operands(source, instruction))
-    if "dest2" in fields:
-        _write_both(source, fields, *source.temporary(expression, 2))
-    else:
-        reads_nothing = not (fields.get("left") or fields.get("right"))
-        constant = reads_nothing and instruction.operation in _MAY_BE_CONSTANT
-        source.write(fields["dest"], expression, constant=constant)
+    reads_nothing = not (fields.get("left") or fields.get("right"))
+    constant = reads_nothing and instruction.operation in _MAY_BE_CONSTANT
+    _write_results(source, fields, expression, constant=constant)
 
 
 def _set_condition(source: Source, instruction: Instruction, condition: str) -> None:
@@ -62,52 +59,51 @@ def _set_condition(source: Source, instruction: Instruction, condition: str) -> 
     source.steering |= source.inputs
 
 
-def _write_both(source: Source, fields: Mapping[str, int], first: str, second: str) -> None:
-    source.write(fields["dest"], first)
-    source.write(fields["dest2"], second)
+def _write_results(
+    source: Source, fields: Mapping[str, int], expression: str, *, constant: bool = False
+) -> None:
+    if "dest2" in fields:
+        first, second = source.temporary(expression, 2)
+        source.write(fields["dest"], first)
+        source.write(fields["dest2"], second)
+    else:
+        source.write(fields["dest"], expression, constant=constant)
 
 
 def _extended(value: str, width: int) -> str:
     return value if width == 8 else f"({integer.signed(value, 8 * width)} & {WORD_MASK:#x})"
 
 
-def _addresses(source: Source, instruction: Instruction) -> tuple[str, str]:
-    """The address of the access, and the updated base or the address of a pair's second half."""
-    operands, fields = Operands(source, instruction), instruction.fields
+def _addresses(source: Source, instruction: Instruction) -> tuple[list[str], str | None]:
+    """The address of an access, or both of a pair's; and the updated base, if that is a result."""
+    operands, update = Operands(source, instruction), instruction.fields.get("update")
     total = integer.EXPRESSIONS["add"].format_map(operands)
-    if "update" not in fields:
-        return total, ""
+    if update is None:
+        return [total], None
     base, total = source.temporary(f"{operands['a']}, {total}", 2)
-    if fields["update"] == PAIR:
-        return total, f"{total} + {fields['width']}"
-    return base if fields["update"] == POST else total, total
+    if update == PAIR:
+        return [total, f"{total} + {instruction.fields['width']}"], None
+    return [base if update == POST else total], total
 
 
 def _load(source: Source, instruction: Instruction) -> None:
-    fields = instruction.fields
-
-    def value(address: str) -> str:
+    fields, results = instruction.fields, []
+    addresses, updated = _addresses(source, instruction)
+    for address in addresses:
         source.count_load()
         loaded = f"load({address}, {fields['width']})"
-        return _extended(loaded, fields["width"]) if fields["signed"] else loaded
-
-    address, other = _addresses(source, instruction)
-    if other:
-        other = value(other) if fields["update"] == PAIR else other
-        _write_both(source, fields, *source.temporary(f"{value(address)}, {other}", 2))
-    else:
-        source.write(fields["dest"], value(address))
+        results.append(_extended(loaded, fields["width"]) if fields["signed"] else loaded)
+    _write_results(source, fields, ", ".join([*results, updated] if updated else results))
 
 
 def _store(source: Source, instruction: Instruction) -> None:
     fields = instruction.fields
-    address, other = _addresses(source, instruction)
-    for place, data in ((address, "data"), (other, "data2")):
-        if data in fields:
-            source.stores += 1
-            source.line(f"store({place}, {fields['width']}, {source.read(fields[data])})")
-    if "dest" in fields:
-        source.write(fields["dest"], other)
+    addresses, updated = _addresses(source, instruction)
+    for address, data in zip(addresses, ("data", "data2"), strict=False):
+        source.stores += 1
+        source.line(f"store({address}, {fields['width']}, {source.read(fields[data])})")
+    if updated:
+        source.write(fields["dest"], updated)
 
 
 def _take(source: Source, instruction: Instruction) -> tuple[str, str]:
@@ -137,9 +133,9 @@ def _atomic(source: Source, instruction: Instruction, name: str) -> None:
 
 def _compare_and_swap(source: Source, instruction: Instruction) -> None:
     place, old = _take(source, instruction)
-    operands, mask = Operands(source, instruction), (1 << 8 * instruction.fields["width"]) - 1
+    operands, mask = Operands(source, instruction), ones(8 * instruction.fields["width"])
     source.stores += 1
-    source.line(f"if {old} == {operands['b']} & {mask}: atomic_store({place}, {operands['c']})")
+    source.line(f"if {old} == ({operands['b']} & {mask}): atomic_store({place}, {operands['c']})")
     _give(source, instruction, old)
 
 
@@ -177,7 +173,7 @@ def _frame(source: Source, instruction: Instruction) -> None:
     entering, sp = instruction.operation == "FENTRY", source.read(names.SP)
     if instruction.operation == "FRET.RA":
         source.line(f"target = {source.read(names.RA)}")
-    (top,) = source.temporary(sp if entering else f"{sp} + {size} & {WORD_MASK:#x}")
+    (top,) = source.temporary(sp if entering else f"({sp} + {size}) & {WORD_MASK:#x}")
     for index in range(count):
         register = _SAVED[(first - _SAVED.start + index) % len(_SAVED)]
         slot = f"{top} - {(index + 1) * _SLOT}, {_SLOT}"
@@ -187,7 +183,7 @@ def _frame(source: Source, instruction: Instruction) -> None:
         else:
             source.count_load()
             source.write(register, f"load({slot})")
-    source.write(names.SP, f"{top} - {size} & {WORD_MASK:#x}" if entering else top)
+    source.write(names.SP, f"({top} - {size}) & {WORD_MASK:#x}" if entering else top)
     if instruction.operation == "FRET.STK":
         source.line(f"target = {source.read(names.RA)}")
 

@@ -172,7 +172,7 @@ def _with_jumps(source: Source, body: Sequence[Instruction], successor: str) -> 
         if instruction.operation in _JUMPS:
             source.settle_queues()
             operands = Operands(source, instruction)
-            target = "{a} + {b} & {M}" if instruction.operation == "jr" else "{target}"
+            target = integer.EXPRESSIONS["add"] if instruction.operation == "jr" else "{target}"
             jump = f"if {_JUMPS[instruction.operation]}: at = {target}; continue"
             source.line(jump.format_map(operands))
         else:

@@ -14,7 +14,7 @@ from npusim.core.access import Access, AccessKind
 from npusim.core.block import widened
 from npusim.core.errors import KernelError
 from npusim.isa.linx.simt import registers as regs
-from npusim.isa.linx.simt.frame import Frame, Reader, Surroundings, raw_reader
+from npusim.isa.linx.simt.frame import Frame, Reader, Surroundings, keep, raw_reader
 from npusim.isa.linx.simt.instruction import LaneInstruction
 from npusim.isa.linx.simt.integers import operand
 from npusim.isa.numerics.formats import I64, Array
@@ -131,9 +131,7 @@ class Addressing:
         if place is None or not self._fits(place):
             if (place := self._new_place(frame, (base, index))) is None:
                 return None
-            if len(frame.places) > _KEPT:
-                frame.places.clear()
-            frame.places[key] = place
+            keep(frame.places, key, place, _KEPT)
             around.strides[self._pc] = place.lane_stride
             if not self._fits(place) and (place := self._clipped(around, place)) is None:
                 return None
@@ -177,12 +175,11 @@ class Addressing:
             else:
                 key += (id(value), term.type, term.shift)
                 varying.append(term)
-        if private:
+        pattern = None if private else frame.patterns.get(key)
+        if pattern is None:
             pattern = self._new_pattern(frame, varying, private)
-        elif (pattern := frame.patterns.get(key)) is None:
-            if len(frame.patterns) > _KEPT:
-                frame.patterns.clear()
-            pattern = frame.patterns[key] = self._new_pattern(frame, varying, private)
+            if not private:
+                keep(frame.patterns, key, pattern, _KEPT)
         return origin + pattern.low, pattern
 
     def _new_pattern(self, frame: Frame, varying: list[_Term], private: bool) -> Pattern:

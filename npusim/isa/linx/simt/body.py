@@ -59,12 +59,12 @@ class Bodies:
                     message = f"a lane group is still running after {self._limit:,} instructions"
                     raise LimitError(message, self._code.locate(pc), hint=HINT)
                 taken = segment.taken(frame)[:, 0]
-                ways = (segment.following, segment.target)
-                first = bool(taken[0])
-                if len(taken) > 1 and not (same := taken == first).all():
-                    waiting.append((ways[not first], frame.subset(~same), steps))
-                    frame = frame.subset(same)
-                pc = ways[first]
+                pc, other = segment.target, segment.following
+                if not taken[0]:
+                    pc, other = other, pc
+                if len(taken) > 1 and not (with_first := taken == taken[0]).all():
+                    waiting.append((other, frame.subset(~with_first), steps))
+                    frame = frame.subset(with_first)
         return path
 
     def _execute(self, segment: Segment, frame: Frame) -> None:

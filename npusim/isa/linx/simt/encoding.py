@@ -9,14 +9,11 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations, product
 
 from npusim.isa.linx.encoding.forms import Form, Operand
-from npusim.isa.linx.encoding.names import ROUNDINGS, numbered
+from npusim.isa.linx.encoding.names import INTEGER_TYPES, NEGATED, ROUNDINGS, numbered
 from npusim.isa.linx.simt import registers as regs
 
 PREFIX = 0x7F
 """The low seven bits of every SIMT word."""
-
-NEGATED = 3
-"""The `modifier` that is written `.neg` or `.not`."""
 
 ATOMICS = numbered("add and or xor max min")
 FLOAT_DTYPES = numbered("fp64 fp32 tf32 hf32 fp16 bf16 hif8 e4m3 e5m2 e3m2 e2m3 - - - e8m0 e6m2")
@@ -53,7 +50,7 @@ class _Family:
 
     def __init__(self, prefix: str, sources: dict[int, str], results: dict[int, str]) -> None:
         self.prefix = prefix
-        self.integers = _sources(regs.spellings(sources, regs.INTEGER_TYPES))
+        self.integers = _sources(regs.spellings(sources, INTEGER_TYPES))
         self.floats = _sources(regs.spellings(sources, regs.FLOAT_TYPES))
         self.dest = _result(results)
 

@@ -42,6 +42,8 @@ _NEGATED = {"fmsub": ("third",), "fnmadd": ("left", "third"), "fnmsub": ("left",
 TESTS = {f"f{name}{signals}": name for name in ("eq", "ne", "lt", "ge") for signals in ("", "s")}
 
 CONVERTS = ("fcvt", "fcvti", "icvt", "icvtf")
+_NIBBLES = ("e2m1x2", "e1m2x2", "hif4x2", "u4x2", "s4x2")
+"""The pairs that are formats of their own. Any other is two elements side by side."""
 
 
 def float_format(instruction: LaneInstruction) -> Format:
@@ -97,9 +99,8 @@ def _convert_types(instruction: LaneInstruction) -> tuple[str, str]:
 def convert(instruction: LaneInstruction) -> Reader:
     """With two sources, the left one gives the low half of the result."""
     source_name, target_name = _convert_types(instruction)
-    nibbles = target_name in ("e2m1x2", "e1m2x2", "hif4x2", "u4x2", "s4x2")
     source = format_of(source_name)
-    target = format_of(target_name if nibbles else target_name.removesuffix("x2"))
+    target = format_of(target_name if target_name in _NIBBLES else target_name.removesuffix("x2"))
     rounding = rounding_of(instruction.fields["rounding"], instruction.operation == "fcvti")
     saturate = bool(instruction.fields["saturate"])
     readers = [reader(instruction.register(name), source.dtype) for name in instruction.sources]

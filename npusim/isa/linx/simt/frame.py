@@ -6,7 +6,7 @@ and each reader takes its bits as the type that the instruction names.
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from npusim.isa.linx.encoding.forms import sign_extend
 from npusim.isa.linx.simt import registers as regs
 from npusim.isa.numerics.formats import Array
 from npusim.isa.tile.masks import pack_mask, unpack_mask
+from npusim.memory.layout import blocks
 from npusim.memory.space import Bytes, Space
 
 MAX_LANES = 1 << 22
@@ -31,6 +32,13 @@ Step = Callable[["Frame"], None]
 
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _T_QUEUE, _U_QUEUE = len(regs.VECTOR_HANDS), len(regs.VECTOR_HANDS) + 1
+
+
+def keep(cache: dict[Any, Any], key: Hashable, value: object, limit: int) -> None:
+    """Add to a cache, which starts afresh when it is full."""
+    if len(cache) >= limit:
+        cache.clear()
+    cache[key] = value
 
 
 def uniform(number: int) -> Array:
@@ -59,7 +67,7 @@ class Grid:
         across, rows, planes = bounds
         if across * rows * planes > MAX_LANES:
             raise LimitError(f"the block has more than the limit of {MAX_LANES} lanes")
-        per_row = -(-across // regs.LANES)
+        per_row = blocks(across, regs.LANES)
         self.lanes = min(across, regs.LANES)
         self.groups = per_row * rows * planes
         group = np.arange(self.groups)[:, np.newaxis]

@@ -9,11 +9,10 @@ from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import Instruction
 from npusim.isa.linx.simt import registers as regs
 from npusim.isa.linx.simt import syntax
-from npusim.isa.linx.simt.encoding import NEGATED
 
 SOURCES = ("left", "right", "third", "data", "base", "index")
 
-_EXTENSIONS = {1: regs.SW, 2: regs.UW}
+_EXTENSIONS = {names.SIGNED_WORD: regs.SW, names.UNSIGNED_WORD: regs.UW}
 """The scalar modifiers that are types here."""
 
 
@@ -39,8 +38,8 @@ class LaneInstruction:
             fields[name] = regs.typed(_scalar_register(instruction, fields[name]), type_code)
         if "dest" in fields:
             fields["dest"] = _scalar_register(instruction, fields["dest"])
-        if modifier == NEGATED:
-            fields["modifier"] = NEGATED
+        if modifier == names.NEGATED:
+            fields["modifier"] = modifier
         return cls(instruction.pc, instruction.mnemonic, instruction.operation, fields)
 
     @property

@@ -23,7 +23,6 @@ SCRATCH_TILE = RESULT_TILES[1]
 """Where the compiler spills. In a block that has one, the real results skip this name."""
 MASK, ZERO = SPECIAL + 28, SPECIAL + 31
 
-INTEGER_TYPES = numbered("ud uw uh ub sd sw sh sb")
 FLOAT_TYPES = numbered("fd fs fh fb - - bf flb")
 WIDTHS = numbered("d w h b")
 UD, UW, SD, SW = 0, 1, 4, 5
@@ -54,7 +53,7 @@ def typed(register: int, type_code: int) -> int:
 
 def split(field: int) -> tuple[int, int]:
     """The register and the type that a field names."""
-    return field & (1 << TYPE_SHIFT) - 1, field >> TYPE_SHIFT
+    return field % (1 << TYPE_SHIFT), field >> TYPE_SHIFT
 
 
 def size_of(type_code: int) -> int:
