@@ -49,7 +49,7 @@ class TileResult:
 
 def registers_in(mask: int) -> tuple[int, ...]:
     """The numbers of the registers in a set."""
-    return tuple(number for number in range(mask.bit_length()) if mask >> number & 1)
+    return tuple(number for number in range(mask.bit_length()) if (mask >> number) & 1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -34,14 +34,14 @@ def detect(words: Iterable[int]) -> Generation:
     B.TEXT and ACCCVT, and its exit stub opens an AUX block.
     """
     distinct = set(words)
-    bindings = [word for word in distinct if word & 0x707F in _TILE_BINDINGS]
+    bindings = [word for word in distinct if (word & 0x707F) in _TILE_BINDINGS]
 
     def mostly(bits: int) -> bool:
-        return 2 * sum(word & bits == bits for word in bindings) > len(bindings)
+        return 2 * sum((word & bits) == bits for word in bindings) > len(bindings)
 
     if mostly(_AUGUST_ALL_PES):
         return Generation.AUGUST
-    if any(word & 0x7F == _B_TEXT or word & 0x7FFFFFF == _ACCCVT for word in distinct):
+    if any((word & 0x7F) == _B_TEXT or (word & 0x7FFFFFF) == _ACCCVT for word in distinct):
         return Generation.JUNE
     if mostly(_LATER_ALL_PES):
         return Generation.V0_58_3

@@ -15,7 +15,7 @@ def lint(code: Code) -> list[Finding]:
     """Every bare TMOV, the tile spills, and the tile blocks that cannot be decoded."""
     findings, headers = [], []
     for pc, word in code.image.all_words():
-        if word & _TILE_START_MASK == _TILE_START:
+        if (word & _TILE_START_MASK) == _TILE_START:
             try:
                 headers.append(code.header(code.block(pc)))
             except Error as error:

@@ -130,7 +130,7 @@ class BlockRob:
         if code.writes:
             for register in code.written_registers:
                 self._writers[register] = entry
-            self._constants = self._constants & ~code.writes | code.constants
+            self._constants = (self._constants & ~code.writes) | code.constants
         self._commit(entry)
 
     def _wait(self, entry: Entry) -> None:

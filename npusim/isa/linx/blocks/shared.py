@@ -20,7 +20,7 @@ PES = 4
 
 def includes(mask: int, pe: int) -> bool:
     """Whether a PE mask names a PE, or that PE's quarter."""
-    return bool(mask >> PES - 1 - pe & 1)
+    return bool((mask >> (PES - 1 - pe)) & 1)
 
 
 def quarter(size: int, number: int) -> slice:

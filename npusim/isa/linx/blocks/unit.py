@@ -140,7 +140,7 @@ class TileUnit:
     def _call(self, header: TileHeader, code: BlockCode, registers: Sequence[int]) -> Call:
         """Every source is resolved before any result is pushed."""
         dims = [
-            None if dim is None else registers[dim.register] + dim.constant & WORD_MASK
+            None if dim is None else (registers[dim.register] + dim.constant) & WORD_MASK
             for dim in header.dims
         ]
         for number, dim in enumerate(dims):

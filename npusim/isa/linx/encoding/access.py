@@ -55,7 +55,7 @@ def loads() -> Rows:
             mnemonic, match = f"hl.{name}{_suffix(prefix, False)}", long(function | 0x09, prefix)
             yield from rows(mnemonic, match, _INDEXED + two, implied=fields | {"update": prefix})
         for unscaled, shift in _scalings(scale):
-            mnemonic, match = f"{name}i{_suffix(0, unscaled)}", function | 0x19 + 0x10 * unscaled
+            mnemonic, match = f"{name}i{_suffix(0, unscaled)}", function | (0x19 + 0x10 * unscaled)
             yield from rows(mnemonic, match, _OFFSET + one, imm=signed("31:20", shift))
             offset = signed("15:6 47:36", shift)
             yield from rows(f"hl.{mnemonic}", long(match), _OFFSET + one, imm=offset)
@@ -82,7 +82,7 @@ def stores() -> Rows:
         yield from literal(f"{name}.pcr", match, data=source(15), target=near)
         yield from literal(f"hl.{name}.pcr", long(match), data=source(31), target=far)
         for unscaled, shift in _scalings(scale):
-            function = scale + 4 * unscaled << 12
+            function = (scale + 4 * unscaled) << 12
             yield from _indexed_stores(name, function | 0x49, width | {"shift": shift}, unscaled)
             yield from _offset_stores(name + "i", function | 0x59, width, unscaled, shift)
     for name, match, scale in (("c.swi", 0x2A, 2), ("c.sdi", 0x3A, 3)):

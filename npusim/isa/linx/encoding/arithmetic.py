@@ -92,7 +92,7 @@ def compressed() -> Rows:
     yield from rows("add sub and or", 0x08, "{left}, {right}, ->t")
     yield from rows("addi", 0x0C, "{left}, {imm}, ->t", "add")
     for code, name in numbered("sext.b sext.h sext.w zext.b zext.h zext.w").items():
-        extended = push | {"first": 0, "count": 8 << code % 3}
+        extended = push | {"first": 0, "count": 8 << (code % 3)}
         operation = "bxs" if name.startswith("s") else "bxu"
         yield from rows(name, 0x401C + (code << 11), "{left}, ->t", operation, implied=extended)
     on_top = partial(family, spelt="c.{}i", step=1 << 11, implied=push | {"left": T_SOURCE})

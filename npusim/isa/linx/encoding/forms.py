@@ -17,7 +17,7 @@ Evaluate = Callable[[str], int]
 def length(first_halfword: int) -> int:
     """How many bytes an instruction takes."""
     short = 4 if first_halfword & 1 else 2
-    return short + 4 if first_halfword & 0xE == 0xE else short
+    return short + 4 if (first_halfword & 0xE) == 0xE else short
 
 
 def ones(bits: int) -> int:
@@ -27,8 +27,8 @@ def ones(bits: int) -> int:
 
 def sign_extend(value: int, bits: int) -> int:
     """The low `bits` bits of `value`, read as two's complement."""
-    sign = 1 << bits - 1
-    return (value & 2 * sign - 1 ^ sign) - sign
+    sign = 1 << (bits - 1)
+    return ((value & (2 * sign - 1)) ^ sign) - sign
 
 
 def _squeezed(operands: str) -> str:
@@ -84,18 +84,18 @@ class Operand:
         return {name.lower(): value for value, name in (self.names or {}).items()}
 
     def _origin(self, pc: int) -> int:
-        return pc >> self.shift << self.shift if self.relative else 0
+        return (pc >> self.shift) << self.shift if self.relative else 0
 
     def decode(self, word: int, pc: int) -> int | None:
         """Its value in a word, or None if that is not a legal one."""
         value = 0
         for low, width in self._pieces:
-            value = value << width | word >> low & ones(width)
+            value = value << width | ((word >> low) & ones(width))
         if self.signed:
             value = sign_extend(value, self.width)
         value = (value << self.shift) + self.bias
         if self.relative:
-            return value + self._origin(pc) & WORD_MASK
+            return (value + self._origin(pc)) & WORD_MASK
         return value if self.names is None or value in self.names or value == self.omitted else None
 
     def encode(self, value: int, pc: int) -> int:
@@ -104,7 +104,7 @@ class Operand:
         number = sign_extend(value - self._origin(pc), 64) - self.bias
         if number % (1 << self.shift):
             raise InputError(f"{what} is not a multiple of {1 << self.shift}")
-        lowest = -(1 << self.width - 1) if self.signed else 0
+        lowest = -(1 << (self.width - 1)) if self.signed else 0
         highest = lowest + ones(self.width)
         number >>= self.shift
         if not lowest <= number <= highest:
@@ -177,7 +177,7 @@ class Form:
 
     def decode(self, word: int, pc: int) -> dict[str, int] | None:
         """The fields of a word, or None if it is not of this form."""
-        if word & self.mask != self.match:
+        if (word & self.mask) != self.match:
             return None
         fields = dict(self.implied)
         for name, operand in self.written.items():

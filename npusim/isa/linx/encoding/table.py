@@ -62,7 +62,7 @@ class Table:
             text = describe(word)
             return Instruction(pc, word, size, *text, "simt", {}) if text else None
         for form in self._by_opcode.get(opcode, ()):
-            if word & form.mask == form.match and (fields := form.decode(word, pc)) is not None:
+            if (word & form.mask) == form.match and (fields := form.decode(word, pc)) is not None:
                 operands = form.show(fields)
                 return Instruction(pc, word, size, form.mnemonic, operands, form.operation, fields)
         return None

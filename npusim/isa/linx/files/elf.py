@@ -111,7 +111,7 @@ def _symbols(table: bytes, strings: bytes) -> Iterator[Symbol]:
     """Unpacked here, as pyelftools takes longer over them than a small kernel takes to run."""
     for name, info, _, section, address, size in SYMBOL.iter_unpack(table):
         text = strings[name : name + _MAX_NAME_BYTES].partition(b"\0")[0].decode(errors="replace")
-        if text and section != _UNDEFINED and info & 0xF not in _SECTION_AND_FILE_SYMBOLS:
+        if text and section != _UNDEFINED and (info & 0xF) not in _SECTION_AND_FILE_SYMBOLS:
             yield Symbol(_printable(text), address, size)
 
 

@@ -12,7 +12,7 @@ PAGE_BITS = 12
 
 _CODECS = {struct.calcsize(code): struct.Struct("<" + code) for code in "BHIQ"}
 _UNPACK = {width: codec.unpack_from for width, codec in _CODECS.items()}
-_PACK = {width: (codec.pack_into, (1 << 8 * width) - 1) for width, codec in _CODECS.items()}
+_PACK = {width: (codec.pack_into, (1 << (8 * width)) - 1) for width, codec in _CODECS.items()}
 
 
 class Bus:
@@ -114,7 +114,7 @@ class Recorder:
 
     def store(self, address: int, width: int, value: int, kind: AccessKind = "write") -> None:
         if not self.changed:
-            self.changed = self.bus.load(address, width) != value & _PACK[width][1]
+            self.changed = self.bus.load(address, width) != (value & _PACK[width][1])
         self.bus.store(address, width, value)
         self.touches.append(Touch(kind, True, address, width))
 

@@ -98,7 +98,7 @@ class System:
 
     def _finish(self, value: int) -> None:
         """As QEMU's test finisher: any value but the pass mark fails, with its upper half."""
-        raise Exit(0 if value & 0xFFFF == _PASS else value >> 16 or 1)
+        raise Exit(0 if (value & 0xFFFF) == _PASS else value >> 16 or 1)
 
     def _exit(self, code: int, *_: int) -> int:
         raise Exit(code)

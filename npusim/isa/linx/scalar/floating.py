@@ -87,7 +87,7 @@ class FloatUnit:
 
     def configure(self, core_state: int) -> None:
         """Take the rounding mode from CSTATE."""
-        mode = core_state >> _MODE_SHIFT & _MODE_MASK
+        mode = (core_state >> _MODE_SHIFT) & _MODE_MASK
         self._direction = mode if mode in (_DOWNWARDS, _UPWARDS, _TOWARDS_ZERO) else None
 
     def _directs(self, *operands: float) -> bool:
@@ -170,8 +170,8 @@ def to_integer(value: float, rounding: Callable[[float], int], kind: int) -> int
     """Saturates, and turns NaN into zero."""
     if math.isnan(value):
         return 0
-    bits = 64 >> kind % _FIRST_SIGNED_TYPE
-    lowest = -(1 << bits - 1) if kind >= _FIRST_SIGNED_TYPE else 0
+    bits = 64 >> (kind % _FIRST_SIGNED_TYPE)
+    lowest = -(1 << (bits - 1)) if kind >= _FIRST_SIGNED_TYPE else 0
     highest = lowest + ones(bits)
     return rounding(min(max(value, lowest), highest)) & WORD_MASK
 

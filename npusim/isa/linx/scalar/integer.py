@@ -14,7 +14,7 @@ LOW_WORD = 0xFFFF_FFFF
 
 def signed(expression: str, bits: int = 64) -> str:
     """An expression for the low bits of another, as a signed number."""
-    sign = 1 << bits - 1
+    sign = 1 << (bits - 1)
     low = expression if bits == 64 else f"(({expression}) & {ones(bits):#x})"
     return f"(({low} ^ {sign:#x}) - {sign:#x})"
 
@@ -128,7 +128,7 @@ def remainder(dividend: int, divisor: int) -> int:
 
 def extract(value: int, first: int, count: int) -> int:
     """A bit field, which wraps round from bit 63 to bit 0."""
-    return (value | value << 64) >> first & ones(count)
+    return ((value | value << 64) >> first) & ones(count)
 
 
 def insert(value: int, bits: int, first: int, count: int) -> int:

@@ -54,7 +54,7 @@ class Source:
         if register == names.ZERO:
             return "(0)"
         if register < names.T_SOURCE:
-            self.reads |= 1 << register & ~self.writes
+            self.reads |= (1 << register) & ~self.writes
             self.inputs |= 1 << register
             return f"r[{register}]"
         queue = self._queues["t" if register < names.U_SOURCE else "u"]

@@ -31,7 +31,7 @@ def tile_base(register: int) -> int:
 
 
 def _tile_at(address: int) -> int:
-    return (address + (1 << _TILE_SHIFT - 1)) >> _TILE_SHIFT
+    return (address + (1 << (_TILE_SHIFT - 1))) >> _TILE_SHIFT
 
 
 @dataclass(eq=False)

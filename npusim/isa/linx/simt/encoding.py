@@ -141,7 +141,7 @@ def _converts(family: _Family) -> Iterator[Form]:
 
 def _memory(family: _Family, contiguous: bool, bridged: bool, local: bool) -> Iterator[Form]:
     """The address is a base, plus lc0 times the size if `contiguous`, plus an index or `imm`."""
-    low = contiguous * _CONTIGUOUS | bridged * _BRIDGED | local * _LOCAL
+    low = (contiguous * _CONTIGUOUS) | (bridged * _BRIDGED) | (local * _LOCAL)
     suffix = ".brg" * bridged + ".local" * local
 
     def row(name: str, opcode: int, function: int, syntax: str, **operands: Operand) -> Form:

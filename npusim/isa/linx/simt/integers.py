@@ -27,7 +27,7 @@ def _select(a: Array, b: Array, condition: Array) -> Array:
 
 
 def _count(a: Array, count: Array) -> Array:
-    return count & 8 * a.itemsize - 1
+    return count & (8 * a.itemsize - 1)
 
 
 ARITHMETIC_OPERATIONS: Mapping[str, Function] = {
@@ -52,8 +52,8 @@ ARITHMETIC_OPERATIONS: Mapping[str, Function] = {
 TESTS: Mapping[str, Function] = {
     "eq": np.equal,
     "ne": np.not_equal,
-    "and": lambda a, b: a & b != 0,
-    "or": lambda a, b: a | b != 0,
+    "and": lambda a, b: (a & b) != 0,
+    "or": lambda a, b: (a | b) != 0,
     "lt": np.less,
     "ge": np.greater_equal,
     "ltu": np.less,
@@ -79,13 +79,13 @@ def _sign_extended(field: Array, ones: int) -> Array:
 def _bytes_reversed(field: Array, ones: int) -> Array:
     """As in the scalar ISA, zero unless the field is a whole number of bytes."""
     count = ones.bit_length()
-    return np.zeros_like(field) if count % 8 else field.byteswap() >> 64 - count
+    return np.zeros_like(field) if count % 8 else field.byteswap() >> (64 - count)
 
 
 FIELD_READS: Mapping[str, Callable[[Array, int], Array]] = {
     "bxu": lambda field, ones: field,
     "bxs": _sign_extended,
-    "ctz": lambda field, ones: np.bitwise_count(~field & field - 1 & ones),
+    "ctz": lambda field, ones: np.bitwise_count(~field & (field - 1) & ones),
     "clz": lambda field, ones: ones.bit_length() - _bit_length(field),
     "bcnt": lambda field, ones: np.bitwise_count(field),
     "rev": _bytes_reversed,
@@ -189,12 +189,12 @@ def bit_field(instruction: LaneInstruction) -> Reader:
     """A field is `count` bits from bit `first`, and wraps round from bit 63 to bit 0."""
     read, operation = operand(instruction, "left", U64.dtype), instruction.operation
     first, ones = instruction.fields["first"], (1 << instruction.fields["count"]) - 1
-    mask = np.uint64((ones << first | ones >> 64 - first) % (1 << 64))
+    mask = np.uint64((ones << first | ones >> (64 - first)) % (1 << 64))
 
     def compute(frame: Frame) -> Array:
         value = read(frame)
         if operation in FIELD_WRITES:
             return FIELD_WRITES[operation](value, mask)
-        return FIELD_READS[operation]((value >> first | value << 64 - first) & ones, ones)
+        return FIELD_READS[operation]((value >> first | value << (64 - first)) & ones, ones)
 
     return narrowed(compute, instruction)

@@ -58,7 +58,7 @@ def split(field: int) -> tuple[int, int]:
 
 def size_of(type_code: int) -> int:
     """The bytes in an integer type, or in a result's width."""
-    return 8 >> type_code % len(WIDTHS)
+    return 8 >> (type_code % len(WIDTHS))
 
 
 def spellings(registers: dict[int, str], types: dict[int, str]) -> dict[int, str]:

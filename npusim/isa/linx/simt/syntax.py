@@ -31,7 +31,7 @@ def _rows_by(key: Callable[[Form], Hashable]) -> dict[Hashable, list[Form]]:
 def decode(word: int) -> tuple[Form, dict[str, int]] | None:
     """The row and the fields of a word, or None if it is no SIMT instruction."""
     for form in _rows_by(_opcode).get(word & _OPCODE_BITS, ()):
-        if word & form.match == form.match and (fields := form.decode(word, 0)) is not None:
+        if (word & form.match) == form.match and (fields := form.decode(word, 0)) is not None:
             return form, fields
     return None
 
