@@ -1,6 +1,6 @@
 """Workspaces, templates and the arguments of several ranks, as text."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from inspect import signature
 from typing import Any
 
@@ -28,16 +28,18 @@ def make_device_arguments(specs: Mapping[int, str]) -> dict[int, DeviceArgument]
     parsed = {position: _parse(spec) for position, spec in specs.items()}
     sizes: dict[str, Any] = {}
     for _, settings in parsed.values():
-        for key in _WORKSPACE_KEYS:
-            if key in settings and sizes.setdefault(key, settings[key]) != settings[key]:
+        for key in settings.keys() & _WORKSPACE_KEYS:
+            size = settings.pop(key)
+            if sizes.setdefault(key, size) != size:
                 raise InputError(f"the arguments share one workspace, and disagree on its {key}")
     workspace = SdmaWorkspace(**sizes)
-    plain = {"sdma:workspace": workspace, "comm:peers": PeerTable(), "comm:rank": RankIndex()}
-    return {
-        position: plain.get(kind)
-        or workspace.session_template(**{k: v for k, v in settings.items() if k not in sizes})
-        for position, (kind, settings) in parsed.items()
+    makers: dict[str, Callable[..., DeviceArgument]] = {
+        "sdma:workspace": lambda: workspace,
+        "sdma:template": workspace.session_template,
+        "comm:peers": PeerTable,
+        "comm:rank": RankIndex,
     }
+    return {position: makers[kind](**settings) for position, (kind, settings) in parsed.items()}
 
 
 def spread(value: Any, how: str, spec: str) -> DeviceArgument:
@@ -52,7 +54,8 @@ def spread(value: Any, how: str, spec: str) -> DeviceArgument:
 
 def _parse(spec: str) -> tuple[str, dict[str, Any]]:
     family, name, *rest = (part.strip() for part in spec.lower().split(":", 2))
-    kind, settings = f"{family}:{name}", {}
+    kind = f"{family}:{name}"
+    settings: dict[str, Any] = {}
     if kind not in _KEYS:
         hint = suggestion(kind, _KEYS) or f"try {', '.join(_KEYS)}"
         raise InputError(f"cannot read '{spec}'", hint=hint)
@@ -62,6 +65,8 @@ def _parse(spec: str) -> tuple[str, dict[str, Any]]:
         if key not in known:
             hint = suggestion(key, known) or f"its settings are {', '.join(known) or 'none'}"
             raise InputError(f"{kind} has no setting '{key}'", hint=hint)
+        if key in settings:
+            raise InputError(f"'{spec}' gives {key} twice")
         value = number(text)
         settings[key] = _TRUTH.get(text, text) if value is None else value
     return kind, settings

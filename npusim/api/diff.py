@@ -134,8 +134,9 @@ class _Trial:
 
     def timed(self, seed: int | None, *observers: Observer) -> _Run:
         """Happens-before is the same under every schedule, so only the first is sanitized."""
-        once = {} if seed is None and not observers else {"sanitize": False}
-        return self._run(observers, timing=True, schedule=seed, **once)
+        if seed is None and not observers:
+            return self._run(observers, timing=True, schedule=None)
+        return self._run(observers, timing=True, schedule=seed, sanitize=False)
 
     def _run(self, observers: Sequence[Observer], **mode: Any) -> _Run:
         guest = _GuestMemory()
@@ -163,27 +164,31 @@ class _Trial:
             for name, array in meant.memory.items()
             if name in run.memory and array.tobytes() != run.memory[name].tobytes()
         ]
-        said = [
-            what for what in ("exit_code", "output") if _said(before, what) != _said(after, what)
-        ]
+        said = [what for what, words in _said(before).items() if words != _said(after)[what]]
         if before.status != "ok" or not (changed or said):
             return []
-        reference = Tracer()
-        self.functional(reference)
-        traced = Tracer(reference)
-        self.timed(seed, traced)
+        traced = self._trace(seed)
         reordered = traced.has_atomics and not said and _follows_atomics(traced)
         mismatches = [self._mismatch(name, meant, run, reordered) for name in changed]
         if not said and not any(mismatches):
             message = "atomic float sums differ in their last bits, as their order is not fixed"
             return [Finding("diff", "note", message)]
-        subject = ", ".join([*(what.replace("_", " ") for what in said), *changed])
+        subject = ", ".join([*said, *changed])
         finding = Finding("diff", "error", f"functional and {mode} disagree on {subject}")
         evidence = next((each.tables for each in mismatches if each), ())
         tables = tuple(replace(table, columns=_COLUMNS) for table in evidence)
-        return [self._traced(replace(finding, hint=_RACE_HINT, tables=tables), traced)]
+        return [self._with_cause(replace(finding, hint=_RACE_HINT, tables=tables), traced)]
 
-    def _traced(self, finding: Finding, traced: Tracer) -> Finding:
+    def _trace(self, seed: int | None) -> Tracer:
+        """Run both modes again, to find the first read in time that differs."""
+        reference = Tracer()
+        self.functional(reference)
+        traced = Tracer(reference)
+        self.timed(seed, traced)
+        return traced
+
+    def _with_cause(self, finding: Finding, traced: Tracer) -> Finding:
+        """One more functional run shows what that read was meant to see."""
         again = Tracer(traced)
         if traced.sighting:
             self.functional(again)
@@ -201,12 +206,14 @@ class _Trial:
             largest = np.abs(want[np.isfinite(want)]).max(initial=0)
             tolerance = float(largest) * _REORDERING_ERROR[element.size]
         found = compare(name, got, want, 0, tolerance)
-        return found or (None if tolerance else Finding("diff", "error", name))
+        if found or tolerance:
+            return found
+        return Finding("diff", "error", name)  # equal as numbers but not as bytes, as 0 and -0 are
 
 
-def _said(result: Result, what: str) -> object:
+def _said(result: Result) -> dict[str, object]:
     """Cores print in any order."""
-    return sorted(result.output.splitlines()) if what == "output" else result.exit_code
+    return {"exit code": result.exit_code, "output": sorted(result.output.splitlines())}
 
 
 def _follows_atomics(traced: Tracer) -> bool:

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from npusim.core.errors import InputError, suggestion
 from npusim.machines import records
@@ -41,6 +42,7 @@ class SdmaWorkspace(DeviceArgument):
         if depth & (depth - 1):
             raise InputError(f"depth must be a power of two, not {depth}")
         self._memory: dict[int, list[Bytes]] = {}
+        self.whole = self._tails(0)
 
     @property
     def tails(self) -> list[int]:
@@ -49,8 +51,10 @@ class SdmaWorkspace(DeviceArgument):
 
     def tails_on(self, rank: int) -> list[int]:
         """The tails of one rank's channels."""
-        rank = _within("rank", rank, 0, records.MAX_RANKS - 1)
-        return descriptors(self._parts(rank)[0])["tail"].tolist()[: self.channels]
+        return self._tails(_within("rank", rank, 0, records.MAX_RANKS - 1)).tolist()
+
+    def _tails(self, rank: int) -> NDArray[np.uint32]:
+        return descriptors(self._parts(rank)[0])["tail"][: self.channels]
 
     def session_template(
         self,
@@ -92,13 +96,16 @@ class SdmaWorkspace(DeviceArgument):
         }
         chosen = _within("channel_idx", channel_idx, 0, self.channels - 1)
         channels = range(self.channels) if per_channel else range(chosen, chosen + 1)
-        return SessionTemplate(self, fields, channels, layout)
+        return SessionTemplate(self, fields, channels, layout, self.whole)
 
     def checkpoint(self) -> Callable[[], None]:
         saved = deepcopy(self._memory)
 
         def rewind() -> None:
-            self._memory = deepcopy(saved)
+            self._memory = {rank: self._memory[rank] for rank in saved}
+            for rank, parts in saved.items():
+                for part, before in zip(self._memory[rank], parts, strict=True):
+                    part[:] = before
 
         return rewind
 
@@ -141,6 +148,8 @@ class SessionTemplate(DeviceArgument):
     fields: dict[str, int]
     channels: range
     layout: str | None
+    whole: NDArray[np.uint32] | None = None
+    """The workspace's tails, which is what `--out` and `--golden` see."""
 
     def checkpoint(self) -> Callable[[], None]:
         return self.workspace.checkpoint()
@@ -168,6 +177,6 @@ def descriptors(control: Bytes) -> Records:
 
 
 def _within(name: str, value: object, least: int, most: int) -> int:
-    if not (isinstance(value, Integral) and least <= int(value) <= most):
+    if isinstance(value, bool) or not (isinstance(value, Integral) and least <= int(value) <= most):
         raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
     return int(value)

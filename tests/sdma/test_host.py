@@ -104,6 +104,15 @@ def test_specs_for_ranks_read_files_and_meet_goldens(tmp_path):
     assert prepared.args[2].workspace.tails_on(1) == [0, 0, 1]
 
 
+def test_the_command_line_shows_the_tails(cli, tmp_path):
+    template = "sdma:template:channels=4,block_bytes=1024"
+    args = [word for arg in ("zeros:4096xi8",) * 2 + (template, "4096") for word in ("--arg", arg)]
+    assert cli("run", COPIER, *args, "--out", "template=tails.npy").code == 0
+    assert np.load(tmp_path / "tails.npy").tolist() == [4, 0, 0, 0]
+    assert cli("run", COPIER, *args, "--golden", "template=tails.npy").code == 0
+    assert cli("run", COPIER, *args, "--golden", "template=zeros:4xu32").code == 1
+
+
 @pytest.mark.parametrize("name", ["sdma_copy", "sdma_peer_get", "sdma_prefetch"])
 def test_default_arguments_include_a_workspace(name):
     result = Job(kernel=str(EXAMPLES / "pto" / f"{name}.pto")).prepare().run()
@@ -120,6 +129,8 @@ def test_default_arguments_include_a_workspace(name):
         ("sdma:template:channel_idx=8", "from 0 to 7"),
         ("sdma:template:depth=100", "power of two"),
         ("sdma:template:layout=r3", "'struct' or 'handle'"),
+        ("sdma:template:channels=true", "whole number"),
+        ("sdma:template:qos=1,qos=2", "gives qos twice"),
         ("sdma:workspace", "needs a session template"),
         ("3@window", "first axis is the rank"),
         ("zeros:4xi8@window", "an array for each rank"),

@@ -20,6 +20,7 @@ from npusim.memory.space import Space
 from tests.support import EXAMPLES, load_text
 from tests.sync.kernels import Sketch, lines
 from tests.sync.reference import Reference, addresses
+from tests.sync.test_pairs import CUBE, DRAIN, FETCH, LEFT, MATMUL, RIGHT, TYPES, mixed
 
 GM = Space("gm")
 accesses = st.builds(
@@ -135,6 +136,49 @@ def test_random_programs_agree_with_brute_force(monkeypatch):
             kernel.run(sketch.x, y, sketch.words, **options)
             assert y.tobytes() == sketch.y.tobytes(), body
     assert 10 <= clean <= 70
+
+
+CUBE_WORK = [("MTE2", FETCH), ("MTE1", LEFT), ("MTE1", RIGHT), ("M", MATMUL), ("FIX", DRAIN)]
+
+
+def random_mixed_program(random, target):
+    """Work on both kinds of core, with some of the flags, locks and counters that it needs."""
+    code, last = {"cube": [], "vector": []}, {}
+    for number in range(random.randrange(3, 9)):
+        kind, other = random.sample(list(code), 2)
+        tile, part = random.choice("ab"), random.choice(["%i", "%sub", "%own"])
+        vector_work = [("MTE2", f"load {tile} y {part}"), ("MTE3", f"store {tile} y {part}")]
+        unit, line = random.choice(CUBE_WORK if kind == "cube" else vector_work)
+        if (before := last.get(kind)) and random.random() < 0.8:
+            lock = f"get {before} 1; rls {before} 1; get {unit} 1; rls {unit} 1"
+            ways = [f"flag {before} {unit}", lock if target == "a5" else "barrier ALL"]
+            code[kind].append(f"barrier {unit}" if before == unit else random.choice(ways))
+        if other in last and random.random() < 0.7:
+            flag = (
+                f"pto.sync.set <PIPE_{last[other]}>, {number}",
+                f"pto.sync.wait <PIPE_{unit}>, {number}",
+            )
+            sender, receiver = random.choice([flag, flag, ("hard mix",) * 2, ("soft mix",) * 2])
+            code[other].append(sender)
+            code[kind].append(receiver)
+        code[kind].append(line)
+        last[kind] = unit
+    cube, vector = (f"repeat 2 {{; {'; '.join(each)}; }}" for each in code.values())
+    own = "%own = arith.addi %sub, %c4 : index"
+    return mixed(f"{CUBE}; {cube}", f"{own}; {vector}").replace(";", "\n")
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_mixed_kernels_agree_with_brute_force(seed, monkeypatch):
+    monkeypatch.setattr(ledger.Ledger, "findings", all_findings)
+    target, reference = ("a3", "a5")[seed % 2], Reference()
+    sketch = Sketch(random_mixed_program(Random(seed), target), target)
+    sketch.text = TYPES + sketch.text
+    result = sketch.run(sanitize=True, schedule=seed, observers=[reference])
+    pairs = [(first, second) for first, _, second, _ in reference.unordered()]
+    expected = {frozenset(op.site.location.line for op in pair) for pair in pairs}
+    assert result.status == "ok"
+    assert {frozenset(lines(f)) for f in result.findings if f.kind == "race"} == expected
 
 
 def all_findings(self):

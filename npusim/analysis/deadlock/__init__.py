@@ -1,6 +1,6 @@
 """Says why nothing can move on the AICore: the root of the wait-for graph, and the queues."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from npusim.analysis.deadlock.causes import cause, is_rendezvous
@@ -25,16 +25,18 @@ def explain_deadlock(outcome: Outcome, machine: Machine) -> list[Finding]:
     roots = [root for root in roots if not _only_polls(root, graph)] or roots
     alike: dict[Hashable, list[list[Unit]]] = {}
     for root in roots:
-        lines = frozenset(op.site.location.line for op in graph.culprits(root))
-        alike.setdefault(lines, []).append(root)
+        alike.setdefault(_lines(op.site.location for op in graph.culprits(root)), []).append(root)
     queues, edges = dump(graph)
-    by_places: dict[Hashable, Finding] = {}
-    for group in alike.values():
+    findings: dict[Hashable, Finding] = {}
+    for group in alike.values():  # both ends of a pipe can be roots that name the same lines
         finding = replace(_finding(group, graph), tables=(queues,), graph=edges)
-        by_places.setdefault(frozenset(where.line for where in finding.locations), finding)
-    return list(by_places.values()) or [
-        Finding("deadlock", "error", f"nothing can move on {machine.name}")
-    ]
+        findings.setdefault(_lines(finding.locations), finding)
+    unexplained = Finding("deadlock", "error", f"nothing can move on {machine.name}")
+    return list(findings.values()) or [unexplained]
+
+
+def _lines(locations: Iterable[Location]) -> Hashable:
+    return frozenset(where.line for where in locations)
 
 
 def _only_polls(root: Sequence[Unit], graph: WaitGraph) -> bool:
@@ -42,24 +44,34 @@ def _only_polls(root: Sequence[Unit], graph: WaitGraph) -> bool:
 
 
 def _finding(roots: list[list[Unit]], graph: WaitGraph) -> Finding:
+    """The first of some like roots in words."""
     culprits = graph.culprits(roots[0])
     first = culprits[0]
     text, hint, evidence = cause(first, graph)
     message = f"{first.unit} of {first.core.name} {text}"
-    here = [op for root in roots for op in graph.culprits(root) if op.site is first.site]
-    if others := len({op.core for op in here}) - 1:
-        message += f"; the same holds for {plural(others, 'other core')}"
-    mutual = any(op.core is not first.core and op.site is not first.site for op in culprits)
-    if mutual and not (lacks_slot(first) or is_rendezvous(first)):
+    cores = {op.core for root in roots for op in graph.culprits(root) if op.site is first.site}
+    if len(cores) > 1:
+        message += f"; the same holds for {plural(len(cores) - 1, 'other core')}"
+    if _is_mutual(first, culprits):
         hint = "these cores wait for each other: one side has to signal before it waits"
-    cycle = [op for op in map(graph.head, roots[0]) if isinstance(op, Wait)]
-    if isinstance(first, Wait) and first.counter.local and not graph.queued(first.counter):
-        cycle = []  # its set was never issued, so the other waits only queue behind it
     places: dict[int | None, Location] = {}
-    for where in (*map(_stuck, culprits), *evidence, *map(_stuck, cycle)):
+    for where in (*map(_stuck, culprits), *evidence, *map(_stuck, _cycle(first, roots[0], graph))):
         places.setdefault(where.line, where)
-    shown = tuple(places.values())[:_MAX_PLACES]
-    return Finding("deadlock", "error", message, shown, hint)
+    return Finding("deadlock", "error", message, tuple(places.values())[:_MAX_PLACES], hint)
+
+
+def _is_mutual(first: Op, culprits: Sequence[Op]) -> bool:
+    """Whether cores wait for each other at different lines, and the cause has no better advice."""
+    if lacks_slot(first) or is_rendezvous(first):
+        return False
+    return any(op.core is not first.core and op.site is not first.site for op in culprits)
+
+
+def _cycle(first: Op, root: Sequence[Unit], graph: WaitGraph) -> list[Wait]:
+    """A root's waits. If the first one's set was never issued, the rest only queue behind it."""
+    if isinstance(first, Wait) and first.counter.local and not graph.queued(first.counter):
+        return []
+    return [op for op in map(graph.head, root) if isinstance(op, Wait)]
 
 
 def _stuck(op: Op) -> Location:

@@ -1,7 +1,7 @@
 """Who waits for whom, once nothing can move."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from npusim.core.launch import Outcome, Stall
 from npusim.core.op import SCALAR, Core, Op
@@ -25,17 +25,13 @@ class WaitGraph:
         }
         self._blocks = {(core.rank, core.block) for core in outcome.cores}
         self._queued_in = {op: unit for unit, stall in self.stalls.items() for op in stall.queue}
-        self._signals: dict[Counter | Meeting, list[Signal]] = defaultdict(list)
-        for op in self._queued_in:
-            if isinstance(op, Signal):
-                for key in (*op.targets, op.meeting):
-                    if key is not None:
-                        self._signals[key].append(op)
-        running = set(outcome.cores)
-        kernel = [unit for unit in self.stalls if unit[0] in running]
-        self.edges: dict[Unit, list[Unit]] = {unit: self._awaited(unit) for unit in kernel}
-        for unit, targets in self.edges.items():
-            self.edges[unit] = [each for each in dict.fromkeys(targets) if each in self.edges]
+        self._signals = _by_destination(op for op in self._queued_in if isinstance(op, Signal))
+        running = set(outcome.cores)  # an idle engine is stalled too, but is none of these
+        self.edges: dict[Unit, list[Unit]] = {
+            unit: [each for each in dict.fromkeys(self._awaited(unit)) if each in self.stalls]
+            for unit in self.stalls
+            if unit[0] in running
+        }
 
     def head(self, unit: Unit) -> Op:
         """The op that a unit is stuck on."""
@@ -132,6 +128,14 @@ class WaitGraph:
         between_cores = [op for op in waits if not (isinstance(op, Wait) and op.counter.local)]
         between_cores.sort(key=lacks_slot, reverse=True)
         return [*(early or between_cores or doubled or heads)]
+
+
+def _by_destination(signals: Iterable[Signal]) -> dict[Counter | Meeting, list[Signal]]:
+    found: dict[Counter | Meeting, list[Signal]] = defaultdict(list)
+    for signal in signals:
+        for destination in filter(None, (*signal.targets, signal.meeting)):
+            found[destination].append(signal)
+    return found
 
 
 def too_early(wait: Wait) -> bool:

@@ -19,7 +19,7 @@ from npusim.core.sync import Barrier, Poll
 from npusim.core.work import Transfer
 from npusim.isa.numerics.formats import U32, U64
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.comm.queues import Blocks, Queue, Ring, read_record, store
+from npusim.isa.pto.ops.comm.queues import Blocks, DoorbellCopy, Queue, read_record, store
 from npusim.isa.pto.ops.comm.staging import byte_chunks, hand_over, relay
 from npusim.isa.pto.ops.comm.views import require_alike, static_view
 from npusim.isa.pto.ops.sync.flags import EVENT_IDS
@@ -248,7 +248,7 @@ def _ring(core: AICore, site: Site, session: Session, queues: Sequence[Queue]) -
         yield Barrier(site, SCALAR)
         yield store(site, word, queue.tail)
         yield from queue.publish(site)
-        yield Ring(site, word, queue.doorbell)
+        yield DoorbellCopy(site, word, queue.doorbell)
         yield from hand_over(core, site, "MTE3", "MTE2", session.sync_id)
 
 

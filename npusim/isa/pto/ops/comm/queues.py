@@ -80,7 +80,7 @@ class Queue:
             self.head, self.tail = int(self._head_word.load()), int(self._tail_word.load())
             self.tail %= self.depth
 
-        return Action(site, read, self._tail_word.accesses("read"), accesses(self.core, 2))
+        return Action(site, read, self._tail_word.accesses("read"), _access_time(self.core, 2))
 
     def write(self, site: Site, blocks: Blocks, qos: int) -> Ops:
         """Fill slots from the tail on. As on hardware, nothing checks that they are free."""
@@ -95,7 +95,7 @@ class Queue:
             fields = fixed | blocks.fields(done, count) | {"task": tasks}
             slots = self._ring.plus(self.tail * RECORD_BYTES).window(U8, (count * RECORD_BYTES, 1))
             fill = partial(_fill, slots, self.generation.entry, fields)
-            work = accesses(self.core, count * len(fields))
+            work = _access_time(self.core, count * len(fields))
             yield Action(site, fill, slots.accesses("write"), work)
             self.tail = (self.tail + count) % self.depth
             done += count
@@ -107,7 +107,7 @@ class Queue:
         yield Fence(site)
 
 
-class Ring(Task):
+class DoorbellCopy(Task):
     """MTE3 rings a doorbell with what a word of UB holds when its turn comes."""
 
     essential = True
@@ -128,10 +128,10 @@ def read_record(core: AICore, site: Site, start: Pointer, record: Record) -> Op:
     def read() -> dict[str, int]:
         return dict(zip(names, window.load().view(record)[0].item(), strict=True))
 
-    return Action(site, read, work=accesses(core, len(names)))
+    return Action(site, read, work=_access_time(core, len(names)))
 
 
-def accesses(core: AICore, count: int) -> Duration:
+def _access_time(core: AICore, count: int) -> Duration:
     """The time of so many scalar loads or stores."""
     return lasting(count * core.device.machine["scalar.access_cycles"])
 

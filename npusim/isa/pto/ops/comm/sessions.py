@@ -10,7 +10,7 @@ from npusim.core.op import SCALAR, Site
 from npusim.core.sync import Fence
 from npusim.isa.numerics.formats import U32
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.comm.queues import Blocks, Queue, Ring, read_record, store
+from npusim.isa.pto.ops.comm.queues import Blocks, DoorbellCopy, Queue, read_record, store
 from npusim.isa.pto.ops.comm.staging import byte_chunks, hand_over, relay
 from npusim.isa.pto.ops.scalar.aggregates import Aggregate
 from npusim.isa.pto.ops.sync.flags import EVENT_IDS
@@ -114,8 +114,8 @@ def _doubts(session: Session, scratch_bytes: int, *, posts: bool) -> Iterator[st
         yield "the session is not marked as a valid one for SDMA, and is used all the same"
 
 
-def _invalid(message: str) -> KernelError:
-    return KernelError(f"the session's {message}", kind="invalid-template", hint=_HOST_HINT)
+def _invalid(message: str, hint: str = _HOST_HINT) -> KernelError:
+    return KernelError(f"the session's {message}", kind="invalid-template", hint=hint)
 
 
 def _scratch(core: AICore, session: Session) -> Pointer:
@@ -158,11 +158,12 @@ def _record_address(core: AICore, session: Session) -> int:
         raise _invalid(f"context is {context:#x}, where there is no table of channel records")
     count = (table.end - context) // RECORD_BYTES
     if not 0 <= number < count:
-        raise _invalid(f"channel is {number}, and the workspace has 0 to {count - 1}")
+        hint = "give the workspace a channel for each core that posts, with channels=N"
+        raise _invalid(f"channel is {number}, and the workspace has 0 to {count - 1}", hint)
     return context + number * RECORD_BYTES
 
 
-def _last_rings(core: AICore) -> dict[int, Ring]:
+def _last_rings(core: AICore) -> dict[int, DoorbellCopy]:
     """By the address of the doorbell."""
     return {}
 
@@ -178,5 +179,5 @@ def _ring_through_ub(core: AICore, site: Site, session: Session, queue: Queue) -
     stage.after = [earlier] if earlier else []
     yield stage
     yield from hand_over(core, site, SCALAR, "MTE3", session["sync_id"])
-    rings[queue.doorbell.address] = ring = Ring(site, word, queue.doorbell)
+    rings[queue.doorbell.address] = ring = DoorbellCopy(site, word, queue.doorbell)
     yield ring
