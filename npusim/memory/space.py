@@ -55,9 +55,9 @@ class Space:
         """Make host bytes appear at an address."""
         allocation = Allocation(name, base, data)
         allocation.space = self
-        for other in self.allocations:
-            if other.base < allocation.end and base < other.end:
-                raise InputError(f"{name} at {base:#x} overlaps {other.name} at {other.base:#x}")
+        other = self.below(allocation.end - 1)
+        if other is not None and base < other.end:
+            raise InputError(f"{name} at {base:#x} overlaps {other.name} at {other.base:#x}")
         self.expose(allocation)
         return allocation
 
