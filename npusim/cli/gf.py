@@ -3,6 +3,7 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,8 @@ from npusim.core.errors import ExitCode, InputError, KernelError
 from npusim.core.observer import Observer
 from npusim.core.op import Core, Op
 from npusim.core.options import Options
-from npusim.core.result import Result
+from npusim.core.result import Result, UnitUse
+from npusim.core.rob import NEVER
 from npusim.core.text import read_bytes
 from npusim.isa.linx.pe import ProcessingElement
 from npusim.isa.linx.program import load_program
@@ -98,11 +100,15 @@ class _Watch(Observer):
     def __init__(self, args: Namespace) -> None:
         self.args = args
         self.pes: dict[int, ProcessingElement] = {}
+        self.cycle: float = 0
+        """When the blocks so far have ended, or the stop cycle if that is sooner."""
 
     def issued(self, op: Op) -> None:
         pe, place = op.core, op.site.location
         if isinstance(op, Block) and isinstance(pe, ProcessingElement):
             self.pes[pe.index] = pe
+            if op.done:
+                self.cycle = min(max(self.cycle, op.end), self.args.stop_cycle or NEVER)
             if self.args.t > 0:
                 print(f"B{pe.blocks - 1} STID{pe.index} BPC {place}: {place.text}")
             if place.pc == self.args.r or (self.args.c and pe.blocks >= self.args.c):
@@ -110,7 +116,7 @@ class _Watch(Observer):
 
     def finished(self, op: Op) -> None:
         if self.args.stop_cycle and op.end >= self.args.stop_cycle:
-            raise KernelError(f"Stopped at cycle {op.end:.0f}", kind=_STOPPED)
+            raise KernelError(f"Stopped at cycle {self.args.stop_cycle}", kind=_STOPPED)
 
     def retired(self, core: Core) -> None:
         if isinstance(core, ProcessingElement):
@@ -196,15 +202,17 @@ def _report(result: Result, watch: _Watch) -> int:
         print(f"Thread:{index}Total Inst number = {pe.steps}")
     print(f"Total Block number = {sum(pe.blocks for pe in watch.pes.values())}")
     print(f"Total Inst number = {sum(pe.steps for pe in watch.pes.values())}")
-    if stops:
-        print(stops[0].message)
-        return ExitCode.CLEAN
-    print(f"Success to Reach the End of Benchmark! R2 = {result.exit_code or 0}")
+    success = f"Success to Reach the End of Benchmark! R2 = {result.exit_code or 0}"
+    print(stops[0].message if stops else success)
     if result.cycles is not None:
-        busy = {unit.name: unit.busy for unit in result.units}
-        counters = {"Total Cycles": result.cycles, "Sim Total Cycles": result.cycles}
-        for name, title in _ENGINES.items():
-            counters[f"  |--{title} Tileop Total Cycles"] = round(busy.get(name, 0))
-        for label, count in counters.items():
-            print(f"{label:.<{_LABEL_WIDTH}}: {count:>9}")
-    return result.verdict_code
+        _print_cycles(watch.cycle if stops else result.cycles, result.units)
+    return ExitCode.CLEAN if stops else result.verdict_code
+
+
+def _print_cycles(total: float, units: Sequence[UnitUse]) -> None:
+    busy = {unit.name: unit.busy for unit in units}
+    counters = {"Total Cycles": total, "Sim Total Cycles": total}
+    for name, title in _ENGINES.items():
+        counters[f"  |--{title} Tileop Total Cycles"] = min(busy.get(name, 0), total)
+    for label, count in counters.items():
+        print(f"{label:.<{_LABEL_WIDTH}}: {round(count):>9}")

@@ -74,7 +74,8 @@ def test_gfsim_gives_the_cycles_that_run_does(npusim):
 def test_gfsim_saves_traces_up_to_its_stop_cycle(npusim, tmp_path):
     flags = ["-p", "1", "--pipefile", "pipe", "--swimlane", "1", "--swimfile", "swim"]
     code, out, _ = npusim("gfsim", "-f", MATMUL, "--stop_cycle", "500", *flags)
-    assert (code, "Stopped at cycle" in out) == (0, True)
+    assert (code, "Stopped at cycle 500" in out, "R2" in out) == (0, True, False)
+    assert re.search(r"^Total Cycles\.+: +500$", out, re.M)
     assert (tmp_path / "pipe.out").read_text().startswith("Kanata")
     assert "TLOAD" in (tmp_path / "swim.json").read_text()
 
