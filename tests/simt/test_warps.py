@@ -206,3 +206,20 @@ def test_local_buffers_are_limited_in_all():
     body = "\n".join(["%size = arith.constant 9000 : i32", *lines, "%y = pto.get_tid_y : i32"])
     with pytest.raises(npusim.LimitError, match="local buffers"):
         run(body)
+
+
+def test_calls_are_translated_once_for_each_depth_and_may_not_recurse():
+    def chain(depth, last):
+        calls = [f"func.call @f{n + 1}() : () -> ()\n" * 2 for n in range(depth)]
+        functions = [
+            f"func.func @f{n}() {{\n{body}return\n}}" for n, body in enumerate([*calls, last])
+        ]
+        never = "%no = arith.cmpi slt, %tid, %c0 : i32\nscf.if %no {\nfunc.call @f0() : () -> ()\n}"
+        text = kernel(f"{never}\n%y = pto.get_laneid : i32")
+        return load_text(text.removesuffix("}") + "\n".join(functions) + "}")
+
+    y = np.zeros(40, np.int32)
+    chain(40, "").run(y.copy(), y)
+    assert y[33] == 1
+    with pytest.raises(npusim.LimitError, match="nest deeper"):
+        chain(1, "func.call @f0() : () -> ()\n").run(y.copy(), y)

@@ -133,6 +133,23 @@ def test_hazards_inside_a_scope(fence, second, races, log, monkeypatch):
     assert found == [("race", "warning", [line_of(text, "second"), line_of(text, "first")])] * races
 
 
+def test_a_scope_that_is_run_again_has_the_footprint_of_its_new_addresses_and_masks(scopes):
+    body = """scf.for %i = %c0 to %c4 step %c1 {
+      %half = arith.divui %i, %c2 : index
+      %odd = arith.remui %i, %c2 : index
+      %at = arith.muli %half, %c64 : index
+      %count = arith.addi %odd, %c1 : index
+      pto.vecscope {
+        %m = pto.vmi.create_mask %count : M<64>
+        %v = pto.vmi.vload %x[%at] : V<64xf32>
+        pto.vmi.vstore %v, %y[%c0], %m
+      }
+    }"""
+    run(body, scope=False, **arrays())
+    reads = [scope.footprint()[0].extent for scope in scopes]
+    assert reads == [(0, 4), (0, 8), (256, 260), (256, 264)]
+
+
 def test_without_its_flag_a_scope_reads_too_early():
     data = arrays()
     text = "\n".join(

@@ -1,8 +1,8 @@
 """`arith`, `math`, `llvm` and `vector` ops as functions of arrays.
 
-Batched vector loops and SIMT threads run an op for many lanes at once, and the scalar unit runs it
-for one. Operands and results are stored arrays of their type's format, and broadcast against each
-other. A `vector<NxT>` has its N elements on the last axis.
+SIMT threads run an op for many lanes at once, and the scalar unit runs it for one. Operands and
+results are stored arrays of their type's format, and broadcast against each other. A `vector<NxT>`
+has its N elements on the last axis.
 """
 
 from collections.abc import Callable

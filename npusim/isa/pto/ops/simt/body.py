@@ -18,7 +18,8 @@ from npusim.isa.pto.ops.simt.threads import Threads
 from npusim.isa.pto.syntax.tree import PLAIN_REGIONS, TERMINATORS, Operation, Region
 
 BARRIER = "pto.syncthreads"
-MAX_CALL_DEPTH = 8
+MAX_NESTING = 48
+"""Of regions and calls together."""
 STEPS_PER_INSTRUCTION = 10
 """What an instruction counts towards the step limit, since it costs the host about as much."""
 
@@ -33,14 +34,15 @@ class _Statement(NamedTuple):
 
 
 class Compiler:
-    """Translates the regions of one function, and each function that those call once."""
+    """Translates the regions of one function, and the functions that those call."""
 
     def __init__(self, translator: Translator, function: Operation) -> None:
         self.translator = translator
         self.pauses = False
         """Whether any code so far could pause."""
         self._callers = [function]
-        self._functions: dict[Operation, Code] = {}
+        self._nesting = 0
+        self._functions: dict[tuple[Operation, int], Code] = {}
         self._controls: dict[str, Callable[[Node], Control]] = {
             "scf.if": self._if,
             "scf.index_switch": self._switch,
@@ -55,7 +57,11 @@ class Compiler:
         """The code of a region."""
         body = [each for each in region.operations if each.name not in TERMINATORS]
         yielded = region.yielded
+        if self._nesting == MAX_NESTING:
+            raise LimitError(f"SIMT regions and calls nest deeper than the limit of {MAX_NESTING}")
+        self._nesting += 1
         statements = [self._translate(operation) for operation in body]
+        self._nesting -= 1
         cost = sum(operation.name not in CONSTANTS for operation in body) + 1
 
         def run(threads: Threads, frame: Frame, arguments: Sequence[Any]) -> Running:
@@ -177,15 +183,14 @@ class Compiler:
 
     def _call(self, node: Node) -> Control:
         node.ignore("no_inline")
-        if len(self._callers) > MAX_CALL_DEPTH:
-            raise LimitError(f"SIMT calls nest deeper than the limit of {MAX_CALL_DEPTH}")
         callee = self.translator.module.callee(self._callers[-1], node.attribute("callee"))
         node.require_passable(node.operands, callee.regions[0].arguments)
-        if callee not in self._functions:
+        key = callee, self._nesting
+        if key not in self._functions:
             self._callers.append(callee)
-            self._functions[callee] = self.region(callee.regions[0])
+            self._functions[key] = self.region(callee.regions[0])
             self._callers.pop()
-        body = self._functions[callee]
+        body = self._functions[key]
         return lambda threads, frame, *arguments: body(threads, {}, arguments)
 
 

@@ -1,122 +1,73 @@
-"""Follows a scope's accesses byte by byte: its footprint, and the hazards inside it."""
+"""Turns the log of a run of a scope into its footprint."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Sequence
+from hashlib import blake2b
 
-import numpy as np
-
-from npusim.core.access import Access, AccessKind
-from npusim.core.finding import Finding
-from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.ops.vector.registers import per_row
-from npusim.isa.pto.ops.vector.touches import Port, Touch
+from npusim.core.access import Access
+from npusim.isa.pto.ops.vector.touches import Touch
+from npusim.isa.pto.ops.vector.tracker import Tracker
 from npusim.isa.pto.ops.vector.unit import Entry
-from npusim.memory.space import Space
+from npusim.isa.pto.state import AICore, Device
 
-_CLASSES = {"V": ("VLD", "VST"), "S": ("LD", "ST")}
-FENCES: dict[str, tuple[tuple[str, str], ...]] = {
-    f"{first}{second}_ALL": tuple((a, b) for a in _CLASSES[first] for b in _CLASSES[second])
-    for first in _CLASSES
-    for second in _CLASSES
-}
-FENCES |= {
-    "_".join(pair): (pair,)
-    for pairs in FENCES.values()
-    for pair in pairs
-    if "ST" in pair[0] + pair[1]
-}
-"""Each kind of `mem_bar`, and the (earlier, later) kinds of access that it orders."""
+_MAX_REMEMBERED = 256
 
 
-class Tracker:
-    """Is fed the accesses of one run of a scope, in order."""
+class _Remembered(dict[tuple[bool, bytes], list[Access]]):
+    """The footprints of a device's recent logs. Most scopes touch the same bytes every time."""
 
-    def __init__(self, space: Space, report: Callable[[Finding], None] | None) -> None:
-        self.space = space
-        self.report = report
-        self._size = space.allocations[0].data.size
-        self._covered: dict[tuple[Port, str | None], Array] = {}
-        self._stores: dict[Port, int] = {}
-        self._writer = np.zeros(self._size, np.int32)
-        """For each byte, the number in `_stores` of the last store to it; 0 for none."""
-        self._stamp = np.zeros(self._size, np.int32)
-        """And how many fences had been passed by then."""
-        self._fences = 0
-        self._ordered: dict[tuple[str, str], int] = {}
-
-    def feed(self, log: Iterable[Entry]) -> None:
-        """Take the next accesses and fences."""
-        for entry in log:
-            if isinstance(entry, str):
-                self._fences += 1
-                self._ordered.update(dict.fromkeys(FENCES[entry], self._fences))
-            else:
-                self._follow(Touch(*entry))
-
-    def accesses(self) -> list[Access]:
-        """What each instruction wrote, and what it read that the scope had not written."""
-        found: list[Access] = []
-        for (port, name), covered in self._covered.items():
-            kind: AccessKind = "write" if port.writes else "read"
-            access = Access(self.space, kind, 0, 0, name=name, location=port.site.location)
-            found += _patterns(access, covered)
-        return found
-
-    def _follow(self, touch: Touch) -> None:
-        port = touch.port
-        starts, size = touch.pieces()
-        index: slice | Array
-        if starts.size == 1:
-            index = slice(starts[0], starts[0] + size)
-        else:
-            index = (per_row(starts) + np.arange(size)).ravel()
-        covered = self._covered.get((port, touch.name))
-        if covered is None:
-            covered = self._covered[port, touch.name] = np.zeros(self._size, np.bool_)
-        writers = self._writer[index]
-        if self.report and writers.any():
-            for finding in self._hazards(port, writers, self._stamp[index]):
-                self.report(finding)
-        if port.writes:
-            covered[index] = True
-            self._writer[index] = self._stores.setdefault(port, len(self._stores) + 1)
-            self._stamp[index] = self._fences
-        else:
-            covered[index] |= writers == 0
-
-    def _hazards(self, port: Port, writers: Array, stamps: Array) -> Iterator[Finding]:
-        """Hardware orders two accesses by itself only if they use the same register."""
-        for store, number in self._stores.items():
-            if port.writes and port.register is store.register:
-                continue
-            fenced_before = self._ordered.get((store.kind, port.kind), 0)
-            if (stamps[writers == number] >= fenced_before).any():
-                yield _race(store, port)
+    def __init__(self, device: Device) -> None:
+        super().__init__()
 
 
-def _race(store: Port, later: Port) -> Finding:
-    verb = "overwrites" if later.writes else "reads"
-    return Finding(
-        "race",
-        "warning",
-        f"{later.site.name} {verb} bytes of UB that {store.site.name} at "
-        f"{store.site.location.brief} stored earlier in the same vector scope, "
-        "with no fence between them",
-        (later.site.location.labelled(verb), store.site.location.labelled("stores")),
-        hint=f'put pto.mem_bar "{store.kind}_{later.kind}" between them',
-    )
+class Follower:
+    """Of one run. If that is `checked`, the hazards inside it are reported.
+
+    A log that is too long to keep is followed as it comes if the footprint is sure to be `needed`,
+    and otherwise given up.
+    """
+
+    def __init__(self, core: AICore, *, checked: bool, needed: bool) -> None:
+        self._core = core
+        self._checked = checked
+        self._needed = needed
+        self._overflowed = False
+        self._tracker: Tracker | None = None
+
+    def drain(self, log: Sequence[Entry]) -> None:
+        """Take a part of the log that cannot be kept."""
+        self._overflowed = True
+        if self._needed:
+            self._feed(log)
+
+    def footprint(self, log: Sequence[Entry]) -> list[Access]:
+        """Given the rest of the log."""
+        if self._overflowed:
+            return self._feed(log).accesses() if self._needed else anything(self._core)
+        remembered, key = self._core.device.state(_Remembered), (self._checked, _digest(log))
+        if key not in remembered:
+            if len(remembered) == _MAX_REMEMBERED:
+                remembered.clear()
+            remembered[key] = self._feed(log).accesses()
+        space = self._core.space("ub")
+        return [access._replace(space=space) for access in remembered[key]]
+
+    def _feed(self, log: Sequence[Entry]) -> Tracker:
+        if self._tracker is None:
+            report = self._core.device.report if self._checked else None
+            self._tracker = Tracker(self._core.space("ub"), report)
+        self._tracker.feed(log)
+        return self._tracker
 
 
-def _patterns(access: Access, covered: Array) -> Iterator[Access]:
-    """The covered bytes as one access for each length of run, strided where it can be."""
-    edges = np.flatnonzero(np.diff(covered, prepend=False, append=False))
-    starts, sizes = edges[::2], edges[1::2] - edges[::2]
-    for size in sorted(set(sizes.tolist())):
-        same = starts[sizes == size]
-        strides = np.diff(same)
-        run = access._replace(address=int(same[0]), size=size)
-        if not strides.size:
-            yield run
-        elif (strides == strides[0]).all():
-            yield run._replace(dims=((same.size, int(strides[0])),))
-        else:
-            yield run._replace(offsets=same - same[0])
+def anything(core: AICore) -> list[Access]:
+    """The footprint of a scope of which nothing is known."""
+    space = core.space("ub")
+    everything = Access(space, "read", 0, space.allocations[0].data.size)
+    return [everything, everything._replace(kind="write")]
+
+
+def _digest(log: Sequence[Entry]) -> bytes:
+    digest = blake2b()
+    for entry in log:
+        digest.update(entry.encode() if isinstance(entry, str) else Touch(*entry).signature())
+    return digest.digest()

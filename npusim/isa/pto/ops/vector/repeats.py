@@ -14,6 +14,7 @@ from npusim.core.work import TileWork
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import FORMATS, Array, Format
 from npusim.isa.pto.control import Control, Field
+from npusim.isa.pto.kinds import BUFFER, INTEGER
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.registers import BLOCK_BYTES, BLOCKS
 from npusim.isa.pto.ops.vector.table import mnemonic
@@ -29,18 +30,31 @@ _COUNT_MODE = Field(56)
 _WORD = Field(0, 64)
 _COUNT = Field(0, 32)
 
-_BINARY = ("add", "sub", "mul", "div", "max", "min", "and", "or", "addrelu")
-_UNARY = ("not", "abs", "relu", "exp", "sqrt", "rsqrt")
+
+class _Form(NamedTuple):
+    """Its operands: buffers, scalars' bits, the repeats, block strides, and repeat strides."""
+
+    name: str
+    buffers: int
+    scalars: int
+    strides: int
+    """Of each kind. `vdup` has strides for a source that it lacks."""
+
+
+_BINARY = _Form("binary", buffers=3, scalars=0, strides=3)
+_UNARY = _Form("unary", buffers=2, scalars=0, strides=2)
+_SCALAR = _Form("scalar", buffers=2, scalars=1, strides=2)
+_FILL = _Form("fill", buffers=1, scalars=1, strides=2)
+
 _INSTRUCTIONS = {
-    **{f"v{name}": ("binary", name) for name in _BINARY},
-    **{f"v{name}": ("unary", name) for name in _UNARY},
-    "vln": ("unary", "log"),
-    **{f"v{name}s": ("scalar", name) for name in ("add", "mul", "max", "min")},
-    **{f"v{name}": ("scalar", name) for name in ("shl", "shr")},
-    "vdup": ("fill", "copy"),
+    **{f"v{name}": (_BINARY, name) for name in ("add", "sub", "mul", "div", "max", "min")},
+    **{f"v{name}": (_BINARY, name) for name in ("and", "or", "addrelu")},
+    **{f"v{name}": (_UNARY, name) for name in ("not", "abs", "relu", "exp", "sqrt", "rsqrt")},
+    "vln": (_UNARY, "log"),
+    **{f"v{name}s": (_SCALAR, name) for name in ("add", "mul", "max", "min")},
+    **{f"v{name}": (_SCALAR, name) for name in ("shl", "shr")},
+    "vdup": (_FILL, "copy"),
 }
-_OPERANDS = {"binary": (3, 0), "unary": (2, 0), "scalar": (2, 1), "fill": (1, 1)}
-"""How many buffers and then scalars come before the repeat count."""
 
 
 class _MaskRegister:
@@ -91,41 +105,37 @@ def _runs(values: list[int]) -> Iterator[tuple[int, range]]:
 
 @ops.issue(*(f"pto.ub.{name}" for name in _INSTRUCTIONS))
 def repeated(node: Node) -> Step:
-    """The buffers, any scalar's bits, the repeats, the block strides, then the repeat strides."""
-    pattern, name = _INSTRUCTIONS[mnemonic(node)]
-    count, scalars = _OPERANDS[pattern]
-    strided = max(count, 2)
-    node.require_operands(count + scalars + 1 + 2 * strided)
-    require_route(node, *["ub"] * count)
-    element = element_of(node, 0)
-    if name == "shr":
-        element = FORMATS[
-            f"u{element.bits}"
-        ]  # `ptoas` picks the unsigned instruction for any type.
-    function = (lambda value: value) if pattern == "fill" else elementwise(name, element)
-    per_block, raw = BLOCK_BYTES // element.size, FORMATS[f"u{element.bits}"]
+    """The first buffer is the destination. `ptoas` makes every right shift a logical one."""
+    form, name = _INSTRUCTIONS[mnemonic(node)]
+    node.takes(*[BUFFER] * form.buffers, *[INTEGER] * (form.scalars + 1 + 2 * form.strides))
+    require_route(node, *["ub"] * form.buffers)
+    unsigned = FORMATS[f"u{element_of(node, 0).bits}"]
+    element = unsigned if name == "shr" else element_of(node, 0)
+    function = (lambda value: value) if form is _FILL else elementwise(name, element)
+    per_block = BLOCK_BYTES // element.size
     lanes = BLOCKS * per_block
 
     def step(core: AICore, *operands: Any) -> Task:
-        buffers, (repeats, *strides) = operands[:count], operands[count + scalars :]
-        numbers = [constant(n, raw).view(element.dtype) for n in operands[count : count + scalars]]
+        buffers, numbers = operands[: form.buffers], operands[form.buffers :]
+        scalars = [constant(bits, unsigned).view(element.dtype) for bits in numbers[: form.scalars]]
+        repeats, *strides = numbers[form.scalars :]
+        block_strides, repeat_strides = strides[: form.strides], strides[form.strides :]
         patches = [patch for patch in _patches(core, repeats, per_block) if patch.repeats]
         rows = max((patch.repeats.stop for patch in patches), default=0)
-        if rows > 1 and not strides[strided]:
+        if rows > 1 and not repeat_strides[0]:
             raise UnsupportedError("repeats that all write the same blocks are not supported")
-        for buffer in buffers:
+        windows: list[Window] = []
+        for buffer, block, repeat in zip(buffers, block_strides, repeat_strides, strict=False):
             require_aligned(buffer.pointer)
-        results, *sources = (
-            [patch.window(buffer, element, block, repeat) for patch in patches]
-            for buffer, block, repeat in zip(buffers, strides, strides[strided:], strict=False)
-        )
+            windows += [patch.window(buffer, element, block, repeat) for patch in patches]
+        count = len(patches)
 
-        def compute(*arrays: Array) -> Any:
-            values = [function(*arrays[i :: len(patches)], *numbers) for i in range(len(patches))]
-            return values[0] if len(values) == 1 else values
+        def compute(*sources: Array) -> Any:
+            values = [function(*sources[patch::count], *scalars) for patch in range(count)]
+            return values[0] if count == 1 else values
 
-        work = TileWork(pattern, name, element.name, element.bits, rows, lanes, lanes)
-        return Task(node.site, "V", work, compute, [w for each in sources for w in each], results)
+        work = TileWork(form.name, name, element.name, element.bits, rows, lanes, lanes)
+        return Task(node.site, "V", work, compute, windows[count:], windows[:count])
 
     return step
 

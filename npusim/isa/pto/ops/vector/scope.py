@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,9 @@ from npusim.isa.pto.ops.vector.batch import RunEmitter
 from npusim.isa.pto.ops.vector.body import Body
 from npusim.isa.pto.ops.vector.demand import find_demands
 from npusim.isa.pto.ops.vector.emitters import BodyEmitter, OutlineEmitter
-from npusim.isa.pto.ops.vector.footprint import Tracker
+from npusim.isa.pto.ops.vector.footprint import Follower, anything
 from npusim.isa.pto.ops.vector.micro.streams import unflushed_tail
-from npusim.isa.pto.ops.vector.unit import Entry, VectorUnit
+from npusim.isa.pto.ops.vector.unit import VectorUnit
 from npusim.isa.pto.ops.vector.work import Shapes
 from npusim.isa.pto.registry import OpTable
 from npusim.isa.pto.state import AICore
@@ -76,19 +76,15 @@ class Scope(Op):
         self.function = function
         self.aicore = core
         self.captures = captures
-        self._log: list[Entry] | None = None
-        """None until the scope has run."""
-        self._tracker: Tracker | None = None
-        self._overflowed = False
+        self._observe: Callable[[], Sequence[Access]] | None = None
+        """Gives the footprint, once the scope has run."""
         self._footprint: Sequence[Access] | None = None
 
     def apply(self) -> None:
-        self._run(VectorUnit(self.aicore, self._drain))
+        self._run(detached=False)
 
     def read(self) -> tuple[Array, Array | None]:
-        unit = VectorUnit(self.aicore, self._drain)
-        unit.detach()
-        self._run(unit)
+        unit = self._run(detached=True)
         self.work = self.function.shapes[tuple(unit.path)]
         return unit.data, unit.written
 
@@ -97,7 +93,7 @@ class Scope(Op):
         np.copyto(self.aicore.space("ub").allocations[0].data, data, where=written)
 
     def skip(self) -> None:
-        unit = VectorUnit(self.aicore, self._drain)
+        unit = VectorUnit(self.aicore, drain=list.clear)
         self.function.outline(self.aicore, unit, *self.captures)
         self.work = self.function.shapes[tuple(unit.path)]
         if self.function.stores:
@@ -105,51 +101,35 @@ class Scope(Op):
 
     def footprint(self) -> Sequence[Access]:
         if self._footprint is None:
-            self._footprint = self._predict() if self._log is None else self._observed(self._log)
+            self._footprint = self._observe() if self._observe else self._predict()
+            self._observe = None
         return self._footprint
 
-    def _run(self, unit: VectorUnit) -> None:
+    def _run(self, *, detached: bool) -> VectorUnit:
         device = self.aicore.device
-        if device.options.sanitize:
-            self._tracker = Tracker(unit.space, device.report)
+        checked = device.options.sanitize
+        follower = Follower(self.aicore, checked=checked, needed=checked)
+        unit = VectorUnit(self.aicore, follower.drain)
+        if detached:
+            unit.detach()
         self.function.run(self.aicore, unit, *self.captures)
-        self._log, self._footprint = unit.log, None
-        if device.options.sanitize:
+        self._observe, self._footprint = partial(follower.footprint, unit.log), None
+        if checked:
             self.footprint()
             for port in unit.unflushed.values():
                 device.report(unflushed_tail(port))
-
-    def _drain(self, log: list[Entry]) -> None:
-        """A log that is too long to keep is followed in a checked run, and otherwise given up."""
-        if self._tracker:
-            self._tracker.feed(log)
-        else:
-            self._overflowed = True
-
-    def _observed(self, log: list[Entry]) -> Sequence[Access]:
-        if self._overflowed:
-            return self._anything()
-        tracker = self._tracker or Tracker(self.aicore.space("ub"), None)
-        tracker.feed(log)
-        self._log, self._tracker = [], None
-        return tracker.accesses()
+        return unit
 
     def _predict(self) -> Sequence[Access]:
         """Try the scope on a copy of UB."""
         if not self.function.predictable:
-            return self._anything()
-        tracker = Tracker(self.aicore.space("ub"), None)
-        unit = VectorUnit(self.aicore, tracker.feed)
+            return anything(self.aicore)
+        follower = Follower(self.aicore, checked=False, needed=True)
+        unit = VectorUnit(self.aicore, follower.drain)
         unit.detach()
         unit.special = replace(unit.special)
         try:
             self.function.run(self.aicore, unit, *self.captures)
         except FAILURES:
-            return self._anything()
-        tracker.feed(unit.log)
-        return tracker.accesses()
-
-    def _anything(self) -> Sequence[Access]:
-        space = self.aicore.space("ub")
-        everything = Access(space, "read", 0, space.allocations[0].data.size)
-        return [everything, everything._replace(kind="write")]
+            return anything(self.aicore)
+        return follower.footprint(unit.log)

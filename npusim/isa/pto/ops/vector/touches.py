@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_, or_
 from typing import NamedTuple
 
 import numpy as np
@@ -74,20 +76,28 @@ class Touch(NamedTuple):
         start, end, iterations = (each[live] for each in ranges)
         return start, end, iterations
 
+    def signature(self) -> bytes:
+        """Tells it from any other access."""
+        address, live = np.asarray(self.address), np.asarray(self._live(), np.bool_)
+        header = id(self.port), self.size, self.name, address.shape, live.shape
+        return repr(header).encode() + address.tobytes() + live.tobytes()
+
     def _live(self) -> Array | None:
         if not isinstance(self.live, tuple):
             return self.live
         parts, terms = self.live
-        union = np.zeros(parts, np.bool_)
+        union: list[Array] = []
         for term in terms:
             partial = [live for mask, lanes in term if (live := mask.live(lanes)) is not None]
             if not partial:
                 return None
-            common = np.ones(parts, np.bool_)
-            for live in partial:
-                common = common & split(live, parts).any(-1)
-            union = union | common
-        return union
+            union.append(reduce(and_, [_coarsened(live, parts) for live in partial]))
+        return reduce(or_, union)
+
+
+def _coarsened(live: Array, parts: int) -> Array:
+    """Which of some equal parts have a live lane."""
+    return live if live.shape[-1] == parts else np.asarray(split(live, parts).any(-1))
 
 
 def independent(touches: Iterable[Touch], trips: int) -> bool:

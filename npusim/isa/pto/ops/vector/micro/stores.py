@@ -8,7 +8,6 @@ import numpy as np
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.kinds import BUFFER, INTEGER, MASK, VECTOR
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.vector.footprint import FENCES
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.ops.vector.registers import (
     BLOCK_BYTES,
@@ -23,6 +22,7 @@ from npusim.isa.pto.ops.vector.registers import (
     vector_type,
 )
 from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, inferred, word
+from npusim.isa.pto.ops.vector.tracker import FENCES
 from npusim.isa.pto.ops.vector.unit import VectorUnit
 from npusim.isa.pto.values import Buffer
 from npusim.isa.tile.masks import pack_mask
