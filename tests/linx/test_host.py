@@ -121,6 +121,7 @@ def test_a_function_is_found_by_any_of_its_names(entry):
         ),
         (".Lloop: C.BSTART.STD DIRECT, .Lloop | addi a0, 1, ->a0", "limit", "still running", 2),
         ("addi zero, 220, ->x1 | acrc 1", "unsupported", "system call 220", 6),
+        ("c.movi 6, ->a1 | addi zero, 130, ->x1 | acrc 1", "invalid", "aborts", 8),
         ("assert zero", "invalid", "assertion", 2),
         ("BSTART.TEPL TADD, FP32 | c.movi 1, ->a0", "unsupported", "header of a tile block", 6),
     ],

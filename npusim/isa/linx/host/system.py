@@ -4,7 +4,7 @@ import errno
 import struct
 from collections.abc import Callable, Sequence
 
-from npusim.core.errors import LimitError, UnsupportedError
+from npusim.core.errors import KernelError, LimitError, UnsupportedError
 from npusim.core.finding import Finding
 from npusim.core.launch import Launch
 from npusim.core.location import Location
@@ -28,7 +28,7 @@ _MAX_PATH, _MAX_VECTORS = 4096, 1024
 _MAX_WARNINGS = 1024
 _STAT = struct.Struct("<16xI28xq72x")
 _REGULAR_FILE = 0o100644
-_ENOSYS = 38
+_ENOSYS, _SIGABRT = 38, 6
 
 
 class Exit(Exception):  # noqa: N818 (it is no error)
@@ -66,6 +66,8 @@ class System:
             96: lambda *_: 1,  # set_tid_address
             113: self._clock_gettime,
             124: lambda *_: 0,  # sched_yield
+            129: self._kill,
+            130: self._kill,  # tkill
             134: lambda *_: 0,  # rt_sigaction
             135: lambda *_: 0,  # rt_sigprocmask
             172: lambda *_: 1,  # getpid
@@ -102,6 +104,14 @@ class System:
 
     def _exit(self, code: int, *_: int) -> int:
         raise Exit(code)
+
+    def _kill(self, _process: int, signal: int, *_: int) -> int:
+        """No handler ever runs, so any signal is fatal. Zero is no signal."""
+        if signal == _SIGABRT:
+            raise KernelError("the kernel aborts, as it does after a failed `assert`")
+        if signal:
+            raise KernelError(f"the kernel ends itself with signal {signal}")
+        return 0
 
     def _openat(self, _directory: int, address: int, flags: int, *_: int) -> int:
         data = bytearray()
