@@ -33,6 +33,7 @@ NO_SATURATION = Field(48)
 KEEP_NAN = Field(50)
 
 ATOMIC_TYPES = ("none", "f32", "f16", "s16", "s32", "s8", "bf16")
+"""In the order of their codes, as is the next."""
 ATOMIC_OPERATIONS = ("add", "max", "min")
 
 

@@ -27,6 +27,7 @@ from npusim.isa.pto.state import Device
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import PointerType
 from npusim.machines import Machine
+from npusim.memory.layout import blocks
 from npusim.memory.space import Space
 
 if TYPE_CHECKING:
@@ -50,8 +51,8 @@ def default_arguments(program: "PtoProgram", machine: Machine, options: Options)
     scalars = [_scalar(parameter, first) for parameter in wanted]
     shapes: list[Shape] = [(1,)] * len(wanted)
     for function in functions:
-        declared = _declared_shapes(function, machine, scalars)
-        shapes = [max(pair, key=prod) for pair in zip(shapes, declared, strict=False)]
+        for index, shape in enumerate(_declared_shapes(function, machine, scalars)[: len(wanted)]):
+            shapes[index] = max(shapes[index], shape, key=prod)
     reached = _rehearse(program, machine, options, scalars)
     arguments = [
         _buffer(parameter, shape, size) if scalar is None else scalar
@@ -86,7 +87,9 @@ def _declared_shapes(
         for each in parameters(function)
     }
     for op in function.walk():
-        base, *sizes = op.operands if op.name == "pto.make_tensor_view" and op.operands else [None]
+        if op.name != "pto.make_tensor_view" or not op.operands:
+            continue
+        base, *sizes = op.operands
         if base in shapes and all(size in known for size in sizes):
             shape = tuple(int(known[size]) for size in op.group("shape").values)
             strides = [int(known[stride]) for stride in op.group("strides").values]
@@ -148,7 +151,7 @@ def _buffer(parameter: Value, shape: Shape, reached: int) -> Any:
     assert is_buffer(parameter.type)
     element = parameter.type.element
     if prod(shape) * element.size < reached:
-        shape = (-(-reached // element.size),)
+        shape = (blocks(reached, element.size),)
     if prod(shape) * element.size > MAX_BUFFER_BYTES:
         message = (
             f"{parameter.name} needs over {MAX_BUFFER_BYTES >> 30} GiB, too much for a default"

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from npusim.core.errors import InputError
+from npusim.isa.pto.kinds import can_stand_for
 from npusim.isa.pto.module import Module, name_of
 from npusim.isa.pto.registry import lookup
 from npusim.isa.pto.state import VECTORS_PER_BLOCK
@@ -36,6 +37,7 @@ def find_roles(
     if len(functions) == 2:
         cube, vector = sorted(functions, key=lambda function: module.kind(function) != "cube")
         told_index = len(parameters(vector)) == len(parameters(cube)) + 1
+        _require_same_arguments(cube, vector, told_index)
         both = told_index or _needs_both_vectors(module, vector, machine, otherwise=False)
     else:
         cube = vector = functions[0]
@@ -58,6 +60,16 @@ def has_explicit_sync(module: Module, function: Operation) -> bool:
     names = dict.fromkeys(operation.name for operation in module.reachable(function))
     definitions = (lookup(name) for name in names if name.startswith("pto."))
     return any(definition and definition.explicit_sync for definition in definitions)
+
+
+def _require_same_arguments(cube: Operation, vector: Operation, told_index: bool) -> None:
+    """The vector function gets the cube function's arguments, or the first of them."""
+    given, wanted = parameters(cube), parameters(vector)
+    fits = all(can_stand_for(a.type, b.type) for a, b in zip(given, wanted, strict=False))
+    if not fits or (len(wanted) > len(given) and not told_index):
+        message = f"{name_of(vector)} cannot run on the arguments of {name_of(cube)}"
+        hint = "give both the same parameters, or choose one of them with --entry"
+        raise InputError(message, vector.location, cube.location, hint=hint)
 
 
 def _default_entry(module: Module) -> list[Operation]:

@@ -131,7 +131,7 @@ class _Timeline:
         elif "callee" in op.attributes:
             self._call(op, kind)
         elif op.name in TERMINATORS:
-            self._pass_on(operands[op.name == "scf.condition" :], owner)
+            self._pass_on(operands[1:] if op.name == "scf.condition" else operands, owner)
         elif op.regions:
             self._pass_on(operands[3:] if op.name == "scf.for" else operands, op)
             self._nested(op, kind)
@@ -177,7 +177,8 @@ class _Timeline:
         """Values that enter or leave a region become its arguments and its op's results."""
         if owner.name == "func.func":
             return
-        arguments = [region.arguments[owner.name == "scf.for" :] for region in owner.regions]
+        first = 1 if owner.name == "scf.for" else 0  # Its index is not passed in.
+        arguments = [region.arguments[first:] for region in owner.regions]
         for targets in (owner.results, *arguments):
             for pair in zip(values, targets, strict=False):
                 self._join(*pair)

@@ -16,11 +16,13 @@ from npusim.core.op import Site
 from npusim.isa.pto.liveness import ALWAYS, Lifetime, lifetimes
 from npusim.isa.pto.module import Module
 from npusim.isa.pto.node import constant
+from npusim.isa.pto.state import capacity
 from npusim.isa.pto.syntax.tree import Operation
 from npusim.isa.pto.syntax.type_reader import SPACES
 from npusim.isa.pto.syntax.types import MemRefType, MultiTileType, TileType, Type
 from npusim.isa.pto.values import ALIGNMENT, holds_scales, layout_of
 from npusim.machines import Machine
+from npusim.memory.layout import round_up
 
 MAX_SHARING_TILES = 4096
 """How many tiles of one buffer are searched for bytes to share."""
@@ -59,14 +61,7 @@ def slot_stride(type: TileType) -> int:
 def _tile_bytes(type: TileType) -> int:
     """Up to the end of the last box, since a fractal tile takes whole boxes."""
     axes = zip(layout_of(type), (type.rows, type.cols), strict=True)
-    return type.element.size + sum(axis.offset(n + -n % axis.box - 1) for axis, n in axes)
-
-
-def capacity(machine: Machine, space: str) -> int:
-    """The size of an on-chip buffer."""
-    if f"buffers.{space}" not in machine:
-        raise UnsupportedError(f"{machine.name} has no buffer named '{space}'")
-    return int(machine[f"buffers.{space}"])
+    return type.element.size + sum(axis.offset(round_up(n, axis.box) - 1) for axis, n in axes)
 
 
 def reserved_bases(function: Operation) -> dict[Operation, int]:
@@ -139,7 +134,7 @@ def _reserve(operations: Iterable[Operation], placed: Placed) -> None:
 
 
 def _aligned(address: int, space: str) -> int:
-    return address + -address % _ALIGNMENTS.get(space, ALIGNMENT)
+    return round_up(address, _ALIGNMENTS.get(space, ALIGNMENT))
 
 
 def _lowest(block: Block, placed: Placed, start: int = 0) -> int:

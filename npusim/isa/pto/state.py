@@ -122,10 +122,7 @@ class AICore(SyncCore, Stateful):
         owner = vector if name == "ub" else self.cluster.cube
         if owner is not self:
             return owner.space(name)
-        machine = self.device.machine
-        if f"buffers.{name}" not in machine:
-            raise UnsupportedError(f"{machine.name} has no buffer named '{name}'")
-        return Space.buffer(name, machine[f"buffers.{name}"])
+        return Space.buffer(name, capacity(self.device.machine, name))
 
     def exhausted(self) -> NoReturn:
         """Stop a run that is over its budget. That is no proof of a hang."""
@@ -133,6 +130,13 @@ class AICore(SyncCore, Stateful):
             f"{self.name} is still in this loop after {self.max_steps} steps",
             hint="if it is meant to run this long, raise the limit with --max-steps",
         )
+
+
+def capacity(machine: Machine, space: str) -> int:
+    """The size of an on-chip buffer."""
+    if f"buffers.{space}" not in machine:
+        raise UnsupportedError(f"{machine.name} has no buffer named '{space}'")
+    return int(machine[f"buffers.{space}"])
 
 
 def core_name(block: int, kind: str, index: int) -> str:

@@ -51,8 +51,8 @@ def merge(
     order = _order(records, format)
     origin = np.repeat(np.arange(len(lists)), [len(each) for each in lists])[order]
     if until_exhausted:
-        ends = [np.flatnonzero(origin == index)[-1:] + 1 for index in range(len(lists))]
-        order = order[: min(int(end.sum()) for end in ends)]
+        lasts = [np.flatnonzero(origin == index).max(initial=-1) for index in range(len(lists))]
+        order = order[: min(lasts) + 1]
     return records[order], np.bincount(origin[: len(order)], minlength=len(lists)).tolist()
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from npusim.core.blame import FAILURES
 from npusim.core.finding import Finding
-from npusim.isa.pto.placement import capacity, extent_of
+from npusim.isa.pto.placement import extent_of
+from npusim.isa.pto.state import capacity
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import PointerType, TileType
 from npusim.isa.pto.values import ALIGNMENT

@@ -1,5 +1,6 @@
 """Sync ops whose id is out of range, or whose partner is nowhere in the core's code."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from npusim.isa.pto.syntax.tree import Operation
 from npusim.isa.pto.verify.code import Code
 
 _EVENT = "EVENT_ID"
+_NUMBERED_EVENT = re.compile(rf"{_EVENT}(\d{{1,7}})")
 _ID_COUNTS = {
     "pto.set_flag": 8,
     "pto.wait_flag": 8,
@@ -42,10 +44,10 @@ def check(code: Code) -> Iterator[Finding]:
 
 
 def _key(code: Code, op: Operation) -> _Key:
+    """An id is written as an event's name, as an operand or as a number."""
     words = [word.upper() for word in op.literals if isinstance(word, str)]
-    events = [word.removeprefix(_EVENT) for word in words if word.startswith(_EVENT)]
     numbers = [
-        *(int(event) for event in events if event.isdecimal() and len(event) < len(_EVENT)),
+        *(int(event[1]) for event in map(_NUMBERED_EVENT.fullmatch, words) if event),
         *map(code.known.get, op.operands),
         *(number for number in op.literals if isinstance(number, int)),
     ]

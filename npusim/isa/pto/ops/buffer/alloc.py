@@ -6,9 +6,9 @@ from npusim.core.errors import InputError, KernelError
 from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.buffer.handles import as_expanded, require_room, valid_shape
-from npusim.isa.pto.placement import capacity, slot_stride
+from npusim.isa.pto.placement import slot_stride
 from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
+from npusim.isa.pto.state import AICore, capacity
 from npusim.isa.pto.syntax.types import MultiTileType, TileType
 from npusim.isa.pto.values import Regions, Tile, layout_of
 
@@ -27,6 +27,7 @@ def _regions(core: AICore, node: Node, address: int) -> Regions:
 
 
 def _allocate(out: Emitter, node: Node, type: TileType) -> str:
+    """The expression that makes the tile."""
     type = as_expanded(node, type)
     name, layout = node.results[0].name, layout_of(type)
 
@@ -39,8 +40,8 @@ def _allocate(out: Emitter, node: Node, type: TileType) -> str:
         regions = core.state(_regions, node, address)
         return Tile(type, core.space(type.space), address, (rows, cols), name, layout, regions)
 
-    given = node.group("addr").values
-    address = out.name(given[0]) if given else out.bind(out.translator.addresses[node.operation])
+    placed = 0 if node.group("addr").values else out.translator.addresses[node.operation]
+    address = operand("addr", placed)
     rows, cols = map(operand, ("valid_row", "valid_col"), valid_shape(type))
     return f"{out.bind(allocate)}(core, {address}, {rows}, {cols})"
 

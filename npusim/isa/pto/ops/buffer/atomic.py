@@ -5,9 +5,11 @@ from functools import partial
 from npusim.core.errors import KernelError
 from npusim.core.task import Atomic, Operand
 from npusim.isa.numerics.convert import decode, encode
-from npusim.isa.numerics.formats import FORMATS, Array, Format
+from npusim.isa.numerics.formats import BF16, F16, F32, I8, I16, I32, Array, Format
 from npusim.isa.pto.control import ATOMIC_OPERATION, ATOMIC_OPERATIONS, ATOMIC_TYPE, ATOMIC_TYPES
 from npusim.isa.tile.elementwise import ARITHMETIC
+
+_ATOMIC_FORMATS = {"f32": F32, "f16": F16, "bf16": BF16, "s8": I8, "s16": I16, "s32": I32}
 
 
 def atomic(target: Operand, element: Format, operation: str) -> Atomic:
@@ -22,7 +24,7 @@ def atomic_mode(control: int) -> tuple[Format, str] | None:
         return None
     if type >= len(ATOMIC_TYPES) or operation >= len(ATOMIC_OPERATIONS):
         raise KernelError(f"CTRL selects the reserved atomic type {type} or operation {operation}")
-    return FORMATS[ATOMIC_TYPES[type].replace("s", "i")], ATOMIC_OPERATIONS[operation]
+    return _ATOMIC_FORMATS[ATOMIC_TYPES[type]], ATOMIC_OPERATIONS[operation]
 
 
 def _combine(element: Format, operation: str, old: Array, new: Array) -> Array:

@@ -39,7 +39,10 @@ _VECTOR_MODES = {
 
 
 class Route:
-    """A static move. Its operands are a source, `indices` numbers, a target and any `Quant`."""
+    """A static move. After its source and `indices` numbers come its target and any `Quant`.
+
+    Those come in either order: a scaling tile is among the `ins`, and a scalar may follow `outs`.
+    """
 
     def __init__(self, node: Node, indices: int) -> None:
         first = 1 + indices

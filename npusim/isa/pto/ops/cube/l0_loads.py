@@ -183,7 +183,10 @@ class DataLoad:
 @ops.issue(
     "pto.mte_l1_l0a",
     "pto.mte_l1_l0b",
-    *(f"pto.load_cbuf_to_{side}{s4}" for side in ("ca", "cb") for s4 in ("", "_s4")),
+    "pto.load_cbuf_to_ca",
+    "pto.load_cbuf_to_cb",
+    "pto.load_cbuf_to_ca_s4",
+    "pto.load_cbuf_to_cb_s4",
 )
 def load_data(node: Node) -> Step:
     load = DataLoad(node)

@@ -65,7 +65,8 @@ class Mad:
     def __init__(self, node: Node) -> None:
         words = node.name.split("_")
         self.biased, self.accumulates = "bias" in words, "acc" in words
-        require_route(node, "l0a", "l0b", "l0c", *["bt"] * self.biased)
+        self.spaces = ("l0a", "l0b", "l0c", "bt") if self.biased else ("l0a", "l0b", "l0c")
+        require_route(node, *self.spaces)
         self.product = Product(node.site, element_of(node, 0), element_of(node, 1), "mx" in words)
         self.result = element_of(node, 2)
         self.product.require_result(self.result)
@@ -75,7 +76,7 @@ class Mad:
     ) -> Task:
         """Operands are dense: their strides follow from M, K and N alone."""
         left, right, accumulator, *bias = (buffer.pointer for buffer in buffers)
-        m, k, n = controls[:3]
+        m, k, n = controls.m, controls.k, controls.n
         product, size = self.product, self.result.size
         if HIF8.of(control) and product.left.name == "e4m3":
             product = product._replace(left=FORMATS["hif8"], right=FORMATS["hif8"])
@@ -98,7 +99,7 @@ class Mad:
     def _operands(
         self, core: AICore, left: Pointer, right: Pointer, controls: MadControls, flat: bool
     ) -> list[Operand]:
-        m, k, n = controls[:3]
+        m, k, n = controls.m, controls.k, controls.n
         a, b = self.product.left, self.product.right
         depth, groups = blocks(k, a.packed), blocks(k, MX_GROUP)
         by_row = operand_layout(core, "l0a", round_up(m, FRACTAL_ROWS), depth, a)
@@ -118,11 +119,13 @@ class Mad:
         return operands
 
 
-@ops.issue(*(f"pto.mad{mx}{addend}" for mx in ("", "_mx") for addend in ("", "_acc", "_bias")))
+@ops.issue(
+    "pto.mad", "pto.mad_acc", "pto.mad_bias", "pto.mad_mx", "pto.mad_mx_acc", "pto.mad_mx_bias"
+)
 def mad(node: Node) -> Step:
     """`acc = left @ right`, plus the old `acc` or a bias if the name says so."""
     static = Mad(node)
-    node.require_operands(6 + static.biased)
+    node.require_operands(len(static.spaces) + 3)
     clauses = Clauses(node, "unit_flag", "disable_gemv", "sat", "nosat", "tf32_mode", "n_dir")
     unit_flag = node.choose("unit flag", clauses.word("unit_flag"), _UNIT_FLAGS)
     tf32, away = node.choose("TF32 mode", clauses.word("tf32_mode"), _TF32_MODES)
@@ -145,7 +148,7 @@ def mad(node: Node) -> Step:
 @ops.issue("pto.mad_raw", "pto.mad_bias_raw", "pto.mad_mx_raw", "pto.mad_mx_bias_raw")
 def mad_raw(node: Node) -> Step:
     static = Mad(node)
-    node.require_operands(4 + static.biased)
+    node.require_operands(len(static.spaces) + 1)
 
     def step(core: AICore, *operands: Any) -> Task:
         *buffers, word = operands

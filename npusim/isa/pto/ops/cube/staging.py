@@ -1,6 +1,6 @@
 """Micro-instructions that prepare L1, the bias table and the fixpipe's parameter tables."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ from npusim.memory.window import runs
 ops = OpTable(explicit_sync=True)
 
 _NZ_FIELDS = [Field(low, 16) for low in (0, 16, 32, 48)]
-"""The number of matrices, and the blocks from one row, one strip and one matrix to the next."""
+"""A `Placement`, in the register `mte2_nz_para`."""
 _SMALL_C0 = 4
 _TABLE_BLOCKS = {"a5": {"bt": 32, "fb": 64}, "a3": {"bt": 64, "fb": 128}}
 """Bytes in the unit of a table load, as in pto-isa's TMov.hpp."""
@@ -48,18 +48,27 @@ class Matrices(NamedTuple):
     small_c0: int
 
 
+class Placement(NamedTuple):
+    """Where a fractal load writes: how many matrices, and its strides in blocks of 32 bytes."""
+
+    matrices: int
+    row_stride: int
+    strip_stride: int
+    matrix_stride: int
+
+
 def _to_nz(
     node: Node, *, by_column: bool
-) -> Callable[[AICore, Buffer, Buffer, Matrices, Sequence[int]], Task]:
+) -> Callable[[AICore, Buffer, Buffer, Matrices, Placement], Task]:
     """Matrices become strips of 32 bytes a row, the last of them padded with zeros."""
     require_route(node, "gm", "l1")
     element = element_of(node, 0)
     size = element.size
 
     def load(
-        core: AICore, source: Buffer, target: Buffer, given: Matrices, placement: Sequence[int]
+        core: AICore, source: Buffer, target: Buffer, given: Matrices, placement: Placement
     ) -> Task:
-        rows, cols, count = given.rows, given.cols, placement[0]
+        rows, cols, count = given.rows, given.cols, placement.matrices
         row_step, strip_step, matrix_step = (stride * BLOCK for stride in placement[1:])
         down, across = (size, given.pitch) if by_column else (given.pitch, size)
         read = source.pointer.window(
@@ -97,7 +106,8 @@ def mte_gm_l1_frac(node: Node) -> Step:
         pitch, *outer = clauses.operands("src_layout", operands)
         _cache, small_c0 = clauses.operands("ctrl", operands)
         given = Matrices(rows, cols, pitch, outer[0] if outer else 0, small_c0)
-        return load(core, operands[0], operands[1], given, clauses.operands("dst_group", operands))
+        placement = Placement(*clauses.operands("dst_group", operands))
+        return load(core, operands[0], operands[1], given, placement)
 
     return step
 
@@ -108,7 +118,8 @@ def copy_gm_to_cbuf_multi(node: Node) -> Step:
 
     def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
         _sid, pitch, _cache, rows, cols, outer, small_c0 = controls
-        placement = [field.of(core.state(Registers)["mte2_nz_para"]) for field in _NZ_FIELDS]
+        register = core.state(Registers)["mte2_nz_para"]
+        placement = Placement(*(field.of(register) for field in _NZ_FIELDS))
         return load(core, source, target, Matrices(rows, cols, pitch, outer, small_c0), placement)
 
     return step
@@ -118,12 +129,9 @@ def copy_gm_to_cbuf_multi(node: Node) -> Step:
 def fill_l1(node: Node) -> Step:
     require_route(node, "l1")
     word = node.choice("fill_word_bits", {16: U16, 32: U32})
-    has_offset = node.name == "pto.raw_fill_l1"
-    node.require_operands(5 + has_offset)
 
-    def step(core: AICore, target: Buffer, *controls: int) -> Task:
-        pattern, count, length, gap = controls[-4:]
-        start = target.pointer.plus(controls[0] if has_offset else 0)
+    def raw(core: AICore, target: Buffer, pattern: int, count: int, length: int, gap: int) -> Task:
+        start = target.pointer
         require_aligned(start)
         dims = (count, (length + gap) * BLOCK), (length * BLOCK // word.size, word.size)
         work = Transfer("l1", "l1", count * length * BLOCK, count)
@@ -131,7 +139,13 @@ def fill_l1(node: Node) -> Step:
         task = Task(node.site, "MTE2", work, np.asarray, [], [start.window(word, *dims)], filler)
         return flat_write(core, task)
 
-    return step
+    def wrapper(core: AICore, target: Buffer, offset: int, *controls: int) -> Task:
+        return raw(core, target.pointer.plus(offset), *controls)
+
+    if node.name == "pto.create_cbuf_matrix":
+        return raw
+    node.require_operands(6)
+    return wrapper
 
 
 def _table_block(node: Node, table: str) -> int:
@@ -157,7 +171,8 @@ def l1_to_bias_table(node: Node) -> Step:
         if raw:
             converts, count, length, source_gap, target_gap = controls
         else:
-            converts, (length, count, source_gap, target_gap) = 1, controls
+            length, count, source_gap, target_gap = controls
+            converts = 1
         growth = F32.size // element.size
         gaps = Repeat(count, source_gap, target_gap + length * (growth - 1))
         bursts = Bursts.of_blocks(source.pointer, target.pointer, length, gaps, block)
@@ -175,8 +190,10 @@ def l1_to_fixpipe_table(node: Node) -> Step:
     block, raw = _table_block(node, "fb"), node.name == "pto.copy_cbuf_to_fbuf"
 
     def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
-        first, second, source_gap, target_gap = controls
-        count, length = (first, second) if raw else (second, first)
+        if raw:
+            count, length, source_gap, target_gap = controls
+        else:
+            length, count, source_gap, target_gap = controls
         start = parameter_table(core, target.pointer.address)
         gaps = Repeat(count, source_gap, target_gap)
         return Bursts.of_blocks(source.pointer, start, length, gaps, block).task(node.site, "FIX")

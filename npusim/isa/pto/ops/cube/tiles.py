@@ -20,18 +20,14 @@ from npusim.memory.layout import blocks
 ops = OpTable()
 
 _FORMS = {
-    "": "left right result",
-    ".acc": "addend left right result",
-    ".bias": "left right bias result",
-    ".mx": "left left_scales right right_scales result",
-    ".mx.acc": "addend left left_scales right right_scales result",
-    ".mx.bias": "left left_scales right right_scales bias result",
+    ("pto.tmatmul", "pto.tgemv"): "left right result",
+    ("pto.tmatmul.acc", "pto.tgemv.acc"): "addend left right result",
+    ("pto.tmatmul.bias", "pto.tgemv.bias"): "left right bias result",
+    ("pto.tmatmul.mx", "pto.tgemv.mx"): "left left_scales right right_scales result",
+    ("pto.tmatmul.mx.acc", "pto.tgemv.mx.acc"): "addend left left_scales right right_scales result",
+    ("pto.tmatmul.mx.bias", "pto.tgemv.mx.bias"): "left left_scales right right_scales bias result",
 }
-_ROLES = {
-    f"pto.{kind}{form}": roles.split()
-    for kind in ("tmatmul", "tgemv")
-    for form, roles in _FORMS.items()
-}
+_ROLES = {name: roles.split() for names, roles in _FORMS.items() for name in names}
 """What each op's operands are, in order."""
 _SPACES = {"left": "l0a", "right": "l0b", "addend": "l0c", "result": "l0c", "bias": "bt"}
 

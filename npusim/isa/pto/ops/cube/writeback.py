@@ -8,10 +8,7 @@ from npusim.core.errors import KernelError, UnsupportedError
 from npusim.core.task import Operand, Task
 from npusim.core.work import Transfer
 from npusim.isa.numerics.formats import F32, U32, U64, Format
-from npusim.isa.pto.control import (
-    Control,
-    Field,
-)
+from npusim.isa.pto.control import Control, Field
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.buffer.atomic import atomic, atomic_mode
 from npusim.isa.pto.ops.buffer.fixpipe import Conversion, Parameter, halved
@@ -51,14 +48,29 @@ RELU_MODES = ("no_relu", "normal_relu", "scalar_relu", "vector_relu")
 _SPLIT_AXES = (None, 0, 1)
 _ROW_BYTES = ACCUMULATOR_COLS * F32.size
 """Strides in L0C count the rows of a fractal."""
-M_FIELD, N_FIELD = Field(16, 16), Field(4, 12)
+M_FIELD, N_FIELD, _TARGET_STRIDE = Field(16, 16), Field(4, 12), Field(32, 32)
+"""The first packed operand, as VPTOExpandWrapperOps.cpp packs it."""
+_XT = {
+    "source_stride": Field(0, 16),
+    "dual_mode": Field(16, 2),
+    "sub_block": Field(18),
+    "quant_high": Field(29),
+    "clips": Field(30, 2),
+    "unit_flag": Field(32, 2),
+    "quant_low": Field(34, 5),
+    "relu": Field(39, 3),
+    "channel_split": Field(42),
+    "nz2nd": Field(43),
+    "nz2dn": Field(62),
+}
+"""The second."""
 LOOP3_FIELDS = Field(0, 16), Field(16, 16), Field(32, 32)
 """The count, and the steps in L0C and in the target, in the register `loop3_para`."""
 ROW_STEP = Field(48, 16)
 """In `channel_para`: the rows of L0C from one that NZ to DN reads to the next."""
 
 
-class Table(NamedTuple):
+class ParameterTable(NamedTuple):
     """A table in FB, with an entry for each column. The register `fpc` says where it starts."""
 
     base: int
@@ -77,8 +89,8 @@ class Table(NamedTuple):
         registers["fpc"] = self.field.set(registers["fpc"], address % SLOPE_TABLE // self.step)
 
 
-QUANT_WORDS = Table(0, Field(8, 8), 128, U64)
-SLOPES = Table(SLOPE_TABLE, Field(0, 8), 64, U32)
+QUANT_WORDS = ParameterTable(0, Field(8, 8), 128, U64)
+SLOPES = ParameterTable(SLOPE_TABLE, Field(0, 8), 64, U32)
 
 
 class WritebackControls(NamedTuple):
@@ -100,26 +112,27 @@ class WritebackControls(NamedTuple):
 
     @classmethod
     def decode(cls, xm: int, xt: int, to_ub: bool) -> "WritebackControls":
-        """The fields as VPTOExpandWrapperOps.cpp packs them."""
-        quant, relu = Field(29).of(xt) << 5 | Field(34, 5).of(xt), Field(39, 3).of(xt)
+        """Only a writeback to UB has a choice of vector core."""
+        given = {name: field.of(xt) for name, field in _XT.items()}
+        quant = given["quant_high"] << _XT["quant_low"].width | given["quant_low"]
+        relu, dual_mode = given["relu"], given["dual_mode"] if to_ub else 0
         if quant >= len(QUANT_MODES) or relu >= len(RELU_MODES):
             raise UnsupportedError(f"quantisation mode {quant} with ReLU mode {relu} is unknown")
-        split = Field(16, 2).of(xt) if to_ub else 0
-        if split >= len(_SPLIT_AXES):
-            raise UnsupportedError(f"the dual-destination mode {split} is unknown")
+        if dual_mode >= len(_SPLIT_AXES):
+            raise UnsupportedError(f"the dual-destination mode {dual_mode} is unknown")
         return cls(
             m=M_FIELD.of(xm),
             n=N_FIELD.of(xm),
-            source_stride=Field(0, 16).of(xt),
-            target_stride=Field(32, 32).of(xm),
-            layout="nz2nd" if Field(43).of(xt) else "nz2dn" if Field(62).of(xt) else "nz2nz",
-            channel_split=Field(42).of(xt),
+            source_stride=given["source_stride"],
+            target_stride=_TARGET_STRIDE.of(xm),
+            layout="nz2nd" if given["nz2nd"] else "nz2dn" if given["nz2dn"] else "nz2nz",
+            channel_split=given["channel_split"],
             quant=QUANT_MODES[quant],
             relu=RELU_MODES[relu],
-            clips=Field(30, 2).of(xt),
-            unit_flag=Field(32, 2).of(xt),
-            split_axis=_SPLIT_AXES[split],
-            sub_block=Field(18).of(xt) if to_ub else 0,
+            clips=given["clips"],
+            unit_flag=given["unit_flag"],
+            split_axis=_SPLIT_AXES[dual_mode],
+            sub_block=given["sub_block"] if to_ub else 0,
         )
 
 
@@ -146,7 +159,7 @@ class Writeback:
         count = 1 if controls.layout == "nz2nz" else count
         if count == 0:
             count, controls = 1, controls._replace(m=0)
-        m, n = controls[:2]
+        m, n = controls.m, controls.n
         row_step = ROW_STEP.of(registers["channel_para"]) if controls.layout == "nz2dn" else 1
         strips = Axis(ACCUMULATOR_COLS, controls.source_stride * _ROW_BYTES, self.source.size)
         layout = Layout(Axis(1, row_step * _ROW_BYTES), strips)
@@ -215,7 +228,7 @@ class Writeback:
 
 
 def _bursts(controls: WritebackControls) -> int:
-    m, n = controls[:2]
+    m, n = controls.m, controls.n
     if controls.layout == "nz2nz":
         return blocks(n, ACCUMULATOR_COLS)
     count, length = (m, n) if controls.layout == "nz2nd" else (n, m)

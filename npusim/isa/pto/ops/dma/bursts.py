@@ -13,6 +13,7 @@ from npusim.core.task import Operand, Task, copy
 from npusim.core.work import Transfer
 from npusim.isa.numerics.formats import U8, Array
 from npusim.isa.pto.values import ALIGNMENT, Pointer, require_aligned
+from npusim.memory.layout import round_up
 from npusim.memory.window import Window, runs
 
 BLOCK = ALIGNMENT
@@ -83,7 +84,7 @@ class Bursts(NamedTuple):
         width = self.length + (padding.left + padding.right) * padding.size
         inner = self.repeats[0]
         if inner.times == 1 or inner.target != width:
-            width += -width % BLOCK
+            width = round_up(width, BLOCK)
         return Task(
             site, unit, self.work, _pad, [self.read()], [self.written(width)], [padding, width]
         )

@@ -28,17 +28,17 @@ def _looped(
 @ops.issue("pto.mte_gm_ub")
 def mte_gm_ub(node: Node) -> Step:
     require_route(node, "gm", "ub")
-    size, pad = element_of(node, 0).size, node.span("pad")
-    pad_format = node.operand_type(pad.start, Format) if pad.stop else None
-    loops = len(node.operands) - 4 - (pad.stop - pad.start)
+    size, pad = element_of(node, 0).size, node.group("pad").values
+    pad_format = node.operand_type(node.span("pad").start, Format) if pad else None
 
     def step(
         core: AICore, source: Buffer, target: Buffer, _cache: int, length: int, *rest: Any
     ) -> Task:
-        bursts = _looped(core, "outtoub", source, target, length, repeats_of(rest[:loops]))
+        loops = rest[: len(rest) - len(pad)]
+        bursts = _looped(core, "outtoub", source, target, length, repeats_of(loops))
         if pad_format is None:
             return bursts.task(node.site, "MTE2")
-        value, *counts = rest[loops:]
+        value, *counts = rest[len(loops) :]
         left, right = counts or (0, 0)
         path = core.state(Path, "outtoub")
         path.pad_value = bit_pattern(value, pad_format)
@@ -55,8 +55,8 @@ def copy_gm_to_ubuf(node: Node) -> Step:
     size = element_of(node, 0).size
 
     def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
-        _, count, length, left, right, use_pad_value, _, source_stride, target_stride = controls
-        repeat = Repeat(count, source_stride, target_stride)
+        _sid, count, length, left, right, use_pad_value, _cache, gm_stride, ub_stride = controls
+        repeat = Repeat(count, gm_stride, ub_stride)
         bursts = _looped(core, "outtoub", source, target, length, [repeat])
         if not (use_pad_value or left or right):
             return bursts.task(node.site, "MTE2")
@@ -78,10 +78,10 @@ def _store(node: Node, core: AICore, bursts: Bursts) -> Task:
 @ops.issue("pto.mte_ub_gm")
 def mte_ub_gm(node: Node) -> Step:
     require_route(node, "ub", "gm")
-    hint = node.span("l2_cache_ctl")
+    cache = node.span("l2_cache_ctl")  # It changes nothing here, and is left out.
 
     def step(core: AICore, *operands: Any) -> Task:
-        source, target, length, *loops = operands[: hint.start] + operands[hint.stop :]
+        source, target, length, *loops = operands[: cache.start] + operands[cache.stop :]
         bursts = _looped(core, "ubtoout", source, target, length, repeats_of(loops))
         return _store(node, core, bursts)
 
@@ -97,9 +97,9 @@ def copy_ubuf_to_gm(node: Node) -> Step:
     unit = 1 if is_exact else BLOCK
 
     def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
-        _, count, length, _, target_stride, source_stride = controls
+        _sid, count, length, _cache, gm_stride, ub_stride = controls
         length -= length % unit
-        repeat = Repeat(count, source_stride, target_stride)
+        repeat = Repeat(count, ub_stride, gm_stride)
         return _store(node, core, _looped(core, "ubtoout", source, target, length, [repeat]))
 
     return step
@@ -108,14 +108,16 @@ def copy_ubuf_to_gm(node: Node) -> Step:
 @ops.issue("pto.mte_gm_l1", "pto.copy_gm_to_cbuf")
 def gm_to_l1(node: Node) -> Step:
     require_route(node, "gm", "l1")
-    raw = node.name == "pto.copy_gm_to_cbuf"
 
-    def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
-        length, *loops = (controls[1], controls[0], *controls[2:]) if raw else controls
+    def wrapper(core: AICore, source: Buffer, target: Buffer, length: int, *loops: int) -> Task:
         bursts = _looped(core, "outtol1", source, target, length, repeats_of(loops))
         return flat_write(core, bursts.task(node.site, "MTE2"))
 
-    return step
+    def raw(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
+        count, length, gm_stride, l1_stride = controls
+        return wrapper(core, source, target, length, count, gm_stride, l1_stride)
+
+    return wrapper if node.name == "pto.mte_gm_l1" else raw
 
 
 _ON_CHIP = {

@@ -134,6 +134,11 @@ def _integer(node: Node) -> Function:
     return compute
 
 
+def _integer_power(bits: int, a: int, b: int) -> int:
+    """A negative power is truncated towards zero."""
+    return pow(a, abs(b), 1 << bits) if b >= 0 or abs(a) == 1 else 0
+
+
 _UNBOUNDED: dict[str, tuple[str, Callable[..., Any]]] = {
     "arith.addui_extended": ("unsigned", lambda bits, a, b: (a + b, a + b >> bits)),
     "arith.mului_extended": ("unsigned", lambda bits, a, b: (a * b, a * b >> bits)),
@@ -141,7 +146,7 @@ _UNBOUNDED: dict[str, tuple[str, Callable[..., Any]]] = {
     "math.ctlz": ("unsigned", lambda bits, a: bits - a.bit_length()),
     "math.cttz": ("unsigned", lambda bits, a: (a & -a).bit_length() - 1 if a else bits),
     "math.ctpop": ("unsigned", lambda bits, a: a.bit_count()),
-    "math.ipowi": ("signed", lambda bits, a, b: pow(a, abs(b), 1 << bits) * (b >= 0 or a * a == 1)),
+    "math.ipowi": ("signed", _integer_power),
 }
 """Rare ops that need more than 64 bits or a method of `int`, and so go lane by lane."""
 

@@ -86,7 +86,7 @@ def element_offset(node: Node) -> Callable[..., Any]:
     node.ignore("inbounds", "noWrapFlags")
     written = node.attribute("rawConstantIndices", node.literals)
     literals = [each for each in written if isinstance(each, int) and each != _DYNAMIC_INDEX]
-    node.takes(POINTER, *[INTEGER] * (not literals))
+    node.takes(*((POINTER,) if literals else (POINTER, INTEGER)))
     if len(literals) > 1:
         raise InputError("llvm.getelementptr takes one index here")
     size = _element_size(node)
@@ -129,7 +129,7 @@ def _store_local(type: Type) -> Step:
 def load_or_store(out: Emitter, node: Node) -> None:
     """Through a pointer into GM or UB, these are `pto.load` and `pto.store` at index 0."""
     stores = node.name == "llvm.store"
-    node.takes(*[ANY] * stores, POINTER)
+    node.takes(*((ANY, POINTER) if stores else (POINTER,)))
     node.ignore(*ACCESS_HINTS)
     if LOCAL.holds(node.operands[-1].type):
         step = _store_local(node.operands[0].type) if stores else _load_local(node.results[0].type)

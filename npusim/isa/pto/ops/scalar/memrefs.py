@@ -98,8 +98,11 @@ def subview(node: Node) -> Step:
         offsets, sizes, steps = fill(operands)
         base = view.base.plus(sum(map(mul, offsets, view.strides)) * view.element.size)
         axes = list(zip(sizes, map(mul, steps, view.strides), strict=True))
-        while len(axes) > len(wanted):
-            axes.remove(next((axis for axis in axes if axis[0] == 1), (1, 0)))
+        ones = [axis for axis in axes if axis[0] == 1]
+        if not 0 <= len(axes) - len(wanted) <= len(ones):
+            raise InputError(f"sizes of {list(sizes)} cannot give a memref of rank {len(wanted)}")
+        for axis in ones[: len(axes) - len(wanted)]:
+            axes.remove(axis)
         shape, strides = tuple(n for n, _ in axes), tuple(stride for _, stride in axes)
         return View(base, view.element, shape, strides, view.layout)
 

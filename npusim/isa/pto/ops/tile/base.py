@@ -16,8 +16,6 @@ from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.values import Tile, require_aligned
 from npusim.memory.window import Window
 
-Shape = tuple[int, int]
-
 BLOCK_BYTES = 32
 """The vector unit moves data in blocks of this size."""
 VECTOR_BYTES = 256
@@ -82,16 +80,16 @@ class TileOp:
         return TileTask(self.site, self.unit, work, compute, sources, results, scalars)
 
 
-def element_of(node: Node, index: int) -> Format:
+def tile_element(node: Node, index: int) -> Format:
     """The element type of the tile at this place among the operands."""
     return node.operand_type(index, TileType).element
 
 
 def shared_element(node: Node, *indices: int) -> Format:
     """The element type of several tiles, which must agree."""
-    element = element_of(node, indices[0])
+    element = tile_element(node, indices[0])
     for index in indices[1:]:
-        if (other := element_of(node, index)) is not element:
+        if (other := tile_element(node, index)) is not element:
             first, second = node.operands[indices[0]].name, node.operands[index].name
             raise KernelError(
                 f"{node.name} needs one element type, but {first} holds {element} "
@@ -128,7 +126,7 @@ def with_scratch(node: Node, step: Step, count: int, at: int = -2, *, on_a5: boo
     return step_with_scratch
 
 
-def capacity(tile: Tile) -> int:
+def element_count(tile: Tile) -> int:
     """How many elements lie from a tile's first to its last."""
     rows, cols = tile.layout
     last = rows.offset(tile.type.rows - 1) + cols.offset(tile.type.cols - 1)

@@ -12,11 +12,10 @@ from npusim.isa.numerics.rounding import Rounding, round_to_integral
 from npusim.isa.pto.library import follows_tilelib, is_a5
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
-    Shape,
     TileOp,
     TileTask,
-    element_of,
     flat,
+    tile_element,
     with_scratch,
 )
 from npusim.isa.pto.registry import OpTable, Step
@@ -24,8 +23,7 @@ from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Tile
 from npusim.isa.tile.matmul import MX_GROUP
 from npusim.isa.tile.quantize import ScaleRule, dequantize, mx_quantize, quantize
-from npusim.memory.layout import FRACTAL_ROWS, blocks, fractal
-from npusim.memory.matrix import matrix
+from npusim.memory.layout import FRACTAL_ROWS, Pair, blocks, scales
 
 ops = OpTable()
 
@@ -50,7 +48,7 @@ _UNSATURATED_IN_TILELIB = {F16: (I8, U8, I16, _HIF8), F32: (I16, _HIF8), I32: (I
 def tcvt(node: Node) -> Step:
     """`dst = saturate(round(src))`. Between floats of one type it rounds to whole numbers."""
     node.require_operands(2, 3)
-    source, target = element_of(node, 0), element_of(node, -1)
+    source, target = tile_element(node, 0), tile_element(node, -1)
     rounding = node.choice("rmode", ROUND_MODES, "CAST_RINT")
     if target is _HIF8:
         rounding = "round"  # both libraries always ask for this
@@ -90,7 +88,7 @@ def tquant(node: Node) -> Step:
     Before A5 the library works in place, so `src` does not survive.
     """
     target, inputs = node.choice("quant_type", {"INT8_SYM": (I8, 2), "INT8_ASYM": (U8, 3)})
-    if len(node.group("ins").values) != inputs or element_of(node, 0) is not F32:
+    if len(node.group("ins").values) != inputs or tile_element(node, 0) is not F32:
         raise KernelError(f"this form of {node.name} takes {inputs} f32 tiles as inputs")
     op = TileOp(node, "convert", target.name, F32, result_bits=target.bits)
     in_place = not is_a5(node)
@@ -113,7 +111,7 @@ def tquant(node: Node) -> Step:
 def tdequant(node: Node) -> Step:
     """`dst[i, j] = (src[i, j] - offset[i]) * scale[i]`."""
     node.require_operands(4)
-    op = TileOp(node, "convert", F32.name, element_of(node, 0), result_bits=F32.bits)
+    op = TileOp(node, "convert", F32.name, tile_element(node, 0), result_bits=F32.bits)
 
     def step(core: AICore, src: Tile, scale: Tile, offset: Tile, dst: Tile) -> TileTask:
         by_row = [_for_each_row(tile, dst.shape[0]) for tile in (scale, offset)]
@@ -126,8 +124,8 @@ def tdequant(node: Node) -> Step:
 def tquant_mx(node: Node) -> Step:
     """Quantise in groups of 32, and write each group's exponent, maximum and multiplier."""
     axis = node.choice("grpAxis", {"axis0": 0, "axis1": 1}, "axis1")
-    outputs = (node.require_operands(5, 6) if axis else node.require_operands(5)) - 1
-    source, target = element_of(node, 0), node.choice("quant_type", MX_TARGETS)
+    also_fragments = node.require_operands(*((5, 6) if axis else (5,))) == 6
+    source, target = tile_element(node, 0), node.choice("quant_type", MX_TARGETS)
     rule = node.choice("quantScaleAlg", SCALE_RULES, "ocp")
     interleave = bool(node.attribute("interleave"))
     node.ignore("storeMode")  # the result's own type gives its layout
@@ -136,13 +134,14 @@ def tquant_mx(node: Node) -> Step:
     op = TileOp(
         node, "convert", f"mx_{target.name}", source, result_bits=target.bits // target.packed
     )
-    dst_dtype, exp_dtype = element_of(node, 1).dtype, element_of(node, 2).dtype
+    dst_dtype, exp_dtype = tile_element(node, 1).dtype, tile_element(node, 2).dtype
 
     def compute(src: Array) -> tuple[Array, ...]:
         elements, exponents, maxima, multipliers = mx_quantize(src, source, target, axis, rule)
         stored = _interleave_row_pairs(exponents) if interleave else exponents
         facts = stored.view(exp_dtype), encode(maxima, source), encode(multipliers, source)
-        return (elements.view(dst_dtype), *facts, exponents)[:outputs]
+        results = elements.view(dst_dtype), *facts
+        return (*results, exponents) if also_fragments else results
 
     def step(core: AICore, src: Tile, dst: Tile, *facts: Tile) -> TileTask:
         rows, cols = src.shape
@@ -160,16 +159,18 @@ def tquant_mx(node: Node) -> Step:
 
 
 def _facts_along_rows(
-    groups: Shape, exp: Tile, maxima: Tile, scaling: Tile, exp_zz: Tile | None = None
+    groups: Pair, exp: Tile, maxima: Tile, scaling: Tile, exp_zz: Tile | None = None
 ) -> list[Operand]:
     """Where the facts about `axis1` groups go: end to end, but for exponents with several rows."""
     exponents = flat(exp, *groups) if exp.type.rows == 1 else exp.region(*groups)
     facts: list[Operand] = [exponents, flat(maxima, *groups), flat(scaling, *groups)]
-    return [*facts, _zigzag(exp_zz, groups)] if exp_zz else facts
+    if exp_zz:
+        facts.append(exp_zz.pointer.matrix(U8, scales(FRACTAL_ROWS, groups[1]), groups))
+    return facts
 
 
 def _facts_along_columns(
-    groups: Shape, interleave: bool, exp: Tile, maxima: Tile, scaling: Tile
+    groups: Pair, interleave: bool, exp: Tile, maxima: Tile, scaling: Tile
 ) -> list[Operand]:
     """Where the facts about `axis0` groups go."""
     rows, cols = groups
@@ -179,9 +180,3 @@ def _facts_along_columns(
 
 def _interleave_row_pairs(exponents: Array) -> Array:
     return np.stack((exponents[0::2], exponents[1::2]), axis=-1).reshape(len(exponents) // 2, -1)
-
-
-def _zigzag(tile: Tile, shape: Shape) -> Operand:
-    """A tile's bytes as the cube reads scales: boxes of 16 rows and 2 groups, row by row."""
-    layout = fractal(shape, (FRACTAL_ROWS, 2), 1, boxes_by_row=True, elements_by_row=True)
-    return matrix(tile.space, tile.address, U8.dtype, layout, shape, name=tile.name)

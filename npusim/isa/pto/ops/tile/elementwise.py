@@ -1,6 +1,7 @@
 """Ops that compute each element of the result from the matching elements of their sources.
 
-All of them run over the valid region of the result. The tables name a function of `isa.tile`.
+All of them run over the valid region of the result. The tables name a function of
+`isa/tile/elementwise.py`.
 """
 
 from typing import Any
@@ -13,11 +14,10 @@ from npusim.isa.pto.library import follows_tilelib, pad_value
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
     BLOCK_BYTES,
-    Shape,
     TileOp,
     TileTask,
-    element_of,
     shared_element,
+    tile_element,
     with_scratch,
 )
 from npusim.isa.pto.registry import OpTable, Step
@@ -25,35 +25,45 @@ from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Tile
 from npusim.isa.tile.elementwise import elementwise, partial, partial_arg
 from npusim.isa.tile.indexing import padded
+from npusim.memory.layout import Pair
 from npusim.memory.matrix import Matrix
 
 ops = OpTable()
 
 
-def _named(spelling: str, functions: str) -> dict[str, str]:
-    return {f"pto.{spelling.format(function)}": function for function in functions.split()}
+def _table(names: str, prefix: str = "t", suffix: str = "") -> dict[str, str]:
+    """Ops, and the function that each has in its name."""
+    return {f"pto.{name}": name.removeprefix(prefix).removesuffix(suffix) for name in names.split()}
 
 
-UNARY = _named("t{}", "abs neg not relu exp log sqrt rsqrt recip")
-BINARY = _named("t{}", "add sub mul div rem fmod pow max min and or xor shl shr prelu addrelu")
-TERNARY = _named("t{}", "addc subc")
-WITH_SCALAR = _named("t{}s", "add sub mul div rem fmod pow max min and or xor shl shr") | {
-    "pto.tlrelu": "prelu"
-}
+UNARY = _table("tabs tneg tnot trelu texp tlog tsqrt trsqrt trecip")
+BINARY = _table(
+    "tadd tsub tmul tdiv trem tfmod tpow tmax tmin tand tor txor tshl tshr tprelu taddrelu"
+)
+TERNARY = _table("taddc tsubc")
+WITH_SCALAR = _table(
+    "tadds tsubs tmuls tdivs trems tfmods tpows tmaxs tmins tands tors txors tshls tshrs",
+    suffix="s",
+) | {"pto.tlrelu": "prelu"}
 TERNARY_WITH_SCALAR = {"pto.taddsc": "addc", "pto.tsubsc": "subc"}
-BY_ROW = _named("trowexpand{}", "add sub mul div max min expdif")
-BY_COLUMN = _named("tcolexpand{}", "add sub mul div max min expdif")
-PARTIAL = _named("tpart{}", "add mul max min")
-PARTIAL_ARG = _named("tpartarg{}", "max min")
+BY_ROW = _table(
+    "trowexpandadd trowexpandsub trowexpandmul trowexpanddiv trowexpandmax trowexpandmin "
+    "trowexpandexpdif",
+    prefix="trowexpand",
+)
+BY_COLUMN = _table(
+    "tcolexpandadd tcolexpandsub tcolexpandmul tcolexpanddiv tcolexpandmax tcolexpandmin "
+    "tcolexpandexpdif",
+    prefix="tcolexpand",
+)
+PARTIAL = _table("tpartadd tpartmul tpartmax tpartmin", prefix="tpart")
+PARTIAL_ARG = _table("tpartargmax tpartargmin", prefix="tpartarg")
 
-_TAKE_SCRATCH = _named("t{}", "rsqrt div rem rems pow pows xor xors prelu")
+_TAKE_SCRATCH = _table("trsqrt tdiv trem trems tpow tpows txor txors tprelu")
 
 
-def _accepting_scratch(node: Node, step: Step, count: int) -> Step:
-    """A step of `count` operands, and of a scratch tile if this op may have one."""
-    if node.name not in _TAKE_SCRATCH:
-        node.require_operands(count)
-    return with_scratch(node, step, count)
+def _operand_counts(node: Node, count: int) -> tuple[int, ...]:
+    return (count, count + 1) if node.name in _TAKE_SCRATCH else (count,)
 
 
 @ops.issue(*UNARY, *BINARY, *TERNARY)
@@ -61,7 +71,7 @@ def on_tiles(node: Node) -> Step:
     """`dst[i, j] = f(src0[i, j], ...)`."""
     name = (UNARY | BINARY | TERNARY)[node.name]
     arity = 1 if node.name in UNARY else 2 if node.name in BINARY else 3
-    node.require_operands(arity + 1, arity + 2)
+    node.require_operands(*_operand_counts(node, arity + 1))
     element = shared_element(node, -1, *range(arity))
     function = elementwise(name, element)
     op = TileOp(node, "unary" if arity == 1 else "binary", name, element)
@@ -70,13 +80,13 @@ def on_tiles(node: Node) -> Step:
         dst = tiles[-1]
         return op.task(dst, function, [src.region(*dst.shape) for src in tiles[:-1]], [dst.valid])
 
-    return _accepting_scratch(node, step, arity + 1)
+    return with_scratch(node, step, arity + 1)
 
 
 @ops.issue(*WITH_SCALAR)
 def with_scalar(node: Node) -> Step:
     """`dst[i, j] = f(src[i, j], scalar)`. `tdivs` may also divide the scalar by the tile."""
-    node.require_operands(3, 4)
+    node.require_operands(*_operand_counts(node, 3))
     name = WITH_SCALAR[node.name]
     scalar_first = name == "div" and isinstance(node.operands[0].type, Format)
     node.operand_type(0 if scalar_first else 1, Format)
@@ -92,7 +102,7 @@ def with_scalar(node: Node) -> Step:
         src, number = (second, first) if scalar_first else (first, second)
         return op.task(dst, compute, [src.region(*dst.shape)], [dst.valid], [number])
 
-    return _accepting_scratch(node, step, 3)
+    return with_scratch(node, step, 3)
 
 
 @ops.issue(*TERNARY_WITH_SCALAR)
@@ -117,7 +127,7 @@ def ternary_with_scalar(node: Node) -> Step:
 def taxpy(node: Node) -> Step:
     """`dst[i, j] += src[i, j] * scalar`, where `dst` may be wider than `src`."""
     node.require_operands(3)
-    narrow, element = element_of(node, 0), element_of(node, 2)
+    narrow, element = tile_element(node, 0), tile_element(node, 2)
     multiply_add = elementwise("muladd", element)
     op = TileOp(node, "binary", "muladd", element)
 
@@ -185,7 +195,7 @@ def on_overlap(node: Node) -> Step:
     neither = pad_value(node, {"max": "min", "min": "max"}.get(name, "zero"), element)
     op = TileOp(node, "binary", name, element)
 
-    def compute(src0: Array, src1: Array, shape: Shape) -> Array:
+    def compute(src0: Array, src1: Array, shape: Pair) -> Array:
         return padded(partial(function, src0, src1, neither), shape, neither)
 
     def step(core: AICore, src0: Tile, src1: Tile, dst: Tile) -> TileTask:
@@ -203,9 +213,7 @@ def on_overlap_with_index(node: Node) -> Step:
     shared_element(node, 5, 2, 3)
     op = TileOp(node, "select", name, element)
 
-    def compute(
-        src0: Array, src1: Array, index0: Array, index1: Array, shape: Shape
-    ) -> list[Array]:
+    def compute(src0: Array, src1: Array, index0: Array, index1: Array, shape: Pair) -> list[Array]:
         chosen = partial_arg(name, (src0, index0), (src1, index1), element)
         return [padded(part, shape, np.zeros((), part.dtype)) for part in chosen]
 

@@ -16,10 +16,9 @@ from npusim.isa.pto.library import pad_value
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
     VECTOR_BYTES,
-    Shape,
     TileOp,
     TileTask,
-    element_of,
+    tile_element,
     with_scratch,
 )
 from npusim.isa.pto.registry import OpTable, Step
@@ -28,7 +27,7 @@ from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.values import Tile
 from npusim.isa.tile.indexing import padded
 from npusim.isa.tile.philox import WORDS, philox
-from npusim.memory.layout import blocks
+from npusim.memory.layout import Pair, blocks
 
 ops = OpTable()
 
@@ -86,7 +85,7 @@ def _l1_fill(type: TileType) -> Transfer:
 def tci(node: Node) -> Step:
     """`dst[0, j] = start + j`, or counting down. No library writes any other row."""
     node.require_operands(2, 3)
-    element = element_of(node, -1)
+    element = tile_element(node, -1)
     direction = -1 if node.attribute("descending") else 1
     op = TileOp(node, "scalar_loop", "iota", element, unit="S")
 
@@ -104,11 +103,11 @@ def tci(node: Node) -> Step:
 def ttri(node: Node) -> Step:
     """`dst[i, j] = j <= i + diagonal` for a lower triangle, and `>=` for an upper one."""
     node.require_operands(2)
-    element = element_of(node, 1)
+    element = tile_element(node, 1)
     inside = node.choice("upperOrLower", {0: np.less_equal, 1: np.greater_equal}, 0)
     op = TileOp(node, "fill", "triangle", element)
 
-    def compute(diagonal: int, shape: Shape) -> Array:
+    def compute(diagonal: int, shape: Pair) -> Array:
         rows, cols = np.indices(shape, sparse=True)
         return encode(inside(cols - rows, diagonal), element)
 
@@ -127,13 +126,13 @@ def trandom(node: Node) -> Step:
     """
     node.require_operands(7)
     rounds = node.choice("rounds", {7: 7, 10: 10}, 10)
-    element = element_of(node, 6)
+    element = tile_element(node, 6)
     if element.size != U32.size:
         raise KernelError(f"{node.name} makes 32-bit elements, not {element}")
     op = TileOp(node, "fill", "random", element)
     lanes = VECTOR_BYTES // element.size
 
-    def compute(shape: Shape, *words: int) -> Array:
+    def compute(shape: Pair, *words: int) -> Array:
         rows, cols = shape
         row_step = (cols - 1) // (WORDS * lanes) * lanes + (cols - 1) % lanes + 1
         offsets = row_step * np.arange(rows)[:, np.newaxis] + np.arange(blocks(cols, WORDS))

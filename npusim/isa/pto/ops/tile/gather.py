@@ -9,14 +9,13 @@ from npusim.isa.pto.library import is_a5
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
     BLOCK_BYTES,
-    Shape,
     TileOp,
     TileTask,
-    capacity,
-    element_of,
+    element_count,
     flat,
     row_bytes,
     shared_element,
+    tile_element,
     with_scratch,
 )
 from npusim.isa.pto.ops.tile.masks import CMP_MODES
@@ -25,7 +24,7 @@ from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Tile
 from npusim.isa.tile.masks import compare
-from npusim.memory.layout import blocks
+from npusim.memory.layout import Pair, blocks
 
 ops = OpTable()
 
@@ -43,7 +42,7 @@ MASK_PATTERNS = {
 def _pattern(node: Node) -> tuple[slice, slice]:
     """The rows and the columns that a mask pattern picks."""
     node.require_operands(2)
-    if element_of(node, 0).size != element_of(node, 1).size:
+    if tile_element(node, 0).size != tile_element(node, 1).size:
         raise KernelError(f"{node.name} needs elements of one size on both sides")
     picked, every = node.choice("maskPattern", MASK_PATTERNS), MASK_PATTERNS["P1111"]
     words = [item for item in node.group("ins").items if isinstance(item, str)]
@@ -66,7 +65,7 @@ def _gather_indexed(node: Node) -> Step:
     op = TileOp(node, "gather", "copy", shared_element(node, -1, 0))
 
     def step(core: AICore, src: Tile, indices: Tile, dst: Tile) -> TileTask:
-        table = Table(flat(src, capacity(src)))
+        table = Table(flat(src, element_count(src)))
         sources = (table, indices.region(*dst.shape))
         return op.task(dst, _look_up, sources, [dst.valid], [table])
 
@@ -79,7 +78,7 @@ def _look_up(entries: Array, indices: Array, table: Table) -> Array:
 
 def _gather_pattern(node: Node) -> Step:
     """Copy the bits of the picked elements: row for row if they fit that way, else end to end."""
-    picked, element = _pattern(node), element_of(node, 1)
+    picked, element = _pattern(node), tile_element(node, 1)
     op = TileOp(node, "gather", "pattern", element)
 
     def compute(src: Array) -> Array:
@@ -96,7 +95,7 @@ def _gather_pattern(node: Node) -> Step:
 def _gather_matches(node: Node) -> Step:
     """List, for each row, the positions of the elements that pass a comparison, and count them."""
     node.require_operands(4, 5)
-    mode, element = node.choice("cmpMode", CMP_MODES, "eq"), element_of(node, 0)
+    mode, element = node.choice("cmpMode", CMP_MODES, "eq"), tile_element(node, 0)
     offset = node.attribute("offset", 0)
     op = TileOp(node, "gather", mode, element)
 
@@ -116,14 +115,15 @@ def _gather_matches(node: Node) -> Step:
 def tgatherb(node: Node) -> Step:
     """Each 32-byte block of `dst` is the block at one byte offset into `src`."""
     node.require_operands(3)
-    element = element_of(node, 2)
+    element = tile_element(node, 2)
     op = TileOp(node, "gather", "block", element)
 
-    def compute(blocks: Array, offsets: Array, table: Table, size: int) -> Array:
-        return _look_up(blocks, offsets, table).reshape(len(offsets), -1)[:, :size]
+    def compute(entries: Array, offsets: Array, table: Table, size: int) -> Array:
+        return _look_up(entries, offsets, table).reshape(len(offsets), -1)[:, :size]
 
     def step(core: AICore, src: Tile, offsets: Tile, dst: Tile) -> TileTask:
-        starts = capacity(src) * src.type.element.size - BLOCK_BYTES + 1
+        # The table has an entry for each byte at which a whole block can start.
+        starts = element_count(src) * src.type.element.size - BLOCK_BYTES + 1
         table = Table(src.pointer.window(U8, (starts, 1), (BLOCK_BYTES, 1)))
         rows, size = dst.shape[0], dst.shape[1] * element.size
         sources = (table, offsets.region(rows, blocks(size, BLOCK_BYTES)))
@@ -150,7 +150,7 @@ def _scatter_indexed(node: Node) -> Step:
         return scattered
 
     def step(core: AICore, src: Tile, indices: Tile, dst: Tile) -> TileTask:
-        whole = flat(dst, capacity(dst))
+        whole = flat(dst, element_count(dst))
         sources = [src.region(*indices.shape), indices.valid]
         return op.task(indices, compute, sources, [whole], [Table(whole)])
 
@@ -159,10 +159,10 @@ def _scatter_indexed(node: Node) -> Step:
 
 def _scatter_pattern(node: Node) -> Step:
     """Spread the elements out to the places that the pattern picks."""
-    picked, element = _pattern(node), element_of(node, 1)
+    picked, element = _pattern(node), tile_element(node, 1)
     op = TileOp(node, "gather", "pattern", element)
 
-    def compute(src: Array, shape: Shape) -> Array:
+    def compute(src: Array, shape: Pair) -> Array:
         spread = np.zeros(shape, element.dtype)
         spread[picked] = src.view(element.dtype)
         return spread

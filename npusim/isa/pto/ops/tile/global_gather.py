@@ -13,12 +13,12 @@ from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.kinds import TILE, VIEW
 from npusim.isa.pto.library import is_a5
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.tile.base import Shape
 from npusim.isa.pto.ops.tile.table import Table
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.values import Tile, View
+from npusim.memory.layout import Pair
 
 ops = OpTable()
 
@@ -53,7 +53,7 @@ def mgather(node: Node) -> Step:
     indexes_rows = _coalescing(node)
     unit = "V" if is_a5(node) and type.space == "ub" else "MTE2"
 
-    def compute(entries: Array, indices: Array, table: Table, shape: Shape) -> Array:
+    def compute(entries: Array, indices: Array, table: Table, shape: Pair) -> Array:
         indices, kept = policy(indices.ravel(), table.entries)
         gathered = np.zeros((len(indices), *table.entry_shape), entries.dtype)
         gathered[kept] = entries[table.pick(indices[kept])]

@@ -9,12 +9,11 @@ from npusim.isa.pto.library import follows_tilelib
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
     VECTOR_BYTES,
-    Shape,
     TileOp,
     TileTask,
-    element_of,
     row_bytes,
     shared_element,
+    tile_element,
     with_scratch,
 )
 from npusim.isa.pto.registry import OpTable, Step
@@ -22,7 +21,7 @@ from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Tile
 from npusim.isa.tile.indexing import padded
 from npusim.isa.tile.masks import COMPARISONS, compare, pack_mask, unpack_mask
-from npusim.memory.layout import blocks, round_up
+from npusim.memory.layout import Pair, blocks, round_up
 from npusim.memory.window import Window
 
 ops = OpTable()
@@ -74,11 +73,11 @@ def tcmp(node: Node) -> Step:
 def tcmps(node: Node) -> Step:
     """`mask[i, j] = src[i, j] <mode> scalar`."""
     node.takes(TILE, NUMBER, TILE)
-    mode, element = node.choice("cmpMode", CMP_MODES, "eq"), element_of(node, 0)
+    mode, element = node.choice("cmpMode", CMP_MODES, "eq"), tile_element(node, 0)
     op = TileOp(node, "compare", mode, element)
     place = _mask_end_to_end if follows_tilelib(node) else _mask_for
 
-    def compute(src: Array, number: float, shape: Shape) -> Array:
+    def compute(src: Array, number: float, shape: Pair) -> Array:
         passed = compare(mode, src, constant(number, element), element)
         return padded(pack_mask(passed.reshape(shape[0], -1)), shape, np.zeros((), np.uint8))
 

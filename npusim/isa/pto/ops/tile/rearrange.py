@@ -14,10 +14,10 @@ from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
     TileOp,
     TileTask,
-    capacity,
-    element_of,
+    element_count,
     require_vec_tiles,
     shared_element,
+    tile_element,
     with_scratch,
 )
 from npusim.isa.pto.ops.tile.table import Table
@@ -115,7 +115,7 @@ def tsetval(node: Node) -> Step:
     """Set the element at an offset from the start of a tile."""
     node.takes(INTEGER, NUMBER, TILE)
     require_vec_tiles(node)
-    element = element_of(node, -1)
+    element = tile_element(node, -1)
 
     def step(core: AICore, offset: int, number: Any, dst: Tile) -> ScalarStore:
         value = number if number is UNKNOWN else constant(number, element)
@@ -125,9 +125,9 @@ def tsetval(node: Node) -> Step:
 
 
 def _element_at(tile: Tile, offset: int) -> Window:
-    if not 0 <= offset < capacity(tile):
+    if not 0 <= offset < element_count(tile):
         raise KernelError(
-            f"offset {offset} is outside the {capacity(tile)} elements of {tile.name}",
+            f"offset {offset} is outside the {element_count(tile)} elements of {tile.name}",
             kind="out-of-bounds",
         )
     element = tile.type.element

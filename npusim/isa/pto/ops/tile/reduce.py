@@ -7,7 +7,13 @@ import numpy as np
 from npusim.core.errors import KernelError
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.tile.base import TileOp, TileTask, element_of, shared_element, with_scratch
+from npusim.isa.pto.ops.tile.base import (
+    TileOp,
+    TileTask,
+    shared_element,
+    tile_element,
+    with_scratch,
+)
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Tile
@@ -15,20 +21,31 @@ from npusim.isa.tile.reduce import HISTOGRAM_BINS, arg_reduce, cumulative_histog
 
 ops = OpTable()
 
-REDUCTIONS = {
-    f"pto.t{direction}{name}": (name, axis)
-    for direction, axis in (("row", 1), ("col", 0))
-    for name in ("sum", "prod", "max", "min", "argmax", "argmin")
+OF_ROWS = {
+    "pto.trowsum": "sum",
+    "pto.trowprod": "prod",
+    "pto.trowmax": "max",
+    "pto.trowmin": "min",
+    "pto.trowargmax": "argmax",
+    "pto.trowargmin": "argmin",
+}
+OF_COLUMNS = {
+    "pto.tcolsum": "sum",
+    "pto.tcolprod": "prod",
+    "pto.tcolmax": "max",
+    "pto.tcolmin": "min",
+    "pto.tcolargmax": "argmax",
+    "pto.tcolargmin": "argmin",
 }
 
 
-@ops.issue(*REDUCTIONS)
+@ops.issue(*OF_ROWS, *OF_COLUMNS)
 def reduction(node: Node) -> Step:
     """`dst[i, 0] = f(src[i, :])` for a row op, and `dst[0, j] = f(src[:, j])` for a column op."""
     node.require_operands(2, 3)
-    name, axis = REDUCTIONS[node.name]
+    name, axis = (OF_ROWS[node.name], 1) if node.name in OF_ROWS else (OF_COLUMNS[node.name], 0)
     finds_index = name.startswith("arg")
-    element = element_of(node, 0) if finds_index else shared_element(node, 0, -1)
+    element = tile_element(node, 0) if finds_index else shared_element(node, 0, -1)
     function = arg_reduce if finds_index else reduce
     compute = partial(function, name.removeprefix("arg"), format=element, axis=axis)
     op = TileOp(node, "row_reduce" if axis else "column_reduce", name, element)
@@ -45,7 +62,7 @@ def reduction(node: Node) -> Step:
 def thistogram(node: Node) -> Step:
     """Each row's running count of one byte, over the elements whose higher bytes match `idx`."""
     node.require_operands(3)
-    element = element_of(node, 0)
+    element = tile_element(node, 0)
     byte = int(node.attribute("byte", node.attribute("isMSB", 1)))
     if element.is_float or not 0 <= byte < element.size:
         raise KernelError(f"{node.name} cannot count byte {byte} of {element} elements")

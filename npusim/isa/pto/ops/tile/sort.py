@@ -99,9 +99,9 @@ def _merge_tiles(node: Node) -> Step:
     # Imported here, since most kernels of tile ops never need the micro-instructions.
     from npusim.isa.pto.ops.vector.unit import SpecialRegisters
 
-    has_scratch = "no_tmp" not in node.group("ins").items
-    others = 3 if has_scratch else 2
-    ways = node.require_operands(*range(2 + others, MERGE_WAYS + others + 1)) - others
+    # After two to four lists come any scratch tile, the result and the counts.
+    others = 2 if "no_tmp" in node.group("ins").items else 3
+    ways = node.require_operands(*[others + lists for lists in (2, 3, MERGE_WAYS)]) - others
     element = shared_element(node, -2, *range(ways))
     per_record = RECORD_BYTES // element.size
     until_exhausted = bool(node.attribute("exhausted"))
