@@ -97,6 +97,16 @@ CASES = {
         "%y = pto.mulhi %x, %c7 unsigned : i32, i32 -> i32",
         [x % 2**32 * 7 >> 32 for x in X],
     ),
+    "mulhi64": (
+        "%w = arith.extsi %x : i32 to i64\n%big = arith.constant 4611686018427387905 : i64\n"
+        "%h = pto.mulhi %w, %big signed : i64, i64 -> i64\n%y = arith.trunci %h : i64 to i32",
+        [x * (2**62 + 1) >> 64 for x in X],
+    ),
+    "square": (
+        "%w = pto.mul_i32toi64 %x, %x unsigned : i32, i32 -> i64\n%by = arith.constant 30 : i64\n"
+        "%h = arith.shrui %w, %by : i64\n%y = arith.trunci %h : i64 to i32",
+        [signed((x % 2**32) ** 2 >> 30) for x in X],
+    ),
     "permute": (
         "%y = pto.prmt %c7, %x, %c1 : i32, i32, i32 -> i32",
         [signed((x >> 8 & 255) | (x & 255) * 0x1010100) for x in X],

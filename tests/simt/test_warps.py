@@ -153,6 +153,23 @@ def test_switches_regions_and_ops_of_the_scalar_unit():
     assert run(body)[1].tolist() == [1] * 32 + [7] * 32 + X[64:].tolist()
 
 
+def test_threads_reach_a_tile_by_its_address():
+    tile = "!pto.tile_buf<vec, 1x128xi32>"
+    outer = f"""%at = arith.constant 512 : i64
+    %tile = pto.alloc_tile addr = %at : {tile}
+    pto.section.simt <<<{COUNT}, 1, 1>>> {{
+      %tid = pto.get_tid_x : i32
+      %by_tile = pto.tile_buf_addr %tile : {tile} -> {U}
+      %by_number = pto.castptr %at : i64 -> {U}
+      pto.store %tid, %by_tile[%tid] : {U}, i32
+      %back = pto.load %by_number[%tid] : {U} -> i32
+      pto.stg %back, %out[%tid] : {P}, i32
+    }}"""
+    y = np.zeros(COUNT, np.int32)
+    load_text(kernel("%y = pto.get_laneid : i32", outer=outer)).run(X.copy(), y)
+    assert y.tolist() == list(range(COUNT))
+
+
 def test_a_trap_fires_only_if_a_thread_reaches_it():
     body = "%bad = arith.cmpi sgt, %x, %limit : i32\nscf.if %bad {\npto.trap\n}\n%y = pto.get_tid_y : i32"
     for limit, status in [(30, "ok"), (29, "fault")]:

@@ -201,3 +201,25 @@ def test_a_merge_that_ends_early_says_how_far_it_got():
     run(body, scope=False, a=first, b=second, out=out, taken=taken)
     assert out[:8:2].tolist() == [9, 8, 5, -1]
     assert taken[:2].tolist() == [2, 1]
+
+
+def test_wide_indices_gather_into_the_even_lanes():
+    at = random(64, np.uint32, high=500)
+    lines = "%halves = pto.castptr %src : !pto.ptr<ui16, ub>\n%i = pto.vlds %at[%c0] : !ui32"
+    found = loaded(f"{lines}\n%r = pto.vgather2_bc %halves, %i, %all : !ui16", at=at)
+    assert_array_equal(found.view(np.uint32), BYTES.view(np.uint16)[at])
+
+
+@pytest.mark.parametrize(("bits", "dtype"), [(16, np.uint16), (32, np.uint32)])
+def test_masks_are_stored_one_after_another_at_a_bit_for_each_lane(bits, dtype):
+    out, pointer = np.zeros(32, dtype), f"!pto.ptr<ui{bits}, ub>"
+    body = f"""%m = pto.pset_b{bits} "PAT_M3" : !b{bits}
+    %n = pto.pset_b{bits} "PAT_VL5" : !b{bits}
+    %t0 = pto.init_align : !pto.align
+    %t1, %p1 = pto.pstu %t0, %m, %out : !pto.align, {pointer}
+    %t2, %p2 = pto.pstu %t1, %n, %p1 : !pto.align, {pointer}
+    pto.vstas %t2, %p2, %c0_i32"""
+    run(body, out=out)
+    lane = np.arange(2048 // bits)
+    expected = np.packbits(np.r_[lane % 3 == 0, lane < 5], bitorder="little")
+    assert_array_equal(out.view(np.uint8), padded(expected, out.nbytes))

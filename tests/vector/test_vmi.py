@@ -143,3 +143,44 @@ def test_a_store_narrows_to_its_buffer(dtype, form, at):
     )
     expected[2 + at] = N[:8].astype(dtype)
     assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize(("name", "total"), [("vdhist", np.asarray), ("vchist", np.cumsum)])
+@pytest.mark.parametrize("bins", [128, 256])
+def test_histograms_add_to_their_bins(name, total, bins):
+    samples = random(256, np.uint8)
+    lines = f"""%bins = pto.vmi.vbrc %c3_i16 : V<{bins}xi16>
+    %r = pto.vmi.{name} %bins, %x, %m : V<{bins}xui16>"""
+    counts = total(np.bincount(samples[ON], minlength=256))
+    evaluate(lines, (counts[:bins] + 3).astype(np.uint16), samples)
+
+
+def test_byte_offsets_fetch_a_share_of_the_result_each():
+    lines = f"""%at = pto.vmi.constant {{value = dense<[512, 0, 256, 64]> : tensor<4xi32>}} : V<4xi32>
+    %r = pto.vmi.vgatherb %src, %at, %m : {F32}"""
+    evaluate(lines, np.r_[X[128:192], X[:64], X[64:128], X[16:80]] * ON)
+
+
+def test_prefix_counts_and_channels():
+    lines = """%off = pto.vmi.mask_not %m : M<256>
+    %before = pto.vmi.active_prefix_index %off : V<256xi32>
+    %even, %r = pto.vmi.channel_split %before : V<128xi32>, V<128xi32>"""
+    evaluate(lines, np.r_[0, np.cumsum(~ON)][1::2].astype(np.int32))
+
+
+@pytest.mark.parametrize(
+    ("store", "at"),
+    [
+        ("compress_store %v, %out[%c3], %m", 3 + np.arange(40)),
+        ("vsstb %v, %out[%c8], %c2_i16, %m", (8 + np.arange(64) // 8 * 8 + np.arange(64))[ON[:64]]),
+        ("masked_store %v, %out[%c3], %m", 3 + np.flatnonzero(ON[:64])),
+    ],
+)
+def test_stores_write_only_the_active_lanes(store, at):
+    out, expected = Y.copy(), Y.copy()
+    body = f"""%v = pto.vmi.vload %src[%c0] : V<64xf32>
+    %m = pto.vmi.create_group_mask %c20 {{num_groups = 2, group_size = 32}} : M<64>
+    pto.vmi.{store}"""
+    run(body, src=X.copy(), out=out)
+    expected[at] = X[:64][ON[:64]]
+    assert_array_equal(out, expected)
