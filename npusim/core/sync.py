@@ -191,6 +191,9 @@ class Barrier(Op):
 class Poll(Op):
     """The scalar unit spins until memory satisfies a condition, and so acquires what it watched."""
 
+    describe: Callable[[], str] | None = None
+    """Says what memory holds now, for a deadlock report."""
+
     def __init__(
         self,
         site: Site,

@@ -191,6 +191,22 @@ def test_a_signal_orders_only_the_updates_that_its_wait_needs(count, expected):
     )
 
 
+@both_modes
+def test_ranks_that_wait_for_each_other_are_one_hang(mode):
+    signal = view_type([2], "i32")
+    waits = [
+        f"pto.comm.twait(%signal, %i{count} : {signal}, i32) {{cmp = #pto<wait_cmp ge>}}"
+        for count in (5, 6)
+    ]
+    head = view("signal", "%words", [2], "i32")
+    text = kernel("%words: !p32, %rank: i32", head, on_rank(0, waits[0]), on_rank(1, waits[1]))
+    words = npusim.Window(np.array([[7, 4]] * 2, np.int32))
+    result = run(text, "a3", words, npusim.RankIndex(), check=False, **mode)
+    assert kinds(result) == ["deadlock"]
+    assert lines(result) == [line_of(text, each) for each in waits]
+    assert "word 1 holds 4" in result.errors[0].message
+
+
 @targets
 def test_diff_sees_a_destination_read_too_early(target):
     read = """%word = pto.castptr %dst : !p -> !p32

@@ -21,8 +21,11 @@ def explain_deadlock(outcome: Outcome, machine: Machine) -> list[Finding]:
     """One finding for each distinct root. Cores that are stuck in the same way are folded."""
     graph = WaitGraph(outcome)
     roots = graph.roots()
-    # Any core might have answered a poll, so a poll is a root only if nothing else is.
-    roots = [root for root in roots if not _only_polls(root, graph)] or roots
+    # Any core might have answered a poll, so the polls are one root, and only if nothing else is.
+    if others := [root for root in roots if not _only_polls(root, graph)]:
+        roots = others
+    elif roots:
+        roots = [[unit for root in roots for unit in root]]
     alike: dict[Hashable, list[list[Unit]]] = {}
     for root in roots:
         alike.setdefault(_lines(op.site.location for op in graph.culprits(root)), []).append(root)
@@ -62,7 +65,7 @@ def _finding(roots: list[list[Unit]], graph: WaitGraph) -> Finding:
 
 def _is_mutual(first: Op, culprits: Sequence[Op]) -> bool:
     """Whether cores wait for each other at different lines, and the cause has no better advice."""
-    if lacks_slot(first) or is_rendezvous(first):
+    if isinstance(first, Poll) or lacks_slot(first) or is_rendezvous(first):
         return False
     return any(op.core is not first.core and op.site is not first.site for op in culprits)
 

@@ -64,8 +64,9 @@ def _unwritten(op: Op) -> Cause:
     if isinstance(op, Poll) and op.remedy:
         return Cause(f"waits for {op.awaited}", op.remedy)
     loads = [access.location for access in op.watched] if isinstance(op, Poll) else []
+    now = f"; {op.describe()}" if isinstance(op, Poll) and op.describe else ""
     return Cause(
-        f"waits for {awaited(op)}, and no core that could write it can move",
+        f"waits for {awaited(op)}{now}, and no core that could write it can move",
         "check that some core makes this write, at this address, before it waits or ends",
         tuple(where.labelled("polls it") for where in loads if where),
     )

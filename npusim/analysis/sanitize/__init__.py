@@ -36,6 +36,10 @@ class _Shadow:
         self.has_scalar_stores = False
 
 
+_Placed = Sequence[tuple[Touch, _Shadow]]
+"""An op's touches, each with what is known about its space."""
+
+
 class _BlockState:
     """What is kept only while a block runs."""
 
@@ -158,30 +162,32 @@ class Sanitizer(Observer):
             Touch(each, op.site, lane, serial, op.trip, scalar, loops and each.kind == "read")
             for each in footprint
         ]
-        shadows = [self._shadow(access.space, lane.core) for access in footprint]
+        placed = [(touch, self._shadow(touch.access.space, lane.core)) for touch in touches]
         if lane.core.auto_sync:
-            self._insert_sync(touches, shadows)
+            self._insert_sync(placed)
         if not isinstance(op, Claim):
-            for touch, shadow in zip(touches, shadows, strict=True):
-                if conflicts := self._conflicts(touch, shadow):
-                    self._judge(touch, unchained(touch, footprint, conflicts), op)
-                if shadow.has_scalar_stores and not (scalar or lane.core.auto_sync):
-                    self._find_unfenced_stores(touch, shadow)
+            self._find_races(op, placed, footprint)
         stamp = Stamp(lane, lane.count + 1, lane.clock)
-        for position, (touch, shadow) in enumerate(zip(touches, shadows, strict=True)):
+        for position, (touch, shadow) in enumerate(placed):
             history = shadow.reads if touch.access.kind == "read" else shadow.writes
             history.add(touch, stamp, position)
             shadow.has_scalar_stores |= op.unit == SCALAR and history is shadow.writes
             if not isinstance(op, Claim):
                 self._follow_contents(touch, shadow, stamp, footprint)
 
-    def _insert_sync(self, touches: Sequence[Touch], shadows: Sequence[_Shadow]) -> None:
+    def _insert_sync(self, placed: _Placed) -> None:
         """Under ideal sync, each conflict inside a core is an edge rather than a race."""
-        for touch, shadow in zip(touches, shadows, strict=True):
-            lane = touch.lane
+        for touch, shadow in placed:
             for conflict in self._conflicts(touch, shadow):
-                if conflict.touch.lane.core is lane.core:
-                    lane.acquire(conflict.stamp)
+                if conflict.touch.lane.core is touch.lane.core:
+                    touch.lane.acquire(conflict.stamp)
+
+    def _find_races(self, op: Op, placed: _Placed, footprint: Sequence[Access]) -> None:
+        for touch, shadow in placed:
+            if conflicts := self._conflicts(touch, shadow):
+                self._judge(touch, unchained(touch, footprint, conflicts), op)
+            if shadow.has_scalar_stores and not (touch.scalar or op.core.auto_sync):
+                self._find_unfenced_stores(touch, shadow)
 
     def _conflicts(self, touch: Touch, shadow: _Shadow) -> list[Conflict]:
         access, lane = touch.access, touch.lane
@@ -201,6 +207,7 @@ class Sanitizer(Observer):
             _receive(lane, [each for each in conflicts if each.touch.lane.core is not lane.core])
 
     def _find_unfenced_stores(self, touch: Touch, shadow: _Shadow) -> None:
+        """The scalar stores that come before a pipe's op in the program, but after any fence."""
         clock, core = touch.lane.clock, touch.lane.core
         scalar = self._order.lane(core, SCALAR)
         issued, fenced = clock.get(scalar, 0), clock.get(self._order.lane(core, FENCES), 0)

@@ -38,7 +38,10 @@ UNFENCED_STORE = Verdict(
 )
 _BETWEEN_PIPES = Verdict("error", "no flag orders the two pipes")
 _CORE_FIX = "give each core its own bytes, or order them with pto.syncall"
-_RANK_FIX = "finish the access, then pto.comm.tnotify a signal that the other rank waits for"
+_RANK_FIX = (
+    "let the first access end (wait for its event, then pto.fence.barrier_all), "
+    "and only then pto.comm.tnotify a signal that the other rank waits for"
+)
 _SDMA_FIX = (
     "finish with both buffers before the post (pto.barrier <PIPE_ALL>), "
     "and wait for that very post before using them again"

@@ -1,6 +1,7 @@
 """Signals: words of GM, often in a peer's window, that one core sets and another waits on."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from npusim.core.launch import Ops
 from npusim.core.op import SCALAR, Op
 from npusim.core.sync import Barrier, CacheFlush, Fence, Poll, Update
 from npusim.core.unknown import UNKNOWN
-from npusim.isa.numerics.formats import I32
+from npusim.isa.numerics.formats import I32, Array
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.comm.views import view_type
 from npusim.isa.pto.registry import OpTable, Step
@@ -82,9 +83,16 @@ def twait(node: Node) -> Step:
         if not core.device.options.values:
             awaited += " (this cycles-only run skips the writes of DMA)"
         watched = words.accesses("read")
-        return Poll(node.site, lambda: accepts(words.load()), awaited, watched, accepts=accepts)
+        poll = Poll(node.site, lambda: accepts(words.load()), awaited, watched, accepts=accepts)
+        poll.describe = lambda: _first_failure(words.load().ravel(), compare, value)
+        return poll
 
     return step
+
+
+def _first_failure(words: Array, compare: Callable[[Any, int], Any], value: int) -> str:
+    index = int(np.argmin(compare(words, value)))
+    return f"word {index} holds {words[index]}" if words.size > 1 else f"it holds {words[0]}"
 
 
 @ops.issue("pto.comm.ttest")

@@ -3,20 +3,18 @@
 from collections.abc import Callable
 
 from npusim.core.finding import Finding
-from npusim.core.location import Location
 from npusim.core.op import SCALAR, Op, Site
 from npusim.core.sync import Counter, Meeting, Signal, Wait
 from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.module import Module
 from npusim.isa.pto.node import Node
+from npusim.isa.pto.ops.sync.core_ids import IDS, id_name, reserve
 from npusim.isa.pto.ops.sync.operands import ALL, pipe, pipe_or_all, require_id, static_id
 from npusim.isa.pto.registry import Definition, OpTable, Step
 from npusim.isa.pto.state import VECTORS_PER_BLOCK, AICore, Cluster, Device
 
 ops = OpTable()
 
-IDS = 16
-"""For each core. The hardware keeps the low bits of a larger id."""
 MAX_COUNT = 15
 
 Route = Callable[[Site, str, AICore, int], Signal]
@@ -28,38 +26,12 @@ def counter(core: AICore, number: int, intra: bool) -> Counter:
     senders = core.partners
     if intra and core.kind == "cube":
         senders = [core.cluster.vectors[number // IDS]]
-    key, name = ("intra" if intra else "ffts", number), _name(number, intra)
+    key, name = ("intra" if intra else "ffts", number), id_name(number, intra)
     return Counter("cross-core", core, key, name, limit=MAX_COUNT, senders=senders)
 
 
 def _ffts(core: AICore, number: int) -> Counter:
     return core.state(counter, number, False)
-
-
-def reserve(core: AICore, number: int, user: str, location: Location, *, intra: bool) -> None:
-    """Note who waits on one of a core's ids: the kernel itself, a pipe or `pto.syncall`."""
-    users = core.state(_users, intra, number % IDS)
-    if user in users:
-        return
-    users[user] = location.labelled(f"{user} waits on it")
-    if len(users) > 1:
-        names, places = list(users)[-2:], tuple(users.values())[-2:]
-        message = (
-            f"{' and '.join(names)} both wait on {_name(number % IDS, intra)}, "
-            "so either can take the other's signal"
-        )
-        hint = (
-            "pipes take two ids for each direction, from flag_base or 0, and pto.syncall 11 to 14"
-        )
-        core.device.report(Finding("shared-id", "warning", message, places, hint))
-
-
-def _users(core: AICore, intra: bool, number: int) -> dict[str, Location]:
-    return {}
-
-
-def _name(number: int, intra: bool) -> str:
-    return f"intra-block flag {number}" if intra else f"cross-core counter {number}"
 
 
 def is_a5(core: AICore) -> bool:

@@ -13,7 +13,8 @@ from npusim.core.launch import Ops
 from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.sync.agreement import require_same_ring, require_same_sharing
-from npusim.isa.pto.ops.sync.cross_core import IDS, is_a5, reserve
+from npusim.isa.pto.ops.sync.core_ids import IDS, reserve
+from npusim.isa.pto.ops.sync.cross_core import is_a5
 from npusim.isa.pto.ops.sync.epilogue import read_epilogue
 from npusim.isa.pto.ops.sync.ring import Ring, Split, dense_view
 from npusim.isa.pto.placement import reserved_bases

@@ -9,7 +9,8 @@ from npusim.core.op import SCALAR, Site
 from npusim.core.sync import Barrier, Meeting, Poll, Signal, Update, Wait
 from npusim.isa.numerics.formats import I32, Format
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.sync.cross_core import counter, is_a5, launch_meeting, reserve
+from npusim.isa.pto.ops.sync.core_ids import reserve
+from npusim.isa.pto.ops.sync.cross_core import counter, is_a5, launch_meeting
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore, Device
 from npusim.isa.pto.values import Buffer
