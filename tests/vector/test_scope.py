@@ -202,6 +202,17 @@ def test_loose_instructions_become_scopes(mode):
     assert_array_equal(data["y"], np.r_[-data["x"][:100], np.zeros(1948)])
 
 
+def test_a_loose_loop_may_give_its_count_to_the_scalar_unit():
+    data = {**arrays(), "counts": np.zeros(8, np.int32)}
+    after = """%more = arith.addi %left, %c1_i32 : i32
+    %v = pto.vbr %more : !i32
+    pto.vsts %v, %y[%c0], %all
+    pto.store_scalar %more, %counts[%c0]"""
+    run(f"{ALL}\n{copy_loop(count=2050)}\n{after}", scope=False, **data)
+    assert data["counts"][0] == data["y"].view(np.int32)[0] == 3
+    assert_array_equal(data["y"][64:], data["x"][64:])
+
+
 def test_strict_scopes_and_calls():
     data, pointer = arrays(), "!pto.ptr<f32, ub>"
     body = f"""pto.strict_vecscope(%x, %y, %c64) {{

@@ -1,6 +1,8 @@
 """Vector instructions outside any scope, which are gathered into one as `ptoas` would."""
 
-from npusim.core.errors import UnsupportedError
+from collections import deque
+from collections.abc import Sequence
+
 from npusim.core.op import Site
 from npusim.isa.pto.emit import Emitter
 from npusim.isa.pto.node import Node
@@ -18,14 +20,9 @@ ops = OpTable(explicit_sync=True)
 def gather_scope(out: Emitter, node: Node) -> None:
     """The scope runs from this instruction to the last one before an op that needs a pipe."""
     node.ignore(*node.operation.attributes)
-    run = [node.operation]
-    while out.upcoming and _fits(out.upcoming[0]):
-        run.append(out.upcoming.popleft())
-    while not _holds_instruction(run[-1]):
-        out.upcoming.appendleft(run.pop())
+    run = _take_run(node.operation, out.upcoming)
     hidden: set[Value] = set()
     inside = [operation for operation in run if not _run_outside(out, operation, hidden)]
-    _refuse_later_use(out, {value for value in hidden if not is_register(value)})
     for value in hidden:
         out.alias(value, "None")
     site = Site("pto.vecscope", node.site.location)
@@ -35,13 +32,24 @@ def gather_scope(out: Emitter, node: Node) -> None:
         launch(out, body, site)
 
 
-def _refuse_later_use(out: Emitter, scalars: set[Value]) -> None:
-    for value in free_values(out.upcoming) if scalars else ():
-        if value in scalars:
-            raise UnsupportedError(
-                f"{value.name} is computed among vector instructions and used after them",
-                value.location,
-            )
+def _take_run(first: Operation, upcoming: deque[Operation]) -> list[Operation]:
+    """A scope has no results, so it ends before a loop whose count or pointer is needed later."""
+    run = [first]
+    while upcoming and _fits(upcoming[0]):
+        run.append(upcoming.popleft())
+    while not _holds_instruction(run[-1]) or (len(run) > 1 and _escaping(run, upcoming)):
+        upcoming.appendleft(run.pop())
+    return run
+
+
+def _escaping(run: Sequence[Operation], later: Sequence[Operation]) -> bool:
+    """Whether later ops use a scalar that only the scope of these ops would have."""
+    inner: set[Value] = set()
+    for operation in run:
+        is_compound = operation.name not in INSTRUCTIONS and _holds_instruction(operation)
+        if is_compound or (inner and not inner.isdisjoint(free_values([operation]))):
+            inner.update(value for value in operation.results if not is_register(value))
+    return bool(inner) and not inner.isdisjoint(free_values(later))
 
 
 def _holds_instruction(operation: Operation) -> bool:
