@@ -218,3 +218,13 @@ def test_bad_ops_are_refused_at_their_line(name, dtypes, attributes, message):
     with pytest.raises(npusim.Error, match=message) as error:
         kernel.run()
     assert error.value.findings[0].locations[0].line == line_of(kernel.text, f"pto.{name} ")
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "arity"),
+    [("texp", np.int32, 1), ("trsqrt", np.int16, 1), ("tshl", np.float32, 2)],
+)
+def test_an_op_is_refused_on_elements_that_it_has_no_meaning_for(name, dtype, arity):
+    tile = np.ones((2, 8), dtype)
+    with pytest.raises(npusim.KernelError, match=f"{name} is not defined for"):
+        run(name, [tile] * arity, like(tile))

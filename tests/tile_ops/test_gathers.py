@@ -175,3 +175,19 @@ def test_a5_has_no_gather_from_an_nz_table():
     )
     with pytest.raises(npusim.UnsupportedError, match="on A2 and A3"):
         kernel.run()
+
+
+@pytest.mark.parametrize("valid", [(16, 16), (5, 9), (0, 16), (16, 0)])
+@pytest.mark.parametrize("coalesce", ["row", "elem"])
+def test_a_gather_takes_as_many_indices_from_gm_as_are_valid(coalesce, valid):
+    kernel, table, (rows, cols) = Builder("a3"), random((32, 16), np.float32), valid
+    indices = random((1, 16) if coalesce == "row" else (16, 16), np.int32, 0, 32)
+    kernel.view("table", table)
+    kernel.view("indices", indices)
+    layout = "blayout=col_major, slayout=row_major"
+    kernel.tile("dst", (16, 16), np.float32, "mat", f"valid={rows}x{cols}, {layout}")
+    kernel.op("mgather", ["table", "indices"], ["dst"], f"{{coalesce = #pto<coalesce {coalesce}>}}")
+    out = kernel.store("dst", (16, 16), np.float32)
+    kernel.run()
+    gathered = table[indices[0]] if coalesce == "row" else table.ravel()[indices]
+    assert_array_equal(out, np.pad(gathered[:rows, :cols], ((0, 16 - rows), (0, 16 - cols))))

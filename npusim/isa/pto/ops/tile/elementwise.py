@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from npusim.core.errors import KernelError
 from npusim.isa.numerics.convert import constant, convert
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.library import follows_tilelib, pad_value
@@ -23,7 +24,7 @@ from npusim.isa.pto.ops.tile.base import (
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.values import Tile
-from npusim.isa.tile.elementwise import elementwise, partial, partial_arg
+from npusim.isa.tile.elementwise import Function, elementwise, partial, partial_arg
 from npusim.isa.tile.indexing import padded
 from npusim.memory.layout import Pair
 from npusim.memory.matrix import Matrix
@@ -60,6 +61,14 @@ PARTIAL = _table("tpartadd tpartmul tpartmax tpartmin", prefix="tpart")
 PARTIAL_ARG = _table("tpartargmax tpartargmin", prefix="tpartarg")
 
 _TAKE_SCRATCH = _table("trsqrt tdiv trem trems tpow tpows txor txors tprelu")
+_ONLY_FLOATS = ("exp", "log", "sqrt", "rsqrt", "expdif")
+_ONLY_INTEGERS = ("shl", "shr")
+
+
+def _function(node: Node, name: str, element: Format) -> Function:
+    if name in (_ONLY_INTEGERS if element.is_float else _ONLY_FLOATS):
+        raise KernelError(f"{node.name} is not defined for {element} elements")
+    return elementwise(name, element)
 
 
 def _operand_counts(node: Node, count: int) -> tuple[int, ...]:
@@ -73,7 +82,7 @@ def on_tiles(node: Node) -> Step:
     arity = 1 if node.name in UNARY else 2 if node.name in BINARY else 3
     node.require_operands(*_operand_counts(node, arity + 1))
     element = shared_element(node, -1, *range(arity))
-    function = elementwise(name, element)
+    function = _function(node, name, element)
     op = TileOp(node, "unary" if arity == 1 else "binary", name, element)
 
     def step(core: AICore, *tiles: Tile) -> TileTask:
@@ -91,7 +100,7 @@ def with_scalar(node: Node) -> Step:
     scalar_first = name == "div" and isinstance(node.operands[0].type, Format)
     node.operand_type(0 if scalar_first else 1, Format)
     element = shared_element(node, -1, 1 if scalar_first else 0)
-    function = elementwise(name, element)
+    function = _function(node, name, element)
     op = TileOp(node, "scalar", name, element)
 
     def compute(src: Array, number: float) -> Array:
@@ -110,7 +119,7 @@ def ternary_with_scalar(node: Node) -> Step:
     """`dst[i, j] = src0[i, j] +- scalar + src1[i, j]`."""
     node.require_operands(4)
     name, element = TERNARY_WITH_SCALAR[node.name], shared_element(node, 3, 0, 2)
-    function = elementwise(name, element)
+    function = _function(node, name, element)
     op = TileOp(node, "binary", name, element)
 
     def compute(src0: Array, src1: Array, number: float) -> Array:
@@ -149,7 +158,7 @@ def by_row(node: Node) -> Step:
     node.require_operands(3, 4)
     node.ignore("src1Col", "src0eqdst", "highPrecision")  # the shapes say the same
     name, element = BY_ROW[node.name], shared_element(node, -1, 0, 1)
-    function = elementwise(name, element)
+    function = _function(node, name, element)
     op = TileOp(node, "row_expand", name, element)
     block = 1 if follows_tilelib(node) else BLOCK_BYTES // element.size
 
@@ -173,7 +182,7 @@ def by_column(node: Node) -> Step:
     """`dst[i, j] = f(src0[i, j], src1[0, j])`."""
     node.require_operands(3)
     name, element = BY_COLUMN[node.name], shared_element(node, 2, 0, 1)
-    function = elementwise(name, element)
+    function = _function(node, name, element)
     op = TileOp(node, "column_expand", name, element)
 
     def step(core: AICore, src0: Tile, src1: Tile, dst: Tile) -> TileTask:
@@ -191,7 +200,7 @@ def on_overlap(node: Node) -> Step:
     """
     node.require_operands(3)
     name, element = PARTIAL[node.name], shared_element(node, 2, 0, 1)
-    function = elementwise(name, element)
+    function = _function(node, name, element)
     neither = pad_value(node, {"max": "min", "min": "max"}.get(name, "zero"), element)
     op = TileOp(node, "binary", name, element)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from npusim.core.errors import KernelError, UnsupportedError
+from npusim.core.op import Op
 from npusim.core.task import Operand, Task
 from npusim.core.work import Transfer
 from npusim.isa.numerics.formats import Array
@@ -59,8 +60,10 @@ def mgather(node: Node) -> Step:
         gathered[kept] = entries[table.pick(indices[kept])]
         return gathered.reshape(shape).view(type.element.dtype)
 
-    def step(core: AICore, mem: View, idx: Tile | View, *rest: Any) -> Task:
+    def step(core: AICore, mem: View, idx: Tile | View, *rest: Any) -> Op:
         dst = rest[-1]
+        if 0 in dst.shape:
+            return Op(node.site, unit)
         by_row = indexes_rows(idx, dst)
         table, indices = _table(node, mem, dst, by_row), _indices(idx, dst, by_row)
         work = _transfer("gm", type.space, dst, by_row)
@@ -86,7 +89,9 @@ def mscatter(node: Node) -> Step:
         entries = src.reshape(len(indices), *table.entry_shape)
         return entries[kept].view(table.window.dtype)
 
-    def step(core: AICore, src: Tile, idx: Tile, mem: View) -> Task:
+    def step(core: AICore, src: Tile, idx: Tile, mem: View) -> Op:
+        if 0 in src.shape:
+            return Op(node.site, unit)
         by_row = indexes_rows(idx, src)
         table, indices = _table(node, mem, src, by_row, combine), _indices(idx, src, by_row)
         work = _transfer(src.type.space, "gm", src, by_row)
@@ -135,12 +140,17 @@ def _table(node: Node, mem: View, tile: Tile, by_row: bool, combine: str | None 
 
 def _indices(idx: Tile | View, tile: Tile, by_row: bool) -> Operand:
     """One index for each element of the tile, or a row or column of one for each of its rows."""
-    if isinstance(idx, View):
-        return idx.window()
     rows, cols = tile.shape
-    if not by_row:
+    height = prod(idx.shape[:-1])
+    if by_row:
+        rows, cols = (1, rows) if height == 1 else (rows, 1)
+    if isinstance(idx, Tile):
         return idx.region(rows, cols)
-    return idx.region(1, rows) if idx.shape[0] == 1 else idx.region(rows, 1)
+    if prod(idx.shape) == rows * cols:
+        return idx.window()
+    if len(idx.shape) < 2:
+        return idx._replace(shape=(rows * cols,)).window()
+    return idx._replace(shape=(rows, cols), strides=idx.strides[-2:]).window()
 
 
 def _transfer(source: str, target: str, tile: Tile, by_row: bool) -> Transfer:
