@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from npusim.core.errors import InputError, suggestion
@@ -151,6 +151,7 @@ def _some_of(names: Sequence[str]) -> str | None:
     return f"it has {', '.join(distinct[:_LISTED_NAMES])}{more}" if distinct else None
 
 
+@lru_cache(maxsize=1024)
 def demangle(name: str) -> str:
     """The qualified name in a C++ symbol, up to its first template arguments or parameters."""
     if name.startswith("_ZZ"):

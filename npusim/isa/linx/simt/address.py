@@ -4,6 +4,7 @@ An address is a uniform origin plus a `Pattern` of offsets, one for each lane. U
 the same registers with many displacements, so what they led to is kept as a `Place`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -12,7 +13,7 @@ import numpy as np
 
 from npusim.core.access import Access, AccessKind
 from npusim.core.block import widened
-from npusim.core.errors import KernelError
+from npusim.core.errors import Error, KernelError
 from npusim.isa.linx.simt import registers as regs
 from npusim.isa.linx.simt.frame import Frame, Reader, Surroundings, keep, raw_reader
 from npusim.isa.linx.simt.instruction import LaneInstruction
@@ -99,14 +100,19 @@ class _Term(NamedTuple):
 
 
 class Addressing:
-    """The address of one instruction."""
+    """The address of one instruction, or of several that differ only in their displacements.
 
-    def __init__(self, instruction: LaneInstruction, kind: AccessKind) -> None:
-        fields = instruction.fields
+    The lanes of several follow each other on the axis of the groups.
+    """
+
+    def __init__(self, instructions: Sequence[LaneInstruction], kind: AccessKind) -> None:
+        instruction, fields = instructions[0], instructions[0].fields
         self.size = fields["size"]
         self.dtype = np.dtype(f"{'i' if fields['signed'] else 'u'}{self.size}")
         self._pc, self._kind, self._uniform = instruction.pc, kind, instruction.uniform
         self._local, self._displacement = fields["local"], fields.get("imm", 0)
+        self._pcs = [each.pc for each in instructions]
+        self._rows = tuple(each.fields.get("imm", 0) - self._displacement for each in instructions)
         self._lane_scale = self.size * fields["contiguous"]
         self._terms = [
             _Term(
@@ -135,6 +141,20 @@ class Addressing:
             around.strides[self._pc] = place.lane_stride
             if not self._fits(place) and (place := self._clipped(around, place)) is None:
                 return None
+        return self._view(around, place)
+
+    def locate_whole(self, frame: Frame) -> tuple[Array, Pattern] | None:
+        """The same for several instructions. None unless all their elements are within bounds."""
+        try:
+            place = self._new_place(frame, ())
+        except Error:
+            return None
+        if place is None or not self._fits(place):
+            return None
+        frame.around.strides.update(dict.fromkeys(self._pcs, place.lane_stride))
+        return self._view(frame.around, place)
+
+    def _view(self, around: Surroundings, place: Place) -> tuple[Array, Pattern]:
         data, address, start, pattern, stride, _ = place
         start, around.strides[self._pc] = start + self._displacement, stride
         if not self._local:
@@ -167,7 +187,7 @@ class Addressing:
     def _pattern(self, frame: Frame, private: bool) -> tuple[int, Pattern]:
         """The lowest address, without the displacement, and the offsets from there."""
         origin, varying = 0, []
-        key: tuple[object, ...] = (self.size, self._lane_scale, self._uniform)
+        key: tuple[object, ...] = (self.size, self._lane_scale, self._uniform, self._rows)
         for term in self._terms:
             value = term.raw(frame)
             if value.size == 1:
@@ -192,6 +212,9 @@ class Addressing:
             offsets = offsets + lane * self._lane_scale
         for term in varying:
             offsets = offsets + (term.extended(frame) << term.shift)
+        if len(self._rows) > 1:
+            offsets = np.add.outer(self._rows, np.broadcast_to(offsets, frame.shape))
+            offsets = offsets.reshape(-1, frame.shape[1])
         sources = tuple(term.raw(frame) for term in varying)
         return Pattern.of(offsets, self.size, None if self._uniform else frame.active, sources)
 

@@ -1,10 +1,13 @@
 """Runs a body for all its lane groups at once, and parts them where they branch differently."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from npusim.core.errors import Error, KernelError, LimitError
 from npusim.isa.linx.code import Code
 from npusim.isa.linx.simt import translate
+from npusim.isa.linx.simt.copies import copy, find_copies
 from npusim.isa.linx.simt.frame import Frame, Reader, Step
 from npusim.isa.linx.simt.instruction import LaneInstruction
 from npusim.isa.linx.watchdog import HINT
@@ -18,7 +21,8 @@ class Segment:
     """Instructions up to and including a branch, or up to the end of the body."""
 
     instructions: tuple[LaneInstruction, ...]
-    steps: tuple[Step, ...]
+    steps: Mapping[Step, int]
+    """In order, each with its address."""
     taken: Reader | None = None
     """None if the body ends here."""
     target: int = 0
@@ -49,7 +53,7 @@ class Bodies:
             leads = not path
             while True:
                 segment = self._segments.get(pc) or self._translate(pc)
-                self._execute(segment, frame)
+                self._execute(segment.steps, frame)
                 if leads:
                     path.append(segment)
                 if segment.taken is None:
@@ -67,13 +71,20 @@ class Bodies:
                     frame = frame.subset(with_first)
         return path
 
-    def _execute(self, segment: Segment, frame: Frame) -> None:
+    def _execute(self, steps: Mapping[Step, int], frame: Frame) -> None:
         try:
-            for step in segment.steps:
+            for step in steps:
                 step(frame)
         except Error as error:
-            instruction = segment.instructions[segment.steps.index(step)]
-            raise error.at(self._code.locate(instruction.pc)) from None
+            raise error.at(self._code.locate(steps[step])) from None
+
+    def _fused(self, instructions: list[LaneInstruction], steps: list[Step]) -> dict[Step, int]:
+        """The steps with their addresses, and with each unrolled copy as one."""
+        placed = list(zip(steps, (each.pc for each in instructions), strict=False))
+        for rows in sorted(find_copies(instructions), key=lambda rows: rows.start, reverse=True):
+            one_by_one = partial(self._execute, dict(placed[rows]))
+            placed[rows] = [(copy(instructions[rows], one_by_one), instructions[rows.start].pc)]
+        return dict(placed)
 
     def _translate(self, start: int) -> Segment:
         instructions, steps, pc = [], [], start
@@ -92,7 +103,7 @@ class Bodies:
         if taken is not None and target < pc and not self._can_stop(start):
             message = "this SIMT body never ends: no branch from here leads to an L.BSTOP"
             raise LimitError(message, self._code.locate(start))
-        segment = Segment(tuple(instructions), tuple(steps), taken, target, pc)
+        segment = Segment(tuple(instructions), self._fused(instructions, steps), taken, target, pc)
         self._segments[start] = segment
         return segment
 
