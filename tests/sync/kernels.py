@@ -58,7 +58,7 @@ class Sketch:
         head = _HEAD.format(target=target, rows=rows, constants="\n".join(constants))
         self.text = "\n".join([head, *lines, "return", "}", "}"])
         self.x = np.random.default_rng(0).integers(1, 99, (64, rows, COLS)).astype(np.float32)
-        self.y, self.words = np.zeros_like(self.x), np.zeros(64, np.int32)
+        self.y, self.words = np.zeros_like(self.x), np.zeros(256, np.int32)
 
     def _expand(self, short):
         short, _, comment = short.strip().partition("  // ")

@@ -36,6 +36,9 @@ PUSHES, POPS = f"repeat 8 {{; {PUSH}; }}", f"repeat 8 {{; {POP}; {FREE}; }}"
 USE = "pto.tadd ins(%got, %got : !half, !half) outs(%got : !half)"
 SPIN = """scf.while : () -> () {{; dcci; peek {0} %c{1}{2}
     %no = arith.cmpi eq, %{0}, %i0 : i32; scf.condition(%no); }} do {{; scf.yield; }}"""
+FLAGS = """%floats = pto.castptr %words : !pto.ptr<i32> -> !pto.ptr<f32>
+    %all = pto.make_tensor_view %floats, shape = [%c8, %c32], strides = [%c32, %c1] : !whole
+    %flags = pto.partition_view %all, offsets = [%c0, %c0], sizes = [%c8, %c32] : !whole -> !part;"""
 COUNTED = "pto.syncall(%words, %i{} : !pto.ptr<i32>, i32) mode = #pto.sync_all_mode<soft>, core_type = #pto.sync_core_type<aiv_only>"
 ARRIVE, AWAIT = "pto.set_cross_block <PIPE_V>, 0", "pto.wait_cross_block <PIPE_S>, 0"
 NEXT = "%above = arith.addi %block, %c1 : index; %next = arith.remui %above, %c4 : index"
@@ -143,6 +146,9 @@ PAIRS = {
         f"poke %c0 1!; +dcci; {ARRIVE}; {AWAIT}; dcci",
         f"{SPIN.format('v', 0, '!')}; {ARRIVE}; {AWAIT}"),
         blocks=2),
+    "a stored flag can overtake its data": Pair("race warning", FLAGS + both_blocks(
+        "fill a; flag V MTE3; store a y 0!; +barrier MTE3; pto.tstore ins(%a : !tile) outs(%flags : !part)",
+        f"{SPIN.format('v', 0, '')}; load b y 0!; poke %c0 0"), blocks=2),
     "popped slots are never freed": Pair(
         "deadlock error", piped(f"repeat 4 {{; {PUSH}!; }}", f"repeat 4 {{; {POP}!; +{FREE}; }}")),
     "there are more pops than pushes": Pair("deadlock error", piped(

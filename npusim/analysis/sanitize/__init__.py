@@ -10,7 +10,14 @@ from npusim.analysis.sanitize.counters import CounterChecks
 from npusim.analysis.sanitize.history import History
 from npusim.analysis.sanitize.ledger import Ledger
 from npusim.analysis.sanitize.order import FENCES, Order
-from npusim.analysis.sanitize.races import UNFENCED_STORE, Verdict, grade, race, unchained
+from npusim.analysis.sanitize.races import (
+    UNFENCED_STORE,
+    Verdict,
+    grade,
+    overtaken,
+    race,
+    unchained,
+)
 from npusim.analysis.sanitize.touches import Conflict, Touch
 from npusim.analysis.sanitize.updates import Updates
 from npusim.core.access import Access, Place
@@ -136,18 +143,13 @@ class Sanitizer(Observer):
                 seen = [each for each in seen if not self._updates.includes(each.touch)]
                 for stamp in self._updates.needed(access, poll.accepts):
                     lane.acquire(stamp)
-            if lane.core.kind == "sdma":
-                self._hear_doorbell(lane, seen)
-            else:
-                _receive(lane, seen)
+            self._receive(lane, seen)
 
-    def _hear_doorbell(self, lane: Lane, rings: Iterable[Conflict]) -> None:
-        """A pipe can ring before its earlier stores have ended, so only its sync counts."""
-        for _, stamp, _ in rings:
-            if self._overlaps(stamp.lane):
-                lane.learn(stamp.clock)
-            else:
-                lane.acquire(stamp)
+    def _receive(self, lane: Lane, writes: Iterable[Conflict]) -> None:
+        """Order a lane after the writes that it has seen. The newest often knows of the rest."""
+        for _, stamp, _ in sorted(writes, key=lambda each: -each.touch.serial):
+            source = stamp.lane
+            lane.acquire(stamp._replace(lane=source.glimpsed) if self._overlaps(source) else stamp)
 
     def _overlaps(self, lane: Lane) -> bool:
         return lane.unit in self._overlapping and not lane.core.auto_sync
@@ -200,11 +202,15 @@ class Sanitizer(Observer):
     def _judge(self, touch: Touch, conflicts: Sequence[Conflict], op: Op) -> None:
         """A scalar that reads what another core wrote may act on it, and so follows that write."""
         lane = touch.lane
-        for other, _, shared in conflicts:
-            if verdict := grade(other, touch, op.work):
+        for other, stamp, shared in conflicts:
+            glimpsed = lane.clock.get(other.lane.glimpsed, 0)
+            if stamp.epoch != glimpsed and (verdict := grade(other, touch, op.work)):
+                if stamp.epoch < glimpsed:
+                    verdict = overtaken(other)
                 self._report(other, touch, shared, verdict)
         if touch.scalar and touch.access.kind != "write" and not isinstance(op, Update):
-            _receive(lane, [each for each in conflicts if each.touch.lane.core is not lane.core])
+            foreign = [each for each in conflicts if each.touch.lane.core is not lane.core]
+            self._receive(lane, [each for each in foreign if each.touch.access.kind != "read"])
 
     def _find_unfenced_stores(self, touch: Touch, shadow: _Shadow) -> None:
         """The scalar stores that come before a pipe's op in the program, but after any fence."""
@@ -244,13 +250,6 @@ class Sanitizer(Observer):
             new.serial,
             lambda: race(first, second, shared, verdict),
         )
-
-
-def _receive(lane: Lane, conflicts: Iterable[Conflict]) -> None:
-    """Order a lane after the writes that it has seen. The newest often knows of the rest."""
-    for conflict in sorted(conflicts, key=lambda each: -each.touch.serial):
-        if conflict.touch.access.kind != "read":
-            lane.acquire(conflict.stamp)
 
 
 def _scalar_role(op: Op) -> tuple[bool, bool]:

@@ -1,6 +1,7 @@
 """Happens-before, as a vector clock for each unit of each core."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from npusim.core.op import Core
@@ -30,6 +31,11 @@ class Lane:
     def stamp(self) -> Stamp:
         """The end of all its ops so far."""
         return Stamp(self, self.count, self.clock)
+
+    @cached_property
+    def glimpsed(self) -> "Lane":
+        """In a clock, the newest op whose write was seen. Earlier ones may still be running."""
+        return Lane(Core(self.core.name, self.core.kind), self.unit)
 
     def knows(self, stamp: Stamp) -> bool:
         """Whether the lane's later ops come after a stamp."""

@@ -83,6 +83,14 @@ def grade(first: Touch, second: Touch, work: Work | None) -> Verdict | None:
     return _on_one_pipe(first, second, work) if first.lane is second.lane else _BETWEEN_PIPES
 
 
+def overtaken(touch: Touch) -> Verdict:
+    """The verdict on a touch that is ordered only if its pipe ends its ops in order."""
+    unit = touch.lane.unit
+    reason = f"the flag or doorbell that {unit} writes after it is not promised to land after it"
+    fix = f"put pto.barrier <PIPE_{unit}> after {touch.location.brief}"
+    return Verdict("warning", reason, fix)
+
+
 def _between_cores(first: Touch, second: Touch) -> Verdict | None:
     kinds = first.access.kind, second.access.kind
     on_pes, both_scalar = first.lane.core.kind == "pe", first.scalar and second.scalar
