@@ -39,8 +39,24 @@ class _Shadow:
     def __init__(self, ledger: Ledger) -> None:
         self.reads = History()
         self.writes = History()
+        self.updates = History()
+        """Those of signals. They are many, and do not conflict with each other."""
         self.contents = Contents(ledger)
         self.has_scalar_stores = False
+
+    def history(self, op: Op, access: Access) -> History:
+        """Where an access belongs."""
+        if isinstance(op, Update):
+            return self.updates
+        return self.reads if access.kind == "read" else self.writes
+
+    def rivals(self, op: Op, access: Access) -> tuple[History, ...]:
+        """What an access can conflict with."""
+        if isinstance(op, Update):
+            return self.writes, self.reads
+        if access.kind == "read":
+            return self.writes, self.updates
+        return self.writes, self.updates, self.reads
 
 
 _Placed = Sequence[tuple[Touch, _Shadow]]
@@ -138,12 +154,13 @@ class Sanitizer(Observer):
         if poll.arrival and poll.arrival.company:
             return
         for access in poll.watched:
-            seen = self._shadow(access.space, lane.core).writes.conflicts(access, lane.clock, lane)
+            shadow = self._shadow(access.space, lane.core)
+            self._receive(lane, shadow.writes.conflicts(access, lane.clock, lane))
             if poll.accepts:
-                seen = [each for each in seen if not self._updates.includes(each.touch)]
                 for stamp in self._updates.needed(access, poll.accepts):
                     lane.acquire(stamp)
-            self._receive(lane, seen)
+            else:
+                self._receive(lane, shadow.updates.conflicts(access, lane.clock, lane))
 
     def _receive(self, lane: Lane, writes: Iterable[Conflict]) -> None:
         """Order a lane after the writes that it has seen. The newest often knows of the rest."""
@@ -166,37 +183,37 @@ class Sanitizer(Observer):
         ]
         placed = [(touch, self._shadow(touch.access.space, lane.core)) for touch in touches]
         if lane.core.auto_sync:
-            self._insert_sync(placed)
+            self._insert_sync(op, placed)
         if not isinstance(op, Claim):
             self._find_races(op, placed, footprint)
         stamp = Stamp(lane, lane.count + 1, lane.clock)
         for position, (touch, shadow) in enumerate(placed):
-            history = shadow.reads if touch.access.kind == "read" else shadow.writes
+            history = shadow.history(op, touch.access)
             history.add(touch, stamp, position)
             shadow.has_scalar_stores |= op.unit == SCALAR and history is shadow.writes
             if not isinstance(op, Claim):
                 self._follow_contents(touch, shadow, stamp, footprint)
 
-    def _insert_sync(self, placed: _Placed) -> None:
+    def _insert_sync(self, op: Op, placed: _Placed) -> None:
         """Under ideal sync, each conflict inside a core is an edge rather than a race."""
         for touch, shadow in placed:
-            for conflict in self._conflicts(touch, shadow):
+            for conflict in self._conflicts(op, touch, shadow):
                 if conflict.touch.lane.core is touch.lane.core:
                     touch.lane.acquire(conflict.stamp)
 
     def _find_races(self, op: Op, placed: _Placed, footprint: Sequence[Access]) -> None:
         for touch, shadow in placed:
-            if conflicts := self._conflicts(touch, shadow):
+            if conflicts := self._conflicts(op, touch, shadow):
                 self._judge(touch, unchained(touch, footprint, conflicts), op)
             if shadow.has_scalar_stores and not (touch.scalar or op.core.auto_sync):
                 self._find_unfenced_stores(touch, shadow)
 
-    def _conflicts(self, touch: Touch, shadow: _Shadow) -> list[Conflict]:
+    def _conflicts(self, op: Op, touch: Touch, shadow: _Shadow) -> list[Conflict]:
         access, lane = touch.access, touch.lane
         ignored = None if self._overlaps(lane) else lane
-        found = shadow.writes.conflicts(access, lane.clock, ignored)
-        if access.kind != "read":
-            found += shadow.reads.conflicts(access, lane.clock, ignored)
+        found: list[Conflict] = []
+        for history in shadow.rivals(op, access):
+            found += history.conflicts(access, lane.clock, ignored)
         return found
 
     def _judge(self, touch: Touch, conflicts: Sequence[Conflict], op: Op) -> None:

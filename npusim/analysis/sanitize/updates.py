@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from npusim.analysis.sanitize.clocks import Lane, Stamp
-from npusim.analysis.sanitize.touches import Touch
 from npusim.core.access import Access, Place
 from npusim.core.sync import Update
 
@@ -35,7 +34,6 @@ class Updates:
 
     def __init__(self) -> None:
         self._words: dict[tuple[Place, int], _Word] = {}
-        self._lanes: set[Lane] = set()
 
     def add(self, update: Update, stamp: Stamp) -> None:
         """An update has ended."""
@@ -45,11 +43,6 @@ class Updates:
         if len(word.recent) > _REMEMBERED:
             _, oldest = word.recent.popleft()
             word.older[oldest.lane] = oldest
-        self._lanes.add(stamp.lane)
-
-    def includes(self, touch: Touch) -> bool:
-        """Whether a touch is that of an update."""
-        return touch.access.kind == "atomic" and touch.lane in self._lanes
 
     def needed(self, watched: Access, accepts: Callable[[int], bool]) -> list[Stamp]:
         """The updates without which some word of an access would not be acceptable."""
