@@ -202,6 +202,22 @@ def test_loose_instructions_become_scopes(mode):
     assert_array_equal(data["y"], np.r_[-data["x"][:100], np.zeros(1948)])
 
 
+def test_a_loose_loop_is_one_scope_even_if_it_comes_first(scopes):
+    body = f"""{ALL}
+    %zero = pto.vbr %c0_i32 : !f32
+    pto.barrier <PIPE_V>
+    %sum = scf.for %i = %c0 to %c128 step %c64 iter_args(%acc = %zero) -> (!f32) {{
+      %v = pto.vlds %x[%i] : !f32
+      %more = pto.vadd %acc, %v, %all : !f32
+      scf.yield %more : !f32
+    }}
+    pto.vsts %sum, %y[%c0], %all"""
+    data = arrays()
+    run(body, scope=False, **data)
+    assert_array_equal(data["y"][:64], data["x"][:64] + data["x"][64:128])
+    assert len(scopes) == 1
+
+
 def test_a_loose_loop_may_give_its_count_to_the_scalar_unit():
     data = {**arrays(), "counts": np.zeros(8, np.int32)}
     after = """%more = arith.addi %left, %c1_i32 : i32

@@ -15,6 +15,7 @@ from npusim.core.errors import KernelError, LimitError, UnsupportedError, sugges
 from npusim.core.finding import Finding
 from npusim.core.op import Site
 from npusim.isa.pto import signatures, structure
+from npusim.isa.pto.kinds import is_mask, is_vector
 from npusim.isa.pto.module import MAX_CALL_DEPTH, Module
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.placement import place
@@ -216,6 +217,11 @@ class Emitter:
 
     def definition(self, node: Node) -> Definition:
         """What an op means here."""
+        if node.name.startswith("scf.") and _uses_registers(node.operation):
+            from npusim.isa.pto.ops.vector import loose
+
+            if loose.starts_scope(node.operation, self.upcoming):
+                return Definition("inline", loose.gather_scope, explicit_sync=True)
         definition = lookup(node.name)
         if definition is None:
             known = (name for table in tables() for name in table)
@@ -258,3 +264,9 @@ class Emitter:
     def _locate(self, failure: Exception) -> Exception:
         assert failure.__traceback__ is not None
         return blame(failure, self._sites[failure.__traceback__.tb_lineno - 1])
+
+
+def _uses_registers(operation: Operation) -> bool:
+    """Asked first, so that a kernel of tile ops never imports the vector unit."""
+    types = (value.type for each in operation.walk() for value in each.operands)
+    return any(is_vector(type) or is_mask(type) for type in types)

@@ -18,7 +18,7 @@ ops = OpTable(explicit_sync=True)
 
 @ops.inline(*INSTRUCTIONS)
 def gather_scope(out: Emitter, node: Node) -> None:
-    """The scope runs from this instruction to the last one before an op that needs a pipe."""
+    """The scope runs from this op to the last instruction before an op that needs a pipe."""
     node.ignore(*node.operation.attributes)
     run = _take_run(node.operation, out.upcoming)
     hidden: set[Value] = set()
@@ -30,6 +30,13 @@ def gather_scope(out: Emitter, node: Node) -> None:
     body = Body(out.translator, out.function, scope)
     if any(each.memory or each.serial for each in body.behaviours.values()):
         launch(out, body, site)
+
+
+def starts_scope(operation: Operation, upcoming: Sequence[Operation]) -> bool:
+    """Whether a loop or a branch goes into a scope whole, with no instruction before it."""
+    return (
+        _fits(operation) and _holds_instruction(operation) and not _escaping([operation], upcoming)
+    )
 
 
 def _take_run(first: Operation, upcoming: deque[Operation]) -> list[Operation]:
