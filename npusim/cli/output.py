@@ -11,7 +11,7 @@ from typing import Any
 
 from npusim.core.errors import ExitCode, InputError
 from npusim.core.finding import Finding
-from npusim.core.text import is_file
+from npusim.core.text import as_path, is_file
 from npusim.report.files import STANDARD_OUTPUT
 from npusim.report.result_json import findings_document, write_json
 from npusim.report.terminal import Terminal
@@ -52,7 +52,7 @@ def check_outputs(
     sources = [name for name in inputs if is_file(Path(name))]
     args.outputs, taken = [], set()
     for name in [name for name in named if name is not None]:
-        place = name if name == STANDARD_OUTPUT else _writable(Path(name), sources)
+        place = name if name == STANDARD_OUTPUT else _writable(as_path(name, "an output"), sources)
         if place in taken and not Path(name).is_char_device():
             raise InputError(f"{name} is named for two outputs")
         taken.add(place)

@@ -16,7 +16,9 @@ def as_path(name: object, what: str) -> Path:
     if not isinstance(name, str | bytes | os.PathLike) or "\0" in (text := os.fsdecode(name)):
         raise InputError(f"{what} must be a path, not {name!r:.60}")
     try:
-        Path(text).exists()
+        Path(text).lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        pass
     except OSError as why:  # such as a name that is too long
         raise InputError(f"cannot look for {text}: {why.strerror}") from None
     return Path(text)

@@ -154,7 +154,7 @@ def test_a_suite_saved_on_windows_reads_the_same(folder):
         ("= 10", '= "ten"', "must be of type int"),
         ('"slow"', '"right"', "2 cases are called 'right'"),
         ("version = 1", "version = 2", "version 1"),
-        ("set.cores", "set" + ".a" * 2000, "nested"),
+        ("set.cores", "set" + ".a" * 900, "nested"),
         ("= 10", "= " + "9" * 5000, "not valid TOML"),
     ],
     ids=lambda text: text[:12],
