@@ -63,3 +63,8 @@ def test_a_local_buffer_has_bounds(index):
 def test_a_local_buffer_has_a_limit():
     with pytest.raises(LimitError, match="larger than the limit"):
         run(LOCAL.replace("constant 4", "constant 4000000"))
+
+
+@pytest.mark.parametrize("name", ["undef", "poison"])
+def test_a_value_that_llvm_leaves_undefined_is_zero(name):
+    assert run(f"%v = llvm.mlir.{name} : i64 {put('%v', 0)}", (7, 7)) == [0, 7]

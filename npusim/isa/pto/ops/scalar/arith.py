@@ -25,6 +25,7 @@ CONSTANTS = (
     "llvm.mlir.constant",
     "llvm.mlir.undef",
     "llvm.mlir.zero",
+    "llvm.mlir.poison",
     "ub.poison",
 )
 _SPECIAL = ("arith.select", "builtin.unrealized_conversion_cast", *integer.NAMES)
