@@ -44,8 +44,8 @@ class SyncCore(Core):
         """Those that have been used so far."""
         return []
 
-    def may_spin(self, trip: Trip) -> bool:
-        """Whether a loop goes on for as long as its own body decides, and so may be polling."""
+    def may_spin(self, trip: Trip, unit: str) -> bool:
+        """Whether a unit's reads in a loop may be polling, as they can decide when it ends."""
         return False
 
 

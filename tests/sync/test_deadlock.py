@@ -128,3 +128,38 @@ def test_a_poll_whose_writer_is_stuck_is_not_the_root():
     body = f"scf.if %first_block {{\n{SPIN}\n}} else {{\nwait V S 0  // root\npoke %c0 1\n}}"
     sketch, finding = hang(body, blocks=2)
     assert lines(finding) == sketch.marked("root")
+
+
+COPY = "load c y 0  // copy\nflag MTE2 S"
+TEST = """%got = pto.tgetval ins(%c, %c0 : !tile, index) outs : f32
+    %clear = arith.cmpf one, %got, %one : f32
+    scf.condition(%clear)"""
+DMA_SPINS = {
+    "copy first": f"scf.while : () -> () {{  // spin\n{COPY}\n{TEST}\n}} do {{\nscf.yield\n}}",
+    "test first": f"scf.while : () -> () {{  // spin\n{TEST}\n}} do {{\n{COPY}\nscf.yield\n}}",
+}
+each_dma_spin = pytest.mark.parametrize("spin", DMA_SPINS.values(), ids=DMA_SPINS)
+
+
+@both_modes
+@each_dma_spin
+def test_a_poll_by_dma_that_nobody_answers(spin, mode):
+    sketch, finding = hang(spin, **{"timing": False} | mode)
+    assert lines(finding) == sketch.marked("spin", "copy")
+    assert "a write to %y" in finding.message
+
+
+@pytest.mark.parametrize("mode", [{}, {"timing": True}, {"sanitize": True}])
+@each_dma_spin
+def test_a_poll_by_dma_orders_what_follows_it(spin, mode):
+    def run(wait):
+        produce = (
+            "load a x 5\nflag MTE2 MTE3\nstore a y 1\nbarrier ALL\nfill b\nflag V MTE3\nstore b y 0"
+        )
+        consume = f"{wait}\nload a y 1\nflag MTE2 MTE3\nstore a y 2"
+        sketch = Sketch(f"scf.if %first_block {{\n{consume}\n}} else {{\n{produce}\n}}")
+        errors = sketch.run(blocks=2, **mode).errors
+        return [each.kind for each in errors], (sketch.y[2] == sketch.x[5]).all()
+
+    assert run(spin) == ([], True)
+    assert run("") == (["race"] * ("sanitize" in mode), False)

@@ -270,10 +270,10 @@ class Sanitizer(Observer):
 
 
 def _scalar_role(op: Op) -> tuple[bool, bool]:
-    """Whether an op's accesses are scalar ones, and whether it may be a trip of a spin loop."""
+    """Whether an op's accesses count as scalar ones, and whether they may be polling."""
     if isinstance(op, Block):
         scalar = op.code.engine == "scalar"
         return scalar, scalar and op.code.branches and not op.code.stores
-    if op.unit != SCALAR:
-        return False, False
-    return True, op.trip is not None and isinstance(op.core, SyncCore) and op.core.may_spin(op.trip)
+    core, trip = op.core, op.trip
+    spins = trip is not None and isinstance(core, SyncCore) and core.may_spin(trip, op.unit)
+    return spins or op.unit == SCALAR, spins

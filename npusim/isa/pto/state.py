@@ -5,7 +5,7 @@ from typing import Any, NoReturn, TypeVar
 
 from npusim.core.errors import LimitError, UnsupportedError
 from npusim.core.finding import Finding
-from npusim.core.op import Trip
+from npusim.core.op import SCALAR, Site, Trip
 from npusim.core.options import Options
 from npusim.core.sync import Peer, SyncCore
 from npusim.machines import Machine
@@ -101,15 +101,17 @@ class AICore(SyncCore, Stateful):
         self.device = device
         self.max_steps = device.options.max_steps or MAX_STEPS
         self.spaces = {"gm": device.gm}
+        self.dma_polls: set[Site] = set()
+        """The loops that only poll, and do so by copying from GM."""
 
     @property
     def partners(self) -> list["AICore"]:
         """Its block's cores of the other kind."""
         return self.cluster.running_vectors if self.kind == "cube" else [self.cluster.cube]
 
-    def may_spin(self, trip: Trip) -> bool:
+    def may_spin(self, trip: Trip, unit: str) -> bool:
         loop, *_ = trip
-        return loop.name == "scf.while"
+        return loop.name == "scf.while" if unit == SCALAR else loop in self.dma_polls
 
     def space(self, name: str) -> Space:
         """GM or an on-chip buffer. The cube's buffers are the block's; its `ub` is vector 0's."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from npusim.core.op import Op, Site
+from npusim.core.op import SCALAR, Op, Site
 from npusim.core.sync import Poll
 from npusim.core.unknown import UNKNOWN
 from npusim.isa.pto.emit import Emitter
@@ -19,13 +19,15 @@ from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Value
 _ARITHMETIC = ("arith.", "math.", "llvm.bitcast", "builtin.unrealized_conversion_cast")
 _READS = frozenset(
     {"pto.load_scalar", "pto.load", "pto.ld_dev", "pto.ldg", "memref.load"}
-    | {"pto.comm.ttest", "pto.comm.test_async_event"}
+    | {"pto.tgetval", "pto.comm.ttest", "pto.comm.test_async_event"}
 )
+_COPIES = frozenset({"pto.tload", "pto.mte_gm_ub", "pto.copy_gm_to_ubuf"})
+"""A loop may also poll GM by DMA, and read the copy."""
 _IDLE = frozenset(
     {*TERMINATORS, "scf.if", "scf.for", "pto.addptr", "pto.castptr", "pto.ptrtoint", "pto.inttoptr"}
     | {"pto.make_tensor_view", "pto.partition_view", "pto.struct_get", "pto.local_array_get"}
     | {"pto.get_block_idx", "pto.get_block_num", "pto.get_subblock_idx", "pto.get_subblock_num"}
-    | {"pto.barrier", "pto.pipe_barrier"}
+    | {"pto.alloc_tile", "pto.set_flag", "pto.wait_flag", "pto.barrier", "pto.pipe_barrier"}
     | {"pto.dcci", "pto.dsb", "pto.cmo.cacheinvalid", "pto.fence.barrier_all"}
 )
 """Ops that can be repeated without changing anything."""
@@ -34,7 +36,8 @@ _IDLE = frozenset(
 def only_polls(loop: Operation) -> bool:
     """Whether a loop does nothing but read memory and compute."""
     _, *inside = loop.walk()
-    return all(map(_changes_nothing, inside))
+    names = {operation.name for operation in inside}
+    return all(map(_changes_nothing, inside)) and bool(names & _READS or not names & _COPIES)
 
 
 @contextmanager
@@ -47,14 +50,16 @@ def watch(out: Emitter, node: Node) -> Iterator[None]:
     state = f"[{', '.join(out.names(_deciding(node.operation, inside)))}]"
     before, seen = out.fresh(), out.fresh()
     out.line(f"{before}, {seen} = {state}, []")
-    with out.recording(_READS, seen):
+    if any(operation.name in _COPIES for operation in inside):
+        out.line(f"core.dma_polls.add({out.bind(node.site)})")
+    with out.recording(_READS | _COPIES, seen):
         yield
     out.flush()
     out.line(f"yield from {out.bind(_pause)}({out.bind(node.site)}, {before}, {state}, {seen})")
 
 
 def _changes_nothing(operation: Operation) -> bool:
-    if operation.name in _READS:
+    if operation.name in _READS | _COPIES:
         definition = lookup(operation.name)
         return definition is not None and definition.form == "issue"
     return operation.name in _IDLE or operation.name.startswith(_ARITHMETIC)
@@ -88,18 +93,23 @@ def _pause(
 ) -> Iterator[Poll]:
     if any(reply is UNKNOWN for _, reply in seen) or not all(map(_same, before, after)):
         return
+    copies = [op for op, _ in seen if op.unit != SCALAR]
     watched = [
-        access._replace(location=read.site.location)
-        for read, _ in seen
-        for access in read.footprint()
+        access._replace(location=op.site.location)
+        for op, _ in seen
+        for access in op.footprint()
+        if not (copies and access.space.on_chip)
     ]
     names = " or ".join(dict.fromkeys(access.name or "memory" for access in watched))
     awaited = f"a write to {names}" if watched else "its condition to change, which nothing does"
 
     def changed() -> bool:
-        return not all(_same(read.publish(read.read()), reply) for read, reply in seen)
+        """Repeats the iteration's ops. What is copied in one may be read only in the next."""
+        return not all(_same(op.apply(), reply) for op, reply in seen * (2 if copies else 1))
 
-    yield Poll(site, changed, awaited, watched)
+    poll = Poll(site, changed, awaited, watched)
+    poll.after = copies
+    yield poll
 
 
 def _same(a: Any, b: Any) -> bool:
