@@ -12,6 +12,7 @@ from npusim.isa.pto.ops.simt.body import BARRIER
 from npusim.isa.pto.ops.simt.catalogue import INSTRUCTIONS as SIMT_INSTRUCTIONS
 from npusim.isa.pto.ops.vector.micro.scalar import ops as scope_only
 from npusim.isa.pto.registry import lookup
+from npusim.isa.pto.syntax import value_ops
 
 PAGE = Path(__file__).with_name("ops.md")
 MANUALS = {
@@ -35,6 +36,8 @@ def names_in_manuals(docs: Path) -> dict[str, list[str]]:
     names = {}
     for title, patterns in MANUALS.items():
         text = "".join(path.read_text() for pattern in patterns for path in docs.glob(pattern))
+        if not text:
+            sys.exit(f"{docs} is not the docs folder of PTOAS: it has no {patterns[0]}")
         headings = " ".join(re.findall("^#.*", text.replace("!pto.", ""), re.MULTILINE))
         names[title] = sorted(set(_NAME.findall(headings)))
     return names
@@ -48,7 +51,8 @@ def names_in_page() -> dict[str, list[str]]:
 
 def is_supported(name: str) -> bool:
     """Whether an op is defined for a function, a vector scope or a SIMT body."""
-    return lookup(name) is not None or name in scope_only or name in (BARRIER, *SIMT_INSTRUCTIONS)
+    elsewhere = (*scope_only, BARRIER, *SIMT_INSTRUCTIONS, *value_ops.NAMES)
+    return lookup(name) is not None or name in elsewhere
 
 
 def page(manuals: dict[str, list[str]]) -> str:

@@ -13,6 +13,7 @@ from npusim.isa.pto.emit import Translator
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.scalar import integer
 from npusim.isa.pto.ops.scalar.lanes import as_lanes, lanewise
+from tests.reader.kernels import P, run
 from tests.support import load_text
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -231,3 +232,66 @@ def test_division_by_zero_is_a_fault_at_its_line():
 def test_a_constant_must_fit_its_type(constant):
     with pytest.raises(npusim.InputError):
         load_text(f"func.func @f() {{ %c = arith.constant {constant} return }}").run()
+
+
+NAN = math.nan
+
+
+@pytest.mark.parametrize(
+    ("text", "operands", "expected"),
+    [
+        ("addi %a, %b overflow<nsw, nuw> : i8", (100, 27), 127),
+        ("negi %a : i8", (-128,), -128),
+        ("negi %a : i8", (5,), -5),
+        ("divi %a, %b signed : i8", (-7, 2), -3),
+        ("divi %a, %b unsigned : i8", (-7, 2), 124),
+        ("floordiv %a, %b signed : i8", (-7, 2), -4),
+        ("ceildiv %a, %b unsigned : i8", (-7, 2), 125),
+        ("remi %a, %b signed : i8", (-7, 2), -1),
+        ("shr %a, %b signed : i8", (-8, 1), -4),
+        ("shr %a, %b unsigned : i8", (-8, 1), 124),
+        ("xor %a, %b : i8", (6, 3), 5),
+        ("maxi %a, %b unsigned : i8", (-1, 1), -1),
+        ("mini %a, %b signed : i8", (-1, 1), -1),
+        ("absi %a signed : i8", (-3,), 3),
+        ("absi %a unsigned : i8", (-3,), -3),
+        ("cmpi lt %a, %b signed : i8", (-1, 1), True),
+        ("cmpi lt %a, %b unsigned : i8", (-1, 1), False),
+        ("cmpi ne %a, %b signed : i8", (-1, 1), True),
+        ("exti %a unsigned : i8 -> i32", (-1,), 255),
+        ("index_cast %a signed : i8 -> index", (-1,), -1),
+        ("itof %a unsigned : i8 -> f32", (-1,), 255),
+        ("cmpf ne %a, %b : f32", (NAN, 1.0), False),
+        ("cmpf une %a, %b : f32", (NAN, 1.0), True),
+        ("maxf %a, %b fastmath<ninf> : f32", (NAN, 1.0), 1),
+        ("maximum %a, %b : f32", (NAN, 1.0), NAN),
+        (
+            "divf %a, %b {precisionType = #pto<div_precision high_precision>} : f32",
+            (1.0, 4.0),
+            0.25,
+        ),
+        ("pow %a, %b : f32, f32 -> f32", (2.0, 3.0), 8),
+        ("ftof %a : f32 -> f16", (2051.0,), 2052),
+        ("ftof %a round(z) fastmath<nnan> : f32 -> f16", (2051.0,), 2050),
+        ("ftof %a : f16 -> f32", (0.5,), 0.5),
+        ("ftoi %a signed : f32 -> i32", (-2.5,), -2),
+        ("bitcast %a : f32 -> i32", (1.0,), 0x3F800000),
+    ],
+)
+def test_the_pto_spelling_of_scalar_ops(text, operands, expected):
+    type = text.rpartition(" : ")[2].split()[0].strip(",")
+    agree(f"pto.{text}", [type] * len(operands), [operands], [expected])
+
+
+def test_a_pto_constant_bounds_a_loop():
+    body = f"""%n = pto.constant 3 : index
+        scf.for %i = %c0 to %n step %c1 {{
+          %v = pto.index_cast %i signed : index -> i64
+          pto.store_scalar %v, %m[%i] : {P}, i64
+        }}"""
+    assert run(body, [9] * 4) == [0, 1, 2, 9]
+
+
+def test_an_op_whose_meaning_depends_on_a_sign_must_state_one():
+    with pytest.raises(npusim.InputError, match="divi needs `signed` or `unsigned`"):
+        both("pto.divi %a, %b : i8", "i8", "i8")

@@ -89,7 +89,7 @@ def _needs_both_vectors(
 ) -> bool:
     """On A5, code that has an unsplit pipe and never asks which core it is on runs on the first."""
     operations = list(module.reachable(function))
-    splits = {op.attributes.get("split") for op in operations if op.name.startswith(_PIPE_OPS)}
+    splits = [op.attributes.get("split") for op in operations if op.name.startswith(_PIPE_OPS)]
     if any(splits) or any(op.name == "pto.get_subblock_idx" for op in operations):
         return True
     if splits and machine is not None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from npusim.core.errors import InputError
+from npusim.isa.pto.syntax import value_ops
 from npusim.isa.pto.syntax.attributes import AttributeReader, is_location, is_word
 from npusim.isa.pto.syntax.blocks import join_blocks
 from npusim.isa.pto.syntax.generic import normalise
@@ -92,6 +93,8 @@ class Parser:
             types = READERS[op.name](self, op)
         else:
             types = self.custom(op, len(names))
+        if op.name in value_ops.NAMES:
+            value_ops.respell(op, types)
         if origin := self.reader.origin():
             op.location = replace(op.location, origin=origin)
         if names and len(names) != len(types):

@@ -13,7 +13,10 @@ _INDEX_RESULTS = frozenset(
 _ELEMENT_RESULTS = frozenset(
     {"memref.load", "llvm.extractelement", "vector.extractelement", "vector.extract"}
 )
-_COMPARISONS = frozenset({"arith.cmpi", "arith.cmpf", "math.isnan", "math.isinf", "math.isfinite"})
+_COMPARISONS = frozenset(
+    {"arith.cmpi", "arith.cmpf", "pto.cmpi", "pto.cmpf"}
+    | {"math.isnan", "math.isinf", "math.isfinite"}
+)
 
 
 @dataclass(slots=True)

@@ -18,6 +18,7 @@ from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.syntax.types import Type, VectorType
+from npusim.isa.pto.syntax.value_ops import is_number
 
 ops = OpTable()
 CONSTANTS = (
@@ -120,13 +121,9 @@ def select(out: Emitter, node: Node) -> None:
 def conversion_cast(node: Node) -> Step:
     node.require_operands(1)
     source, target = node.operands[0].type, node.results[0].type
-    if _is_number(source) and _is_number(target):
+    if is_number(source) and is_number(target):
         return one_lane(node)
     return reinterpretation(node)
-
-
-def _is_number(type: Type) -> bool:
-    return isinstance(type, Format) or (isinstance(type, VectorType) and type.name == "vector")
 
 
 @ops.value(*(name for name in lanes.BUILDERS if name not in _SPECIAL))

@@ -84,6 +84,7 @@ RULES = {
     "arith.trunci": Rule(_same, arity=1),
     "arith.index_cast": Rule(_same, "signed", arity=1),
     "arith.index_castui": Rule(_same, "unsigned", arity=1),
+    "pto.negi": Rule(operator.neg, arity=1),
     "math.absi": Rule(abs, "signed", arity=1),
 }
 

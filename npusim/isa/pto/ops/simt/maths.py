@@ -14,11 +14,6 @@ from npusim.isa.tile.elementwise import elementwise
 
 BUILDERS = Builders[Function]()
 
-_SHARED = {
-    **{f"pto.{name}": name for name in ("sqrt", "exp", "log", "pow", "fmin", "fmax", "fma")},
-    "pto.absf": "abs",
-}
-_ARITY = {"pto.pow": 2, "pto.fmin": 2, "pto.fmax": 2, "pto.fma": 3}
 _ON_VALUES: dict[str, Function] = {
     "pto.sin": np.sin,
     "pto.cos": np.cos,
@@ -45,10 +40,10 @@ def interpreted(node: Node, type: Type) -> Format:
     return FORMATS[f"u{format.bits}"] if unsigned and not format.is_float else format
 
 
-@BUILDERS.define(*_SHARED)
-def _shared(node: Node) -> Function:
-    node.require_operands(_ARITY.get(node.name, 1))
-    return elementwise(_SHARED[node.name], format_of(node.results[0].type))
+@BUILDERS.define("pto.fmin", "pto.fmax")
+def _extreme(node: Node) -> Function:
+    node.require_operands(2)
+    return elementwise(node.name.removeprefix("pto."), format_of(node.results[0].type))
 
 
 @BUILDERS.define(*_ON_VALUES)

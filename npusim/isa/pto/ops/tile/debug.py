@@ -92,6 +92,6 @@ def trap(node: Node) -> Step:
     """End the run with a fault."""
 
     def step(core: AICore) -> NoReturn:
-        raise KernelError(f"{core.name} reached {node.name}")
+        raise KernelError(f"{core.name} reached {node.name}", kind="trap")
 
     return step
