@@ -16,9 +16,9 @@ def judge(result: Result, path: Mapping[str, float], sites: list[SiteUse]) -> Pr
     """The profile of a finished timing run."""
     running = result.running_cycles
     outlived = (result.drain_cycles or 0) > (result.cycles or 0)
-    awaited = [unit for unit in result.units if not (outlived and unit.name.startswith("sdma"))]
+    awaited = [unit for unit in result.units if not (outlived and unit.is_engine)]
     bound = max(awaited or result.units, key=lambda unit: unit.busy)
-    share = min(bound.busy / running, 1)
+    share = min(result.shares(bound)[0], 1)
     headroom = 1 / share if share else 1
     ordered = dict(sorted(path.items(), key=lambda item: -item[1]))
     busy = f"busy {share:.0%} of the time"

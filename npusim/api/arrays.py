@@ -107,10 +107,12 @@ def make_value(spec: str, folder: Path, seed: int = 0) -> Any:
     if source_file(spec) is not None:
         return retype(_read_array(folder / name, spec), shape, element, spec)
     kind, _, setting = name.lower().partition(":")
+    if "@" in spec:
+        hint = "write @ranks, @window, or @window:1 for rank 1's"
+        raise InputError(f"cannot read '@{spec.rpartition('@')[2]}' in '{spec}'", hint=hint)
     if shape is None or element is None:
-        raise InputError(
-            f"cannot tell the shape and type in '{spec}'", hint=f"write {kind}:8x8xf32"
-        )
+        hint = f"write {kind}:8x8xf32"
+        raise InputError(f"cannot tell the shape and type in '{spec}'", hint=hint)
     given = number(setting)
     with np.errstate(all="ignore"):
         if kind == "fill" and given is not None:

@@ -20,6 +20,11 @@ class UnitUse(NamedTuple):
     """Cycles spent with work that had to wait for another unit."""
     ops: int
 
+    @property
+    def is_engine(self) -> bool:
+        """Whether it can outlive the kernel."""
+        return self.name.startswith("sdma")
+
 
 class BufferUse(NamedTuple):
     """An on-chip buffer on the core that used most of it, in bytes."""
@@ -82,6 +87,13 @@ class Result:
     def running_cycles(self) -> int:
         """`cycles` without the launch, and at least 1: what shares of the run are taken of."""
         return max((self.cycles or 0) - self.launch_cycles, 1)
+
+    def shares(self, unit: UnitUse) -> tuple[float, float]:
+        """How much of the run a unit was busy and stalled. An engine's run ends with the drain."""
+        cycles = self.running_cycles
+        if unit.is_engine and self.drain_cycles:
+            cycles = max(cycles, self.drain_cycles - self.launch_cycles)
+        return unit.busy / cycles, unit.stalled / cycles
 
     @property
     def errors(self) -> list[Finding]:

@@ -22,6 +22,7 @@ def write_html(target: str | Path, result: Result, source: str | None = None) ->
     document = result_document(replace(result, timeline=[]))
     document |= {"timeline": _columns(result), "listing": _listing(result, source)}
     document["running_cycles"] = result.running_cycles
+    document["shares"] = [result.shares(unit) for unit in result.units]
     parts = {
         "style": _read("page.css"),
         "script": "\n".join(map(_read, SCRIPTS)),

@@ -66,8 +66,9 @@ class Terminal:
             self.prose(
                 (f"{finding.severity}[{finding.kind}]", colour), ": ", finding.message, times
             )
+            gutter = max((len(str(each.line or 0)) for each in finding.locations), default=0)
             for location in finding.locations:
-                self._excerpt(location, colour)
+                self._excerpt(location, colour, gutter)
             for table in finding.tables:
                 self.line()
                 self.table(table)
@@ -79,18 +80,17 @@ class Terminal:
         if len(findings) > MAX_FINDINGS:
             self.line(f"{len(findings) - MAX_FINDINGS} more findings are in the output of --json")
 
-    def _excerpt(self, where: Location, colour: str) -> None:
+    def _excerpt(self, where: Location, colour: str, gutter: int) -> None:
         label = where.label or ""
         if where.line is None or where.text is None:
             self.line(("  --> ", "blue"), "  ".join(filter(None, [str(where), where.text, label])))
         else:
             source, start = _window(where.text.replace("\t", " "), (where.column or 1) - 1)
             carets = "^" * max(1, cell_len(source[start : start + where.length]))
-            margin = " " * len(str(where.line))
             self.line(("  --> ", "blue"), str(where))
-            self.line((f"  {where.line} | ", "blue"), source)
+            self.line((f"  {where.line:{gutter}} | ", "blue"), source)
             underline = " " * cell_len(source[:start]) + f"{carets} {label}".rstrip()
-            self.line((f"  {margin} | ", "blue"), (underline, colour))
+            self.line((f"  {'':{gutter}} | ", "blue"), (underline, colour))
         if where.origin:
             self.line(("      from ", "blue"), where.origin)
 
@@ -148,11 +148,10 @@ def _styled(parts: Iterable[Part]) -> Text:
 
 
 def _unit_table(result: Result) -> Table:
-    cycles = result.running_cycles
-    rows: Iterable[tuple[Cell, ...]] = (
-        (name, ops, f"{busy / cycles:.1%}", f"{stalled / cycles:.1%}", _bar(busy / cycles))
-        for name, busy, stalled, ops in result.units
-    )
+    rows: list[tuple[Cell, ...]] = []
+    for unit in result.units:
+        busy, stalled = result.shares(unit)
+        rows.append((unit.name, unit.ops, f"{busy:.1%}", f"{stalled:.1%}", _bar(busy)))
     return Table("", ("unit", "ops", "busy", "stalled", ""), tuple(rows))
 
 

@@ -53,8 +53,9 @@ def run_timed(
     finally:
         outcome.launch_cycles = model.launch_cycles
         outcome.stalls, outcome.units = model.stalls(), model.usage()
-        if dispatcher.cores:
-            outcome.cycles = env.now
+        if dispatcher.cores:  # a scalar unit issues ahead of the clock
+            issues = [op.issued for stall in outcome.stalls for op in stall.queue]
+            outcome.cycles = max([env.now, *issues])
         if dispatcher.services:
             outcome.drain_cycles = env.now
 

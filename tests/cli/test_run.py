@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -201,3 +202,25 @@ def test_a_junit_report_fails_whenever_the_run_does(cli, flags, want):
 
 def test_a_sweep_over_a_bad_value_is_bad_input(cli):
     assert cli("sweep", EXAMPLES / "pto/vector_add.pto", "--vary", "cores=1,x").code == 2
+
+
+LONE_WAIT = "func.func @k() { pto.barrier <PIPE_V> pto.wait_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_ID0>] return }"
+UNAWAITED_COPY = ["zeros:4096xi8", "ones:4096xi8", "sdma:template", "4096"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["wait.pto"],
+        [EXAMPLES / "pto/sdma_copy.pto", *[f"--arg={spec}" for spec in UNAWAITED_COPY]],
+    ],
+)
+def test_no_unit_is_busy_for_longer_than_the_run(cli, words):
+    Path("wait.pto").write_text(LONE_WAIT)
+    shares = re.findall(r"([\d.]+)% ", cli("run", *words, "--timing").out)
+    assert 0 < max(map(float, shares)) <= 100
+
+
+def test_a_misspelt_spread_is_named(cli):
+    output = cli("run", EXAMPLES / "pto/vector_add.pto", "--arg", "ones:2x8xf32@rank")
+    assert (output.code, "cannot read '@rank'" in output.err) == (2, True)

@@ -28,8 +28,8 @@ function finding({ severity, kind, message, count, locations, graph, tables, hin
 }
 
 function units() {
-  const rows = run.units.map(({ name, ops, busy, stalled }) => {
-    const shares = [busy, stalled].map((cycles) => cycles / run.running_cycles);
+  const rows = run.units.map(({ name, ops }, index) => {
+    const shares = run.shares[index];
     return [name, ops, ...shares.map(percent), bar(...shares)];
   });
   return section("Units", table(["unit", "ops", "busy", "stalled", ""], rows));
