@@ -5,7 +5,7 @@ the same registers with many displacements, so what they led to is kept as a `Pl
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -76,7 +76,8 @@ class Pattern:
         return self.indices.ravel() * self.step
 
 
-class Place(NamedTuple):
+@dataclass(slots=True)
+class Place:
     """A pattern in a tile or an allocation, which starts at `start` plus a displacement."""
 
     data: Bytes
@@ -93,6 +94,7 @@ class Place(NamedTuple):
 class _Term(NamedTuple):
     """A register of an address."""
 
+    register: int
     raw: Reader
     extended: Reader
     type: int
@@ -114,8 +116,9 @@ class Addressing:
         self._pcs = [each.pc for each in instructions]
         self._rows = tuple(each.fields.get("imm", 0) - self._displacement for each in instructions)
         self._lane_scale = self.size * fields["contiguous"]
-        self._terms = [
+        terms = [
             _Term(
+                instruction.register(name),
                 raw_reader(instruction.register(name)),
                 operand(instruction, name, I64.dtype),
                 instruction.type(name),
@@ -124,8 +127,9 @@ class Addressing:
             for name in ("base", "index")
             if name in fields
         ]
-        self._base, self._index = self._terms[0].raw, self._terms[-1].raw
-        forms = [(term.type, term.shift) for term in self._terms]
+        self._base, self._index = terms[0].raw, terms[-1].raw
+        self._terms = [term for term in terms if term.register != regs.ZERO]
+        forms = [(term.type, term.shift) for term in terms]
         self._form = repr((kind, self._local, self._uniform, self.size, self._lane_scale, forms))
         """Equal for instructions that differ only in their registers and displacement."""
 
@@ -155,17 +159,17 @@ class Addressing:
         return self._view(frame.around, place)
 
     def _view(self, around: Surroundings, place: Place) -> tuple[Array, Pattern]:
-        data, address, start, pattern, stride, _ = place
-        start, around.strides[self._pc] = start + self._displacement, stride
-        if not self._local:
-            self._record(around, address + start, pattern)
-        return np.ndarray((pattern.count,), self.dtype, data, start, (pattern.step,)), pattern
+        start, pattern = place.start + self._displacement, place.pattern
+        around.strides[self._pc] = place.lane_stride
+        if around.accesses is not None and not self._local:
+            around.accesses.append(self._access(around, place.base + start, pattern))
+        return np.ndarray((pattern.count,), self.dtype, place.data, start, (pattern.step,)), pattern
 
     def _fits(self, place: Place) -> bool:
         return 0 <= place.start + self._displacement <= len(place.data) - place.pattern.span
 
     def _new_place(self, frame: Frame, sources: tuple[Array, ...]) -> Place | None:
-        if not (self._uniform or frame.any_active):
+        if not (self._uniform or frame.active is None or frame.active.any()):
             return None
         origin, pattern = self._pattern(frame, private=False)
         around, address, stride = frame.around, origin + self._displacement, pattern.lane_stride
@@ -231,15 +235,13 @@ class Addressing:
         if not active.any():
             return None
         pattern = Pattern.of(offsets, self.size, active)
-        return place._replace(start=pattern.low - self._displacement, pattern=pattern)
+        return replace(place, start=pattern.low - self._displacement, pattern=pattern)
 
-    def _record(self, around: Surroundings, address: int, pattern: Pattern) -> None:
-        """Note an access to memory, for the timing model and the race detector."""
-        if around.accesses is None:
-            return
+    def _access(self, around: Surroundings, address: int, pattern: Pattern) -> Access:
+        """An access to memory for the race detector, with its extent noted for the timing model."""
         if self._kind == "read":
             around.loaded = widened(around.loaded, address, address + pattern.span)
         else:
             around.stored = widened(around.stored, address, address + pattern.span)
         size, offsets = (pattern.span, None) if pattern.dense else (self.size, pattern.offsets)
-        around.accesses.append(Access(around.memory, self._kind, address, size, offsets=offsets))
+        return Access(around.memory, self._kind, address, size, offsets=offsets)

@@ -146,11 +146,6 @@ class Frame:
         """Groups and lanes."""
         return len(self.numbers), self.present.shape[1]
 
-    @property
-    def any_active(self) -> bool:
-        """Whether `p` enables some lane."""
-        return self.active is None or bool(self.active.any())
-
     def subset(self, groups: Array | slice) -> "Frame":
         """A frame for some of these groups, which go their own way from here."""
 
