@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from docs import op_table
+from npusim.core.finding import KINDS
 from tests.support import EXAMPLES
 
 ROOT = EXAMPLES.parent
@@ -87,6 +88,11 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_every_kind_of_finding_is_explained():
+    table = (ROOT / "docs/debugging.md").read_text().partition("## Kinds of finding")[2]
+    assert [kind for kind in KINDS if f"`{kind}`" not in table] == []
 
 
 def test_the_op_table_is_current():

@@ -18,7 +18,7 @@ from typing import Any
 from npusim.api.arrays import MAX_ARRAY_BYTES, source_file
 from npusim.api.job import Job
 from npusim.core.errors import Error, LimitError
-from npusim.core.finding import Finding
+from npusim.core.finding import Finding, Kind
 from npusim.core.text import read_bytes
 from npusim.report.result_json import findings_document, result_document
 
@@ -113,7 +113,7 @@ def _supervise(folder: Path, deadline: float, cancelled: Event) -> int | None:
     return None
 
 
-def failure(status: str, message: str) -> Record:
+def failure(status: Kind, message: str) -> Record:
     """The record of a job that gave no result."""
     return findings_document(status, [Finding(status, "error", message)])
 

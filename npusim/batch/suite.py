@@ -12,7 +12,7 @@ from npusim.batch.parcel import Parcel, Record
 from npusim.batch.pool import Pool
 from npusim.batch.suite_file import Case
 from npusim.core.errors import Error, InputError
-from npusim.core.finding import Finding
+from npusim.core.finding import Finding, Kind
 from npusim.report.result_json import findings_document, findings_from
 
 _WORTH_RETRYING = ("timeout", "crash")
@@ -42,14 +42,15 @@ class Verdict:
         """What is wrong, though no finding of the run says so."""
         record, budget = self.record, self.case.max_cycles
         if record["status"] != "ok" and not explained:  # its finding was suppressed
-            yield _error(record["status"], f"the run ended in a {record['status']}")
+            kind: Kind = "deadlock" if record["status"] == "deadlock" else "invalid"
+            yield _error(kind, f"the run ended in a {record['status']}")
         if record.get("exit_code"):
             yield _error("exit", f"the program exited with code {record['exit_code']}")
         if budget is not None and (record.get("cycles") or 0) > budget:
             yield _error("budget", f"{record['cycles']:,} cycles are over the budget of {budget:,}")
 
 
-def _error(kind: str, message: str) -> Finding:
+def _error(kind: Kind, message: str) -> Finding:
     return Finding(kind, "error", message)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from npusim.api.arrays import number
 from npusim.api.job import Job, entry_from
-from npusim.core.errors import InputError, suggestion
+from npusim.core.errors import InputError, kind_named, suggestion
 from npusim.core.location import Location
 from npusim.core.toml import flatten, read_toml
 
@@ -131,7 +131,7 @@ def _case(folder: Path, table: Mapping[str, Any]) -> Case:
         atol=table.get("atol"),
         options=options,
     )
-    expect = table["expect"].lower() if "expect" in table else None
+    expect = kind_named(table["expect"]) if "expect" in table else None
     return Case(table.get("name", job.kernel), job, table.get("max_cycles"), expect)
 
 

@@ -14,6 +14,7 @@ from npusim.api.session import simulate
 from npusim.cli.output import check_outputs
 from npusim.core.block import Block
 from npusim.core.errors import ExitCode, InputError, KernelError
+from npusim.core.finding import Kind
 from npusim.core.observer import Observer
 from npusim.core.op import Core, Op
 from npusim.core.options import Options
@@ -35,7 +36,7 @@ _CONFIGURATIONS = {"fourpe": "linx-2026-08-4pe"}
 _THEIR_SETTINGS = {"softcore.multithreadnum": "pes"}
 _ENGINES = {"cube": "Cube", "vector": "Vector", "tlsu": "TMA"}
 _LABEL_WIDTH = 49
-_STOPPED = "stopped"
+_STOPPED: Kind = "interrupted"
 _MAX_DUMP_BYTES = 1 << 30
 
 

@@ -93,7 +93,7 @@ def launch_job(args: Namespace, **more: Any) -> Job:
 def suppressed(args: Namespace) -> list[str]:
     """The kinds that `--suppress` names, singly or with commas."""
     listed = ",".join(getattr(args, "suppress", []))
-    return [kind.strip().lower() for kind in listed.split(",") if kind.strip()]
+    return [kind.strip() for kind in listed.split(",") if kind.strip()]
 
 
 def _address(text: str) -> int:

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from enum import IntEnum
 from typing import Self
 
-from npusim.core.finding import Finding
+from npusim.core.finding import KINDS, Finding, Kind
 from npusim.core.location import Location
 
 
@@ -23,14 +23,14 @@ class ExitCode(IntEnum):
 class Error(Exception):
     """The base of all npusim's exceptions."""
 
-    kind = "error"
+    kind: Kind = "invalid"
     exit_code = ExitCode.WRONG
 
     def __init__(
         self,
         message: str,
         *locations: Location,
-        kind: str | None = None,
+        kind: Kind | None = None,
         hint: str | None = None,
     ) -> None:
         super().__init__(message)
@@ -84,8 +84,6 @@ class LimitError(Error):
 class KernelError(Error):
     """The kernel is wrong. Raised while it runs, this ends the run with status `fault`."""
 
-    kind = "invalid"
-
 
 class DeadlockError(KernelError):
     """Nothing can move."""
@@ -96,9 +94,19 @@ class DeadlockError(KernelError):
 
 def exit_code_of(findings: Iterable[Finding]) -> ExitCode:
     """The code for the errors among findings: a wrong kernel, else bad input, else a limit."""
-    codes = {each.kind: each.exit_code for each in (InputError, UnsupportedError, LimitError)}
+    refusals: list[type[Error]] = [InputError, UnsupportedError, LimitError]
+    codes = {each.kind: each.exit_code for each in refusals}
     errors = [finding for finding in findings if finding.severity == "error"]
     return min((codes.get(each.kind, ExitCode.WRONG) for each in errors), default=ExitCode.CLEAN)
+
+
+def kind_named(name: str) -> Kind:
+    """A user's name for a kind of finding, in any letter case."""
+    for kind in KINDS:
+        if kind == name.lower().replace("_", "-"):
+            return kind
+    hint = suggestion(name.lower(), KINDS) or f"the kinds are {', '.join(KINDS)}"
+    raise InputError(f"there is no kind of finding named '{name}'", hint=hint)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str | None:

@@ -1,11 +1,21 @@
 """What the simulator has to say about a kernel, as data."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from npusim.core.location import Location
 
 Severity = Literal["error", "warning", "note"]
+_Fault = Literal["deadlock", "out-of-bounds", "misaligned", "invalid", "trap"]
+_Hazard = Literal["race", "uninitialized", "overwritten", "layout", "unflushed"]
+_Sync = Literal["leftover-flag", "unfreed-slot", "shared-id", "unit-flag", "launch", "auto-sync"]
+_Queue = Literal["queue-overrun", "never-rung", "shared-channel", "failed-post", "remote-write"]
+_Session = Literal["invalid-template", "scratch-collision", "event-collision"]
+_Linx = Literal["bare-tmov", "tile-spill", "tile-overrun", "unverified", "host-file", "no-data"]
+_Comparison = Literal["mismatch", "diff", "regression", "cycles", "budget", "expectation", "exit"]
+_Refusal = Literal["input", "arguments", "unsupported", "limit", "interrupted", "timeout", "crash"]
+Kind = Literal[_Fault, _Hazard, _Sync, _Queue, _Session, _Linx, _Comparison, _Refusal]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 Cell = str | int | float | bool | None
 
 
@@ -34,7 +44,7 @@ class WaitFor(NamedTuple):
 class Finding:
     """One problem or remark, with the places that it concerns, most important first."""
 
-    kind: str
+    kind: Kind
     severity: Severity
     message: str
     locations: tuple[Location, ...] = ()

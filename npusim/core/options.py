@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from npusim.core.errors import InputError, LimitError
+from npusim.core.errors import InputError, LimitError, kind_named
 from npusim.core.text import as_path
 
 MAX_BLOCKS = 65535
@@ -98,6 +98,11 @@ def _names(value: Any) -> tuple[str, ...] | None:
     return tuple(names) if isinstance(names, Sequence | Set) and all(map(_text, names)) else None
 
 
+def _kinds(value: Any) -> tuple[str, ...] | None:
+    names = _names(value)
+    return names and tuple(map(kind_named, names))
+
+
 def _sync(value: Any) -> str | None:
     return value if _text(value) in ("auto", "explicit") else None
 
@@ -117,7 +122,7 @@ _READERS: Mapping[str, tuple[str, Callable[[Any], object]]] = {
     **dict.fromkeys(("memory", "dump"), ("a dict of arrays by symbol or address", _arrays)),
     "entry": ("a name, an address or a pair of names", _entry),
     "sync": ("'auto' or 'explicit'", _sync),
-    "suppress": ("a list of kinds", _names),
+    "suppress": ("a list of kinds", _kinds),
     "files": ("a folder", lambda value: as_path(value, "files")),
     "mount": ("a path", _text),
 }

@@ -224,3 +224,10 @@ def test_no_unit_is_busy_for_longer_than_the_run(cli, words):
 def test_a_misspelt_spread_is_named(cli):
     output = cli("run", EXAMPLES / "pto/vector_add.pto", "--arg", "ones:2x8xf32@rank")
     assert (output.code, "cannot read '@rank'" in output.err) == (2, True)
+
+
+def test_a_misspelt_kind_gets_a_suggestion(cli):
+    race = ["run", EXAMPLES / "bugs/race.pto", "--sanitize", "--suppress"]
+    assert cli(*race, "RACE").code == 0
+    output = cli(*race, "rase")
+    assert (output.code, "did you mean 'race'" in output.err) == (2, True)

@@ -8,7 +8,7 @@ import numpy as np
 from npusim.core.access import Access
 from npusim.core.block import Block, BlockCode, Work
 from npusim.core.errors import KernelError, UnsupportedError
-from npusim.core.finding import Finding, Severity
+from npusim.core.finding import Finding, Kind, Severity
 from npusim.isa.linx.blocks.shared import Offer, SharedTiles, joined
 from npusim.isa.linx.blocks.tiles import Descriptor, Shape, Tile
 from npusim.isa.linx.dtypes import format_of, rounding_of
@@ -52,7 +52,7 @@ class PeContext:
     """The last tile block that this PE has run."""
     _said: set[Hashable] = field(default_factory=set)
 
-    def remark(self, kind: str, severity: Severity, message: str, header: TileHeader) -> None:
+    def remark(self, kind: Kind, severity: Severity, message: str, header: TileHeader) -> None:
         """Add a finding: a note once in a run, and anything worse once for each block or body."""
         key = message if severity == "note" else (kind, header.body or header)
         if key not in self._said:
