@@ -1,9 +1,13 @@
 """Keeps every op's span, for traces and pictures."""
 
+from npusim.core.errors import LimitError
 from npusim.core.observer import Notes, Observer
 from npusim.core.op import Op
 from npusim.core.result import Result, Span
 from npusim.core.sync import Barrier, Poll, Wait
+
+MAX_SPANS = 5_000_000
+"""About 2 GB of them."""
 
 
 class Timeline(Observer):
@@ -14,6 +18,9 @@ class Timeline(Observer):
         self._index: Notes[int] = Notes()
 
     def finished(self, op: Op) -> None:
+        if len(self._spans) == MAX_SPANS:
+            message = f"the timeline has reached its limit of {MAX_SPANS:,} ops"
+            raise LimitError(message, op.site.location, hint="--trace keeps none in memory")
         index = self._index
         earlier = (*op.after, *op.signals) if isinstance(op, Wait) else op.after
         index[op] = len(self._spans)

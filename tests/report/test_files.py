@@ -14,7 +14,7 @@ from npusim.report.github import annotations
 from npusim.report.junit import Case, write_junit
 from npusim.report.result_json import read_result, result_document, write_json
 from npusim.report.tables import write_csv
-from tests.support import add_kernel, load_text
+from tests.support import EXAMPLES, add_kernel, load_text
 
 
 def rows_of(name):
@@ -99,3 +99,15 @@ def test_kernel_text_stays_text_in_xml_csv_and_annotations(tmp_path):
     (line,) = annotations([finding])
     assert line.startswith("::error title=npusim race,file=a%2Cb.pto,line=3::")
     assert "\n" not in line
+
+
+@pytest.mark.parametrize("kernel", ["pto/softmax.pto", "linx/matmul.elf"])
+def test_a_timeline_has_a_limit_and_a_trace_has_none(cli, monkeypatch, kernel):
+    monkeypatch.setattr("npusim.analysis.timeline.MAX_SPANS", 10)
+    output = cli("run", EXAMPLES / kernel, "--report", "r.html")
+    assert (output.code, "limit of 10 ops" in output.err, Path("r.html").exists()) == (
+        4,
+        True,
+        False,
+    )
+    assert cli("run", EXAMPLES / kernel, "--trace", "t.json").code == 0
