@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import npusim
-from tests.reader.kernels import P, put, run
+from tests.reader.kernels import P, put, run, source
 from tests.support import both_modes, load_text
 
 
@@ -103,3 +103,14 @@ def test_default_arguments_cover_views_and_pointer_accesses():
     assert (x.shape, x.dtype, y.shape, y.dtype) == ((9, 8), np.float16, (10,), np.int32)
     assert scalars == [1, 0]
     assert kernel.run(*arguments).status == "ok"
+
+
+@pytest.mark.parametrize("blocks", [3, 8, 1000])
+def test_default_arguments_suffice_when_the_last_block_has_no_work(blocks):
+    body = f"""%id = pto.get_block_idx
+        %first = arith.index_cast %id : i64 to index
+        scf.for %i = %first to %c5 step %c9 {{ pto.store_scalar %id, %m[%i] : {P}, i64 }}"""
+    kernel = load_text(source(body))
+    (memory,) = kernel.program.default_arguments(kernel.machine, npusim.Options(blocks=blocks))
+    kernel.run(memory, blocks=blocks)
+    assert memory.tolist() == list(range(min(blocks, 5)))

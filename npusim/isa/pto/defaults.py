@@ -5,9 +5,10 @@ kernel reaches past it, a rehearsal that moves no data finds how many bytes are 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -35,7 +36,8 @@ if TYPE_CHECKING:
 
 MAX_BUFFER_BYTES = 1 << 30
 _STAGGER = 1 << 20
-_REHEARSED_OPS = 200_000
+_REHEARSED_OPS = 600_000
+_REHEARSED_BLOCKS = 256
 _NAMES_AN_INDEX = re.compile(r"idx|index|offset|rank|_id\b", re.IGNORECASE)
 Shape = tuple[int, ...]
 
@@ -102,16 +104,21 @@ def _declared_shapes(
 def _rehearse(
     program: "PtoProgram", machine: Machine, options: Options, scalars: Sequence[int | None]
 ) -> list[int]:
-    """How many bytes of each argument the first and the last block reach."""
+    """How many bytes of each argument are reached by the last block, and by the first few.
+
+    Where blocks outnumber the work, it is one of the first few that reaches furthest.
+    """
     device = Device(machine, replace(options, values=False), Space("gm"))
     bases = _stand_ins(device, scalars)
     ends = dict.fromkeys((each.base for each in device.gm.allocations), 0)
     with suppress(*FAILURES):  # The run itself will report it.
         launch = program.launch_on(device, bases)
-        for block in {0, options.blocks - 1}:
-            for stream in launch.start(block, 0):
+        last = options.blocks - 1
+        for group in (range(last, last + 1), range(min(last, _REHEARSED_BLOCKS))):
+            budget = iter(range(_REHEARSED_OPS))
+            for stream in (stream for block in group for stream in launch.start(block, 0)):
                 with suppress(*FAILURES, StopIteration), np.errstate(all="ignore"):
-                    _follow(stream.ops, device.gm, ends)
+                    _follow(stream.ops, device.gm, ends, budget)
     return [ends.get(base, 0) for base in bases]
 
 
@@ -135,9 +142,9 @@ def _zeros(shape: Shape, dtype: np.dtype[Any]) -> Array:
         raise LimitError(message, hint="give the arguments with --arg") from None
 
 
-def _follow(ops: Ops, gm: Space, ends: dict[int, int]) -> None:
+def _follow(ops: Ops, gm: Space, ends: dict[int, int], budget: Iterator[int]) -> None:
     reply = None
-    for _ in range(_REHEARSED_OPS):
+    for _ in islice(budget, _REHEARSED_OPS // 3):  # each core of a block gets its share
         op = ops.send(reply)
         for access in op.watched if isinstance(op, Poll) else op.footprint():
             low, high = access.extent
