@@ -45,10 +45,14 @@ class Space:
         self._bases: list[int] = []
 
     @classmethod
-    def buffer(cls, name: str, size: int) -> "Space":
-        """An on-chip buffer, whose addresses start at 0."""
+    def buffer(cls, name: str, size: int, data: Bytes | None = None) -> "Space":
+        """An on-chip buffer of zeros, whose addresses start at 0. It may reuse another's `data`."""
         space = cls(name, on_chip=True)
-        space.reserve(name.upper(), 0, size)
+        if data is None:
+            space.reserve(name.upper(), 0, size)
+        else:
+            data.fill(0)
+            space.map(name.upper(), 0, data)
         return space
 
     def map(self, name: str, base: int, data: Bytes) -> Allocation:

@@ -1,8 +1,11 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import npusim
 from tests.support import add_kernel, both_modes, load_text
+from tests.sync.kernels import Sketch
 
 
 @pytest.fixture
@@ -97,3 +100,19 @@ def test_the_longest_wait_names_what_it_waited_for(arrays):
     span = next(span for span in result.timeline if span.location == wait.location)
     assert wait.waited == pytest.approx(span.end - span.start, abs=2)
     assert wait.waited_for.startswith("pto.tload")
+
+
+@both_modes
+def test_blocks_that_share_a_core_reuse_its_buffers_and_find_them_cleared(mode):
+    def peak(blocks):
+        sketch = Sketch("store a y %block\nbarrier ALL\nfill a")
+        kernel = sketch.load({"cores": 1})
+        sketch.y[:] = 7
+        tracemalloc.start()
+        kernel.run(*sketch.args, blocks=blocks, **mode)
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert not sketch.y[:blocks].any()
+        return most
+
+    assert peak(64) - peak(4) < 8 * 256 * 1024  # far less than a UB for each block

@@ -10,7 +10,7 @@ from npusim.core.options import Options
 from npusim.core.sync import Peer, SyncCore
 from npusim.machines import Machine
 from npusim.memory.host import HostArrays
-from npusim.memory.space import Space
+from npusim.memory.space import Bytes, Space
 
 T = TypeVar("T")
 MAX_STEPS = 20_000_000
@@ -50,6 +50,8 @@ class Device(Stateful):
         """Vector cores that run in each block."""
         self.findings: list[Finding] = []
         self.output = bytearray()
+        self.on_chip: dict[tuple[int, str, int, str], Bytes] = {}
+        """The bytes of each physical core's buffers, which its blocks use in turn."""
         self._reported: set[Hashable] = set()
 
     def report(self, finding: Finding) -> None:
@@ -124,7 +126,10 @@ class AICore(SyncCore, Stateful):
         owner = vector if name == "ub" else self.cluster.cube
         if owner is not self:
             return owner.space(name)
-        return Space.buffer(name, capacity(self.device.machine, name))
+        device, place = self.device, (self.slot, self.kind, self.index, name)
+        space = Space.buffer(name, capacity(device.machine, name), device.on_chip.get(place))
+        device.on_chip[place] = space.allocations[0].data
+        return space
 
     def exhausted(self) -> NoReturn:
         """Stop a run that is over its budget. That is no proof of a hang."""
