@@ -66,6 +66,8 @@ class Op:
     """Earlier ops that the hardware, or ideal sync, makes this one wait for."""
     essential = False
     """Whether it takes effect even when only cycles are wanted, as ringing a doorbell must."""
+    documented_unit: str | None = None
+    """The unit that a manual names for it, where the compiler puts it on another."""
 
     # The runner fills in the rest. It clears `after` and `cause` once observers have seen them.
     core: Core

@@ -219,3 +219,28 @@ def test_pair(pair):
 def test_a_pipe_that_the_library_cannot_serve(old, new, words):
     findings, _ = Pair("", piped(PUSHES, POPS, SETUP.replace(old, new))).findings(left_out="+")
     assert any(words in each.message for each in findings)
+
+
+@pytest.mark.parametrize(
+    ("target", "pipe", "want"),
+    [
+        ("scaling", "FIX", []),
+        ("scaling", "MTE1", ["warning"]),
+        ("bias", "MTE1", []),
+        ("bias", "FIX", ["error"]),
+    ],
+)
+def test_a_race_is_a_warning_where_the_manual_names_another_pipe(target, pipe, want):
+    row, copy = "!pto.tile_buf<mat, 1x32xf32>", f"!pto.tile_buf<{target}, 1x32xf32>"
+    view = "!pto.partition_tensor_view<1x32xf32>"
+    sketch = Sketch(f"""pto.section.cube {{
+        %row = pto.alloc_tile addr = %w0 : {row}
+        %copy = pto.alloc_tile addr = %w0 : {copy}
+        %gm = pto.partition_view %x_all, offsets = [%c0, %c0], sizes = [%c1, %c32] : !whole -> {view}
+        pto.tload ins(%gm : {view}) outs(%row : {row})
+        flag MTE2 {pipe}
+        pto.tmov ins(%row : {row}) outs(%copy : {copy})
+    }}""")
+    races = [finding for finding in sketch.problems() if finding.kind == "race"]
+    assert [finding.severity for finding in races] == want
+    assert all(("the manual puts" in each.message) == (target == "scaling") for each in races)

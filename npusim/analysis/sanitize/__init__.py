@@ -177,8 +177,9 @@ class Sanitizer(Observer):
         if not footprint or is_prefetch:
             return
         scalar, loops = _scalar_role(op)
+        trip, unit = op.trip, op.documented_unit
         touches = [
-            Touch(each, op.site, lane, serial, op.trip, scalar, loops and each.kind == "read")
+            Touch(each, op.site, lane, serial, trip, scalar, loops and each.kind == "read", unit)
             for each in footprint
         ]
         placed = [(touch, self._shadow(touch.access.space, lane.core)) for touch in touches]

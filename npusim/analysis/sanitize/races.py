@@ -80,7 +80,14 @@ def grade(first: Touch, second: Touch, work: Work | None) -> Verdict | None:
         return None
     if first.lane.core is not second.lane.core:
         return _between_cores(first, second)
-    return _on_one_pipe(first, second, work) if first.lane is second.lane else _BETWEEN_PIPES
+    if first.lane is second.lane:
+        return _on_one_pipe(first, second, work)
+    for touch in (first, second):
+        if touch.documented_unit:
+            units = f"on {touch.documented_unit}, but ptoas on {touch.lane.unit}"
+            reason = f"{_BETWEEN_PIPES.reason}; the manual puts {touch.location.brief} {units}"
+            return Verdict("warning", reason)
+    return _BETWEEN_PIPES
 
 
 def overtaken(touch: Touch) -> Verdict:

@@ -21,6 +21,7 @@ class Touch(NamedTuple):
     scalar: bool
     polling: bool = False
     """A load whose value may decide whether its loop goes on."""
+    documented_unit: str | None = None
 
     @property
     def location(self) -> Location:

@@ -61,6 +61,8 @@ class Route:
         self._site = node.site
         self._to_scales = target.space == "fb" and holds_scales(target)
         self._unit = "MTE1" if self._to_scales else unit
+        loads_factors = source.space == "l1" and self._unit == "FIX"
+        self._manual_says_mte1 = loads_factors and node.name == "pto.tmov"
         self._epilogue = Epilogue(node, source.space, count - first - 1)
         self._compute = copy if self.from_accumulator else _element_function(node, source, target)
         self._work = lru_cache(_SHAPES_KEPT)(self._cost)
@@ -89,6 +91,8 @@ class Route:
         if self._compute is copy:
             read, written = ends_of_copy(read, written)
         task = Task(self._site, self._unit, self._work(shape), self._compute, [read], [written])
+        if self._manual_says_mte1:
+            task.documented_unit = "MTE1"
         return task if self._unit == "V" else flat_write(core, task)
 
     def _with_margin(self, target: Tile, shape: Pair, start: Pair) -> Pair:
