@@ -5,11 +5,8 @@ from npusim.core.observer import Observer
 from npusim.core.op import Op
 from npusim.core.profile import Roofline
 from npusim.core.result import Result
-from npusim.core.work import Matmul, TileWork, Transfer
+from npusim.core.work import REGISTER_BITS, Matmul, TileWork, Transfer
 from npusim.machines import Machine
-
-REGISTER_BITS = 2048
-"""What an AICore's vector unit takes in one instruction."""
 
 
 class RooflineCounter(Observer):

@@ -8,11 +8,6 @@ ONE_BIT = "a flag is one bit; wait for it between the two sets, or use another e
 _LONGEST_LIST = 4
 
 
-def plural(count: int, noun: str) -> str:
-    """Such as `1 set` and `0 waits`."""
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def listed(names: Sequence[str]) -> str:
     """A few names in full, and of many only the first."""
     if len(names) > _LONGEST_LIST:

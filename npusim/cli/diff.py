@@ -2,12 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
-from npusim.analysis.wording import plural
 from npusim.api.diff import diff
 from npusim.cli import compare
 from npusim.cli import job as options
 from npusim.cli.output import add_report_options, check_outputs, publish, publish_test, terminal
 from npusim.core.errors import ExitCode, InputError
+from npusim.core.text import plural
 from npusim.report.result_json import findings_document
 
 EXAMPLE = (

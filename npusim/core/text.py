@@ -1,4 +1,4 @@
-"""Files as people really save them."""
+"""Files as people really save them, and counts in words."""
 
 import codecs
 import io
@@ -62,3 +62,8 @@ def decode(data: bytes) -> str:
 def read_text(path: Path) -> str:
     """The decoded content of a text file."""
     return decode(read_bytes(path))
+
+
+def plural(count: int, noun: str) -> str:
+    """Such as `1 set` and `0 waits`."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"

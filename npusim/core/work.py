@@ -5,6 +5,12 @@ from typing import NamedTuple
 
 Work = Hashable
 
+BLOCK_BYTES = 32
+"""The AICore's unit of alignment on chip."""
+VECTOR_BYTES = 256
+"""What one repeat of A2 and A3, or one register of A5, holds."""
+REGISTER_BITS = 8 * VECTOR_BYTES
+
 
 class Transfer(NamedTuple):
     """Bytes moved from one space to another. A prefetch of its footprint goes to `l2`."""

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from npusim.analysis.sanitize.clocks import Clock, Stamp
 from npusim.analysis.sanitize.ledger import Ledger
-from npusim.analysis.wording import ONE_BIT, iteration, plural
+from npusim.analysis.wording import ONE_BIT, iteration
 from npusim.core.finding import Finding, Severity
 from npusim.core.op import SCALAR, Core
 from npusim.core.sync import Counter, Hold, Signal, SyncCore, Wait
+from npusim.core.text import plural
 
 
 class _Take(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from npusim.core.errors import InputError, UnsupportedError
 from npusim.core.op import Site
+from npusim.core.text import plural
 from npusim.isa.pto.kinds import CLASS_NAMES, Kind, can_stand_for, described
 from npusim.isa.pto.syntax.tree import Group, Operation, Value
 from npusim.machines import Machine
@@ -46,7 +47,7 @@ class Node:
         """The number of operands, which has to be one of these."""
         given = len(self.operands)
         if given not in counts:
-            wanted = " or ".join([*map(str, counts[:-1]), counted(counts[-1], "operand")])
+            wanted = " or ".join([*map(str, counts[:-1]), plural(counts[-1], "operand")])
             raise InputError(f"{self.name} takes {wanted}, and has {given}")
         return given
 
@@ -64,7 +65,7 @@ class Node:
     def require_passable(self, values: Sequence[Value], targets: Sequence[Value]) -> None:
         """Refuse the op unless these values can become a region's arguments, or its results."""
         if len(values) != len(targets):
-            given = counted(len(values), "value")
+            given = plural(len(values), "value")
             raise InputError(f"{self.name} is given {given} for {len(targets)}")
         for value, target in zip(values, targets, strict=True):
             if not can_stand_for(value.type, target.type):
@@ -117,11 +118,6 @@ class Node:
     def _misfit(self, value: Value, wanted: str) -> InputError:
         message = f"{self.name} needs {wanted} as {value.name}, which is {described(value.type)}"
         return InputError(message)
-
-
-def counted(number: int, noun: str) -> str:
-    """`1 operand`, `2 operands`."""
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def constant(value: Value) -> Any:

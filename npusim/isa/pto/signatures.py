@@ -4,8 +4,9 @@ from inspect import CO_VARARGS
 from types import FunctionType
 
 from npusim.core.errors import InputError
+from npusim.core.text import plural
 from npusim.isa.pto.kinds import ANY, BUFFER, INTEGER, NUMBER, TILE, VIEW
-from npusim.isa.pto.node import Node, counted
+from npusim.isa.pto.node import Node
 from npusim.isa.pto.registry import Step
 from npusim.isa.pto.syntax.tree import Group
 from npusim.isa.pto.values import Buffer, Pointer, Tile, View
@@ -43,7 +44,7 @@ def check_step(node: Node, step: Step) -> None:
         names += [rest] * (given - len(names))
     least = code.co_argcount - 1 - len(step.__defaults__ or ())
     if not least <= given <= len(names):
-        wanted = counted(least if given < least else len(names), "operand")
+        wanted = plural(least if given < least else len(names), "operand")
         raise InputError(f"{node.name} takes {wanted} here, and has {given}")
     for value, name in zip(node.operands, names, strict=False):
         node.require(value, _ANNOTATIONS.get(step.__annotations__.get(name), ANY))

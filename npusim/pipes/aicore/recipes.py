@@ -1,9 +1,6 @@
 """The vector instructions behind a tile op's arithmetic, on either generation."""
 
-from npusim.core.work import TileWork
-
-REGISTER_BITS = 2048
-"""What one repeat of A2 and A3, or one register of A5, holds."""
+from npusim.core.work import REGISTER_BITS, TileWork
 
 _STEPS = {
     "copy": (),

@@ -16,11 +16,6 @@ from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.values import Tile, require_aligned
 from npusim.memory.window import Window
 
-BLOCK_BYTES = 32
-"""The vector unit moves data in blocks of this size."""
-VECTOR_BYTES = 256
-"""It computes on this many bytes at a time."""
-
 _PRECISIONS = {"default": False, "high_precision": True}
 
 

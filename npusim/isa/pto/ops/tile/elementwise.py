@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from npusim.core.errors import KernelError
+from npusim.core.work import BLOCK_BYTES
 from npusim.isa.numerics.convert import constant, convert
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.library import follows_tilelib, pad_value
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
-    BLOCK_BYTES,
     TileOp,
     TileTask,
     shared_element,

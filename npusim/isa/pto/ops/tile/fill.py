@@ -8,19 +8,13 @@ import numpy as np
 from npusim.core.errors import KernelError
 from npusim.core.op import Op
 from npusim.core.task import Task
-from npusim.core.work import Transfer, Work
+from npusim.core.work import VECTOR_BYTES, Transfer, Work
 from npusim.isa.numerics.convert import constant, encode
 from npusim.isa.numerics.formats import U32, Array
 from npusim.isa.pto.kinds import NUMBER, TILE
 from npusim.isa.pto.library import pad_value
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.tile.base import (
-    VECTOR_BYTES,
-    TileOp,
-    TileTask,
-    tile_element,
-    with_scratch,
-)
+from npusim.isa.pto.ops.tile.base import TileOp, TileTask, tile_element, with_scratch
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import TileType

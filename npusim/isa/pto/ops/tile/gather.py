@@ -3,12 +3,12 @@
 import numpy as np
 
 from npusim.core.errors import KernelError
+from npusim.core.work import BLOCK_BYTES
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import U8, Array, Format
 from npusim.isa.pto.library import is_a5
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
-    BLOCK_BYTES,
     TileOp,
     TileTask,
     element_count,

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from npusim.core.work import VECTOR_BYTES
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.kinds import NUMBER, TILE
 from npusim.isa.pto.library import follows_tilelib
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.tile.base import (
-    VECTOR_BYTES,
     TileOp,
     TileTask,
     row_bytes,

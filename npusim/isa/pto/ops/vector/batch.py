@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from npusim.core.blame import FAILURES
+from npusim.core.work import VECTOR_BYTES
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.kinds import is_vector
 from npusim.isa.pto.ops.vector.body import Body, free_values, walk
 from npusim.isa.pto.ops.vector.demand import Demand
 from npusim.isa.pto.ops.vector.emitters import BodyEmitter
-from npusim.isa.pto.ops.vector.registers import VECTOR_BYTES, is_register, vector_type
+from npusim.isa.pto.ops.vector.registers import is_register, vector_type
 from npusim.isa.pto.ops.vector.table import Behaviour
 from npusim.isa.pto.ops.vector.touches import Touch, independent
 from npusim.isa.pto.ops.vector.unit import VectorUnit

@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from npusim.core.errors import InputError, LimitError
+from npusim.core.work import BLOCK_BYTES, VECTOR_BYTES
 from npusim.isa.numerics.convert import constant, encode
 from npusim.isa.numerics.formats import FORMATS, Array, Format
 from npusim.isa.pto.kinds import described, is_alignment, is_mask, is_vector
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.syntax.types import OtherType, VectorType
 
-VECTOR_BYTES = 256
-BLOCK_BYTES = 32
 BLOCKS = VECTOR_BYTES // BLOCK_BYTES
 WIDTHS = {"B8": 1, "B16": 2, "B32": 4}
 """The bytes of a lane, as the names of distributions spell them."""

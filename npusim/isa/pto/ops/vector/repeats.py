@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 from npusim.core.errors import UnsupportedError
 from npusim.core.task import Task
-from npusim.core.work import TileWork
+from npusim.core.work import BLOCK_BYTES, TileWork
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import FORMATS, Array, Format
 from npusim.isa.pto.control import Control, Field
 from npusim.isa.pto.kinds import BUFFER, INTEGER
 from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.vector.registers import BLOCK_BYTES, BLOCKS
+from npusim.isa.pto.ops.vector.registers import BLOCKS
 from npusim.isa.pto.ops.vector.table import mnemonic
 from npusim.isa.pto.registry import OpTable, Step
 from npusim.isa.pto.state import AICore

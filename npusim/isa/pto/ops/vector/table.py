@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from npusim.core.errors import InputError, UnsupportedError
+from npusim.core.text import plural
 from npusim.isa.pto.kinds import Kind, is_mask
-from npusim.isa.pto.node import Node, counted
+from npusim.isa.pto.node import Node
 from npusim.isa.pto.registry import Builders, Step
 from npusim.isa.pto.syntax.tree import Value
 
@@ -58,7 +59,7 @@ def has_mask(node: Node) -> bool:
 def require_results(node: Node, count: int) -> list[Value]:
     """An op's results, of which it must have this many."""
     if len(node.results) != count:
-        wanted = counted(count, "result")
+        wanted = plural(count, "result")
         raise InputError(f"{node.name} gives {wanted}, and has {len(node.results)}")
     return node.results
 

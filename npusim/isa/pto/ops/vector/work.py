@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from npusim.core.vector_work import Instruction, Loop, Move, Step, VectorWork
+from npusim.core.work import VECTOR_BYTES
 from npusim.isa.pto.kinds import is_vector
 from npusim.isa.pto.ops.vector.body import BRANCHES, Body
-from npusim.isa.pto.ops.vector.registers import VECTOR_BYTES, is_register, vector_type
+from npusim.isa.pto.ops.vector.registers import is_register, vector_type
 from npusim.isa.pto.syntax.tree import Operation, Region, Value
 
 _MAX_SHAPES = 256

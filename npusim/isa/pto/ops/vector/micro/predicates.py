@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from npusim.core.errors import UnsupportedError
+from npusim.core.work import VECTOR_BYTES
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.kinds import INTEGER, MASK
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro.rearrange import HALVES, shuffler
 from npusim.isa.pto.ops.vector.registers import (
-    VECTOR_BYTES,
     Mask,
     Number,
     first_lanes,

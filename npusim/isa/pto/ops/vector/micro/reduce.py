@@ -5,13 +5,13 @@ from operator import index
 
 import numpy as np
 
+from npusim.core.work import VECTOR_BYTES
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import I16, I32, U16, U32, Array, Format
 from npusim.isa.pto.kinds import INTEGER, MASK, VECTOR
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.registers import (
     BLOCKS,
-    VECTOR_BYTES,
     Mask,
     reinterpret,
     same_lanes,

@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npusim.core.work import BLOCK_BYTES, VECTOR_BYTES
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.kinds import BUFFER, INTEGER, MASK, VECTOR
 from npusim.isa.pto.node import Node
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.ops.vector.registers import (
-    BLOCK_BYTES,
     BLOCKS,
-    VECTOR_BYTES,
     WIDTHS,
     Mask,
     Number,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from npusim.core.errors import InputError
+from npusim.core.work import BLOCK_BYTES
 from npusim.isa.numerics.convert import convert
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.kinds import BUFFER, INTEGER, MASK, VECTOR, is_vector
@@ -15,7 +16,6 @@ from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.ops.vector.micro.arithmetic import accept_pmode
 from npusim.isa.pto.ops.vector.micro.rearrange import active_before
 from npusim.isa.pto.ops.vector.registers import (
-    BLOCK_BYTES,
     Mask,
     Number,
     interleave,
