@@ -9,7 +9,7 @@ from typing import Any
 
 from npusim.batch.calibrate import Calibration, calibrate
 from npusim.batch.measurements import Measurement, read_measurements
-from npusim.cli.job import add_pairs
+from npusim.cli.job import add_target_options, anchored_target
 from npusim.cli.output import add_report_options, check_outputs, publish, terminal
 from npusim.core.errors import ExitCode
 from npusim.core.finding import Table
@@ -22,9 +22,7 @@ EXAMPLE = "npusim calibrate measured.csv --target a3 --out my-card.toml"
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("csv", help="columns kernel and cycles; also arguments, blocks, entry")
     parser.add_argument("--out", metavar="FILE", help="save the fitted machine")
-    machine = parser.add_argument_group("machine to start from")
-    machine.add_argument("--target", metavar="NAME", help="a preset or a machine file")
-    add_pairs(machine, "--set", metavar="KEY=VALUE", help="change one of the machine's figures")
+    add_target_options(parser.add_argument_group("machine to start from"))
     fit = parser.add_argument_group("fit")
     fit.add_argument(
         "--fit",
@@ -45,9 +43,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
-    target = args.target
-    if target and Path(target).is_file():
-        target = str(Path(target).absolute())
+    target = anchored_target(args)
     rows = [
         row._replace(job=replace(row.job, target=target, settings=dict(args.set)))
         for row in read_measurements(Path(args.csv))

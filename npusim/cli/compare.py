@@ -5,7 +5,7 @@ from pathlib import Path
 
 from npusim.analysis.regression import compare_results
 from npusim.cli.output import check_outputs, publish, publish_test, terminal
-from npusim.core.errors import ExitCode, InputError
+from npusim.core.errors import InputError, exit_code_of
 from npusim.report.result_json import findings_document, read_result
 
 
@@ -27,7 +27,7 @@ def execute(args: Namespace) -> int:
         raise InputError("a saved result is compared with another", hint="name the newer one too")
     old, new = read_result(Path(args.kernel)), read_result(Path(args.other))
     findings = [compare_results(old, new, args.threshold)]
-    code = ExitCode.WRONG if findings[0].severity == "error" else ExitCode.CLEAN
+    code = exit_code_of(findings)
     terminal(args).findings(findings)
     publish_test(args, new.kernel, findings, code)
     publish(args, findings_document("failed" if code else "ok", findings), findings)

@@ -2,9 +2,11 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from npusim.api.job import Job, entry_from
+from npusim.core.text import is_file
 
 KERNEL_HELP = "a Linx ELF, its objdump listing, or a .pto file"
 
@@ -33,9 +35,20 @@ def add_kernel_options(parser: ArgumentParser) -> None:
 def add_machine_options(parser: ArgumentParser) -> None:
     """What a kernel runs on."""
     group = parser.add_argument_group("machine")
+    add_target_options(group)
+    group.add_argument("--encoding", metavar="NAME", help="override the Linx encoding generation")
+
+
+def add_target_options(group: Any) -> None:
+    """`--target` and `--set`."""
     group.add_argument("--target", metavar="NAME", help="a preset or a machine file")
     add_pairs(group, "--set", metavar="KEY=VALUE", help="change one of the machine's figures")
-    group.add_argument("--encoding", metavar="NAME", help="override the Linx encoding generation")
+
+
+def anchored_target(args: Namespace) -> str | None:
+    """`--target` for jobs of another folder: a machine file is still named from this one."""
+    is_machine_file = args.target and is_file(Path(args.target))
+    return str(Path(args.target).absolute()) if is_machine_file else args.target
 
 
 def add_launch_options(parser: ArgumentParser) -> None:

@@ -8,12 +8,11 @@ from typing import Any
 
 from npusim.batch.suite import Journal, Verdict
 from npusim.batch.suite_file import FILE_NAME, read_suite
-from npusim.cli.job import add_pairs
+from npusim.cli.job import add_target_options, anchored_target
 from npusim.cli.many import add_pool_options, run_all
 from npusim.cli.output import add_report_options, check_outputs, publish, terminal
 from npusim.core.errors import ExitCode
 from npusim.core.finding import Finding, Table
-from npusim.core.text import is_file
 from npusim.report import junit
 from npusim.report.result_json import plain
 from npusim.run import Interrupted
@@ -26,8 +25,7 @@ def configure(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("for every case")
     group.add_argument("--timing", action="store_true", help="simulate time")
     group.add_argument("--sanitize", action="store_true", help="also look for races")
-    group.add_argument("--target", metavar="NAME", help="a preset or a machine file")
-    add_pairs(group, "--set", metavar="KEY=VALUE", help="change one of the machine's figures")
+    add_target_options(group)
     add_pool_options(parser)
     parser.add_argument(
         "--journal",
@@ -57,10 +55,7 @@ def execute(args: Namespace) -> int:
 
 
 def _overrides(args: Namespace) -> dict[str, Any]:
-    """A machine file is named from the current folder, not from the suite's."""
-    is_machine_file = args.target and is_file(Path(args.target))
-    target = str(Path(args.target).absolute()) if is_machine_file else args.target
-    given = {"timing": args.timing, "sanitize": args.sanitize, "target": target}
+    given = {"timing": args.timing, "sanitize": args.sanitize, "target": anchored_target(args)}
     return {name: value for name, value in given.items() if value} | {"set": dict(args.set)}
 
 
