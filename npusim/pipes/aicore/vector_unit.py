@@ -47,7 +47,7 @@ class VectorUnit:
     def duration(self, work: VectorWork) -> Duration:
         """The next function can start while this one drains."""
         schedule = _Schedule(self)
-        schedule.run(work.body, nested=False)
+        schedule.run(work.body, _last_reads(work.body), nested=False)
         busy = self.figures["startup_cycles"] + schedule.elapsed
         return Duration(busy + self.figures["drain_cycles"], busy)
 
@@ -98,9 +98,9 @@ class _Schedule:
         """Cycles until all that is placed has ended, with those of the iterations left out."""
         return max(self._ends.values()) + self._skipped
 
-    def run(self, body: Sequence[Step], *, nested: bool) -> None:
+    def run(self, body: Sequence[Step], last_reads: list[list[int]], *, nested: bool) -> None:
         """Place some steps. Instructions on masks alone are taken to be free."""
-        for step, following, dead in zip_longest(body, body[1:], _last_reads(body)):
+        for step, following, dead in zip_longest(body, body[1:], last_reads):
             if isinstance(step, Loop):
                 self._loop(step)
                 self._slot += nested * self._figures["loop_cycles"] * self._width
@@ -117,11 +117,11 @@ class _Schedule:
 
     def _loop(self, loop: Loop) -> None:
         half = max(MIN_SETTLING_TRIPS, SETTLING // _length(loop.body))
-        halfway = 0.0
+        halfway, last_reads = 0.0, _last_reads(loop.body)
         for trip in range(min(loop.trips, 2 * half)):
             if trip == half:
                 halfway = self.elapsed
-            self.run(loop.body, nested=True)
+            self.run(loop.body, last_reads, nested=True)
             self._slot += -self._slot % self._width  # an iteration starts a new cycle
         if loop.trips > 2 * half:
             self._skipped += (self.elapsed - halfway) / half * (loop.trips - 2 * half)
