@@ -8,7 +8,7 @@ from npusim.isa.linx.encoding.forms import length
 from npusim.isa.linx.encoding.table import table
 from npusim.isa.linx.generation import Generation, detect
 
-JUNE, AUGUST, LATER = Generation
+JUNE, AUGUST, LATER, EARLY, LATE = Generation
 PC = 0x11000
 
 

@@ -7,17 +7,44 @@ from npusim.core.errors import InputError
 
 
 class Generation(StrEnum):
-    """What the compiler emitted in June and in August 2026, and release 0.58.3 of pto-spec."""
+    """An encoding with its meaning, named by the compiler's date or by pto-spec's release.
+
+    `EARLY` is what the compiler emitted under releases 0.58.4 and 0.58.5, until mid-September 2026.
+    `LATE` is what it has emitted since, under 0.58.7 and 0.59.
+    """
 
     JUNE = "2026-06"
     AUGUST = "2026-08"
     V0_58_3 = "0.58.3"
+    EARLY = "0.58.5"
+    LATE = "0.59"
+
+    def since(self, first: "Generation") -> bool:
+        """Tell whether this generation is `first` or a later one."""
+        return self in onwards(first)
+
+
+NEWEST = Generation.LATE
+_NICKNAMES = {"early": Generation.EARLY, "late": Generation.LATE}
+
+
+def onwards(first: Generation) -> tuple[Generation, ...]:
+    """List a generation and those after it."""
+    every = tuple(Generation)
+    return every[every.index(first) :]
+
+
+def before(first: Generation) -> tuple[Generation, ...]:
+    """List the generations that came before one."""
+    every = tuple(Generation)
+    return every[: every.index(first)]
 
 
 def generation_named(name: str) -> Generation:
-    """A generation by its name, or by that of its preset."""
+    """Find a generation by its name, its nickname or the name of its preset."""
+    short = name.strip().lower().removeprefix("linx-").removesuffix("-4pe")
     try:
-        return Generation(name.strip().lower().removeprefix("linx-"))
+        return _NICKNAMES.get(short) or Generation(short)
     except ValueError:
         raise InputError(f"the generations are {', '.join(Generation)}, not '{name}'") from None
 
@@ -25,6 +52,11 @@ def generation_named(name: str) -> Generation:
 _TILE_BINDINGS = (0x4013, 0x5013, 0x6013)
 _AUGUST_ALL_PES, _LATER_ALL_PES = 0b1111 << 15, 0b111 << 9
 _ACCCVT, _B_TEXT, _JUNE_EXIT_BLOCK = 0x831181, 0x03, 0x0840
+
+
+def is_shared_binding(word: int) -> bool:
+    """Tell whether a word is a B.IOS."""
+    return (word & 0x707F) == 0x1013
 
 
 def detect(words: Iterable[int]) -> Generation:

@@ -124,7 +124,7 @@ def gather(block: Sequence[Instruction], location: Location, generation: Generat
 
 
 def _pe_mask(fields: Mapping[str, int], generation: Generation) -> int:
-    if generation is Generation.V0_58_3:
+    if generation.since(Generation.V0_58_3):
         return names.PE_MASKS_BY_MODE[fields["mask"]]
     return fields.get("mask", ALL_PES)
 

@@ -17,7 +17,7 @@ from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import WORD_MASK, sign_extend
 from npusim.isa.linx.files.elf import MAGIC, read_elf
 from npusim.isa.linx.files.listing import read_listing
-from npusim.isa.linx.generation import detect, generation_named
+from npusim.isa.linx.generation import Generation, detect, generation_named, is_shared_binding
 from npusim.isa.linx.host.files import Folder
 from npusim.isa.linx.host.layout import Layout
 from npusim.isa.linx.host.system import Exit, System
@@ -46,7 +46,7 @@ class LinxProgram:
     def __init__(self, code: Code) -> None:
         self.code = code
         self.image = code.image
-        self.default_target = f"linx-{code.generation}"
+        self.default_target = f"linx-{code.generation}{'-4pe' if _needs_four_pes(code) else ''}"
 
     def parameters(self, options: Options) -> list[Parameter]:
         return []
@@ -115,6 +115,13 @@ class LinxProgram:
         message = "a listing holds no data, so the kernel's constants and globals read as zero"
         hint = "set the memory that its values depend on, or run the ELF"
         return [Finding("no-data", "note", message, (Location(path=self.image.path),), hint)]
+
+
+def _needs_four_pes(code: Code) -> bool:
+    """Tell whether the code uses shared tiles that a lone PE cannot stand in for."""
+    return code.generation.since(Generation.EARLY) and any(
+        is_shared_binding(word) for _, word in code.image.all_words()
+    )
 
 
 def _until_exit(pe: ProcessingElement, ops: Ops, launch: Launch, *, called: bool) -> Ops:

@@ -9,7 +9,7 @@ from functools import partial
 from npusim.isa.linx.encoding.forms import Operand
 from npusim.isa.linx.encoding.names import INTEGER_TYPES, PUSH_T, RA, T_SOURCE, numbered
 from npusim.isa.linx.encoding.rows import Rows, family, label, long, optional, signed
-from npusim.isa.linx.generation import Generation
+from npusim.isa.linx.generation import Generation, onwards
 
 UNARY = "{left}, ->{dest}"
 BINARY = "{left}, {right}, ->{dest}"
@@ -62,9 +62,8 @@ def integer() -> Rows:
     insert = partial(family, "hl.bfi", long(0x204D), "{left}, {right}, {first}, {count}, ->{dest}")
     older = (Generation.JUNE, Generation.AUGUST)
     yield from insert("bfi.bytes", only=older, first=Operand("12:10"), count=Operand("6:4", bias=1))
-    yield from insert(
-        "bfi", only=[Generation.V0_58_3], first=Operand("9:4"), count=Operand("15:10")
-    )
+    later = onwards(Generation.V0_58_3)
+    yield from insert("bfi", only=later, first=Operand("9:4"), count=Operand("15:10"))
 
 
 def constants() -> Rows:

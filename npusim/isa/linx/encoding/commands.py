@@ -6,14 +6,15 @@ from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import Operand
 from npusim.isa.linx.encoding.names import numbered
 from npusim.isa.linx.encoding.rows import Rows, family, label, long, optional
-from npusim.isa.linx.generation import Generation
+from npusim.isa.linx.generation import Generation, onwards
 
-JUNE, AUGUST, V0_58_3 = ([generation] for generation in Generation)
+JUNE, AUGUST = (Generation.JUNE,), (Generation.AUGUST,)
+V0_58_3 = onwards(Generation.V0_58_3)
 
 TILE_SIZES = {
     Generation.JUNE: [16 << code for code in range(16)],
     Generation.AUGUST: [0, *(64 << code for code in range(1, 8))],
-    Generation.V0_58_3: [0, *(64 << code for code in range(1, 13))],
+    **{generation: [0, *(64 << code for code in range(1, 13))] for generation in V0_58_3},
 }
 """Bytes, by size code."""
 
@@ -195,7 +196,7 @@ def tile_bindings() -> Rows:
     hand = Operand("8:7", names=numbered("t u m n"))
     for generation, mask_bits, masks, size_bits in (
         (Generation.AUGUST, "18:15", range(16), "11:9"),
-        (Generation.V0_58_3, "11:9", names.PE_MASKS_BY_MODE, "18:15"),
+        *((generation, "11:9", names.PE_MASKS_BY_MODE, "18:15") for generation in V0_58_3),
     ):
         mask = Operand(mask_bits, names={code: f"{each:04b}" for code, each in enumerate(masks)})
         size = _size(size_bits, generation, _LARGEST_LOCAL_CODE)
