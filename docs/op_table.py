@@ -8,11 +8,11 @@ import re
 import sys
 from pathlib import Path
 
-from npusim.isa.pto.ops.simt.body import BARRIER
 from npusim.isa.pto.ops.simt.catalogue import INSTRUCTIONS as SIMT_INSTRUCTIONS
 from npusim.isa.pto.ops.vector.micro.scalar import ops as scope_only
-from npusim.isa.pto.registry import lookup
+from npusim.isa.pto.simt.compiler import BARRIER
 from npusim.isa.pto.syntax import value_ops
+from npusim.isa.pto.translate.registry import lookup
 
 PAGE = Path(__file__).with_name("ops.md")
 MANUALS = {

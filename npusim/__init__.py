@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from npusim.api.kernel import Kernel
 from npusim.api.load import load
-from npusim.core.errors import (
+from npusim.base.errors import (
     DeadlockError,
     Error,
     InputError,
@@ -13,8 +13,8 @@ from npusim.core.errors import (
     LimitError,
     UnsupportedError,
 )
-from npusim.core.finding import Finding
-from npusim.core.location import Location
+from npusim.base.finding import Finding
+from npusim.base.location import Location
 from npusim.core.options import Options
 from npusim.core.result import Result
 from npusim.machines import Machine, load_machine

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from docs import op_table
-from npusim.core.finding import KINDS
+from npusim.base.finding import KINDS
 from tests.support import EXAMPLES
 
 ROOT = EXAMPLES.parent

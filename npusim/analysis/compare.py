@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from npusim.core.finding import Finding, Table
+from npusim.base.finding import Finding, Table
 
 SHOWN = 5
 """How many of the first mismatches are listed."""

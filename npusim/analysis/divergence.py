@@ -8,9 +8,9 @@ from zlib import crc32
 from numpy.lib.stride_tricks import sliding_window_view
 
 from npusim.analysis.wording import iteration
+from npusim.base.location import Location
 from npusim.core.access import Access, Place, overlap
 from npusim.core.block import Block
-from npusim.core.location import Location
 from npusim.core.observer import Observer
 from npusim.core.op import Op, Trip
 from npusim.core.sync import Claim

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-from npusim.core.finding import Finding, Table
+from npusim.base.finding import Finding, Table
 from npusim.core.result import Result
 
 SHOWN = 10

@@ -1,11 +1,11 @@
 """Counts arithmetic and memory traffic, to place a run under its machine's roof."""
 
-from npusim.core import block
 from npusim.core.observer import Observer
 from npusim.core.op import Op
 from npusim.core.profile import Roofline
 from npusim.core.result import Result
-from npusim.core.work import REGISTER_BITS, Matmul, TileWork, Transfer
+from npusim.core.work import linx
+from npusim.core.work.aicore import REGISTER_BITS, Matmul, TileWork, Transfer
 from npusim.machines import Machine
 
 
@@ -23,13 +23,13 @@ class RooflineCounter(Observer):
         match work := op.work:
             case Transfer() if "gm" in (work.source, work.target):
                 self._bytes += work.size
-            case block.Transfer() if work.kind != "move":
+            case linx.Transfer() if work.kind != "move":
                 self._bytes += work.rows * work.row_bytes
             case Matmul():
                 macs = machine.section("cube.macs")
                 peak = macs.get(work.element, max(macs.values()))
                 self._count(op, "cube", 2 * work.m * work.k * work.n, 2 * peak)
-            case block.Matmul():
+            case linx.Matmul():
                 peak = (
                     machine["cube.fractal"] ** 2 * machine["cube.depth_bytes"] / work.element_bytes
                 )

@@ -1,6 +1,6 @@
 """Keeps every op's span, for traces and pictures."""
 
-from npusim.core.errors import LimitError
+from npusim.base.errors import LimitError
 from npusim.core.observer import Notes, Observer
 from npusim.core.op import Op
 from npusim.core.result import Result, Span

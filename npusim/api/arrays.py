@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import InputError, LimitError, suggestion
-from npusim.core.text import is_file, read_bytes
+from npusim.base.errors import InputError, LimitError, suggestion
+from npusim.base.text import is_file, read_bytes
 from npusim.isa.numerics.formats import FORMATS, Array, Format
 
 MAX_ARRAY_BYTES = 8 << 30

@@ -8,7 +8,7 @@ import numpy as np
 
 from npusim.api.arrays import number
 from npusim.api.ranks import PeerTable, PerRank, RankIndex, Window
-from npusim.core.errors import InputError, suggestion
+from npusim.base.errors import InputError, suggestion
 from npusim.memory.host import DeviceArgument
 from npusim.sdma.workspace import SdmaWorkspace
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from npusim.api.ranks import PeerTable, PeerWindow, PerRank, RankIndex, Window
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 from npusim.core.launch import Launch, Stream
 from npusim.core.observer import Observer
 from npusim.core.options import Options
 from npusim.isa.program import Program
-from npusim.isa.pto.entry import find_roles
+from npusim.isa.pto.hardware.state import Device
 from npusim.isa.pto.program import PtoProgram
-from npusim.isa.pto.state import Device
+from npusim.isa.pto.translate.entry import find_roles
 from npusim.machines import Machine
 from npusim.machines.records import PEER_TABLE, TEMPLATES
 from npusim.memory.host import Mapped

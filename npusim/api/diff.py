@@ -12,9 +12,9 @@ from npusim.analysis.divergence import Tracer, explain
 from npusim.api.kernel import Kernel
 from npusim.api.load import load
 from npusim.api.session import graded, make_options
+from npusim.base.errors import DeadlockError, ExitCode, InputError, KernelError, LimitError
+from npusim.base.finding import Finding
 from npusim.core.access import Place
-from npusim.core.errors import DeadlockError, ExitCode, InputError, KernelError, LimitError
-from npusim.core.finding import Finding
 from npusim.core.observer import Observer
 from npusim.core.op import Op
 from npusim.core.result import Result

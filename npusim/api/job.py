@@ -13,10 +13,10 @@ from npusim.api.arrays import make_arguments, make_value, number, retype, source
 from npusim.api.kernel import Kernel
 from npusim.api.load import load
 from npusim.api.session import graded, make_options
-from npusim.core.errors import InputError, suggestion
-from npusim.core.finding import Finding
+from npusim.base.errors import InputError, suggestion
+from npusim.base.finding import Finding
+from npusim.base.text import is_file
 from npusim.core.result import Result
-from npusim.core.text import is_file
 from npusim.isa.numerics.formats import Array, Format
 from npusim.machines import preset_names
 from npusim.memory.host import DeviceArgument

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from npusim.api.session import make_options, simulate
-from npusim.core.errors import InputError, LimitError
-from npusim.core.finding import Finding
+from npusim.base.errors import InputError, LimitError
+from npusim.base.finding import Finding
 from npusim.core.observer import Observer
 from npusim.core.options import Options
 from npusim.core.result import Result

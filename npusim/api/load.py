@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from npusim.api.kernel import Kernel
-from npusim.core.errors import InputError
-from npusim.core.text import as_path, decode, read_bytes
+from npusim.base.errors import InputError
+from npusim.base.text import as_path, decode, read_bytes
 from npusim.isa.program import Program
 from npusim.machines import Machine, load_machine
 

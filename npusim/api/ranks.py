@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from npusim.core.errors import InputError, LimitError
+from npusim.base.errors import InputError, LimitError
 from npusim.machines.records import MAX_RANKS
 from npusim.memory.host import DeviceArgument
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
-from npusim.core.errors import DeadlockError, InputError, KernelError, suggestion
-from npusim.core.finding import Finding
+from npusim.base.errors import DeadlockError, InputError, KernelError, suggestion
+from npusim.base.finding import Finding
 from npusim.core.launch import Launch, Outcome
 from npusim.core.observer import Observer
 from npusim.core.options import Options
@@ -94,7 +94,7 @@ def _observers(machine: Machine, options: Options) -> list[Observer]:
 
 def _explain_deadlock(outcome: Outcome, machine: Machine) -> list[Finding]:
     if machine["family"] == "linx":
-        from npusim.analysis.linx_deadlock import explain_deadlock
+        from npusim.analysis.deadlock.linx import explain_deadlock
     else:
         from npusim.analysis.deadlock import explain_deadlock
     return explain_deadlock(outcome, machine)

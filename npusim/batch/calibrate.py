@@ -9,8 +9,8 @@ from random import Random
 import numpy as np
 from numpy.typing import NDArray
 
+from npusim.base.errors import Error, InputError, KernelError, UnsupportedError
 from npusim.batch.measurements import Measurement
-from npusim.core.errors import Error, InputError, KernelError, UnsupportedError
 from npusim.machines import Machine
 
 MIN_ROWS = 3

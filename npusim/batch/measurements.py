@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from npusim.api.job import Job, entry_from
-from npusim.core.errors import InputError, LimitError, suggestion
-from npusim.core.location import Location
-from npusim.core.text import read_text
+from npusim.base.errors import InputError, LimitError, suggestion
+from npusim.base.location import Location
+from npusim.base.text import read_text
 
 MAX_ROWS = 2000
 COLUMNS = ("kernel", "cycles", "arguments", "blocks", "entry")

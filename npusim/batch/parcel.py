@@ -17,9 +17,9 @@ from typing import Any
 
 from npusim.api.arrays import MAX_ARRAY_BYTES, source_file
 from npusim.api.job import Job
-from npusim.core.errors import Error, LimitError
-from npusim.core.finding import Finding, Kind
-from npusim.core.text import read_bytes
+from npusim.base.errors import Error, LimitError
+from npusim.base.finding import Finding, Kind
+from npusim.base.text import read_bytes
 from npusim.report.result_json import findings_document, result_document
 
 Record = dict[str, Any]

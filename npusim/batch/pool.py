@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from threading import Event
 from typing import TypeVar
 
+from npusim.base.errors import InputError
 from npusim.batch.parcel import Parcel, Record, failure, run_isolated
-from npusim.core.errors import InputError
 
 Key = TypeVar("Key")
 Workers = tuple[Callable[[Parcel], Future[Record]], int]

@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 import npusim
+from npusim.base.errors import Error, InputError
+from npusim.base.finding import Finding, Kind
 from npusim.batch.parcel import Parcel, Record
 from npusim.batch.pool import Pool
 from npusim.batch.suite_file import Case
-from npusim.core.errors import Error, InputError
-from npusim.core.finding import Finding, Kind
 from npusim.report.result_json import findings_document, findings_from
 
 _WORTH_RETRYING = ("timeout", "crash")

@@ -8,9 +8,9 @@ from typing import Any
 
 from npusim.api.arrays import number
 from npusim.api.job import Job, entry_from
-from npusim.core.errors import InputError, kind_named, suggestion
-from npusim.core.location import Location
-from npusim.core.toml import flatten, read_toml
+from npusim.base.errors import InputError, kind_named, suggestion
+from npusim.base.location import Location
+from npusim.base.toml import flatten, read_toml
 
 FORMAT_VERSION = 1
 FILE_NAME = "suite.toml"

@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import product
 
 from npusim.api.job import Job
+from npusim.base.errors import InputError, LimitError
 from npusim.batch.suite_file import Case
-from npusim.core.errors import InputError, LimitError
 
 MAX_POINTS = 10_000
 _RANGE = re.compile(r"(\d{1,18})\.\.(\d{1,18})(?:([+*])(\d{1,18}))?")

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from npusim.base.errors import ExitCode, InputError
+from npusim.base.text import read_text
 from npusim.cli.output import check_outputs
-from npusim.core.errors import ExitCode, InputError
-from npusim.core.text import read_text
 from npusim.isa.linx.assembler import assemble
 from npusim.report.files import replacing
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from npusim.base.errors import ExitCode
+from npusim.base.finding import Table
 from npusim.batch.calibrate import Calibration, calibrate
 from npusim.batch.measurements import Measurement, read_measurements
 from npusim.cli.job import add_target_options, anchored_target
 from npusim.cli.output import add_report_options, check_outputs, publish, terminal
-from npusim.core.errors import ExitCode
-from npusim.core.finding import Table
 from npusim.report.files import replacing
 from npusim.report.terminal import Terminal
 

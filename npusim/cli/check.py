@@ -4,10 +4,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from npusim.api.session import graded
+from npusim.base.errors import Error, ExitCode, exit_code_of
+from npusim.base.finding import Finding
 from npusim.cli import job as options
 from npusim.cli.output import add_report_options, check_outputs, publish, terminal
-from npusim.core.errors import Error, ExitCode, exit_code_of
-from npusim.core.finding import Finding
 from npusim.core.options import Options
 from npusim.report import junit
 from npusim.report.result_json import findings_document

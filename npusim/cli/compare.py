@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from npusim.analysis.regression import compare_results
+from npusim.base.errors import InputError, exit_code_of
 from npusim.cli.output import check_outputs, publish, publish_test, terminal
-from npusim.core.errors import InputError, exit_code_of
 from npusim.report.result_json import findings_document, read_result
 
 

@@ -3,11 +3,11 @@
 from argparse import ArgumentParser, Namespace
 
 from npusim.api.diff import diff
+from npusim.base.errors import ExitCode, InputError
+from npusim.base.text import plural
 from npusim.cli import compare
 from npusim.cli import job as options
 from npusim.cli.output import add_report_options, check_outputs, publish, publish_test, terminal
-from npusim.core.errors import ExitCode, InputError
-from npusim.core.text import plural
 from npusim.report.result_json import findings_document
 
 EXAMPLE = (

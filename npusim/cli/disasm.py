@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from npusim.core.errors import ExitCode
-from npusim.core.text import read_bytes
+from npusim.base.errors import ExitCode
+from npusim.base.text import read_bytes
 from npusim.isa.linx.disassembler import disassemble, disassemble_host
 from npusim.isa.linx.files.elf import is_host_code
 from npusim.isa.linx.program import load_program

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import npusim
-from npusim.core.errors import ExitCode, InputError
+from npusim.base.errors import ExitCode, InputError
 
 EXAMPLE = "npusim examples kernels"
 

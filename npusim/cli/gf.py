@@ -11,16 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.api.session import simulate
+from npusim.base.errors import ExitCode, InputError, KernelError
+from npusim.base.finding import Kind
+from npusim.base.text import read_bytes
 from npusim.cli.output import check_outputs
 from npusim.core.block import Block
-from npusim.core.errors import ExitCode, InputError, KernelError
-from npusim.core.finding import Kind
 from npusim.core.observer import Observer
 from npusim.core.op import Core, Op
 from npusim.core.options import Options
 from npusim.core.result import Result, UnitUse
 from npusim.core.rob import NEVER
-from npusim.core.text import read_bytes
 from npusim.isa.linx.pe import ProcessingElement
 from npusim.isa.linx.program import load_program
 from npusim.isa.linx.watchdog import MAX_STEPS

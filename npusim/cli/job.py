@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from npusim.api.job import Job, entry_from
-from npusim.core.text import is_file
+from npusim.base.text import is_file
 
 KERNEL_HELP = "a Linx ELF, its objdump listing, or a .pto file"
 

@@ -2,10 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
+from npusim.base.errors import ExitCode, InputError
+from npusim.base.finding import Table
 from npusim.cli.job import add_pairs
 from npusim.cli.output import terminal
-from npusim.core.errors import ExitCode, InputError
-from npusim.core.finding import Table
 from npusim.machines import load_machine, preset_names
 
 EXAMPLE = "npusim machines a3 --set cores=20 > my.toml"

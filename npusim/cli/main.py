@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from importlib import import_module
 
 import npusim
+from npusim.base.errors import Error, ExitCode, InputError, LimitError, suggestion
+from npusim.base.finding import Finding
 from npusim.cli.output import report_failure
 from npusim.cli.process import prepared_process
-from npusim.core.errors import Error, ExitCode, InputError, LimitError, suggestion
-from npusim.core.finding import Finding
 from npusim.run import Interrupted
 
 COMMANDS = {

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.progress import track
 
+from npusim.base.errors import InputError
 from npusim.batch.pool import Pool
 from npusim.batch.suite import Journal, Verdict, run_cases
 from npusim.batch.suite_file import Case
-from npusim.core.errors import InputError
 
 
 def add_pool_options(parser: ArgumentParser) -> None:

@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from npusim.core.errors import ExitCode, InputError
-from npusim.core.finding import Finding
-from npusim.core.text import as_path, is_file
+from npusim.base.errors import ExitCode, InputError
+from npusim.base.finding import Finding
+from npusim.base.text import as_path, is_file
 from npusim.report.files import STANDARD_OUTPUT
 from npusim.report.result_json import findings_document, write_json
 from npusim.report.terminal import Terminal

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from npusim.api.job import Prepared
+from npusim.base.errors import InputError
 from npusim.cli.progress import progress_bar
-from npusim.core.errors import InputError
 from npusim.core.observer import Observer
 from npusim.core.result import Result
 from npusim.report.tables import MSPROF_SUFFIXES, write_msprof

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 
 
 class _Pipe(io.FileIO):

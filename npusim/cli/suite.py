@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from npusim.base.errors import ExitCode
+from npusim.base.finding import Finding, Table
 from npusim.batch.suite import Journal, Verdict
 from npusim.batch.suite_file import FILE_NAME, read_suite
 from npusim.cli.job import add_target_options, anchored_target
 from npusim.cli.many import add_pool_options, run_all
 from npusim.cli.output import add_report_options, check_outputs, publish, terminal
-from npusim.core.errors import ExitCode
-from npusim.core.finding import Finding, Table
 from npusim.report import junit
 from npusim.report.result_json import plain
 from npusim.run import Interrupted

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from npusim.base.errors import InputError, exit_code_of
+from npusim.base.finding import Table
 from npusim.batch.suite import Verdict
 from npusim.batch.sweep import grid, values_of
 from npusim.cli import job as options
 from npusim.cli.many import add_pool_options, run_all
 from npusim.cli.output import add_report_options, check_outputs, publish, terminal
-from npusim.core.errors import InputError, exit_code_of
-from npusim.core.finding import Table
 from npusim.report.plot import plot_sweep
 from npusim.report.tables import write_csv
 

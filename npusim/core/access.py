@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from npusim.core.location import Location
+from npusim.base.location import Location
 
 AccessKind = Literal["read", "write", "atomic"]
 Dims = tuple[tuple[int, int], ...]

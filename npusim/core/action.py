@@ -5,7 +5,7 @@ from typing import Any
 
 from npusim.core.access import Access
 from npusim.core.op import SCALAR, Op, Site
-from npusim.core.work import Duration, Work
+from npusim.core.work.aicore import Duration, Work
 
 
 class Action(Op):

@@ -1,6 +1,6 @@
 """Ties what goes wrong inside an op's definition to the op's place in the kernel."""
 
-from npusim.core.errors import Error, InputError, LimitError
+from npusim.base.errors import Error, InputError, LimitError
 from npusim.core.op import Site
 
 FAILURES = (Error, ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from npusim.core.finding import Finding
+from npusim.base.finding import Finding
 from npusim.core.op import Core, Op
 from npusim.core.result import BufferUse, Status, UnitUse
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from npusim.base.location import Location
 from npusim.core.access import Access
-from npusim.core.location import Location
-from npusim.core.work import Work
+from npusim.core.work.aicore import Work
 
 SCALAR = "S"
 """The unit that runs the front end. An op on it holds up the stream, and may return a value."""

@@ -10,8 +10,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from npusim.core.errors import InputError, LimitError, kind_named
-from npusim.core.text import as_path
+from npusim.base.errors import InputError, LimitError, kind_named
+from npusim.base.text import as_path
 
 MAX_BLOCKS = 65535
 

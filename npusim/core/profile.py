@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from npusim.core.location import Location
+from npusim.base.location import Location
 
 
 class SiteUse(NamedTuple):

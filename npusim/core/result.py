@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from npusim.core.errors import ExitCode
-from npusim.core.finding import Finding
-from npusim.core.location import Location
+from npusim.base.errors import ExitCode
+from npusim.base.finding import Finding
+from npusim.base.location import Location
 from npusim.core.profile import Lifetime, Profile, Roofline
 
 Status = Literal["ok", "deadlock", "fault"]

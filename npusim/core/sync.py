@@ -9,7 +9,7 @@ import numpy as np
 from npusim.core.access import Access
 from npusim.core.op import SCALAR, Core, Op, Site, Trip
 from npusim.core.task import Operand
-from npusim.core.work import Duration, Work
+from npusim.core.work.aicore import Duration, Work
 
 CounterKind = Literal["flag", "buffer", "cross-core", "queue", "credit"]
 """A `queue` counts the entries of a pipe between cores, and a `credit` its free slots."""

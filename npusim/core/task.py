@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from npusim.core.access import Access, AccessKind
 from npusim.core.op import SCALAR, Op, Site
 from npusim.core.unknown import UNKNOWN
-from npusim.core.work import Work
+from npusim.core.work.aicore import Work
 
 Array = NDArray[Any]
 

@@ -2,7 +2,7 @@
 
 from typing import NoReturn, Self
 
-from npusim.core.errors import UnsupportedError
+from npusim.base.errors import UnsupportedError
 
 
 class Unknown:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from npusim.core.finding import Finding
+from npusim.base.finding import Finding
 from npusim.core.launch import Launch
 from npusim.core.options import Options
 from npusim.isa.numerics.formats import Format

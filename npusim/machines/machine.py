@@ -8,10 +8,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from npusim.core.errors import InputError, suggestion
-from npusim.core.location import Location
-from npusim.core.text import as_path
-from npusim.core.toml import flatten, read_toml
+from npusim.base.errors import InputError, suggestion
+from npusim.base.location import Location
+from npusim.base.text import as_path
+from npusim.base.toml import flatten, read_toml
 
 FORMAT_VERSION = 1
 PRESETS = Path(__file__).with_name("presets")

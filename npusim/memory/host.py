@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 from npusim.memory.space import Bytes, Space
 
 FIRST_ADDRESS = 0x12_0000_0000

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from npusim.base.errors import KernelError
 from npusim.core.access import Access, AccessKind
-from npusim.core.errors import KernelError
 from npusim.core.task import Adapter, Operand
 from npusim.memory.layout import Layout, Pair
 from npusim.memory.space import Space

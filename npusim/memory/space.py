@@ -5,7 +5,7 @@ from bisect import bisect_right, insort
 import numpy as np
 from numpy.typing import NDArray
 
-from npusim.core.errors import InputError, KernelError
+from npusim.base.errors import InputError, KernelError
 
 Bytes = NDArray[np.uint8]
 PAGE = 4096

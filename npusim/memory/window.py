@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from npusim.base.errors import KernelError, LimitError
 from npusim.core.access import Access, AccessKind, Dims, coalesce, extent
-from npusim.core.errors import KernelError, LimitError
 from npusim.memory.space import Allocation, Space
 
 MAX_ELEMENTS = 1 << 28

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 
 STANDARD_OUTPUT = "-"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from npusim.core.finding import Finding
+from npusim.base.finding import Finding
 from npusim.report.text import printable
 
 _LEVELS = {"error": "error", "warning": "warning", "note": "notice"}

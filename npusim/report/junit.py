@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from npusim.core.finding import Finding
+from npusim.base.finding import Finding
 from npusim.report.files import replacing
 from npusim.report.text import printable
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import InputError
-from npusim.core.finding import Finding
+from npusim.base.errors import InputError
+from npusim.base.finding import Finding
+from npusim.base.text import read_text
 from npusim.core.result import Result
-from npusim.core.text import read_text
 from npusim.report.files import replacing
 
 FORMAT_VERSION = 1

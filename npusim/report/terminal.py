@@ -9,8 +9,8 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table as Grid
 from rich.text import Text
 
-from npusim.core.finding import Cell, Finding, Table
-from npusim.core.location import Location
+from npusim.base.finding import Cell, Finding, Table
+from npusim.base.location import Location
 from npusim.core.profile import Profile
 from npusim.core.result import Result
 from npusim.report.text import printable, size_text

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from npusim.core.errors import DeadlockError, KernelError
+from npusim.base.errors import DeadlockError, KernelError
 from npusim.core.launch import Launch, Outcome
 from npusim.core.observer import Monitor, Observer
 from npusim.core.options import Options

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from npusim.core.finding import Cell, Finding, Table
+from npusim.base.finding import Cell, Finding, Table
+from npusim.base.location import Location
 from npusim.core.launch import Progress, Stall
-from npusim.core.location import Location
 from npusim.core.op import Core, Op
 from npusim.core.sync import Poll, Wait
 

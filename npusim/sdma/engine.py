@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npusim.base.errors import KernelError, UnsupportedError
+from npusim.base.location import Location
 from npusim.core.action import Action, QueueAction, lasting
-from npusim.core.errors import KernelError, UnsupportedError
 from npusim.core.launch import Ops
-from npusim.core.location import Location
 from npusim.core.op import Core, Op, Site
 from npusim.core.sync import Poll, Update
 from npusim.core.task import Task, copy
-from npusim.core.work import Transfer
+from npusim.core.work.aicore import Transfer
 from npusim.machines import Machine, records
 from npusim.machines.records import DESCRIPTOR, RECORD_BYTES, offset_of
 from npusim.memory.window import Window

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from npusim.base.errors import KernelError
+from npusim.base.finding import Finding, Table
+from npusim.base.location import Location
 from npusim.core.access import Access, Place, describe_bytes, overlap
-from npusim.core.errors import KernelError
-from npusim.core.finding import Finding, Table
-from npusim.core.location import Location
 from npusim.core.observer import Observer
 from npusim.core.op import SCALAR, Core, Op
 from npusim.core.result import Result

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from npusim.core.errors import InputError, suggestion
+from npusim.base.errors import InputError, suggestion
 from npusim.machines import records
 from npusim.machines.records import DESCRIPTOR, RECORD_BYTES, Records, offset_of
 from npusim.memory.host import DeviceArgument, HostArrays

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import npusim
+from tests.pto.sync.kernels import Sketch
 from tests.support import add_kernel, both_modes, load_text
-from tests.sync.kernels import Sketch
 
 
 @pytest.fixture

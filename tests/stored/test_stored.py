@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import npusim
-from npusim.core.toml import flatten
+from npusim.base.toml import flatten
 from npusim.report.result_json import read_result, result_document
 
 V1 = Path(__file__).with_name("v1")

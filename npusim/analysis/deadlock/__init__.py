@@ -7,12 +7,12 @@ from npusim.analysis.deadlock.causes import cause, is_rendezvous
 from npusim.analysis.deadlock.dump import dump
 from npusim.analysis.deadlock.graph import Unit, WaitGraph, lacks_slot
 from npusim.analysis.wording import iteration
-from npusim.core.finding import Finding
+from npusim.base.finding import Finding
+from npusim.base.location import Location
+from npusim.base.text import plural
 from npusim.core.launch import Outcome
-from npusim.core.location import Location
 from npusim.core.op import Op
 from npusim.core.sync import Poll, Wait
-from npusim.core.text import plural
 from npusim.machines import Machine
 
 _MAX_PLACES = 5

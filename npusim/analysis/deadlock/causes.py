@@ -5,10 +5,10 @@ from typing import NamedTuple
 from npusim.analysis.deadlock.graph import WaitGraph, too_early
 from npusim.analysis.deadlock.near_miss import strays
 from npusim.analysis.wording import ONE_BIT, listed, set_flag
-from npusim.core.location import Location
+from npusim.base.location import Location
+from npusim.base.text import plural
 from npusim.core.op import SCALAR, Op
 from npusim.core.sync import Counter, Meeting, Peer, Poll, Signal, SyncCore, Wait
-from npusim.core.text import plural
 
 
 class Cause(NamedTuple):

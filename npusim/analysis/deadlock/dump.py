@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 
 from npusim.analysis.deadlock.causes import awaited
 from npusim.analysis.deadlock.graph import WaitGraph
-from npusim.core.finding import Table, WaitFor
+from npusim.base.finding import Table, WaitFor
 from npusim.core.launch import Stall
 from npusim.core.op import Core, Op
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from npusim.analysis.deadlock.graph import WaitGraph
-from npusim.core.location import Location
+from npusim.base.location import Location
 from npusim.core.sync import Counter, Wait
 
 _MAX_COUNTERS = 2

@@ -26,7 +26,7 @@ from npusim.core.observer import Observer
 from npusim.core.op import SCALAR, Core, Op
 from npusim.core.result import Result
 from npusim.core.sync import CacheFlush, Claim, Poll, Signal, SyncCore, Update, Wait
-from npusim.core.work import Transfer
+from npusim.core.work.aicore import Transfer
 from npusim.machines import Machine
 
 _OVERLAPPING_UNITS = frozenset({"V", "M", "MTE1", "MTE2", "MTE3", "FIX"})

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from npusim.analysis.sanitize.ledger import Ledger
 from npusim.analysis.sanitize.races import labelled
 from npusim.analysis.sanitize.touches import Touch
+from npusim.base.finding import Finding
 from npusim.core.access import Access, describe_bytes, overlap
-from npusim.core.finding import Finding
 
 
 class Contents:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from npusim.analysis.sanitize.clocks import Clock, Stamp
 from npusim.analysis.sanitize.ledger import Ledger
 from npusim.analysis.wording import ONE_BIT, iteration
-from npusim.core.finding import Finding, Severity
+from npusim.base.finding import Finding, Severity
+from npusim.base.text import plural
 from npusim.core.op import SCALAR, Core
 from npusim.core.sync import Counter, Hold, Signal, SyncCore, Wait
-from npusim.core.text import plural
 
 
 class _Take(NamedTuple):

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
-from npusim.core.finding import Finding, Severity
-from npusim.core.location import Location
+from npusim.base.finding import Finding, Severity
+from npusim.base.location import Location
 
 MAX_FINDINGS = 200
 """Of each kind and severity."""

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from npusim.analysis.sanitize.touches import Conflict, Touch
 from npusim.analysis.wording import iteration, set_flag
+from npusim.base.finding import Finding, Severity
+from npusim.base.location import Location
 from npusim.core.access import Access, describe_bytes
-from npusim.core.finding import Finding, Severity
-from npusim.core.location import Location
 from npusim.core.sync import SLOT, SyncCore
-from npusim.core.work import Matmul, Work
+from npusim.core.work.aicore import Matmul, Work
 
 _SAFE_VECTOR_BYTES = 16 * 256
 """A2/A3: after this many bytes, a vector op's first results are there before the next op starts."""

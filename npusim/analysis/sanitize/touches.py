@@ -4,8 +4,8 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from npusim.analysis.sanitize.clocks import Lane, Stamp
+from npusim.base.location import Location
 from npusim.core.access import Access, overlap
-from npusim.core.location import Location
 from npusim.core.op import Site, Trip
 
 

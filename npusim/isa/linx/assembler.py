@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from npusim.core.errors import Error, InputError, LimitError, suggestion
-from npusim.core.location import Location
+from npusim.base.errors import Error, InputError, LimitError, suggestion
+from npusim.base.location import Location
 from npusim.isa.linx.encoding.forms import Evaluate
 from npusim.isa.linx.encoding.table import table
 from npusim.isa.linx.files.expression import SYMBOL, evaluate

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from npusim.core.errors import KernelError, UnsupportedError
-from npusim.core.location import Location
+from npusim.base.errors import KernelError, UnsupportedError
+from npusim.base.location import Location
 from npusim.isa.linx.encoding.forms import Instruction, length
 from npusim.isa.linx.encoding.table import table
 from npusim.isa.linx.files.image import Image

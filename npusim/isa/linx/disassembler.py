@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 from npusim.isa.linx.code import Code, spell
 from npusim.isa.linx.files.elf import HOST_MACHINES, machine_of, parse
 from npusim.isa.linx.files.image import Image, Segment

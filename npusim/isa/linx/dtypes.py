@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from npusim.core.errors import UnsupportedError
+from npusim.base.errors import UnsupportedError
 from npusim.isa.numerics.formats import FORMATS, Format
 from npusim.isa.numerics.rounding import Rounding
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 
 
 class Generation(StrEnum):

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from npusim.base.location import Location
 from npusim.core.block import HAND_DEPTH, TileResult, TileSource
-from npusim.core.location import Location
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.commands import TILE_SIZES
 from npusim.isa.linx.encoding.forms import Instruction

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from npusim.core.errors import Error
-from npusim.core.finding import Finding
+from npusim.base.errors import Error
+from npusim.base.finding import Finding
 from npusim.isa.linx.code import Code
 from npusim.isa.linx.header import TileHeader
 

@@ -7,11 +7,11 @@ from traceback import walk_tb
 from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
 
+from npusim.base.errors import DeadlockError, Error, KernelError, LimitError, UnsupportedError
+from npusim.base.location import Location
 from npusim.core.access import Access
 from npusim.core.block import Block, BlockCore
-from npusim.core.errors import DeadlockError, Error, KernelError, LimitError, UnsupportedError
 from npusim.core.launch import Ops
-from npusim.core.location import Location
 from npusim.core.op import Site
 from npusim.core.options import Options
 from npusim.core.sync import Poll

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import InputError
-from npusim.core.finding import Finding
+from npusim.base.errors import InputError
+from npusim.base.finding import Finding
+from npusim.base.location import Location
+from npusim.base.text import decode
 from npusim.core.launch import Launch, Ops, Stream
-from npusim.core.location import Location
 from npusim.core.options import Options
-from npusim.core.text import decode
 from npusim.isa.linx.blocks import PeContext, SharedTiles, TileUnit
 from npusim.isa.linx.code import Code
 from npusim.isa.linx.encoding import names

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from npusim.core.errors import LimitError
+from npusim.base.errors import LimitError
 
 MAX_STEPS = 200_000_000
 MAX_TIMED_STEPS = 50_000_000

@@ -9,17 +9,17 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 from npusim.isa.numerics.formats import Format
 from npusim.isa.program import Parameter
-from npusim.isa.pto.entry import parameters
-from npusim.isa.pto.module import name_of
-from npusim.isa.pto.ops.scalar.lanes import as_lanes, as_scalar
+from npusim.isa.pto.arith.arrays import as_lanes, as_scalar
+from npusim.isa.pto.hardware.state import AICore, Device
+from npusim.isa.pto.hardware.values import Pointer
+from npusim.isa.pto.ir.module import name_of
 from npusim.isa.pto.ops.scalar.pointers import view_at
-from npusim.isa.pto.state import AICore, Device
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import MemRefType, PointerType, Type, ViewType
-from npusim.isa.pto.values import Pointer
+from npusim.isa.pto.translate.entry import parameters
 from npusim.memory.host import Mapped
 
 BufferType = PointerType | MemRefType | ViewType

@@ -14,19 +14,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from npusim.base.errors import InputError, LimitError
 from npusim.core.blame import FAILURES
-from npusim.core.errors import InputError, LimitError
 from npusim.core.launch import Ops
 from npusim.core.op import SCALAR
 from npusim.core.options import Options
 from npusim.core.sync import Poll
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.arguments import is_buffer, signature
-from npusim.isa.pto.entry import find_roles, parameters
 from npusim.isa.pto.folding import fold
-from npusim.isa.pto.state import Device
+from npusim.isa.pto.hardware.state import Device
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import PointerType
+from npusim.isa.pto.translate.entry import find_roles, parameters
 from npusim.machines import Machine
 from npusim.memory.layout import blocks
 from npusim.memory.space import Space

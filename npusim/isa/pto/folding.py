@@ -8,8 +8,9 @@ import numpy as np
 
 from npusim.core.blame import FAILURES
 from npusim.isa.numerics.formats import Format
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.scalar import arith, lanes
+from npusim.isa.pto.arith import arrays
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ops.scalar import arith
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.machines import Machine
 
@@ -26,7 +27,7 @@ def fold(
         with suppress(*FAILURES), np.errstate(all="ignore"):
             if op.name == "arith.constant":
                 known[op.results[0]] = arith.constant_value(Node(op, machine, function))
-            elif op.name in lanes.BUILDERS and all(value in known for value in op.operands):
+            elif op.name in arrays.BUILDERS and all(value in known for value in op.operands):
                 step = arith.one_lane(Node(op, machine, function))
                 known[op.results[0]] = step(None, *[known[value] for value in op.operands])
     return known

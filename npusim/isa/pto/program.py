@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-from npusim.core.errors import InputError
-from npusim.core.finding import Finding
+from npusim.base.errors import InputError
+from npusim.base.finding import Finding
 from npusim.core.launch import Launch, Stream
 from npusim.core.options import Options
 from npusim.core.result import BufferUse
 from npusim.isa.program import Parameter
 from npusim.isa.pto.arguments import bind, describe, resolve
-from npusim.isa.pto.emit import Translator
-from npusim.isa.pto.entry import Role, find_roles, has_explicit_sync, parameters
-from npusim.isa.pto.module import Module
-from npusim.isa.pto.registry import Step
-from npusim.isa.pto.state import VECTORS_PER_BLOCK, Cluster, Device
+from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK, Cluster, Device
+from npusim.isa.pto.ir.module import Module
 from npusim.isa.pto.syntax.parser import parse
 from npusim.isa.pto.syntax.tree import Operation
+from npusim.isa.pto.translate.emit import Translator
+from npusim.isa.pto.translate.entry import Role, find_roles, has_explicit_sync, parameters
+from npusim.isa.pto.translate.registry import Step
 from npusim.machines import Machine
 from npusim.memory.space import Space
 

@@ -3,8 +3,8 @@
 from functools import cached_property
 from math import ceil
 
-from npusim.core.vector_work import VectorWork
-from npusim.core.work import Duration, Matmul, ThreadWork, TileWork, Transfer, Work
+from npusim.core.work.aicore import Duration, Matmul, ThreadWork, TileWork, Transfer, Work
+from npusim.core.work.vector import VectorWork
 from npusim.machines import Machine
 from npusim.pipes.aicore.repeats import RepeatUnit
 from npusim.pipes.aicore.tile_loops import loop_of

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from npusim.core.access import Access, Dims, Place
 from npusim.core.op import Op
-from npusim.core.work import Transfer
+from npusim.core.work.aicore import Transfer
 from npusim.machines import Machine
 
 _PATTERNS_KEPT = 256

@@ -10,7 +10,7 @@ from simpy.events import NORMAL
 from npusim.core.blame import FAILURES, blame
 from npusim.core.op import Core, Op
 from npusim.core.sync import Barrier, Poll, Signal, Wait
-from npusim.core.work import Transfer
+from npusim.core.work.aicore import Transfer
 
 if TYPE_CHECKING:
     from npusim.pipes.aicore.model import AICoreModel

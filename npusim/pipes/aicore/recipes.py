@@ -1,6 +1,6 @@
 """The vector instructions behind a tile op's arithmetic, on either generation."""
 
-from npusim.core.work import REGISTER_BITS, TileWork
+from npusim.core.work.aicore import REGISTER_BITS, TileWork
 
 _STEPS = {
     "copy": (),

@@ -2,7 +2,7 @@
 
 from math import ceil
 
-from npusim.core.work import Duration, TileWork
+from npusim.core.work.aicore import Duration, TileWork
 from npusim.machines import Machine
 from npusim.pipes.aicore.recipes import lanes_of, steps_of
 

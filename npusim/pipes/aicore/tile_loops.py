@@ -2,8 +2,8 @@
 
 from math import ceil
 
-from npusim.core.vector_work import Instruction, Loop, Step, VectorWork
-from npusim.core.work import TileWork
+from npusim.core.work.aicore import TileWork
+from npusim.core.work.vector import Instruction, Loop, Step, VectorWork
 from npusim.pipes.aicore.recipes import lanes_of, steps_of
 
 _FIRST, _SECOND, _TOTAL, _OTHER = range(4)

@@ -9,8 +9,8 @@ from heapq import heappop, heappush
 from itertools import zip_longest
 from typing import NamedTuple
 
-from npusim.core.vector_work import Instruction, Loop, Move, Step, VectorWork
-from npusim.core.work import Duration
+from npusim.core.work.aicore import Duration
+from npusim.core.work.vector import Instruction, Loop, Move, Step, VectorWork
 from npusim.machines import Machine
 from npusim.pipes.aicore.vector_ports import BufferPorts, ComputePort, RegisterFile, Timing
 

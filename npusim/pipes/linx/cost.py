@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npusim.core.block import Block, LaneProgram, Matmul, Sweep, Transfer
+from npusim.core.block import Block
+from npusim.core.work.linx import LaneProgram, Matmul, Sweep, Transfer
 from npusim.machines import Machine
 from npusim.memory.layout import blocks as pieces
 from npusim.pipes.linx.lanes import body_cycles

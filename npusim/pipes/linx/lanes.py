@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from npusim.core.block import LaneProgram, LaneStep
+from npusim.core.work.linx import LaneProgram, LaneStep
 from npusim.machines import Machine
 
 

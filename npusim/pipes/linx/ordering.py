@@ -2,8 +2,9 @@
 
 from collections import deque
 
-from npusim.core.block import Block, Transfer
+from npusim.core.block import Block
 from npusim.core.rob import Entry
+from npusim.core.work.linx import Transfer
 
 Region = tuple[int, int, int, int]
 """(low, high, stride, row bytes). With a stride, only so many bytes of each are touched."""

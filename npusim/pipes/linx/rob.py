@@ -8,9 +8,10 @@ import heapq
 from collections import deque
 from collections.abc import Mapping
 
-from npusim.core.block import ACCUMULATOR, Block, BlockCode, Matmul, TileSource, registers_in
+from npusim.core.block import ACCUMULATOR, Block, BlockCode, TileSource, registers_in
 from npusim.core.op import Op
 from npusim.core.rob import NEVER, DecodeStop, Entry, Hold, HoldReason, RobState, RuntimeShape
+from npusim.core.work.linx import Matmul
 from npusim.machines import Machine
 from npusim.pipes.linx.cost import Costs
 from npusim.pipes.linx.engine import Engine

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from npusim.base.errors import KernelError, UnsupportedError
+from npusim.base.finding import Finding, Kind, Severity
 from npusim.core.access import Access
-from npusim.core.block import Block, BlockCode, Work
-from npusim.core.errors import KernelError, UnsupportedError
-from npusim.core.finding import Finding, Kind, Severity
+from npusim.core.block import Block, BlockCode
+from npusim.core.work.linx import BlockWork
 from npusim.isa.linx.blocks.shared import Offer, SharedTiles, joined
 from npusim.isa.linx.blocks.tiles import Descriptor, Shape, Tile
 from npusim.isa.linx.dtypes import format_of, rounding_of
@@ -262,5 +263,5 @@ class Call:
         return constant(format.integer_range[pad == PAD_MAX], format)
 
 
-Operation = Callable[[Call], Work | None]
+Operation = Callable[[Call], BlockWork | None]
 """Computes a block's results. One that returns no work is a plain sweep over its tiles."""

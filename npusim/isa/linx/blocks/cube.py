@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npusim.core.block import Matmul
-from npusim.core.errors import KernelError, UnsupportedError
+from npusim.base.errors import KernelError, UnsupportedError
+from npusim.core.work.linx import Matmul
 from npusim.isa.linx.blocks import fixpipe
 from npusim.isa.linx.blocks.call import Call, Operation, possible
 from npusim.isa.linx.blocks.shared import PES

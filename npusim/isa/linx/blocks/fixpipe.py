@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from npusim.core.errors import KernelError
+from npusim.base.errors import KernelError
 from npusim.isa.linx.blocks.call import Call
 from npusim.isa.linx.blocks.special import canonical, converted
 from npusim.isa.linx.blocks.tiles import Tile

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from npusim.core.access import Access, AccessKind
-from npusim.core.block import Transfer
+from npusim.core.work.linx import Transfer
 from npusim.isa.linx.blocks.call import Call, Operation
 from npusim.isa.numerics.formats import FORMATS, U16, U32, Array
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npusim.core.block import LaneProgram
-from npusim.core.errors import KernelError, LimitError, UnsupportedError
+from npusim.base.errors import KernelError, LimitError, UnsupportedError
+from npusim.core.work.linx import LaneProgram
 from npusim.isa.linx.blocks.call import Call
 from npusim.isa.linx.blocks.tiles import Tile
+from npusim.isa.linx.encoding import simt_registers as regs
 from npusim.isa.linx.encoding.names import SPILL, ZERO
-from npusim.isa.linx.simt import registers as regs
 from npusim.isa.linx.simt.address import tile_base
 from npusim.isa.linx.simt.body import Bodies, Segment
 from npusim.isa.linx.simt.frame import Frame, Grid, Surroundings, keep, reinterpret, uniform

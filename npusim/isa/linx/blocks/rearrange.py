@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from npusim.core.errors import KernelError, UnsupportedError
+from npusim.base.errors import KernelError, UnsupportedError
 from npusim.isa.linx.blocks.call import Call, Operation
 from npusim.isa.linx.blocks.indexed import indices
 from npusim.isa.linx.encoding.forms import sign_extend

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from npusim.core.errors import KernelError
+from npusim.base.errors import KernelError
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.tile.indexing import padded
 from npusim.memory.layout import FRACTAL_ROW_BYTES, FRACTAL_ROWS, round_up

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from npusim.core.block import Transfer
-from npusim.core.errors import KernelError
+from npusim.base.errors import KernelError
+from npusim.core.work.linx import Transfer
 from npusim.isa.linx.blocks.call import Call, Operation
 from npusim.isa.linx.blocks.indexed import Elements
 from npusim.isa.linx.blocks.shared import PES, Offer, includes

@@ -4,19 +4,18 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, MutableSequence, Sequence
 from dataclasses import replace
 
+from npusim.base.errors import KernelError, UnsupportedError
 from npusim.core.block import (
     ACCUMULATOR,
     HAND_DEPTH,
     Block,
     BlockCode,
     Engine,
-    Sweep,
     TileResult,
     TileSource,
-    Work,
 )
-from npusim.core.errors import KernelError, UnsupportedError
 from npusim.core.sync import Poll
+from npusim.core.work.linx import BlockWork, Sweep
 from npusim.isa.linx.blocks import cube, indexed, rearrange, transfer, vector
 from npusim.isa.linx.blocks.call import Call, Operation, PeContext, TileBlock
 from npusim.isa.linx.blocks.shared import Pending, includes
@@ -163,7 +162,7 @@ class TileUnit:
             self._hands[result.hand].appendleft(tile)
 
 
-def _completed(call: Call, work: Work | None) -> TileBlock:
+def _completed(call: Call, work: BlockWork | None) -> TileBlock:
     """A call's block, with what the call has done."""
     block = call.block
     block.work = work or Sweep(read_bytes=call.read_bytes, written_bytes=call.written_bytes)

@@ -5,7 +5,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from npusim.core.errors import KernelError, UnsupportedError
+from npusim.base.errors import KernelError, UnsupportedError
 from npusim.isa.linx.blocks.call import Call, Operation
 from npusim.isa.linx.blocks.indexed import PREDICATE
 from npusim.isa.linx.blocks.special import canonical, converted, with_zero_sign

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from npusim.core.errors import InputError, suggestion
+from npusim.base.errors import InputError, suggestion
 from npusim.isa.linx.generation import Generation
 
 WORD_MASK = (1 << 64) - 1

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import cache
 
-from npusim.core.errors import InputError, suggestion
+from npusim.base.errors import InputError, suggestion
 from npusim.isa.linx.encoding import access, arithmetic, commands
 from npusim.isa.linx.encoding.forms import Evaluate, Form, Instruction, length
 from npusim.isa.linx.generation import Generation
@@ -57,7 +57,7 @@ class Table:
         size = length(word)
         opcode = word & _OPCODE_MASKS[size]
         if opcode == _SIMT_OPCODE:
-            from npusim.isa.linx.simt.syntax import describe
+            from npusim.isa.linx.encoding.simt_syntax import describe
 
             text = describe(word)
             return Instruction(pc, word, size, *text, "simt", {}) if text else None
@@ -76,7 +76,7 @@ class Table:
         """The word for a line of assembly."""
         forms = self._named(mnemonic)
         if not forms:
-            from npusim.isa.linx.simt.syntax import assemble
+            from npusim.isa.linx.encoding.simt_syntax import assemble
 
             return assemble(mnemonic, operands, evaluate)
         refusals = []

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-from npusim.core.errors import Error, InputError, UnsupportedError
+from npusim.base.errors import Error, InputError, UnsupportedError
 from npusim.isa.linx.files.image import (
     ADDRESS_LIMIT,
     ELF_MACHINE,

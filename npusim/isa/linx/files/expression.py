@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from npusim.core.errors import InputError, suggestion
+from npusim.base.errors import InputError, suggestion
 
 MAX_CHARACTERS = 400
 SYMBOL = r"[A-Za-z_.$][A-Za-z0-9_.$]*"

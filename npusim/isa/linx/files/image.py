@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from npusim.core.errors import InputError, suggestion
+from npusim.base.errors import InputError, suggestion
 from npusim.isa.linx.encoding.forms import length
 from npusim.isa.linx.generation import Generation
 

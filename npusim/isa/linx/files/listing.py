@@ -2,8 +2,8 @@
 
 import re
 
-from npusim.core.errors import InputError
-from npusim.core.location import Location
+from npusim.base.errors import InputError
+from npusim.base.location import Location
 from npusim.isa.linx.encoding.forms import length
 from npusim.isa.linx.files.image import Image, Segment, Symbol
 

@@ -6,7 +6,7 @@ import posixpath
 import stat
 from pathlib import Path, PurePosixPath
 
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 
 MAX_OPEN_FILES = 64
 MAX_FILE_BYTES = 4 << 30

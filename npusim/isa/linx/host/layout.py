@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 from npusim.core.options import Options
 from npusim.isa.linx.files.image import ADDRESS_LIMIT, Image
 from npusim.memory.layout import round_up

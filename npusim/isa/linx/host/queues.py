@@ -5,7 +5,7 @@ A result holds a count in its low bits, and a status in its top two.
 
 from collections import deque
 
-from npusim.core.errors import LimitError
+from npusim.base.errors import LimitError
 from npusim.isa.linx.files.image import ADDRESS_LIMIT
 from npusim.memory.space import Space
 

@@ -4,10 +4,10 @@ import errno
 import struct
 from collections.abc import Callable, Sequence
 
-from npusim.core.errors import KernelError, LimitError, UnsupportedError
-from npusim.core.finding import Finding
+from npusim.base.errors import KernelError, LimitError, UnsupportedError
+from npusim.base.finding import Finding
+from npusim.base.location import Location
 from npusim.core.launch import Launch
-from npusim.core.location import Location
 from npusim.isa.linx.encoding.forms import sign_extend
 from npusim.isa.linx.host.bus import Bus
 from npusim.isa.linx.host.files import Folder

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from npusim.core.errors import KernelError
+from npusim.base.errors import KernelError
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import WORD_MASK, Instruction
 from npusim.isa.linx.scalar.integer import LOW_WORD, signed

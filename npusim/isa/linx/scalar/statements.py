@@ -7,7 +7,7 @@ twins, `copy` and `fill`, `queues`, the processing element `pe` and its floating
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from npusim.core.errors import KernelError, UnsupportedError
+from npusim.base.errors import KernelError, UnsupportedError
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.access import PAIR, POST
 from npusim.isa.linx.encoding.forms import WORD_MASK, Instruction, ones

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from types import CodeType
 
+from npusim.base.errors import Error
+from npusim.base.location import Location
 from npusim.core.block import BlockCode
-from npusim.core.errors import Error
-from npusim.core.location import Location
 from npusim.isa.linx.code import TEMPLATES, Code
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import Instruction

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from npusim.isa.linx.simt import registers as regs
+from npusim.isa.linx.encoding import simt_registers as regs
 from npusim.isa.linx.simt.address import Addressing
 from npusim.isa.linx.simt.frame import Frame, Reader, Step, reader
 from npusim.isa.linx.simt.instruction import LaneInstruction

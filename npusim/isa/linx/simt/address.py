@@ -11,10 +11,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from npusim.base.errors import Error, KernelError
 from npusim.core.access import Access, AccessKind
 from npusim.core.block import widened
-from npusim.core.errors import Error, KernelError
-from npusim.isa.linx.simt import registers as regs
+from npusim.isa.linx.encoding import simt_registers as regs
 from npusim.isa.linx.simt.frame import Frame, Reader, Surroundings, keep, raw_reader
 from npusim.isa.linx.simt.instruction import LaneInstruction
 from npusim.isa.linx.simt.integers import operand

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from npusim.core.errors import Error, KernelError, LimitError
+from npusim.base.errors import Error, KernelError, LimitError
 from npusim.isa.linx.code import Code
 from npusim.isa.linx.simt import translate
 from npusim.isa.linx.simt.copies import copy, find_copies

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby
 from math import prod
 
-from npusim.isa.linx.simt import registers as regs
+from npusim.isa.linx.encoding import simt_registers as regs
 from npusim.isa.linx.simt.address import Addressing
 from npusim.isa.linx.simt.frame import Frame, Step, queue_slot, result_queue
 from npusim.isa.linx.simt.instruction import LaneInstruction

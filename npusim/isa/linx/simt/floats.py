@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from npusim.core.errors import UnsupportedError
+from npusim.base.errors import UnsupportedError
 from npusim.isa.linx.dtypes import format_of, rounding_of
-from npusim.isa.linx.simt import encoding
-from npusim.isa.linx.simt import registers as regs
+from npusim.isa.linx.encoding import simt_registers as regs
+from npusim.isa.linx.encoding import simt_rows
 from npusim.isa.linx.simt.frame import Frame, Reader, reader
 from npusim.isa.linx.simt.instruction import LaneInstruction
 from npusim.isa.linx.simt.integers import Function, applied
@@ -89,8 +89,8 @@ def test(instruction: LaneInstruction) -> Reader:
 
 
 def _convert_types(instruction: LaneInstruction) -> tuple[str, str]:
-    floats = encoding.FLOAT_DTYPES | encoding.FLOAT_PAIRS
-    integers = encoding.INTEGER_DTYPES | encoding.INTEGER_PAIRS
+    floats = simt_rows.FLOAT_DTYPES | simt_rows.FLOAT_PAIRS
+    integers = simt_rows.INTEGER_DTYPES | simt_rows.INTEGER_PAIRS
     sources = floats if instruction.operation in ("fcvt", "fcvti") else integers
     targets = floats if instruction.operation in ("fcvt", "icvtf") else integers
     return sources[instruction.fields["source"]], targets[instruction.fields["target"]]

@@ -12,11 +12,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from npusim.base.errors import KernelError, LimitError
 from npusim.core.access import Access
 from npusim.core.block import Extent
-from npusim.core.errors import KernelError, LimitError
+from npusim.isa.linx.encoding import simt_registers as regs
 from npusim.isa.linx.encoding.forms import sign_extend
-from npusim.isa.linx.simt import registers as regs
 from npusim.isa.numerics.formats import Array
 from npusim.isa.tile.masks import pack_mask, unpack_mask
 from npusim.memory.layout import blocks

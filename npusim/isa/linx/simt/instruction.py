@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from npusim.core.errors import UnsupportedError
-from npusim.isa.linx.encoding import names
+from npusim.base.errors import UnsupportedError
+from npusim.isa.linx.encoding import names, simt_syntax
+from npusim.isa.linx.encoding import simt_registers as regs
 from npusim.isa.linx.encoding.forms import Instruction
-from npusim.isa.linx.simt import registers as regs
-from npusim.isa.linx.simt import syntax
 
 SOURCES = ("left", "right", "third", "data", "base", "index")
 
@@ -28,7 +27,7 @@ class LaneInstruction:
     @classmethod
     def of(cls, instruction: Instruction) -> Self:
         """A scalar instruction is the `l.` form with 64-bit operands."""
-        if instruction.operation == "simt" and (decoded := syntax.decode(instruction.word)):
+        if instruction.operation == "simt" and (decoded := simt_syntax.decode(instruction.word)):
             form, fields = decoded
             return cls(instruction.pc, form.mnemonic, form.operation, fields)
         fields = dict(instruction.fields) | {"uniform": True}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from npusim.isa.linx.simt import registers as regs
+from npusim.isa.linx.encoding import simt_registers as regs
 from npusim.isa.linx.simt.frame import DType, Frame, Reader, constant, reader, uniform
 from npusim.isa.linx.simt.instruction import LaneInstruction
 from npusim.isa.numerics.formats import U64, Array

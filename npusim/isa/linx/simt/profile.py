@@ -3,9 +3,10 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 
-from npusim.core.block import LaneAccess, LaneStep, LaneUnit
-from npusim.isa.linx.simt import across, encoding, floats
-from npusim.isa.linx.simt import registers as regs
+from npusim.core.work.linx import LaneAccess, LaneStep, LaneUnit
+from npusim.isa.linx.encoding import simt_registers as regs
+from npusim.isa.linx.encoding import simt_rows
+from npusim.isa.linx.simt import across, floats
 from npusim.isa.linx.simt.body import Segment
 from npusim.isa.linx.simt.frame import queue_slot, result_queue
 from npusim.isa.linx.simt.instruction import LaneInstruction
@@ -17,7 +18,7 @@ _UNITS: Mapping[str, LaneUnit | LaneAccess] = {
     **dict.fromkeys(("mul", "madd"), "multiply"),
     **dict.fromkeys(("div", "rem", "fdiv", "fsqrt"), "divide"),
     **dict.fromkeys(("fexp", "frecip"), "special"),
-    **{f"atomic.{name}": "load" for name in encoding.ATOMICS.values()},
+    **{f"atomic.{name}": "load" for name in simt_rows.ATOMICS.values()},
     "load": "load",
     "store": "store",
 }

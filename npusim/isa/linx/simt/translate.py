@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from npusim.core.errors import UnsupportedError
-from npusim.isa.linx.simt import access, across, encoding, floats, integers
-from npusim.isa.linx.simt import registers as regs
+from npusim.base.errors import UnsupportedError
+from npusim.isa.linx.encoding import simt_registers as regs
+from npusim.isa.linx.encoding import simt_rows
+from npusim.isa.linx.simt import access, across, floats, integers
 from npusim.isa.linx.simt.frame import Frame, Reader, Step, constant, to_bits, writer
 from npusim.isa.linx.simt.instruction import LaneInstruction
 from npusim.isa.numerics.formats import Array
@@ -23,7 +24,7 @@ _VALUES: Mapping[str, Translator] = {
     **dict.fromkeys(across.SHUFFLES, across.shuffle),
     "psel": across.select_by_mask,
     "load": access.load,
-    **{f"atomic.{name}": access.atomic for name in encoding.ATOMICS.values()},
+    **{f"atomic.{name}": access.atomic for name in simt_rows.ATOMICS.values()},
 }
 
 _FLAGS: Mapping[str, Translator] = {

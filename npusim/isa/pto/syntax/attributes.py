@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import Error, InputError
+from npusim.base.errors import Error, InputError
 from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.syntax.tokens import Tokens, quoted
 from npusim.isa.pto.syntax.type_reader import expand, is_type, read_type, split_parameters

@@ -4,7 +4,7 @@ The op is `cf.blocks`, and has a region for each block. In a branch, the attribu
 numbers those regions, and the operands end with the arguments of each successor in turn.
 """
 
-from npusim.core.errors import InputError, LimitError
+from npusim.base.errors import InputError, LimitError
 from npusim.isa.pto.syntax.tree import BLOCKS, BRANCHES, TERMINATORS, Operation, Region, Value
 
 MAX_BLOCKS = 1024

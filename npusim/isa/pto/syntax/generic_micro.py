@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 from npusim.isa.pto.syntax.segments import Segments, clause, joined, segments
 from npusim.isa.pto.syntax.tree import Group, Item, Operation
 

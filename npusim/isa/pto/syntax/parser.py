@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 from npusim.isa.pto.syntax import value_ops
 from npusim.isa.pto.syntax.attributes import AttributeReader, is_location, is_word
 from npusim.isa.pto.syntax.blocks import join_blocks

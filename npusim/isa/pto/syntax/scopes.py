@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from npusim.core.errors import Error, InputError, KernelError, suggestion
-from npusim.core.location import Location
+from npusim.base.errors import Error, InputError, KernelError, suggestion
+from npusim.base.location import Location
 from npusim.isa.pto.syntax.tokens import Tokens, quoted
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.syntax.types import OtherType

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 from npusim.isa.pto.syntax.tree import Group, Item, Operation
 
 Segments = dict[str, tuple[Item, ...]]

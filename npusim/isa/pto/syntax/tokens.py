@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate
 
-from npusim.core.errors import InputError, LimitError
-from npusim.core.location import Location
+from npusim.base.errors import InputError, LimitError
+from npusim.base.location import Location
 
 MAX_CHARACTERS = 32 << 20
 MAX_NESTING = 64

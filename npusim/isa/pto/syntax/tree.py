@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from npusim.core.location import Location
+from npusim.base.location import Location
 from npusim.isa.pto.syntax.types import Type
 
 TERMINATORS = ("scf.yield", "scf.condition", "func.return", "pto.yield")

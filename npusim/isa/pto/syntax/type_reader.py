@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from npusim.core.errors import InputError, LimitError, UnsupportedError, suggestion
+from npusim.base.errors import InputError, LimitError, UnsupportedError, suggestion
 from npusim.isa.numerics.formats import FORMATS, U8, Format
 from npusim.isa.pto.syntax.tokens import MAX_TYPE_NESTING, quoted
 from npusim.isa.pto.syntax.types import (

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.syntax.tree import Operation
 from npusim.isa.pto.syntax.types import Type, VectorType

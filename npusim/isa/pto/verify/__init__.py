@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from npusim.core.errors import Error, InputError
-from npusim.core.finding import Finding
-from npusim.isa.pto import structure
-from npusim.isa.pto.emit import Translator
-from npusim.isa.pto.entry import Role, find_roles
-from npusim.isa.pto.module import Module, name_of
+from npusim.base.errors import Error, InputError
+from npusim.base.finding import Finding
+from npusim.isa.pto.ir import structure
+from npusim.isa.pto.ir.module import Module, name_of
+from npusim.isa.pto.translate.emit import Translator
+from npusim.isa.pto.translate.entry import Role, find_roles
 from npusim.isa.pto.verify import addresses, loads, pairing
 from npusim.isa.pto.verify.code import Code
 from npusim.machines import Machine

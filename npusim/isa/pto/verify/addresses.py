@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from npusim.base.finding import Finding
 from npusim.core.blame import FAILURES
-from npusim.core.finding import Finding
-from npusim.isa.pto.placement import extent_of
-from npusim.isa.pto.state import capacity
+from npusim.isa.pto.hardware.state import capacity
+from npusim.isa.pto.hardware.values import ALIGNMENT
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import PointerType, TileType
-from npusim.isa.pto.values import ALIGNMENT
+from npusim.isa.pto.translate.placement import extent_of
 from npusim.isa.pto.verify.code import Code
 
 _ALIGNED_USERS = ("pto.mte_", "pto.copy_", "pto.mad")

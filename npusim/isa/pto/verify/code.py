@@ -3,12 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
-from npusim.core.errors import Error
-from npusim.core.finding import Severity
-from npusim.isa.pto.entry import Role
+from npusim.base.errors import Error
+from npusim.base.finding import Severity
 from npusim.isa.pto.folding import fold
-from npusim.isa.pto.module import Module
+from npusim.isa.pto.ir.module import Module
 from npusim.isa.pto.syntax.tree import BLOCKS, SECTIONS, Operation, Region, Value
+from npusim.isa.pto.translate.entry import Role
 from npusim.machines import Machine
 
 _MAY_SKIP = ("scf.if", "scf.for", "scf.while", "scf.index_switch", BLOCKS)

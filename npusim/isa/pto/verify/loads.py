@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from npusim.base.finding import Finding
 from npusim.core.blame import FAILURES
-from npusim.core.finding import Finding
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.cube.l0_loads import DataLoad
 from npusim.isa.pto.verify.code import Code
 

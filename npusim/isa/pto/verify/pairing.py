@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from npusim.core.finding import Finding
+from npusim.base.finding import Finding
 from npusim.isa.pto.syntax.tree import Operation
 from npusim.isa.pto.verify.code import Code
 

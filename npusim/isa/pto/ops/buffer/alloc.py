@@ -2,15 +2,15 @@
 
 from typing import NamedTuple
 
-from npusim.core.errors import InputError, KernelError
-from npusim.isa.pto.emit import Emitter
-from npusim.isa.pto.node import Node
+from npusim.base.errors import InputError, KernelError
+from npusim.isa.pto.hardware.state import AICore, capacity
+from npusim.isa.pto.hardware.values import Regions, Tile, layout_of
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.buffer.handles import as_expanded, require_room, valid_shape
-from npusim.isa.pto.placement import slot_stride
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore, capacity
 from npusim.isa.pto.syntax.types import MultiTileType, TileType
-from npusim.isa.pto.values import Regions, Tile, layout_of
+from npusim.isa.pto.translate.emit import Emitter
+from npusim.isa.pto.translate.placement import slot_stride
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
 

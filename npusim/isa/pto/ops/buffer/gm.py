@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import InputError
-from npusim.core.finding import Finding
+from npusim.base.errors import InputError
+from npusim.base.finding import Finding
 from npusim.core.task import Operand, Task, copy
 from npusim.isa.numerics.formats import Array, Format
-from npusim.isa.pto.clauses import Clauses
-from npusim.isa.pto.library import pad_value
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.atomic import atomic
-from npusim.isa.pto.ops.buffer.epilogue import Epilogue, pick
+from npusim.isa.pto.hardware.atomic import atomic
+from npusim.isa.pto.hardware.fixpipe_options import Epilogue, pick
+from npusim.isa.pto.hardware.layout_records import Shaped, provenance
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.unit_flags import PHASES, obey_unit_flags
+from npusim.isa.pto.hardware.values import ALIGNMENT, Tile, View, holds_scales, packed_axis
+from npusim.isa.pto.ir.clauses import Clauses
+from npusim.isa.pto.ir.library import pad_value
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.buffer.mapping import Mapping, map_view
-from npusim.isa.pto.ops.buffer.provenance import Shaped, provenance
-from npusim.isa.pto.ops.buffer.unit_flags import PHASES, obey_unit_flags
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import MemRefType, TileType, ViewType
-from npusim.isa.pto.values import ALIGNMENT, Tile, View, holds_scales, packed_axis
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.isa.tile.indexing import padded
 from npusim.memory.layout import FRACTAL_ROWS, SCALE_GROUPS, Pair, blocks, round_up
 

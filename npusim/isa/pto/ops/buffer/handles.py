@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from npusim.core.errors import InputError, KernelError
-from npusim.isa.pto.library import follows_tilelib
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.scales import is_bound, scale_pointer
+from npusim.base.errors import InputError, KernelError
+from npusim.isa.pto.hardware.scales import is_bound, scale_pointer
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Buffer, Pointer, Tile, View, in_elements, layout_of
+from npusim.isa.pto.ir.library import follows_tilelib
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.buffer.views import partition_view
 from npusim.isa.pto.ops.scalar.pointers import view_at
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import MemRefType, TileType, ViewType
-from npusim.isa.pto.values import Buffer, Pointer, Tile, View, in_elements, layout_of
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.layout import Pair
 
 ops = OpTable()

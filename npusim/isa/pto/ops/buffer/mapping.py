@@ -3,13 +3,13 @@
 from math import prod
 from typing import NamedTuple
 
+from npusim.base.errors import KernelError, UnsupportedError
 from npusim.core.access import Dims
-from npusim.core.errors import KernelError, UnsupportedError
 from npusim.core.task import Operand
-from npusim.core.work import Transfer
+from npusim.core.work.aicore import Transfer
 from npusim.isa.numerics.formats import U8, Format
+from npusim.isa.pto.hardware.values import Pointer, holds_scales, in_elements, is_nz, packed_axis
 from npusim.isa.pto.syntax.types import TileType
-from npusim.isa.pto.values import Pointer, holds_scales, in_elements, is_nz, packed_axis
 from npusim.memory.layout import FRACTAL_ROWS, Layout, Pair, blocks, scales
 from npusim.memory.matrix import Reshaped
 from npusim.memory.window import runs

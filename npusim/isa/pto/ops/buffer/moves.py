@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.finding import Finding
+from npusim.base.finding import Finding
 from npusim.core.task import Task
-from npusim.core.work import TileWork
+from npusim.core.work.aicore import TileWork
 from npusim.isa.numerics.formats import U8
-from npusim.isa.pto.library import follows_tilelib
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.epilogue import pick
-from npusim.isa.pto.ops.buffer.route import Route
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
+from npusim.isa.pto.hardware.fixpipe_options import pick
+from npusim.isa.pto.hardware.route import Route
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Tile, is_nz, layout_of
+from npusim.isa.pto.ir.library import follows_tilelib
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.types import TileType
-from npusim.isa.pto.values import Tile, is_nz, layout_of
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.layout import FRACTAL_BYTES, FRACTAL_ROWS, round_up, scales
 
 ops = OpTable()

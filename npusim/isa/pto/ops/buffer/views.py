@@ -2,12 +2,12 @@
 
 from operator import mul
 
-from npusim.core.errors import InputError
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
+from npusim.base.errors import InputError
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Buffer, View
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.types import ViewType
-from npusim.isa.pto.values import Buffer, View
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
 _LAYOUTS = {word: word for word in ("nd", "dn", "nz", "mx_a_zz", "mx_b_nn", None)}

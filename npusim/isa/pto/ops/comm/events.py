@@ -10,24 +10,24 @@ from functools import partial
 from math import prod
 from typing import NamedTuple
 
+from npusim.base.errors import KernelError
+from npusim.base.finding import Finding, Severity
 from npusim.core.action import Action, lasting
-from npusim.core.errors import KernelError
-from npusim.core.finding import Finding, Severity
 from npusim.core.launch import Ops
 from npusim.core.op import SCALAR, Op, Site
 from npusim.core.sync import Barrier, Poll
-from npusim.core.work import Transfer
+from npusim.core.work.aicore import Transfer
 from npusim.isa.numerics.formats import U32, U64
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Buffer, Pointer, Tile, View, require_route
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.sync_operands import require_id
 from npusim.isa.pto.ops.comm.queues import Blocks, DoorbellCopy, Queue, read_record, store
 from npusim.isa.pto.ops.comm.staging import byte_chunks, hand_over, relay
 from npusim.isa.pto.ops.comm.views import require_alike, static_view
 from npusim.isa.pto.ops.sync.flags import EVENT_IDS
-from npusim.isa.pto.ops.sync.operands import require_id
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import TileType
-from npusim.isa.pto.values import Buffer, Pointer, Tile, View, require_route
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.machines import records
 from npusim.machines.records import DESCRIPTOR, POST_IDS_PER_GROUP, RECORD_BYTES, SCRATCH, offset_of
 from npusim.memory.window import Window

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from npusim.base.errors import KernelError
 from npusim.core.action import Action, lasting
-from npusim.core.errors import KernelError
 from npusim.core.launch import Ops
 from npusim.core.op import Op, Site
 from npusim.core.sync import CacheFlush, Fence
 from npusim.core.task import Task, copy
-from npusim.core.work import Duration, Transfer
+from npusim.core.work.aicore import Duration, Transfer
 from npusim.isa.numerics.formats import U8, U32
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Pointer
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Pointer
 from npusim.machines import records
 from npusim.machines.records import RECORD_BYTES, Record
 from npusim.memory.window import Window

@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 from typing import Any
 
-from npusim.core.errors import InputError, KernelError, UnsupportedError
-from npusim.core.finding import Finding
+from npusim.base.errors import InputError, KernelError, UnsupportedError
+from npusim.base.finding import Finding
 from npusim.core.launch import Ops
 from npusim.core.op import SCALAR, Site
 from npusim.core.sync import Fence
 from npusim.isa.numerics.formats import U32
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import ALIGNMENT, Buffer, Pointer, require_route
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.comm.queues import Blocks, DoorbellCopy, Queue, read_record, store
 from npusim.isa.pto.ops.comm.staging import byte_chunks, hand_over, relay
 from npusim.isa.pto.ops.scalar.aggregates import Aggregate
 from npusim.isa.pto.ops.sync.flags import EVENT_IDS
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import OtherType, Type
-from npusim.isa.pto.values import ALIGNMENT, Buffer, Pointer, require_route
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.machines import records
 from npusim.machines.records import BLOCK_ALIGNMENT, RECORD_BYTES, SCRATCH, TEMPLATES
 

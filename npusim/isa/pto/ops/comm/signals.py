@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from npusim.base.errors import KernelError
 from npusim.core.action import Action, lasting
-from npusim.core.errors import KernelError
 from npusim.core.launch import Ops
 from npusim.core.op import SCALAR, Op
 from npusim.core.sync import Barrier, CacheFlush, Fence, Poll, Update
 from npusim.core.unknown import UNKNOWN
 from npusim.isa.numerics.formats import I32, Array
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import View
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.comm.views import view_type
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import View
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.window import Window
 
 ops = OpTable()

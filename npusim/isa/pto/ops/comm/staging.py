@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from npusim.core.finding import Finding
+from npusim.base.finding import Finding
 from npusim.core.launch import Ops
 from npusim.core.op import Op, Site
 from npusim.core.sync import Counter, Signal, Wait
 from npusim.core.task import Operand, Task, copy
-from npusim.core.work import Transfer
+from npusim.core.work.aicore import Transfer
 from npusim.isa.numerics.formats import U8
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Pointer, require_aligned
 from npusim.isa.pto.ops.sync.flags import flag
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Pointer, require_aligned
 
 
 class Chunk(NamedTuple):

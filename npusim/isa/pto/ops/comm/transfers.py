@@ -4,20 +4,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle
 from typing import Any, NamedTuple
 
-from npusim.core.errors import InputError, KernelError
+from npusim.base.errors import InputError, KernelError
 from npusim.core.launch import Ops
 from npusim.core.op import Site
 from npusim.core.task import Operand, Task, copy
-from npusim.core.work import TileWork
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.atomic import atomic
+from npusim.core.work.aicore import TileWork
+from npusim.isa.pto.hardware.atomic import atomic
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Tile, View
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.comm.staging import Chunk, hand_over, load, relay, stores
 from npusim.isa.pto.ops.comm.views import Piece, pieces, require_alike, view_type
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.tree import Group
 from npusim.isa.pto.syntax.types import TileType
-from npusim.isa.pto.values import Tile, View
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.window import runs
 
 ops = OpTable()

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from npusim.core.errors import InputError, KernelError
-from npusim.isa.pto.node import Node
+from npusim.base.errors import InputError, KernelError
+from npusim.isa.pto.hardware.values import Tile, View
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.types import MemRefType, ViewType
-from npusim.isa.pto.values import Tile, View
 from npusim.memory.window import Window
 
 Shaped = ViewType | MemRefType

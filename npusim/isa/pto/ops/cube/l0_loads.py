@@ -5,14 +5,23 @@ from functools import partial
 
 import numpy as np
 
-from npusim.core.errors import InputError
-from npusim.core.finding import Finding
+from npusim.base.errors import InputError
+from npusim.base.finding import Finding
 from npusim.core.task import Operand, Task, copy
-from npusim.core.work import Transfer
+from npusim.core.work.aicore import Transfer
 from npusim.isa.numerics.convert import repack_nibbles
 from npusim.isa.numerics.formats import FORMATS, U8, Array
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.scales import scale_pointer
+from npusim.isa.pto.hardware.scales import scale_pointer
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import (
+    ALIGNMENT,
+    Buffer,
+    Pointer,
+    element_of,
+    require_aligned,
+    require_route,
+)
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.cube import layout_checks
 from npusim.isa.pto.ops.cube.controls import (
     DATA_NAMES,
@@ -23,17 +32,8 @@ from npusim.isa.pto.ops.cube.controls import (
     scale_controls,
 )
 from npusim.isa.pto.ops.cube.operands import operand_layout, require_fits
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.tree import Group
-from npusim.isa.pto.values import (
-    ALIGNMENT,
-    Buffer,
-    Pointer,
-    element_of,
-    require_aligned,
-    require_route,
-)
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.layout import (
     FRACTAL_BYTES,
     FRACTAL_ROW_BYTES,

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from npusim.core.finding import Finding
+from npusim.base.finding import Finding
 from npusim.core.op import Site
 from npusim.core.task import Task
 from npusim.isa.numerics.formats import Format
-from npusim.isa.pto.ops.buffer.provenance import Shaped, Slice, provenance
-from npusim.isa.pto.ops.buffer.scales import scale_pointer
+from npusim.isa.pto.hardware.layout_records import Shaped, Slice, provenance
+from npusim.isa.pto.hardware.scales import scale_pointer
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Pointer, Tile, in_elements, layout_of
 from npusim.isa.pto.ops.cube.controls import FRAGMENT_DEPTH, LoadControls, strip_width
 from npusim.isa.pto.ops.cube.product import Product
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Pointer, Tile, in_elements, layout_of
 from npusim.memory.layout import (
     FRACTAL_BYTES,
     FRACTAL_ROW_BYTES,

@@ -2,21 +2,21 @@
 
 from typing import Any, NamedTuple
 
-from npusim.core.errors import KernelError
+from npusim.base.errors import KernelError
 from npusim.core.task import Operand, Task
-from npusim.core.work import Matmul
+from npusim.core.work.aicore import Matmul
 from npusim.isa.numerics.formats import FORMATS, U8
-from npusim.isa.pto.clauses import Clauses
-from npusim.isa.pto.control import HIF8, NO_SATURATION, TF32, TF32_ROUNDS_AWAY, Control, Field
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.scales import scale_pointer
-from npusim.isa.pto.ops.buffer.unit_flags import CHECK, CHECK_AND_FLIP, OFF
+from npusim.isa.pto.hardware.ctrl import HIF8, NO_SATURATION, TF32, TF32_ROUNDS_AWAY, Control, Field
+from npusim.isa.pto.hardware.scales import scale_pointer
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.unit_flags import CHECK, CHECK_AND_FLIP, OFF
+from npusim.isa.pto.hardware.values import Buffer, Pointer, element_of, require_route
+from npusim.isa.pto.ir.clauses import Clauses
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.cube.layout_checks import check_depths
 from npusim.isa.pto.ops.cube.operands import operand_layout, require_fits
 from npusim.isa.pto.ops.cube.product import Product
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Buffer, Pointer, element_of, require_route
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.isa.tile.matmul import MX_GROUP
 from npusim.memory.layout import (
     ACCUMULATOR_COLS,

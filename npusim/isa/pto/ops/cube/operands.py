@@ -1,8 +1,8 @@
 """What the cube's micro-instructions expect of their operands."""
 
-from npusim.core.errors import KernelError
+from npusim.base.errors import KernelError
 from npusim.isa.numerics.formats import Format
-from npusim.isa.pto.state import AICore
+from npusim.isa.pto.hardware.state import AICore
 from npusim.memory.layout import FRACTAL_ROW_BYTES, FRACTAL_ROWS, Layout, fractal, nz
 
 

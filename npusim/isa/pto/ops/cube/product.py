@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 from npusim.core.op import Site
 from npusim.core.task import Operand, Task
-from npusim.core.work import Matmul
+from npusim.core.work.aicore import Matmul
 from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import F32, FORMATS, Array, Format
-from npusim.isa.pto.control import NO_SATURATION, TF32, TF32_ROUNDS_AWAY
-from npusim.isa.pto.ops.buffer.unit_flags import obey_unit_flags
-from npusim.isa.pto.state import AICore
+from npusim.isa.pto.hardware.ctrl import NO_SATURATION, TF32, TF32_ROUNDS_AWAY
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.unit_flags import obey_unit_flags
 from npusim.isa.tile.matmul import matmul, mx_matmul
 from npusim.memory.matrix import FractalMatrix, Sum
 

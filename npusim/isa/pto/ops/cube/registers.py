@@ -1,11 +1,11 @@
 """The registers and tables that steer the cube's raw loads and writebacks."""
 
-from npusim.core.errors import UnsupportedError
-from npusim.isa.pto.control import Field
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Pointer
+from npusim.base.errors import UnsupportedError
+from npusim.isa.pto.hardware.ctrl import Field
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Pointer
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.space import Space
 
 ops = OpTable()

@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npusim.core.errors import InputError, KernelError
+from npusim.base.errors import InputError, KernelError
 from npusim.core.task import Task
-from npusim.core.work import Transfer
+from npusim.core.work.aicore import Transfer
 from npusim.isa.numerics.convert import decode
 from npusim.isa.numerics.formats import F32, U16, U32, Array, Format
-from npusim.isa.pto.clauses import Clauses
-from npusim.isa.pto.control import Field
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.provenance import Shaped, flat_write, provenance
+from npusim.isa.pto.hardware.bursts import BLOCK, Bursts, Repeat
+from npusim.isa.pto.hardware.ctrl import Field
+from npusim.isa.pto.hardware.layout_records import Shaped, flat_write, provenance
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Buffer, element_of, require_aligned, require_route
+from npusim.isa.pto.ir.clauses import Clauses
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.cube.registers import Registers, parameter_table
-from npusim.isa.pto.ops.dma.bursts import BLOCK, Bursts, Repeat
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Buffer, element_of, require_aligned, require_route
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.layout import blocks, round_up
 from npusim.memory.window import runs
 

@@ -1,19 +1,19 @@
 """`tmatmul` and `tgemv`, plain or with MX scales, onto zero, an accumulator or a bias."""
 
-from npusim.core.errors import InputError, KernelError
-from npusim.core.finding import Finding
+from npusim.base.errors import InputError, KernelError
+from npusim.base.finding import Finding
 from npusim.core.task import Operand, Task
-from npusim.core.work import Matmul
-from npusim.isa.pto.control import Control
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.scales import is_bound, scale_pointer
-from npusim.isa.pto.ops.buffer.unit_flags import PHASES
+from npusim.core.work.aicore import Matmul
+from npusim.isa.pto.hardware.ctrl import Control
+from npusim.isa.pto.hardware.scales import is_bound, scale_pointer
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.unit_flags import PHASES
+from npusim.isa.pto.hardware.values import Tile
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.cube.layout_checks import other_accumulator, outside_l0, unpacked
 from npusim.isa.pto.ops.cube.product import Product
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import TileType
-from npusim.isa.pto.values import Tile
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.isa.tile.matmul import MX_GROUP
 from npusim.memory.layout import blocks
 

@@ -4,20 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npusim.core.errors import KernelError, UnsupportedError
+from npusim.base.errors import KernelError, UnsupportedError
 from npusim.core.task import Operand, Task
-from npusim.core.work import Transfer
+from npusim.core.work.aicore import Transfer
 from npusim.isa.numerics.formats import F32, U32, U64, Format
-from npusim.isa.pto.control import Control, Field
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.atomic import atomic, atomic_mode
-from npusim.isa.pto.ops.buffer.fixpipe import Conversion, Parameter, halved
-from npusim.isa.pto.ops.buffer.provenance import flat_write
-from npusim.isa.pto.ops.buffer.unit_flags import CHECK, obey_unit_flags
-from npusim.isa.pto.ops.cube.registers import SLOPE_TABLE, Registers, parameter_table
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import (
+from npusim.isa.pto.hardware.atomic import atomic, atomic_mode
+from npusim.isa.pto.hardware.ctrl import Control, Field
+from npusim.isa.pto.hardware.fixpipe import Conversion, Parameter, halved
+from npusim.isa.pto.hardware.layout_records import flat_write
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.unit_flags import CHECK, obey_unit_flags
+from npusim.isa.pto.hardware.values import (
     ALIGNMENT,
     Buffer,
     Pointer,
@@ -25,6 +22,9 @@ from npusim.isa.pto.values import (
     require_route,
     vector_buffer,
 )
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ops.cube.registers import SLOPE_TABLE, Registers, parameter_table
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.layout import ACCUMULATOR_COLS, Axis, Layout, Pair, blocks, plain
 from npusim.memory.matrix import Joined
 

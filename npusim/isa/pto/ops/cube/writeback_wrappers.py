@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 from npusim.core.task import Task
 from npusim.isa.numerics.formats import F16, F32, Format
-from npusim.isa.pto.clauses import Clauses
-from npusim.isa.pto.control import (
+from npusim.isa.pto.hardware.ctrl import (
     ATOMIC_OPERATION,
     ATOMIC_OPERATIONS,
     ATOMIC_TYPE,
@@ -17,8 +16,10 @@ from npusim.isa.pto.control import (
     Control,
     Field,
 )
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.unit_flags import CHECK, CHECK_AND_FLIP, OFF
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.unit_flags import CHECK, CHECK_AND_FLIP, OFF
+from npusim.isa.pto.ir.clauses import Clauses
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.cube.operands import require_fits
 from npusim.isa.pto.ops.cube.registers import Registers
 from npusim.isa.pto.ops.cube.writeback import (
@@ -34,9 +35,8 @@ from npusim.isa.pto.ops.cube.writeback import (
     WritebackControls,
 )
 from npusim.isa.pto.ops.dma.registers import bit_pattern
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable(explicit_sync=True)
 

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from npusim.core.errors import KernelError
+from npusim.base.errors import KernelError
 from npusim.core.task import Task
 from npusim.isa.numerics.formats import Format
-from npusim.isa.pto.control import Control
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.atomic import atomic, atomic_mode
-from npusim.isa.pto.ops.buffer.provenance import flat_write
-from npusim.isa.pto.ops.dma.bursts import BLOCK, Bursts, Padding, Repeat, repeats_of
+from npusim.isa.pto.hardware.atomic import atomic, atomic_mode
+from npusim.isa.pto.hardware.bursts import BLOCK, Bursts, Padding, Repeat, repeats_of
+from npusim.isa.pto.hardware.ctrl import Control
+from npusim.isa.pto.hardware.layout_records import flat_write
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Buffer, Pointer, element_of, require_route, vector_buffer
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.dma.registers import Path, bit_pattern
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Buffer, Pointer, element_of, require_route, vector_buffer
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable(explicit_sync=True)
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import I64, Format
-from npusim.isa.pto.control import (
+from npusim.isa.pto.hardware.bursts import Repeat
+from npusim.isa.pto.hardware.ctrl import (
     ATOMIC_OPERATION,
     ATOMIC_OPERATIONS,
     ATOMIC_TYPE,
@@ -12,10 +13,9 @@ from npusim.isa.pto.control import (
     Control,
     Field,
 )
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.dma.bursts import Repeat
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
 

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import KernelError
+from npusim.base.errors import KernelError
 from npusim.core.op import Op, Site
 from npusim.core.task import Operand, ScalarLoad, ScalarStore
 from npusim.core.unknown import UNKNOWN
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.scalar.lanes import as_lanes, as_scalar, format_of
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
+from npusim.isa.pto.arith.arrays import as_lanes, as_scalar, format_of
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Buffer, Pointer, View, require_aligned
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.syntax.types import MemRefType, Type, VectorType
-from npusim.isa.pto.values import Buffer, Pointer, View, require_aligned
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.window import Window
 
 ops = OpTable()

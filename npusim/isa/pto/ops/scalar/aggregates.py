@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from npusim.core.errors import InputError, KernelError
+from npusim.base.errors import InputError, KernelError
 from npusim.isa.numerics.formats import Format
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.types import ArrayType, OtherType, Shape, Type
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
 Aggregate = dict[tuple[int, ...], Any]

@@ -2,13 +2,13 @@
 
 from contextlib import nullcontext
 
-from npusim.core.errors import InputError
-from npusim.isa.pto.emit import Emitter
-from npusim.isa.pto.kinds import INTEGER
-from npusim.isa.pto.node import Node
+from npusim.base.errors import InputError
+from npusim.isa.pto.ir.kinds import INTEGER
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.scalar.control import open_ended_loop, pass_on
-from npusim.isa.pto.registry import OpTable
 from npusim.isa.pto.syntax.tree import BLOCKS, BRANCHES, Region
+from npusim.isa.pto.translate.emit import Emitter
+from npusim.isa.pto.translate.registry import OpTable
 
 ops = OpTable()
 _LEAVE = -1

@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from npusim.core.errors import InputError, KernelError, LimitError
+from npusim.base.errors import InputError, KernelError, LimitError
 from npusim.isa.numerics.formats import Format
-from npusim.isa.pto.emit import Emitter
-from npusim.isa.pto.kinds import ANY, INTEGER
-from npusim.isa.pto.module import name_of
-from npusim.isa.pto.node import Node, constant
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.ir.kinds import ANY, INTEGER
+from npusim.isa.pto.ir.module import name_of
+from npusim.isa.pto.ir.node import Node, constant
 from npusim.isa.pto.ops.scalar import spin
-from npusim.isa.pto.registry import OpTable, lookup
-from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.tree import PLAIN_REGIONS, TERMINATORS, Region, Value
+from npusim.isa.pto.translate.emit import Emitter
+from npusim.isa.pto.translate.registry import OpTable, lookup
 
 ops = OpTable()
 _LOOP_HINTS = ("unroll", "unroll_factor", "llvm_loop_annotation")

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npusim.core.errors import InputError, KernelError, LimitError
+from npusim.base.errors import InputError, KernelError, LimitError
 from npusim.core.unknown import UNKNOWN
 from npusim.isa.numerics.formats import Array, Format
-from npusim.isa.pto.emit import Emitter
-from npusim.isa.pto.kinds import ANY, INTEGER, Kind
-from npusim.isa.pto.node import Node, constant
+from npusim.isa.pto.arith.arrays import Element, as_lanes, as_scalar
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.ir.kinds import ANY, INTEGER, Kind
+from npusim.isa.pto.ir.node import Node, constant
 from npusim.isa.pto.ops.scalar import access
-from npusim.isa.pto.ops.scalar.lanes import Element, as_lanes, as_scalar
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import OtherType, PointerType, Type
+from npusim.isa.pto.translate.emit import Emitter
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
 MAX_LOCAL_BYTES = 1 << 16

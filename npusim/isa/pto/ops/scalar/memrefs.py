@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from operator import mul
 from typing import Any
 
-from npusim.core.errors import InputError, KernelError
-from npusim.isa.pto.emit import Emitter
-from npusim.isa.pto.node import Node
+from npusim.base.errors import InputError, KernelError
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Buffer, Pointer, View
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.scalar.pointers import view_at
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.tree import Group, Value
 from npusim.isa.pto.syntax.types import MemRefType
-from npusim.isa.pto.values import Buffer, Pointer, View
+from npusim.isa.pto.translate.emit import Emitter
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
 _DYNAMIC = -(1 << 63)

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from npusim.core.errors import UnsupportedError
+from npusim.base.errors import UnsupportedError
 from npusim.isa.numerics.formats import Format
-from npusim.isa.pto.kinds import described
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Pointer, Tile, View
+from npusim.isa.pto.ir.kinds import described
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.types import MemRefType, PointerType, TileType, Type, ViewType
-from npusim.isa.pto.values import Pointer, Tile, View
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
 _ADDRESSED = (PointerType, MemRefType, ViewType, TileType)

@@ -1,9 +1,9 @@
 """Bits of control words, and assertions."""
 
-from npusim.core.errors import KernelError
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
+from npusim.base.errors import KernelError
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
 _WORD_BITS = 64

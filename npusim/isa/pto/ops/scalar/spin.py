@@ -11,10 +11,10 @@ from typing import Any
 from npusim.core.op import SCALAR, Op, Site
 from npusim.core.sync import Poll
 from npusim.core.unknown import UNKNOWN
-from npusim.isa.pto.emit import Emitter
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.registry import lookup
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Value
+from npusim.isa.pto.translate.emit import Emitter
+from npusim.isa.pto.translate.registry import lookup
 
 _ARITHMETIC = ("arith.", "math.", "llvm.bitcast", "builtin.unrealized_conversion_cast")
 _READS = frozenset(

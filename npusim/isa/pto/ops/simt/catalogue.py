@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import UnsupportedError, suggestion
+from npusim.base.errors import UnsupportedError, suggestion
 from npusim.isa.numerics.formats import Array, Format
-from npusim.isa.pto import signatures
-from npusim.isa.pto.kinds import ANY, BUFFER, INTEGER
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.arith.arrays import as_lanes, as_scalar, element_shape, lanewise
+from npusim.isa.pto.ir.kinds import ANY, BUFFER, INTEGER
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.scalar.arith import CONSTANTS, constant_value
-from npusim.isa.pto.ops.scalar.lanes import as_lanes, as_scalar, element_shape, lanewise
 from npusim.isa.pto.ops.scalar.llvm import LOCAL, Local
 from npusim.isa.pto.ops.simt import identity, maths, memory, warp
-from npusim.isa.pto.ops.simt.threads import Instruction, Threads
-from npusim.isa.pto.registry import lookup
+from npusim.isa.pto.simt.threads import Instruction, Threads
 from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.translate import signatures
+from npusim.isa.pto.translate.registry import lookup
 
 INSTRUCTIONS = {**identity.instructions, **warp.instructions, **memory.instructions}
 _UNIFORM = (

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import InputError, KernelError
+from npusim.base.errors import InputError, KernelError
 from npusim.isa.numerics.formats import Array, Format
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.simt.threads import (
+from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.simt.threads import (
     MAX_THREADS,
     WARP,
     Instruction,
@@ -17,7 +18,6 @@ from npusim.isa.pto.ops.simt.threads import (
     Registers,
     Threads,
 )
-from npusim.isa.pto.state import VECTORS_PER_BLOCK
 
 instructions = Instructions()
 SLOTS = 123

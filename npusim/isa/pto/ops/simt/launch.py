@@ -4,28 +4,29 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from npusim.base.errors import KernelError
 from npusim.core.access import Access
-from npusim.core.errors import KernelError
 from npusim.core.op import SCALAR, Op, Site
 from npusim.core.unknown import UNKNOWN
-from npusim.core.work import ThreadWork
+from npusim.core.work.aicore import ThreadWork
 from npusim.isa.numerics.formats import Array, Format
-from npusim.isa.pto.emit import Emitter
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.arith.arrays import as_lanes, as_scalar
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.scalar.arith import on_one_lane
-from npusim.isa.pto.ops.scalar.lanes import as_lanes, as_scalar
-from npusim.isa.pto.ops.simt import maths, memory, schedule
-from npusim.isa.pto.ops.simt.body import Compiler
+from npusim.isa.pto.ops.simt import maths, memory
 from npusim.isa.pto.ops.simt.catalogue import instruction_of
-from npusim.isa.pto.ops.simt.schedule import Code, Frame, Running
-from npusim.isa.pto.ops.simt.steering import is_steered_by_data
-from npusim.isa.pto.ops.simt.threads import Dims, Registers, Threads, check_dims
-from npusim.isa.pto.ops.simt.trail import Cells, Trail
-from npusim.isa.pto.ops.vector.body import free_values
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
+from npusim.isa.pto.simt import schedule
+from npusim.isa.pto.simt.compiler import Compiler
+from npusim.isa.pto.simt.data_dependence import is_steered_by_data
+from npusim.isa.pto.simt.schedule import Code, Frame, Running
+from npusim.isa.pto.simt.threads import Dims, Registers, Threads, check_dims
+from npusim.isa.pto.simt.undo_log import Cells, Trail
 from npusim.isa.pto.syntax.tree import Operation, Region, Value
 from npusim.isa.pto.syntax.types import VectorType
+from npusim.isa.pto.translate.emit import Emitter
+from npusim.isa.pto.translate.registry import OpTable, Step
+from npusim.isa.pto.vecscope.body import free_values
 
 ops = OpTable(explicit_sync=True)
 scalar_ops = OpTable()

@@ -5,11 +5,11 @@ import numpy as np
 from npusim.isa.numerics.convert import convert, decode, encode
 from npusim.isa.numerics.formats import FORMATS, I64, Array, Format
 from npusim.isa.numerics.rounding import Rounding, round_to_integral
-from npusim.isa.pto.kinds import INTEGER
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.scalar.lanes import Function, element_shape, format_of
-from npusim.isa.pto.registry import Builders
+from npusim.isa.pto.arith.arrays import Function, element_shape, format_of
+from npusim.isa.pto.ir.kinds import INTEGER
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.types import Type
+from npusim.isa.pto.translate.registry import Builders
 from npusim.isa.tile.elementwise import elementwise
 
 BUILDERS = Builders[Function]()

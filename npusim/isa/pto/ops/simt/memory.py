@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import LimitError
+from npusim.base.errors import LimitError
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.kinds import ANY, BUFFER, INTEGER, Kind, described
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.arith.arrays import Element, format_of
+from npusim.isa.pto.hardware.values import Buffer, Pointer
+from npusim.isa.pto.ir.kinds import ANY, BUFFER, INTEGER, Kind, described
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.scalar import llvm
-from npusim.isa.pto.ops.scalar.lanes import Element, format_of
-from npusim.isa.pto.ops.simt import atomics
 from npusim.isa.pto.ops.simt.maths import interpreted
-from npusim.isa.pto.ops.simt.threads import Instruction, Instructions, Threads
+from npusim.isa.pto.simt import atomics
+from npusim.isa.pto.simt.threads import Instruction, Instructions, Threads
 from npusim.isa.pto.syntax.types import PointerType, Type
-from npusim.isa.pto.values import Buffer, Pointer
 
 instructions = Instructions()
 

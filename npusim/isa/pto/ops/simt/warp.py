@@ -6,11 +6,11 @@ import numpy as np
 
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import Array, Format
-from npusim.isa.pto.kinds import ANY, INTEGER, NUMBER
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.scalar.lanes import element_shape
+from npusim.isa.pto.arith.arrays import element_shape
+from npusim.isa.pto.ir.kinds import ANY, INTEGER, NUMBER
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.simt.maths import interpreted
-from npusim.isa.pto.ops.simt.threads import WARP, Instruction, Instructions, Threads, ballot
+from npusim.isa.pto.simt.threads import WARP, Instruction, Instructions, Threads, ballot
 from npusim.isa.tile.reduce import identity, reduce
 
 instructions = Instructions()

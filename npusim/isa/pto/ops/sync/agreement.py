@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable
 
-from npusim.core.errors import KernelError
+from npusim.base.errors import KernelError
 from npusim.core.op import Site
+from npusim.isa.pto.hardware.state import Cluster
 from npusim.isa.pto.ops.sync.ring import Ring, Split
-from npusim.isa.pto.state import Cluster
 
 
 def require_same_ring(ring: Ring) -> None:

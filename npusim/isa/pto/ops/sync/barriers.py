@@ -1,14 +1,14 @@
 """Barriers, fences and the upkeep of the scalar cache."""
 
-from npusim.core.errors import KernelError
+from npusim.base.errors import KernelError
 from npusim.core.launch import Ops
 from npusim.core.op import SCALAR, Op
 from npusim.core.sync import Barrier, CacheFlush, Fence
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.sync.operands import ALL, pipe_or_all
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Buffer
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Buffer
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.sync_operands import ALL, pipe_or_all
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
 

@@ -1,14 +1,14 @@
 """A5's buffer ids: each is a lock that a core's pipes take in program order."""
 
-from npusim.core.errors import KernelError
-from npusim.core.finding import Finding
+from npusim.base.errors import KernelError
+from npusim.base.finding import Finding
 from npusim.core.launch import Ops
 from npusim.core.op import Site
 from npusim.core.sync import Counter, Hold, Signal, Wait
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.sync.operands import pipe, require_id, static_id
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.sync_operands import pipe, require_id, static_id
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable(explicit_sync=True)
 

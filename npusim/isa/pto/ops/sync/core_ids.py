@@ -1,8 +1,8 @@
 """A core's cross-core ids, which the kernel has to share with its pipes and with `pto.syncall`."""
 
-from npusim.core.finding import Finding
-from npusim.core.location import Location
-from npusim.isa.pto.state import AICore
+from npusim.base.finding import Finding
+from npusim.base.location import Location
+from npusim.isa.pto.hardware.state import AICore
 
 IDS = 16
 """For each core. The hardware keeps the low bits of a larger id."""

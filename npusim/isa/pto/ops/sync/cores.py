@@ -1,8 +1,8 @@
 """Which core this is, and the parts of a mixed kernel that run on only one kind."""
 
-from npusim.isa.pto.emit import Emitter
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.registry import OpTable, Step
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.translate.emit import Emitter
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
 

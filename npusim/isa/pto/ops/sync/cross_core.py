@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 
-from npusim.core.finding import Finding
+from npusim.base.finding import Finding
 from npusim.core.op import SCALAR, Op, Site
 from npusim.core.sync import Counter, Meeting, Signal, Wait
-from npusim.isa.pto.emit import Emitter
-from npusim.isa.pto.module import Module
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK, AICore, Cluster, Device
+from npusim.isa.pto.ir.module import Module
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.sync_operands import ALL, pipe, pipe_or_all, require_id, static_id
 from npusim.isa.pto.ops.sync.core_ids import IDS, id_name, reserve
-from npusim.isa.pto.ops.sync.operands import ALL, pipe, pipe_or_all, require_id, static_id
-from npusim.isa.pto.registry import Definition, OpTable, Step
-from npusim.isa.pto.state import VECTORS_PER_BLOCK, AICore, Cluster, Device
+from npusim.isa.pto.translate.emit import Emitter
+from npusim.isa.pto.translate.registry import Definition, OpTable, Step
 
 ops = OpTable()
 

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from npusim.core.errors import KernelError
+from npusim.base.errors import KernelError
 from npusim.isa.numerics.formats import F32, FORMATS, Format
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.buffer.epilogue import conversion
-from npusim.isa.pto.ops.buffer.fixpipe import Conversion
+from npusim.isa.pto.hardware.fixpipe import Conversion
+from npusim.isa.pto.hardware.fixpipe_options import conversion
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Tile
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.dma.registers import bit_pattern
-from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import TileType
-from npusim.isa.pto.values import Tile
 
 _SIGNED = 1 << 46
 """The bit of a quantisation word that asks for signed bytes."""

@@ -2,10 +2,10 @@
 
 from npusim.core.op import Op
 from npusim.core.sync import Counter, Signal, Wait
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.sync.operands import pipe, require_id, static_id
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.sync_operands import pipe, require_id, static_id
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable(explicit_sync=True)
 

@@ -8,21 +8,21 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from npusim.core.errors import InputError, KernelError, suggestion
+from npusim.base.errors import InputError, KernelError, suggestion
 from npusim.core.launch import Ops
-from npusim.isa.pto.emit import Emitter
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK, AICore
+from npusim.isa.pto.hardware.values import Pointer, Tile
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.sync.agreement import require_same_ring, require_same_sharing
 from npusim.isa.pto.ops.sync.core_ids import IDS, reserve
 from npusim.isa.pto.ops.sync.cross_core import is_a5
 from npusim.isa.pto.ops.sync.epilogue import read_epilogue
 from npusim.isa.pto.ops.sync.ring import Ring, Split, dense_view
-from npusim.isa.pto.placement import reserved_bases
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import VECTORS_PER_BLOCK, AICore
 from npusim.isa.pto.syntax.tree import Group, Value
 from npusim.isa.pto.syntax.types import TileType, ViewType
-from npusim.isa.pto.values import Pointer, Tile
+from npusim.isa.pto.translate.emit import Emitter
+from npusim.isa.pto.translate.placement import reserved_bases
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
 

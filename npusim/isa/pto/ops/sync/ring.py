@@ -9,21 +9,21 @@ from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any, NamedTuple
 
+from npusim.base.errors import KernelError
+from npusim.base.finding import Finding
 from npusim.core.access import Access
-from npusim.core.errors import KernelError
-from npusim.core.finding import Finding
 from npusim.core.launch import Ops
 from npusim.core.op import Site
 from npusim.core.sync import SLOT, Claim, Counter, CounterKind, Hold, Signal, Wait
 from npusim.core.task import Task, copy
-from npusim.core.work import Transfer
-from npusim.isa.pto.ops.buffer.provenance import flat_write
-from npusim.isa.pto.ops.buffer.route import transfer
+from npusim.core.work.aicore import Transfer
+from npusim.isa.pto.hardware.layout_records import flat_write
+from npusim.isa.pto.hardware.route import transfer
+from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK, AICore
+from npusim.isa.pto.hardware.values import Pointer, Tile, View
 from npusim.isa.pto.ops.sync.cross_core import is_a5, vector_meeting, wait_unit
 from npusim.isa.pto.ops.sync.epilogue import Epilogue
-from npusim.isa.pto.state import VECTORS_PER_BLOCK, AICore
 from npusim.isa.pto.syntax.types import TileType, ViewType
-from npusim.isa.pto.values import Pointer, Tile, View
 from npusim.memory.matrix import Matrix
 from npusim.memory.space import Space
 

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from npusim.core.errors import InputError, KernelError
-from npusim.core.finding import Finding
+from npusim.base.errors import InputError, KernelError
+from npusim.base.finding import Finding
 from npusim.core.launch import Ops
 from npusim.core.op import SCALAR, Site
 from npusim.core.sync import Barrier, Meeting, Poll, Signal, Update, Wait
 from npusim.isa.numerics.formats import I32, Format
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.state import AICore, Device
+from npusim.isa.pto.hardware.values import Buffer
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.sync.core_ids import reserve
 from npusim.isa.pto.ops.sync.cross_core import counter, is_a5, launch_meeting
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore, Device
-from npusim.isa.pto.values import Buffer
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
 

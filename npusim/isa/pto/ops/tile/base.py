@@ -3,17 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from npusim.base.errors import KernelError
 from npusim.core.access import Access
-from npusim.core.errors import KernelError
 from npusim.core.task import Operand, Task
-from npusim.core.work import TileWork
+from npusim.core.work.aicore import TileWork
 from npusim.isa.numerics.formats import U8, Format
-from npusim.isa.pto.library import is_a5
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.registry import Step
-from npusim.isa.pto.state import AICore
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Tile, require_aligned
+from npusim.isa.pto.ir.library import is_a5
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.types import TileType
-from npusim.isa.pto.values import Tile, require_aligned
+from npusim.isa.pto.translate.registry import Step
 from npusim.memory.window import Window
 
 _PRECISIONS = {"default": False, "high_precision": True}

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from npusim.core.errors import KernelError
+from npusim.base.errors import KernelError
 from npusim.core.task import Operand
 from npusim.isa.numerics.convert import convert, decode, encode
 from npusim.isa.numerics.formats import F16, F32, FORMATS, I8, I16, I32, I64, U8, Array, Format
 from npusim.isa.numerics.rounding import Rounding, round_to_integral
-from npusim.isa.pto.library import follows_tilelib, is_a5
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Tile
+from npusim.isa.pto.ir.library import follows_tilelib, is_a5
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import (
     TileOp,
     TileTask,
@@ -18,9 +20,7 @@ from npusim.isa.pto.ops.tile.base import (
     tile_element,
     with_scratch,
 )
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Tile
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.isa.tile.matmul import MX_GROUP
 from npusim.isa.tile.quantize import ScaleRule, dequantize, mx_quantize, quantize
 from npusim.memory.layout import FRACTAL_ROWS, Pair, blocks, scales

@@ -6,16 +6,16 @@ from typing import NoReturn
 
 import numpy as np
 
-from npusim.core.errors import KernelError, LimitError, UnsupportedError
+from npusim.base.errors import KernelError, LimitError, UnsupportedError
 from npusim.core.op import SCALAR, Op
 from npusim.core.sync import Barrier
 from npusim.core.task import Task
 from npusim.isa.numerics.convert import decode
 from npusim.isa.numerics.formats import Array, Format
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Tile, View
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Tile, View
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
 

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import KernelError
-from npusim.core.work import BLOCK_BYTES
+from npusim.base.errors import KernelError
+from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.numerics.convert import constant, convert
 from npusim.isa.numerics.formats import Array, Format
-from npusim.isa.pto.library import follows_tilelib, pad_value
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Tile
+from npusim.isa.pto.ir.library import follows_tilelib, pad_value
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import (
     TileOp,
     TileTask,
@@ -21,9 +23,7 @@ from npusim.isa.pto.ops.tile.base import (
     tile_element,
     with_scratch,
 )
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Tile
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.isa.tile.elementwise import Function, elementwise, partial, partial_arg
 from npusim.isa.tile.indexing import padded
 from npusim.memory.layout import Pair

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import KernelError
+from npusim.base.errors import KernelError
 from npusim.core.op import Op
 from npusim.core.task import Task
-from npusim.core.work import VECTOR_BYTES, Transfer, Work
+from npusim.core.work.aicore import VECTOR_BYTES, Transfer, Work
 from npusim.isa.numerics.convert import constant, encode
 from npusim.isa.numerics.formats import U32, Array
-from npusim.isa.pto.kinds import NUMBER, TILE
-from npusim.isa.pto.library import pad_value
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Tile
+from npusim.isa.pto.ir.kinds import NUMBER, TILE
+from npusim.isa.pto.ir.library import pad_value
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import TileOp, TileTask, tile_element, with_scratch
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import TileType
-from npusim.isa.pto.values import Tile
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.isa.tile.indexing import padded
 from npusim.isa.tile.philox import WORDS, philox
 from npusim.memory.layout import Pair, blocks

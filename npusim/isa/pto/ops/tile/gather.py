@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from npusim.core.errors import KernelError
-from npusim.core.work import BLOCK_BYTES
+from npusim.base.errors import KernelError
+from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import U8, Array, Format
-from npusim.isa.pto.library import is_a5
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Tile
+from npusim.isa.pto.ir.library import is_a5
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import (
     TileOp,
     TileTask,
@@ -20,9 +22,7 @@ from npusim.isa.pto.ops.tile.base import (
 )
 from npusim.isa.pto.ops.tile.masks import CMP_MODES
 from npusim.isa.pto.ops.tile.table import Table
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Tile
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.isa.tile.masks import compare
 from npusim.memory.layout import Pair, blocks
 

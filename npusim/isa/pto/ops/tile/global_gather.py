@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import KernelError, UnsupportedError
+from npusim.base.errors import KernelError, UnsupportedError
 from npusim.core.op import Op
 from npusim.core.task import Operand, Task
-from npusim.core.work import Transfer
+from npusim.core.work.aicore import Transfer
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.kinds import TILE, VIEW
-from npusim.isa.pto.library import is_a5
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Tile, View
+from npusim.isa.pto.ir.kinds import TILE, VIEW
+from npusim.isa.pto.ir.library import is_a5
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.table import Table
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.types import TileType
-from npusim.isa.pto.values import Tile, View
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.layout import Pair
 
 ops = OpTable()

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from npusim.core.work import VECTOR_BYTES
+from npusim.core.work.aicore import VECTOR_BYTES
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import Array, Format
-from npusim.isa.pto.kinds import NUMBER, TILE
-from npusim.isa.pto.library import follows_tilelib
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Tile
+from npusim.isa.pto.ir.kinds import NUMBER, TILE
+from npusim.isa.pto.ir.library import follows_tilelib
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import (
     TileOp,
     TileTask,
@@ -16,9 +18,7 @@ from npusim.isa.pto.ops.tile.base import (
     tile_element,
     with_scratch,
 )
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Tile
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.isa.tile.indexing import padded
 from npusim.isa.tile.masks import COMPARISONS, compare, pack_mask, unpack_mask
 from npusim.memory.layout import Pair, blocks, round_up

@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import KernelError
+from npusim.base.errors import KernelError
 from npusim.core.task import ScalarLoad, ScalarStore, copy
 from npusim.core.unknown import UNKNOWN
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.kinds import INTEGER, NUMBER, TILE
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Tile
+from npusim.isa.pto.ir.kinds import INTEGER, NUMBER, TILE
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import (
     TileOp,
     TileTask,
@@ -21,9 +23,7 @@ from npusim.isa.pto.ops.tile.base import (
     with_scratch,
 )
 from npusim.isa.pto.ops.tile.table import Table
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Tile
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.window import Window
 
 ops = OpTable()

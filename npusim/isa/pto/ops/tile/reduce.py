@@ -4,9 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from npusim.core.errors import KernelError
+from npusim.base.errors import KernelError
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Tile
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import (
     TileOp,
     TileTask,
@@ -14,9 +16,7 @@ from npusim.isa.pto.ops.tile.base import (
     tile_element,
     with_scratch,
 )
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Tile
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.isa.tile.reduce import HISTOGRAM_BINS, arg_reduce, cumulative_histogram, reduce
 
 ops = OpTable()

@@ -4,24 +4,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from npusim.base.errors import KernelError, UnsupportedError
 from npusim.core.access import Access, AccessKind
-from npusim.core.errors import KernelError, UnsupportedError
 from npusim.isa.numerics.formats import Array, Format
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Tile
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import (
     TileOp,
     TileTask,
     shared_element,
     with_scratch,
 )
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.tree import Value
-from npusim.isa.pto.values import Tile
+from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.isa.tile.sort import RECORD_BYTES, as_records, make_records, merge, sort_groups
 
 if TYPE_CHECKING:
-    from npusim.isa.pto.ops.vector.unit import SpecialRegisters
+    from npusim.isa.pto.vecscope.unit import SpecialRegisters
 
 ops = OpTable()
 
@@ -97,7 +97,7 @@ class _MergeStatus:
 def _merge_tiles(node: Node) -> Step:
     """`dst` takes the first records. After a merge that ends early, the rest of it is zero."""
     # Imported here, since most kernels of tile ops never need the micro-instructions.
-    from npusim.isa.pto.ops.vector.unit import SpecialRegisters
+    from npusim.isa.pto.vecscope.unit import SpecialRegisters
 
     # After two to four lists come any scratch tile, the result and the counts.
     others = 2 if "no_tmp" in node.group("ins").items else 3

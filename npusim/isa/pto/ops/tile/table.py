@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from npusim.base.errors import KernelError
 from npusim.core.access import Access, AccessKind
-from npusim.core.errors import KernelError
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.values import Tile
+from npusim.isa.pto.hardware.values import Tile
 from npusim.isa.tile.indexing import scatter
 from npusim.memory.window import Window
 

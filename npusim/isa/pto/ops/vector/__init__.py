@@ -1,5 +1,5 @@
 """Vector scopes and their instructions: the physical ones in `micro`, the virtual ones in `vmi`."""
 
-from npusim.isa.pto.ops.vector import loose, repeats, scope, sort
+from npusim.isa.pto.ops.vector import implicit_scope, scope, sort, ub
 
-TABLES = (scope.ops, loose.ops, sort.ops, repeats.ops)
+TABLES = (scope.ops, implicit_scope.ops, sort.ops, ub.ops)

@@ -14,10 +14,10 @@ from npusim.isa.pto.ops.vector.micro import (
     stores,
     streams,
 )
-from npusim.isa.pto.ops.vector.registers import is_register
-from npusim.isa.pto.ops.vector.table import Builder
 from npusim.isa.pto.ops.vector.vmi import compute, masks, memory
 from npusim.isa.pto.syntax.tree import Operation
+from npusim.isa.pto.vecscope.instruction import Builder
+from npusim.isa.pto.vecscope.registers import is_register
 
 _MICRO = (arithmetic, convert, indexed, loads, predicates, rearrange, reduce, stores, streams)
 _VMI = (compute, masks, memory)

@@ -11,19 +11,19 @@ from npusim.core.access import Access
 from npusim.core.blame import FAILURES
 from npusim.core.op import Op, Site
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.emit import Emitter
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.vector.batch import RunEmitter
-from npusim.isa.pto.ops.vector.body import Body
-from npusim.isa.pto.ops.vector.demand import find_demands
-from npusim.isa.pto.ops.vector.emitters import BodyEmitter, OutlineEmitter
-from npusim.isa.pto.ops.vector.footprint import Follower, anything
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro.streams import unflushed_tail
-from npusim.isa.pto.ops.vector.unit import VectorUnit
-from npusim.isa.pto.ops.vector.work import Shapes
-from npusim.isa.pto.registry import OpTable
-from npusim.isa.pto.state import AICore
 from npusim.isa.pto.syntax.tree import VECTOR_SCOPES
+from npusim.isa.pto.translate.emit import Emitter
+from npusim.isa.pto.translate.registry import OpTable
+from npusim.isa.pto.vecscope.batch import RunEmitter
+from npusim.isa.pto.vecscope.body import Body
+from npusim.isa.pto.vecscope.emitters import BodyEmitter, OutlineEmitter
+from npusim.isa.pto.vecscope.footprint import Follower, anything
+from npusim.isa.pto.vecscope.live_lanes import find_demands
+from npusim.isa.pto.vecscope.unit import VectorUnit
+from npusim.isa.pto.vecscope.work import Shapes
 
 ops = OpTable(explicit_sync=True)
 

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import KernelError
+from npusim.base.errors import KernelError
 from npusim.core.op import SCALAR, Op, Site
 from npusim.core.task import Task
 from npusim.core.unknown import UNKNOWN
-from npusim.core.work import TileWork
+from npusim.core.work.aicore import TileWork
 from npusim.isa.numerics.formats import U32, U64, Array, Format
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.vector.unit import SpecialRegisters
-from npusim.isa.pto.registry import OpTable, Step
-from npusim.isa.pto.state import AICore
-from npusim.isa.pto.values import Buffer, element_of, require_aligned, require_route
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Buffer, element_of, require_aligned, require_route
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.translate.registry import OpTable, Step
+from npusim.isa.pto.vecscope.unit import SpecialRegisters
 from npusim.isa.tile.sort import RECORD_BYTES, make_records, merge, sort_records
 from npusim.memory.window import Window
 

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from npusim.core.errors import InputError
-from npusim.isa.pto.kinds import BUFFER
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.vector.table import require_results
-from npusim.isa.pto.ops.vector.touches import Port
-from npusim.isa.pto.ops.vector.unit import VectorUnit
-from npusim.isa.pto.registry import Step
-from npusim.isa.pto.values import Pointer, element_of
+from npusim.base.errors import InputError
+from npusim.isa.pto.hardware.values import Pointer, element_of
+from npusim.isa.pto.ir.kinds import BUFFER
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.translate.registry import Step
+from npusim.isa.pto.vecscope.access_log import Port
+from npusim.isa.pto.vecscope.instruction import require_results
+from npusim.isa.pto.vecscope.unit import VectorUnit
 
 
 class Addressing:

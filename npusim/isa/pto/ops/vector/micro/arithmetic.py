@@ -8,19 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import InputError, UnsupportedError
+from npusim.base.errors import InputError, UnsupportedError
 from npusim.isa.numerics.formats import I64, U32, U64, Array, Format
-from npusim.isa.pto.kinds import ANY, MASK, VECTOR, is_vector
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.vector.registers import (
-    Mask,
-    lifter,
-    mask_shape,
-    same_lanes,
-    same_type,
-    vector_type,
-)
-from npusim.isa.pto.ops.vector.table import (
+from npusim.isa.pto.ir.kinds import ANY, MASK, VECTOR, is_vector
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.vecscope.instruction import (
     Behaviour,
     Instructions,
     has_mask,
@@ -29,8 +22,15 @@ from npusim.isa.pto.ops.vector.table import (
     require_results,
     word,
 )
-from npusim.isa.pto.ops.vector.unit import VectorUnit
-from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.vecscope.registers import (
+    Mask,
+    lifter,
+    mask_shape,
+    same_lanes,
+    same_type,
+    vector_type,
+)
+from npusim.isa.pto.vecscope.unit import VectorUnit
 from npusim.isa.tile.elementwise import elementwise
 from npusim.isa.tile.masks import COMPARISONS, compare
 

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 from npusim.isa.numerics.convert import convert, decode, encode
 from npusim.isa.numerics.formats import F32, Array, Format
 from npusim.isa.numerics.rounding import Rounding, round_to_integral
-from npusim.isa.pto.kinds import MASK, NUMBER, VECTOR
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.ir.kinds import MASK, NUMBER, VECTOR
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro.arithmetic import governed
-from npusim.isa.pto.ops.vector.registers import (
+from npusim.isa.pto.vecscope.instruction import Behaviour, Instructions, word
+from npusim.isa.pto.vecscope.registers import (
     Mask,
     lifter,
     reinterpret,
@@ -20,8 +21,7 @@ from npusim.isa.pto.ops.vector.registers import (
     spread,
     vector_type,
 )
-from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, word
-from npusim.isa.pto.ops.vector.unit import VectorUnit
+from npusim.isa.pto.vecscope.unit import VectorUnit
 
 ops = Instructions("pto.")
 

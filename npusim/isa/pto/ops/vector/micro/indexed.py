@@ -4,12 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from npusim.core.work import BLOCK_BYTES
+from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.kinds import BUFFER, INTEGER, MASK, VECTOR
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.values import Buffer, require_aligned
+from npusim.isa.pto.ir.kinds import BUFFER, INTEGER, MASK, VECTOR
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
-from npusim.isa.pto.ops.vector.registers import (
+from npusim.isa.pto.vecscope.instruction import Behaviour, Instructions
+from npusim.isa.pto.vecscope.registers import (
     BLOCKS,
     Mask,
     Number,
@@ -19,9 +21,7 @@ from npusim.isa.pto.ops.vector.registers import (
     spread,
     vector_type,
 )
-from npusim.isa.pto.ops.vector.table import Behaviour, Instructions
-from npusim.isa.pto.ops.vector.unit import VectorUnit
-from npusim.isa.pto.values import Buffer, require_aligned
+from npusim.isa.pto.vecscope.unit import VectorUnit
 
 ops = Instructions("pto.")
 

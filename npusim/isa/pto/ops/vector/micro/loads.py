@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npusim.core.work import BLOCK_BYTES, VECTOR_BYTES
+from npusim.core.work.aicore import BLOCK_BYTES, VECTOR_BYTES
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.kinds import BUFFER, INTEGER, MASK
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.values import Buffer
+from npusim.isa.pto.ir.kinds import BUFFER, INTEGER, MASK
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
-from npusim.isa.pto.ops.vector.registers import (
+from npusim.isa.pto.vecscope.access_log import Wanted
+from npusim.isa.pto.vecscope.instruction import Behaviour, Instructions, inferred, word
+from npusim.isa.pto.vecscope.registers import (
     BLOCKS,
     WIDTHS,
     Mask,
@@ -21,10 +24,7 @@ from npusim.isa.pto.ops.vector.registers import (
     split,
     vector_type,
 )
-from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, inferred, word
-from npusim.isa.pto.ops.vector.touches import Wanted
-from npusim.isa.pto.ops.vector.unit import VectorUnit
-from npusim.isa.pto.values import Buffer
+from npusim.isa.pto.vecscope.unit import VectorUnit
 from npusim.isa.tile.masks import unpack_mask
 
 ops = Instructions("pto.")

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import UnsupportedError
-from npusim.core.work import VECTOR_BYTES
+from npusim.base.errors import UnsupportedError
+from npusim.core.work.aicore import VECTOR_BYTES
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.kinds import INTEGER, MASK
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.ir.kinds import INTEGER, MASK
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro.rearrange import HALVES, shuffler
-from npusim.isa.pto.ops.vector.registers import (
+from npusim.isa.pto.vecscope.instruction import Behaviour, Instructions, group_count, mnemonic, word
+from npusim.isa.pto.vecscope.registers import (
     Mask,
     Number,
     first_lanes,
@@ -19,8 +20,7 @@ from npusim.isa.pto.ops.vector.registers import (
     reinterpret,
     spread,
 )
-from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, group_count, mnemonic, word
-from npusim.isa.pto.ops.vector.unit import VectorUnit
+from npusim.isa.pto.vecscope.unit import VectorUnit
 
 ops = Instructions("pto.")
 

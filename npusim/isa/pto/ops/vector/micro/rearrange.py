@@ -5,12 +5,23 @@ from operator import index, itemgetter
 
 import numpy as np
 
-from npusim.core.errors import InputError, KernelError
+from npusim.base.errors import InputError, KernelError
 from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.kinds import ANY, INTEGER, MASK, NUMBER, VECTOR, is_vector
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.vector.registers import (
+from npusim.isa.pto.ir.kinds import ANY, INTEGER, MASK, NUMBER, VECTOR, is_vector
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.syntax.types import VectorType
+from npusim.isa.pto.vecscope.instruction import (
+    Behaviour,
+    Instructions,
+    group_count,
+    inferred,
+    optional,
+    require_results,
+    word,
+)
+from npusim.isa.pto.vecscope.registers import (
     Mask,
     Number,
     interleave,
@@ -21,18 +32,7 @@ from npusim.isa.pto.ops.vector.registers import (
     spread,
     vector_type,
 )
-from npusim.isa.pto.ops.vector.table import (
-    Behaviour,
-    Instructions,
-    group_count,
-    inferred,
-    optional,
-    require_results,
-    word,
-)
-from npusim.isa.pto.ops.vector.unit import VectorUnit
-from npusim.isa.pto.syntax.tree import Value
-from npusim.isa.pto.syntax.types import VectorType
+from npusim.isa.pto.vecscope.unit import VectorUnit
 
 ops = Instructions("pto.")
 

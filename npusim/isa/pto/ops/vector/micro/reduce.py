@@ -5,12 +5,13 @@ from operator import index
 
 import numpy as np
 
-from npusim.core.work import VECTOR_BYTES
+from npusim.core.work.aicore import VECTOR_BYTES
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import I16, I32, U16, U32, Array, Format
-from npusim.isa.pto.kinds import INTEGER, MASK, VECTOR
-from npusim.isa.pto.node import Node
-from npusim.isa.pto.ops.vector.registers import (
+from npusim.isa.pto.ir.kinds import INTEGER, MASK, VECTOR
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.vecscope.instruction import Behaviour, Instructions, require_results
+from npusim.isa.pto.vecscope.registers import (
     BLOCKS,
     Mask,
     reinterpret,
@@ -19,8 +20,7 @@ from npusim.isa.pto.ops.vector.registers import (
     spread,
     vector_type,
 )
-from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, require_results
-from npusim.isa.pto.ops.vector.unit import VectorUnit
+from npusim.isa.pto.vecscope.unit import VectorUnit
 from npusim.isa.tile.masks import compare
 from npusim.isa.tile.reduce import arg_reduce, cumulative_histogram, identity, reduce
 

@@ -1,13 +1,13 @@
 """Scalar ops that have a meaning of their own inside a scope, where the vector unit runs them."""
 
-from npusim.isa.pto.kinds import ANY, BUFFER, INTEGER, NUMBER
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.values import Buffer
+from npusim.isa.pto.ir.kinds import ANY, BUFFER, INTEGER, NUMBER
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
-from npusim.isa.pto.ops.vector.registers import lifter
-from npusim.isa.pto.ops.vector.table import Behaviour, Instructions
-from npusim.isa.pto.ops.vector.touches import Port
-from npusim.isa.pto.ops.vector.unit import VectorUnit
-from npusim.isa.pto.values import Buffer
+from npusim.isa.pto.vecscope.access_log import Port
+from npusim.isa.pto.vecscope.instruction import Behaviour, Instructions
+from npusim.isa.pto.vecscope.registers import lifter
+from npusim.isa.pto.vecscope.unit import VectorUnit
 
 ops = Instructions("pto.")
 

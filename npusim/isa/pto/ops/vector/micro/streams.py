@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npusim.core.errors import KernelError
-from npusim.core.finding import Finding
-from npusim.core.work import BLOCK_BYTES, VECTOR_BYTES
+from npusim.base.errors import KernelError
+from npusim.base.finding import Finding
+from npusim.core.work.aicore import BLOCK_BYTES, VECTOR_BYTES
 from npusim.isa.numerics.formats import U32, Array
-from npusim.isa.pto.kinds import ALIGN, BUFFER, INTEGER, MASK, VECTOR
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.values import Buffer, Pointer
+from npusim.isa.pto.ir.kinds import ALIGN, BUFFER, INTEGER, MASK, VECTOR
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
-from npusim.isa.pto.ops.vector.registers import Mask, Number, mask_shape, reinterpret, vector_type
-from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, optional, word
-from npusim.isa.pto.ops.vector.touches import Port, Wanted
-from npusim.isa.pto.ops.vector.unit import VectorUnit
-from npusim.isa.pto.values import Buffer, Pointer
+from npusim.isa.pto.vecscope.access_log import Port, Wanted
+from npusim.isa.pto.vecscope.instruction import Behaviour, Instructions, optional, word
+from npusim.isa.pto.vecscope.registers import Mask, Number, mask_shape, reinterpret, vector_type
+from npusim.isa.pto.vecscope.unit import VectorUnit
 from npusim.isa.tile.masks import pack_mask
 
 ops = Instructions("pto.")

@@ -5,21 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import InputError
+from npusim.base.errors import InputError
 from npusim.isa.numerics.convert import constant, decode
 from npusim.isa.numerics.formats import FORMATS, U8, Array, Format
-from npusim.isa.pto.kinds import MASK, VECTOR, Kind, is_mask
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.ir.kinds import MASK, VECTOR, Kind, is_mask
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro import arithmetic, convert, rearrange, reduce
-from npusim.isa.pto.ops.vector.registers import (
-    Mask,
-    interleave,
-    reinterpret,
-    same_lanes,
-    same_type,
-    vector_type,
-)
-from npusim.isa.pto.ops.vector.table import (
+from npusim.isa.pto.ops.vector.vmi.masks import mask_logic
+from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.syntax.types import VectorType
+from npusim.isa.pto.vecscope.instruction import (
     Behaviour,
     Instructions,
     group_count,
@@ -29,10 +24,15 @@ from npusim.isa.pto.ops.vector.table import (
     require_results,
     word,
 )
-from npusim.isa.pto.ops.vector.unit import VectorUnit
-from npusim.isa.pto.ops.vector.vmi.masks import mask_logic
-from npusim.isa.pto.syntax.tree import Value
-from npusim.isa.pto.syntax.types import VectorType
+from npusim.isa.pto.vecscope.registers import (
+    Mask,
+    interleave,
+    reinterpret,
+    same_lanes,
+    same_type,
+    vector_type,
+)
+from npusim.isa.pto.vecscope.unit import VectorUnit
 from npusim.isa.tile.masks import COMPARISONS, compare
 
 ops = Instructions("pto.vmi.")

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from npusim.core.errors import InputError
-from npusim.isa.pto.kinds import INTEGER, MASK
-from npusim.isa.pto.node import Node
+from npusim.base.errors import InputError
+from npusim.isa.pto.ir.kinds import INTEGER, MASK
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro import predicates
-from npusim.isa.pto.ops.vector.registers import Mask, first_lanes, mask_shape
-from npusim.isa.pto.ops.vector.table import Behaviour, Instructions, group_count, mnemonic
+from npusim.isa.pto.vecscope.instruction import Behaviour, Instructions, group_count, mnemonic
+from npusim.isa.pto.vecscope.registers import Mask, first_lanes, mask_shape
 
 ops = Instructions("pto.vmi.")
 

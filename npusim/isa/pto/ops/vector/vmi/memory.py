@@ -5,17 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.errors import InputError
-from npusim.core.work import BLOCK_BYTES
+from npusim.base.errors import InputError
+from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.numerics.convert import convert
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.kinds import BUFFER, INTEGER, MASK, VECTOR, is_vector
-from npusim.isa.pto.node import Node
+from npusim.isa.pto.hardware.values import Buffer
+from npusim.isa.pto.ir.kinds import BUFFER, INTEGER, MASK, VECTOR, is_vector
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro import indexed
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.ops.vector.micro.arithmetic import accept_pmode
 from npusim.isa.pto.ops.vector.micro.rearrange import active_before
-from npusim.isa.pto.ops.vector.registers import (
+from npusim.isa.pto.syntax.types import VectorType
+from npusim.isa.pto.vecscope.access_log import Wanted
+from npusim.isa.pto.vecscope.instruction import (
+    Behaviour,
+    Instructions,
+    group_count,
+    has_mask,
+    mnemonic,
+    optional,
+)
+from npusim.isa.pto.vecscope.registers import (
     Mask,
     Number,
     interleave,
@@ -24,18 +35,7 @@ from npusim.isa.pto.ops.vector.registers import (
     same_type,
     vector_type,
 )
-from npusim.isa.pto.ops.vector.table import (
-    Behaviour,
-    Instructions,
-    group_count,
-    has_mask,
-    mnemonic,
-    optional,
-)
-from npusim.isa.pto.ops.vector.touches import Wanted
-from npusim.isa.pto.ops.vector.unit import VectorUnit
-from npusim.isa.pto.syntax.types import VectorType
-from npusim.isa.pto.values import Buffer
+from npusim.isa.pto.vecscope.unit import VectorUnit
 
 ops = Instructions("pto.vmi.")
 

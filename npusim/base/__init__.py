@@ -1,0 +1,1 @@
+"""Errors, findings, locations and text. Nothing here knows of simulation."""

@@ -1,0 +1,60 @@
+"""What the simulator has to say about a kernel, as data."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+from npusim.base.location import Location
+
+Severity = Literal["error", "warning", "note"]
+_Fault = Literal["deadlock", "out-of-bounds", "misaligned", "invalid", "trap"]
+_Hazard = Literal["race", "uninitialized", "overwritten", "layout", "unflushed"]
+_Sync = Literal["leftover-flag", "unfreed-slot", "shared-id", "unit-flag", "launch", "auto-sync"]
+_Queue = Literal["queue-overrun", "never-rung", "shared-channel", "failed-post", "remote-write"]
+_Session = Literal["invalid-template", "scratch-collision", "event-collision"]
+_Linx = Literal["bare-tmov", "tile-spill", "tile-overrun", "unverified", "host-file", "no-data"]
+_Comparison = Literal["mismatch", "diff", "regression", "cycles", "budget", "expectation", "exit"]
+_Refusal = Literal["input", "arguments", "unsupported", "limit", "interrupted", "timeout", "crash"]
+Kind = Literal[_Fault, _Hazard, _Sync, _Queue, _Session, _Linx, _Comparison, _Refusal]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+Cell = str | int | float | bool | None
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """Evidence for a finding, such as a ROB dump. Reports show it without interpreting it."""
+
+    title: str
+    columns: tuple[str, ...]
+    rows: tuple[tuple[Cell, ...], ...]
+
+    def __post_init__(self) -> None:
+        """Named tuples would otherwise reach JSON as objects."""
+        object.__setattr__(self, "rows", tuple(map(tuple, self.rows)))
+
+
+class WaitFor(NamedTuple):
+    """An edge of a deadlock's wait-for graph, between short names such as `block 0 cube MTE1`."""
+
+    waiter: str
+    awaited: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One problem or remark, with the places that it concerns, most important first."""
+
+    kind: Kind
+    severity: Severity
+    message: str
+    locations: tuple[Location, ...] = ()
+    hint: str | None = None
+    """What to change."""
+    tables: tuple[Table, ...] = ()
+    count: int = 1
+    """How many times it happened at these places."""
+    graph: tuple[WaitFor, ...] = ()
+
+    def __str__(self) -> str:
+        place = f"{self.locations[0]}: " if self.locations else ""
+        return place + self.message + (f" ({self.hint})" if self.hint else "")

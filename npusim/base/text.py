@@ -1,0 +1,69 @@
+"""Files as people really save them, and counts in words."""
+
+import codecs
+import io
+import os
+from pathlib import Path
+
+from npusim.base.errors import InputError, LimitError
+
+MAX_FILE_BYTES = 64 << 20
+_CHUNK_BYTES = 1 << 20
+
+
+def as_path(name: object, what: str) -> Path:
+    """A caller's name for a file, or an error if it cannot be one."""
+    if not isinstance(name, str | bytes | os.PathLike) or "\0" in (text := os.fsdecode(name)):
+        raise InputError(f"{what} must be a path, not {name!r:.60}")
+    try:
+        Path(text).lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except OSError as why:  # such as a name that is too long
+        raise InputError(f"cannot look for {text}: {why.strerror}") from None
+    return Path(text)
+
+
+def is_file(path: Path) -> bool:
+    """Like `Path.is_file`, but a name that the host refuses, such as a long one, is no file."""
+    try:
+        return path.is_file()
+    except OSError:
+        return False
+
+
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    """The content of a file, or an error that says why not."""
+    content = io.BytesIO()
+    try:
+        with as_path(path, "an input").open("rb") as file:
+            # In chunks, since one read would reserve memory for the whole limit.
+            while chunk := file.read(_CHUNK_BYTES):
+                if max(os.fstat(file.fileno()).st_size, content.tell() + len(chunk)) > limit:
+                    raise LimitError(f"{path} is larger than the limit of {limit >> 20} MiB")
+                content.write(chunk)
+    except OSError as why:
+        raise InputError(f"cannot read {path}: {why.strerror}") from None
+    return content.getvalue()
+
+
+def decode(data: bytes) -> str:
+    """Text with plain line ends, from UTF-8, from UTF-16 with its mark, or from Chinese Windows."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", errors="replace")
+    else:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.decode("gb18030", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
+
+
+def read_text(path: Path) -> str:
+    """The decoded content of a text file."""
+    return decode(read_bytes(path))
+
+
+def plural(count: int, noun: str) -> str:
+    """Such as `1 set` and `0 waits`."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,76 @@
+"""How much an op of the AICore has to do."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+Work = Hashable
+
+BLOCK_BYTES = 32
+"""The AICore's unit of alignment on chip."""
+VECTOR_BYTES = 256
+"""What one repeat of A2 and A3, or one register of A5, holds."""
+REGISTER_BITS = 8 * VECTOR_BYTES
+
+
+class Transfer(NamedTuple):
+    """Bytes moved from one space to another. A prefetch of its footprint goes to `l2`."""
+
+    source: str
+    target: str
+    size: int
+    bursts: int = 1
+    """Contiguous runs on the side that has more of them; for GM, on the GM side."""
+    reshapes: bool = False
+    """Whether the layout changes on the way, as from ND to NZ."""
+
+
+class Matmul(NamedTuple):
+    """An (m, k) by (k, n) product on the cube."""
+
+    m: int
+    k: int
+    n: int
+    element: str
+    """The name of the left operand's format."""
+    accumulates: bool = False
+    """Whether it adds to what the accumulator holds."""
+
+
+class TileWork(NamedTuple):
+    """One tile op on the vector unit."""
+
+    pattern: str
+    """`unary`, `binary`, `scalar`, `fill`, `convert`, `row_reduce`, `column_reduce`, `row_expand`,
+    `column_expand`, `compare`, `select`, `transpose`, `gather`, `sort`, or `scalar_loop` for
+    one element at a time on the scalar unit."""
+    operation: str
+    """The arithmetic at its heart, such as `add`, `exp`, `max` or `copy`."""
+    element: str
+    """The name of the source's format."""
+    bits: int
+    rows: int
+    cols: int
+    pitch: int
+    """Elements from one row to the next. Rows that touch can be treated as one."""
+    result_bits: int = 0
+    """For a conversion: the width of a result."""
+    precise: bool = False
+    """Whether the op asks for high precision, which A5 gets by a long routine."""
+
+
+class ThreadWork(NamedTuple):
+    """A SIMT launch."""
+
+    issues: int
+    """Instructions, counted once for each warp that ran them; 0 for a lone atomic."""
+    gm_rounds: int
+    """The loads, stores and atomics of GM that were executed, by all warps at once."""
+
+
+class Duration(NamedTuple):
+    """Work that is already priced, in cycles."""
+
+    latency: float
+    """From the op's start until its results are there."""
+    occupancy: float
+    """From the op's start until its unit can start the next."""

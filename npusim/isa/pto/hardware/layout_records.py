@@ -1,0 +1,81 @@
+"""Remembers, in checked runs, how parts of L1 were written and which K range L0 was given.
+
+A load with the wrong stride or K block stays in bounds and reads initialised bytes, so only this
+can tell that it is wrong.
+"""
+
+from typing import NamedTuple
+
+from npusim.core.access import Place
+from npusim.core.op import Site
+from npusim.core.task import Task
+from npusim.isa.pto.hardware.state import AICore, Cluster
+from npusim.isa.pto.hardware.values import Pointer
+
+
+class Shaped(NamedTuple):
+    """A matrix in L1: `strips` runs of `rows` rows of 32 bytes, `stride` bytes apart."""
+
+    site: Site
+    start: int
+    strips: int
+    rows: int
+    stride: int
+
+
+class Slice(NamedTuple):
+    """An operand or its scales in L0: from value `first` along K, of the `depth` that L1 held."""
+
+    site: Site
+    start: int
+    first: int
+    depth: int
+
+
+Record = Shaped | Slice
+
+
+class Provenance:
+    """The records of a block's buffers, each with the range of addresses that it speaks for."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._records: dict[Place, list[tuple[int, int, Record]]] = {}
+
+    def note(self, task: Task, record: Record | None) -> None:
+        """Forget what a task overwrites, and remember what it writes instead."""
+        accesses = task.results[0].accesses("write")
+        if not accesses or not accesses[0].space.on_chip:
+            return
+        space = accesses[0].space
+        low = min(access.extent[0] for access in accesses)
+        high = max(access.extent[1] for access in accesses)
+        kept = [each for each in self._records.get(space, ()) if each[1] <= low or high <= each[0]]
+        self._records[space] = [*kept, (low, high, record)] if record else kept
+
+    def matrix_at(self, pointer: Pointer) -> Shaped | None:
+        """The matrix that covers an address in L1."""
+        record = self._at(pointer)
+        return record if isinstance(record, Shaped) and record.stride else None
+
+    def slice_at(self, pointer: Pointer) -> Slice | None:
+        """The slice that starts at an address in L0."""
+        record = self._at(pointer)
+        return record if isinstance(record, Slice) and record.start == pointer.address else None
+
+    def _at(self, pointer: Pointer) -> Record | None:
+        for low, high, record in self._records.get(pointer.space, ()):
+            if low <= pointer.address < high:
+                return record
+        return None
+
+
+def provenance(core: AICore) -> Provenance | None:
+    """The block's records, if this run keeps any."""
+    return core.cluster.state(Provenance) if core.device.options.sanitize else None
+
+
+def flat_write(core: AICore, task: Task) -> Task:
+    """Note a task whose result has no shape that is worth remembering."""
+    if records := provenance(core):
+        records.note(task, None)
+    return task

@@ -1,0 +1,159 @@
+"""`pto.ub.*`: the vector instructions of A2 and A3, which work from UB to UB (`VPTOUbOps.td`).
+
+Each repeat covers eight 32-byte blocks, and strides count blocks. A mask register picks the same
+lanes of every repeat or, in count mode, says how many elements there are in all.
+"""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from npusim.base.errors import UnsupportedError
+from npusim.core.task import Task
+from npusim.core.work.aicore import BLOCK_BYTES, TileWork
+from npusim.isa.numerics.convert import constant
+from npusim.isa.numerics.formats import FORMATS, Array, Format
+from npusim.isa.pto.hardware.ctrl import Control, Field
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Buffer, element_of, require_aligned, require_route
+from npusim.isa.pto.ir.kinds import BUFFER, INTEGER
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.translate.registry import OpTable, Step
+from npusim.isa.pto.vecscope.instruction import mnemonic
+from npusim.isa.pto.vecscope.registers import BLOCKS
+from npusim.isa.tile.elementwise import elementwise
+from npusim.memory.window import Window
+
+ops = OpTable(explicit_sync=True)
+
+_COUNT_MODE = Field(56)
+_WORD = Field(0, 64)
+_COUNT = Field(0, 32)
+
+
+class _Form(NamedTuple):
+    """Its operands: buffers, scalars' bits, the repeats, block strides, and repeat strides."""
+
+    name: str
+    buffers: int
+    scalars: int
+    strides: int
+    """Of each kind. `vdup` has strides for a source that it lacks."""
+
+
+_BINARY = _Form("binary", buffers=3, scalars=0, strides=3)
+_UNARY = _Form("unary", buffers=2, scalars=0, strides=2)
+_SCALAR = _Form("scalar", buffers=2, scalars=1, strides=2)
+_FILL = _Form("fill", buffers=1, scalars=1, strides=2)
+
+_INSTRUCTIONS = {
+    **{f"v{name}": (_BINARY, name) for name in ("add", "sub", "mul", "div", "max", "min")},
+    **{f"v{name}": (_BINARY, name) for name in ("and", "or", "addrelu")},
+    **{f"v{name}": (_UNARY, name) for name in ("not", "abs", "relu", "exp", "sqrt", "rsqrt")},
+    "vln": (_UNARY, "log"),
+    **{f"v{name}s": (_SCALAR, name) for name in ("add", "mul", "max", "min")},
+    **{f"v{name}": (_SCALAR, name) for name in ("shl", "shr")},
+    "vdup": (_FILL, "copy"),
+}
+
+
+class _MaskRegister:
+    def __init__(self, core: AICore) -> None:
+        self.bits = -1
+
+
+class _Patch(NamedTuple):
+    """The same lanes of some blocks of some repeats."""
+
+    repeats: range
+    blocks: range
+    lanes: range
+
+    def window(self, buffer: Buffer, element: Format, block: int, repeat: int) -> Window:
+        """The patch in a buffer with these strides."""
+        strides = repeat * BLOCK_BYTES, block * BLOCK_BYTES, element.size
+        axes = list(zip(self, strides, strict=True))
+        start = buffer.pointer.plus(sum(axis.start * stride for axis, stride in axes))
+        return start.window(element, *((len(axis), stride) for axis, stride in axes))
+
+
+def _patches(core: AICore, repeats: int, per_block: int) -> Iterator[_Patch]:
+    bits, lanes = core.state(_MaskRegister).bits, BLOCKS * per_block
+    if _COUNT_MODE.of(core.state(Control).value):
+        whole, rest = divmod(_COUNT.of(bits), lanes)
+        yield _Patch(range(whole), range(BLOCKS), range(per_block))
+        yield from _masked(range(whole, whole + 1), (1 << rest) - 1, per_block)
+    else:
+        yield from _masked(range(repeats), bits, per_block)
+
+
+def _masked(repeats: range, bits: int, per_block: int) -> Iterator[_Patch]:
+    """One patch for each run of active lanes, over the neighbouring blocks that share it."""
+    for mask, blocks in _runs([Field(b * per_block, per_block).of(bits) for b in range(BLOCKS)]):
+        for active, lanes in _runs([mask >> lane & 1 for lane in range(per_block)]):
+            if active:
+                yield _Patch(repeats, blocks, lanes)
+
+
+def _runs(values: list[int]) -> Iterator[tuple[int, range]]:
+    start = 0
+    for value, run in groupby(values):
+        stop = start + len(list(run))
+        yield value, range(start, stop)
+        start = stop
+
+
+@ops.issue(*(f"pto.ub.{name}" for name in _INSTRUCTIONS))
+def repeated(node: Node) -> Step:
+    """The first buffer is the destination. `ptoas` makes every right shift a logical one."""
+    form, name = _INSTRUCTIONS[mnemonic(node)]
+    node.takes(*[BUFFER] * form.buffers, *[INTEGER] * (form.scalars + 1 + 2 * form.strides))
+    require_route(node, *["ub"] * form.buffers)
+    unsigned = FORMATS[f"u{element_of(node, 0).bits}"]
+    element = unsigned if name == "shr" else element_of(node, 0)
+    function = (lambda value: value) if form is _FILL else elementwise(name, element)
+    per_block = BLOCK_BYTES // element.size
+    lanes = BLOCKS * per_block
+
+    def step(core: AICore, *operands: Any) -> Task:
+        buffers, numbers = operands[: form.buffers], operands[form.buffers :]
+        scalars = [constant(bits, unsigned).view(element.dtype) for bits in numbers[: form.scalars]]
+        repeats, *strides = numbers[form.scalars :]
+        block_strides, repeat_strides = strides[: form.strides], strides[form.strides :]
+        patches = [patch for patch in _patches(core, repeats, per_block) if patch.repeats]
+        rows = max((patch.repeats.stop for patch in patches), default=0)
+        if rows > 1 and not repeat_strides[0]:
+            raise UnsupportedError("repeats that all write the same blocks are not supported")
+        windows: list[Window] = []
+        for buffer, block, repeat in zip(buffers, block_strides, repeat_strides, strict=False):
+            require_aligned(buffer.pointer)
+            windows += [patch.window(buffer, element, block, repeat) for patch in patches]
+        count = len(patches)
+
+        def compute(*sources: Array) -> Any:
+            values = [function(*sources[patch::count], *scalars) for patch in range(count)]
+            return values[0] if count == 1 else values
+
+        work = TileWork(form.name, name, element.name, element.bits, rows, lanes, lanes)
+        return Task(node.site, "V", work, compute, windows[count:], windows[:count])
+
+    return step
+
+
+@ops.value("pto.ub.set_mask")
+def set_mask(node: Node) -> Step:
+    def step(core: AICore, low: int, high: int) -> None:
+        core.state(_MaskRegister).bits = _WORD.of(high) << _WORD.width | _WORD.of(low)
+
+    return step
+
+
+@ops.value("pto.ub.set_mask_count", "pto.ub.set_mask_norm")
+def set_mask_mode(node: Node) -> Step:
+    counts = node.name.endswith("count")
+
+    def step(core: AICore) -> None:
+        control = core.state(Control)
+        control.value = _COUNT_MODE.set(control.value, counts)
+
+    return step

@@ -1,0 +1,208 @@
+"""Translates SIMT code into closures, once. Divergent control flow runs under masks."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from npusim.base.errors import KernelError, LimitError
+from npusim.core.blame import FAILURES, blame
+from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ops.scalar.arith import CONSTANTS
+from npusim.isa.pto.ops.scalar.control import check_control, switch_cases
+from npusim.isa.pto.ops.simt.catalogue import instruction_of, place_of, select
+from npusim.isa.pto.simt.schedule import Code, Frame, Pause, Running
+from npusim.isa.pto.simt.threads import Threads
+from npusim.isa.pto.syntax.tree import PLAIN_REGIONS, TERMINATORS, Operation, Region
+from npusim.isa.pto.translate.emit import Translator
+
+BARRIER = "pto.syncthreads"
+MAX_NESTING = 48
+"""Of regions and calls together."""
+STEPS_PER_INSTRUCTION = 10
+"""What an instruction counts towards the step limit, since it costs the host about as much."""
+
+Control = Callable[..., Running]
+"""An op that may pause, as a function of the threads, the frame and its operands."""
+
+
+class _Statement(NamedTuple):
+    node: Node
+    run: Callable[..., Any]
+    is_control: bool
+
+
+class Compiler:
+    """Translates the regions of one function, and the functions that those call."""
+
+    def __init__(self, translator: Translator, function: Operation) -> None:
+        self.translator = translator
+        self.pauses = False
+        """Whether any code so far could pause."""
+        self._callers = [function]
+        self._nesting = 0
+        self._functions: dict[tuple[Operation, int], Code] = {}
+        self._controls: dict[str, Callable[[Node], Control]] = {
+            "scf.if": self._if,
+            "scf.index_switch": self._switch,
+            "scf.for": self._for,
+            "scf.while": self._while,
+            "func.call": self._call,
+            BARRIER: self._barrier,
+            **dict.fromkeys(PLAIN_REGIONS, self._once),
+        }
+
+    def region(self, region: Region) -> Code:
+        """The code of a region."""
+        body = [each for each in region.operations if each.name not in TERMINATORS]
+        yielded = region.yielded
+        if self._nesting == MAX_NESTING:
+            raise LimitError(f"SIMT regions and calls nest deeper than the limit of {MAX_NESTING}")
+        self._nesting += 1
+        statements = [self._translate(operation) for operation in body]
+        self._nesting -= 1
+        cost = sum(operation.name not in CONSTANTS for operation in body) + 1
+
+        def run(threads: Threads, frame: Frame, arguments: Sequence[Any]) -> Running:
+            threads.issues += cost * threads.warps
+            threads.steps += cost * STEPS_PER_INSTRUCTION
+            if threads.steps > threads.core.max_steps:
+                threads.core.exhausted()
+            frame.update(zip(region.arguments, arguments, strict=True))
+            for node, execute, is_control in statements:
+                try:
+                    operands = [frame[each] for each in node.operands]
+                    if is_control:
+                        results = yield from execute(threads, frame, *operands)
+                    elif len(node.results) == 1:
+                        frame[node.results[0]] = execute(threads, *operands)
+                        continue
+                    else:
+                        results = execute(threads, *operands) or ()
+                    frame.update(zip(node.results, results, strict=True))
+                except FAILURES as failure:
+                    raise blame(failure, node.site)  # noqa: B904 (blame sets the cause)
+            return [frame[value] for value in yielded]
+
+        return run
+
+    def _translate(self, operation: Operation) -> _Statement:
+        node = Node(operation, self.translator.machine, self._callers[-1])
+        try:
+            run = self._controls.get(node.name, instruction_of)(node)
+            node.finish()
+        except FAILURES as failure:
+            raise blame(failure, node.site)  # noqa: B904 (blame sets the cause)
+        return _Statement(node, run, node.name in self._controls)
+
+    def _if(self, node: Node) -> Control:
+        return self._branch(node, lambda condition: (condition, ~condition))
+
+    def _switch(self, node: Node) -> Control:
+        cases = list(switch_cases(node))
+        return self._branch(
+            node, lambda index: [~np.isin(index, cases), *(index == case for case in cases)]
+        )
+
+    def _branch(self, node: Node, conditions: Callable[[Array], Sequence[Array]]) -> Control:
+        """Each region in turn, for the threads that meet its condition."""
+        check_control(node)
+        arms = [self.region(region) for region in node.operation.regions]
+
+        def run(threads: Threads, frame: Frame, selector: Array) -> Running:
+            entered, results = threads.mask, None
+            for arm, taken in zip(arms, conditions(selector), strict=True):
+                if threads.narrow(entered, taken):
+                    given = yield from arm(threads, frame, ())
+                    results = given if results is None else _merge(node, threads, given, results)
+            threads.activate(entered)
+            return results or []
+
+        return run
+
+    def _for(self, node: Node) -> Control:
+        check_control(node)
+        body = self.region(node.operation.regions[0])
+
+        def run(
+            threads: Threads, frame: Frame, index: Array, upper: Array, step: Array, *initial: Any
+        ) -> Running:
+            entered, carried = threads.mask, list(initial)
+            if (entered & (step <= 0)).any():
+                raise KernelError("the loop's step must be positive")
+            while threads.narrow(threads.mask, index < upper):
+                given = yield from body(threads, frame, [index, *carried])
+                all_ran = threads.mask is entered
+                carried = given if all_ran else _merge(node, threads, given, carried)
+                index = np.asarray(index + step)
+            threads.activate(entered)
+            return carried
+
+        return run
+
+    def _while(self, node: Node) -> Control:
+        """An iteration that has changed nothing will be repeated until another warp does."""
+        check_control(node)
+        before, after = map(self.region, node.operation.regions)
+        self.pauses = True
+
+        def run(threads: Threads, frame: Frame, *initial: Any) -> Running:
+            entered = threads.mask
+            condition, *results = yield from before(threads, frame, initial)
+            while threads.narrow(threads.mask, condition):
+                previous, changes, gm_rounds = results, threads.changes, threads.gm_rounds
+                carried = yield from after(threads, frame, previous)
+                condition, *forwarded = yield from before(threads, frame, carried)
+                results = _merge(node, threads, forwarded, previous)
+                idle = threads.changes == changes and all(map(_is_same, results, previous))
+                if idle and not (threads.mask & ~condition).any():
+                    reads_gm = threads.gm_rounds > gm_rounds
+                    yield Pause(node.site, "polls GM" if reads_gm else "polls UB")
+            threads.activate(entered)
+            return results
+
+        return run
+
+    def _barrier(self, node: Node) -> Control:
+        node.takes()
+        self.pauses = True
+
+        def run(threads: Threads, frame: Frame) -> Running:
+            yield Pause(node.site, "barrier")
+            return []
+
+        return run
+
+    def _once(self, node: Node) -> Control:
+        node.ignore("no_inline")
+        (region,) = node.operation.regions
+        node.require_passable(region.yielded, node.results)
+        body = self.region(region)
+        return lambda threads, frame: body(threads, frame, ())
+
+    def _call(self, node: Node) -> Control:
+        node.ignore("no_inline")
+        callee = self.translator.module.callee(self._callers[-1], node.attribute("callee"))
+        node.require_passable(node.operands, callee.regions[0].arguments)
+        key = callee, self._nesting
+        if key not in self._functions:
+            self._callers.append(callee)
+            self._functions[key] = self.region(callee.regions[0])
+            self._callers.pop()
+        body = self._functions[key]
+        return lambda threads, frame, *arguments: body(threads, {}, arguments)
+
+
+def _merge(node: Node, threads: Threads, new: Sequence[Any], old: Sequence[Any]) -> list[Any]:
+    """The op's results: new for the active threads, and old for the rest."""
+    return [
+        select(result, threads.mask, a, b)
+        for result, a, b in zip(node.results, new, old, strict=True)
+    ]
+
+
+def _is_same(new: Any, old: Any) -> bool:
+    if isinstance(new, np.ndarray | np.generic):
+        return np.broadcast_to(old, new.shape).tobytes() == new.tobytes()
+    return bool(np.all(place_of(new) == place_of(old)))

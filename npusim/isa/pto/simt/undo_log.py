@@ -1,0 +1,157 @@
+"""The memory that a launch has touched: for its footprint, and to take its stores back."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from npusim.core.access import Access, AccessKind
+from npusim.core.op import Site
+from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.hardware.values import Pointer, require_aligned
+from npusim.memory.space import PAGE, Allocation, Space
+
+_LEAST_BACKLOG = 1 << 16
+
+
+class Cells(NamedTuple):
+    """`size` bytes at each of some offsets in one buffer. Their values have a void type."""
+
+    allocation: Allocation
+    offsets: Array
+    size: int
+
+    def get(self) -> Array:
+        """What they hold."""
+        return self._at_every_byte()[self.offsets]
+
+    def put(self, values: Array) -> bool:
+        """Fill them, and return whether that changed anything."""
+        cells = self._at_every_byte()
+        before = cells[self.offsets]
+        cells[self.offsets] = values
+        return cells[self.offsets].tobytes() != before.tobytes()
+
+    def positions(self) -> Array:
+        """The offset of every byte, with a row for each cell."""
+        return self.offsets[:, np.newaxis] + np.arange(self.size)
+
+    def _at_every_byte(self) -> Array:
+        data = self.allocation.data
+        return np.ndarray(data.size - self.size + 1, f"V{self.size}", data, 0, (1,))
+
+
+class _Offsets:
+    """A set of integers. Repeats are dropped in bulk, often enough to bound its size."""
+
+    def __init__(self) -> None:
+        self._distinct = np.zeros(0, np.int64)
+        self._backlog: list[Array] = []
+        self._waiting = 0
+
+    def add(self, offsets: Array) -> None:
+        if self._backlog and self._backlog[-1].tobytes() == offsets.tobytes():
+            return
+        self._backlog.append(offsets)
+        self._waiting += offsets.size
+        if self._waiting > max(self._distinct.size, _LEAST_BACKLOG):
+            self.distinct()
+
+    def distinct(self) -> Array:
+        if self._backlog:
+            ordered = np.sort(np.concatenate([self._distinct, *self._backlog]))
+            self._distinct = ordered[np.diff(ordered, prepend=-1) > 0]
+            self._backlog, self._waiting = [], 0
+        return self._distinct
+
+
+class _Use(NamedTuple):
+    """One instruction's use of one buffer."""
+
+    site: Site
+    kind: AccessKind
+    space: Space
+    allocation: Allocation
+    size: int
+    name: str | None
+
+
+class Trail:
+    """Is told every access of one launch, before it happens."""
+
+    def __init__(self, *, undoable: bool) -> None:
+        self._undoable = undoable
+        self._uses: dict[_Use, _Offsets] = defaultdict(_Offsets)
+        self._pages: dict[tuple[Allocation, int], Array] = {}
+        """What each page that was changed held at first."""
+
+    def follow(
+        self, site: Site, kind: AccessKind, pointer: Pointer, size: int
+    ) -> list[tuple[Cells, Array | slice]]:
+        """Check a pointer's addresses. Gives the cells in each buffer, and which addresses."""
+        found = list(_by_buffer(pointer, size))
+        for cells, _ in found:
+            if kind != "read":
+                cells.allocation.require_writable()
+                if self._undoable:
+                    self._save_pages(cells)
+            use = _Use(site, kind, pointer.space, cells.allocation, size, pointer.name)
+            self._uses[use].add(cells.offsets)
+        return found
+
+    def accesses(self) -> list[Access]:
+        """The bytes that each line touched."""
+        return [
+            Access(
+                use.space,
+                use.kind,
+                use.allocation.base,
+                use.size,
+                name=use.name,
+                location=use.site.location,
+                offsets=offsets.distinct(),
+            )
+            for use, offsets in self._uses.items()
+        ]
+
+    def contents(self, kind: AccessKind) -> list[tuple[Cells, Array]]:
+        """The cells that accesses of one kind touched, with what they hold now."""
+        touched = (
+            Cells(use.allocation, offsets.distinct(), use.size)
+            for use, offsets in self._uses.items()
+            if use.kind == kind
+        )
+        return [(cells, cells.get()) for cells in touched]
+
+    def undo(self) -> None:
+        """Put memory back as it was before the launch."""
+        for (allocation, start), old in self._pages.items():
+            allocation.data[start : start + PAGE] = old
+        self._pages.clear()
+
+    def _save_pages(self, cells: Cells) -> None:
+        ends = np.concatenate((cells.offsets, cells.offsets + cells.size - 1)) // PAGE
+        first = int(ends.min())
+        for page in np.bincount(ends - first).nonzero()[0].tolist():
+            key = allocation, start = cells.allocation, (first + page) * PAGE
+            if key not in self._pages:
+                self._pages[key] = allocation.data[start : start + PAGE].copy()
+
+
+def _by_buffer(pointer: Pointer, size: int) -> Iterator[tuple[Cells, Array | slice]]:
+    space, addresses = pointer.space, np.asarray(pointer.address)
+    if (addresses // size * size != addresses).any():  # NumPy's `%` is several times as slow.
+        require_aligned(pointer._replace(address=int(addresses[addresses % size != 0][0])), size)
+    low, high = int(addresses.min()), int(addresses.max())
+    if space.on_chip or space.below(low) is space.below(high):
+        allocation = space.find(low, high + size, pointer.name)
+        yield Cells(allocation, addresses - allocation.base, size), slice(None)
+        return
+    left = np.arange(addresses.size)
+    while left.size:
+        low = int(addresses[left].min())
+        allocation = space.find(low, low + size, pointer.name)
+        inside = addresses[left] <= allocation.end - size
+        yield Cells(allocation, addresses[left[inside]] - allocation.base, size), left[inside]
+        left = left[~inside]

@@ -1,0 +1,273 @@
+"""Translates a function, once, into a Python generator of ops.
+
+SSA values become locals and `scf` becomes Python's own control flow. Only numbers and names made
+here reach the source; everything else is bound to a global of the generated code.
+"""
+
+from collections import deque
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from npusim.base.errors import KernelError, LimitError, UnsupportedError, suggestion
+from npusim.base.finding import Finding
+from npusim.core.blame import FAILURES, blame
+from npusim.core.op import Site
+from npusim.isa.pto.ir import structure
+from npusim.isa.pto.ir.kinds import is_mask, is_vector
+from npusim.isa.pto.ir.module import MAX_CALL_DEPTH, Module
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Region, Value
+from npusim.isa.pto.translate import signatures
+from npusim.isa.pto.translate.placement import place
+from npusim.isa.pto.translate.registry import Definition, Step, lookup, tables
+from npusim.machines import Machine
+
+MAX_LOOP_DEPTH = 16
+"""CPython compiles at most 20 nested loops."""
+
+
+class Translator:
+    """Translates an entry function and its callees for one kind of core, each at most once."""
+
+    def __init__(
+        self,
+        module: Module,
+        machine: Machine,
+        kind: str,
+        entry: Operation,
+        problems: list[Finding] | None = None,
+    ) -> None:
+        self.module = module
+        self.machine = machine
+        self.kind = kind
+        self.entry = entry
+        self.problems = problems
+        """If there is such a list, an op that cannot be translated is noted in it and left out."""
+        self._done: dict[Operation, Step] = {}
+        self._callers: list[Operation] = []
+
+    @cached_property
+    def addresses(self) -> dict[Operation, int]:
+        """Where the allocations are that the text gives no address."""
+        return place(self.module, self.entry, self.machine)
+
+    def function(self, function: Operation) -> Step:
+        """A generator function of the core and the function's arguments."""
+        if function in self._done:
+            return self._done[function]
+        if function in self._callers:
+            raise KernelError("a kernel cannot call itself", function.location)
+        if len(self._callers) > MAX_CALL_DEPTH:
+            raise LimitError(f"calls nest deeper than the limit of {MAX_CALL_DEPTH}")
+        self._callers.append(function)
+        try:
+            self._done[function] = self._translate(function)
+        except RecursionError:
+            message = "regions and calls, taken together, nest too deeply"
+            raise LimitError(message, self.entry.location) from None
+        finally:
+            self._callers.pop()
+        return self._done[function]
+
+    def _translate(self, function: Operation) -> Step:
+        if self.problems is None and (faults := list(structure.sections(self.module, function))):
+            raise KernelError.of(faults)
+        body = function.regions[0]
+        out = Emitter(self, function)
+        out.line("yield from ()")
+        out.line(f"return {out.pack(out.names(out.region(body)))}")
+        return out.compile(body.arguments)
+
+
+class Emitter:
+    """The source of one Python function, whose first parameter is `core`."""
+
+    def __init__(self, translator: Translator, function: Operation) -> None:
+        self.translator = translator
+        self.function = function
+        self.site = Site(function.name, function.location)
+        """The op that is being translated."""
+        self.upcoming: deque[Operation] = deque()
+        """The rest of its region. An inline builder may take ops from here, or add some."""
+        self._lines: list[str] = []
+        self._sites: list[Site] = []
+        self._names: dict[Value, str] = {}
+        self._globals: dict[str, Any] = {"FAILURES": FAILURES, "locate": self._locate}
+        self._indent = 2
+        self._loops = 0
+        self._locals = 0
+        self._steps = 0
+        self._recorded: tuple[Container[str], str] = (), ""
+
+    def fresh(self) -> str:
+        """The name of a new local."""
+        self._locals += 1
+        return f"v{self._locals}"
+
+    def name(self, value: Value) -> str:
+        """The expression that stands for an SSA value."""
+        if value not in self._names:
+            self._names[value] = self.fresh()
+        return self._names[value]
+
+    def names(self, values: Sequence[Value]) -> list[str]:
+        """The expressions for several values."""
+        return [self.name(value) for value in values]
+
+    def alias(self, value: Value, expression: str) -> None:
+        """Let a value be a literal, or a name that is never reassigned while the value lives."""
+        self._names[value] = expression
+
+    def bind(self, thing: Any) -> str:
+        """An expression for any Python object."""
+        if type(thing) is int:
+            return f"({thing})"
+        name = f"k{len(self._globals)}"
+        self._globals[name] = thing
+        return name
+
+    @staticmethod
+    def pack(expressions: Sequence[str]) -> str:
+        """No, one or several values, as a step would return them."""
+        return ", ".join(expressions) or "None"
+
+    def line(self, code: str) -> None:
+        """Add a statement."""
+        self._lines.append(" " * self._indent + code)
+        self._sites.append(self.site)
+
+    def assign(self, values: Sequence[Value], expression: str) -> None:
+        """Evaluate an expression into no, one or several values."""
+        self.line(f"{self.pack(self.names(values))} = {expression}" if values else expression)
+
+    def count(self, steps: int = 1) -> None:
+        """Charge scalar instructions to the core. They are added up until the next op or branch."""
+        self._steps += steps
+
+    def flush(self) -> None:
+        """Bring the core's step count up to date."""
+        if self._steps:
+            self.line(f"core.steps += {self._steps}")
+            self._steps = 0
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        """An indented block, such as the arm of an `if`."""
+        self.flush()
+        self.line(header)
+        self._indent += 1
+        self.line("pass")
+        yield
+        self.flush()
+        self._indent -= 1
+
+    @contextmanager
+    def loop(self, header: str, iteration: str) -> Iterator[None]:
+        """A loop that keeps `core.trip` and the step limit. `iteration` counts from 0."""
+        if self._loops == MAX_LOOP_DEPTH:
+            raise LimitError(f"loops nest deeper than the limit of {MAX_LOOP_DEPTH}")
+        outer = self.fresh()
+        self.line(f"{outer} = core.trip")
+        self._loops += 1
+        with self.block(header):
+            self.line(f"core.trip = {self.bind(self.site)}, {iteration}, {outer}")
+            self.line("if core.steps > core.max_steps: core.exhausted()")
+            self.count()
+            yield
+        self._loops -= 1
+        self.line(f"core.trip = {outer}")
+
+    @contextmanager
+    def recording(self, names: Container[str], log: str) -> Iterator[None]:
+        """Meanwhile, issued ops with these names append (op, reply) to the list called `log`."""
+        outer, self._recorded = self._recorded, (names, log)
+        yield
+        self._recorded = outer
+
+    def region(self, region: Region) -> list[Value]:
+        """Translate a region in place, and return the operands of its terminator."""
+        outer, self.upcoming = self.upcoming, deque(region.operations)
+        while self.upcoming and self.upcoming[0].name not in TERMINATORS:
+            self.operation(self.upcoming.popleft())
+        self.upcoming = outer
+        return region.yielded
+
+    def operation(self, operation: Operation) -> None:
+        """Translate one op."""
+        node = Node(operation, self.translator.machine, self.function)
+        with self.blaming(node):
+            signatures.check_clauses(node)
+            self.translate(node, self.definition(node))
+            node.finish()
+
+    @contextmanager
+    def blaming(self, node: Node) -> Iterator[None]:
+        """Meanwhile, new lines belong to this op, and so does any failure to translate."""
+        outer, self.site = self.site, node.site
+        nesting = self._indent, self._loops, self.upcoming
+        try:
+            yield
+        except FAILURES as failure:
+            if self.translator.problems is None:
+                raise blame(failure, node.site)  # noqa: B904 (blame sets the cause)
+            self.translator.problems += blame(failure, node.site).findings
+            self._indent, self._loops, self.upcoming = nesting
+        self.site = outer
+
+    def definition(self, node: Node) -> Definition:
+        """What an op means here."""
+        if node.name.startswith("scf.") and _uses_registers(node.operation):
+            from npusim.isa.pto.ops.vector import implicit_scope
+
+            if implicit_scope.starts_scope(node.operation, self.upcoming):
+                return Definition("inline", implicit_scope.gather_scope, explicit_sync=True)
+        definition = lookup(node.name)
+        if definition is None:
+            known = (name for table in tables() for name in table)
+            raise UnsupportedError(f"unknown op {node.name}", hint=suggestion(node.name, known))
+        return definition
+
+    def translate(self, node: Node, definition: Definition) -> None:
+        """Write the Python for an op."""
+        if definition.form == "inline":
+            definition.build(self, node)
+            return
+        call = self.call(node, definition.build(node))
+        if definition.form == "value":
+            self.count()
+            self.assign(node.results, call)
+        elif node.name in self._recorded[0]:
+            self.flush()
+            op = self.fresh()
+            self.assign(node.results, f"yield ({op} := {call})")
+            self.line(f"{self._recorded[1]}.append(({op}, {self.pack(self.names(node.results))}))")
+        else:
+            self.flush()
+            keyword = "yield" if definition.form == "issue" else "yield from"
+            self.assign(node.results, f"{keyword} {call}")
+
+    def call(self, node: Node, step: Step) -> str:
+        """The expression that applies a step to an op's operands."""
+        signatures.check_step(node, step)
+        return f"{self.bind(step)}({', '.join(['core', *self.names(node.operands)])})"
+
+    def compile(self, parameters: Sequence[Value]) -> Callable[..., Any]:
+        """The finished function. Whatever fails inside it is blamed on the op that was running."""
+        header = [f"def kernel({', '.join(['core', *self.names(parameters)])}):", " try:"]
+        footer = [" except FAILURES as failure:", "  raise locate(failure)"]
+        self._sites[:0] = [self.site] * len(header)
+        source = "\n".join(header + self._lines + footer)
+        exec(compile(source, "<kernel>", "exec"), self._globals)
+        return self._globals["kernel"]
+
+    def _locate(self, failure: Exception) -> Exception:
+        assert failure.__traceback__ is not None
+        return blame(failure, self._sites[failure.__traceback__.tb_lineno - 1])
+
+
+def _uses_registers(operation: Operation) -> bool:
+    """Asked first, so that a kernel of tile ops never imports the vector unit."""
+    types = (value.type for each in operation.walk() for value in each.operands)
+    return any(is_vector(type) or is_mask(type) for type in types)

@@ -1,0 +1,112 @@
+"""Finds the entry function, and what each core of a block runs."""
+
+from typing import NamedTuple
+
+from npusim.base.errors import InputError
+from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK
+from npusim.isa.pto.ir.kinds import can_stand_for
+from npusim.isa.pto.ir.module import Module, name_of
+from npusim.isa.pto.syntax.tree import Operation, Value
+from npusim.isa.pto.syntax.types import PointerType, TileType
+from npusim.isa.pto.translate.registry import lookup
+from npusim.machines import Machine
+
+_ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore")
+_CUBE_SPACES = ("l1", "l0a", "l0b", "l0c")
+_PIPE_OPS = ("pto.tpush", "pto.tpop")
+
+
+class Role(NamedTuple):
+    """A core of each block, and the function that it runs."""
+
+    kind: str
+    core: int
+    function: Operation
+    extra: tuple[int, ...] = ()
+    """Arguments that follow the caller's: PyPTO passes a vector function its sub-block index."""
+
+
+def find_roles(
+    module: Module, entry: str | int | tuple[str, str] | None, machine: Machine | None = None
+) -> list[Role]:
+    """The cores that a launch starts in each block. Only their number depends on the machine."""
+    if isinstance(entry, tuple | list):
+        functions = [module.named(name)[0] for name in entry]
+    else:
+        functions = _default_entry(module) if entry is None else module.named(str(entry))
+    if len(functions) == 2:
+        cube, vector = sorted(functions, key=lambda function: module.kind(function) != "cube")
+        told_index = len(parameters(vector)) == len(parameters(cube)) + 1
+        _require_same_arguments(cube, vector, told_index)
+        both = told_index or _needs_both_vectors(module, vector, machine, otherwise=False)
+    else:
+        cube = vector = functions[0]
+        kinds = _kinds(module, cube)
+        if len(kinds) == 1:
+            return [Role(kinds.pop(), 0, cube)]
+        told_index, both = False, _needs_both_vectors(module, vector, machine, otherwise=True)
+    indices = range(VECTORS_PER_BLOCK if both else 1)
+    vectors = [Role("vector", index, vector, (index,) if told_index else ()) for index in indices]
+    return [Role("cube", 0, cube), *vectors]
+
+
+def parameters(function: Operation) -> list[Value]:
+    """A function's parameters."""
+    return function.regions[0].arguments
+
+
+def has_explicit_sync(module: Module, function: Operation) -> bool:
+    """Whether a function or its callees hold flags, buffer ids or micro-instructions."""
+    names = dict.fromkeys(operation.name for operation in module.reachable(function))
+    definitions = (lookup(name) for name in names if name.startswith("pto."))
+    return any(definition and definition.explicit_sync for definition in definitions)
+
+
+def _require_same_arguments(cube: Operation, vector: Operation, told_index: bool) -> None:
+    """The vector function gets the cube function's arguments, or the first of them."""
+    given, wanted = parameters(cube), parameters(vector)
+    fits = all(can_stand_for(a.type, b.type) for a, b in zip(given, wanted, strict=False))
+    if not fits or (len(wanted) > len(given) and not told_index):
+        message = f"{name_of(vector)} cannot run on the arguments of {name_of(cube)}"
+        hint = "give both the same parameters, or choose one of them with --entry"
+        raise InputError(message, vector.location, cube.location, hint=hint)
+
+
+def _default_entry(module: Module) -> list[Operation]:
+    marked = [f for f in module.functions if any(mark in f.attributes for mark in _ENTRY_MARKS)]
+    candidates = marked or module.uncalled()
+    is_pair = sorted(str(module.kind(function)) for function in candidates) == ["cube", "vector"]
+    if len(candidates) == 1 or is_pair:
+        return candidates
+    if not candidates:
+        raise InputError("the file has no function to run", module.root.location)
+    names = ", ".join(name_of(function) for function in candidates[:12])
+    raise InputError("the file has several kernels", hint=f"choose one with --entry: {names}")
+
+
+def _needs_both_vectors(
+    module: Module, function: Operation, machine: Machine | None, *, otherwise: bool
+) -> bool:
+    """On A5, code that has an unsplit pipe and never asks which core it is on runs on the first."""
+    operations = list(module.reachable(function))
+    splits = [op.attributes.get("split") for op in operations if op.name.startswith(_PIPE_OPS)]
+    if any(splits) or any(op.name == "pto.get_subblock_idx" for op in operations):
+        return True
+    if splits and machine is not None:
+        return machine["generation"] != "a5"
+    return otherwise
+
+
+def _kinds(module: Module, function: Operation) -> set[str]:
+    """The kinds of core that have something to do: as declared, or else by the buffers used."""
+    if declared := module.kind(function):
+        return {declared}
+    kinds, spaces = set(), set()
+    for operation in module.reachable(function):
+        if operation.name in ("pto.section.cube", "pto.section.vector"):
+            kinds.add(operation.name.removeprefix("pto.section."))
+        elif operation.name == "func.func" and (kind := module.kind(operation)):
+            kinds.add(kind)
+        types = (result.type for result in operation.results)
+        spaces |= {type.space for type in types if isinstance(type, TileType | PointerType)}
+    return kinds or {"cube" if spaces.intersection(_CUBE_SPACES) else "vector"}

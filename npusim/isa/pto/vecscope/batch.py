@@ -1,0 +1,263 @@
+"""Runs all the iterations of a vector loop at once, on a leading axis.
+
+First the loop's scalar part runs alone, and writes a tape: a row for each iteration, with every
+scalar that an instruction needs and every inner trip count and branch. Then the instructions run
+once, each on a whole column. The bytes that they touched prove the iterations independent, or else
+UB is put back and the loop is stepped. So is a loop that faults, to find the exact place.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from npusim.core.blame import FAILURES
+from npusim.core.work.aicore import VECTOR_BYTES
+from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.ir.kinds import is_vector
+from npusim.isa.pto.syntax.tree import Operation, Value
+from npusim.isa.pto.vecscope.access_log import Touch, independent
+from npusim.isa.pto.vecscope.body import Body, free_values, walk
+from npusim.isa.pto.vecscope.emitters import BodyEmitter
+from npusim.isa.pto.vecscope.instruction import Behaviour
+from npusim.isa.pto.vecscope.live_lanes import Demand
+from npusim.isa.pto.vecscope.registers import is_register, vector_type
+from npusim.isa.pto.vecscope.unit import VectorUnit
+
+MIN_TRIPS = 4
+MIN_INSTRUCTIONS = 48
+"""A batch costs about as much to set up as stepping through this many instructions."""
+MAX_BYTES = 1 << 26
+"""What the registers of one batch may hold, summed over all its steps."""
+_MAX_EXACT = 1 << 40
+"""Addresses that are worked out from integers below this cannot overflow NumPy's."""
+
+
+class RunEmitter(BodyEmitter):
+    """The translation that really runs a scope. It steps through what cannot be batched."""
+
+    def holds(self, value: Value) -> bool:
+        return True
+
+    def instruction(self, operation: Operation, behaviour: Behaviour) -> None:
+        self.vector_part(operation, behaviour)
+        if behaviour.advance:
+            super().instruction(operation, behaviour)
+
+    def for_(self, loop: Operation) -> None:
+        trips = self.trips(loop)
+        if not (self.translator.machine["vector.batch"] and _is_candidate(self.body, loop)):
+            self.iterate(loop, trips)
+            return
+        batch, results = Batch(self.body, self.demands, loop), self.fresh()
+        arguments = self.pack(["core", "unit", trips, *self.names(batch.captures)])
+        self.line(f"{results} = {self.bind(batch.attempt)}({arguments})")
+        with self.block(f"if {results} is None:"):
+            self.iterate(loop, trips)
+        with self.block("else:"):
+            for index, result in enumerate(loop.results):
+                self.assign([result], f"{results}[{index}]")
+
+
+def _is_candidate(body: Body, loop: Operation) -> bool:
+    """Whether nothing but UB, counts and pointers can link the iterations."""
+    instructions = list(body.instructions([loop]))
+    return bool(instructions) and not (
+        any(map(_links_iterations, loop.regions[0].yielded))
+        or any(each.serial for each in instructions)
+        or any(each.name == "scf.while" for each in loop.walk())
+        or body.has_scalar_effect([loop])
+    )
+
+
+def _links_iterations(carried: Value) -> bool:
+    """Any register does, except the state of an unaligned load, which holds nothing."""
+    from_vldus = carried.owner is not None and carried.owner.name == "pto.vldus"
+    return is_vector(carried.type) if from_vldus else is_register(carried)
+
+
+def _widest_register(operations: Sequence[Operation]) -> int:
+    values = (value for each in operations for value in each.operands + each.results)
+    types = [vector_type(value) for value in values if is_vector(value.type)]
+    return max([VECTOR_BYTES, *(type.lanes * type.element.size for type in types)])
+
+
+class Batch:
+    """One static loop. Its two translations are made when it is first long enough."""
+
+    def __init__(self, body: Body, demands: Mapping[Operation, Demand], loop: Operation) -> None:
+        self.body = body
+        self.demands = demands
+        self.loop = loop
+        self.captures = free_values([loop])
+        inner = list(walk(loop.regions[0].operations))
+        instructions = [each for each in inner if each in body.behaviours]
+        self._taped = {
+            value for each in instructions for value in each.operands if not is_register(value)
+        }
+        self._least_trips = max(MIN_TRIPS, MIN_INSTRUCTIONS // len(instructions))
+        self._most_steps = MAX_BYTES // _widest_register(instructions)
+        self._most_trips = self._most_steps // len(instructions)
+        self._fenced = any(each.name == "pto.mem_bar" for each in instructions)
+        self._nests = any(each.name == "scf.for" and _is_candidate(body, each) for each in inner)
+
+    @cached_property
+    def _scalars(self) -> Callable[..., Any]:
+        out = _TapeEmitter(self.body, self._taped)
+        varies = any(each.regions for each in self.loop.regions[0].operations)
+        out.iterate(self.loop, "trips", "starts.append(len(cells))" if varies else None)
+        out.line(f"return [{', '.join(map(out.operand, self.loop.results))}]")
+        return out.finish(["trips", "cells", "starts"], self.captures)
+
+    @cached_property
+    def _vectors(self) -> Callable[..., Any]:
+        out = _ColumnEmitter(self.body, self.demands, self._taped)
+        out.iterate(self.loop, "range(1)")
+        return out.finish(["tape"], self.captures)
+
+    def attempt(self, core: AICore, unit: VectorUnit, trips: range, *captures: Any) -> Any:
+        """The loop's results; or None, with nothing changed, if it has to be stepped."""
+        if not self._least_trips <= len(trips) <= self._most_trips or self in unit.unbatchable:
+            return None
+        if self._fenced and core.device.options.sanitize:
+            return None  # A batch would blur which accesses each fence lies between.
+        checkpoint = _Checkpoint(unit, self._most_steps)
+        try:
+            results = self._run(core, unit, trips, captures)
+        except FAILURES:
+            results = None
+        checkpoint.close(keep=results is not None)
+        if results is None:
+            unit.unbatchable.add(self)
+        return results
+
+    def _run(self, core: AICore, unit: VectorUnit, trips: range, captures: Sequence[Any]) -> Any:
+        path, log = len(unit.path), len(unit.log)
+        tape = _Tape()
+        results = self._scalars(core, unit, trips, tape.cells, tape.starts, *captures)
+        if self._nests and max(unit.path[path:], default=0) > len(trips):
+            return None  # An inner loop makes longer batches.
+        tape.rewind(len(trips))
+        self._vectors(core, unit, tape, *captures)
+        touches = (Touch(*entry) for entry in unit.log[log:] if not isinstance(entry, str))
+        return results if independent(touches, len(trips)) else None
+
+
+class _Checkpoint:
+    """Puts the unit into batch mode, and knows what a batch may have to take back."""
+
+    def __init__(self, unit: VectorUnit, most_steps: int) -> None:
+        self.unit = unit
+        self.steps, self.path, self.log = unit.special.steps, len(unit.path), len(unit.log)
+        self.high_water, self.step_limit = unit.space.high_water, unit.step_limit
+        unit.undo, unit.step_limit = [], min(unit.step_limit, self.steps + most_steps)
+
+    def close(self, *, keep: bool) -> None:
+        """Leave batch mode."""
+        unit = self.unit
+        if not keep:
+            unit.special.steps, unit.space.high_water = self.steps, self.high_water
+            del unit.path[self.path :], unit.log[self.log :]
+            for array, rows, old in reversed(unit.undo or ()):
+                array[rows] = old
+        unit.undo, unit.step_limit = None, self.step_limit
+
+
+class _Tape:
+    """Is written a row at a time, and read a column at a time."""
+
+    def __init__(self) -> None:
+        self.cells: list[Any] = []
+        self.starts: list[int] = []
+        """Where each row begins, if the loop has control flow that could make them differ."""
+        self._columns: Iterator[list[Any]] = iter(())
+
+    def rewind(self, rows: int) -> None:
+        """Start reading."""
+        width = len(self.cells) // rows
+        if any(start != row * width for row, start in enumerate(self.starts)):
+            raise ValueError("the iterations take different paths")
+        self._columns = (self.cells[column : rows * width : width] for column in range(width))
+
+    def control(self) -> int:
+        """A trip count or a branch, on which all the iterations must agree."""
+        column = next(self._columns)
+        if column.count(column[0]) != len(column):
+            raise ValueError("the iterations take different paths")
+        return column[0]
+
+    def scalar(self) -> Any:
+        """A number or a pointer: as an array, unless all the iterations have the same."""
+        column = next(self._columns)
+        first = column[0]
+        if isinstance(first, float):
+            return np.array(column)  # Equal floats may still differ, in the sign of a zero.
+        if column.count(first) == len(column):
+            return first
+        if isinstance(first, int):
+            return _integers(column)
+        if any(each.pointer.name != first.pointer.name for each in column):
+            raise ValueError("the iterations use different buffers")
+        return first.pointer._replace(address=_integers([each.pointer.address for each in column]))
+
+
+def _integers(column: list[int]) -> Array:
+    integers = np.fromiter(column, np.int64, len(column))
+    if np.count_nonzero((integers + _MAX_EXACT).view(np.uint64) > 2 * _MAX_EXACT):
+        raise ValueError("the integers are too large")
+    return integers
+
+
+class _TapeEmitter(BodyEmitter):
+    """The scalar part of a loop, which appends to a tape's `cells`."""
+
+    def __init__(self, body: Body, taped: set[Value]) -> None:
+        super().__init__(body, {})
+        self.taped = taped
+
+    def defined(self, values: Sequence[Value]) -> None:
+        for value in values:
+            if value in self.taped:
+                self.line(f"cells.append({self.name(value)})")
+
+    def trips(self, loop: Operation) -> str:
+        trips = super().trips(loop)
+        self.line(f"cells.append(len({trips}))")
+        return trips
+
+    def arm(self, branch: Operation) -> str:
+        self.line(f"cells.append({super().arm(branch)})")
+        return "cells[-1]"
+
+
+class _ColumnEmitter(BodyEmitter):
+    """The instructions of a loop, which take their scalars from `tape`."""
+
+    def __init__(self, body: Body, demands: Mapping[Operation, Demand], taped: set[Value]) -> None:
+        super().__init__(body, demands)
+        self.taped = taped
+
+    def holds(self, value: Value) -> bool:
+        return is_register(value)
+
+    def operand(self, value: Value) -> str:
+        return self.name(value)
+
+    def defined(self, values: Sequence[Value]) -> None:
+        for value in values:
+            if value in self.taped:
+                self.assign([value], "tape.scalar()")
+
+    def scalar(self, operation: Operation) -> None:
+        """The tape has its results."""
+
+    def instruction(self, operation: Operation, behaviour: Behaviour) -> None:
+        self.vector_part(operation, behaviour)
+
+    def trips(self, loop: Operation) -> str:
+        return "range(tape.control())"
+
+    def arm(self, branch: Operation) -> str:
+        return "tape.control()"

@@ -1,0 +1,204 @@
+"""A scope's body, copied into the plain form that its translations share.
+
+Calls are inlined, branches on constants are resolved, and each instruction is built once. The only
+regions left are those of loops and branches.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from npusim.base.errors import InputError, KernelError, LimitError, UnsupportedError
+from npusim.core.blame import FAILURES, blame
+from npusim.core.op import Site
+from npusim.isa.pto.ir.kinds import is_mask
+from npusim.isa.pto.ir.module import name_of
+from npusim.isa.pto.ir.node import Node, constant
+from npusim.isa.pto.ops.scalar.control import check_control
+from npusim.isa.pto.ops.vector.catalogue import builder_of
+from npusim.isa.pto.syntax.tree import (
+    PLAIN_REGIONS,
+    TERMINATORS,
+    VECTOR_SCOPES,
+    Group,
+    Item,
+    Operation,
+    Region,
+    Value,
+)
+from npusim.isa.pto.translate.emit import MAX_LOOP_DEPTH, Translator
+from npusim.isa.pto.vecscope.instruction import Behaviour
+from npusim.isa.pto.vecscope.registers import is_register, mask_shape
+
+LOOPS = ("scf.for", "scf.while")
+BRANCHES = ("scf.if", "scf.index_switch")
+CONTROL = (*LOOPS, *BRANCHES)
+MAX_OPERATIONS = 100_000
+"""In one scope, once its calls are inlined."""
+MAX_NESTING = 48
+
+Renaming = dict[Value, Value]
+
+
+class Body:
+    """The ops of one static scope."""
+
+    def __init__(self, translator: Translator, function: Operation, scope: Operation) -> None:
+        self.translator = translator
+        self.function = function
+        self.behaviours: dict[Operation, Behaviour] = {}
+        self._constants: list[Operation] = []
+        self._copied = 0
+        self._enclosing: list[Operation] = []
+        operations: list[Operation] = []
+        self._inline(scope.regions[0], scope.operands, {}, operations)
+        self.region = Region([], self._constants + operations)
+        self.captures = free_values(self.region.operations)
+        """The scalars from outside, which the scope takes when it is issued."""
+
+    def instructions(self, operations: Sequence[Operation]) -> Iterator[Behaviour]:
+        """The instructions among some ops, at any depth."""
+        return (self.behaviours[op] for op in walk(operations) if op in self.behaviours)
+
+    def has_scalar_effect(self, operations: Sequence[Operation]) -> bool:
+        """Whether some ops set a scalar that is not in UB, such as one of a local buffer."""
+        return any(
+            not (op.results or op.regions or op.name in TERMINATORS or op in self.behaviours)
+            for op in walk(operations)
+        )
+
+    def node(self, operation: Operation) -> Node:
+        """One of its ops, as a definition sees it."""
+        return Node(operation, self.translator.machine, self.function)
+
+    def _inline(
+        self, region: Region, arguments: Sequence[Value], names: Renaming, out: list[Operation]
+    ) -> list[Value]:
+        """Copy a region's ops to `out`, and return what it yields."""
+        _rename(names, region.arguments, arguments)
+        for operation in region.operations:
+            if operation.name in TERMINATORS:
+                return self._operands(operation, names, out)
+            self._visit(operation, names, out)
+        return []
+
+    def _visit(self, operation: Operation, names: Renaming, out: list[Operation]) -> None:
+        self._copied += 1
+        self._enclosing.append(operation)
+        try:
+            self._check_limits()
+            self._expand(operation, names, out)
+        except FAILURES as failure:
+            raise blame(failure, Site(operation.name, operation.location))  # noqa: B904
+        self._enclosing.pop()
+
+    def _check_limits(self) -> None:
+        if self._copied > MAX_OPERATIONS:
+            raise LimitError(f"a vector scope has more than the limit of {MAX_OPERATIONS} ops")
+        if len(self._enclosing) > MAX_NESTING:
+            raise LimitError(f"a vector scope nests deeper than the limit of {MAX_NESTING}")
+        if sum(each.name in LOOPS for each in self._enclosing) > MAX_LOOP_DEPTH:
+            raise LimitError(f"loops nest deeper than the limit of {MAX_LOOP_DEPTH}")
+
+    def _expand(self, operation: Operation, names: Renaming, out: list[Operation]) -> None:
+        name, regions = operation.name, operation.regions
+        operands = self._operands(operation, names, out)
+        if name == "func.call":
+            callee = self.translator.module.callee(self.function, operation.attributes["callee"])
+            yielded = self._inline(callee.regions[0], operands, {}, out)
+        elif name == "scf.if" and (known := constant(operands[0])) is not None:
+            yielded = self._inline(regions[0 if known else 1], [], names, out)
+        elif name in PLAIN_REGIONS:
+            yielded = self._inline(regions[0], [], names, out)
+        elif name in VECTOR_SCOPES:
+            raise KernelError("a vector scope cannot hold another")
+        elif regions and name not in CONTROL:
+            raise UnsupportedError(f"{name} is not supported inside a vector scope")
+        else:
+            copy = self._copy(operation, iter(operands), names)
+            (self._constants if name == "arith.constant" else out).append(copy)
+            yielded = copy.results
+        _rename(names, operation.results, yielded)
+
+    def _operands(self, operation: Operation, names: Renaming, out: list[Operation]) -> list[Value]:
+        """An op's operands. A register from outside the scope is made again, if it can be."""
+        operands = []
+        for value in operation.operands:
+            if value not in names and is_register(value):
+                value = self._remake(value, out)
+            operands.append(names.get(value, value))
+        return operands
+
+    def _remake(self, register: Value, out: list[Operation]) -> Value:
+        if register in self.function.regions[0].arguments:
+            raise UnsupportedError(
+                f"{register.name} is a register, so {name_of(self.function)} can only be called "
+                "from inside a vector scope"
+            )
+        remade: Renaming = {}
+        if register.owner and builder_of(register.owner):
+            self._visit(register.owner, remade, out)
+        if register not in remade or self.behaviours[out[-1]].memory:
+            raise KernelError(
+                f"{register.name} is made outside this vector scope, and no register "
+                "outlives its scope",
+                hint="pass it through UB",
+            )
+        return remade[register]
+
+    def _copy(self, operation: Operation, operands: Iterator[Value], names: Renaming) -> Operation:
+        copy = replace(operation, items=_substitute(operation.items, operands))
+        copy.results = [replace(result, owner=copy) for result in operation.results]
+        copy.regions = [self._copy_region(copy, region, names) for region in operation.regions]
+        node = self.node(copy)
+        if copy.name in CONTROL:
+            check_control(node)
+        elif build := builder_of(copy):
+            self.behaviours[copy] = behaviour = build(node)
+            _check_gate(node, behaviour.gate)
+            node.finish()
+        return copy
+
+    def _copy_region(self, owner: Operation, region: Region, names: Renaming) -> Region:
+        """The copy always ends with its `scf.yield`."""
+        copy = Region([replace(argument) for argument in region.arguments], [])
+        yielded = self._inline(region, copy.arguments, names, copy.operations)
+        copy.operations.append(Operation("scf.yield", owner.location, [], tuple(yielded), {}, []))
+        return copy
+
+
+def walk(operations: Sequence[Operation]) -> Iterator[Operation]:
+    """Some ops and all that they hold."""
+    return (each for operation in operations for each in operation.walk())
+
+
+def free_values(operations: Sequence[Operation]) -> list[Value]:
+    """The values that some ops use and do not define, in order of first use."""
+    used: dict[Value, None] = {}
+    defined: set[Value] = set()
+    for operation in walk(operations):
+        used.update(dict.fromkeys(operation.operands))
+        defined.update(operation.results, *(region.arguments for region in operation.regions))
+    return [value for value in used if value not in defined]
+
+
+def _check_gate(node: Node, lanes: int) -> None:
+    """A physical mask can be read as any lanes, but one of VMI has only its own."""
+    if lanes and node.name.startswith("pto.vmi."):
+        for mask in (value for value in node.operands if is_mask(value.type)):
+            if (given := mask_shape(mask)[0]) != lanes:
+                raise InputError(f"the mask {mask.name} has {given} lanes, and governs {lanes}")
+
+
+def _rename(names: Renaming, old: Sequence[Value], new: Sequence[Value]) -> None:
+    if len(old) != len(new):
+        raise InputError(f"{len(new)} values are given where {len(old)} are needed")
+    names.update(zip(old, new, strict=True))
+
+
+def _substitute(items: Sequence[Item], operands: Iterator[Value]) -> tuple[Item, ...]:
+    def one(item: Item) -> Item:
+        if isinstance(item, Group):
+            return Group(item.keyword, _substitute(item.items, operands))
+        return next(operands) if isinstance(item, Value) else item
+
+    return tuple(map(one, items))

@@ -1,0 +1,185 @@
+"""Translates a scope's body to Python, in whole or only its scalar part."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from npusim.base.errors import KernelError, UnsupportedError
+from npusim.core.blame import FAILURES, blame
+from npusim.core.op import Site
+from npusim.core.unknown import UNKNOWN
+from npusim.isa.pto.ops.scalar.control import switch_cases
+from npusim.isa.pto.syntax.tree import Operation, Value
+from npusim.isa.pto.syntax.types import OtherType
+from npusim.isa.pto.translate.emit import Emitter
+from npusim.isa.pto.translate.registry import Step
+from npusim.isa.pto.vecscope.body import BRANCHES, Body, walk
+from npusim.isa.pto.vecscope.instruction import Behaviour
+from npusim.isa.pto.vecscope.live_lanes import Demand
+from npusim.isa.pto.vecscope.registers import is_register
+
+
+class BodyEmitter(Emitter):
+    """Writes a plain function of the core, the vector unit and some values.
+
+    This base runs the scalars and the control flow, and leaves the registers out.
+    """
+
+    def __init__(self, body: Body, demands: Mapping[Operation, Demand]) -> None:
+        super().__init__(body.translator, body.function)
+        self.body = body
+        self.demands = demands
+
+    def finish(self, own: Sequence[str], parameters: Sequence[Value]) -> Callable[..., Any]:
+        """The function, whose parameters are `core`, `unit`, more of our own names, and values."""
+        leading = []
+        for name in ("unit", *own):
+            leading.append(Value(name, OtherType(name), self.function.location))
+            self.alias(leading[-1], name)
+        self.line("pass")
+        return self.compile([*leading, *parameters])
+
+    def count(self, steps: int = 1) -> None:
+        """The scalar unit is not charged for a scope's instructions."""
+
+    def line(self, code: str) -> None:
+        """A scope cannot wait, and so cannot hold an op that issues one of its own."""
+        if "yield" in code:
+            raise KernelError(
+                f"{self.site.name} cannot stand inside a vector scope",
+                hint="end the scope before it; inside one, only pto.mem_bar synchronises",
+            )
+        super().line(code)
+
+    def holds(self, value: Value) -> bool:
+        """Whether this translation computes a value."""
+        return not is_register(value)
+
+    def defined(self, values: Sequence[Value]) -> None:
+        """Is told when values have been given theirs."""
+
+    def operation(self, operation: Operation) -> None:
+        outer, self.site = self.site, Site(operation.name, operation.location)
+        try:
+            if operation.name == "scf.for":
+                self.for_(operation)
+            elif operation.name == "scf.while":
+                self.while_(operation)
+            elif operation.name in BRANCHES:
+                self.branch(operation)
+            elif operation in self.body.behaviours:
+                self.instruction(operation, self.body.behaviours[operation])
+            else:
+                self.scalar(operation)
+        except FAILURES as failure:
+            raise blame(failure, self.site)  # noqa: B904 (blame sets the cause)
+        self.defined(operation.results)
+        self.site = outer
+
+    def scalar(self, operation: Operation) -> None:
+        """An op that means the same as on the scalar unit."""
+        if any(map(is_register, operation.operands + operation.results)):
+            self.definition(self.body.node(operation))
+            raise UnsupportedError(f"{operation.name} is not supported on vector registers")
+        super().operation(operation)
+
+    def instruction(self, operation: Operation, behaviour: Behaviour) -> None:
+        """An instruction's scalar result. One that comes from UB is unknown."""
+        if behaviour.advance:
+            self.assign(operation.results[-1:], self.apply(behaviour.advance, operation))
+        elif operation.results and not is_register(operation.results[0]):
+            self.assign(operation.results, self.bind(UNKNOWN))
+
+    def vector_part(self, operation: Operation, behaviour: Behaviour) -> None:
+        """Everything else that an instruction does."""
+        extra = [f"wanted={self._wanted(operation)}"] if operation in self.demands else []
+        results = operation.results[:-1] if behaviour.advance else operation.results
+        self.assign(results, self.apply(behaviour.step, operation, *extra))
+
+    def apply(self, step: Step, operation: Operation, *extra: str) -> str:
+        """The expression that calls a step. Values that are left out are passed as None."""
+        operands = [self.operand(value) for value in operation.operands]
+        return f"{self.bind(step)}({self.pack(['unit', *operands, *extra])})"
+
+    def operand(self, value: Value) -> str:
+        """The expression for an instruction's operand."""
+        return self.name(value) if self.holds(value) else "None"
+
+    def _wanted(self, operation: Operation) -> str:
+        parts, terms = self.demands[operation]
+        masks = ("".join(f"({self.name(mask)}, {n})," for mask, n in term) for term in terms)
+        return f"({parts}, ({''.join(f'({term}),' for term in masks)}))"
+
+    def move(self, targets: Sequence[Value], sources: Sequence[Value]) -> None:
+        """Pass values into or out of a region."""
+        pairs = [pair for pair in zip(targets, sources, strict=True) if self.holds(pair[0])]
+        if pairs:
+            kept_targets, kept_sources = zip(*pairs, strict=True)
+            self.assign(kept_targets, self.pack(self.names(kept_sources)))
+
+    def trips(self, loop: Operation) -> str:
+        """Enter a loop, and return the name of the range of its index."""
+        trips, cost = self.fresh(), len(loop.regions[0].operations)
+        self.line(f"{trips} = unit.loop({self.pack(self.names(loop.operands[:3]))}, {cost})")
+        return trips
+
+    def for_(self, loop: Operation) -> None:
+        """`scf.for`."""
+        self.iterate(loop, self.trips(loop))
+
+    def iterate(self, loop: Operation, trips: str, first: str | None = None) -> None:
+        """The iterations of a loop, each of which starts with the statement `first`."""
+        region = loop.regions[0]
+        index, *carried = region.arguments
+        self.move(carried, loop.operands[3:])
+        with self.block(f"for {self.name(index)} in {trips}:"):
+            if first:
+                self.line(first)
+            self.defined(region.arguments)
+            self.region(region)
+            self.move(carried, region.yielded)
+        self.move(loop.results, carried)
+
+    def while_(self, loop: Operation) -> None:
+        """`scf.while`."""
+        before, after = loop.regions
+        condition, *forwarded = before.yielded
+        cost = len(before.operations) + len(after.operations)
+        self.move(before.arguments, loop.operands)
+        with self.block("while True:"):
+            self.region(before)
+            with self.block(f"if not unit.repeat({self.name(condition)}, {cost}):"):
+                self.move(loop.results, forwarded)
+                self.line("break")
+            self.move(after.arguments, forwarded)
+            self.region(after)
+            self.move(before.arguments, after.yielded)
+
+    def arm(self, branch: Operation) -> str:
+        """The expression for the number of the region that a branch takes."""
+        selector = self.name(branch.operands[0])
+        if branch.name == "scf.if":
+            return f"unit.branch(0 if {selector} else 1)"
+        return f"unit.branch({self.bind(switch_cases(self.body.node(branch)))}.get({selector}, 0))"
+
+    def branch(self, branch: Operation) -> None:
+        """`scf.if` and `scf.index_switch`."""
+        taken = self.fresh()
+        self.line(f"{taken} = {self.arm(branch)}")
+        for arm, region in enumerate(branch.regions):
+            with self.block(f"if {taken} == {arm}:"):
+                self.region(region)
+                self.move(branch.results, region.yielded)
+
+
+class OutlineEmitter(BodyEmitter):
+    """Finds only a scope's path: it leaves out the iterations that can have no effect on that."""
+
+    def __init__(self, body: Body) -> None:
+        super().__init__(body, {})
+        self._used = {value for each in walk(body.region.operations) for value in each.operands}
+
+    def for_(self, loop: Operation) -> None:
+        trips = self.trips(loop)
+        has_control = any(each.regions for each in loop.regions[0].operations)
+        if has_control or any(self.holds(each) and each in self._used for each in loop.results):
+            self.iterate(loop, trips)

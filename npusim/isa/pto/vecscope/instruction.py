@@ -1,0 +1,85 @@
+"""Tables of vector instructions, and what a definition says about its instruction."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from npusim.base.errors import InputError, UnsupportedError
+from npusim.base.text import plural
+from npusim.isa.pto.ir.kinds import Kind, is_mask
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.translate.registry import Builders, Step
+
+
+class Behaviour(NamedTuple):
+    """One static instruction. Its steps take the vector unit and then the operands."""
+
+    step: Step
+    """Returns the results, except the one that `advance` gives."""
+    advance: Step | None = None
+    """Returns the last result, where that is a scalar. It needs no register's value."""
+    memory: str = ""
+    """`load` or `store`, if it accesses UB."""
+    mode: str = ""
+    """The distribution or the kind of fence, for the timing model."""
+    lanewise: bool = False
+    """Whether each part of the result needs only the same part of each vector operand."""
+    gate: int = 0
+    """If not 0, its last mask is read as this many lanes, and what it turns off is not used."""
+    gated: int | None = None
+    """How many of the vector operands that holds for, if not for all."""
+    pieces: int = 0
+    """If not 0, each of this many equal pieces of its results is loaded from the same piece of the
+    bytes, and the step takes `wanted`: the pieces that are used."""
+    serial: bool = False
+    """Whether it depends on the iterations before, so that its loop cannot be batched."""
+    indirect: bool = False
+    """Whether data in UB may decide which bytes are accessed."""
+
+
+Builder = Callable[[Node], Behaviour]
+Instructions = Builders[Behaviour]
+
+
+def mnemonic(node: Node) -> str:
+    """An op's name without its dialect."""
+    return node.name.rpartition(".")[2]
+
+
+def optional(kind: Kind, present: bool) -> tuple[Kind, ...]:
+    """For `Node.takes`: an operand that only some forms of an op have."""
+    return (kind,) if present else ()
+
+
+def has_mask(node: Node) -> bool:
+    """Whether an op's last operand is a mask."""
+    return bool(node.operands) and is_mask(node.operands[-1].type)
+
+
+def require_results(node: Node, count: int) -> list[Value]:
+    """An op's results, of which it must have this many."""
+    if len(node.results) != count:
+        wanted = plural(count, "result")
+        raise InputError(f"{node.name} gives {wanted}, and has {len(node.results)}")
+    return node.results
+
+
+def word(node: Node, attribute: str) -> object:
+    """The quoted word among an op's operands, which generic syntax writes as an attribute."""
+    return node.attribute(attribute, next(iter(node.literals), None))
+
+
+def group_count(node: Node, lanes: int) -> int:
+    """How many equal groups an op's attributes divide its lanes into."""
+    groups = node.attribute("group", node.attribute("num_groups", 1))
+    if not isinstance(groups, int) or groups < 1 or lanes % groups:
+        raise InputError(f"{node.name} cannot divide {lanes} lanes into {groups} equal groups")
+    return groups
+
+
+def inferred(node: Node, what: str) -> None:
+    """Note that the manuals name something without defining it."""
+    if node.machine["vector.undocumented"] == "refuse":
+        raise UnsupportedError(
+            f"no manual defines {what}", hint="set vector.undocumented=infer to run it anyway"
+        )

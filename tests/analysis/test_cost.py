@@ -1,0 +1,68 @@
+"""The checks cost no more than the job. Work is counted rather than timed."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+
+from npusim.analysis.sanitize import touches
+from npusim.core.observer import Observer
+from tests.pto.sync.kernels import Sketch
+
+COLUMNS = """%wide = pto.make_tensor_view %y, shape = [%c8, %c16384], strides = [%c16384, %c1] : !whole
+    fill a\nflag V MTE3
+    %blocks_i64 = pto.get_block_num
+    %blocks = arith.index_cast %blocks_i64 : i64 to index
+    scf.for %i = %block to %c400 step %blocks {
+    %column = arith.muli %i, %c32 : index
+    %strip = pto.partition_view %wide, offsets = [%c0, %column], sizes = [%c8, %c32] : !whole -> !part
+    pto.tstore ins(%a : !tile) outs(%strip : !part)
+    }"""
+
+
+class AtTheEnd(Observer):
+    """Takes a measure while the sanitizer still holds all that it has kept."""
+
+    def __init__(self, measure):
+        self.measure, self.buffers = measure, weakref.WeakSet()
+
+    def started(self, op):
+        self.buffers.update(each.space for each in op.footprint() if each.space.on_chip)
+
+    def conclude(self, result):
+        gc.collect()
+        self.value = self.measure(self)
+
+
+def checked(body, measure=None, **options):
+    sketch, end = Sketch(body), AtTheEnd(measure or (lambda _: None))
+    sketch.y = np.zeros((8, 16384), np.float32)
+    assert not sketch.problems(observers=[end], **options)
+    return end.value
+
+
+@pytest.mark.parametrize("sync", ["flag MTE3 MTE2", "hard aiv_only"])
+def test_a_loop_that_runs_ten_times_longer_keeps_no_more(sync):
+    def objects(trips):
+        body = f"""repeat {trips} {{
+            %even = arith.muli %i, %c2 : index\n%own = arith.addi %even, %block : index
+            load a y %own\nflag MTE2 MTE3\nstore a y %own\n{sync}\n}}"""
+        return checked(body, lambda _: len(gc.get_objects()), blocks=2)
+
+    objects(2)  # imports and caches
+    assert objects(200) - objects(20) < 100
+
+
+def test_the_buffers_of_blocks_that_have_ended_are_let_go():
+    body = "fill a\nflag V MTE3\nstore a y %block"
+    assert checked(body, lambda end: len(end.buffers), blocks=40, settings={"cores": 1}) <= 2
+
+
+@pytest.mark.parametrize("blocks", [4, 400])
+def test_columns_are_not_each_compared_with_all_the_others(blocks, monkeypatch):
+    compared, overlap = [], touches.overlap
+    monkeypatch.setattr("npusim.analysis.sanitize.history._LONG_SEARCH", 20)
+    monkeypatch.setattr(touches, "overlap", lambda *pair: compared.append(1) or overlap(*pair))
+    checked(COLUMNS, blocks=blocks)
+    assert len(compared) < 400
