@@ -1,0 +1,5 @@
+"""A second name for `npusim.base.finding`, which released programs import."""
+
+from npusim.base.finding import KINDS, Finding, Kind, Severity, Table, WaitFor
+
+__all__ = ["KINDS", "Finding", "Kind", "Severity", "Table", "WaitFor"]
