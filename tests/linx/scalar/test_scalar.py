@@ -261,3 +261,18 @@ def test_arguments_beyond_eight_go_on_the_stack():
 def test_a_block_reads_its_own_state(number, want):
     text = f"BSTART.FP COND, end | c.setc.eq a0, a0 | lsrget {number}, ->a0 | C.BSTART.STD"
     assert build(f"{text} | end: {EXIT}").run().exit_code == want
+
+
+@pytest.mark.parametrize("generation", ["early", "late"])
+def test_the_later_compiler_puts_the_first_bit_of_an_insertion_in_the_upper_field(generation):
+    def word(upper, lower):
+        return f".short {upper << 10 | lower << 4 | 0xE}, 0x214d, 0x0031"  # a0, a1, ->a0
+
+    base, field = 0xAAAA_BBBB_CCCC_DDDD, 0x1234_5678
+    assert Snippet(word(32, 63), generation)(base, field) == 0x1234_5678_CCCC_DDDD
+    assert Snippet(word(4, 11), generation)(base, field) == 0xAAAA_BBBB_CCCC_D78D
+    assert Snippet("hl.bfi a0, a1, 4, 11, ->a0", generation)(base, field) == 0xAAAA_BBBB_CCCC_D78D
+    for size in (2, 3, 4):  # as the older compiler wrote it
+        assert Snippet(word(size, size - 1), generation)(base, field) == Snippet(
+            f"hl.bfi a0, a1, {size}, {size}, ->a0", "2026-08"
+        )(base, field)

@@ -9,7 +9,7 @@ from functools import partial
 from npusim.isa.linx.encoding.forms import Operand
 from npusim.isa.linx.encoding.names import INTEGER_TYPES, PUSH_T, RA, T_SOURCE, numbered
 from npusim.isa.linx.encoding.rows import Rows, family, label, long, optional, signed
-from npusim.isa.linx.generation import Generation, onwards
+from npusim.isa.linx.generation import Generation, before, onwards
 
 UNARY = "{left}, ->{dest}"
 BINARY = "{left}, {right}, ->{dest}"
@@ -59,11 +59,32 @@ def integer() -> Rows:
     yield from wide("ccat ccatw", long(0x105D), concatenate, count=Operand("47:41"))
     scaled = "{left}, {right}, {count}, ->{dest}"
     yield from wide("miadd misub", long(0x4D), scaled, count=Operand("15:4 47:41"))
-    insert = partial(family, "hl.bfi", long(0x204D), "{left}, {right}, {first}, {count}, ->{dest}")
-    older = (Generation.JUNE, Generation.AUGUST)
+    yield from _insertions()
+
+
+def _insertions() -> Rows:
+    """Yield `hl.bfi`, whose fields the compiler counted in bytes at first, and later in bits.
+
+    No file says when that changed. But the older compiler only doubled a constant of 2, 3 or 4
+    bytes, and in bits its words would name a range that wraps all the way round.
+    """
+    match, syntax = long(0x204D), "{left}, {right}, {first}, {count}, ->{dest}"
+    insert = partial(family, "hl.bfi", match, syntax)
+    older, newer = before(Generation.V0_58_3), onwards(Generation.EARLY)
     yield from insert("bfi.bytes", only=older, first=Operand("12:10"), count=Operand("6:4", bias=1))
-    later = onwards(Generation.V0_58_3)
-    yield from insert("bfi", only=later, first=Operand("9:4"), count=Operand("15:10"))
+    yield from insert(
+        "bfi", only=[Generation.V0_58_3], first=Operand("9:4"), count=Operand("15:10")
+    )
+    for size in (2, 3, 4):
+        yield from family(
+            "hl.bfi",
+            match | size << 10 | (size - 1) << 4,
+            syntax.replace("{first}, {count}", f"{size}, {size - 1}"),
+            "bfi.bytes",
+            only=newer,
+            implied={"first": size, "count": size},
+        )
+    yield from insert("bfi", only=newer, first=Operand("15:10"), count=Operand("9:4"))
 
 
 def constants() -> Rows:
