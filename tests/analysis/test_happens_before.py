@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from npusim.analysis.sanitize import ledger
 from npusim.analysis.sanitize.clocks import Lane, Stamp
 from npusim.analysis.sanitize.history import History
-from npusim.analysis.sanitize.touches import Touch
+from npusim.analysis.sanitize.op_access import Touch
 from npusim.base.location import Location
 from npusim.batch.suite_file import read_suite
 from npusim.core.access import Access, overlap

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from npusim.analysis.sanitize.clocks import Lane, Stamp
 from npusim.analysis.sanitize.history import History
 from npusim.analysis.sanitize.races import Verdict
-from npusim.analysis.sanitize.touches import Touch
+from npusim.analysis.sanitize.op_access import Touch
 from npusim.core.access import Access, overlap
 from npusim.core.op import Core
 from npusim.core.sync import CACHE_LINE

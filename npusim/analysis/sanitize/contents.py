@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from npusim.analysis.sanitize.ledger import Ledger
+from npusim.analysis.sanitize.finding_log import Ledger
 from npusim.analysis.sanitize.races import labelled
-from npusim.analysis.sanitize.touches import Touch
+from npusim.analysis.sanitize.op_access import Touch
 from npusim.base.finding import Finding
 from npusim.core.access import Access, describe_bytes, overlap
 

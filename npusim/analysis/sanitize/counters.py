@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from npusim.analysis.sanitize.clocks import Clock, Stamp
-from npusim.analysis.sanitize.ledger import Ledger
+from npusim.analysis.sanitize.finding_log import Ledger
 from npusim.analysis.wording import ONE_BIT, iteration
 from npusim.base.finding import Finding, Severity
 from npusim.base.text import plural

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npusim.analysis.sanitize.clocks import Clock, Lane, Stamp
-from npusim.analysis.sanitize.touches import Conflict, Run, Touch
+from npusim.analysis.sanitize.op_access import Conflict, Run, Touch
 from npusim.core.access import Access
 
 _SMALLEST_PAGE_BITS = 12

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
-from npusim.analysis.sanitize.touches import Conflict, Touch
+from npusim.analysis.sanitize.op_access import Conflict, Touch
 from npusim.analysis.wording import iteration, set_flag
 from npusim.base.finding import Finding, Severity
 from npusim.base.location import Location

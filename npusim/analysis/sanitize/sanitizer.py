@@ -8,7 +8,7 @@ from npusim.analysis.sanitize.clocks import Lane, Stamp
 from npusim.analysis.sanitize.contents import Contents
 from npusim.analysis.sanitize.counters import CounterChecks
 from npusim.analysis.sanitize.history import History
-from npusim.analysis.sanitize.ledger import Ledger
+from npusim.analysis.sanitize.finding_log import Ledger
 from npusim.analysis.sanitize.order import FENCES, Order
 from npusim.analysis.sanitize.races import (
     UNFENCED_STORE,
@@ -18,7 +18,7 @@ from npusim.analysis.sanitize.races import (
     race,
     unchained,
 )
-from npusim.analysis.sanitize.touches import Conflict, Touch
+from npusim.analysis.sanitize.op_access import Conflict, Touch
 from npusim.analysis.sanitize.updates import Updates
 from npusim.core.access import Access, Place
 from npusim.core.block import Block
