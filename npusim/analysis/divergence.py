@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from npusim.analysis.wording import iteration
 from npusim.base.location import Location
-from npusim.core.access import Access, Place, overlap
+from npusim.core.access import Access, AddressSpace, overlap
 from npusim.core.block import Block
 from npusim.core.observer import Observer
 from npusim.core.op import Op, Trip
@@ -17,36 +17,36 @@ from npusim.core.sync import Claim
 
 Source = tuple[int, str, str, int | None, int | None]
 """A static op on a core, in terms that hold in every run: rank, core, unit, line and pc."""
-Event = tuple[Source, int]
+Execution = tuple[Source, int]
 """An op's n-th execution."""
 
 
-class Deed(NamedTuple):
+class AccessEvent(NamedTuple):
     """One access by one execution of an op."""
 
-    event: Event
+    execution: Execution
     access: Access
     location: Location
     trip: Trip | None
 
     def labelled(self, part: str) -> Location:
         """Its line, labelled with who, what and when."""
-        _, core, unit, *_ = self.event[0]
+        _, core, unit, *_ = self.execution[0]
         return self.location.labelled(f"{unit} of {core} {part}{iteration(self.trip)}")
 
 
-class Sighting(NamedTuple):
+class DivergentRead(NamedTuple):
     """A read, and the state of the run when it happened."""
 
-    read: Deed
-    writes: list[Deed]
+    read: AccessEvent
+    writes: list[AccessEvent]
     """Those that reached its bytes, newest first."""
     landed: Mapping[Source, int]
     """How many times each op had published."""
 
-    def has_seen(self, write: Deed) -> bool:
+    def has_seen(self, write: AccessEvent) -> bool:
         """Whether a write of the other run had happened in this one."""
-        source, number = write.event
+        source, number = write.execution
         return self.landed.get(source, 0) > number
 
 
@@ -54,13 +54,13 @@ class Tracer(Observer):
     """Takes a checksum of every read, until one differs from a reference or is the one sought."""
 
     def __init__(self, reference: "Tracer | None" = None) -> None:
-        self.checksums: dict[tuple[Event, int], int] = {}
-        self.sighting: Sighting | None = None
+        self.checksums: dict[tuple[Execution, int], int] = {}
+        self.divergent: DivergentRead | None = None
         self.has_atomics = False
         self._reference = reference
         self._landed: Counter[Source] = Counter()
-        self._running: dict[Op, list[Deed]] = {}
-        self._writes: dict[Place, dict[Hashable, Deed]] = defaultdict(dict)
+        self._running: dict[Op, list[AccessEvent]] = {}
+        self._writes: dict[AddressSpace, dict[Hashable, AccessEvent]] = defaultdict(dict)
 
     def issued(self, op: Op) -> None:
         if isinstance(op, Block):  # it has already run
@@ -74,33 +74,39 @@ class Tracer(Observer):
         if op in self._running:
             self._land(op, self._running.pop(op))
 
-    def _read(self, op: Op) -> list[Deed]:
+    def _read(self, op: Op) -> list[AccessEvent]:
         source = _source(op)
-        event = source, self._landed[source]
-        deeds = [Deed(event, a, a.location or op.site.location, op.trip) for a in op.footprint()]
-        self.has_atomics |= any(deed.access.kind == "atomic" for deed in deeds)
-        for position, deed in enumerate(deeds):
-            if self.sighting is None and deed.access.kind == "read":
-                self._compare(deed, (event, position))
-        return deeds
+        execution = source, self._landed[source]
+        events = [
+            AccessEvent(execution, a, a.location or op.site.location, op.trip)
+            for a in op.footprint()
+        ]
+        self.has_atomics |= any(event.access.kind == "atomic" for event in events)
+        for position, event in enumerate(events):
+            if self.divergent is None and event.access.kind == "read":
+                self._compare(event, (execution, position))
+        return events
 
-    def _compare(self, read: Deed, key: tuple[Event, int]) -> None:
+    def _compare(self, read: AccessEvent, key: tuple[Execution, int]) -> None:
         access, reference = read.access, self._reference
         self.checksums[key] = checksum = _checksum(access)
         if reference is None or reference.checksums.get(key, checksum) == checksum:
             return
-        if reference.sighting is None or reference.sighting.read.event == read.event:
+        if reference.divergent is None or reference.divergent.read.execution == read.execution:
             newest_first = reversed(self._writes[access.space].values())
             writes = [write for write in newest_first if overlap(write.access, access)]
-            self.sighting = Sighting(read, writes, dict(self._landed))
+            self.divergent = DivergentRead(read, writes, dict(self._landed))
 
-    def _land(self, op: Op, deeds: Sequence[Deed]) -> None:
+    def _land(self, op: Op, events: Sequence[AccessEvent]) -> None:
         self._landed[_source(op)] += 1
-        for deed in deeds:
-            if deed.access.kind != "read":
-                writes, key = self._writes[deed.access.space], (deed.event[0], deed.access.pattern)
+        for event in events:
+            if event.access.kind != "read":
+                writes, key = (
+                    self._writes[event.access.space],
+                    (event.execution[0], event.access.pattern),
+                )
                 writes.pop(key, None)
-                writes[key] = deed
+                writes[key] = event
 
 
 def _source(op: Op) -> Source:
@@ -109,14 +115,14 @@ def _source(op: Op) -> Source:
 
 def _checksum(access: Access) -> int:
     low, high = access.extent
-    region = access.space.below(low)
-    if region is None or high > region.base + region.data.size:
+    mapped = access.space.below(low)
+    if mapped is None or high > mapped.base + mapped.data.size:
         return 0
-    starts = access.starts() - region.base
-    return crc32(sliding_window_view(region.data, access.size)[starts].tobytes())
+    starts = access.starts() - mapped.base
+    return crc32(sliding_window_view(mapped.data, access.size)[starts].tobytes())
 
 
-def explain(meant: Sighting, timed: Sighting) -> tuple[str, tuple[Location, ...]]:
+def explain(meant: DivergentRead, timed: DivergentRead) -> tuple[str, tuple[Location, ...]]:
     """Why the same read saw other data in time than in program order."""
     read = timed.read
     text = f"{read.location.brief} is the first to read different data"
@@ -127,7 +133,7 @@ def explain(meant: Sighting, timed: Sighting) -> tuple[str, tuple[Location, ...]
     elif early := next((write for write in timed.writes if not meant.has_seen(write)), None):
         text += f": {early.location.brief} has overwritten it too early"
         places.append(early.labelled("writes it too early"))
-    elif meant.writes and timed.writes and meant.writes[0].event != timed.writes[0].event:
+    elif meant.writes and timed.writes and meant.writes[0].execution != timed.writes[0].execution:
         lost, late = meant.writes[0], timed.writes[0]
         text += f": the write at {late.location.brief} lands on top of {lost.location.brief}'s"
         places += [late.labelled("writes last"), lost.labelled("should have written last")]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 
-from npusim.core.access import Place
+from npusim.core.access import AddressSpace
 from npusim.core.block import ACCUMULATOR, HAND_DEPTH, Block
 from npusim.core.observer import Observer
 from npusim.core.op import Op
@@ -15,7 +15,7 @@ class Occupancy(Observer):
 
     def __init__(self) -> None:
         self._lifetimes: list[Lifetime] = []
-        self._ranges: dict[Place, dict[tuple[int, int], int]] = defaultdict(dict)
+        self._ranges: dict[AddressSpace, dict[tuple[int, int], int]] = defaultdict(dict)
         """For each buffer, the lifetime that each written range is in."""
         self._hands: dict[str, deque[int]] = defaultdict(lambda: deque(maxlen=HAND_DEPTH))
 

@@ -14,7 +14,7 @@ from npusim.api.load import load
 from npusim.api.session import graded, make_options
 from npusim.base.errors import DeadlockError, ExitCode, InputError, KernelError, LimitError
 from npusim.base.finding import Finding
-from npusim.core.access import Place
+from npusim.core.access import AddressSpace
 from npusim.core.observer import Observer
 from npusim.core.op import Op
 from npusim.core.result import Result
@@ -87,7 +87,7 @@ class _Run(NamedTuple):
 class _GuestMemory(Observer):
     """Finds an ELF's address space, whose data no argument may show."""
 
-    space: Place | None = None
+    space: AddressSpace | None = None
 
     def issued(self, op: Op) -> None:
         if self.space is None:
@@ -190,12 +190,12 @@ class _Trial:
     def _with_cause(self, finding: Finding, traced: Tracer) -> Finding:
         """One more functional run shows what that read was meant to see."""
         again = Tracer(traced)
-        if traced.sighting:
+        if traced.divergent:
             self.functional(again)
-        if not (traced.sighting and again.sighting):
+        if not (traced.divergent and again.divergent):
             text = "no op reads different data, so unordered writes land in another order"
             return replace(finding, message=f"{finding.message}; {text}")
-        text, places = explain(again.sighting, traced.sighting)
+        text, places = explain(again.divergent, traced.divergent)
         return replace(finding, message=f"{finding.message}; {text}", locations=places)
 
     def _mismatch(self, name: str, meant: _Run, run: _Run, reordered: bool) -> Finding | None:
@@ -217,8 +217,8 @@ def _said(result: Result) -> dict[str, object]:
 
 
 def _follows_atomics(traced: Tracer) -> bool:
-    sighting = traced.sighting
-    return sighting is None or any(write.access.kind == "atomic" for write in sighting.writes)
+    divergent = traced.divergent
+    return divergent is None or any(write.access.kind == "atomic" for write in divergent.writes)
 
 
 def _format_of(array: Array, declared: Format | None) -> Format | None:

@@ -15,7 +15,7 @@ Dims = tuple[tuple[int, int], ...]
 """Repetitions as (count, stride in bytes), outermost first."""
 
 
-class Region(Protocol):
+class MappedRange(Protocol):
     """A named range of addresses, such as an argument's buffer."""
 
     name: str
@@ -23,7 +23,7 @@ class Region(Protocol):
     data: NDArray[np.uint8]
 
 
-class Place(Protocol):
+class AddressSpace(Protocol):
     """An address space. Two accesses can collide only if theirs is the same object."""
 
     name: str
@@ -31,17 +31,17 @@ class Place(Protocol):
     rank: int
 
     @property
-    def allocations(self) -> Sequence[Region]:
+    def allocations(self) -> Sequence[MappedRange]:
         """Its regions, by address."""
 
-    def below(self, address: int) -> Region | None:
+    def below(self, address: int) -> MappedRange | None:
         """The last region that starts at or before an address."""
 
 
 class Access(NamedTuple):
     """`size` contiguous bytes at `address`, repeated along each of `dims`."""
 
-    space: Place
+    space: AddressSpace
     kind: AccessKind
     address: int
     size: int
@@ -128,9 +128,9 @@ def overlap(a: Access, b: Access) -> tuple[int, int] | None:
     return int(low), int(high)
 
 
-def describe_bytes(space: Place, low: int, high: int) -> str:
+def describe_bytes(space: AddressSpace, low: int, high: int) -> str:
     """A range in words: by address on chip, and elsewhere by offset in its buffer."""
-    region = space.below(low)
-    if space.on_chip or region is None:
+    mapped = space.below(low)
+    if space.on_chip or mapped is None:
         return f"{space.name.upper()} bytes {low} to {high - 1}"
-    return f"bytes {low - region.base} to {high - 1 - region.base} of {region.name}"
+    return f"bytes {low - mapped.base} to {high - 1 - mapped.base} of {mapped.name}"

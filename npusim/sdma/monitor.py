@@ -7,7 +7,7 @@ from typing import NamedTuple
 from npusim.base.errors import KernelError
 from npusim.base.finding import Finding, Table
 from npusim.base.location import Location
-from npusim.core.access import Access, Place, describe_bytes, overlap
+from npusim.core.access import Access, AddressSpace, describe_bytes, overlap
 from npusim.core.observer import Observer
 from npusim.core.op import SCALAR, Core, Op
 from npusim.core.result import Result
@@ -149,7 +149,7 @@ class ScratchMonitor(Observer):
     """Finds reads of bytes of UB that a session has used as scratch since they were written."""
 
     def __init__(self) -> None:
-        self._spoilt: dict[Place, dict[tuple[int, int], tuple[Access, Location]]] = {}
+        self._spoilt: dict[AddressSpace, dict[tuple[int, int], tuple[Access, Location]]] = {}
         self._findings: dict[tuple[Location, Location], Finding] = {}
 
     def started(self, op: Op) -> None:

@@ -6,7 +6,7 @@ import weakref
 import numpy as np
 import pytest
 
-from npusim.analysis.sanitize import touches
+from npusim.analysis.sanitize import op_access
 from npusim.core.observer import Observer
 from tests.pto.sync.kernels import Sketch
 
@@ -61,8 +61,8 @@ def test_the_buffers_of_blocks_that_have_ended_are_let_go():
 
 @pytest.mark.parametrize("blocks", [4, 400])
 def test_columns_are_not_each_compared_with_all_the_others(blocks, monkeypatch):
-    compared, overlap = [], touches.overlap
+    compared, overlap = [], op_access.overlap
     monkeypatch.setattr("npusim.analysis.sanitize.history._LONG_SEARCH", 20)
-    monkeypatch.setattr(touches, "overlap", lambda *pair: compared.append(1) or overlap(*pair))
+    monkeypatch.setattr(op_access, "overlap", lambda *pair: compared.append(1) or overlap(*pair))
     checked(COLUMNS, blocks=blocks)
     assert len(compared) < 400

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from npusim.analysis.sanitize import ledger
-from npusim.analysis.sanitize.clocks import Lane, Stamp
+from npusim.analysis.sanitize.clocks import Agent, Stamp
+from npusim.analysis.sanitize.finding_log import FindingLog
 from npusim.analysis.sanitize.history import History
-from npusim.analysis.sanitize.op_access import Touch
+from npusim.analysis.sanitize.op_access import OpAccess
 from npusim.base.location import Location
 from npusim.batch.suite_file import read_suite
 from npusim.core.access import Access, overlap
@@ -44,17 +44,19 @@ def test_overlap_is_exact(one, other):
 @pytest.mark.parametrize("seed", range(10))
 def test_a_history_that_folds_runs_forgets_nothing(seed):
     random, history, kept = Random(seed), History(), []
-    lane, site = Lane(Core("core", "vector"), "MTE3"), Site("store", Location(line=1))
+    agent, site = Agent(Core("core", "vector"), "MTE3"), Site("store", Location(line=1))
     for _ in range(8):
         start, step = random.randrange(8000, 12000), random.choice([-700, -8, 4, 24, 900])
         for index in range(random.randrange(1, 12)):
             access = Access(GM, "write", start + index * step, 8, ((2, 64),))
             kept.append(access)
-            history.add(Touch(access, site, lane, 0, None, False), Stamp(lane, len(kept), {}), 0)
+            history.add(
+                OpAccess(access, site, agent, 0, None, False), Stamp(agent, len(kept), {}), 0
+            )
     for _ in range(100):
         probe = Access(GM, "read", random.choice(kept).address + random.randrange(-20, 80), 6)
         known = random.randrange(len(kept))
-        found = list(history.conflicts(probe, {lane: known}, None))
+        found = list(history.conflicts(probe, {agent: known}, None))
         racing = [n for n, each in enumerate(kept, 1) if n > known and overlap(each, probe)]
         assert max((each.stamp.epoch for each in found), default=0) == max(racing, default=0)
 
@@ -63,27 +65,31 @@ def test_a_history_that_folds_runs_forgets_nothing(seed):
 def test_a_crowded_history_of_columns_and_scattered_rows_forgets_nothing(seed, monkeypatch):
     monkeypatch.setattr("npusim.analysis.sanitize.history._LONG_SEARCH", 3)
     random, history, kept = Random(seed), History(), []
-    lanes = [Lane(Core(f"core {n}", "vector"), "MTE3") for n in range(5)]
+    agents = [Agent(Core(f"core {n}", "vector"), "MTE3") for n in range(5)]
     site = Site("store", Location(line=1))
     for _ in range(30):
-        lane, dims = random.choice(lanes), random.choice([(), ((4, 5000),), ((3, -900),)])
+        agent, dims = random.choice(agents), random.choice([(), ((4, 5000),), ((3, -900),)])
         start, step = random.randrange(60000, 70000), random.choice([-3000, 24, 64, 7000])
         for index in range(random.randrange(1, 5)):
             access = Access(GM, "write", start + index * step, 24, dims)
-            found = {each.touch.lane for each in history.conflicts(access, {}, None)}
+            found = {each.op_access.agent for each in history.conflicts(access, {}, None)}
             assert found == {owner for owner, other in kept if overlap(other, access)}
-            kept.append((lane, access))
-            history.add(Touch(access, site, lane, 0, None, False), Stamp(lane, len(kept), {}), 0)
+            kept.append((agent, access))
+            history.add(
+                OpAccess(access, site, agent, 0, None, False), Stamp(agent, len(kept), {}), 0
+            )
 
 
 def test_a_history_forgets_no_core_of_a_wide_launch():
     history, site = History(), Site("load", Location(line=1))
-    lanes = [Lane(Core(f"core {n}", "vector"), "MTE2") for n in range(300)]
+    agents = [Agent(Core(f"core {n}", "vector"), "MTE2") for n in range(300)]
     access = Access(GM, "read", 64, 8)
-    for lane in lanes:
-        history.add(Touch(access, site, lane, 0, None, False), Stamp(lane, 1, {}), 0)
-    all_but_one = {lane: 1 for lane in lanes if lane is not lanes[5]}
-    assert [each.touch.lane for each in history.conflicts(access, all_but_one, None)] == [lanes[5]]
+    for agent in agents:
+        history.add(OpAccess(access, site, agent, 0, None, False), Stamp(agent, 1, {}), 0)
+    all_but_one = {agent: 1 for agent in agents if agent is not agents[5]}
+    assert [each.op_access.agent for each in history.conflicts(access, all_but_one, None)] == [
+        agents[5]
+    ]
 
 
 def random_program(random):
@@ -109,7 +115,7 @@ def random_program(random):
 
 
 def test_random_programs_agree_with_brute_force(monkeypatch):
-    monkeypatch.setattr(ledger.Ledger, "findings", all_findings)
+    monkeypatch.setattr(FindingLog, "findings", all_findings)
     clean = 0
     for seed in range(80):
         random = Random(seed)
@@ -170,7 +176,7 @@ def random_mixed_program(random, target):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_random_mixed_kernels_agree_with_brute_force(seed, monkeypatch):
-    monkeypatch.setattr(ledger.Ledger, "findings", all_findings)
+    monkeypatch.setattr(FindingLog, "findings", all_findings)
     target, reference = ("a3", "a5")[seed % 2], Reference()
     sketch = Sketch(random_mixed_program(Random(seed), target), target)
     sketch.text = TYPES + sketch.text

@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from npusim.analysis.sanitize.clocks import Lane, Stamp
+from npusim.analysis.sanitize.clocks import Agent, Stamp
 from npusim.analysis.sanitize.history import History
+from npusim.analysis.sanitize.op_access import OpAccess
 from npusim.analysis.sanitize.races import Verdict
-from npusim.analysis.sanitize.op_access import Touch
 from npusim.core.access import Access, overlap
 from npusim.core.op import Core
 from npusim.core.sync import CACHE_LINE
 
-Report = Callable[[Touch, Touch, tuple[int, int], Verdict], None]
+Report = Callable[[OpAccess, OpAccess, tuple[int, int], Verdict], None]
 
 _SHARED_LINE = Verdict(
     "warning",
@@ -38,22 +38,22 @@ _STALE = Verdict(
 class _Store:
     """A store that went into a core's cache."""
 
-    touch: Touch
+    op_access: OpAccess
     flush: Stamp | None = None
     """Its write-back."""
-    polls: dict[Lane, tuple[Touch, Stamp]] = field(default_factory=dict)
+    polls: dict[Agent, tuple[OpAccess, Stamp]] = field(default_factory=dict)
     """The first poll of each core that came before that. On a device it would go on spinning."""
 
-    def is_flushed_before(self, lane: Lane) -> bool:
+    def is_flushed_before(self, agent: Agent) -> bool:
         flush = self.flush
-        return flush is not None and (flush.lane is lane or lane.knows(flush))
+        return flush is not None and (flush.agent is agent or agent.knows(flush))
 
 
 @dataclass
 class _Line:
     fresh: set[Core] = field(default_factory=set)
     """The cores that hold it as it is in memory."""
-    stale: dict[Core, Touch] = field(default_factory=dict)
+    stale: dict[Core, OpAccess] = field(default_factory=dict)
     """The cores that hold an older copy, and the write that they missed."""
     stores: dict[int, _Store] = field(default_factory=dict)
     """The last store to each address."""
@@ -73,44 +73,44 @@ class ScalarCaches:
         self._held: dict[Core, set[int]] = defaultdict(set)
         self._stores = History()
 
-    def bypass(self, touch: Touch, stamp: Stamp) -> None:
+    def bypass(self, op_access: OpAccess, stamp: Stamp) -> None:
         """An access that goes straight to memory."""
-        low, high = touch.access.extent
+        low, high = op_access.access.extent
         first = bisect_left(self._numbers, low // CACHE_LINE)
         for number in self._numbers[first : bisect_left(self._numbers, high / CACHE_LINE)]:
-            self._visit(touch, stamp, number, None)
+            self._visit(op_access, stamp, number, None)
 
-    def through(self, touch: Touch, stamp: Stamp) -> None:
+    def through(self, op_access: OpAccess, stamp: Stamp) -> None:
         """A scalar load or store that uses the cache."""
-        access, core = touch.access, touch.lane.core
+        access, core = op_access.access, op_access.agent.core
         number = access.address // CACHE_LINE
         if number not in self._lines:
             self._lines[number] = _Line()
             insort(self._numbers, number)
         line = self._lines[number]
-        self._visit(touch, stamp, number, core)
+        self._visit(op_access, stamp, number, core)
         self._held[core].add(number)
         missed = line.stale.get(core)
         if missed is None:
             line.fresh.add(core)
         elif access.kind == "read" and (shared := overlap(missed.access, access)):
-            self._report(missed, touch, shared, _STALE)
+            self._report(missed, op_access, shared, _STALE)
         if access.kind != "read":
             if replaced := line.stores.get(access.address):
                 self._report_polls(replaced)
-            line.stores[access.address] = _Store(touch)
-            self._share(touch, stamp, number)
+            line.stores[access.address] = _Store(op_access)
+            self._share(op_access, stamp, number)
 
     def flush(self, address: int | None, stamp: Stamp) -> None:
         """A core writes back and drops the line at an address, or with None all of them."""
-        core = stamp.lane.core
+        core = stamp.agent.core
         held = self._held[core]
         for number in set(held) if address is None else held & {address // CACHE_LINE}:
             line = self._lines[number]
             held.remove(number)
             line.forget(core)
             for store in line.stores.values():
-                if store.flush is None and store.touch.lane.core is core:
+                if store.flush is None and store.op_access.agent.core is core:
                     self._write_back(store, stamp)
 
     def retire(self, core: Core) -> None:
@@ -127,51 +127,51 @@ class ScalarCaches:
     def _write_back(self, store: _Store, stamp: Stamp) -> None:
         """It ends the polls for a store, unless it had to wait for them."""
         store.flush = stamp
-        for lane, (_, polled) in list(store.polls.items()):
-            if stamp.clock.get(lane, 0) < polled.epoch:
-                lane.acquire(stamp)
-                del store.polls[lane]
+        for agent, (_, polled) in list(store.polls.items()):
+            if stamp.clock.get(agent, 0) < polled.epoch:
+                agent.acquire(stamp)
+                del store.polls[agent]
 
     def _report_polls(self, store: _Store) -> None:
         for poll, _ in store.polls.values():
-            self._report(store.touch, poll, store.touch.access.extent, _UNFLUSHED)
+            self._report(store.op_access, poll, store.op_access.access.extent, _UNFLUSHED)
 
-    def _meet(self, stores: list[_Store], touch: Touch, stamp: Stamp, whole: Access) -> None:
+    def _meet(self, stores: list[_Store], op_access: OpAccess, stamp: Stamp, whole: Access) -> None:
         """An access to a line with stores in other caches. One flush mends all, so name one."""
-        hit = [store for store in stores if overlap(store.touch.access, touch.access)]
-        if hit and touch.polling:
+        hit = [store for store in stores if overlap(store.op_access.access, op_access.access)]
+        if hit and op_access.polling:
             for store in hit:
                 if store.flush:
-                    touch.lane.acquire(store.flush)
+                    op_access.agent.acquire(store.flush)
                 else:
-                    store.polls.setdefault(touch.lane, (touch, stamp))
+                    store.polls.setdefault(op_access.agent, (op_access, stamp))
         elif hit:
-            newest = hit[-1].touch
-            self._report(newest, touch, newest.access.extent, _UNFLUSHED)
-        elif stores and touch.access.kind != "read":
-            self._report(stores[-1].touch, touch, whole.extent, _SHARED_LINE)
+            newest = hit[-1].op_access
+            self._report(newest, op_access, newest.access.extent, _UNFLUSHED)
+        elif stores and op_access.access.kind != "read":
+            self._report(stores[-1].op_access, op_access, whole.extent, _SHARED_LINE)
 
-    def _visit(self, touch: Touch, stamp: Stamp, number: int, own: Core | None) -> None:
+    def _visit(self, op_access: OpAccess, stamp: Stamp, number: int, own: Core | None) -> None:
         """Meet what caches other than `own` hold of a line."""
-        line, writes = self._lines[number], touch.access.kind != "read"
+        line, writes = self._lines[number], op_access.access.kind != "read"
         if not (line.stores or (writes and line.fresh)):
             return
-        whole = _whole_line(touch.access, number)
-        if not overlap(whole, touch.access):
+        whole = _whole_line(op_access.access, number)
+        if not overlap(whole, op_access.access):
             return
-        foreign = [store for store in line.stores.values() if store.touch.lane.core is not own]
-        cached = [store for store in foreign if not store.is_flushed_before(touch.lane)]
-        self._meet(cached, touch, stamp, whole)
+        foreign = [store for store in line.stores.values() if store.op_access.agent.core is not own]
+        cached = [store for store in foreign if not store.is_flushed_before(op_access.agent)]
+        self._meet(cached, op_access, stamp, whole)
         if writes:
-            line.stale.update({core: touch for core in line.fresh if core is not own})
+            line.stale.update({core: op_access for core in line.fresh if core is not own})
             line.fresh &= {own}
 
-    def _share(self, touch: Touch, stamp: Stamp, number: int) -> None:
+    def _share(self, op_access: OpAccess, stamp: Stamp, number: int) -> None:
         """Unordered stores to one line collide even if each is flushed at once."""
-        whole = _whole_line(touch.access, number)
-        for conflict in self._stores.conflicts(whole, stamp.clock, touch.lane):
-            self._report(conflict.touch, touch, conflict.shared, _SHARED_LINE)
-        self._stores.add(touch._replace(access=whole), stamp, 0)
+        whole = _whole_line(op_access.access, number)
+        for conflict in self._stores.conflicts(whole, stamp.clock, op_access.agent):
+            self._report(conflict.op_access, op_access, conflict.shared, _SHARED_LINE)
+        self._stores.add(op_access._replace(access=whole), stamp, 0)
 
 
 def _whole_line(access: Access, number: int) -> Access:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from npusim.analysis.sanitize.finding_log import Ledger
+from npusim.analysis.sanitize.finding_log import FindingLog
+from npusim.analysis.sanitize.op_access import OpAccess
 from npusim.analysis.sanitize.races import labelled
-from npusim.analysis.sanitize.op_access import Touch
 from npusim.base.finding import Finding
 from npusim.core.access import Access, describe_bytes, overlap
 
@@ -16,45 +16,49 @@ from npusim.core.access import Access, describe_bytes, overlap
 class Contents:
     """Follows one buffer of one core."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, log: FindingLog) -> None:
+        self._log = log
         self._written = np.zeros(0, np.bool_)
         self._whole: set[Hashable] = set()
         """Patterns whose every byte has been written."""
-        self._live: dict[str, tuple[int, int, Touch]] = {}
+        self._live: dict[str, tuple[int, int, OpAccess]] = {}
         """Each name's last write, and its extent."""
-        self._lost: dict[str, tuple[Touch, Touch]] = {}
+        self._lost: dict[str, tuple[OpAccess, OpAccess]] = {}
         """Names whose last write another name has overwritten since, with both writes."""
         self._used: set[str | None] = set()
         """Names that have been read since their last write."""
 
-    def read(self, touch: Touch) -> None:
+    def read(self, op_access: OpAccess) -> None:
         """Check a read."""
-        access = touch.access
+        access = op_access.access
         self._used.add(access.name)
         if access.name in self._lost:
-            self._read_lost(touch, *self._lost[access.name])
+            self._read_lost(op_access, *self._lost[access.name])
         if access.offsets is None and access.pattern in self._whole:
             return
         runs, index = self._runs(access)
         if not runs[index].all():
-            where = (touch.location,)
-            self._ledger.add(
-                "uninitialized", "warning", where, touch.serial, lambda: self._unwritten(touch)
+            where = (op_access.location,)
+            self._log.add(
+                "uninitialized",
+                "warning",
+                where,
+                op_access.serial,
+                lambda: self._unwritten(op_access),
             )
         elif access.offsets is None:
             self._whole.add(access.pattern)
 
-    def write(self, touch: Touch, footprint: Sequence[Access]) -> None:
+    def write(self, op_access: OpAccess, footprint: Sequence[Access]) -> None:
         """Note a write, given all the accesses of its op."""
-        access = touch.access
+        access = op_access.access
         if access.offsets is not None or access.pattern not in self._whole:
             runs, index = self._runs(access)
             runs[index] = True
             if access.offsets is None:
                 self._whole.add(access.pattern)
-        if access.name is not None and access.location is None and not touch.scalar:
-            self._rename(access.name, touch, footprint)
+        if access.name is not None and access.location is None and not op_access.scalar:
+            self._rename(access.name, op_access, footprint)
 
     def _runs(self, access: Access) -> tuple[NDArray[np.bool_], Any]:
         """A view of the written marks, and the index that picks an access's out of it."""
@@ -66,21 +70,21 @@ class Contents:
         shape, strides = zip(*access.dims, (access.size, 1), strict=True)
         return np.ndarray(shape, np.bool_, self._written, access.address, strides), ...
 
-    def _unwritten(self, touch: Touch) -> Finding:
-        access = touch.access
+    def _unwritten(self, op_access: OpAccess) -> Finding:
+        access = op_access.access
         addresses = np.unique(access.starts()[:, None] + np.arange(access.size))
         missing = addresses[~self._written[addresses]]
         place = describe_bytes(access.space, int(missing[0]), int(missing[-1]) + 1)
         message = (
-            f"{touch.lane.unit} reads {missing.size} bytes of {access.name or 'a buffer'} "
+            f"{op_access.agent.unit} reads {missing.size} bytes of {access.name or 'a buffer'} "
             f"that nothing has written, in {place}"
         )
         hint = "they hold what an earlier kernel left; fill them first, unless they are padding"
-        return Finding("uninitialized", "warning", message, (labelled(touch),), hint)
+        return Finding("uninitialized", "warning", message, (labelled(op_access),), hint)
 
-    def _rename(self, name: str, touch: Touch, footprint: Sequence[Access]) -> None:
+    def _rename(self, name: str, op_access: OpAccess, footprint: Sequence[Access]) -> None:
         """An op that reads the bytes which it replaces works in place, and loses nothing."""
-        access = touch.access
+        access = op_access.access
         low, high = access.extent
         self._lost.pop(name, None)
         self._used.discard(name)
@@ -89,22 +93,22 @@ class Contents:
                 del self._live[other]
                 reads = (a for a in footprint if a.kind == "read" and a.space is access.space)
                 if not any(overlap(read, last.access) for read in reads):
-                    self._lost[other] = last, touch
-        self._live[name] = low, high, touch
+                    self._lost[other] = last, op_access
+        self._live[name] = low, high, op_access
 
-    def _read_lost(self, touch: Touch, owner: Touch, intruder: Touch) -> None:
+    def _read_lost(self, op_access: OpAccess, owner: OpAccess, overwriter: OpAccess) -> None:
         """Compilers update a tile through an exact alias, which nothing reads by its own name."""
-        name, other = touch.access.name, intruder.access.name
-        is_alias = owner.access.pattern == intruder.access.pattern
+        name, other = op_access.access.name, overwriter.access.name
+        is_alias = owner.access.pattern == overwriter.access.pattern
         if is_alias and not (other in self._used and other in self._live):
             return
-        shared = overlap(touch.access, intruder.access)
-        if shared is None or not overlap(touch.access, owner.access):
+        shared = overlap(op_access.access, overwriter.access)
+        if shared is None or not overlap(op_access.access, owner.access):
             return
         message = (
-            f"{name} is read after {intruder.location.brief} has overwritten it as {other}, "
-            f"at {describe_bytes(touch.access.space, *shared)}"
+            f"{name} is read after {overwriter.location.brief} has overwritten it as {other}, "
+            f"at {describe_bytes(op_access.access.space, *shared)}"
         )
-        places = labelled(touch), labelled(intruder), labelled(owner)
+        places = labelled(op_access), labelled(overwriter), labelled(owner)
         hint = f"if that is not meant, move {other} to bytes that are free while {name} is in use"
-        self._ledger.record(Finding("overwritten", "warning", message, places, hint))
+        self._log.record(Finding("overwritten", "warning", message, places, hint))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from npusim.analysis.sanitize.clocks import Clock, Stamp
-from npusim.analysis.sanitize.finding_log import Ledger
+from npusim.analysis.sanitize.finding_log import FindingLog
 from npusim.analysis.wording import ONE_BIT, iteration
 from npusim.base.finding import Finding, Severity
 from npusim.base.text import plural
@@ -20,14 +20,14 @@ class _Take(NamedTuple):
     """The last of those that made its token."""
 
     def is_unknown_to(self, clock: Clock) -> bool:
-        return clock.get(self.end.lane, 0) < self.end.epoch
+        return clock.get(self.end.agent, 0) < self.end.epoch
 
 
 class CounterChecks:
     """Follows the counters of one block."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, log: FindingLog) -> None:
+        self._log = log
         self._last_sets: dict[Counter, Signal] = {}
         self._doubled: dict[Counter, Finding] = {}
         """The first time only: the spare set then makes every later one look doubled."""
@@ -40,7 +40,7 @@ class CounterChecks:
             if counter.kind == "flag" and counter.sets > counter.tickets + 1:
                 if counter not in self._doubled:
                     self._doubled[counter] = _doubled(counter, self._last_sets[counter], signal)
-                self._ledger.record(self._doubled[counter])
+                self._log.record(self._doubled[counter])
             self._last_sets[counter] = signal
 
     def sent(self, signal: Signal) -> None:
@@ -48,7 +48,7 @@ class CounterChecks:
         for counter in signal.targets:
             if counter.limit is not None and len(counter.tokens) > counter.limit:
                 message = f"{counter.name} of {counter.core.name} passes {counter.limit}"
-                self._ledger.record(_overflow(signal, "error", message))
+                self._log.record(_overflow(signal, "error", message))
 
     def taken(self, wait: Wait, end: Stamp, known: Clock) -> None:
         """A token is sure to fit only if its senders knew that enough others had been taken."""
@@ -57,20 +57,20 @@ class CounterChecks:
         oldest = self._takes.pop((counter, wait.ticket - limit), None)
         if oldest and oldest.is_unknown_to(known):
             message = f"{counter.name} passes {limit} if {counter.core.name} falls behind"
-            self._ledger.record(_overflow(signal, "warning", message))
+            self._log.record(_overflow(signal, "warning", message))
         last = self._takes.get((counter, wait.ticket - 1))
         if last and _differ_in_mode(last.signal, signal) and last.is_unknown_to(known):
-            self._ledger.record(_changed_mode(counter, last.signal, signal))
+            self._log.record(_changed_mode(counter, last.signal, signal))
 
     def close(self, cores: Iterable[Core]) -> None:
         """The block has ended."""
         for core in cores:
             for counter in core.counters if isinstance(core, SyncCore) else ():
                 for hold in counter.holds:
-                    self._ledger.record(_unreleased(counter, hold))
+                    self._log.record(_unreleased(counter, hold))
         for counter, signal in self._last_sets.items():
             if len(counter.tokens) > counter.initial and counter.kind != "credit":
-                self._ledger.record(_leftover(counter, signal))
+                self._log.record(_leftover(counter, signal))
 
 
 def _doubled(counter: Counter, first: Signal, second: Signal) -> Finding:

@@ -18,7 +18,7 @@ class _Entry:
     count: int = 1
 
 
-class Ledger:
+class FindingLog:
     """Words a finding the first time that it happens, and then only counts."""
 
     def __init__(self) -> None:

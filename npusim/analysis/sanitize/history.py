@@ -7,22 +7,22 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from npusim.analysis.sanitize.clocks import Clock, Lane, Stamp
-from npusim.analysis.sanitize.op_access import Conflict, Run, Touch
+from npusim.analysis.sanitize.clocks import Agent, Clock, Stamp
+from npusim.analysis.sanitize.op_access import Conflict, OpAccess, StridedRun
 from npusim.core.access import Access
 
 _SMALLEST_PAGE_BITS = 12
 _PAGE_BITS_STEP = 4
 _MAX_COPIES = 128
-"""Lanes for which a page lists one touch. The rest are set aside, so wide launches stay linear."""
+"""How many agents a page lists one access for. It sets the rest aside, to stay linear."""
 _LONG_SEARCH = 200
-"""Runs and touches. A page that has had to look at more for one access gets a `_Visitors`."""
+"""Runs and accesses. A page that has had to look at more for one access gets a `_OwnerMap`."""
 _SMALLEST_CELL, _MAX_CELLS = 32, 1 << 24
 _NOBODY, _SEVERAL = 0, -1
 
 
-class _Visitors:
-    """Which lane has touched each cell of a range of addresses.
+class _OwnerMap:
+    """Which agent has touched each cell of a range of addresses.
 
     Columns and scattered rows overlap in extent while they share no byte. This tells them apart
     in the time that the access itself takes.
@@ -32,22 +32,22 @@ class _Visitors:
         self._low = low
         self._cell = max(_SMALLEST_CELL, (high - low) // _MAX_CELLS)
         self._marks = np.zeros((high - low) // self._cell, np.int32)
-        self._numbers: dict[Lane, int] = {}
-        self._lanes: dict[int, Lane] = {}
+        self._numbers: dict[Agent, int] = {}
+        self._agents: dict[int, Agent] = {}
 
-    def add(self, access: Access, lane: Lane) -> None:
-        """Note a lane's access."""
-        number = self._numbers.setdefault(lane, len(self._numbers) + 1)
-        self._lanes[number] = lane
+    def add(self, access: Access, agent: Agent) -> None:
+        """Note an agent's access."""
+        number = self._numbers.setdefault(agent, len(self._numbers) + 1)
+        self._agents[number] = agent
         cells = self._cells(access)
         marks = self._marks[cells]
         self._marks[cells] = np.where((marks == _NOBODY) | (marks == number), number, _SEVERAL)
 
-    def near(self, access: Access) -> list[Lane] | None:
-        """The lanes that may have touched an access's bytes, or None for any."""
+    def near(self, access: Access) -> list[Agent] | None:
+        """The agents that may have touched an access's bytes, or None for any."""
         marks = self._marks[self._cells(access)]
         numbers = set(marks[marks != _NOBODY].tolist())
-        return None if _SEVERAL in numbers else [self._lanes[each] for each in sorted(numbers)]
+        return None if _SEVERAL in numbers else [self._agents[each] for each in sorted(numbers)]
 
     def _cells(self, access: Access) -> NDArray[np.int64] | slice:
         if not access.dims and access.offsets is None:
@@ -62,103 +62,103 @@ class _Visitors:
 class _Page:
     """The runs that start in one range of addresses, and are no longer than it."""
 
-    __slots__ = ("_aside", "_holders", "_lanes", "_reach", "_visitors")
+    __slots__ = ("_agents", "_aside", "_holders", "_owners", "_reach")
 
     def __init__(self, start: int, size: int) -> None:
         self._reach = start, start + 2 * size
-        self._lanes: dict[Lane, dict[Hashable, Run]] = {}
-        """Each lane's runs by key, oldest first."""
-        self._holders: dict[Hashable, dict[Lane, None]] = {}
-        """Once there are many lanes: those that have a run of each key, oldest first."""
-        self._aside: dict[Hashable, list[Run]] = {}
-        """The older copies of runs that very many lanes have made."""
-        self._visitors: _Visitors | None = None
+        self._agents: dict[Agent, dict[Hashable, StridedRun]] = {}
+        """Each agent's runs by key, oldest first."""
+        self._holders: dict[Hashable, dict[Agent, None]] = {}
+        """Once there are many agents: those that have a run of each key, oldest first."""
+        self._aside: dict[Hashable, list[StridedRun]] = {}
+        """The older copies of runs that very many agents have made."""
+        self._owners: _OwnerMap | None = None
 
-    def add(self, run: Run, *, was_here: bool) -> None:
-        """File a run as its lane's newest. If it was here before, only its last touch is new."""
-        lane = run.touch.lane
-        runs = self._lanes.setdefault(lane, {})
+    def add(self, run: StridedRun, *, was_here: bool) -> None:
+        """File a run as its agent's newest. If it was here before, only its last access is new."""
+        agent = run.op_access.agent
+        runs = self._agents.setdefault(agent, {})
         runs.pop(run.key, None)
         runs[run.key] = run
-        if self._visitors:
-            self._visitors.add(run.touch.access if was_here else run.whole, lane)
-        if len(self._lanes) > _MAX_COPIES:
-            self._limit_copies(run.key, lane)
+        if self._owners:
+            self._owners.add(run.op_access.access if was_here else run.whole, agent)
+        if len(self._agents) > _MAX_COPIES:
+            self._limit_copies(run.key, agent)
 
-    def remove(self, run: Run) -> bool:
+    def remove(self, run: StridedRun) -> bool:
         """Take a run out, unless it has been replaced or set aside."""
-        lane = run.touch.lane
-        if self._lanes.get(lane, {}).get(run.key) is not run:
+        agent = run.op_access.agent
+        if self._agents.get(agent, {}).get(run.key) is not run:
             return False
-        del self._lanes[lane][run.key]
+        del self._agents[agent][run.key]
         if holders := self._holders.get(run.key):
-            holders.pop(lane, None)
+            holders.pop(agent, None)
             if not holders:
                 del self._holders[run.key]
         return True
 
-    def _limit_copies(self, key: Hashable, lane: Lane) -> None:
+    def _limit_copies(self, key: Hashable, agent: Agent) -> None:
         holders = self._holders.setdefault(key, {})
-        holders[lane] = None
+        holders[agent] = None
         if len(holders) > _MAX_COPIES:
             oldest = next(iter(holders))
-            run = self._lanes[oldest][key]
+            run = self._agents[oldest][key]
             self.remove(run)
             self._aside.setdefault(key, []).append(run)
-            if not self._lanes[oldest]:
-                del self._lanes[oldest]
+            if not self._agents[oldest]:
+                del self._agents[oldest]
 
-    def conflicts(self, access: Access, clock: Clock, ignored: Lane | None) -> list[Conflict]:
-        """The touches that share bytes with an access and that a clock does not cover."""
+    def conflicts(self, access: Access, clock: Clock, ignored: Agent | None) -> list[Conflict]:
+        """The accesses that share bytes with an access and that a clock does not cover."""
         (low, high), found, effort = access.extent, [], 0
-        for lane in self._suspects(access):
-            if lane is ignored:
+        for agent in self._candidates(access):
+            if agent is ignored:
                 continue
-            known = clock.get(lane, 0)
-            for run in reversed(self._lanes[lane].values()):
+            known = clock.get(agent, 0)
+            for run in reversed(self._agents[agent].values()):
                 if run.stamp.epoch <= known:
                     break
                 ages = run.ages(low, high, known)
                 effort += 1 + len(ages)
                 if ages and (conflict := run.conflict(access, ages)):
                     found.append(conflict)
-        if effort > _LONG_SEARCH and not self._visitors:
-            self._visitors = self._survey()
+        if effort > _LONG_SEARCH and not self._owners:
+            self._owners = self._map_owners()
         if self._aside:
             found += self._conflicts_aside(access, clock, ignored)
         return found
 
-    def _suspects(self, access: Access) -> Iterable[Lane]:
-        near = self._visitors.near(access) if self._visitors else None
-        return self._lanes if near is None else [lane for lane in near if lane in self._lanes]
+    def _candidates(self, access: Access) -> Iterable[Agent]:
+        near = self._owners.near(access) if self._owners else None
+        return self._agents if near is None else [agent for agent in near if agent in self._agents]
 
-    def _survey(self) -> _Visitors:
-        visitors = _Visitors(*self._reach)
-        for lane, runs in self._lanes.items():
+    def _map_owners(self) -> _OwnerMap:
+        owners = _OwnerMap(*self._reach)
+        for agent, runs in self._agents.items():
             for run in runs.values():
-                visitors.add(run.whole, lane)
-        return visitors
+                owners.add(run.whole, agent)
+        return owners
 
     def _conflicts_aside(
-        self, access: Access, clock: Clock, ignored: Lane | None
+        self, access: Access, clock: Clock, ignored: Agent | None
     ) -> Iterator[Conflict]:
         """Copies make the same finding, so two will do: one at least is from another core."""
         low, high = access.extent
 
-        def conflict(run: Run, known: int) -> Conflict | None:
+        def conflict(run: StridedRun, known: int) -> Conflict | None:
             return run.conflict(access, run.ages(low, high, known))
 
         for copies in self._aside.values():
             if conflict(copies[0], known=0):
-                others = (run for run in copies if run.touch.lane is not ignored)
-                found = (conflict(run, clock.get(run.touch.lane, 0)) for run in others)
+                others = (run for run in copies if run.op_access.agent is not ignored)
+                found = (conflict(run, clock.get(run.op_access.agent, 0)) for run in others)
                 yield from islice(filter(None, found), 2)
 
 
 class History:
     """The reads, or the writes, of one space.
 
-    A touch replaces an identical one from the same line and lane, since whatever races with the
+    An access replaces an identical one from the same line and agent, since whatever races with the
     older also races with the newer. Runs are filed by where they start, in pages at least as long
     as they are.
     """
@@ -166,37 +166,37 @@ class History:
     def __init__(self) -> None:
         self._levels: dict[int, dict[int, _Page]] = defaultdict(dict)
         """The pages by the bits of their size, then by number."""
-        self._open: dict[Hashable, tuple[Run, _Page]] = {}
-        """The run that each line of each lane may go on with. Loops reuse on-chip addresses."""
-        self._newest: dict[Lane, int] = {}
+        self._open: dict[Hashable, tuple[StridedRun, _Page]] = {}
+        """The run that each line of each agent may go on with. Loops reuse on-chip addresses."""
+        self._newest: dict[Agent, int] = {}
 
-    def add(self, touch: Touch, stamp: Stamp, position: int) -> None:
+    def add(self, op_access: OpAccess, stamp: Stamp, position: int) -> None:
         """Remember the access that stands at a position in its op's footprint."""
-        access, line = touch.access, id(touch.location)
-        run, home = self._open.get((touch.lane, line, position), (None, None))
-        if run and home and run.is_continued_by(touch, stamp) and home.remove(run):
-            run.extend(touch, stamp)
+        access, line = op_access.access, id(op_access.location)
+        run, home = self._open.get((op_access.agent, line, position), (None, None))
+        if run and home and run.is_continued_by(op_access, stamp) and home.remove(run):
+            run.extend(op_access, stamp)
         else:
-            run, home = Run(touch, stamp), None
+            run, home = StridedRun(op_access, stamp), None
         offsets = None if access.offsets is None else hash(access.offsets.tobytes())
         run.key = line, access.kind, access.pattern, offsets, run.step, run.count
         page = self._page(run.low, run.high)
         page.add(run, was_here=page is home)
         if not access.space.on_chip:
-            self._open[touch.lane, line, position] = run, page
-        self._newest[touch.lane] = stamp.epoch
+            self._open[op_access.agent, line, position] = run, page
+        self._newest[op_access.agent] = stamp.epoch
 
-    def conflicts(self, access: Access, clock: Clock, ignored: Lane | None) -> list[Conflict]:
-        """The touches that share bytes with an access and that a clock does not cover."""
+    def conflicts(self, access: Access, clock: Clock, ignored: Agent | None) -> list[Conflict]:
+        """The accesses that share bytes with an access and that a clock does not cover."""
         if self._is_covered(clock, ignored):
             return []
         pages = self._pages(*access.extent)
         return [each for page in pages for each in page.conflicts(access, clock, ignored)]
 
-    def _is_covered(self, clock: Clock, ignored: Lane | None) -> bool:
-        """Whether a clock covers every touch, as it does on chip in most correct kernels."""
-        for lane, epoch in self._newest.items():
-            if clock.get(lane, 0) < epoch and lane is not ignored:
+    def _is_covered(self, clock: Clock, ignored: Agent | None) -> bool:
+        """Whether a clock covers every access, as it does on chip in most correct kernels."""
+        for agent, epoch in self._newest.items():
+            if clock.get(agent, 0) < epoch and agent is not ignored:
                 return False
         return True
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
-from npusim.analysis.sanitize.op_access import Conflict, Touch
+from npusim.analysis.sanitize.op_access import Conflict, OpAccess
 from npusim.analysis.wording import iteration, set_flag
 from npusim.base.finding import Finding, Severity
 from npusim.base.location import Location
@@ -54,13 +54,15 @@ _SLOT_FIX = (
 _PE_FIX = "give each PE its own bytes, or order them with an atomic or a flag in memory"
 
 
-def unchained(touch: Touch, footprint: Sequence[Access], found: list[Conflict]) -> list[Conflict]:
-    """The conflicts of a touch, less those with vector ops whose long result its own op reads.
+def unchained(
+    op_access: OpAccess, footprint: Sequence[Access], found: list[Conflict]
+) -> list[Conflict]:
+    """The conflicts of an access, less those with vector ops whose long result its own op reads.
 
     V passes such a tile on in order, so the reader may also replace it in place.
     """
-    access, lane = touch.access, touch.lane
-    if lane.unit != "V" or access.dims or access.size < _SAFE_VECTOR_BYTES:
+    access, agent = op_access.access, op_access.agent
+    if agent.unit != "V" or access.dims or access.size < _SAFE_VECTOR_BYTES:
         return found
 
     def is_same(other: Access) -> bool:
@@ -69,38 +71,40 @@ def unchained(touch: Touch, footprint: Sequence[Access], found: list[Conflict]) 
 
     if not any(each.kind == "read" and is_same(each) for each in footprint):
         return found
-    writes = [other for other, *_ in found if other.lane is lane and other.access.kind == "write"]
+    writes = [other for other, *_ in found if other.agent is agent and other.access.kind == "write"]
     producers = {write.serial for write in writes if is_same(write.access)}
-    return [c for c in found if not (c.touch.serial in producers and is_same(c.touch.access))]
+    return [
+        c for c in found if not (c.op_access.serial in producers and is_same(c.op_access.access))
+    ]
 
 
-def grade(first: Touch, second: Touch, work: Work | None) -> Verdict | None:
-    """The verdict on two conflicting, unordered touches, or None if they are safe."""
+def grade(first: OpAccess, second: OpAccess, work: Work | None) -> Verdict | None:
+    """The verdict on two conflicting, unordered accesses, or None if they are safe."""
     if first.access.kind == second.access.kind == "atomic":
         return None
-    if first.lane.core is not second.lane.core:
+    if first.agent.core is not second.agent.core:
         return _between_cores(first, second)
-    if first.lane is second.lane:
+    if first.agent is second.agent:
         return _on_one_pipe(first, second, work)
-    for touch in (first, second):
-        if touch.documented_unit:
-            units = f"on {touch.documented_unit}, but ptoas on {touch.lane.unit}"
-            reason = f"{_BETWEEN_PIPES.reason}; the manual puts {touch.location.brief} {units}"
+    for op_access in (first, second):
+        if op_access.documented_unit:
+            units = f"on {op_access.documented_unit}, but ptoas on {op_access.agent.unit}"
+            reason = f"{_BETWEEN_PIPES.reason}; the manual puts {op_access.location.brief} {units}"
             return Verdict("warning", reason)
     return _BETWEEN_PIPES
 
 
-def overtaken(touch: Touch) -> Verdict:
-    """The verdict on a touch that is ordered only if its pipe ends its ops in order."""
-    unit = touch.lane.unit
+def overtaken(op_access: OpAccess) -> Verdict:
+    """The verdict on an access that is ordered only if its pipe ends its ops in order."""
+    unit = op_access.agent.unit
     reason = f"the flag or doorbell that {unit} writes after it is not promised to land after it"
-    fix = f"put pto.barrier <PIPE_{unit}> after {touch.location.brief}"
+    fix = f"put pto.barrier <PIPE_{unit}> after {op_access.location.brief}"
     return Verdict("warning", reason, fix)
 
 
-def _between_cores(first: Touch, second: Touch) -> Verdict | None:
+def _between_cores(first: OpAccess, second: OpAccess) -> Verdict | None:
     kinds = first.access.kind, second.access.kind
-    on_pes, both_scalar = first.lane.core.kind == "pe", first.scalar and second.scalar
+    on_pes, both_scalar = first.agent.core.kind == "pe", first.scalar and second.scalar
     polling = (first.polling or second.polling) and (both_scalar or not on_pes)
     if polling or (both_scalar and "atomic" in kinds):
         return None
@@ -109,9 +113,9 @@ def _between_cores(first: Touch, second: Touch) -> Verdict | None:
     return Verdict("warning" if doubtful else "error", *_unordered(first, second))
 
 
-def _unordered(first: Touch, second: Touch) -> tuple[str, str]:
+def _unordered(first: OpAccess, second: OpAccess) -> tuple[str, str]:
     """The reason for a race between two cores, and its fix."""
-    one, other = first.lane.core, second.lane.core
+    one, other = first.agent.core, second.agent.core
     if one.rank != other.rank:
         return "nothing orders the two ranks", _RANK_FIX
     if one.kind == other.kind == "sdma":
@@ -124,55 +128,55 @@ def _unordered(first: Touch, second: Touch) -> tuple[str, str]:
         return "nothing orders the two cores", _SLOT_FIX
     if first.site.location == second.site.location:
         return "nothing orders the two cores", _CORE_FIX
-    pipes = f"PIPE_{first.lane.unit} at {first.site.location.brief}"
-    pipes += f" and PIPE_{second.lane.unit} at {second.site.location.brief}"
+    pipes = f"PIPE_{first.agent.unit} at {first.site.location.brief}"
+    pipes += f" and PIPE_{second.agent.unit} at {second.site.location.brief}"
     return "nothing orders the two cores", f"{_CORE_FIX}, or with a cross-core flag between {pipes}"
 
 
-def _fills_slot(touch: Touch) -> bool:
-    return (touch.access.name or "").startswith(SLOT)
+def _fills_slot(op_access: OpAccess) -> bool:
+    return (op_access.access.name or "").startswith(SLOT)
 
 
-def _on_one_pipe(first: Touch, second: Touch, work: Work | None) -> Verdict | None:
+def _on_one_pipe(first: OpAccess, second: OpAccess, work: Work | None) -> Verdict | None:
     if isinstance(work, Matmul) and work.m * work.n >= _SAFE_ACCUMULATOR:
         return None
-    unit = first.lane.unit
+    unit = first.agent.unit
     certain = unit == "V" or (unit == "MTE3" and not first.access.space.on_chip)
     severity: Severity = "error" if certain else "warning"
     fix = f"put pto.barrier <PIPE_{unit}> before {second.location.brief}"
     return Verdict(severity, f"{unit} can start an op before its last one has ended", fix)
 
 
-def race(first: Touch, second: Touch, shared: tuple[int, int], verdict: Verdict) -> Finding:
-    """The finding for two touches, given in program order where they have one."""
-    apart = first.lane.core is not second.lane.core
+def race(first: OpAccess, second: OpAccess, shared: tuple[int, int], verdict: Verdict) -> Finding:
+    """The finding for two accesses, given in program order where they have one."""
+    apart = first.agent.core is not second.agent.core
     place = describe_bytes(first.access.space, *shared)
     when = "after" if verdict.ordered else "while"
     message = (
-        f"{_actor(second, apart)} {_deed(second)} {when} {_actor(first, apart)} "
-        f"({first.location.brief}) {_deed(first)}, at {place}: {verdict.reason}"
+        f"{_actor(second, apart)} {_action(second)} {when} {_actor(first, apart)} "
+        f"({first.location.brief}) {_action(first)}, at {place}: {verdict.reason}"
     )
     hint = verdict.fix or _flag_fix(first, second)
     return Finding("race", verdict.severity, message, (labelled(second), labelled(first)), hint)
 
 
-def labelled(touch: Touch) -> Location:
-    """A touch's line, labelled with who did what and when."""
-    lane = touch.lane
-    who = lane.core.name if lane.core.kind == "pe" else f"{lane.unit} of {lane.core.name}"
-    return touch.location.labelled(f"{who} {_deed(touch)}{iteration(touch.trip)}")
+def labelled(op_access: OpAccess) -> Location:
+    """An access's line, labelled with who did what and when."""
+    agent = op_access.agent
+    who = agent.core.name if agent.core.kind == "pe" else f"{agent.unit} of {agent.core.name}"
+    return op_access.location.labelled(f"{who} {_action(op_access)}{iteration(op_access.trip)}")
 
 
-def _actor(touch: Touch, name_core: bool) -> str:
-    return touch.lane.core.name if name_core else touch.lane.unit
+def _actor(op_access: OpAccess, name_core: bool) -> str:
+    return op_access.agent.core.name if name_core else op_access.agent.unit
 
 
-def _deed(touch: Touch) -> str:
-    return f"{_VERBS[touch.access.kind]} {touch.access.name or 'memory'}"
+def _action(op_access: OpAccess) -> str:
+    return f"{_VERBS[op_access.access.kind]} {op_access.access.name or 'memory'}"
 
 
-def _flag_fix(first: Touch, second: Touch) -> str:
-    source, target, core = first.lane.unit, second.lane.unit, first.lane.core
+def _flag_fix(first: OpAccess, second: OpAccess) -> str:
+    source, target, core = first.agent.unit, second.agent.unit, first.agent.core
     used = {counter.key for counter in core.counters} if isinstance(core, SyncCore) else set()
     event = next(number for number in count() if (source, target, number) not in used)
     setter, waiter = first.site.location, second.site.location

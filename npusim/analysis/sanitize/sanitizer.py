@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from npusim.analysis.sanitize.cache import ScalarCaches
-from npusim.analysis.sanitize.clocks import Lane, Stamp
+from npusim.analysis.sanitize.clocks import Agent, Stamp
 from npusim.analysis.sanitize.contents import Contents
 from npusim.analysis.sanitize.counters import CounterChecks
+from npusim.analysis.sanitize.finding_log import FindingLog
 from npusim.analysis.sanitize.history import History
-from npusim.analysis.sanitize.finding_log import Ledger
+from npusim.analysis.sanitize.op_access import Conflict, OpAccess
 from npusim.analysis.sanitize.order import FENCES, Order
 from npusim.analysis.sanitize.races import (
     UNFENCED_STORE,
@@ -18,9 +19,8 @@ from npusim.analysis.sanitize.races import (
     race,
     unchained,
 )
-from npusim.analysis.sanitize.op_access import Conflict, Touch
 from npusim.analysis.sanitize.updates import Updates
-from npusim.core.access import Access, Place
+from npusim.core.access import Access, AddressSpace
 from npusim.core.block import Block
 from npusim.core.observer import Observer
 from npusim.core.op import SCALAR, Core, Op
@@ -36,12 +36,12 @@ _OVERLAPPING_UNITS = frozenset({"V", "M", "MTE1", "MTE2", "MTE3", "FIX"})
 class _Shadow:
     """What is known about one space."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, log: FindingLog) -> None:
         self.reads = History()
         self.writes = History()
         self.updates = History()
         """Those of signals. They are many, and do not conflict with each other."""
-        self.contents = Contents(ledger)
+        self.contents = Contents(log)
         self.has_scalar_stores = False
 
     def history(self, op: Op, access: Access) -> History:
@@ -50,7 +50,7 @@ class _Shadow:
             return self.updates
         return self.reads if access.kind == "read" else self.writes
 
-    def rivals(self, op: Op, access: Access) -> tuple[History, ...]:
+    def conflicting(self, op: Op, access: Access) -> tuple[History, ...]:
         """What an access can conflict with."""
         if isinstance(op, Update):
             return self.writes, self.reads
@@ -59,18 +59,18 @@ class _Shadow:
         return self.writes, self.updates, self.reads
 
 
-_Placed = Sequence[tuple[Touch, _Shadow]]
-"""An op's touches, each with what is known about its space."""
+_Placed = Sequence[tuple[OpAccess, _Shadow]]
+"""An op's accesses, each with what is known about its space."""
 
 
 class _BlockState:
     """What is kept only while a block runs."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, log: FindingLog) -> None:
         self.cores: dict[Core, bool] = {}
         """Those that have issued an op, and whether each is still running."""
-        self.shadows: dict[Place, _Shadow] = defaultdict(lambda: _Shadow(ledger))
-        self.counters = CounterChecks(ledger)
+        self.shadows: dict[AddressSpace, _Shadow] = defaultdict(lambda: _Shadow(log))
+        self.counters = CounterChecks(log)
 
 
 class Sanitizer(Observer):
@@ -80,10 +80,10 @@ class Sanitizer(Observer):
         self._overlapping = _OVERLAPPING_UNITS
         if machine["generation"] == "a5":
             self._overlapping -= {"V"}
-        self._ledger = ledger = Ledger()
-        self._blocks: dict[tuple[int, int], _BlockState] = defaultdict(lambda: _BlockState(ledger))
-        self._shadows: dict[Place, _Shadow] = defaultdict(lambda: _Shadow(ledger))
-        self._caches: dict[Place, ScalarCaches] = {}
+        self._log = log = FindingLog()
+        self._blocks: dict[tuple[int, int], _BlockState] = defaultdict(lambda: _BlockState(log))
+        self._shadows: dict[AddressSpace, _Shadow] = defaultdict(lambda: _Shadow(log))
+        self._caches: dict[AddressSpace, ScalarCaches] = {}
         self._order = Order()
         self._updates = Updates()
         self._serial = 0
@@ -95,11 +95,11 @@ class Sanitizer(Observer):
         block = self._block(op.core)
         block.cores[op.core] = True
         if isinstance(op, Block):  # it has already run, and its PE keeps it in order
-            lane = self._order.follow(op, self._order.lane(op.core, SCALAR))
-            self._check(op, lane, self._serial)
-            lane.count += 1
+            agent = self._order.follow(op, self._order.agent(op.core, SCALAR))
+            self._check(op, agent, self._serial)
+            agent.count += 1
             if op.work:  # another PE may take its tile
-                self._order.record(op, lane)
+                self._order.record(op, agent)
             return
         self._serials[op] = self._serial
         self._order.issue(op)
@@ -113,20 +113,20 @@ class Sanitizer(Observer):
     def finished(self, op: Op) -> None:
         if self._serials.pop(op, None) is None:
             return
-        lane = self._order.finish(op)
+        agent = self._order.finish(op)
         if isinstance(op, Wait):
             if op.counter.limit is not None:
                 known = self._order.known_to(op.signals)
-                self._block(op.core).counters.taken(op, lane.stamp, known)
+                self._block(op.core).counters.taken(op, agent.stamp, known)
         elif isinstance(op, Signal):
             self._block(op.core).counters.sent(op)
         elif isinstance(op, Poll):
-            self._observe(op, lane)
+            self._observe(op, agent)
         elif isinstance(op, Update):
-            self._updates.add(op, lane.stamp)
+            self._updates.add(op, agent.stamp)
         elif isinstance(op, CacheFlush):
             for caches in self._caches.values():
-                caches.flush(op.address, lane.stamp)
+                caches.flush(op.address, agent.stamp)
 
     def retired(self, core: Core) -> None:
         block = self._block(core)
@@ -141,127 +141,138 @@ class Sanitizer(Observer):
     def conclude(self, result: Result) -> None:
         for caches in self._caches.values():
             caches.close()
-        result.findings += self._ledger.findings()
+        result.findings += self._log.findings()
 
     def _block(self, core: Core) -> _BlockState:
         return self._blocks[core.rank, core.block]
 
-    def _shadow(self, space: Place, core: Core) -> _Shadow:
+    def _shadow(self, space: AddressSpace, core: Core) -> _Shadow:
         return (self._block(core).shadows if space.on_chip else self._shadows)[space]
 
-    def _observe(self, poll: Poll, lane: Lane) -> None:
+    def _observe(self, poll: Poll, agent: Agent) -> None:
         """A poll follows the writes that it saw, unless a meeting says whom it waited for."""
         if poll.arrival and poll.arrival.company:
             return
         for access in poll.watched:
-            shadow = self._shadow(access.space, lane.core)
-            self._receive(lane, shadow.writes.conflicts(access, lane.clock, lane))
+            shadow = self._shadow(access.space, agent.core)
+            self._receive(agent, shadow.writes.conflicts(access, agent.clock, agent))
             if poll.accepts:
                 for stamp in self._updates.needed(access, poll.accepts):
-                    lane.acquire(stamp)
+                    agent.acquire(stamp)
             else:
-                self._receive(lane, shadow.updates.conflicts(access, lane.clock, lane))
+                self._receive(agent, shadow.updates.conflicts(access, agent.clock, agent))
 
-    def _receive(self, lane: Lane, writes: Iterable[Conflict]) -> None:
-        """Order a lane after the writes that it has seen. The newest often knows of the rest."""
-        for _, stamp, _ in sorted(writes, key=lambda each: -each.touch.serial):
-            source = stamp.lane
-            lane.acquire(stamp._replace(lane=source.glimpsed) if self._overlaps(source) else stamp)
+    def _receive(self, agent: Agent, writes: Iterable[Conflict]) -> None:
+        """Order an agent after the writes that it has seen. The newest often knows of the rest."""
+        for _, stamp, _ in sorted(writes, key=lambda each: -each.op_access.serial):
+            source = stamp.agent
+            agent.acquire(
+                stamp._replace(agent=source.seen_unfinished) if self._overlaps(source) else stamp
+            )
 
-    def _overlaps(self, lane: Lane) -> bool:
-        return lane.unit in self._overlapping and not lane.core.auto_sync
+    def _overlaps(self, agent: Agent) -> bool:
+        return agent.unit in self._overlapping and not agent.core.auto_sync
 
-    def _check(self, op: Op, lane: Lane, serial: int) -> None:
+    def _check(self, op: Op, agent: Agent, serial: int) -> None:
         footprint = op.footprint()
         is_prefetch = isinstance(op.work, Transfer) and op.work.target == "l2"
         if not footprint or is_prefetch:
             return
         scalar, loops = _scalar_role(op)
         trip, unit = op.trip, op.documented_unit
-        touches = [
-            Touch(each, op.site, lane, serial, trip, scalar, loops and each.kind == "read", unit)
+        op_accesses = [
+            OpAccess(
+                each, op.site, agent, serial, trip, scalar, loops and each.kind == "read", unit
+            )
             for each in footprint
         ]
-        placed = [(touch, self._shadow(touch.access.space, lane.core)) for touch in touches]
-        if lane.core.auto_sync:
+        placed = [
+            (op_access, self._shadow(op_access.access.space, agent.core))
+            for op_access in op_accesses
+        ]
+        if agent.core.auto_sync:
             self._insert_sync(op, placed)
         if not isinstance(op, Claim):
             self._find_races(op, placed, footprint)
-        stamp = Stamp(lane, lane.count + 1, lane.clock)
-        for position, (touch, shadow) in enumerate(placed):
-            history = shadow.history(op, touch.access)
-            history.add(touch, stamp, position)
+        stamp = Stamp(agent, agent.count + 1, agent.clock)
+        for position, (op_access, shadow) in enumerate(placed):
+            history = shadow.history(op, op_access.access)
+            history.add(op_access, stamp, position)
             shadow.has_scalar_stores |= op.unit == SCALAR and history is shadow.writes
             if not isinstance(op, Claim):
-                self._follow_contents(touch, shadow, stamp, footprint)
+                self._follow_contents(op_access, shadow, stamp, footprint)
 
     def _insert_sync(self, op: Op, placed: _Placed) -> None:
         """Under ideal sync, each conflict inside a core is an edge rather than a race."""
-        for touch, shadow in placed:
-            for conflict in self._conflicts(op, touch, shadow):
-                if conflict.touch.lane.core is touch.lane.core:
-                    touch.lane.acquire(conflict.stamp)
+        for op_access, shadow in placed:
+            for conflict in self._conflicts(op, op_access, shadow):
+                if conflict.op_access.agent.core is op_access.agent.core:
+                    op_access.agent.acquire(conflict.stamp)
 
     def _find_races(self, op: Op, placed: _Placed, footprint: Sequence[Access]) -> None:
-        for touch, shadow in placed:
-            if conflicts := self._conflicts(op, touch, shadow):
-                self._judge(touch, unchained(touch, footprint, conflicts), op)
-            if shadow.has_scalar_stores and not (touch.scalar or op.core.auto_sync):
-                self._find_unfenced_stores(touch, shadow)
+        for op_access, shadow in placed:
+            if conflicts := self._conflicts(op, op_access, shadow):
+                self._judge(op_access, unchained(op_access, footprint, conflicts), op)
+            if shadow.has_scalar_stores and not (op_access.scalar or op.core.auto_sync):
+                self._find_unfenced_stores(op_access, shadow)
 
-    def _conflicts(self, op: Op, touch: Touch, shadow: _Shadow) -> list[Conflict]:
-        access, lane = touch.access, touch.lane
-        ignored = None if self._overlaps(lane) else lane
+    def _conflicts(self, op: Op, op_access: OpAccess, shadow: _Shadow) -> list[Conflict]:
+        access, agent = op_access.access, op_access.agent
+        ignored = None if self._overlaps(agent) else agent
         found: list[Conflict] = []
-        for history in shadow.rivals(op, access):
-            found += history.conflicts(access, lane.clock, ignored)
+        for history in shadow.conflicting(op, access):
+            found += history.conflicts(access, agent.clock, ignored)
         return found
 
-    def _judge(self, touch: Touch, conflicts: Sequence[Conflict], op: Op) -> None:
+    def _judge(self, op_access: OpAccess, conflicts: Sequence[Conflict], op: Op) -> None:
         """A scalar that reads what another core wrote may act on it, and so follows that write."""
-        lane = touch.lane
+        agent = op_access.agent
         for other, stamp, shared in conflicts:
-            glimpsed = lane.clock.get(other.lane.glimpsed, 0)
-            if stamp.epoch != glimpsed and (verdict := grade(other, touch, op.work)):
-                if stamp.epoch < glimpsed:
+            seen_unfinished = agent.clock.get(other.agent.seen_unfinished, 0)
+            if stamp.epoch != seen_unfinished and (verdict := grade(other, op_access, op.work)):
+                if stamp.epoch < seen_unfinished:
                     verdict = overtaken(other)
-                self._report(other, touch, shared, verdict)
-        if touch.scalar and touch.access.kind != "write" and not isinstance(op, Update):
-            foreign = [each for each in conflicts if each.touch.lane.core is not lane.core]
-            self._receive(lane, [each for each in foreign if each.touch.access.kind != "read"])
+                self._report(other, op_access, shared, verdict)
+        if op_access.scalar and op_access.access.kind != "write" and not isinstance(op, Update):
+            foreign = [each for each in conflicts if each.op_access.agent.core is not agent.core]
+            self._receive(agent, [each for each in foreign if each.op_access.access.kind != "read"])
 
-    def _find_unfenced_stores(self, touch: Touch, shadow: _Shadow) -> None:
+    def _find_unfenced_stores(self, op_access: OpAccess, shadow: _Shadow) -> None:
         """The scalar stores that come before a pipe's op in the program, but after any fence."""
-        clock, core = touch.lane.clock, touch.lane.core
-        scalar = self._order.lane(core, SCALAR)
-        issued, fenced = clock.get(scalar, 0), clock.get(self._order.lane(core, FENCES), 0)
+        clock, core = op_access.agent.clock, op_access.agent.core
+        scalar = self._order.agent(core, SCALAR)
+        issued, fenced = clock.get(scalar, 0), clock.get(self._order.agent(core, FENCES), 0)
         if issued > fenced:
-            earlier = shadow.writes.conflicts(touch.access, {**clock, scalar: fenced}, touch.lane)
+            earlier = shadow.writes.conflicts(
+                op_access.access, {**clock, scalar: fenced}, op_access.agent
+            )
             for other, stamp, shared in earlier:
-                if other.lane is scalar and stamp.epoch <= issued and not other.access.cached:
-                    self._report(other, touch, shared, UNFENCED_STORE)
+                if other.agent is scalar and stamp.epoch <= issued and not other.access.cached:
+                    self._report(other, op_access, shared, UNFENCED_STORE)
 
     def _follow_contents(
-        self, touch: Touch, shadow: _Shadow, stamp: Stamp, footprint: Sequence[Access]
+        self, op_access: OpAccess, shadow: _Shadow, stamp: Stamp, footprint: Sequence[Access]
     ) -> None:
-        access = touch.access
+        access = op_access.access
         if access.space.on_chip:
             if access.kind == "read":
-                shadow.contents.read(touch)
+                shadow.contents.read(op_access)
             else:
-                shadow.contents.write(touch, footprint)
+                shadow.contents.write(op_access, footprint)
         elif access.cached:
             if access.space not in self._caches:
                 self._caches[access.space] = ScalarCaches(self._report)
-            self._caches[access.space].through(touch, stamp)
+            self._caches[access.space].through(op_access, stamp)
         elif access.space in self._caches:
-            self._caches[access.space].bypass(touch, stamp)
+            self._caches[access.space].bypass(op_access, stamp)
 
-    def _report(self, old: Touch, new: Touch, shared: tuple[int, int], verdict: Verdict) -> None:
-        overtook = old.lane.core is new.lane.core and old.serial > new.serial
+    def _report(
+        self, old: OpAccess, new: OpAccess, shared: tuple[int, int], verdict: Verdict
+    ) -> None:
+        overtook = old.agent.core is new.agent.core and old.serial > new.serial
         first, second = (new, old) if overtook else (old, new)
         places = first.location, second.location
-        self._ledger.add(
+        self._log.add(
             "race",
             verdict.severity,
             places,

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from npusim.analysis.sanitize.clocks import Lane, Stamp
-from npusim.core.access import Access, Place
+from npusim.analysis.sanitize.clocks import Agent, Stamp
+from npusim.core.access import Access, AddressSpace
 from npusim.core.sync import Update
 
 _WORD_BYTES = 4
@@ -19,7 +19,7 @@ _REMEMBERED = 128
 class _Word:
     recent: deque[tuple[int, Stamp]] = field(default_factory=deque)
     """Oldest first, each with the value that it replaced."""
-    older: dict[Lane, Stamp] = field(default_factory=dict)
+    older: dict[Agent, Stamp] = field(default_factory=dict)
 
     def needed(self, accepts: Callable[[int], bool]) -> list[Stamp]:
         """All but the last updates, which came when the word was already acceptable."""
@@ -33,7 +33,7 @@ class Updates:
     """The updates of every word that has had any."""
 
     def __init__(self) -> None:
-        self._words: dict[tuple[Place, int], _Word] = {}
+        self._words: dict[tuple[AddressSpace, int], _Word] = {}
 
     def add(self, update: Update, stamp: Stamp) -> None:
         """An update has ended."""
@@ -42,7 +42,7 @@ class Updates:
         word.recent.append((update.replaced, stamp))
         if len(word.recent) > _REMEMBERED:
             _, oldest = word.recent.popleft()
-            word.older[oldest.lane] = oldest
+            word.older[oldest.agent] = oldest
 
     def needed(self, watched: Access, accepts: Callable[[int], bool]) -> list[Stamp]:
         """The updates without which some word of an access would not be acceptable."""

@@ -20,7 +20,7 @@ from npusim.isa.linx.blocks import TileUnit, describe
 from npusim.isa.linx.code import Code
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import WORD_MASK
-from npusim.isa.linx.host.bus import Recorder, Touch
+from npusim.isa.linx.host.bus import BusAccess, Recorder
 from npusim.isa.linx.host.system import Exit, System
 from npusim.isa.linx.scalar import floating, integer
 from npusim.isa.linx.scalar.block import ScalarBlock
@@ -135,13 +135,14 @@ class ProcessingElement(BlockCore):
 
     def _recorded(self, block: _Prepared, scalar: Translation) -> tuple[Block, int]:
         """Run a scalar block. Gives its op, with the memory that it touched, and the next pc."""
-        touches: list[Touch] = []
-        self._recorder.touches = touches
+        accesses: list[BusAccess] = []
+        self._recorder.accesses = accesses
         following = block.run(self.registers)
         self.steps += block.instructions
         self.blocks += 1
-        if touches:
-            return ScalarBlock(scalar, self._system.bus.space, self._code.image, touches), following
+        if accesses:
+            space = self._system.bus.space
+            return ScalarBlock(scalar, space, self._code.image, accesses), following
         return Block(scalar.code), following
 
     def _give_way(self) -> Poll:
@@ -159,7 +160,7 @@ class ProcessingElement(BlockCore):
     def _look_for_spin(self, alone: bool, limit: int) -> Ops:
         """Run a few blocks more, and see whether they come back to exactly the same state."""
         self._recorder.changed = False
-        start, registers, loads = self.pc, self.registers.copy(), list[Touch]()
+        start, registers, loads = self.pc, self.registers.copy(), list[BusAccess]()
         for _ in range(_LONGEST_SPIN):
             block = self._fetch()
             yield from self._run_blocks(1, True, limit)
@@ -168,13 +169,13 @@ class ProcessingElement(BlockCore):
             if block.scalar is None:
                 self._recorder.changed = True
             else:
-                loads += [touch for touch in self._recorder.touches if touch.value is not None]
+                loads += [access for access in self._recorder.accesses if access.value is not None]
             if self.pc == start and self.registers == registers:
                 if not (loads and self._recorder.changed):
                     yield self._spin(loads, alone)
                 return
 
-    def _spin(self, loads: Sequence[Touch], alone: bool) -> Poll:
+    def _spin(self, loads: Sequence[BusAccess], alone: bool) -> Poll:
         if not loads:
             raise DeadlockError("this loop never ends: each trip leaves every register as it was")
         bus, awaited = self._system.bus, f"a change to the memory at {loads[0].address:#x}"

@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 
-from npusim.core.access import Place
+from npusim.core.access import AddressSpace
 from npusim.core.op import Op
 
 
@@ -10,7 +10,7 @@ class AutoSync:
     """The address ranges of one core's unfinished ops, by space, then by unit and direction."""
 
     def __init__(self) -> None:
-        self._open: dict[Place, dict[tuple[str, bool], deque[tuple[int, int, Op]]]]
+        self._open: dict[AddressSpace, dict[tuple[str, bool], deque[tuple[int, int, Op]]]]
         self._open = defaultdict(lambda: defaultdict(deque))
 
     def order(self, op: Op) -> list[Op]:

@@ -7,7 +7,7 @@ from typing import Protocol, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from npusim.core.access import Access, Dims, Place
+from npusim.core.access import Access, AddressSpace, Dims
 from npusim.core.op import Op
 from npusim.core.work.aicore import Transfer
 from npusim.machines import Machine
@@ -25,7 +25,7 @@ class _Allocation(Protocol):
 
 
 class _Mapped(Protocol):
-    """What a footprint's global space offers beyond being a `Place`."""
+    """What a footprint's global space offers beyond being a `AddressSpace`."""
 
     def below(self, address: int) -> _Allocation:
         """The allocation that an address lies in."""
@@ -134,7 +134,7 @@ class GlobalMemory:
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
-        self._devices: dict[Place, _Device] = {}
+        self._devices: dict[AddressSpace, _Device] = {}
         self._links: dict[tuple[int, int], _Channel] = {}
 
     def delay(self, op: Op, work: Transfer, busy: float) -> float:

@@ -87,7 +87,7 @@ class Bus:
             self._pages[page] = allocation.data.data, allocation.base
 
 
-class Touch(NamedTuple):
+class BusAccess(NamedTuple):
     """One access that a `Recorder` saw."""
 
     kind: AccessKind
@@ -103,25 +103,25 @@ class Recorder:
 
     def __init__(self, bus: Bus) -> None:
         self.bus = bus
-        self.touches: list[Touch] = []
+        self.accesses: list[BusAccess] = []
         self.changed = False
         """Whether a store may have made a difference."""
 
     def load(self, address: int, width: int, kind: AccessKind = "read") -> int:
         value = self.bus.load(address, width)
-        self.touches.append(Touch(kind, False, address, width, value))
+        self.accesses.append(BusAccess(kind, False, address, width, value))
         return value
 
     def store(self, address: int, width: int, value: int, kind: AccessKind = "write") -> None:
         if not self.changed:
             self.changed = self.bus.load(address, width) != (value & _PACK[width][1])
         self.bus.store(address, width, value)
-        self.touches.append(Touch(kind, True, address, width))
+        self.accesses.append(BusAccess(kind, True, address, width))
 
     def copy(self, target: int, source: int, size: int) -> None:
         self.bus.copy(target, source, size)
         if size:
-            self.touches.append(Touch("read", False, source, size))
+            self.accesses.append(BusAccess("read", False, source, size))
             self._overwrote(target, size)
 
     def fill(self, target: int, byte: int, size: int) -> None:
@@ -142,4 +142,4 @@ class Recorder:
 
     def _overwrote(self, address: int, size: int) -> None:
         self.changed = True
-        self.touches.append(Touch("write", True, address, size))
+        self.accesses.append(BusAccess("write", True, address, size))

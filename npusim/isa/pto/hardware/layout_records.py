@@ -6,7 +6,7 @@ can tell that it is wrong.
 
 from typing import NamedTuple
 
-from npusim.core.access import Place
+from npusim.core.access import AddressSpace
 from npusim.core.op import Site
 from npusim.core.task import Task
 from npusim.isa.pto.hardware.state import AICore, Cluster
@@ -39,7 +39,7 @@ class Provenance:
     """The records of a block's buffers, each with the range of addresses that it speaks for."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._records: dict[Place, list[tuple[int, int, Record]]] = {}
+        self._records: dict[AddressSpace, list[tuple[int, int, Record]]] = {}
 
     def note(self, task: Task, record: Record | None) -> None:
         """Forget what a task overwrites, and remember what it writes instead."""
