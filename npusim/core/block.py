@@ -76,6 +76,8 @@ class BlockCode:
     results: tuple[TileResult, ...] = ()
     inherits: bool = False
     """A TMOV with neither B.DATR nor B.DIM, which takes its descriptor from its source."""
+    assembles: bool = False
+    """A later part of an assembly: it writes into the tile that is its last source."""
 
     @cached_property
     def site(self) -> Site:

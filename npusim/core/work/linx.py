@@ -25,7 +25,9 @@ class Transfer:
     span: int = 0
     """Bytes from `address` to the end of the last one touched."""
     addresses: NDArray[np.int64] | None = field(default=None, compare=False)
-    """Of each element of a gather or scatter, in lane order."""
+    """The address of each active element of a gather or scatter, in lane order."""
+    atomic: bool = False
+    """It combines its values with those in memory."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,6 +40,10 @@ class Matmul:
     element_bytes: int
     scaled: bool = False
     """An MX form, which also reads a tile of scales for each operand."""
+    packed: bool = False
+    """Each element is a pair of 4-bit values."""
+    shared_bytes: int = 0
+    """How much this PE reads from shared tiles, scales included. `m` is its own share too."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
