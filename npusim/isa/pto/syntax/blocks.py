@@ -19,12 +19,14 @@ def join_blocks(entry: Region, labelled: dict[str, Region]) -> Region:
     numbers = {label: number for number, label in enumerate(labelled, 1)}
     successors = [_resolve(block.operations[-1], numbers) for block in blocks]
     _require_dominance(blocks, successors)
-    joined = Operation(BLOCKS, first.location, [], (), {}, blocks)
-    operations = [*entry.operations[:-1], joined]
     ends = [block.operations[-1] for block in blocks]
+    span = first.span[0], ends[-1].span[1]
+    joined = Operation(BLOCKS, first.location, [], (), {}, blocks, span=span)
+    operations = [*entry.operations[:-1], joined]
     if end := next((end for end in ends if end.name in TERMINATORS), None):
         joined.results = [Value(v.name, v.type, v.location, joined) for v in end.operands]
-        operations.append(Operation(end.name, end.location, [], tuple(joined.results), {}, []))
+        results = tuple(joined.results)
+        operations.append(Operation(end.name, end.location, [], results, {}, [], span=end.span))
     return Region(entry.arguments, operations)
 
 

@@ -76,11 +76,13 @@ class Parser:
             raise tokens.error("the file holds no module or function")
         if len(operations) == 1 and operations[0].name == "builtin.module":
             return operations[0]
-        return Operation("builtin.module", tokens.location(0), [], (), {}, [Region([], operations)])
+        body, span = Region([], operations), (operations[0].span[0], operations[-1].span[1])
+        return Operation("builtin.module", tokens.location(0), [], (), {}, [body], span=span)
 
     def operation(self) -> Operation:
         """One op, whose results are then visible."""
         tokens = self.tokens
+        first = tokens.index
         names = self._result_names() if tokens.peek()[0] == "%" else []
         word = tokens.peek()
         if not self._is_op_name(word):
@@ -97,6 +99,7 @@ class Parser:
             value_ops.respell(op, types)
         if origin := self.reader.origin():
             op.location = replace(op.location, origin=origin)
+        op.span = tokens.span(first)
         if names and len(names) != len(types):
             message = f"this op names {len(names)} result(s) but gives {len(types)} result type(s)"
             raise InputError(message, op.location)

@@ -131,6 +131,14 @@ class Tokens:
             text=self._lines[line - 1],
         )
 
+    def span(self, first: int) -> tuple[int, int]:
+        """The first and last line of the tokens from this index to the one taken last."""
+        starts, last = self._starts, self.index - 1
+        return (
+            bisect_right(self._line_starts, starts[first]),
+            bisect_right(self._line_starts, starts[last] + len(self.all[last]) - 1),
+        )
+
     def error(self, message: str, index: int | None = None, hint: str | None = None) -> InputError:
         """An error at a token, by default the next."""
         return InputError(message, self.location(self.index if index is None else index), hint=hint)

@@ -91,6 +91,12 @@ class Operation:
     regions: list[Region]
     parent: "Operation | None" = field(default=None, repr=False)
     """For a function or a nested module, the module that it is in."""
+    span: tuple[int, int] = 0, 0
+    """Its first and last line, from its results to the end of its types, regions or `loc(...)`.
+
+    Lines count from 1, as in `location`, and two ops can share one. An op that the reader makes
+    up covers the ops that it stands for; one that is made later has (0, 0).
+    """
 
     @property
     def operands(self) -> list[Value]:
