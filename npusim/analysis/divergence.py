@@ -8,15 +8,15 @@ from zlib import crc32
 from numpy.lib.stride_tricks import sliding_window_view
 
 from npusim.analysis.wording import iteration
-from npusim.base.location import Location
+from npusim.base.location import Location, LocationKey
 from npusim.core.access import Access, AddressSpace, overlap
 from npusim.core.block import Block
 from npusim.core.observer import Observer
 from npusim.core.op import Op, Trip
 from npusim.core.sync import Claim
 
-Source = tuple[int, str, str, int | None, int | None]
-"""A static op on a core, in terms that hold in every run: rank, core, unit, line and pc."""
+Source = tuple[int, int, str, str, LocationKey]
+"""A static op on a core, in terms that hold in every run: launch, rank, core, unit and place."""
 Execution = tuple[Source, int]
 """An op's n-th execution."""
 
@@ -31,7 +31,7 @@ class AccessEvent(NamedTuple):
 
     def labelled(self, part: str) -> Location:
         """Its line, labelled with who, what and when."""
-        _, core, unit, *_ = self.execution[0]
+        _, _, core, unit, _ = self.execution[0]
         return self.location.labelled(f"{unit} of {core} {part}{iteration(self.trip)}")
 
 
@@ -110,7 +110,7 @@ class Tracer(Observer):
 
 
 def _source(op: Op) -> Source:
-    return op.core.rank, op.core.name, op.unit, op.site.location.line, op.site.location.pc
+    return op.core.launch, op.core.rank, op.core.name, op.unit, op.site.location.key
 
 
 def _checksum(access: Access) -> int:

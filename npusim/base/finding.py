@@ -41,6 +41,41 @@ class WaitFor(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
+class MissingFlag:
+    """The `pto.set_flag` and `pto.wait_flag` that would order two pipes of one core.
+
+    It names no event id, since whoever applies several such fixes must choose their ids together.
+    """
+
+    source: str
+    """The pipe that sets the flag, such as `MTE2`."""
+    target: str
+    """The pipe that waits for the flag."""
+    after: Location
+    """The set goes after this op."""
+    before: Location
+    """The wait goes before this op."""
+    crosses_iterations: bool
+    """Whether the wait is an iteration later, so that the loop also needs a set before it and a
+    wait after it."""
+    kind: Literal["flag"] = "flag"
+    """This tells the two kinds of fix apart in JSON."""
+
+
+@dataclass(frozen=True, slots=True)
+class MissingBarrier:
+    """The `pto.barrier` that would make a pipe end one op before it starts a later one."""
+
+    pipe: str
+    after: Location
+    """The op that has to end first."""
+    before: Location | None = None
+    """The op that has to wait. If it is not known, the barrier goes straight after the first."""
+    kind: Literal["barrier"] = "barrier"
+    """This tells the two kinds of fix apart in JSON."""
+
+
+@dataclass(frozen=True, slots=True)
 class Finding:
     """One problem or remark, with the places that it concerns, most important first."""
 
@@ -54,6 +89,8 @@ class Finding:
     count: int = 1
     """How many times it happened at these places."""
     graph: tuple[WaitFor, ...] = ()
+    fix: MissingFlag | MissingBarrier | None = None
+    """The sync that a race lacks, if one flag or barrier would do. `hint` is worded from it."""
 
     def __str__(self) -> str:
         place = f"{self.locations[0]}: " if self.locations else ""

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+LocationKey = tuple[str | None, int | None, int | None]
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Location:
@@ -25,6 +27,11 @@ class Location:
     def labelled(self, label: str) -> "Location":
         """The same place, with its part in a finding."""
         return replace(self, label=label)
+
+    @property
+    def key(self) -> LocationKey:
+        """The path, line and pc. Findings treat locations with equal keys as one place."""
+        return self.path, self.line, self.pc
 
     @property
     def brief(self) -> str:

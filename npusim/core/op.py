@@ -20,6 +20,8 @@ class Site(NamedTuple):
 
 Trip = tuple[Site, int, "Trip | None"]
 """A loop, its iteration counted from 0, and the trip of the loop around it."""
+BlockKey = tuple[int, int, int]
+"""A launch, a rank and a block number, which together name one block of a run."""
 
 
 class Core:
@@ -32,6 +34,8 @@ class Core:
     trip: Trip | None = None
     auto_sync = False
     """Whether ops are ordered as if a compiler had inserted ideal sync."""
+    launch = 0
+    """Which of the run's launches it belongs to, counted from 0. The runner sets this."""
 
     def __init__(
         self, name: str, kind: str, *, block: int = 0, index: int = 0, slot: int = 0, rank: int = 0
@@ -45,6 +49,11 @@ class Core:
         self.slot = slot
         """The physical place that the block runs in."""
         self.rank = rank
+
+    @property
+    def block_key(self) -> BlockKey:
+        """The identity of its block, which differs between launches and between ranks."""
+        return self.launch, self.rank, self.block
 
     def unit_name(self, unit: str) -> str:
         """What summaries call one of its units: `cube MTE2`, or just `tlsu` on a PE."""

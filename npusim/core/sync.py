@@ -14,6 +14,8 @@ from npusim.core.work.aicore import Duration, Work
 CounterKind = Literal["flag", "buffer", "cross-core", "queue", "credit"]
 """A `queue` counts the entries of a pipe between cores, and a `credit` its free slots."""
 
+EVENT_IDS = 8
+"""How many flags an AICore has from any one pipe to another."""
 CACHE_LINE = 64
 """Bytes in a line of the AICore's scalar cache."""
 SLOT = "a slot of "

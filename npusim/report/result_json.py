@@ -76,6 +76,8 @@ def _rebuild(kind: Any, value: Any, hints: dict[Any, dict[str, Any]]) -> Any:
     if origin in (types.UnionType, typing.Union):
         if value is None and type(None) in parts:
             return None
+        if len(records := [part for part in parts if dataclasses.is_dataclass(part)]) > 1:
+            return _rebuild(_tagged(records, value["kind"]), value, hints)
         return value if len(parts) > 2 else _rebuild(parts[0], value, hints)
     if origin in (list, tuple):
         return origin(_rebuild(parts[0], item, hints) for item in value)
@@ -91,3 +93,11 @@ def _rebuild(kind: Any, value: Any, hints: dict[Any, dict[str, Any]]) -> Any:
     if kind in (int, float) and not math.isfinite(value):
         raise ValueError(f"{value} is no measurement")
     return value
+
+
+def _tagged(records: Sequence[Any], tag: object) -> Any:
+    """Pick, among the dataclasses of a union, the one whose `kind` field defaults to a tag."""
+    for record in records:
+        if any(each.name == "kind" and each.default == tag for each in dataclasses.fields(record)):
+            return record
+    raise ValueError(f"{str(tag)[:40]!r} is not a known kind")

@@ -10,6 +10,7 @@ from npusim.core.op import Core
 @dataclass
 class _Slot:
     launch: Launch
+    launch_number: int
     number: int
     waiting: Iterator[int]
     """The blocks that have not started, shared by the launch's slots."""
@@ -29,10 +30,12 @@ class Dispatcher:
         self._ops_done = 0
         self._slots: list[_Slot] = []
         self._slot_of: dict[Core, _Slot] = {}
-        for launch in launches:
+        for launch_number, launch in enumerate(launches):
+            for service in launch.services:
+                service.core.launch = launch_number
             waiting = iter(range(launch.blocks))
             count = min(launch.slots, launch.blocks)
-            self._slots += [_Slot(launch, number, waiting) for number in range(count)]
+            self._slots += [_Slot(launch, launch_number, each, waiting) for each in range(count)]
 
     @property
     def cores(self) -> list[Core]:
@@ -66,6 +69,8 @@ class Dispatcher:
             return []
         streams = slot.launch.start(block, slot.number)
         slot.cores, slot.running = [stream.core for stream in streams], len(streams)
-        self._slot_of.update(dict.fromkeys(slot.cores, slot))
+        for core in slot.cores:
+            core.launch = slot.launch_number
+            self._slot_of[core] = slot
         self.unstarted -= 1
         return streams

@@ -8,7 +8,7 @@ from npusim.analysis.deadlock.dump import dump
 from npusim.analysis.deadlock.graph import Unit, WaitGraph, lacks_slot
 from npusim.analysis.wording import iteration
 from npusim.base.finding import Finding
-from npusim.base.location import Location
+from npusim.base.location import Location, LocationKey
 from npusim.base.text import plural
 from npusim.core.launch import Outcome
 from npusim.core.op import Op
@@ -40,7 +40,7 @@ def explain_deadlock(outcome: Outcome, machine: Machine) -> list[Finding]:
 
 
 def _lines(locations: Iterable[Location]) -> Hashable:
-    return frozenset(where.line for where in locations)
+    return frozenset(where.key for where in locations)
 
 
 def _only_polls(root: Sequence[Unit], graph: WaitGraph) -> bool:
@@ -58,9 +58,9 @@ def _finding(roots: list[list[Unit]], graph: WaitGraph) -> Finding:
         message += f"; the same holds for {plural(len(cores) - 1, 'other core')}"
     if _is_mutual(first, culprits):
         hint = "these cores wait for each other: one side has to signal before it waits"
-    places: dict[int | None, Location] = {}
+    places: dict[LocationKey, Location] = {}
     for where in (*map(_stuck, culprits), *evidence, *map(_stuck, _cycle(first, roots[0], graph))):
-        places.setdefault(where.line, where)
+        places.setdefault(where.key, where)
     return Finding("deadlock", "error", message, tuple(places.values())[:_MAX_PLACES], hint)
 
 

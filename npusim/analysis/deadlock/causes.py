@@ -7,7 +7,7 @@ from npusim.analysis.deadlock.near_miss import strays
 from npusim.analysis.wording import ONE_BIT, listed, set_flag
 from npusim.base.location import Location
 from npusim.base.text import plural
-from npusim.core.op import SCALAR, Op
+from npusim.core.op import SCALAR, Core, Op
 from npusim.core.sync import Counter, Meeting, Peer, Poll, Signal, SyncCore, Wait
 
 
@@ -203,7 +203,7 @@ def _unmet(op: Op, meeting: Meeting, graph: WaitGraph) -> Cause:
         return Cause(f"{text}, and the launch has no more", "lower the count of cores in use")
     text += f", but {_whereabouts(op, graph)}"
     hint = "every one of those cores has to get there equally often, even if it has no work"
-    if any(graph.left_out(peer, op.core.rank) for peer in meeting.expected):
+    if any(graph.left_out(peer, op.core) for peer in meeting.expected):
         hint = "wait only for the kinds of core that the kernel runs on"
     signals = [signal for signal, *_ in meeting.arrivals.values()]
     places = [each.site.location.labelled(f"{each.core.name} arrives") for each in signals]
@@ -214,15 +214,15 @@ def _whereabouts(op: Op, graph: WaitGraph) -> str:
     """What has become of the cores that should have signalled."""
     states: dict[tuple[str, str], list[str]] = {}
     for peer in graph.absent(op):
-        states.setdefault(_state(peer, op.core.rank, graph), []).append(peer.name)
+        states.setdefault(_state(peer, op.core, graph), []).append(peer.name)
     return listed([f"{listed(names)} {verbs[len(names) > 1]}" for verbs, names in states.items()])
 
 
-def _state(peer: Peer, rank: int, graph: WaitGraph) -> tuple[str, str]:
+def _state(peer: Peer, waiter: Core, graph: WaitGraph) -> tuple[str, str]:
     """In the singular and the plural."""
-    if unit := graph.issuing(peer, rank):
+    if unit := graph.issuing(peer, waiter):
         where = graph.head(unit).site.location.brief
         return f"is stuck at {where}", f"are stuck at {where}"
-    if graph.left_out(peer, rank):
+    if graph.left_out(peer, waiter):
         return "does not run in this launch", "do not run in this launch"
     return "has reached the end of its program", "have reached the end of their programs"

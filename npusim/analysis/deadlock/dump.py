@@ -21,7 +21,7 @@ def _folded_names(stalls: Iterable[Stall]) -> dict[Core, str]:
     """Cores whose pipes are all stuck at the same lines share a name."""
     heads: dict[Core, list[Hashable]] = {}
     for core, unit, queue in stalls:
-        heads.setdefault(core, []).append((unit, queue[0].site.location.line))
+        heads.setdefault(core, []).append((unit, queue[0].site.location.key))
     alike: dict[Hashable, list[Core]] = {}
     for core, places in heads.items():
         alike.setdefault((core.kind, frozenset(places)), []).append(core)

@@ -16,14 +16,14 @@ class WaitGraph:
     def __init__(self, outcome: Outcome) -> None:
         self.unstarted = outcome.unstarted_blocks
         self.stalls: dict[Unit, Stall] = {(each.core, each.unit): each for each in outcome.stalls}
-        self._cores = {(core.rank, core.name): core for core in outcome.cores}
+        self._cores = {_key(core, core.name): core for core in outcome.cores}
         in_order = outcome.cycles is None  # in functional mode, any wait stops its whole core
         self._issuers = {
-            (core.rank, core.name): (core, unit)
+            _key(core, core.name): (core, unit)
             for core, unit in self.stalls
             if in_order or unit == SCALAR
         }
-        self._blocks = {(core.rank, core.block) for core in outcome.cores}
+        self._blocks = {core.block_key for core in outcome.cores}
         self._queued_in = {op: unit for unit, stall in self.stalls.items() for op in stall.queue}
         self._signals = _by_destination(op for op in self._queued_in if isinstance(op, Signal))
         running = set(outcome.cores)  # an idle engine is stalled too, but is none of these
@@ -60,20 +60,21 @@ class WaitGraph:
         senders = op.counter.senders if isinstance(op, Wait) else ()
         return [Peer(core.name, core.block) for core in senders]
 
-    def issuing(self, peer: Peer, rank: int) -> Unit | None:
-        """A core's scalar unit, if it is stuck with more of its program to run."""
-        return self._issuers.get((rank, peer.name))
+    def issuing(self, peer: Peer, waiter: Core) -> Unit | None:
+        """The scalar unit of a waiter's peer, if it is stuck with more of its program to run."""
+        return self._issuers.get(_key(waiter, peer.name))
 
-    def left_out(self, peer: Peer, rank: int) -> bool:
-        """Whether a core's block is running without it."""
-        return (rank, peer.block) in self._blocks and (rank, peer.name) not in self._cores
+    def left_out(self, peer: Peer, waiter: Core) -> bool:
+        """Whether the block of a waiter's peer is running without that peer."""
+        is_running = (waiter.launch, waiter.rank, peer.block) in self._blocks
+        return is_running and _key(waiter, peer.name) not in self._cores
 
     def ended_beside(self, core: Core) -> list[SyncCore]:
         """The other cores of a core's block that have issued their whole program."""
         return [
             other
             for key, other in self._cores.items()
-            if (other.rank, other.block) == (core.rank, core.block) and other is not core
+            if other.block_key == core.block_key and other is not core
             if isinstance(other, SyncCore) and key not in self._issuers
         ]
 
@@ -97,7 +98,7 @@ class WaitGraph:
         units = [
             self._queued_in[queued[peer.name]]
             if peer.name in queued
-            else self.issuing(peer, op.core.rank)
+            else self.issuing(peer, op.core)
             for peer in self.absent(op)
         ]
         return [unit for unit in units if unit]
@@ -128,6 +129,11 @@ class WaitGraph:
         between_cores = [op for op in waits if not (isinstance(op, Wait) and op.counter.local)]
         between_cores.sort(key=lacks_slot, reverse=True)
         return [*(early or between_cores or doubled or heads)]
+
+
+def _key(core: Core, name: str) -> tuple[int, int, str]:
+    """Identify the core with a name in another core's launch, since names repeat in each one."""
+    return core.launch, core.rank, name
 
 
 def _by_destination(signals: Iterable[Signal]) -> dict[Counter | Meeting, list[Signal]]:

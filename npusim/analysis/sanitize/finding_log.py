@@ -4,11 +4,10 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 from npusim.base.finding import Finding, Severity
-from npusim.base.location import Location
+from npusim.base.location import Location, LocationKey
 
 MAX_FINDINGS = 200
 """Of each kind and severity."""
-_Line = tuple[int | None, int | None]
 
 
 @dataclass
@@ -22,7 +21,7 @@ class FindingLog:
     """Words a finding the first time that it happens, and then only counts."""
 
     def __init__(self) -> None:
-        self._entries: dict[tuple[str, Severity], dict[frozenset[_Line], _Entry]] = {}
+        self._entries: dict[tuple[str, Severity], dict[frozenset[LocationKey], _Entry]] = {}
         self._overflowed: set[str] = set()
 
     def add(
@@ -70,5 +69,5 @@ class FindingLog:
         return kept
 
 
-def _lines(locations: tuple[Location, ...]) -> frozenset[_Line]:
-    return frozenset([(where.line, where.pc) for where in locations])
+def _lines(locations: tuple[Location, ...]) -> frozenset[LocationKey]:
+    return frozenset([where.key for where in locations])

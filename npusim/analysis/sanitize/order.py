@@ -74,7 +74,7 @@ class Order:
     def retire(self, core: Core) -> None:
         """A core has ended. Its agents live on in accesses, so they let go of its buffers."""
         bare = Core(core.name, core.kind, rank=core.rank)
-        bare.auto_sync = core.auto_sync
+        bare.auto_sync, bare.launch = core.auto_sync, core.launch
         for agent in self._agents.pop(core, {}).values():
             agent.core = bare
 

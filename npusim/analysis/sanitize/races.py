@@ -5,15 +5,15 @@ or neither promises an order, the race is a warning.
 """
 
 from collections.abc import Sequence
-from itertools import count
 from typing import NamedTuple
 
 from npusim.analysis.sanitize.op_access import Conflict, OpAccess
 from npusim.analysis.wording import iteration, set_flag
-from npusim.base.finding import Finding, Severity
+from npusim.base.finding import Finding, MissingBarrier, MissingFlag, Severity
 from npusim.base.location import Location
 from npusim.core.access import Access, describe_bytes
-from npusim.core.sync import SLOT, SyncCore
+from npusim.core.op import Core
+from npusim.core.sync import EVENT_IDS, SLOT, SyncCore
 from npusim.core.work.aicore import Matmul, Work
 
 _SAFE_VECTOR_BYTES = 16 * 256
@@ -24,11 +24,12 @@ _VERBS = {"read": "reads", "write": "writes", "atomic": "updates"}
 
 
 class Verdict(NamedTuple):
-    """How grave a race is, why the hardware allows it, and the fix if it is not a plain flag."""
+    """How grave a race is, why the hardware allows it, and how to mend it."""
 
     severity: Severity
     reason: str
-    fix: str | None = None
+    fix: MissingBarrier | str | None = None
+    """A barrier, or advice in words. None means that a flag between the two pipes is missing."""
     ordered: bool = False
     """The two ops do run one after the other, and only the data lags."""
 
@@ -98,8 +99,7 @@ def overtaken(op_access: OpAccess) -> Verdict:
     """The verdict on an access that is ordered only if its pipe ends its ops in order."""
     unit = op_access.agent.unit
     reason = f"the flag or doorbell that {unit} writes after it is not promised to land after it"
-    fix = f"put pto.barrier <PIPE_{unit}> after {op_access.location.brief}"
-    return Verdict("warning", reason, fix)
+    return Verdict("warning", reason, MissingBarrier(unit, op_access.location))
 
 
 def _between_cores(first: OpAccess, second: OpAccess) -> Verdict | None:
@@ -143,7 +143,7 @@ def _on_one_pipe(first: OpAccess, second: OpAccess, work: Work | None) -> Verdic
     unit = first.agent.unit
     certain = unit == "V" or (unit == "MTE3" and not first.access.space.on_chip)
     severity: Severity = "error" if certain else "warning"
-    fix = f"put pto.barrier <PIPE_{unit}> before {second.location.brief}"
+    fix = MissingBarrier(unit, first.location, second.location)
     return Verdict(severity, f"{unit} can start an op before its last one has ended", fix)
 
 
@@ -156,8 +156,12 @@ def race(first: OpAccess, second: OpAccess, shared: tuple[int, int], verdict: Ve
         f"{_actor(second, apart)} {_action(second)} {when} {_actor(first, apart)} "
         f"({first.location.brief}) {_action(first)}, at {place}: {verdict.reason}"
     )
-    hint = verdict.fix or _flag_fix(first, second)
-    return Finding("race", verdict.severity, message, (labelled(second), labelled(first)), hint)
+    places = labelled(second), labelled(first)
+    fix = verdict.fix or _missing_flag(first, second)
+    if isinstance(fix, str):
+        return Finding("race", verdict.severity, message, places, fix)
+    hint = _flag_hint(fix, first.agent.core) if isinstance(fix, MissingFlag) else _barrier_hint(fix)
+    return Finding("race", verdict.severity, message, places, hint, fix=fix)
 
 
 def labelled(op_access: OpAccess) -> Location:
@@ -175,13 +179,28 @@ def _action(op_access: OpAccess) -> str:
     return f"{_VERBS[op_access.access.kind]} {op_access.access.name or 'memory'}"
 
 
-def _flag_fix(first: OpAccess, second: OpAccess) -> str:
-    source, target, core = first.agent.unit, second.agent.unit, first.agent.core
-    used = {counter.key for counter in core.counters} if isinstance(core, SyncCore) else set()
-    event = next(number for number in count() if (source, target, number) not in used)
+def _missing_flag(first: OpAccess, second: OpAccess) -> MissingFlag:
     setter, waiter = first.site.location, second.site.location
-    flag = set_flag(source, target, event)
-    fix = f"put {flag} after {setter.brief}, and its pto.wait_flag before {waiter.brief}"
-    if second.trip and (waiter.line or 0) <= (setter.line or 0):
-        fix += "; it crosses iterations, so also set it before the loop and wait for it after"
-    return fix
+    crosses_iterations = second.trip is not None and (waiter.line or 0) <= (setter.line or 0)
+    return MissingFlag(first.agent.unit, second.agent.unit, setter, waiter, crosses_iterations)
+
+
+def _flag_hint(fix: MissingFlag, core: Core) -> str:
+    """Word a missing flag, with an event id that the core has not used between those pipes."""
+    used = {counter.key for counter in core.counters} if isinstance(core, SyncCore) else set()
+    free = [event for event in range(EVENT_IDS) if (fix.source, fix.target, event) not in used]
+    flag = set_flag(fix.source, fix.target, free[0] if free else "n")
+    hint = f"put {flag} after {fix.after.brief}, and its pto.wait_flag before {fix.before.brief}"
+    if not free:
+        hint += (
+            f"; all {EVENT_IDS} event ids from {fix.source} to {fix.target} are in use, "
+            "so let n be one that is neither raised nor set between those lines"
+        )
+    if fix.crosses_iterations:
+        hint += "; it crosses iterations, so also set it before the loop and wait for it after"
+    return hint
+
+
+def _barrier_hint(fix: MissingBarrier) -> str:
+    where = f"before {fix.before.brief}" if fix.before else f"after {fix.after.brief}"
+    return f"put pto.barrier <PIPE_{fix.pipe}> {where}"

@@ -23,7 +23,7 @@ from npusim.analysis.sanitize.updates import Updates
 from npusim.core.access import Access, AddressSpace
 from npusim.core.block import Block
 from npusim.core.observer import Observer
-from npusim.core.op import SCALAR, Core, Op
+from npusim.core.op import SCALAR, BlockKey, Core, Op
 from npusim.core.result import Result
 from npusim.core.sync import CacheFlush, Claim, Poll, Signal, SyncCore, Update, Wait
 from npusim.core.work.aicore import Transfer
@@ -81,7 +81,7 @@ class Sanitizer(Observer):
         if machine["generation"] == "a5":
             self._overlapping -= {"V"}
         self._log = log = FindingLog()
-        self._blocks: dict[tuple[int, int], _BlockState] = defaultdict(lambda: _BlockState(log))
+        self._blocks: dict[BlockKey, _BlockState] = defaultdict(lambda: _BlockState(log))
         self._shadows: dict[AddressSpace, _Shadow] = defaultdict(lambda: _Shadow(log))
         self._caches: dict[AddressSpace, ScalarCaches] = {}
         self._order = Order()
@@ -136,7 +136,7 @@ class Sanitizer(Observer):
         block.cores[core] = False
         if not any(block.cores.values()):
             block.counters.close(block.cores)
-            del self._blocks[core.rank, core.block]
+            del self._blocks[core.block_key]
 
     def conclude(self, result: Result) -> None:
         for caches in self._caches.values():
@@ -144,7 +144,7 @@ class Sanitizer(Observer):
         result.findings += self._log.findings()
 
     def _block(self, core: Core) -> _BlockState:
-        return self._blocks[core.rank, core.block]
+        return self._blocks[core.block_key]
 
     def _shadow(self, space: AddressSpace, core: Core) -> _Shadow:
         return (self._block(core).shadows if space.on_chip else self._shadows)[space]
