@@ -40,9 +40,9 @@ class _Store:
 
     op_access: OpAccess
     flush: Stamp | None = None
-    """Its write-back."""
+    """The end of the flush that wrote the store back, once there has been one."""
     polls: dict[Agent, tuple[OpAccess, Stamp]] = field(default_factory=dict)
-    """The first poll of each core that came before that. On a device it would go on spinning."""
+    """Each agent's first poll before the flush. On a device that poll would go on spinning."""
 
     def is_flushed_before(self, agent: Agent) -> bool:
         flush = self.flush
@@ -52,9 +52,9 @@ class _Store:
 @dataclass
 class _Line:
     fresh: set[Core] = field(default_factory=set)
-    """The cores that hold it as it is in memory."""
+    """The cores whose copy of the line matches memory."""
     stale: dict[Core, OpAccess] = field(default_factory=dict)
-    """The cores that hold an older copy, and the write that they missed."""
+    """The cores that hold an older copy, each with the write that it missed."""
     stores: dict[int, _Store] = field(default_factory=dict)
     """The last store to each address."""
 
@@ -64,7 +64,7 @@ class _Line:
 
 
 class ScalarCaches:
-    """What all the cores' caches hold of one space. No line is assumed to be evicted."""
+    """Tracks which lines of one space each core's cache holds, assuming that none is evicted."""
 
     def __init__(self, report: Report) -> None:
         self._report = report
@@ -74,14 +74,14 @@ class ScalarCaches:
         self._stores = History()
 
     def bypass(self, op_access: OpAccess, stamp: Stamp) -> None:
-        """An access that goes straight to memory."""
+        """Check an access that goes straight to memory against the cached lines that it covers."""
         low, high = op_access.access.extent
         first = bisect_left(self._numbers, low // CACHE_LINE)
         for number in self._numbers[first : bisect_left(self._numbers, high / CACHE_LINE)]:
             self._visit(op_access, stamp, number, None)
 
     def through(self, op_access: OpAccess, stamp: Stamp) -> None:
-        """A scalar load or store that uses the cache."""
+        """Check and record a scalar load or store that uses the cache."""
         access, core = op_access.access, op_access.agent.core
         number = access.address // CACHE_LINE
         if number not in self._lines:
@@ -102,7 +102,7 @@ class ScalarCaches:
             self._share(op_access, stamp, number)
 
     def flush(self, address: int | None, stamp: Stamp) -> None:
-        """A core writes back and drops the line at an address, or with None all of them."""
+        """Write back and drop a core's line at an address, or all its lines if that is None."""
         core = stamp.agent.core
         held = self._held[core]
         for number in set(held) if address is None else held & {address // CACHE_LINE}:
@@ -114,18 +114,18 @@ class ScalarCaches:
                     self._write_back(store, stamp)
 
     def retire(self, core: Core) -> None:
-        """A core has ended, so it reads no line again."""
+        """Drop the lines of a core that has ended, since it reads none of them again."""
         for number in self._held.pop(core, ()):
             self._lines[number].forget(core)
 
     def close(self) -> None:
-        """The run is over."""
+        """Report the polls that still wait for a cached store when the run ends."""
         for line in self._lines.values():
             for store in line.stores.values():
                 self._report_polls(store)
 
     def _write_back(self, store: _Store, stamp: Stamp) -> None:
-        """It ends the polls for a store, unless it had to wait for them."""
+        """Flush a store, which ends the polls for it unless the flush had to wait for them."""
         store.flush = stamp
         for agent, (_, polled) in list(store.polls.items()):
             if stamp.clock.get(agent, 0) < polled.epoch:
@@ -137,7 +137,10 @@ class ScalarCaches:
             self._report(store.op_access, poll, store.op_access.access.extent, _UNFLUSHED)
 
     def _meet(self, stores: list[_Store], op_access: OpAccess, stamp: Stamp, whole: Access) -> None:
-        """An access to a line with stores in other caches. One flush mends all, so name one."""
+        """Check an access against the stores to its line that other caches still hold.
+
+        One flush mends them all, so only one is reported.
+        """
         hit = [store for store in stores if overlap(store.op_access.access, op_access.access)]
         if hit and op_access.polling:
             for store in hit:
@@ -152,7 +155,7 @@ class ScalarCaches:
             self._report(stores[-1].op_access, op_access, whole.extent, _SHARED_LINE)
 
     def _visit(self, op_access: OpAccess, stamp: Stamp, number: int, own: Core | None) -> None:
-        """Meet what caches other than `own` hold of a line."""
+        """Check an access against the caches other than `own`. A write makes their copies stale."""
         line, writes = self._lines[number], op_access.access.kind != "read"
         if not (line.stores or (writes and line.fresh)):
             return
@@ -167,7 +170,7 @@ class ScalarCaches:
             line.fresh &= {own}
 
     def _share(self, op_access: OpAccess, stamp: Stamp, number: int) -> None:
-        """Unordered stores to one line collide even if each is flushed at once."""
+        """Report unordered stores to one line, which collide even if each is flushed at once."""
         whole = _whole_line(op_access.access, number)
         for conflict in self._stores.conflicts(whole, stamp.clock, op_access.agent):
             self._report(conflict.op_access, op_access, conflict.shared, _SHARED_LINE)

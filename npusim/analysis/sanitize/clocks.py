@@ -7,11 +7,11 @@ from typing import NamedTuple
 from npusim.core.op import Core
 
 Clock = Mapping["Agent", int]
-"""How many of each agent's ops are known to have ended. A clock is never changed, only replaced."""
+"""A vector clock: how many of each agent's ops are known to have ended. It is never mutated."""
 
 
 class Stamp(NamedTuple):
-    """The end of an agent's op number `epoch`, and what had ended before it."""
+    """A point in happens-before: the end of an agent's op number `epoch`, with its clock then."""
 
     agent: "Agent"
     epoch: int
@@ -19,7 +19,10 @@ class Stamp(NamedTuple):
 
 
 class Agent:
-    """A unit that starts its ops in order. It does not know that they have ended until it syncs."""
+    """A unit of a core that starts its ops in order, and has a vector clock.
+
+    It does not know that its own ops have ended until it syncs.
+    """
 
     def __init__(self, core: Core, unit: str) -> None:
         self.core = core
@@ -29,12 +32,15 @@ class Agent:
 
     @property
     def stamp(self) -> Stamp:
-        """The end of all its ops so far."""
+        """The stamp that covers all the ops that this agent has ended so far."""
         return Stamp(self, self.count, self.clock)
 
     @cached_property
     def seen_unfinished(self) -> "Agent":
-        """In a clock, the newest op whose write was seen. Earlier ones may still be running."""
+        """A second key for this agent in clocks, for the newest op whose write has been seen.
+
+        The pipe's earlier ops may still be running then, so that epoch does not cover them.
+        """
         return Agent(Core(self.core.name, self.core.kind), self.unit)
 
     def knows(self, stamp: Stamp) -> bool:
@@ -53,7 +59,7 @@ class Agent:
 
 
 def join(ours: dict[Agent, int], theirs: Clock) -> dict[Agent, int]:
-    """Raise a clock that is still being made to at least another."""
+    """Raise each entry of `ours` to at least that of `theirs`, in place, and return it."""
     for agent, count in theirs.items():
         if ours.get(agent, 0) < count:
             ours[agent] = count

@@ -1,4 +1,4 @@
-"""What an on-chip buffer holds: bytes that nothing has written, and tiles that have been lost."""
+"""Finds reads of on-chip bytes that nothing has written, or that another tile has overwritten."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ from npusim.core.access import Access, describe_bytes, overlap
 
 
 class Contents:
-    """Follows one buffer of one core."""
+    """Tracks which bytes of one on-chip buffer are written, and which named tiles are intact."""
 
     def __init__(self, log: FindingLog) -> None:
         self._log = log
@@ -29,7 +29,7 @@ class Contents:
         """Names that have been read since their last write."""
 
     def read(self, op_access: OpAccess) -> None:
-        """Check a read."""
+        """Report a read of unwritten bytes, or of a tile that another has overwritten."""
         access = op_access.access
         self._used.add(access.name)
         if access.name in self._lost:
@@ -50,7 +50,7 @@ class Contents:
             self._whole.add(access.pattern)
 
     def write(self, op_access: OpAccess, footprint: Sequence[Access]) -> None:
-        """Note a write, given all the accesses of its op."""
+        """Mark the bytes of a write as written. `footprint` holds all the accesses of its op."""
         access = op_access.access
         if access.offsets is not None or access.pattern not in self._whole:
             runs, index = self._runs(access)
@@ -61,7 +61,7 @@ class Contents:
             self._rename(access.name, op_access, footprint)
 
     def _runs(self, access: Access) -> tuple[NDArray[np.bool_], Any]:
-        """A view of the written marks, and the index that picks an access's out of it."""
+        """Return a view of the written marks, and the index of an access's bytes in it."""
         end = access.extent[1]
         if end > self._written.size:
             self._written = np.pad(self._written, (0, 2 * end - self._written.size))
@@ -83,7 +83,10 @@ class Contents:
         return Finding("uninitialized", "warning", message, (labelled(op_access),), hint)
 
     def _rename(self, name: str, op_access: OpAccess, footprint: Sequence[Access]) -> None:
-        """An op that reads the bytes which it replaces works in place, and loses nothing."""
+        """Give the written bytes to a name, and mark the other names that held them as lost.
+
+        An op that reads the bytes which it replaces works in place, and loses nothing.
+        """
         access = op_access.access
         low, high = access.extent
         self._lost.pop(name, None)
@@ -97,7 +100,11 @@ class Contents:
         self._live[name] = low, high, op_access
 
     def _read_lost(self, op_access: OpAccess, owner: OpAccess, overwriter: OpAccess) -> None:
-        """Compilers update a tile through an exact alias, which nothing reads by its own name."""
+        """Report a read of a tile that was overwritten under another name.
+
+        Compilers update a tile through an exact alias that nothing reads by its own name, so that
+        case passes.
+        """
         name, other = op_access.access.name, overwriter.access.name
         is_alias = owner.access.pattern == overwriter.access.pattern
         if is_alias and not (other in self._used and other in self._live):

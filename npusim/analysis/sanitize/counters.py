@@ -1,4 +1,4 @@
-"""Flags that are set twice or left raised, and counters that overflow or change their mode."""
+"""Finds flags that are set twice or left raised, and counters that overflow or change mode."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -17,25 +17,25 @@ class _Take(NamedTuple):
 
     end: Stamp
     signal: Signal
-    """The last of those that made its token."""
+    """The last of the signals that made the wait's token."""
 
     def is_unknown_to(self, clock: Clock) -> bool:
         return clock.get(self.end.agent, 0) < self.end.epoch
 
 
 class CounterChecks:
-    """Follows the counters of one block."""
+    """Checks the flags, buffer ids and cross-core counters of one block."""
 
     def __init__(self, log: FindingLog) -> None:
         self._log = log
         self._last_sets: dict[Counter, Signal] = {}
         self._doubled: dict[Counter, Finding] = {}
-        """The first time only: the spare set then makes every later one look doubled."""
+        """Each flag's first double set. The spare set makes every later one look doubled too."""
         self._takes: dict[tuple[Counter, int], _Take] = {}
         """The latest waits on each counter that can overflow, by ticket."""
 
     def set_issued(self, signal: Signal) -> None:
-        """Judged by program order, so that a producer may run ahead in time."""
+        """Report a flag that is set twice in program order. A producer may run ahead in time."""
         for counter in signal.targets:
             if counter.kind == "flag" and counter.sets > counter.tickets + 1:
                 if counter not in self._doubled:
@@ -44,14 +44,17 @@ class CounterChecks:
             self._last_sets[counter] = signal
 
     def sent(self, signal: Signal) -> None:
-        """Check the counters that a signal has raised."""
+        """Report each counter that a signal has raised past its limit."""
         for counter in signal.targets:
             if counter.limit is not None and len(counter.tokens) > counter.limit:
                 message = f"{counter.name} of {counter.core.name} passes {counter.limit}"
                 self._log.record(_overflow(signal, "error", message))
 
     def taken(self, wait: Wait, end: Stamp, known: Clock) -> None:
-        """A token is sure to fit only if its senders knew that enough others had been taken."""
+        """Warn if a wait's counter could overflow, or be set in two modes, under another schedule.
+
+        A token is sure to fit only if its senders knew that enough others had been taken.
+        """
         counter, limit, signal = wait.counter, wait.counter.limit or 0, wait.signals[-1]
         self._takes[counter, wait.ticket] = _Take(end, signal)
         oldest = self._takes.pop((counter, wait.ticket - limit), None)
@@ -63,7 +66,7 @@ class CounterChecks:
             self._log.record(_changed_mode(counter, last.signal, signal))
 
     def close(self, cores: Iterable[Core]) -> None:
-        """The block has ended."""
+        """Report what a block that has ended still holds or has left raised."""
         for core in cores:
             for counter in core.counters if isinstance(core, SyncCore) else ():
                 for hold in counter.holds:
@@ -89,7 +92,10 @@ def _overflow(signal: Signal, severity: Severity, message: str) -> Finding:
 
 
 def _differ_in_mode(one: Signal, other: Signal) -> bool:
-    """Each mode has its own meeting. Only a barrier signals from S, and its ids are known."""
+    """Whether two signals use different cross-core modes, each of which has its own meeting.
+
+    Signals from S do not count: only a barrier sends them, and its ids are known.
+    """
     return one.meeting is not other.meeting and SCALAR not in (one.unit, other.unit)
 
 

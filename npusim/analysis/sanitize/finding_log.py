@@ -7,7 +7,7 @@ from npusim.base.finding import Finding, Severity
 from npusim.base.location import Location, LocationKey
 
 MAX_FINDINGS = 200
-"""Of each kind and severity."""
+"""The most findings that are kept of each kind and severity."""
 
 
 @dataclass
@@ -32,7 +32,7 @@ class FindingLog:
         event: Hashable,
         word: Callable[[], Finding],
     ) -> None:
-        """Count a finding, once for each event."""
+        """Count a finding once for each event, and call `word` if its places are new."""
         entries = self._entries.setdefault((kind, severity), {})
         lines = _lines(locations)
         entry = entries.get(lines)
@@ -49,7 +49,7 @@ class FindingLog:
         self.add(finding.kind, finding.severity, finding.locations, object(), lambda: finding)
 
     def findings(self) -> list[Finding]:
-        """All of them, less the warnings that only repeat an error, or follow from a race."""
+        """List the findings, less the warnings that only repeat an error or follow from a race."""
         failing = {
             kind: {line for lines in entries for line in lines}
             for (kind, severity), entries in self._entries.items()

@@ -16,13 +16,13 @@ _PAGE_BITS_STEP = 4
 _MAX_COPIES = 128
 """How many agents a page lists one access for. It sets the rest aside, to stay linear."""
 _LONG_SEARCH = 200
-"""Runs and accesses. A page that has had to look at more for one access gets a `_OwnerMap`."""
+"""A page that examines more runs and accesses than this in one search gets an `_OwnerMap`."""
 _SMALLEST_CELL, _MAX_CELLS = 32, 1 << 24
 _NOBODY, _SEVERAL = 0, -1
 
 
 class _OwnerMap:
-    """Which agent has touched each cell of a range of addresses.
+    """Records which agent has accessed each cell of a range of addresses.
 
     Columns and scattered rows overlap in extent while they share no byte. This tells them apart
     in the time that the access itself takes.
@@ -36,7 +36,7 @@ class _OwnerMap:
         self._agents: dict[int, Agent] = {}
 
     def add(self, access: Access, agent: Agent) -> None:
-        """Note an agent's access."""
+        """Mark the cells of an access as an agent's, or as shared if another has used them."""
         number = self._numbers.setdefault(agent, len(self._numbers) + 1)
         self._agents[number] = agent
         cells = self._cells(access)
@@ -44,7 +44,7 @@ class _OwnerMap:
         self._marks[cells] = np.where((marks == _NOBODY) | (marks == number), number, _SEVERAL)
 
     def near(self, access: Access) -> list[Agent] | None:
-        """The agents that may have touched an access's bytes, or None for any."""
+        """List the agents that may have accessed the same bytes, or return None if any may have."""
         marks = self._marks[self._cells(access)]
         numbers = set(marks[marks != _NOBODY].tolist())
         return None if _SEVERAL in numbers else [self._agents[each] for each in sorted(numbers)]
@@ -60,7 +60,7 @@ class _OwnerMap:
 
 
 class _Page:
-    """The runs that start in one range of addresses, and are no longer than it."""
+    """The strided runs that start in one range of addresses, and are no longer than that range."""
 
     __slots__ = ("_agents", "_aside", "_holders", "_owners", "_reach")
 
@@ -69,7 +69,7 @@ class _Page:
         self._agents: dict[Agent, dict[Hashable, StridedRun]] = {}
         """Each agent's runs by key, oldest first."""
         self._holders: dict[Hashable, dict[Agent, None]] = {}
-        """Once there are many agents: those that have a run of each key, oldest first."""
+        """The agents that have a run of each key, oldest first. It is kept once there are many."""
         self._aside: dict[Hashable, list[StridedRun]] = {}
         """The older copies of runs that very many agents have made."""
         self._owners: _OwnerMap | None = None
@@ -109,7 +109,7 @@ class _Page:
                 del self._agents[oldest]
 
     def conflicts(self, access: Access, clock: Clock, ignored: Agent | None) -> list[Conflict]:
-        """The accesses that share bytes with an access and that a clock does not cover."""
+        """Find the earlier accesses that share bytes with one, and that a clock does not cover."""
         (low, high), found, effort = access.extent, [], 0
         for agent in self._candidates(access):
             if agent is ignored:
@@ -142,7 +142,10 @@ class _Page:
     def _conflicts_aside(
         self, access: Access, clock: Clock, ignored: Agent | None
     ) -> Iterator[Conflict]:
-        """Copies make the same finding, so two will do: one at least is from another core."""
+        """Yield conflicts with the runs that were set aside, at most two for each key.
+
+        Copies make the same finding, and one at least of the two is from another core.
+        """
         low, high = access.extent
 
         def conflict(run: StridedRun, known: int) -> Conflict | None:
@@ -165,9 +168,12 @@ class History:
 
     def __init__(self) -> None:
         self._levels: dict[int, dict[int, _Page]] = defaultdict(dict)
-        """The pages by the bits of their size, then by number."""
+        """The pages, by the base-2 logarithm of their size and then by number."""
         self._open: dict[Hashable, tuple[StridedRun, _Page]] = {}
-        """The run that each line of each agent may go on with. Loops reuse on-chip addresses."""
+        """The run that each source line of each agent may extend.
+
+        On chip, loops reuse addresses.
+        """
         self._newest: dict[Agent, int] = {}
 
     def add(self, op_access: OpAccess, stamp: Stamp, position: int) -> None:
@@ -187,7 +193,7 @@ class History:
         self._newest[op_access.agent] = stamp.epoch
 
     def conflicts(self, access: Access, clock: Clock, ignored: Agent | None) -> list[Conflict]:
-        """The accesses that share bytes with an access and that a clock does not cover."""
+        """Find the earlier accesses that share bytes with one, and that a clock does not cover."""
         if self._is_covered(clock, ignored):
             return []
         pages = self._pages(*access.extent)

@@ -16,11 +16,11 @@ class OpAccess(NamedTuple):
     site: Site
     agent: Agent
     serial: int
-    """Grows along each core's program order."""
+    """The op's number in the order of issue, which grows along each core's program order."""
     trip: Trip | None
     scalar: bool
     polling: bool = False
-    """A load whose value may decide whether its loop goes on."""
+    """Whether it is a load whose value may decide if its loop goes on."""
     documented_unit: str | None = None
 
     @property
@@ -38,7 +38,10 @@ class Conflict(NamedTuple):
 
 
 class StridedRun:
-    """Accesses of one line, evenly spaced in both address and epoch. It keeps only the newest."""
+    """A series of accesses by one line, evenly spaced in both address and epoch.
+
+    Only the newest is stored, and the rest follow from the steps.
+    """
 
     __slots__ = ("count", "epoch_step", "high", "key", "low", "op_access", "stamp", "step")
 
@@ -52,11 +55,11 @@ class StridedRun:
         self.epoch_step = 0
         """Epochs from one access to the next."""
         self.key: Hashable = None
-        """The same for runs of one line over the same bytes."""
+        """A value that is equal for runs of one line over the same bytes."""
 
     @property
     def whole(self) -> Access:
-        """The bytes of all its accesses."""
+        """One access that covers the bytes of the whole run."""
         newest = self.op_access.access
         return newest._replace(dims=((self.count, -self.step), *newest.dims))
 
@@ -70,7 +73,7 @@ class StridedRun:
         return self.count == 1 or (step, epoch_step) == (self.step, self.epoch_step)
 
     def extend(self, op_access: OpAccess, stamp: Stamp) -> None:
-        """Take in the next access."""
+        """Add the next access to the run."""
         self.step = op_access.access.address - self.op_access.access.address
         self.epoch_step = stamp.epoch - self.stamp.epoch
         self.op_access, self.stamp = op_access, stamp
@@ -79,7 +82,7 @@ class StridedRun:
         self.high += max(self.step, 0)
 
     def ages(self, low: int, high: int, known: int) -> range:
-        """How many steps back those accesses are that meet a range and come after an epoch."""
+        """Select the accesses that meet a range and come after epoch `known`, as steps back."""
         unknown = self.stamp.epoch - known
         if unknown <= 0 or high <= self.low or self.high <= low:
             return range(0)
@@ -92,7 +95,7 @@ class StridedRun:
         return range(max(near // stride + 1, 0), min(_ceiling(far, stride), recent, self.count))
 
     def conflict(self, access: Access, ages: range) -> Conflict | None:
-        """The newest of some of its accesses that shares bytes with an access."""
+        """Find the newest access among `ages` that shares bytes with a new access."""
         newest, (agent, epoch, clock) = self.op_access.access, self.stamp
         for age in ages:
             member = newest._replace(address=newest.address - age * self.step) if age else newest

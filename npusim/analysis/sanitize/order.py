@@ -8,7 +8,7 @@ from npusim.core.op import SCALAR, Core, Op
 from npusim.core.sync import Barrier, Fence, Poll, Signal, Wait
 
 FENCES = "fences"
-"""An agent whose epoch is that of the scalar unit at its last fence."""
+"""The name of a pseudo-agent whose epoch is that of the scalar unit at its last fence."""
 
 
 class Order:
@@ -17,28 +17,28 @@ class Order:
     def __init__(self) -> None:
         self._agents: dict[Core, dict[str, Agent]] = {}
         self._issues: dict[Op, tuple[Agent, Stamp]] = {}
-        """For each unfinished op: its agent, and where the scalar unit was."""
+        """Each unfinished op's agent, and the scalar unit's stamp when it issued the op."""
         self._ends: Notes[Stamp] = Notes()
         self._meetings: Notes[Clock] = Notes()
 
     def agent(self, core: Core, unit: str) -> Agent:
-        """The agent of one of a core's units."""
+        """Return the agent of one of a core's units, making it on first use."""
         agents = self._agents.get(core) or self._agents.setdefault(core, {})
         return agents.get(unit) or agents.setdefault(unit, Agent(core, unit))
 
     def issue(self, op: Op) -> None:
-        """An op leaves the scalar unit."""
+        """Record what the scalar unit had done when it issued an op."""
         self._issues[op] = self.agent(op.core, op.unit), self.agent(op.core, SCALAR).stamp
 
     def begin(self, op: Op) -> Agent:
-        """An op follows what the scalar unit had done at its issue, and what it is `after`."""
+        """Order an op after its issue and the ops that it is `after`, and return its agent."""
         agent, issue = self._issues[op]
         if issue.epoch and agent is not issue.agent:
             agent.acquire(issue)
         return self.follow(op, agent)
 
     def follow(self, op: Op, agent: Agent) -> Agent:
-        """An agent learns of the ops that one of its own comes `after`."""
+        """Order an agent after the ops that one of its own comes `after`, and return it."""
         for earlier in op.after:
             if stamp := self._ends.get(earlier):
                 agent.acquire(stamp)
@@ -49,7 +49,7 @@ class Order:
         self._ends[op] = agent.stamp
 
     def finish(self, op: Op) -> Agent:
-        """An op ends, and its agent learns whatever it waited for."""
+        """End an op, order its agent after whatever it waited for, and return that agent."""
         agent = self.begin(op)
         del self._issues[op]
         agent.count += 1
@@ -65,21 +65,24 @@ class Order:
         return agent
 
     def _fence(self, op: Op, agent: Agent) -> None:
-        """The scalar stores have landed. A signal tells that only to those that wait for it."""
+        """Record that the scalar stores have landed. A signal tells only those that wait for it."""
         fence = Stamp(self.agent(op.core, FENCES), agent.count, {**agent.clock, agent: agent.count})
         self._ends[op] = fence
         if not isinstance(op, Signal):
             agent.acquire(fence)
 
     def retire(self, core: Core) -> None:
-        """A core has ended. Its agents live on in accesses, so they let go of its buffers."""
+        """Forget a core that has ended.
+
+        Its agents live on in the histories, so they get a bare core that holds no buffers.
+        """
         bare = Core(core.name, core.kind, rank=core.rank)
         bare.auto_sync, bare.launch = core.auto_sync, core.launch
         for agent in self._agents.pop(core, {}).values():
             agent.core = bare
 
     def known_to(self, signals: Sequence[Signal]) -> Clock:
-        """What the signals of one token knew between them, worked out once for all that wait."""
+        """Join the clocks of the signals that made one token, once for all that wait for it."""
         if signals[0] not in self._meetings:
             clock: dict[Agent, int] = {}
             for signal in signals:
@@ -89,7 +92,10 @@ class Order:
         return self._meetings[signals[0]]
 
     def _take(self, wait: Wait, agent: Agent) -> None:
-        """A buffer id that a pipe hands to itself does not order that pipe's own work."""
+        """Order an agent after the signals whose token its wait took.
+
+        A buffer id that a pipe hands to itself does not order that pipe's own work.
+        """
         if len(wait.signals) > 1:
             agent.learn(self.known_to(wait.signals))
         elif wait.signals:

@@ -17,9 +17,9 @@ from npusim.core.sync import EVENT_IDS, SLOT, SyncCore
 from npusim.core.work.aicore import Matmul, Work
 
 _SAFE_VECTOR_BYTES = 16 * 256
-"""A2/A3: after this many bytes, a vector op's first results are there before the next op starts."""
+"""On A2/A3, a vector op of this many bytes has its first results before the next op starts."""
 _SAFE_ACCUMULATOR = 10 * 16 * 16
-"""Elements from which one matmul's first fractal is written before the next needs it."""
+"""A matmul with this many result elements writes its first fractal before the next needs it."""
 _VERBS = {"read": "reads", "write": "writes", "atomic": "updates"}
 
 
@@ -31,7 +31,7 @@ class Verdict(NamedTuple):
     fix: MissingBarrier | str | None = None
     """A barrier, or advice in words. None means that a flag between the two pipes is missing."""
     ordered: bool = False
-    """The two ops do run one after the other, and only the data lags."""
+    """Whether the two ops do run one after the other, so that only the data lags."""
 
 
 UNFENCED_STORE = Verdict(
@@ -58,7 +58,7 @@ _PE_FIX = "give each PE its own bytes, or order them with an atomic or a flag in
 def unchained(
     op_access: OpAccess, footprint: Sequence[Access], found: list[Conflict]
 ) -> list[Conflict]:
-    """The conflicts of an access, less those with vector ops whose long result its own op reads.
+    """Drop the conflicts with earlier vector ops whose long result the new op reads whole.
 
     V passes such a tile on in order, so the reader may also replace it in place.
     """
@@ -80,7 +80,7 @@ def unchained(
 
 
 def grade(first: OpAccess, second: OpAccess, work: Work | None) -> Verdict | None:
-    """The verdict on two conflicting, unordered accesses, or None if they are safe."""
+    """Judge two conflicting, unordered accesses, and return None if they are safe."""
     if first.access.kind == second.access.kind == "atomic":
         return None
     if first.agent.core is not second.agent.core:
@@ -96,7 +96,7 @@ def grade(first: OpAccess, second: OpAccess, work: Work | None) -> Verdict | Non
 
 
 def overtaken(op_access: OpAccess) -> Verdict:
-    """The verdict on an access that is ordered only if its pipe ends its ops in order."""
+    """Judge an access that is ordered only if its pipe ends its ops in order."""
     unit = op_access.agent.unit
     reason = f"the flag or doorbell that {unit} writes after it is not promised to land after it"
     return Verdict("warning", reason, MissingBarrier(unit, op_access.location))
@@ -114,7 +114,7 @@ def _between_cores(first: OpAccess, second: OpAccess) -> Verdict | None:
 
 
 def _unordered(first: OpAccess, second: OpAccess) -> tuple[str, str]:
-    """The reason for a race between two cores, and its fix."""
+    """Word the reason for a race between two cores, and the advice on mending it."""
     one, other = first.agent.core, second.agent.core
     if one.rank != other.rank:
         return "nothing orders the two ranks", _RANK_FIX
@@ -148,7 +148,7 @@ def _on_one_pipe(first: OpAccess, second: OpAccess, work: Work | None) -> Verdic
 
 
 def race(first: OpAccess, second: OpAccess, shared: tuple[int, int], verdict: Verdict) -> Finding:
-    """The finding for two accesses, given in program order where they have one."""
+    """Build the finding for two accesses, given in program order where they have one."""
     apart = first.agent.core is not second.agent.core
     place = describe_bytes(first.access.space, *shared)
     when = "after" if verdict.ordered else "while"
@@ -165,7 +165,7 @@ def race(first: OpAccess, second: OpAccess, shared: tuple[int, int], verdict: Ve
 
 
 def labelled(op_access: OpAccess) -> Location:
-    """An access's line, labelled with who did what and when."""
+    """Label an access's line with who did what, and in which iteration."""
     agent = op_access.agent
     who = agent.core.name if agent.core.kind == "pe" else f"{agent.unit} of {agent.core.name}"
     return op_access.location.labelled(f"{who} {_action(op_access)}{iteration(op_access.trip)}")

@@ -1,4 +1,4 @@
-"""Finds races by happens-before, and the other mistakes that a lucky schedule would hide."""
+"""The observer that advances the vector clocks, and passes each access to the checks."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -34,24 +34,24 @@ _OVERLAPPING_UNITS = frozenset({"V", "M", "MTE1", "MTE2", "MTE3", "FIX"})
 
 
 class _Shadow:
-    """What is known about one space."""
+    """The shadow state of one address space: its earlier accesses, and what it holds."""
 
     def __init__(self, log: FindingLog) -> None:
         self.reads = History()
         self.writes = History()
         self.updates = History()
-        """Those of signals. They are many, and do not conflict with each other."""
+        """The atomic updates of signals. They are many, and do not conflict with each other."""
         self.contents = Contents(log)
         self.has_scalar_stores = False
 
     def history(self, op: Op, access: Access) -> History:
-        """Where an access belongs."""
+        """Choose the history that records an access."""
         if isinstance(op, Update):
             return self.updates
         return self.reads if access.kind == "read" else self.writes
 
     def conflicting(self, op: Op, access: Access) -> tuple[History, ...]:
-        """What an access can conflict with."""
+        """Choose the histories whose accesses can conflict with this one."""
         if isinstance(op, Update):
             return self.writes, self.reads
         if access.kind == "read":
@@ -60,15 +60,15 @@ class _Shadow:
 
 
 _Placed = Sequence[tuple[OpAccess, _Shadow]]
-"""An op's accesses, each with what is known about its space."""
+"""An op's accesses, each with the shadow state of its space."""
 
 
 class _BlockState:
-    """What is kept only while a block runs."""
+    """The state that is kept only while a block runs."""
 
     def __init__(self, log: FindingLog) -> None:
         self.cores: dict[Core, bool] = {}
-        """Those that have issued an op, and whether each is still running."""
+        """The cores that have issued an op, and whether each is still running."""
         self.shadows: dict[AddressSpace, _Shadow] = defaultdict(lambda: _Shadow(log))
         self.counters = CounterChecks(log)
 
@@ -88,7 +88,7 @@ class Sanitizer(Observer):
         self._updates = Updates()
         self._serial = 0
         self._serials: dict[Op, int] = {}
-        """Of the ops that have not finished."""
+        """The serial number of each op that has not finished."""
 
     def issued(self, op: Op) -> None:
         self._serial += 1
@@ -150,7 +150,7 @@ class Sanitizer(Observer):
         return (self._block(core).shadows if space.on_chip else self._shadows)[space]
 
     def _observe(self, poll: Poll, agent: Agent) -> None:
-        """A poll follows the writes that it saw, unless a meeting says whom it waited for."""
+        """Order a poll after the writes that it saw, unless a meeting says whom it waited for."""
         if poll.arrival and poll.arrival.company:
             return
         for access in poll.watched:
@@ -203,7 +203,7 @@ class Sanitizer(Observer):
                 self._follow_contents(op_access, shadow, stamp, footprint)
 
     def _insert_sync(self, op: Op, placed: _Placed) -> None:
-        """Under ideal sync, each conflict inside a core is an edge rather than a race."""
+        """Model ideal sync: order an op after its conflicts inside its own core."""
         for op_access, shadow in placed:
             for conflict in self._conflicts(op, op_access, shadow):
                 if conflict.op_access.agent.core is op_access.agent.core:
@@ -225,7 +225,11 @@ class Sanitizer(Observer):
         return found
 
     def _judge(self, op_access: OpAccess, conflicts: Sequence[Conflict], op: Op) -> None:
-        """A scalar that reads what another core wrote may act on it, and so follows that write."""
+        """Grade and report the conflicts of an access.
+
+        A scalar that reads what another core wrote may act on it, so it is then ordered after that
+        write.
+        """
         agent = op_access.agent
         for other, stamp, shared in conflicts:
             seen_unfinished = agent.clock.get(other.agent.seen_unfinished, 0)
@@ -238,7 +242,7 @@ class Sanitizer(Observer):
             self._receive(agent, [each for each in foreign if each.op_access.access.kind != "read"])
 
     def _find_unfenced_stores(self, op_access: OpAccess, shadow: _Shadow) -> None:
-        """The scalar stores that come before a pipe's op in the program, but after any fence."""
+        """Report scalar stores to the same bytes that precede a pipe's op with no fence between."""
         clock, core = op_access.agent.clock, op_access.agent.core
         scalar = self._order.agent(core, SCALAR)
         issued, fenced = clock.get(scalar, 0), clock.get(self._order.agent(core, FENCES), 0)

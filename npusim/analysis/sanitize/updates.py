@@ -1,4 +1,4 @@
-"""Signals in memory. A wait follows the updates that it needs, not all that happen to have come."""
+"""Orders a poll after the updates of a signal that it needs, not all that happen to have come."""
 
 from collections import deque
 from collections.abc import Callable
@@ -12,17 +12,17 @@ from npusim.core.sync import Update
 
 _WORD_BYTES = 4
 _REMEMBERED = 128
-"""Updates of one word. A wait is taken to need all that are older."""
+"""How many updates of one word are kept apart. A wait is taken to need all older ones."""
 
 
 @dataclass
 class _Word:
     recent: deque[tuple[int, Stamp]] = field(default_factory=deque)
-    """Oldest first, each with the value that it replaced."""
+    """The latest updates, oldest first, each with the value that it replaced."""
     older: dict[Agent, Stamp] = field(default_factory=dict)
 
     def needed(self, accepts: Callable[[int], bool]) -> list[Stamp]:
-        """All but the last updates, which came when the word was already acceptable."""
+        """List the word's updates, less the last ones that came when it was already acceptable."""
         recent = list(self.recent)
         while recent and accepts(recent[-1][0]):
             recent.pop()
@@ -30,13 +30,13 @@ class _Word:
 
 
 class Updates:
-    """The updates of every word that has had any."""
+    """Remembers the atomic updates of each signal word in memory."""
 
     def __init__(self) -> None:
         self._words: dict[tuple[AddressSpace, int], _Word] = {}
 
     def add(self, update: Update, stamp: Stamp) -> None:
-        """An update has ended."""
+        """Record an update that has ended."""
         (access,) = update.footprint()
         word = self._words.setdefault((access.space, access.address), _Word())
         word.recent.append((update.replaced, stamp))
@@ -45,7 +45,7 @@ class Updates:
             word.older[oldest.agent] = oldest
 
     def needed(self, watched: Access, accepts: Callable[[int], bool]) -> list[Stamp]:
-        """The updates without which some word of an access would not be acceptable."""
+        """List the updates without which some watched word would not be acceptable."""
         addresses = np.add.outer(watched.starts(), np.arange(0, watched.size, _WORD_BYTES))
         words = (self._words.get((watched.space, each)) for each in addresses.ravel().tolist())
         return [stamp for word in words if word for stamp in word.needed(accepts)]

@@ -45,7 +45,7 @@ def _number(text: str) -> int | float:
 
 
 def _typed(text: str, type: Type | None) -> Any:
-    """A literal of a known type. In a float type, a hexadecimal number gives the bits."""
+    """Convert a literal of a known type. In a float type, a hexadecimal number gives the bits."""
     if text in _BOOLEANS:
         return _BOOLEANS[text]
     number = _number(text)
@@ -74,7 +74,7 @@ class AttributeReader:
         self._locations: dict[str, str] | None = None
 
     def type(self) -> Type:
-        """The next token, which is a type."""
+        """Read the next token as a type."""
         tokens = self.tokens
         token = tokens.all[tokens.index]
         if token not in self._types:
@@ -88,7 +88,7 @@ class AttributeReader:
         return self._types[token]
 
     def types(self) -> list[Type]:
-        """One type, or a list in parentheses whose items may have attributes."""
+        """Read one type, or a list in parentheses whose items may have attributes."""
         if not self.tokens.accept("("):
             return [self.type()]
         found = []
@@ -98,13 +98,13 @@ class AttributeReader:
         return found
 
     def function_type(self) -> tuple[list[Type], list[Type]]:
-        """`(inputs) -> results`."""
+        """Read `(inputs) -> results`."""
         inputs = self.types()
         self.tokens.expect("->")
         return inputs, self.types()
 
     def alias(self) -> None:
-        """`!name = type` or `#name = attribute`."""
+        """Read and remember `!name = type` or `#name = attribute`."""
         tokens = self.tokens
         name = tokens.take()
         tokens.expect("=")
@@ -117,11 +117,11 @@ class AttributeReader:
                 raise error.at(tokens.location(start)) from None
 
     def optional_dictionary(self) -> dict[str, Any]:
-        """A dictionary, if one comes next."""
+        """Read a dictionary of attributes if one comes next, or else return an empty one."""
         return self.entries() if self.tokens.accept("{") else {}
 
     def entries(self) -> dict[str, Any]:
-        """The rest of a dictionary, after its opening brace."""
+        """Read the rest of a dictionary, after its opening brace."""
         tokens = self.tokens
         found = {}
         for _ in tokens.separated("}"):
@@ -132,11 +132,11 @@ class AttributeReader:
         return found
 
     def attribute(self) -> Any:
-        """Any attribute, without the type that may follow it."""
+        """Read any attribute, and drop the type that may follow it."""
         return self.typed_attribute()[0]
 
     def typed_attribute(self) -> tuple[Any, Type | None]:
-        """Any attribute, and the type that follows it."""
+        """Read any attribute, and the type that may follow it."""
         tokens = self.tokens
         start, token = tokens.index, tokens.peek()
         if tokens.accept("{"):
@@ -159,7 +159,7 @@ class AttributeReader:
             raise error.at(tokens.location(start)) from None
 
     def literal(self) -> Any:
-        """The next token as a word, a number, or the fields of `#name<key = word, ...>`."""
+        """Read the next token as a word, a number, or the fields of `#name<key = word, ...>`."""
         tokens = self.tokens
         token = tokens.peek()
         try:
@@ -188,7 +188,7 @@ class AttributeReader:
         raise InputError(f"expected an operand or an attribute, but found {quoted(token)}")
 
     def origin(self) -> str | None:
-        """What a `loc(...)` says, if one comes next: its file position, or else its name."""
+        """Read a `loc(...)` if one comes next, and return its file position or else its name."""
         if not is_location(self.tokens.peek()):
             return None
         pending = [self.tokens.take()]
@@ -205,7 +205,7 @@ class AttributeReader:
         return name or None
 
     def _location_aliases(self) -> dict[str, str]:
-        """These are usually defined at the end of the file, after their uses."""
+        """Find the aliases of locations in the whole file, since they usually follow their uses."""
         if self._locations is None:
             every = self.tokens.all
             definitions = zip(every, every[1:], every[2:], strict=False)
@@ -216,7 +216,7 @@ class AttributeReader:
 
 
 def _bracketed_word(token: str) -> str | dict[str, str]:
-    """The word of `<W>`, `#pto.kind<W>` or `#pto<kind W>`, or the fields of `#x<a = W, ...>`."""
+    """Extract the word of `<W>`, `#pto.kind<W>` or `#pto<kind W>`, or the fields of `#x<a = W>`."""
     name, _, body = token[:-1].partition("<")
     if name.strip() == "#pto":
         body = "".join(body.split(maxsplit=1)[1:]) or body
@@ -227,7 +227,7 @@ def _bracketed_word(token: str) -> str | dict[str, str]:
 
 
 def _elements(token: str, type: Type | None) -> Any:
-    """`array<i32: 1, 2>` and `dense<[1, 2]>` as lists; `dense<1>` as its one element."""
+    """Convert `array<i32: 1, 2>` and `dense<[1, 2]>` to lists, and `dense<1>` to its element."""
     name, _, body = token[:-1].partition("<")
     element = getattr(type, "element", None)
     if name.strip() == "array":

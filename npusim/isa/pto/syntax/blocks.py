@@ -11,7 +11,7 @@ MAX_BLOCKS = 1024
 
 
 def join_blocks(entry: Region, labelled: dict[str, Region]) -> Region:
-    """A region that does what the blocks do. All but the last op of the entry stay outside."""
+    """Build one region from several blocks. All but the entry's last op stay outside them."""
     first = entry.operations[-1]
     if len(labelled) > MAX_BLOCKS:
         raise LimitError(f"a region has more than the limit of {MAX_BLOCKS} blocks", first.location)
@@ -61,7 +61,7 @@ def _require_dominance(blocks: list[Region], successors: list[list[int]]) -> Non
 
 
 def _reached(successors: list[list[int]], avoiding: int) -> set[int]:
-    """The blocks that can be reached from the first without going through one of them."""
+    """Find the blocks that can be reached from the first without going through `avoiding`."""
     reached, pending = set(), [0]
     while pending:
         number = pending.pop()

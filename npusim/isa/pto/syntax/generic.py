@@ -44,7 +44,10 @@ _INS_AND_OUTS = {
     "pto.tgetval": ("src offset", "src offset", ""),
     "pto.tsetval": ("dst offset value", "offset value", "dst"),
 }
-"""The segments in generic order, then `ins` and `outs`. Other tile ops end with their result."""
+"""Each op's segments in generic order, and those that are its `ins` and its `outs`.
+
+In any other tile op, the last operand is the `outs`.
+"""
 
 _LEADING_ATTRIBUTES = {
     "pto.set_flag": ("src_pipe", "dst_pipe", "event_id"),

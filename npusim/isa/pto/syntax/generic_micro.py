@@ -1,4 +1,4 @@
-"""The custom shape of the DMA and cube wrappers, whose generic form has attributes for clauses."""
+"""Gives DMA and cube wrappers their custom shape. Their generic form has no clauses."""
 
 from collections.abc import Callable
 
@@ -24,11 +24,11 @@ _WRITEBACKS = {
     f"pto.mte_l0c_{space}": f"{_MATRIX} quant slope clip {own} split row_step {_LOOP3}"
     for space, own in (("gm", "sid cache"), ("ub", "sub_block"), ("l1", ""))
 }
-"""Like `_COPIES`, the operands of each op in the order of its generic form."""
+"""The operands of each op that writes L0C back, in the order of its generic form."""
 
 
 def _word(op: Operation, attribute: str) -> Items:
-    """Take an attribute from the op, as no word or one."""
+    """Remove an attribute from the op, and return it as one word, or none if it is absent."""
     return (str(op.attributes.pop(attribute)),) if attribute in op.attributes else ()
 
 

@@ -34,7 +34,7 @@ MAX_RESULTS = 4096
 
 
 def parse(text: str, path: str) -> Operation:
-    """The `builtin.module` that a text holds; loose functions are wrapped in one."""
+    """Parse a text into its `builtin.module`. Loose functions are wrapped in one."""
     parser = Parser(Tokens(text, path))
     try:
         return parser.file()
@@ -63,7 +63,7 @@ class Parser:
         self.scopes = Scopes(tokens)
 
     def file(self) -> Operation:
-        """Everything, with the aliases before and after it."""
+        """Read the whole file: its ops, and the aliases before and after them."""
         tokens = self.tokens
         operations = []
         while tokens.peek() != END:
@@ -80,7 +80,7 @@ class Parser:
         return Operation("builtin.module", tokens.location(0), [], (), {}, [body], span=span)
 
     def operation(self) -> Operation:
-        """One op, whose results are then visible."""
+        """Read one op, and make its results visible."""
         tokens = self.tokens
         first = tokens.index
         names = self._result_names() if tokens.peek()[0] == "%" else []
@@ -110,7 +110,7 @@ class Parser:
         return op
 
     def region(self, owner: str, arguments: Sequence[Value] = ()) -> Region:
-        """`{ ops }`, whose arguments are either given or listed after a block label."""
+        """Read `{ ops }`, whose arguments are either given or listed after a block label."""
         tokens = self.tokens
         opening = tokens.index
         tokens.expect("{")
@@ -129,7 +129,7 @@ class Parser:
         return join_blocks(entry, labelled)
 
     def _block(self, owner: str, arguments: Sequence[Value], opening: int) -> Region:
-        """Any label, and the ops up to the next label or the end of the region."""
+        """Read any label, and the ops up to the next label or the end of the region."""
         tokens = self.tokens
         block = Region(list(arguments), [])
         if tokens.peek()[0] == "^":
@@ -151,13 +151,13 @@ class Parser:
             raise self.tokens.error(message, self.tokens.index - 1)
 
     def label(self) -> str:
-        """`^name`."""
+        """Read a block's label, `^name`."""
         if self.tokens.peek()[0] != "^":
             raise self.tokens.unexpected("the label of a block, such as ^bb1")
         return self.tokens.take()
 
     def arguments(self) -> list[Value]:
-        """`%name: type, ...)`."""
+        """Read `%name: type, ...)`, the arguments after an opening parenthesis."""
         found = []
         for _ in self.tokens.separated(")"):
             index = self.new_name()
@@ -169,7 +169,7 @@ class Parser:
         return found
 
     def values(self, closing: str) -> tuple[Value, ...]:
-        """`%a, %b)`."""
+        """Read `%a, %b)`, a list of values up to a closing bracket."""
         return tuple(self.scopes.use() for _ in self.tokens.separated(closing))
 
     def new_name(self) -> int:
@@ -181,7 +181,7 @@ class Parser:
         return self.tokens.index - 1
 
     def custom(self, op: Operation, results: int = 1) -> list[Type]:
-        """The rest of an op in custom syntax. Returns the types of its results."""
+        """Read the rest of an op in custom syntax, and return the types of its results."""
         tokens = self.tokens
         items = list(op.items)
         signature: Signature | None = None
@@ -213,7 +213,11 @@ class Parser:
             signature.types.append(self.reader.type())
 
     def _signature_item(self, op: Operation, items: list[Item], signature: Signature) -> None:
-        """Type lists repeat the keywords of clauses; only those that hold values are operands."""
+        """Read one item of a type list.
+
+        Type lists repeat the keywords of clauses, and only a clause that holds values is an
+        operand.
+        """
         token = self.tokens.peek()
         if is_type(token) or (token[0] == "<" and token[-1] == ">"):
             signature.types.append(self.reader.type())
@@ -224,7 +228,7 @@ class Parser:
             items += found
 
     def _item(self, op: Operation, items: list[Item]) -> None:
-        """One operand or clause. Attributes go to the op, and types are dropped."""
+        """Read one operand or clause. Attributes go to the op, and types are dropped."""
         tokens = self.tokens
         token = tokens.all[tokens.index]
         if token[0] == "%":
@@ -251,7 +255,7 @@ class Parser:
         return after in ("(", "[", "=") or (after == ":" and self.tokens.peek(2) == "[")
 
     def _clause(self, op: Operation) -> Group:
-        """`key(...)`, `key [...]`, `key: [...]`, `key = [...]` or `key = operand`."""
+        """Read `key(...)`, `key [...]`, `key: [...]`, `key = [...]` or `key = operand`."""
         tokens = self.tokens
         keyword = tokens.take()
         if tokens.peek() in ("=", ":"):
@@ -263,7 +267,7 @@ class Parser:
         return Group(keyword, (self._word(),))
 
     def group(self, op: Operation, keyword: str | None) -> Group:
-        """Operands in brackets. Attributes go to the op, and types are dropped."""
+        """Read operands in brackets. Attributes go to the op, and types are dropped."""
         tokens = self.tokens
         closing = _CLOSING[tokens.take()]
         items: list[Item] = []
@@ -286,7 +290,10 @@ class Parser:
         return Group(keyword, tuple(items))
 
     def _generic(self, op: Operation) -> list[Type]:
-        """`"name"(operands) <{properties}> (regions) {attributes} : (types) -> types`."""
+        """Read an op in generic syntax, and return the types of its results.
+
+        The form is `"name"(operands) <{properties}> (regions) {attributes} : (types) -> types`.
+        """
         tokens = self.tokens
         op.name = op.name.strip('"')
         tokens.expect("(")

@@ -25,7 +25,7 @@ class Signature:
 
     types: list[Type] = field(default_factory=list)
     arrow: int | None = None
-    """How many of them come before the `->` or `to`."""
+    """How many of the types come before the `->` or `to`, if there is one."""
 
     def results(self, name: str, count: int) -> list[Type]:
         """The result types of an op with `count` results; fewer or more if the text is wrong.

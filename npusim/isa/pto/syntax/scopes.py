@@ -1,4 +1,4 @@
-"""Which SSA names are visible where, and why one is not."""
+"""Resolves SSA names to their values, and explains why a name is not visible."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -47,7 +47,7 @@ class Scopes:
         self.visible[name] = value
 
     def use(self) -> Value:
-        """The value that the next token names."""
+        """Read the next token, and return the value that it names."""
         tokens = self._tokens
         name = tokens.all[tokens.index]
         value = self.visible.get(name) or self.visible.get(name.removesuffix("#0"))
@@ -66,7 +66,7 @@ class Scopes:
 
     @contextmanager
     def region(self, owner: str) -> Iterator[None]:
-        """Read a region of the op with this name."""
+        """Open the scope of a region of the op with this name, and close it afterwards."""
         outer = self.visible, self._shadowed, self._section
         self._shadowed = {}
         if owner == "func.func":

@@ -9,7 +9,10 @@ Segments = dict[str, tuple[Item, ...]]
 
 
 def segments(op: Operation, names: str) -> Segments:
-    """Each name has one operand while they last, unless `operandSegmentSizes` says how many."""
+    """Split an op's operands among some names, by its `operandSegmentSizes`.
+
+    Without that attribute, each name gets one operand while they last.
+    """
     operands, keys = op.operands, names.split()
     sizes = op.attributes.pop("operandSegmentSizes", [1] * len(operands))
     counted = isinstance(sizes, list) and all(isinstance(n, int) and n >= 0 for n in sizes)
@@ -26,5 +29,5 @@ def joined(parts: Segments, names: str) -> tuple[Item, ...]:
 
 
 def clause(keyword: str | None, *items: Item) -> tuple[Item, ...]:
-    """A clause, or nothing if it would be empty."""
+    """Make a tuple of one clause, or an empty tuple if there are no items."""
     return (Group(keyword, items),) if items else ()

@@ -77,7 +77,7 @@ def _alloca(parser: "Parser", op: Operation) -> list[Type]:
 
 
 def _element_pointer(parser: "Parser", op: Operation) -> list[Type]:
-    """The type of the elements follows that of the result."""
+    """Read `llvm.getelementptr`, in which the type of the elements follows that of the result."""
     types = parser.custom(op)
     if len(types) != 2:
         raise parser.tokens.unexpected("',' and the type of the elements")
@@ -146,7 +146,7 @@ def _index_switch(parser: "Parser", op: Operation) -> list[Type]:
 
 
 def _successor(parser: "Parser", op: Operation) -> None:
-    """`^label` or `^label(%a, %b : type, type)`."""
+    """Read a branch's target: `^label` or `^label(%a, %b : type, type)`."""
     op.attributes.setdefault("successors", []).append(parser.label())
     if parser.tokens.peek() == "(":
         op.items += parser.group(op, None).items
@@ -166,7 +166,7 @@ def _conditional_branch(parser: "Parser", op: Operation) -> list[Type]:
 
 
 def _switch(parser: "Parser", op: Operation) -> list[Type]:
-    """`%flag : type, [default: successor, 1: successor, ...]`."""
+    """Read `%flag : type, [default: successor, 1: successor, ...]`."""
     tokens = parser.tokens
     op.items = (parser.scopes.use(),)
     tokens.expect(":")
@@ -196,7 +196,7 @@ def _attributes_clause(parser: "Parser", op: Operation) -> None:
 
 
 def _binding(parser: "Parser") -> tuple[Value, Value]:
-    """`%new = %initial`."""
+    """Read `%new = %initial`, and return both values."""
     index = parser.new_name()
     parser.tokens.expect("=")
     initial = parser.scopes.use()
@@ -226,4 +226,4 @@ READERS: Mapping[str, Callable[["Parser", Operation], list[Type]]] = {
     "scf.while": _while,
     "scf.index_switch": _index_switch,
 }
-"""Each reads the rest of an op, after its name, and returns the types of its results."""
+"""The readers by op name. Each reads the rest of its op, and returns the results' types."""

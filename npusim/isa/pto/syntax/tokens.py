@@ -17,7 +17,7 @@ MAX_CHARACTERS = 32 << 20
 MAX_NESTING = 64
 MAX_TYPE_NESTING = 8
 END = "\n"
-"""Stands for the end of the file; no token is white space."""
+"""The token that stands for the end of the file. No real token is white space."""
 
 _LOOKAHEAD = 4
 _LONGEST_QUOTE = 40
@@ -51,7 +51,7 @@ _TOKEN = re.compile(
 
 
 def quoted(token: str) -> str:
-    """A token as a message shows it."""
+    """Quote a token for a message, and shorten it if it is long."""
     if token == END:
         return "the end of the file"
     token = " ".join(token.split())
@@ -78,7 +78,7 @@ class Tokens:
         self._depth = 0
 
     def peek(self, ahead: int = 0) -> str:
-        """The next token, or one shortly after it."""
+        """Return the next token, or one shortly after it, without moving."""
         return self.all[self.index + ahead]
 
     def take(self) -> str:
@@ -120,7 +120,7 @@ class Tokens:
         self._depth -= 1
 
     def location(self, index: int) -> Location:
-        """Where the token with this index is."""
+        """Locate the token with this index in the file."""
         start = self._starts[min(index, len(self._starts) - 1)]
         line = bisect_right(self._line_starts, start)
         return Location(
@@ -140,9 +140,9 @@ class Tokens:
         )
 
     def error(self, message: str, index: int | None = None, hint: str | None = None) -> InputError:
-        """An error at a token, by default the next."""
+        """Make an error at a token, by default the next."""
         return InputError(message, self.location(self.index if index is None else index), hint=hint)
 
     def unexpected(self, wanted: str) -> InputError:
-        """An error that says what should have come next."""
+        """Make an error that says what should have come next."""
         return self.error(f"expected {wanted}, but found {quoted(self.peek())}")

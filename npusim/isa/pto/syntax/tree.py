@@ -22,7 +22,7 @@ class Value:
     """An SSA value. Every use is the same object as its definition."""
 
     name: str
-    """As written, with its `%`."""
+    """The name as it is written, with its `%`."""
     type: Type
     location: Location
     owner: "Operation | None" = field(default=None, repr=False)
@@ -52,8 +52,11 @@ class Group:
 
 
 Item = Value | Group | str | int | float
-"""Every spelling of a word is the bare `str`: `nd2nz`, `"PIPE_V"`, `<PIPE_V>`, `#pto.pipe<PIPE_V>`
-and `#pto<round_mode RINT>`. A symbol keeps its `@`."""
+"""An operand or a clause.
+
+Every spelling of a word is the bare `str`: `nd2nz`, `"PIPE_V"`, `<PIPE_V>`, `#pto.pipe<PIPE_V>` and
+`#pto<round_mode RINT>`. A symbol keeps its `@`.
+"""
 
 
 @dataclass(eq=False, slots=True)
@@ -65,7 +68,7 @@ class Region:
 
     @property
     def yielded(self) -> list[Value]:
-        """The operands of its terminator."""
+        """The operands of the region's terminator, or none if it has no terminator."""
         ends = self.operations and self.operations[-1].name in TERMINATORS
         return self.operations[-1].operands if ends else []
 
@@ -87,10 +90,10 @@ class Operation:
     results: list[Value]
     items: tuple[Item, ...]
     attributes: dict[str, Any]
-    """Words as in `Item`, numbers, lists, dicts and types; True for a unit attribute."""
+    """The attributes: words as in `Item`, numbers, lists, dicts, types, or True for a unit one."""
     regions: list[Region]
     parent: "Operation | None" = field(default=None, repr=False)
-    """For a function or a nested module, the module that it is in."""
+    """The module that a function or a nested module is in."""
     span: tuple[int, int] = 0, 0
     """Its first and last line, from its results to the end of its types, regions or `loc(...)`.
 
@@ -133,7 +136,7 @@ class Operation:
         return self.parent.inherited(attribute)
 
     def walk(self) -> Iterator["Operation"]:
-        """This op and all that it holds, in the order of the text."""
+        """Yield this op and all that it holds, in the order of the text."""
         yield self
         for region in self.regions:
             for operation in region.operations:

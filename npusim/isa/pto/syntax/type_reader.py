@@ -1,4 +1,4 @@
-"""From the text of a type to its `Type`."""
+"""Turns the text of a type into its `Type`."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -88,7 +88,7 @@ def read_type(text: str, aliases: Mapping[str, str]) -> Type:
 
 
 def expand(text: str, aliases: Mapping[str, str]) -> str:
-    """A token without white space, and with its aliases written out."""
+    """Remove a token's white space, and write out its aliases."""
     text = "".join(text.split())
     if aliases and len(text) <= MAX_TYPE_CHARACTERS:
         text = _ALIAS.sub(lambda alias: aliases.get(alias[0], alias[0]), text)
@@ -98,7 +98,7 @@ def expand(text: str, aliases: Mapping[str, str]) -> str:
 
 
 def split_parameters(text: str) -> list[str]:
-    """Cut at the commas that are outside all brackets."""
+    """Split a text at the commas that are outside all brackets."""
     parts: list[list[str]] = [[]]
     depth = 0
     for piece in _BRACKETS.split(text):
@@ -111,7 +111,10 @@ def split_parameters(text: str) -> list[str]:
 
 
 def _unabbreviated(text: str) -> str:
-    """MLIR leaves out a type's name where the op allows only one; its parameters tell which."""
+    """Restore the name that MLIR leaves out of a type where the op allows only one.
+
+    The type's parameters tell which it is.
+    """
     first = split_parameters(text[1:-1])[0]
     if first in SPACES or first.startswith("loc="):
         return "!pto.tile_buf" + text
@@ -171,7 +174,7 @@ def _size(text: str) -> int | None:
 
 
 def _shaped(text: str) -> tuple[Shape, str]:
-    """`16x?xf32` as its sizes and the rest."""
+    """Split a text such as `16x?xf32` into its sizes and the rest."""
     dimensions = _DIMENSIONS.match(text)
     assert dimensions is not None  # It matches the empty text.
     return tuple(map(_size, dimensions[0].split("x")[:-1])), text[dimensions.end() :]
@@ -222,7 +225,7 @@ def _memref(_: str, parameters: list[str]) -> Type:
 
 
 def _tile_fields(parameters: list[str]) -> dict[str, str]:
-    """The fields of either spelling, by their keys in the long one."""
+    """Read a tile type's fields from either spelling, under the keys of the long one."""
     fields: dict[str, str] = {}
     if "=" not in parameters[0] and len(parameters) > 1:
         shape, element = _shaped(parameters[1])

@@ -11,13 +11,13 @@ Shape = tuple[int | None, ...]
 
 @dataclass(frozen=True, slots=True)
 class PointerType:
-    """`!pto.ptr<f32, ub>`."""
+    """The type of a pointer, such as `!pto.ptr<f32, ub>`."""
 
     element: Format
     space: str = "gm"
     """One of gm, ub, l1, l0a, l0b, l0c, bt and fb, whichever way the text spells it."""
     lanes: int = 1
-    """More than one for a pointer to short vectors, such as `!pto.ptr<vector<2xf16>, gm>`."""
+    """The elements in one pointee: 1, or 2 for `!pto.ptr<vector<2xf16>, gm>`."""
 
     @property
     def step(self) -> int:
@@ -27,7 +27,7 @@ class PointerType:
 
 @dataclass(frozen=True, slots=True)
 class ViewType:
-    """`!pto.tensor_view<...>` and `!pto.partition_tensor_view<...>`."""
+    """The type of a view: `!pto.tensor_view<...>` or `!pto.partition_tensor_view<...>`."""
 
     element: Format
     shape: Shape
@@ -35,7 +35,7 @@ class ViewType:
 
 @dataclass(frozen=True, slots=True)
 class MemRefType:
-    """`memref<...>`."""
+    """MLIR's type of a strided buffer, `memref<...>`."""
 
     element: Format
     shape: Shape
@@ -46,7 +46,7 @@ class MemRefType:
 
 @dataclass(frozen=True, slots=True)
 class TileType:
-    """`!pto.tile_buf<...>`, in either spelling."""
+    """The type of a tile, `!pto.tile_buf<...>`, in either spelling."""
 
     space: str
     """The buffer, named as for pointers: vec is ub, mat is l1, left l0a, right l0b, acc l0c."""
@@ -72,7 +72,7 @@ class MultiTileType:
 
 @dataclass(frozen=True, slots=True)
 class ArrayType:
-    """`!pto.local_array<4x8xi32>`, and `tensor<...>` in attributes."""
+    """The type of a small array: `!pto.local_array<4x8xi32>`, or `tensor<...>` in attributes."""
 
     element: Format
     shape: Shape
@@ -80,7 +80,7 @@ class ArrayType:
 
 @dataclass(frozen=True, slots=True)
 class VectorType:
-    """`!pto.vreg<64xf32>`, `!pto.vmi.vreg<...>` and `vector<2xf16>`."""
+    """The type of a vector: `!pto.vreg<64xf32>`, `!pto.vmi.vreg<...>` or `vector<2xf16>`."""
 
     name: str
     element: Format

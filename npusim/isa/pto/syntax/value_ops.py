@@ -51,7 +51,7 @@ _ROUNDINGS = {
 
 
 def respell(op: Operation, results: Sequence[Type]) -> None:
-    """Rename one of `NAMES` if it makes a number. A tile has a `pto.bitcast` too."""
+    """Rename an op of `NAMES` if it makes a number, which a tile's `pto.bitcast` does not."""
     if not (results and is_number(results[0])):
         return
     rounding = next(iter(op.group("round").items), None)
