@@ -78,6 +78,8 @@ class BlockCode:
     """A TMOV with neither B.DATR nor B.DIM, which takes its descriptor from its source."""
     assembles: bool = False
     """A later part of an assembly: it writes into the tile that is its last source."""
+    drains: bool = False
+    """A barrier: it starts once every older block has committed, and other PEs follow it."""
 
     @cached_property
     def site(self) -> Site:

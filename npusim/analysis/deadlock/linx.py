@@ -16,6 +16,8 @@ _ROB_ROWS = 12
 _CONTEXT = 2
 """Instructions shown on each side of a block."""
 _KIB = 1024
+_ALL_OTHERS = "and every other PE has ended or waits too"
+_SAME_ORDER = "make every PE reach the same barriers and shared-tile blocks, in the same order"
 _Row = tuple[Cell, ...]
 
 
@@ -39,15 +41,18 @@ def explain_deadlock(outcome: Outcome, machine: Machine) -> list[Finding]:
 def _unanswered(stalls: Sequence[Stall]) -> Finding:
     """Every PE that is left waits for something that only another could do."""
     polls = [stall.queue[0] for stall in stalls if isinstance(stall.queue[0], Poll)]
-    first = polls[0]
+    first = next((poll for poll in polls if poll.describe), polls[0])
+    others = f"but {first.describe()}" if first.describe else _ALL_OTHERS
     rows = tuple((poll.core.name, poll.site.location.brief, poll.awaited) for poll in polls)
-    places = dict.fromkeys(poll.site.location.labelled("waits for ever") for poll in polls)
+    places = dict.fromkeys(
+        poll.site.location.labelled("waits for ever") for poll in [first, *polls]
+    )
     return Finding(
         "deadlock",
         "error",
-        f"{first.core.name} waits for {first.awaited}, and every other PE has ended or waits too",
+        f"{first.core.name} waits for {first.awaited}, {others}",
         tuple(places),
-        "make every PE reach the same barriers and shared-tile blocks, in the same order",
+        first.remedy or _SAME_ORDER,
         (Table("Waiting PEs", ("PE", "pc", "waits for"), rows),),
         graph=tuple(WaitFor(poll.core.name, "another PE", poll.awaited) for poll in polls),
     )

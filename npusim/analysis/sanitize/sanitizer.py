@@ -98,7 +98,7 @@ class Sanitizer(Observer):
             agent = self._order.follow(op, self._order.agent(op.core, SCALAR))
             self._check(op, agent, self._serial)
             agent.count += 1
-            if op.work:  # another PE may take its tile
+            if op.work or op.code.drains:  # another PE may take its tile, or meet it
                 self._order.record(op, agent)
             return
         self._serials[op] = self._serial

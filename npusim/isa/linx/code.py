@@ -1,9 +1,13 @@
 """A program's words, read as instructions and blocks of one generation."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from npusim.base.errors import KernelError, UnsupportedError
+from npusim.base.finding import Finding
 from npusim.base.location import Location
+from npusim.isa.linx.atomics import Atomics, doubts, judge_atomics
+from npusim.isa.linx.encoding.access import is_atomic
 from npusim.isa.linx.encoding.forms import Instruction, length
 from npusim.isa.linx.encoding.table import table
 from npusim.isa.linx.files.image import Image
@@ -25,11 +29,22 @@ class Code:
         self._decoded: dict[int, Instruction | None] = {}
         self._located: dict[int, Location] = {}
 
+    @cached_property
+    def atomics(self) -> Atomics:
+        """Judge which encoding the scalar atomics have."""
+        return judge_atomics(self.image, self.generation)
+
+    @cached_property
+    def doubts(self) -> list[Finding]:
+        """Note the scalar words whose meaning the file leaves open."""
+        return doubts(self.image, self.atomics, self.locate)
+
     def decode(self, pc: int) -> Instruction | None:
         """The instruction at an address, if a legal one lies there."""
         if pc not in self._decoded:
             word = self.image.word_at(pc)
-            self._decoded[pc] = None if word is None else self._table.decode(word, pc)
+            rows = table(self.atomics.generation) if word and is_atomic(word) else self._table
+            self._decoded[pc] = None if word is None else rows.decode(word, pc)
         return self._decoded[pc]
 
     def fetch(self, pc: int) -> Instruction:

@@ -20,7 +20,7 @@ def lint(code: Code) -> list[Finding]:
                 headers.append(code.header(code.block(pc)))
             except Error as error:
                 findings += error.findings
-    return [*findings, *_bare_moves(headers), *_spills(headers)]
+    return [*findings, *_bare_moves(headers), *_spills(headers), *code.doubts]
 
 
 def _bare_moves(headers: Sequence[TileHeader]) -> Iterator[Finding]:

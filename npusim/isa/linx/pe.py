@@ -20,9 +20,11 @@ from npusim.isa.linx.blocks import TileUnit, describe
 from npusim.isa.linx.code import Code
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import WORD_MASK
+from npusim.isa.linx.generation import Generation
 from npusim.isa.linx.host.bus import BusAccess, Recorder
 from npusim.isa.linx.host.system import Exit, System
 from npusim.isa.linx.scalar import floating, integer
+from npusim.isa.linx.scalar.barrier import barrier_code
 from npusim.isa.linx.scalar.block import ScalarBlock
 from npusim.isa.linx.scalar.translate import Translation, translate
 
@@ -61,7 +63,6 @@ class ProcessingElement(BlockCore):
         self.pc = 0
         self.blocks = 0
         """How many it has executed."""
-        self.reservation: tuple[int, int, int] | None = None
         self._code = code
         self._system = system
         self._tiles = tiles
@@ -70,7 +71,7 @@ class ProcessingElement(BlockCore):
         """Those of them that have run lately."""
         self._previous = 0
         self._recorder = Recorder(system.bus)
-        self._fpu = floating.FloatUnit()
+        self._fpu = floating.FloatUnit(wraps=code.generation.since(Generation.EARLY))
         self._names: dict[str, Any] = {**integer.NAMES, **floating.NAMES}
         self._names |= {"pe": self, "fpu": self._fpu, "queues": system.queues}
         self._system_registers = dict.fromkeys((_THREAD_POINTER, _GLOBAL_POINTER, _CORE_STATE), 0)
@@ -103,6 +104,9 @@ class ProcessingElement(BlockCore):
                     yield self._give_way()
                 if options.max_steps is None and number.bit_count() == 1:
                     self._look_for_a_way_out(alone)
+        except Exit:
+            self._system.barrier.leave(self.index)
+            raise
         except Error as error:
             raise error.at(self._code.locate(self._culprit(error))) from None
 
@@ -130,7 +134,14 @@ class ProcessingElement(BlockCore):
             yield op
         self.steps += block.instructions
         self.blocks += 1
+        if reservations := self._system.bus.reservations:
+            reservations.overwrite_with(op.footprint())
+            if op.code.opcode in names.SIMT_KINDS:  # whose footprint only a timed run collects
+                reservations.clear()
         yield op
+        if op.code.drains:
+            yield self._system.barrier.wait(self.index)
+            reservations.pop(self.index, None)
         self._previous, self.pc = self.pc, block.end
 
     def _recorded(self, block: _Prepared, scalar: Translation) -> tuple[Block, int]:
@@ -203,6 +214,9 @@ class ProcessingElement(BlockCore):
             step, writes = self._tiles.compile(header), describe(header).writes
             flow = watchdog.Flow((end,), writes=writes | watchdog.MEMORY)
             return _Prepared(step, size, None, end, flow, hides_state=bool(writes))
+        if barrier := barrier_code(instructions, self._code):
+            arrive, flow = self._system.barrier.arrive, watchdog.Flow((end,))
+            return _Prepared(lambda _: arrive(self.index, barrier), size, None, end, flow, True)
         scalar = translate(instructions, self._code)
         function = FunctionType(scalar.function, self._names)
         return _Prepared(function, size, scalar, end, scalar.flow, scalar.hides_state)
@@ -226,6 +240,16 @@ class ProcessingElement(BlockCore):
         arguments = [self.registers[register] for register in names.ARGUMENT_REGISTERS]
         caller = self.position()
         return self._system.call(self.registers[names.X1], arguments, caller) & WORD_MASK
+
+    def reserve(self, address: int) -> None:
+        """Make the reservation of an `lr`."""
+        self._system.bus.reservations.make(self.index, address)
+
+    def redeem(self, address: int) -> bool:
+        """Tell whether an `sc` may store. A loop that retries one is not waiting for a change."""
+        held = self._system.bus.reservations.redeem(self.index, address)
+        self._recorder.changed |= not held
+        return held
 
     def system_register(self, number: int) -> int:
         """The clocks count instructions, so that both modes read the same values."""

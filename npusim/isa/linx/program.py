@@ -14,6 +14,7 @@ from npusim.core.options import Options
 from npusim.isa.linx.blocks import PeContext, SharedTiles, TileUnit
 from npusim.isa.linx.code import Code
 from npusim.isa.linx.encoding import names
+from npusim.isa.linx.encoding.arithmetic import SYNC_CORE_WORD
 from npusim.isa.linx.encoding.forms import WORD_MASK, sign_extend
 from npusim.isa.linx.files.elf import MAGIC, read_elf
 from npusim.isa.linx.files.listing import read_listing
@@ -74,9 +75,9 @@ class LinxProgram:
         launch = Launch(
             start=lambda _block, _slot: streams,
             epilogue=[layout.copy_out, arrays.write_back, folder.close_all],
-            findings=self._missing_data(options),
+            findings=[*self._missing_data(options), *code.doubts],
         )
-        system, shared = System(layout.space, folder, launch), SharedTiles(count)
+        system, shared = System(layout.space, folder, launch, count), SharedTiles(count)
         for index, sp in enumerate(layout.stack_tops):
             context = PeContext(
                 number=index,
@@ -118,9 +119,9 @@ class LinxProgram:
 
 
 def _needs_four_pes(code: Code) -> bool:
-    """Tell whether the code uses shared tiles that a lone PE cannot stand in for."""
+    """Tell whether the code uses shared tiles or a barrier, which need all four PEs."""
     return code.generation.since(Generation.EARLY) and any(
-        is_shared_binding(word) for _, word in code.image.all_words()
+        is_shared_binding(word) or word == SYNC_CORE_WORD for _, word in code.image.all_words()
     )
 
 

@@ -62,7 +62,7 @@ class LinxModel:
                     horizon = env.now + slack
                 rob.dispatch(op)
                 self._notify(op)
-                if self._polls and op.done and (op.stored or op.work):
+                if self._polls and op.done and (op.stored or op.work or op.code.drains):
                     self._wake_pollers(op)
             elif rob.finish == NEVER:
                 break
@@ -87,6 +87,10 @@ class LinxModel:
             self._polls[poll] = self._env.event()
             poll.cause = writer = yield self._polls[poll]
             poll.end = writer.end
+        for block in poll.after:  # a barrier ends with the last of its PEs' blocks
+            if block.end >= poll.end:
+                poll.end, poll.cause = block.end, block
+        if poll.cause:
             rob.pause(poll.end, poll)
 
     def _wake_pollers(self, writer: Block) -> None:

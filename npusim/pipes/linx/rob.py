@@ -140,6 +140,8 @@ class BlockRob:
         for other in block.after:
             if other.end > block.start:
                 block.start, block.cause = other.end, other
+        if code.drains and self._entries:
+            _delay(entry, self._entries[-1].commit, "memory", self._entries[-1])
         for source in code.sources:
             if tile := self.tiles.resolve(source):
                 producer = tile.producer

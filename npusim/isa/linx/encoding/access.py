@@ -4,20 +4,35 @@ The address is `left` plus the second operand. `width` is in bytes, and `update`
 sum is also a result, to be used before (`PRE`) or after (`POST`) the access.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 
 from npusim.isa.linx.encoding.forms import Operand
 from npusim.isa.linx.encoding.names import PUSH_T, T_SOURCE, numbered
 from npusim.isa.linx.encoding.rows import Rows, destination, family, long, optional, signed, source
+from npusim.isa.linx.generation import Generation, before, onwards
 
 PAIR, PRE, POST = 1, 2, 3
-"""The prefixes of the 48-bit forms."""
+"""These are the prefixes of the 48-bit forms."""
 
 _SIZES = numbered("b h w d")
 _LOAD_TYPES = numbered("b h w d bu hu wu")
 _ORDERS = {0: ""} | numbered(".rl .aq .aqrl .f .rlf .aqf .aqrlf", 1)
-_ATOMIC_OPERATIONS = "add and or xor smax smin umax umin"
+_RELAXED, _RELEASE, _ACQUIRE, _FAR = 0, 1, 2, 4
+_ATOMIC = 0x0B
+_OPERATIONS = "add and or xor smax smin umax umin"
+_LATE = onwards(Generation.LATE)
+_LATE_STORES = {
+    "sw.sub": 0x4000300B,
+    "sd.sub": 0x4000500B,
+    "sb.add": 0x8000300B,
+    "sb.sub": 0xC000300B,
+    "sh.add": 0x8000500B,
+    "sh.sub": 0xC000500B,
+}
+_COMBINE = "[{left}], {right}"
+_EXCHANGE = "[{left}], {right}, ->{dest}"
+_COMPARE = "[{left}], {right}, {third}, ->{dest}"
 _INDEXED = "[{left}, {right}{modifier}{shift}]"
 _OFFSET = "[{left}, {imm}]"
 
@@ -27,21 +42,21 @@ def _literal(bits: str) -> Operand:
 
 
 def _scalings(scale: int) -> Iterator[tuple[bool, int]]:
-    """Whether the offset is unscaled, and its shift. Bytes have no unscaled form of their own."""
+    """Yield whether an offset is unscaled, and its shift. Bytes have no unscaled form."""
     yield False, scale
     if scale:
         yield True, 0
 
 
 def _suffix(prefix: int, unscaled: bool) -> str:
-    """What follows the name of a load or store, such as `.u`, `p.u` or `.upr`."""
+    """Spell what follows the name of a load or store, such as `.u`, `p.u` or `.upr`."""
     if prefix in (PRE, POST):
         return (".u" if unscaled else ".") + ("pr" if prefix == PRE else "po")
     return ("p" if prefix == PAIR else "") + (".u" if unscaled else "")
 
 
 def loads() -> Rows:
-    """Every way of loading each width."""
+    """Yield every way of loading each width."""
     one, two = ", ->{dest}", ", ->{dest}, {dest2}"
     for code, letters in _LOAD_TYPES.items():
         name, function, scale = "l" + letters, code << 12, code & 3
@@ -74,7 +89,7 @@ def loads() -> Rows:
 
 
 def stores() -> Rows:
-    """Every way of storing each width."""
+    """Yield every way of storing each width."""
     for scale, letter in _SIZES.items():
         name, width = "s" + letter, {"width": 1 << scale}
         literal = partial(family, syntax="{data}, [{target}]", does="store", implied=width)
@@ -132,7 +147,7 @@ def _long_store(address: str, prefix: int) -> str:
 
 
 def prefetches() -> Rows:
-    """Hints, of which some also give the address."""
+    """Yield the prefetch hints, of which some also give the address."""
     yield from family("prf", 0x7009, _INDEXED, "nop")
     yield from family("prfi.u", 0x7029, _OFFSET, "nop", imm=signed("31:20"))
     level = optional("15:11", "l1 l2 l3", ", ")
@@ -145,26 +160,54 @@ def prefetches() -> Rows:
         yield from rows(with_result, long(match, 1), address + "{level}, ->{dest}", "add")
 
 
+def is_atomic(word: int) -> bool:
+    """Tell whether a word has the opcode of the atomics that release 0.59 encoded anew."""
+    return word & 0x7F == _ATOMIC
+
+
 def atomics() -> Rows:
-    """Each in every memory order. One instruction runs at a time, so the order changes nothing."""
-    exchange = "[{left}], {right}, ->{dest}"
-    compare = "[{left}], {right}, {third}, ->{dest}"
-    yield from family("dma", 0x700B, "[{left}], {right}")
+    """Yield each atomic in every memory order, which changes nothing here: blocks run whole."""
     for order, suffix in _ORDERS.items():
         for scale, letter in _SIZES.items():
-            match, width = scale << 28 | order << 25 | 0x0B, {"width": 1 << scale}
-            rows = partial(family, implied=width, spelt="{}" + letter + suffix)
-            yield from rows("lr.", match, "[{left}], ->{dest}", "lr")
-            conditional = "{right}, [{left}], ->{dest}"
-            yield from rows("- sc.", match, conditional, "sc", left=source(20), right=source(15))
-            yield from rows("swap", match | 0x6000, exchange, "atomic.swap")
-            yield from rows("hl.cas", long(match | 0x6000), compare, "cas", third=source(6))
-            if "f" not in suffix:
-                yield from rows("cas", order << 25 | scale << 12 | 0x1B, compare)
-        for letter, function, size in (("w", 0x2000, 4), ("d", 0x4000, 8)):
-            match = order << 25 | function | 0x0B
-            each = partial(family, _ATOMIC_OPERATIONS, step=1 << 28, implied={"width": size})
-            name = letter + ".{}" + suffix
-            yield from each(match, exchange, "atomic.{}", spelt="l" + name)
-            if "aq" not in suffix:
-                yield from each(match | 0x1000, "[{left}], {right}", "atomic.{}", spelt="s" + name)
+            rows = partial(family, syntax=_COMPARE, does="cas", implied={"width": 1 << scale})
+            wide = long(scale << 28 | order << 25 | 0x6000 | _ATOMIC)
+            yield from rows(f"hl.cas{letter}{suffix}", wide, third=source(6))
+            if not order & _FAR:
+                yield from rows(f"cas{letter}{suffix}", order << 25 | scale << 12 | 0x1B)
+        yield from _updates(order, before(Generation.LATE), code_bit=28, far_bit=27)
+        yield from _updates(order, _LATE, code_bit=27, far_bit=31)
+    for order in (_RELAXED, _RELEASE):
+        for mnemonic, match in _LATE_STORES.items():
+            fields = {"width": 1 << "bhwd".index(mnemonic[1])}
+            word, does = match | order << 25, "atomic." + mnemonic[3:]
+            yield from family(
+                mnemonic + _ORDERS[order], word, _COMBINE, does, implied=fields, only=_LATE
+            )
+
+
+def _updates(order: int, only: Collection[Generation], *, code_bit: int, far_bit: int) -> Rows:
+    """Yield the atomics whose width or operation is a code in the top bits, in one order."""
+    suffix, far = _ORDERS[order], bool(order & _FAR)
+    base = far << far_bit | (order & ~_FAR) << 25 | _ATOMIC
+    for scale, letter in _SIZES.items():
+        match, spelt = scale << code_bit | base, "{}" + letter + suffix
+        rows = partial(family, implied={"width": 1 << scale}, spelt=spelt, only=only)
+        yield from rows("lr.", match, "[{left}], ->{dest}", "lr")
+        conditional = "{right}, [{left}], ->{dest}"
+        yield from rows("sc.", match | 0x1000, conditional, "sc", left=source(20), right=source(15))
+        yield from rows("swap", match | 0x6000, _EXCHANGE, "atomic.swap")
+    for letter, function, size in (("w", 0x2000, 4), ("d", 0x4000, 8)):
+        each = partial(family, _OPERATIONS, step=1 << code_bit, implied={"width": size}, only=only)
+        match, name = base | function, letter + ".{}" + suffix
+        yield from each(match, _EXCHANGE, "atomic.{}", spelt="l" + name)
+        if not order & _ACQUIRE and not (far and only is _LATE):
+            yield from each(match | 0x1000, _COMBINE, "atomic.{}", spelt="s" + name)
+
+
+def copies() -> Rows:
+    """Yield `dma`, and the words that release 0.59 reserves beside it and beside MCOPY."""
+    yield from family("dma", 0x700B, "[{left}], {right}")
+    reserved = partial(family, does="reserved", only=_LATE)
+    yield from reserved("dma.free.s dma.free.l", 0x0400700B, "[{left}]", step=1 << 25)
+    syntax = "[{left}, {right}, {third}], ->{dest}"
+    yield from reserved("MCOPY.DS MCOPY.DL", 0x02001031, syntax, step=1 << 26)

@@ -17,13 +17,14 @@ TERNARY = "{left}, {right}, {third}, ->{dest}"
 IMMEDIATE = "{left}, {imm}, ->{dest}"
 TWO_RESULTS = "->{dest}, {dest2}"
 
+SYNC_CORE_WORD = 0x0330A02B
 FLOAT_TYPES = numbered("fd fs fh fb")
 _NOT = optional("26:25", "- .sw .uw .not")
 _EXTENSION = optional("26:25", "- .sw .uw")
 
 
 def integer() -> Rows:
-    """Arithmetic, logic and bit fields in 32 and 48 bits."""
+    """Yield arithmetic, logic and bit fields in 32 and 48 bits."""
     modified = "{left}, {right}{modifier}{shift}, ->{dest}"
     for w, opcode, shift_bits in (("", 0x05, "25:20"), ("w", 0x25, "24:20")):
         rows = partial(family, does="{}" + w)
@@ -88,7 +89,7 @@ def _insertions() -> Rows:
 
 
 def constants() -> Rows:
-    """Immediates and addresses. `setret` is `addtpc` to `ra`, so it comes first."""
+    """Yield immediates and addresses. `setret` is `addtpc` to `ra`, so it comes first."""
     setret = partial(family, syntax="{target}, ->ra", does="mov", implied={"dest": RA})
     yield from setret("c.setret", 0x5016, target=label("10:6", signed=False))
     yield from setret("setret", 0x507, target=label("31:12", signed=False))
@@ -105,7 +106,7 @@ def constants() -> Rows:
 
 
 def compressed() -> Rows:
-    """The 16-bit forms, most of which push their result on T."""
+    """Yield the 16-bit forms, most of which push their result on T."""
     push = {"dest": PUSH_T}
     rows = partial(family, spelt="c.{}", implied=push)
     yield from family("c.movr", 0x06, UNARY, "mov")
@@ -121,7 +122,7 @@ def compressed() -> Rows:
 
 
 def conditions() -> Rows:
-    """Comparisons into a register or into the block's own branch, and jumps inside a block."""
+    """Yield comparisons into a register or the block's own branch, and jumps inside a block."""
     for kind, opcode, result in (("cmp", 0x45, ", ->{dest}"), ("setc", 0x65, "")):
         rows = partial(family, does=kind + ".{}")
         syntax, spelt = "{left}, {right}{modifier}" + result, kind + ".{}"
@@ -147,7 +148,7 @@ def conditions() -> Rows:
 
 
 def floating() -> Rows:
-    """Floating point in the integer registers. `type` and `result_type` index the type tables."""
+    """Yield floating point in the integer registers. `type` and `result_type` index the types."""
     for code, name in FLOAT_TYPES.items():
         rows = partial(family, spelt="{}." + name, implied={"type": code})
         typed = code << 25
@@ -171,7 +172,7 @@ def floating() -> Rows:
 
 
 def queues() -> Rows:
-    """The queue manager. Each letter after the last dot sets a bit; `e` and order do nothing."""
+    """Yield the queue manager's rows. Each letter after the last dot sets a bit."""
     for name, match, syntax, bits, suffixes in (
         ("qmt", 0x7D, BINARY, {"e": 41, "r": 42, "s": 43, "i": 44}, "i ie is ir ies ier"),
         ("qmt", 0x7D, UNARY, {"e": 41, "r": 42, "s": 43, "i": 44}, "- e s r es er"),
@@ -186,7 +187,7 @@ def queues() -> Rows:
 
 
 def system() -> Rows:
-    """System registers, requests to the host, and upkeep of caches that are not modelled."""
+    """Yield system registers, host requests, the barrier, and upkeep of unmodelled caches."""
     number, wide = Operand("31:20"), Operand("15:4 47:36")
     get, put = "{imm}, ->{dest}", "{left}, {imm}"
     yield from family("ssrget - - lsrget", 0x3B, get, imm=number)
@@ -200,6 +201,7 @@ def system() -> Rows:
     yield from family("ebreak", 0x0010102B, "{imm}", imm=Operand("27:24"))
     yield from family("assert", 0x102B, "{left}")
     yield from family("acrc acre", 0x302B, "{imm}", step=1 << 24, imm=Operand("23:20"))
+    yield from family("sync.core", SYNC_CORE_WORD, only=onwards(Generation.LATE))
 
     hint = partial(family, does="nop", step=1 << 20)
     yield from hint("fence.d", 0x202B, "{old}, {new}", old=Operand("27:24"), new=Operand("23:20"))

@@ -20,6 +20,7 @@ _SECTIONS = (
     access.stores,
     access.prefetches,
     access.atomics,
+    access.copies,
     commands.starts,
     commands.templates,
     commands.tile_starts,

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from npusim.core.access import AccessKind
+from npusim.isa.linx.host.reservations import Reservations
 from npusim.memory.space import Space
 
 PAGE_BITS = 12
@@ -22,10 +23,11 @@ class Bus:
         self.space = space
         self.devices = devices
         """What a store does at each address that is not memory. A load from one gives zero."""
+        self.reservations = Reservations()
         self._pages: dict[int, tuple[memoryview, int]] = {}
 
     def load(self, address: int, width: int) -> int:
-        """An unsigned number of 1, 2, 4 or 8 bytes."""
+        """Load an unsigned number of 1, 2, 4 or 8 bytes."""
         try:
             view, base = self._pages[address >> PAGE_BITS]
             return _UNPACK[width](view, address - base)[0]
@@ -36,8 +38,10 @@ class Bus:
             return int.from_bytes(self.read(address, width), "little")
 
     def store(self, address: int, width: int, value: int) -> None:
-        """The low bytes of a number."""
+        """Store the low bytes of a number."""
         pack, mask = _PACK[width]
+        if self.reservations:
+            self.reservations.overwrite(address, width)
         try:
             view, base = self._pages[address >> PAGE_BITS]
             pack(view, address - base, value & mask)
@@ -49,32 +53,33 @@ class Bus:
                 self.write(address, (value & mask).to_bytes(width, "little"))
 
     def read(self, address: int, size: int) -> bytes:
-        """Any number of bytes."""
+        """Read any number of bytes."""
         return self.space.bytes(address, size).tobytes() if size else b""
 
     def write(self, address: int, data: bytes) -> None:
-        """Any number of bytes."""
+        """Write any number of bytes."""
         if data:
             self._writable(address, len(data))[:] = memoryview(data)
 
     def copy(self, target: int, source: int, size: int) -> None:
-        """As `memmove`."""
+        """Copy bytes, as `memmove` does."""
         if size:
             self._writable(target, size)[:] = self.space.bytes(source, size)
 
     def fill(self, target: int, byte: int, size: int) -> None:
-        """As `memset`."""
+        """Fill bytes, as `memset` does."""
         if size:
             self._writable(target, size)[:] = byte & 0xFF
 
     def names(self) -> dict[str, Callable[..., Any]]:
-        """What translated blocks call."""
+        """Give the functions that translated blocks call."""
         plain: dict[str, Callable[..., Any]] = {"load": self.load, "store": self.store}
         atomic = {f"atomic_{name}": function for name, function in plain.items()}
         return {**plain, **atomic, "copy": self.copy, "fill": self.fill}
 
     def _writable(self, address: int, size: int) -> Any:
         self.space.find(address, address + size).require_writable()
+        self.reservations.overwrite(address, size)
         return self.space.bytes(address, size)
 
     def _is_device(self, address: int) -> bool:
@@ -130,7 +135,7 @@ class Recorder:
             self._overwrote(target, size)
 
     def names(self) -> dict[str, Callable[..., Any]]:
-        """What translated blocks call."""
+        """Give the functions that translated blocks call."""
         return {
             "load": self.load,
             "store": self.store,

@@ -13,6 +13,7 @@ from npusim.isa.linx.host.bus import Bus
 from npusim.isa.linx.host.files import Folder
 from npusim.isa.linx.host.layout import PAGE
 from npusim.isa.linx.host.queues import Queues
+from npusim.isa.linx.scalar.barrier import CoreBarrier
 from npusim.memory.layout import round_up
 from npusim.memory.space import Space
 
@@ -41,10 +42,11 @@ class Exit(Exception):  # noqa: N818 (it is no error)
 class System:
     """What all the processing elements of one run share."""
 
-    def __init__(self, space: Space, folder: Folder, launch: Launch) -> None:
+    def __init__(self, space: Space, folder: Folder, launch: Launch, pes: int) -> None:
         devices = dict.fromkeys(_UARTS, self._transmit) | {_FINISHER: self._finish}
         self.bus = Bus(space, devices)
         self.queues = Queues(space)
+        self.barrier = CoreBarrier(pes)
         self._folder = folder
         self._launch = launch
         self._mapped = 0

@@ -11,7 +11,7 @@ from npusim.memory.space import Space
 
 
 class ScalarBlock(Block):
-    """Its footprint is built only if somebody asks."""
+    """A scalar block that has run. Its footprint is built only if somebody asks."""
 
     def __init__(
         self, translation: Translation, space: Space, image: Image, accesses: Sequence[BusAccess]

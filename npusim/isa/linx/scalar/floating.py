@@ -10,15 +10,29 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 from math import ceil, floor
 
+import numpy as np
+
 from npusim.isa.linx.encoding.forms import WORD_MASK, ones
+from npusim.isa.numerics import formats
+from npusim.isa.numerics.convert import decode, encode
+from npusim.isa.numerics.rounding import Rounding
 
 FORMATS = tuple(struct.Struct(code) for code in ("<d", "<f", "<e"))
-"""By `type`. No public source says what the fourth, `.fb`, is."""
+"""The codecs of the first three values of `type`."""
+E4M3 = 3
+"""The fourth type, `.fb`, which only conversions take."""
 
 _FIRST_SIGNED_TYPE = 4
 _MODE_SHIFT, _MODE_MASK = 37, 0b111
 _DOWNWARDS, _UPWARDS, _TOWARDS_ZERO = 1, 2, 3
 """The other codes round to nearest even."""
+_ROUNDINGS: Mapping[int | None, Rounding] = {
+    None: "rint",
+    _DOWNWARDS: "floor",
+    _UPWARDS: "ceil",
+    _TOWARDS_ZERO: "trunc",
+}
+_BYTE_FORMAT, _BYTE_NAN = formats.FORMATS["e4m3"], 0x7F
 _ROOT_BITS = 600
 """Fraction bits that hold the square root of the smallest double, and more than all its digits."""
 
@@ -42,11 +56,11 @@ EXPRESSIONS = {
     "frecip": "fpu.divide(1.0, {fa}, {type})",
     "fexp": "fpu.convert(exponential({fa}), {type})",
     "fcvt": "fpu.convert({fa}, {result_type})",
-    "fcvta": "to_integer({fa}, round_away, {result_type})",
-    "fcvtm": "to_integer({fa}, floor, {result_type})",
-    "fcvtn": "to_integer({fa}, round, {result_type})",
-    "fcvtp": "to_integer({fa}, ceil, {result_type})",
-    "fcvtz": "to_integer({fa}, int, {result_type})",
+    "fcvta": "fpu.to_integer({fa}, round_away, {result_type})",
+    "fcvtm": "fpu.to_integer({fa}, floor, {result_type})",
+    "fcvtn": "fpu.to_integer({fa}, round, {result_type})",
+    "fcvtp": "fpu.to_integer({fa}, ceil, {result_type})",
+    "fcvtz": "fpu.to_integer({fa}, int, {result_type})",
     "scvtf": "fpu.rounded(sign_extend({a}, 64 >> {type}), {result_type})",
     "ucvtf": "fpu.rounded({a} & ones(64 >> {type}), {result_type})",
 }
@@ -55,12 +69,14 @@ TO_FLOAT = ("fcvt", *FROM_INTEGER)
 
 
 def value_of(bits: int, kind: int) -> float:
-    """The number in a register's low bits."""
+    """Read the number in a register's low bits."""
+    if kind == E4M3:
+        return float(decode(np.array([bits & 0xFF], np.uint8), _BYTE_FORMAT)[0])
     return float(FORMATS[kind].unpack_from(bits.to_bytes(8, "little"))[0])
 
 
 def bits_of(value: float, kind: int) -> int:
-    """The nearest number of a format, as a register holds it."""
+    """Give the nearest number of a format, as a register holds it."""
     try:
         data = FORMATS[kind].pack(math.nan if math.isnan(value) else value)
     except OverflowError:
@@ -69,7 +85,7 @@ def bits_of(value: float, kind: int) -> int:
 
 
 def _nearest(exact: int | Fraction, kind: int) -> int:
-    """`bits_of` an exact number. Going through an odd double avoids rounding twice."""
+    """Round an exact number to nearest. Going through an odd double avoids rounding twice."""
     try:
         near = float(exact)
     except OverflowError:
@@ -82,7 +98,9 @@ def _nearest(exact: int | Fraction, kind: int) -> int:
 class FloatUnit:
     """The operations that round. Python's own doubles serve, unless the mode is a directed one."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, wraps: bool = False) -> None:
+        self._wraps = wraps
+        """Whether a finite number wraps when it does not fit an integer, as since 0.58.5."""
         self._direction: int | None = None
 
     def configure(self, core_state: int) -> None:
@@ -91,11 +109,13 @@ class FloatUnit:
         self._direction = mode if mode in (_DOWNWARDS, _UPWARDS, _TOWARDS_ZERO) else None
 
     def _directs(self, *operands: float) -> bool:
-        """Whether a result needs exact arithmetic. With a zero or an infinity, it is exact."""
+        """Tell whether a result needs exact arithmetic. With a zero or an infinity, it is exact."""
         return bool(self._direction) and all(0 < abs(each) < math.inf for each in operands)
 
     def rounded(self, exact: int | Fraction, kind: int) -> int:
-        """The bits of an exact number. Adding one to them moves one step away from zero."""
+        """Round an exact number. Adding one to its bits moves one step away from zero."""
+        if kind == E4M3:
+            return self.convert(float(exact), kind)
         bits = _nearest(exact, kind)
         if self._direction is None or (near := value_of(bits, kind)) == exact:
             return bits
@@ -105,29 +125,42 @@ class FloatUnit:
         return bits + 1 if outwards else bits
 
     def convert(self, value: float, kind: int) -> int:
-        """The bits of a double in a format."""
+        """Round a double to a format. E4M3 has no infinity, and overflows to NaN."""
+        if kind == E4M3:
+            stored = encode(np.array([value]), _BYTE_FORMAT, _ROUNDINGS[self._direction])
+            return _BYTE_NAN if np.isnan(stored[0]) else int(stored.view(np.uint8)[0])
         return self.rounded(Fraction(value), kind) if self._directs(value) else bits_of(value, kind)
 
+    def to_integer(self, value: float, rounding: Callable[[float], int], kind: int) -> int:
+        """Round a number to an integer type. NaN gives zero, and an infinity saturates."""
+        if math.isnan(value):
+            return 0
+        bits = 64 >> (kind % _FIRST_SIGNED_TYPE)
+        lowest = -(1 << (bits - 1)) if kind >= _FIRST_SIGNED_TYPE else 0
+        if self._wraps and math.isfinite(value):
+            return (lowest + ((rounding(value) - lowest) & ones(bits))) & WORD_MASK
+        return rounding(min(max(value, lowest), lowest + ones(bits))) & WORD_MASK
+
     def add(self, left: float, right: float, kind: int) -> int:
-        """`left + right`."""
+        """Round `left + right`."""
         if self._direction:
             return self.fused(left, 1.0, right, kind)
         return bits_of(left + right, kind)
 
     def multiply(self, left: float, right: float, kind: int) -> int:
-        """`left * right`."""
+        """Round `left * right`."""
         if self._directs(left, right):
             return self.rounded(Fraction(left) * Fraction(right), kind)
         return bits_of(left * right, kind)
 
     def divide(self, left: float, right: float, kind: int) -> int:
-        """`left / right`, also where Python would raise."""
+        """Round `left / right`, also where Python would raise."""
         if self._directs(left, right):
             return self.rounded(Fraction(left) / Fraction(right), kind)
         return bits_of(left / right if right else left * math.copysign(math.inf, right), kind)
 
     def fused(self, left: float, right: float, addend: float, kind: int) -> int:
-        """`left * right + addend`, rounded once."""
+        """Round `left * right + addend`, once."""
         if not (math.isfinite(left) and math.isfinite(right)):
             return bits_of(left * right + addend, kind)
         if not math.isfinite(addend):
@@ -139,7 +172,7 @@ class FloatUnit:
         return bits_of(left * right + addend, kind)
 
     def square_root(self, value: float, kind: int) -> int:
-        """NaN below zero."""
+        """Round a square root, which is NaN below zero."""
         if value < 0 or not self._directs(value):
             return bits_of(math.sqrt(value) if value >= 0 else math.nan, kind)
         scaled = int(Fraction(value) * 4**_ROOT_BITS)
@@ -148,7 +181,7 @@ class FloatUnit:
 
 
 def exponential(value: float) -> float:
-    """Infinite where it overflows."""
+    """Raise e to a power, giving infinity where that overflows."""
     try:
         return math.exp(value)
     except OverflowError:
@@ -156,28 +189,18 @@ def exponential(value: float) -> float:
 
 
 def larger(left: float, right: float) -> float:
-    """A number beats a NaN, and +0 beats -0."""
+    """Pick the larger operand. A number beats a NaN, and +0 beats -0."""
     numbers = [value for value in (left, right) if not math.isnan(value)]
     return max(numbers, key=lambda value: (value, math.copysign(1, value)), default=math.nan)
 
 
 def round_away(value: float) -> int:
-    """To nearest, with ties away from zero."""
+    """Round to nearest, with ties away from zero."""
     return int(value) + int(2 * math.modf(value)[0])
-
-
-def to_integer(value: float, rounding: Callable[[float], int], kind: int) -> int:
-    """Saturates, and turns NaN into zero."""
-    if math.isnan(value):
-        return 0
-    bits = 64 >> (kind % _FIRST_SIGNED_TYPE)
-    lowest = -(1 << (bits - 1)) if kind >= _FIRST_SIGNED_TYPE else 0
-    highest = lowest + ones(bits)
-    return rounding(min(max(value, lowest), highest)) & WORD_MASK
 
 
 NAMES: Mapping[str, Callable[..., object]] = {
     function.__name__: function
-    for function in (value_of, bits_of, exponential, larger, to_integer, round_away, floor, ceil)
+    for function in (value_of, bits_of, exponential, larger, round_away, floor, ceil)
 }
 """What the expressions refer to."""

@@ -13,19 +13,19 @@ LOW_WORD = 0xFFFF_FFFF
 
 
 def signed(expression: str, bits: int = 64) -> str:
-    """An expression for the low bits of another, as a signed number."""
+    """Give an expression for the low bits of another, as a signed number."""
     sign = 1 << (bits - 1)
     low = expression if bits == 64 else f"(({expression}) & {ones(bits):#x})"
     return f"(({low} ^ {sign:#x}) - {sign:#x})"
 
 
 def _wrapped(expression: str) -> str:
-    """Its low 64 bits."""
+    """Keep the low 64 bits of an expression."""
     return f"({expression}) & {{M}}"
 
 
 def _word(expression: str) -> str:
-    """Its low 32 bits, sign-extended."""
+    """Keep the low 32 bits of an expression, sign-extended."""
     return _wrapped(signed(expression, 32))
 
 
@@ -114,7 +114,7 @@ ATOMICS = {"swap": "mov", "smax": "max", "smin": "min", "umax": "maxu", "umin": 
 
 
 def quotient(dividend: int, divisor: int) -> int:
-    """Rounded towards zero. Division by zero gives zero."""
+    """Divide, rounding towards zero. Division by zero gives zero."""
     if divisor == 0:
         return 0
     magnitude = abs(dividend) // abs(divisor)
@@ -122,33 +122,33 @@ def quotient(dividend: int, divisor: int) -> int:
 
 
 def remainder(dividend: int, divisor: int) -> int:
-    """What `quotient` leaves."""
+    """Give what `quotient` leaves."""
     return dividend - quotient(dividend, divisor) * divisor
 
 
 def extract(value: int, first: int, count: int) -> int:
-    """A bit field, which wraps round from bit 63 to bit 0."""
+    """Extract a bit field, which wraps round from bit 63 to bit 0."""
     return ((value | value << 64) >> first) & ones(count)
 
 
 def insert(value: int, bits: int, first: int, count: int) -> int:
-    """`value` with a bit field replaced."""
+    """Replace a bit field of `value`."""
     changes = ((extract(value, first, count) ^ bits) & ones(count)) << first
     return (value ^ changes ^ (changes >> 64)) & WORD_MASK
 
 
 def trailing_zeros(value: int) -> int:
-    """The position of the lowest one."""
+    """Find the position of the lowest one."""
     return (value & -value).bit_length() - 1
 
 
 def reverse_bytes(value: int, bits: int) -> int:
-    """Zero unless the field is a whole number of bytes."""
+    """Reverse a field's bytes. A field that is no whole number of bytes gives zero."""
     return 0 if bits % 8 else int.from_bytes(value.to_bytes(bits // 8, "little"), "big")
 
 
 def halves(value: int, bits: int) -> tuple[int, int]:
-    """The low and the high half, each extended to a register."""
+    """Split a number into its low and high half, each extended to a register."""
     return sign_extend(value, bits) & WORD_MASK, sign_extend(value >> bits, bits) & WORD_MASK
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from npusim.base.errors import KernelError
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import WORD_MASK, Instruction
+from npusim.isa.linx.generation import Generation
 from npusim.isa.linx.scalar.integer import LOW_WORD, signed
 from npusim.isa.linx.watchdog import MEMORY
 
@@ -18,7 +19,8 @@ _QUEUE_VARIABLES = {
 class Source:
     """Registers are the list `r`. The T and U queues are local variables, named while writing."""
 
-    def __init__(self) -> None:
+    def __init__(self, generation: Generation) -> None:
+        self.generation = generation
         self.lines: list[str] = []
         self.pcs: list[int] = []
         """The instruction that each line came from."""
@@ -29,9 +31,9 @@ class Source:
         self.steering = 0
         """What its `setc` is computed from."""
         self.inputs = 0
-        """The same for the instruction that is being written."""
+        """What the instruction that is being written is computed from."""
         self._origins: dict[str, int] = {}
-        """And for each result in a queue."""
+        """What each result in a queue is computed from."""
         self.hides_state = False
         """Whether the block depends on, or changes, more than registers and memory."""
         self.block_state: Mapping[int, str] = {}
@@ -50,7 +52,7 @@ class Source:
         return variables
 
     def read(self, register: int) -> str:
-        """An expression for a source register."""
+        """Give an expression for a source register."""
         if register == names.ZERO:
             return "(0)"
         if register < names.T_SOURCE:
@@ -126,7 +128,7 @@ class Operands(Mapping[str, Any]):
         raise KeyError(name)
 
     def _second(self) -> str:
-        """The right register with its modifier and shift, or else the number, or else `a`."""
+        """Give the right register with its modifier and shift, or else the number, or else `a`."""
         fields = self._instruction.fields
         shift = fields.get("shift", 0)
         if "right" not in fields:

@@ -11,22 +11,30 @@ from npusim.base.errors import KernelError, UnsupportedError
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.access import PAIR, POST
 from npusim.isa.linx.encoding.forms import WORD_MASK, Instruction, ones
+from npusim.isa.linx.generation import Generation
 from npusim.isa.linx.scalar import floating, integer
 from npusim.isa.linx.scalar.source import Operands, Source
+from npusim.isa.linx.watchdog import MEMORY
 
 CACHE_LINE = 64
 _SLOT = 8
 _SAVED = range(names.A0, names.T_SOURCE)
 _MAY_BE_CONSTANT = ("mov", "add", "sub", "or")
+_MEANINGLESS = {
+    **dict.fromkeys(("reserved", "XB", "ESAVE", "ERCOV"), "pto-spec only reserves its encoding"),
+    "acre": "it returns from a trap, and npusim takes none",
+}
 
 
 def emit(source: Source, instruction: Instruction) -> None:
     """Write an instruction that does not jump."""
     operation, source.inputs = instruction.operation, 0
     kind, _, condition = operation.partition(".")
+    if refused := refusal(instruction, source.generation):
+        raise refused
     if operation in integer.EXPRESSIONS:
         _compute(source, instruction, integer.EXPRESSIONS[operation])
-    elif operation in floating.EXPRESSIONS and _has_known_formats(instruction):
+    elif operation in floating.EXPRESSIONS:
         _compute(source, instruction, floating.EXPRESSIONS[operation])
     elif kind == "setc" and condition in integer.CONDITIONS:
         _set_condition(source, instruction, condition)
@@ -38,11 +46,27 @@ def emit(source: Source, instruction: Instruction) -> None:
         raise UnsupportedError(f"{instruction.mnemonic} is not supported in a scalar block")
 
 
-def _has_known_formats(instruction: Instruction) -> bool:
+def refusal(instruction: Instruction, generation: Generation) -> UnsupportedError | None:
+    """Give the error for a scalar instruction that decodes, but has no meaning here."""
+    if instruction.operation in _MEANINGLESS:
+        reason = _MEANINGLESS[instruction.operation]
+    elif instruction.operation in floating.EXPRESSIONS and not _has_formats(
+        instruction, generation
+    ):
+        reason = f"no manual defines it in the {generation} encoding"
+    else:
+        return None
+    return UnsupportedError(f"{instruction.mnemonic} is not supported: {reason}")
+
+
+def _has_formats(instruction: Instruction, generation: Generation) -> bool:
+    """Tell whether its types are known. Since release 0.58.5, conversions take `.fb` as E4M3."""
     operation, fields = instruction.operation, instruction.fields
+    if "result_type" in fields and generation.since(Generation.EARLY):
+        return True
     source = 0 if operation in floating.FROM_INTEGER else fields["type"]
     result = fields["result_type"] if operation in floating.TO_FLOAT else 0
-    return max(source, result) < len(floating.FORMATS)
+    return floating.E4M3 not in (source, result)
 
 
 def _compute(source: Source, instruction: Instruction, template: str) -> None:
@@ -75,7 +99,7 @@ def _extended(value: str, width: int) -> str:
 
 
 def _addresses(source: Source, instruction: Instruction) -> tuple[list[str], str | None]:
-    """The address of an access, or both of a pair's; and the updated base, if that is a result."""
+    """Give the address of an access, or both of a pair's, and any updated base."""
     operands, update = Operands(source, instruction), instruction.fields.get("update")
     total = integer.EXPRESSIONS["add"].format_map(operands)
     if update is None:
@@ -107,14 +131,14 @@ def _store(source: Source, instruction: Instruction) -> None:
 
 
 def _take(source: Source, instruction: Instruction) -> tuple[str, str]:
-    """The load of an atomic: the arguments that name its bytes, and their old value."""
+    """Write an atomic's load. Give the arguments that name its bytes, and their old value."""
     place = f"{source.read(instruction.fields['left'])}, {instruction.fields['width']}"
     source.count_load()
     return place, source.temporary(f"atomic_load({place})")[0]
 
 
 def _give(source: Source, instruction: Instruction, old: str) -> None:
-    """The result of an atomic. Only a word is sign-extended."""
+    """Write the result of an atomic. Only a word is sign-extended."""
     width = instruction.fields["width"]
     if "dest" in instruction.fields:
         source.write(instruction.fields["dest"], _extended(old, width) if width == 4 else old)
@@ -140,19 +164,20 @@ def _compare_and_swap(source: Source, instruction: Instruction) -> None:
 
 
 def _load_reserved(source: Source, instruction: Instruction) -> None:
-    place, old = _take(source, instruction)
-    source.line(f"pe.reservation = {place}, {old}")
+    _, old = _take(source, instruction)
+    source.line(f"pe.reserve({source.read(instruction.fields['left'])})")
     _give(source, instruction, old)
 
 
 def _store_conditional(source: Source, instruction: Instruction) -> None:
-    """It succeeds if the bytes still hold what `lr` read."""
-    place, old = _take(source, instruction)
-    (lost,) = source.temporary(f"int(pe.reservation != ({place}, {old}))")
+    """Store and give 0 if the address is still reserved. Otherwise touch nothing, and give 1."""
+    fields = instruction.fields
+    address, value = source.read(fields["left"]), source.read(fields["right"])
+    (lost,) = source.temporary(f"int(not pe.redeem({address}))")
     source.stores += 1
-    source.line("pe.reservation = None")
-    source.line(f"if not {lost}: atomic_store({place}, {source.read(instruction.fields['right'])})")
-    source.write(instruction.fields["dest"], lost)
+    source.inputs |= MEMORY
+    source.line(f"if not {lost}: atomic_store({address}, {fields['width']}, {value})")
+    source.write(fields["dest"], lost)
 
 
 def _queue(method: str, source: Source, instruction: Instruction) -> None:

@@ -38,7 +38,7 @@ _TRANSFER_CODES = (
     names.IND,
     names.ICALL,
 )
-"""As `lsrget` numbers them."""
+"""The transfers, in the order in which `lsrget` numbers them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +63,7 @@ def translate(block: Sequence[Instruction], code: Code) -> Translation:
     if first.operation in ("FRET.RA", "FRET.STK"):
         transfer = names.RET
     successors = _successors(first, transfer, end)
-    source, accesses = Source(), list[Location]()
+    source, accesses = Source(code.generation), list[Location]()
     jumps = any(instruction.operation in _JUMPS for instruction in body)
     source.pc, source.block_state = first.pc, _block_state(first, transfer, successors)
     try:
@@ -127,7 +127,7 @@ def _defaults(source: Source, block: Sequence[Instruction], transfer: int, end: 
 
 
 def _successors(first: Instruction, transfer: int, end: int) -> tuple[int, ...] | None:
-    """Where the block can go, the taken way first. None if a register says where."""
+    """List where the block can go, the taken way first, or give None if a register says."""
     if transfer == names.COND:
         return first.fields["target"], end
     if transfer in (names.DIRECT, names.CALL):
@@ -138,7 +138,7 @@ def _successors(first: Instruction, transfer: int, end: int) -> tuple[int, ...] 
 def _block_state(
     first: Instruction, transfer: int, successors: tuple[int, ...] | None
 ) -> dict[int, str]:
-    """The block's address, where it goes if it is taken, and a word of its kind and transfer."""
+    """Give the block's address, where it goes if taken, and a word of its kind and transfer."""
     kind = _KIND_CODES.get(_opcode(first), 0)
     if _opcode(first) == "AUX":
         return {0: str(first.pc), 2: str(kind)}
@@ -152,7 +152,7 @@ def _next_pc(successors: tuple[int, ...] | None) -> str:
 
 
 def _with_jumps(source: Source, body: Sequence[Instruction], successor: str) -> None:
-    """A loop over the stretches between jumps. A jump to anywhere else leaves the block."""
+    """Write a loop over the stretches between jumps. A jump elsewhere leaves the block."""
     jumps = [instruction for instruction in body if instruction.operation in _JUMPS]
     inside = {instruction.pc for instruction in body}
     indirect = any(jump.operation == "jr" for jump in jumps)
