@@ -3,7 +3,7 @@
 import io
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -122,26 +122,6 @@ def make_value(spec: str, folder: Path, seed: int = 0) -> Any:
         elif setting or kind == "fill":
             raise InputError(f"cannot read '{spec}'", hint="write fill:1.5:8xf32 or random:7:8xf32")
         return GENERATORS[kind](shape, element, seed).astype(element.dtype, copy=False)
-
-
-def make_arguments(specs: Sequence[Any], folder: Path) -> list[Any]:
-    """A kernel's arguments. Whatever is not text is already one."""
-    values = list(specs)
-    texts = {position: spec for position, spec in enumerate(specs) if isinstance(spec, str)}
-    from_host = {position: spec for position, spec in texts.items() if is_device_spec(spec)}
-    for position in sorted(texts.keys() - from_host.keys()):
-        plain, how = split_spread(texts[position])
-        values[position] = make_value(plain, folder, seed=position)
-        if how:
-            from npusim.api.device_specs import spread
-
-            values[position] = spread(values[position], how, plain)
-    if from_host:
-        from npusim.api.device_specs import make_device_arguments
-
-        for position, value in make_device_arguments(from_host).items():
-            values[position] = value
-    return values
 
 
 def retype(array: Array, shape: tuple[int, ...] | None, element: Format | None, what: str) -> Array:

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from npusim.analysis.compare import compare
-from npusim.api.arrays import make_arguments, make_value, number, retype, source_file, split_type
+from npusim.api.arrays import (
+    is_device_spec,
+    make_value,
+    number,
+    retype,
+    source_file,
+    split_spread,
+    split_type,
+)
 from npusim.api.kernel import Kernel
 from npusim.api.load import load
 from npusim.api.session import graded, make_options
@@ -92,7 +100,7 @@ class Prepared:
         if not chosen.values and (job.golden or job.outputs):
             raise InputError("a cycles-only run has no outputs to save or compare")
         specs = job.args or kernel.program.default_arguments(kernel.machine, chosen)
-        self.args = make_arguments(specs, job.folder)
+        self.args = _make_arguments(specs, job.folder)
         self._parameters = kernel.program.parameters(chosen)
         self.options = {**job.options, "check": False}
         if job.memory:
@@ -201,6 +209,26 @@ def entry_from(text: str | None) -> str | int | tuple[str, str] | None:
     return (
         (cube, vector) if plus and cube.isidentifier() and vector.isidentifier() else _where(text)
     )
+
+
+def _make_arguments(specs: Sequence[Any], folder: Path) -> list[Any]:
+    """Build a kernel's arguments from their specs. Whatever is not text is already an argument."""
+    values = list(specs)
+    texts = {position: spec for position, spec in enumerate(specs) if isinstance(spec, str)}
+    from_host = {position: spec for position, spec in texts.items() if is_device_spec(spec)}
+    for position in sorted(texts.keys() - from_host.keys()):
+        plain, how = split_spread(texts[position])
+        values[position] = make_value(plain, folder, seed=position)
+        if how:
+            from npusim.api.device_specs import spread
+
+            values[position] = spread(values[position], how, plain)
+    if from_host:
+        from npusim.api.device_specs import make_device_arguments
+
+        for position, value in make_device_arguments(from_host).items():
+            values[position] = value
+    return values
 
 
 def _described(arg: Any) -> str:
