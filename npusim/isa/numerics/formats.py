@@ -6,9 +6,9 @@ from types import MappingProxyType
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from npusim.core.task import Array as Array
+
 Kind = Literal["float", "signed", "unsigned"]
 
 
