@@ -1,5 +1,23 @@
 """A second name for `npusim.base.finding`, which released programs import."""
 
-from npusim.base.finding import KINDS, Finding, Kind, Severity, Table, WaitFor
+from npusim.base.finding import (
+    KINDS,
+    Finding,
+    Kind,
+    MissingBarrier,
+    MissingFlag,
+    Severity,
+    Table,
+    WaitFor,
+)
 
-__all__ = ["KINDS", "Finding", "Kind", "Severity", "Table", "WaitFor"]
+__all__ = [
+    "KINDS",
+    "Finding",
+    "Kind",
+    "MissingBarrier",
+    "MissingFlag",
+    "Severity",
+    "Table",
+    "WaitFor",
+]
