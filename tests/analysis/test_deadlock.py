@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.analysis.kernels import SPIN
 from tests.pto.sync.kernels import Sketch, lines, sections
 from tests.support import both_modes
 
@@ -105,16 +106,6 @@ def test_syncall_says_who_is_missing(form, mode):
     _, finding = hang(f"{form} aiv_only", blocks=5, settings={"cores": 2}, **options)
     assert "1 block of 5 cannot start" in finding.message
     assert "at most 4 blocks" in finding.hint
-
-
-SPIN = """scf.while : () -> () {  // spin
-    dcci
-    peek flag %c0  // read
-    %clear = arith.cmpi eq, %flag, %i0 : i32
-    scf.condition(%clear)
-    } do {
-    scf.yield
-    }"""
 
 
 @both_modes

@@ -8,7 +8,7 @@ import pytest
 
 import npusim
 from npusim.api.diff import diff
-from tests.linx.host.test_host import RELAY, four_pes
+from tests.linx.programs import RELAY, four_pes
 from tests.pto.sync.kernels import Sketch, lines
 from tests.support import EXAMPLES
 

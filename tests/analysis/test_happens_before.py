@@ -17,8 +17,8 @@ from npusim.batch.suite_file import read_suite
 from npusim.core.access import Access, overlap
 from npusim.core.op import Core, Site
 from npusim.memory.space import Space
+from tests.analysis.kernels import CUBE, DRAIN, FETCH, LEFT, MATMUL, RIGHT, TYPES, mixed
 from tests.analysis.reference import Reference, addresses
-from tests.analysis.test_pairs import CUBE, DRAIN, FETCH, LEFT, MATMUL, RIGHT, TYPES, mixed
 from tests.pto.sync.kernels import Sketch, lines
 from tests.support import EXAMPLES, load_text
 

@@ -9,23 +9,9 @@ from typing import NamedTuple
 import pytest
 
 import npusim
+from tests.analysis.kernels import ADD_ON, CUBE, DRAIN, FETCH, LEFT, MATMUL, RIGHT, TYPES, mixed
 from tests.pto.sync.kernels import Sketch, lines
 
-NZ = "blayout=col_major, slayout=row_major"
-TYPES = f"""!square = !pto.partition_tensor_view<32x32xf32>
-!mat = !pto.tile_buf<mat, 32x32xf32, {NZ}>
-!left = !pto.tile_buf<left, 32x32xf32, {NZ}>
-!right = !pto.tile_buf<right, 32x32xf32, blayout=row_major, slayout=col_major>
-!acc = !pto.tile_buf<acc, 32x32xf32, {NZ}, fractal=1024>
-!half = !pto.tile_buf<vec, 16x32xf32>"""
-CUBE = "".join(f"%{t} = pto.alloc_tile addr = %w0 : !{t};" for t in ("mat", "left", "right", "acc"))
-CUBE += "%gm = pto.partition_view %y_all, offsets = [%c0, %c0], sizes = [%c32, %c32] : !whole -> !square"
-FETCH = "pto.tload ins(%gm : !square) outs(%mat : !mat)"
-LEFT = "pto.tmov ins(%mat : !mat) outs(%left : !left)"
-RIGHT = "pto.tmov ins(%mat : !mat) outs(%right : !right)"
-MATMUL = "pto.tmatmul ins(%left, %right : !left, !right) outs(%acc : !acc)"
-ADD_ON = "pto.tmatmul.acc ins(%acc, %left, %right : !acc, !left, !right) outs(%acc : !acc)"
-DRAIN = "pto.tstore ins(%acc : !acc) outs(%gm : !square)"
 OPERANDS = f"{CUBE}; {FETCH}; flag MTE2 MTE1; {LEFT}; {RIGHT}; flag MTE1 M"
 PUSH = "pto.tpush_to_aiv(%acc : !acc) {split = 1}"
 POP = "%got = pto.tpop_from_aic {split = 1} -> !half"
@@ -42,10 +28,6 @@ FLAGS = """%floats = pto.castptr %words : !pto.ptr<i32> -> !pto.ptr<f32>
 COUNTED = "pto.syncall(%words, %i{} : !pto.ptr<i32>, i32) mode = #pto.sync_all_mode<soft>, core_type = #pto.sync_core_type<aiv_only>"
 ARRIVE, AWAIT = "pto.set_cross_block <PIPE_V>, 0", "pto.wait_cross_block <PIPE_S>, 0"
 NEXT = "%above = arith.addi %block, %c1 : index; %next = arith.remui %above, %c4 : index"
-
-
-def mixed(cube, vector):
-    return f"pto.section.cube {{; {cube}; }}; pto.section.vector {{; {vector}; }}"
 
 
 def on_cube(body):

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.analysis.test_deadlock import SPIN
-from tests.linx.host.test_host import four_pes
-from tests.linx.programs import RETURN
+from tests.analysis.kernels import SPIN
+from tests.linx.programs import RETURN, four_pes
 from tests.pto.sync.kernels import Sketch, lines, sections
 
 UB_STORE = """%p = pto.castptr %w0 : i64 -> !pto.ptr<f32, ub>

@@ -14,6 +14,13 @@ EXAMPLES = Path(__file__).parents[2] / "examples" / "linx"
 MASK = (1 << 64) - 1
 EXIT = "C.BSTART.STD\n addi zero, 94, ->x1\n acrc 1\n C.BSTOP\n"
 RETURN = "C.BSTART.STD RET\n c.setc.tgt ra\n C.BSTOP\n"
+RELAY = f"""
+    f: C.BSTART.STD | ssrget 2050, ->a2
+    wait: C.BSTART.STD COND, wait | lw.add.aq [a0], zero, ->t | add t#1, a2, ->t | setc.nei t#1, 3
+    C.BSTART.STD | lw [a0, zero], ->t | sw a2, [a1, t#1<<2] | c.movi 1, ->t | sw.add.rl [a0], t#1
+    {RETURN}
+"""
+"""Four PEs take turns through a word of memory, the last one first."""
 _MACHINE = load_machine("linx-2026-08")
 
 

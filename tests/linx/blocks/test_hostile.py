@@ -17,7 +17,7 @@ from npusim.machines import load_machine
 from npusim.memory.space import Space
 from tests.linx.blocks.kernels import JUNE, bind, random, simt
 from tests.linx.programs import RETURN, build
-from tests.linx.simt.test_simt_syntax import words
+from tests.linx.simt.programs import words
 
 FUNCTIONS = [(kind, name) for kind, each in names.FUNCTIONS.items() for name in each.values()]
 DTYPES = [None, *names.DTYPES.values()]

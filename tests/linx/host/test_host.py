@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import npusim
-from tests.linx.programs import EXIT, RETURN, build, error_of, four_pes
+from tests.linx.programs import EXIT, RELAY, RETURN, build, error_of, four_pes
 
 
 def call(number, *arguments):
@@ -133,14 +133,6 @@ def test_a_bad_program_gets_one_message_with_pc_and_symbol(lines, kind, words, o
         0x11000 + offset,
         f"main+{offset:#x}",
     )
-
-
-RELAY = f"""
-    f: C.BSTART.STD | ssrget 2050, ->a2
-    wait: C.BSTART.STD COND, wait | lw.add.aq [a0], zero, ->t | add t#1, a2, ->t | setc.nei t#1, 3
-    C.BSTART.STD | lw [a0, zero], ->t | sw a2, [a1, t#1<<2] | c.movi 1, ->t | sw.add.rl [a0], t#1
-    {RETURN}
-"""
 
 
 @pytest.mark.parametrize("timing", [False, True])

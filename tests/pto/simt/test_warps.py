@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import npusim
-from tests.pto.simt.test_simt import P, kernel
+from tests.pto.simt.kernels import P, kernel
 from tests.support import ELEMENTS, both_modes, line_of, load_text
 
 U = "!pto.ptr<i32, ub>"
