@@ -10,7 +10,7 @@ from npusim.base.finding import Finding, Table
 SHOWN = 5
 """How many of the first mismatches are listed."""
 _CHUNK = 1 << 20
-"""Elements compared at a time, so that their f64 copies stay small."""
+"""How many elements are compared at a time, so that their f64 copies stay small."""
 
 
 class _Mismatch(NamedTuple):
@@ -21,7 +21,7 @@ class _Mismatch(NamedTuple):
 def compare(
     name: str, got: NDArray[Any], want: NDArray[Any], rtol: float, atol: float
 ) -> Finding | None:
-    """The first and the worst elements that are not within `atol + rtol * |want|`."""
+    """Report the first and the worst elements not within `atol + rtol * |want|`, if any."""
     count = 0
     first: list[_Mismatch] = []
     worst: list[_Mismatch] = []
@@ -57,7 +57,7 @@ def compare(
 def _judge(
     got: NDArray[Any], want: NDArray[Any], rtol: float, atol: float
 ) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
-    """Which elements are wrong, and by how much. An error of NaN counts as the worst."""
+    """Find which elements are wrong, and by how much. An error of NaN counts as the worst."""
     with np.errstate(all="ignore"):
         wide_got, wide_want = got.astype(np.float64), want.astype(np.float64)
         if got.dtype.kind in "iub" and want.dtype.kind in "iub" and not (rtol or atol):

@@ -15,7 +15,7 @@ _WAITING = (Wait, Barrier, Poll)
 
 
 class _Tally:
-    """One instruction on one kind of unit."""
+    """The count and the cycles of one instruction's ops on one kind of unit."""
 
     def __init__(self, op: Op) -> None:
         self.site = op.site
@@ -25,7 +25,7 @@ class _Tally:
 
 
 _Key = tuple[_Tally | None, _Tally | None]
-"""(who worked, None), or (who waited, for whom). Cycles spent issuing have (None, None)."""
+"""What cycles are charged to: (worker, None), (waiter, awaited), or (None, None) for issue."""
 
 
 class _Link:
@@ -55,14 +55,14 @@ class _Link:
 
 
 class CriticalPath(Observer):
-    """Fills `Result.profile`."""
+    """Follows the critical path of a timing run, and fills `Result.profile`."""
 
     def __init__(self, launch_cycles: float) -> None:
         self._origin = self._longest = _Link(None, launch_cycles, {}, None)
         self._links: Notes[_Link] = Notes()
         self._tallies: dict[tuple[int, str, str], _Tally] = {}
         self._first: dict[Core, _Link] = {}
-        """What each running core's block had to wait for before it could start."""
+        """The link that each running core's block had to wait for before it could start."""
         self._idle_since: dict[Core, dict[str, float]] = {}
         self._slots: dict[tuple[int, int], _Link] = {}
 

@@ -18,7 +18,7 @@ from npusim.core.sync import Claim
 Source = tuple[int, int, str, str, LocationKey]
 """A static op on a core, in terms that hold in every run: launch, rank, core, unit and place."""
 Execution = tuple[Source, int]
-"""An op's n-th execution."""
+"""One execution of a static op: its source, and how many of its executions had published."""
 
 
 class AccessEvent(NamedTuple):
@@ -30,17 +30,17 @@ class AccessEvent(NamedTuple):
     trip: Trip | None
 
     def labelled(self, part: str) -> Location:
-        """Its line, labelled with who, what and when."""
+        """Label the access's line with who made it, what part it played, and when."""
         _, _, core, unit, _ = self.execution[0]
         return self.location.labelled(f"{unit} of {core} {part}{iteration(self.trip)}")
 
 
 class DivergentRead(NamedTuple):
-    """A read, and the state of the run when it happened."""
+    """A read that saw different data in two runs, and the state of its run at that moment."""
 
     read: AccessEvent
     writes: list[AccessEvent]
-    """Those that reached its bytes, newest first."""
+    """The writes that had reached the read's bytes, newest first."""
     landed: Mapping[Source, int]
     """How many times each op had published."""
 
@@ -123,7 +123,7 @@ def _checksum(access: Access) -> int:
 
 
 def explain(meant: DivergentRead, timed: DivergentRead) -> tuple[str, tuple[Location, ...]]:
-    """Why the same read saw other data in time than in program order."""
+    """Say why a read saw other data in time than in program order, and give the places."""
     read = timed.read
     text = f"{read.location.brief} is the first to read different data"
     places = [read.labelled(f"reads {read.access.name or 'memory'}")]

@@ -1,4 +1,4 @@
-"""How long on-chip bytes hold something that is still to be read, in the first block."""
+"""Measures how long the first block's on-chip bytes hold data that is still to be read."""
 
 from collections import defaultdict, deque
 
@@ -16,7 +16,7 @@ class Occupancy(Observer):
     def __init__(self) -> None:
         self._lifetimes: list[Lifetime] = []
         self._ranges: dict[AddressSpace, dict[tuple[int, int], int]] = defaultdict(dict)
-        """For each buffer, the lifetime that each written range is in."""
+        """The index in `_lifetimes` of each written range of each buffer."""
         self._hands: dict[str, deque[int]] = defaultdict(lambda: deque(maxlen=HAND_DEPTH))
 
     def finished(self, op: Op) -> None:

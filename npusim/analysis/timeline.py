@@ -7,7 +7,7 @@ from npusim.core.result import Result, Span
 from npusim.core.sync import Barrier, Poll, Wait
 
 MAX_SPANS = 5_000_000
-"""About 2 GB of them."""
+"""The most ops that a timeline holds. That many take about 2 GB."""
 
 
 class Timeline(Observer):

@@ -13,7 +13,7 @@ NOTEWORTHY = 0.1
 
 
 def judge(result: Result, path: Mapping[str, float], sites: list[SiteUse]) -> Profile:
-    """The profile of a finished timing run."""
+    """Build the profile of a finished timing run, and word what bounds it."""
     running = result.running_cycles
     outlived = (result.drain_cycles or 0) > (result.cycles or 0)
     awaited = [unit for unit in result.units if not (outlived and unit.is_engine)]

@@ -9,19 +9,19 @@ _LONGEST_LIST = 4
 
 
 def listed(names: Sequence[str]) -> str:
-    """A few names in full, and of many only the first."""
+    """Join names into a phrase. A long list is cut to its first few and a count of the rest."""
     if len(names) > _LONGEST_LIST:
         names = [*names[: _LONGEST_LIST - 1], f"{len(names) - _LONGEST_LIST + 1} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def set_flag(source: object, target: object, event: object) -> str:
-    """The line to suggest for raising a flag."""
+    """Write the `pto.set_flag` line that a hint suggests."""
     return f"pto.set_flag[<PIPE_{source}>, <PIPE_{target}>, <EVENT_ID{event}>]"
 
 
 def iteration(trip: Trip | None) -> str:
-    """Where in its loops an op was, counted from 0, as the end of a sentence."""
+    """Word which iteration of each loop an op was in, from 0, as the end of a sentence."""
     parts = []
     while trip is not None:
         site, number, trip = trip

@@ -31,7 +31,7 @@ def _random(shape: tuple[int, ...], element: Format, seed: int) -> Array:
 
 
 def _filled(shape: tuple[int, ...], element: Format, value: float) -> Array:
-    """An integer type takes its bit patterns with or without a sign, and nothing else."""
+    """Fill an array with a value. For an integer format it must fit, signed or unsigned."""
     if element.dtype.kind not in "iub":
         return np.full(shape, float(str(value))).astype(element.dtype)  # too large is infinite
     if not (-(1 << element.bits - 1) <= value < 1 << element.bits and value == int(value)):
@@ -49,7 +49,7 @@ _GENERATOR_NAMES = (*GENERATORS, "fill")
 
 
 def split_type(text: str) -> tuple[str, tuple[int, ...] | None, Format | None]:
-    """`y:64x64xf32` as its name, shape and format. The shape, or both, may be left out."""
+    """Split `y:64x64xf32` into its name, shape and format. The shape, or both, may be absent."""
     name, colon, last = text.rpartition(":")
     match = _SHAPE.fullmatch(last.strip().lower()) if colon else None
     element = match and _format(match[2])
@@ -77,7 +77,7 @@ def number(text: str) -> int | float | None:
 
 
 def split_spread(spec: str) -> tuple[str, str | None]:
-    """`x.npy@window` as the array's own spec, and how it is spread over ranks."""
+    """Split `x.npy@window` into the array's own spec, and how it is spread over ranks."""
     match = _SPREAD.fullmatch(spec)
     return (match[1], match[2].lower()) if match else (spec, None)
 
@@ -96,7 +96,7 @@ def source_file(spec: str) -> str | None:
 
 
 def make_value(spec: str, folder: Path, seed: int = 0) -> Any:
-    """A number, a generated array, or the content of a `.npy` or raw file."""
+    """Make what a spec names: a number, a generated array, or a `.npy` or raw file's content."""
     if (value := number(spec)) is not None:
         return value
     if not spec.strip():
@@ -125,7 +125,7 @@ def make_value(spec: str, folder: Path, seed: int = 0) -> Any:
 
 
 def retype(array: Array, shape: tuple[int, ...] | None, element: Format | None, what: str) -> Array:
-    """The same bytes with the shape and format that the user stated, if any."""
+    """View an array's bytes with the shape and format that the user stated, if any."""
     if element is None:
         return array
     if shape is None and array.itemsize == element.size:

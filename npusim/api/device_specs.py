@@ -1,4 +1,4 @@
-"""Workspaces, templates and the arguments of several ranks, as text."""
+"""Reads the specs of SDMA workspaces, templates and arguments for several ranks."""
 
 from collections.abc import Callable, Mapping
 from inspect import signature
@@ -24,7 +24,7 @@ _TRUTH = {"true": True, "false": False}
 
 
 def make_device_arguments(specs: Mapping[int, str]) -> dict[int, DeviceArgument]:
-    """Specs such as `sdma:template:block_bytes=1024,channels=4`. All share a workspace."""
+    """Make arguments from specs such as `sdma:template:channels=4`. All share one workspace."""
     parsed = {position: _parse(spec) for position, spec in specs.items()}
     sizes: dict[str, Any] = {}
     for _, settings in parsed.values():
@@ -43,7 +43,7 @@ def make_device_arguments(specs: Mapping[int, str]) -> dict[int, DeviceArgument]
 
 
 def spread(value: Any, how: str, spec: str) -> DeviceArgument:
-    """An array whose first axis is the rank, as `ranks`, `window` or `window:RANK`."""
+    """Spread an array over ranks by its first axis. `how` is `ranks`, `window` or `window:RANK`."""
     if not isinstance(value, np.ndarray):
         raise InputError(f"'{spec}' needs an array whose first axis is the rank")
     kind, _, rank = how.partition(":")

@@ -36,12 +36,12 @@ class Diff:
 
     functional: Result
     timed: list[Result]
-    """The nominal schedule, then seeds 1, 2 and so on, up to the first that fails."""
+    """The timing runs: the nominal schedule, then seeds 1, 2 and on to the first that fails."""
     findings: list[Finding]
 
     @property
     def verdict_code(self) -> ExitCode:
-        """What the command line returns."""
+        """The exit code of the command line for this comparison."""
         if any(result.status == "deadlock" for result in (self.functional, *self.timed)):
             return ExitCode.DEADLOCK
         failed = any(finding.severity == "error" for finding in self.findings)
@@ -94,7 +94,7 @@ class _GuestMemory(Observer):
             self.space = next((each.space for each in op.footprint()), None)
 
     def regions(self) -> dict[str, Array]:
-        """All but the stacks, which hold what spin loops left."""
+        """Copy the writable ranges, but for the stacks, which hold what spin loops left."""
         regions = self.space.allocations if self.space else ()
         return {
             f"{each.name} at {each.base:#x}": each.data.copy()
@@ -133,7 +133,7 @@ class _Trial:
         return self._run(observers, timing=False, sanitize=False, trace=False)
 
     def timed(self, seed: int | None, *observers: Observer) -> _Run:
-        """Happens-before is the same under every schedule, so only the first is sanitized."""
+        """Run in time. Only the first run is sanitized, as no schedule changes happens-before."""
         if seed is None and not observers:
             return self._run(observers, timing=True, schedule=None)
         return self._run(observers, timing=True, schedule=seed, sanitize=False)
@@ -153,7 +153,7 @@ class _Trial:
                 rewind()
 
     def differences(self, meant: _Run, run: _Run, seed: int | None) -> list[Finding]:
-        """How a timed run differs from the functional one."""
+        """Report how a timed run differs from the functional one."""
         mode = "timing" if seed is None else f"timing with --schedule {seed}"
         before, after = meant.result, run.result
         if before.status != after.status:
@@ -188,7 +188,7 @@ class _Trial:
         return traced
 
     def _with_cause(self, finding: Finding, traced: Tracer) -> Finding:
-        """One more functional run shows what that read was meant to see."""
+        """Add the cause to a finding, by one more functional run that shows what the read meant."""
         again = Tracer(traced)
         if traced.divergent:
             self.functional(again)
@@ -212,7 +212,7 @@ class _Trial:
 
 
 def _said(result: Result) -> dict[str, object]:
-    """Cores print in any order."""
+    """Give a run's exit code and its printed lines, sorted since cores print in any order."""
     return {"exit code": result.exit_code, "output": sorted(result.output.splitlines())}
 
 
@@ -222,7 +222,7 @@ def _follows_atomics(traced: Tracer) -> bool:
 
 
 def _format_of(array: Array, declared: Format | None) -> Format | None:
-    """Raw bytes take the type that the kernel gives them."""
+    """Find an array's format. Raw bytes take the one that the kernel declares."""
     if array.dtype != np.uint8:
         return next((each for each in FORMATS.values() if each.storage == array.dtype.name), None)
     return declared if declared and array.size % declared.size == 0 else None

@@ -43,7 +43,7 @@ class Job:
 
     kernel: str
     folder: Path = Path()
-    """What relative paths start from."""
+    """The folder that relative paths start from."""
     target: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     encoding: str | None = None
@@ -53,7 +53,7 @@ class Job:
     golden: Mapping[str, str] = field(default_factory=dict)
     """A spec for each place to compare."""
     outputs: Sequence[str] = ()
-    """Places to keep."""
+    """The places whose values are kept after the run."""
     rtol: float | None = None
     atol: float | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -66,27 +66,27 @@ class Job:
 
     @property
     def inputs(self) -> list[str]:
-        """The files that it reads, as written."""
+        """The files that the job reads, as it names them."""
         specs = [*self.args, *self.memory.values(), *self.golden.values()]
         named = [self.kernel, *filter(None, map(source_file, specs))]
         return [*named, self.machine_file] if self.machine_file else named
 
     @property
     def machine_file(self) -> str | None:
-        """The target, if that is a file. A preset wins over a file of its name."""
+        """The target if that is a file, or else None. A preset wins over a file of its name."""
         if self.target is None or self.target.lower() in preset_names():
             return None
         return self.target if is_file(self.folder / self.target) else None
 
     def load(self) -> Kernel:
-        """The kernel on its machine."""
+        """Load the kernel for its machine."""
         target = self.folder / self.machine_file if self.machine_file else self.target
         return load(
             self.folder / self.kernel, target, settings=self.settings, encoding=self.encoding
         )
 
     def prepare(self) -> "Prepared":
-        """Read all the inputs."""
+        """Read all the job's inputs, ready for one run."""
         return Prepared(self)
 
 
@@ -129,7 +129,10 @@ class Prepared:
         return result
 
     def _misfits(self) -> Iterator[Finding]:
-        """Arrays are taken as bytes, so NumPy's default of f64 would silently give nonsense."""
+        """Warn of arrays whose element size is not their parameter's.
+
+        Arrays are taken as bytes, so NumPy's default of f64 would silently give nonsense.
+        """
         for parameter, arg in zip(self._parameters, self.args, strict=False):
             element = parameter.element
             if not isinstance(arg, np.ndarray) or element is None or element.packed > 1:
@@ -164,7 +167,7 @@ class Prepared:
         return retype(array, shape, element, place)
 
     def _implied_format(self, position: int, array: Array) -> Format | None:
-        """Raw bytes take the type that the kernel gives them."""
+        """Give the format that the kernel declares for an argument, if that is raw bytes."""
         is_raw = array.dtype.kind == "V" or (array.dtype == np.uint8 and array.ndim == 1)
         known = is_raw and position < len(self._parameters)
         return self._parameters[position].element if known else None
@@ -202,7 +205,7 @@ class Prepared:
 
 
 def entry_from(text: str | None) -> str | int | tuple[str, str] | None:
-    """A name, an address or `CUBE+VECTOR`, as `Kernel.run` takes it."""
+    """Parse a name, an address or `CUBE+VECTOR` into the `entry` of `Kernel.run`."""
     if text is None:
         return None
     cube, plus, vector = text.partition("+")
@@ -241,7 +244,7 @@ def _where(place: str) -> int | str:
 
 
 def _aligned(place: str, got: Array, want: Array) -> tuple[Array, Array]:
-    """Both with one shape. Whichever is raw bytes takes the other's type."""
+    """Give an output and its golden one shape. Whichever is raw bytes takes the other's type."""
     misfit = f"{place} holds {got.size} x {got.dtype}, but its golden {want.size} x {want.dtype}"
     if got.nbytes == want.nbytes:
         if want.dtype == np.uint8 or want.dtype.str.startswith("|V"):

@@ -40,7 +40,7 @@ def load(
 
 
 def _read(path: Path, encoding: str | None) -> Program:
-    """Each front end is imported only once it is needed, as that takes a while."""
+    """Read a file with the front end that fits it, importing only that one to save time."""
     data = read_bytes(path)
     if data.startswith(_ELF_MAGIC):
         return _linx(data, path, encoding)

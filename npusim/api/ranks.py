@@ -48,14 +48,14 @@ class Window(PerRank):
             raise InputError("a window's arrays must be of one size")
 
     def on(self, rank: SupportsIndex) -> "PeerWindow":
-        """An argument that gives every rank the address of this rank's array."""
+        """Make an argument that gives every rank the address of one rank's array."""
         if not isinstance(rank, Integral) or rank not in range(len(self.values)):
             raise InputError(f"the window has the ranks 0 to {len(self.values) - 1}, not {rank}")
         return PeerWindow(self, int(rank))
 
 
 class PeerWindow(DeviceArgument):
-    """What `Window.on` returns."""
+    """An argument that points every rank at one rank's part of a window; see `Window.on`."""
 
     def __init__(self, window: Window, rank: int) -> None:
         self.window = window

@@ -28,7 +28,7 @@ class Table:
     rows: tuple[tuple[Cell, ...], ...]
 
     def __post_init__(self) -> None:
-        """Named tuples would otherwise reach JSON as objects."""
+        """Store the rows as plain tuples, since named tuples would reach JSON as objects."""
         object.__setattr__(self, "rows", tuple(map(tuple, self.rows)))
 
 
@@ -52,14 +52,14 @@ class MissingFlag:
     target: str
     """The pipe that waits for the flag."""
     after: Location
-    """The set goes after this op."""
+    """The op that the set goes after."""
     before: Location
-    """The wait goes before this op."""
+    """The op that the wait goes before."""
     crosses_iterations: bool
     """Whether the wait is an iteration later, so that the loop also needs a set before it and a
     wait after it."""
     kind: Literal["flag"] = "flag"
-    """This tells the two kinds of fix apart in JSON."""
+    """The tag that tells the two kinds of fix apart in JSON."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +72,7 @@ class MissingBarrier:
     before: Location | None = None
     """The op that has to wait. If it is not known, the barrier goes straight after the first."""
     kind: Literal["barrier"] = "barrier"
-    """This tells the two kinds of fix apart in JSON."""
+    """The tag that tells the two kinds of fix apart in JSON."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,10 +84,10 @@ class Finding:
     message: str
     locations: tuple[Location, ...] = ()
     hint: str | None = None
-    """What to change."""
+    """Advice on what to change in the kernel or the command."""
     tables: tuple[Table, ...] = ()
     count: int = 1
-    """How many times it happened at these places."""
+    """How many times the finding occurred at these places."""
     graph: tuple[WaitFor, ...] = ()
     fix: MissingFlag | MissingBarrier | None = None
     """The sync that a race lacks, if one flag or barrier would do. `hint` is worded from it."""

@@ -1,4 +1,4 @@
-"""Where something is in a kernel."""
+"""The location of an op or a finding in a kernel."""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,7 @@ class Location:
     path: str | None = None
     line: int | None = None
     column: int | None = None
-    """Counted from 1, in characters."""
+    """The column, counted in characters from 1."""
     length: int = 1
     """How many characters the carets cover."""
     pc: int | None = None
@@ -25,7 +25,7 @@ class Location:
     """The part that this place plays in a finding."""
 
     def labelled(self, label: str) -> "Location":
-        """The same place, with its part in a finding."""
+        """Copy the location, with a label that says what part it plays in a finding."""
         return replace(self, label=label)
 
     @property

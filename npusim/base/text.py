@@ -1,4 +1,4 @@
-"""Files as people really save them, and counts in words."""
+"""Reads files in whatever encoding people save them, and words counts."""
 
 import codecs
 import io
@@ -12,7 +12,7 @@ _CHUNK_BYTES = 1 << 20
 
 
 def as_path(name: object, what: str) -> Path:
-    """A caller's name for a file, or an error if it cannot be one."""
+    """Turn a caller's name for a file into a path, or raise `InputError` if it cannot be one."""
     if not isinstance(name, str | bytes | os.PathLike) or "\0" in (text := os.fsdecode(name)):
         raise InputError(f"{what} must be a path, not {name!r:.60}")
     try:
@@ -25,7 +25,7 @@ def as_path(name: object, what: str) -> Path:
 
 
 def is_file(path: Path) -> bool:
-    """Like `Path.is_file`, but a name that the host refuses, such as a long one, is no file."""
+    """Whether a path is a file. A name that the host refuses, such as a long one, is not."""
     try:
         return path.is_file()
     except OSError:
@@ -33,7 +33,7 @@ def is_file(path: Path) -> bool:
 
 
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
-    """The content of a file, or an error that says why not."""
+    """Read a whole file of at most `limit` bytes, or raise an error that says why not."""
     content = io.BytesIO()
     try:
         with as_path(path, "an input").open("rb") as file:
@@ -48,7 +48,7 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def decode(data: bytes) -> str:
-    """Text with plain line ends, from UTF-8, from UTF-16 with its mark, or from Chinese Windows."""
+    """Decode UTF-8, UTF-16 with its mark, or GB18030, and turn every line end into LF."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = data.decode("utf-16", errors="replace")
     else:
@@ -60,10 +60,10 @@ def decode(data: bytes) -> str:
 
 
 def read_text(path: Path) -> str:
-    """The decoded content of a text file."""
+    """Read and decode a text file."""
     return decode(read_bytes(path))
 
 
 def plural(count: int, noun: str) -> str:
-    """Such as `1 set` and `0 waits`."""
+    """Word a count with its noun, as in `1 set` and `0 waits`."""
     return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -12,7 +12,7 @@ MAX_NESTING = 16
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """A file's tables."""
+    """Read a TOML file into its tables, or raise `InputError`."""
     try:
         return tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as why:
@@ -20,7 +20,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def flatten(table: Mapping[Any, Any], within: tuple[str, ...] = ()) -> dict[str, Any]:
-    """Nested tables as one table of dotted keys."""
+    """Flatten nested tables into one table of dotted keys."""
     if len(within) > MAX_NESTING:
         raise InputError(f"the tables in '{within[0]}' are nested more than {MAX_NESTING} deep")
     flat: dict[str, Any] = {}

@@ -19,9 +19,9 @@ ROUNDS = 6
 PROBE = 0.2
 """The step, in the logarithm of a figure, over which its effect is measured."""
 MAX_MOVE = np.log(16)
-"""No figure moves further from where it started."""
+"""The furthest that a figure's logarithm may move from where it started."""
 PULL = 0.01
-"""Moving a figure by a factor of e is as bad as this relative error on one row."""
+"""The cost of change: moving a figure by a factor of e is as bad as this error on one row."""
 MIN_GAIN = 0.1
 """The share of the squared error that one more figure must remove."""
 
@@ -31,7 +31,7 @@ _TIMING_FIGURE = re.compile(
 Vector = NDArray[np.float64]
 Settings = dict[str, float]
 Predictor = Callable[[Settings], Sequence[float]]
-"""Gives the cycles of some rows with some figures changed."""
+"""A function that predicts the cycles of the rows, with some figures changed."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +67,13 @@ def calibrate(
 def fit(
     start: Machine, predictor: Predictor, measured: Sequence[float], keys: Sequence[str] = ()
 ) -> Settings:
-    """The values that bring predictions closest to measurements. With no keys, it picks some."""
+    """Find the figures that bring predictions closest to measurements. With no keys, pick some."""
     problem = _Fit(start, predictor, measured)
     return problem.solve(list(dict.fromkeys(keys)) or problem.choose())
 
 
 def predict(rows: Sequence[Measurement], settings: Mapping[str, float]) -> list[int]:
-    """Each row's cycles with some figures changed."""
+    """Simulate each row with some figures changed, and return its cycles."""
     return [_cycles(row, settings) for row in rows]
 
 
@@ -113,7 +113,7 @@ def _numeric_key(machine: Machine, figure: str) -> str:
 
 
 class _Fit:
-    """The rows to fit. A *move* is the logarithm of the factor that a figure is changed by."""
+    """One fitting problem. A *move* is the logarithm of the factor that a figure is changed by."""
 
     def __init__(self, machine: Machine, predictor: Predictor, measured: Sequence[float]) -> None:
         self._machine = machine
@@ -121,7 +121,7 @@ class _Fit:
         self._measured = np.log(measured)
 
     def choose(self) -> list[str]:
-        """One by one, the figures that remove most error: at most one for every two rows."""
+        """Pick, one by one, the figures that remove most error: at most one for every two rows."""
         candidates = [key for key in self._machine if _TIMING_FIGURE.fullmatch(key)]
         start = self._errors([], np.zeros(0))
         slopes = self._slopes(candidates, start)
@@ -142,7 +142,7 @@ class _Fit:
         return chosen
 
     def solve(self, keys: Sequence[str]) -> Settings:
-        """The values of these figures that fit best."""
+        """Find the values of some figures that fit best."""
         moves = np.zeros(len(keys))
         errors = self._errors(keys, moves)
         for _ in range(ROUNDS if keys else 0):
@@ -160,7 +160,10 @@ class _Fit:
         return self._settings(keys, moves)
 
     def _slopes(self, keys: Sequence[str], start: Vector) -> dict[str, Vector]:
-        """Most figures touch no row, so they are probed in groups, which are halved if one does."""
+        """Measure each figure's effect on the errors, and leave out those that have none.
+
+        Most figures touch no row, so they are probed in groups, which are halved if one does.
+        """
         unequal = PROBE * (1 + np.arange(len(keys)) / len(keys))  # so that no two effects cancel
         slope = (self._errors(keys, unequal) - start) / PROBE
         if not slope.any():
@@ -184,7 +187,7 @@ class _Fit:
 
 
 def _step(slopes: Vector, errors: Vector, moves: Vector) -> Vector:
-    """The change of moves that lowers `_cost` most, if the slopes hold."""
+    """Solve for the change of moves that lowers `_cost` most, if the slopes hold."""
     matrix = np.vstack([slopes, PULL * np.eye(moves.size)])
     return np.linalg.lstsq(matrix, -np.concatenate([errors, PULL * moves]), rcond=None)[0]
 

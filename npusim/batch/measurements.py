@@ -25,7 +25,7 @@ _SPACING = re.compile(r"(?<=\d)[\s'\u2019_](?=\d{3})")
 
 
 class Measurement(NamedTuple):
-    """One row."""
+    """One row of the CSV: a job, its measured cycles, and the row's place in the file."""
 
     job: Job
     cycles: float
@@ -38,7 +38,10 @@ class _Row(NamedTuple):
 
 
 def read_measurements(path: Path) -> list[Measurement]:
-    """The rows under the header. Kernels and argument files are found from the CSV's folder."""
+    """Read the rows under the header.
+
+    Kernels and argument files are found from the CSV's folder.
+    """
     text = read_text(path).replace("\0", "")
     delimiter, header = _find_header(text, path)
     columns = _columns(header.cells, Location(path=str(path), line=header.line))
@@ -62,7 +65,7 @@ def read_measurements(path: Path) -> list[Measurement]:
 
 
 def _rows(text: str, delimiter: str, path: Path) -> Iterator[_Row]:
-    """Those that are neither blank nor comments."""
+    """Yield the rows of a CSV text that are neither blank nor comments."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
@@ -75,7 +78,7 @@ def _rows(text: str, delimiter: str, path: Path) -> Iterator[_Row]:
 
 
 def _find_header(text: str, path: Path) -> tuple[str, _Row]:
-    """The delimiter and early row that together give the most names of columns."""
+    """Find the delimiter and the early row that together give the most names of columns."""
     top = "\n".join(text.split("\n", _LINES_BEFORE_HEADER)[:_LINES_BEFORE_HEADER])
     candidates = [(each, row) for each in _DELIMITERS for row in _rows(top, each, path)]
 
@@ -94,7 +97,10 @@ def _name(cell: str) -> str:
 
 
 def _columns(cells: list[str], where: Location) -> list[str]:
-    """Columns of other names, such as notes, are passed over unless they look misspelt."""
+    """Check the header and return its names.
+
+    Unknown columns are ignored unless they look misspelt.
+    """
     names = [_name(cell) for cell in cells]
     while not names[-1]:
         names.pop()
@@ -125,7 +131,7 @@ def _job(row: dict[str, str], folder: Path, delimiter: str) -> Job:
 
 
 def _number(column: str, written: str, delimiter: str) -> float:
-    """A positive number, with thousands separators and a decimal point or comma in any style."""
+    """Parse a positive number, with thousands separators and a decimal mark in any style."""
     text = _SPACING.sub("", written)
     if grouped := _GROUPED.fullmatch(text):
         if grouped[1] == "." and not grouped[2] and delimiter != ";":

@@ -38,13 +38,13 @@ class Parcel:
 
     @classmethod
     def pack(cls, job: Job) -> "Parcel":
-        """Read a job's files."""
+        """Read a job's files into a parcel."""
         return cls(
             job, {name: read_bytes(job.folder / name, MAX_ARRAY_BYTES) for name in job.inputs}
         )
 
     def fingerprint(self) -> str:
-        """A digest of all that decides the result."""
+        """Compute a digest of all that decides the job's result."""
         described = json.dumps(
             asdict(replace(self.job, folder=Path())), default=str, sort_keys=True
         )
@@ -54,7 +54,10 @@ class Parcel:
         return digest.hexdigest()
 
     def unpack(self, folder: Path) -> tuple[Job, dict[str, str]]:
-        """The job on copies of its files, and the name that each copy stands for."""
+        """Copy the files to a folder.
+
+        Return the job on those copies, and each copy's first name.
+        """
         copies = {name: folder / str(n) / Path(name).name for n, name in enumerate(self.files)}
         for name, copy in copies.items():
             copy.parent.mkdir()
@@ -78,7 +81,7 @@ class Parcel:
 
 
 def run_isolated(parcel: Parcel, timeout: float, cancelled: Event | None = None) -> Record:
-    """Run in a process of its own, so that a crash or a time-out costs nothing else."""
+    """Run a parcel in a process of its own, so that a crash or a time-out costs nothing else."""
     began = time.perf_counter()
     with tempfile.TemporaryDirectory(prefix="npusim-") as name:
         folder = Path(name)
@@ -96,7 +99,7 @@ def run_isolated(parcel: Parcel, timeout: float, cancelled: Event | None = None)
 
 
 def _supervise(folder: Path, deadline: float, cancelled: Event) -> int | None:
-    """The exit code of a process that serves the folder, or None if it had to be stopped."""
+    """Run the job in a folder in a new process. Return its exit code, or None if it was stopped."""
     # It imports what this process does, whatever modules lie in the current folder.
     command = [sys.executable, "-P", "-m", __name__, str(folder)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
@@ -114,7 +117,7 @@ def _supervise(folder: Path, deadline: float, cancelled: Event) -> int | None:
 
 
 def failure(status: Kind, message: str) -> Record:
-    """The record of a job that gave no result."""
+    """Make the record of a job that gave no result."""
     return findings_document(status, [Finding(status, "error", message)])
 
 
@@ -137,7 +140,10 @@ def _serve(folder: Path) -> None:
 
 
 def _end_with_parent() -> None:
-    """Nothing is ever sent, so this read returns when the parent is gone, even if it was killed."""
+    """Exit as soon as the parent process is gone, even if it was killed.
+
+    The parent never sends anything, so the read returns only then.
+    """
     os.read(sys.stdin.fileno(), 1)
     os._exit(1)
 

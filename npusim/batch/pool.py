@@ -13,7 +13,7 @@ from npusim.batch.parcel import Parcel, Record, failure, run_isolated
 
 Key = TypeVar("Key")
 Workers = tuple[Callable[[Parcel], Future[Record]], int]
-"""What starts a job, and how many can run at once."""
+"""A function that starts a job, and the number of jobs that can run at once."""
 CONNECT_SECONDS = 10
 
 
@@ -22,13 +22,16 @@ class Pool:
     """Where jobs run: in local processes, or on the Dask cluster at `scheduler`."""
 
     jobs: int | None = None
-    """How many run at once. By default, one for each local core or worker thread."""
+    """How many jobs run at once. By default, one for each local core or worker thread."""
     scheduler: str | None = None
     timeout: float = 600
-    """Seconds for each job."""
+    """How many seconds each job may take."""
 
     def run(self, parcels: Iterable[tuple[Key, Parcel]]) -> Iterator[tuple[Key, Record]]:
-        """Parcels are drawn only as places fall free, so few are in memory at a time."""
+        """Run parcels, and yield each one's key and record as it ends.
+
+        Parcels are drawn only as workers fall free, so few are in memory at a time.
+        """
         with self._cluster(self.scheduler) if self.scheduler else self._local() as (start, width):
             running: dict[Future[Record], Key] = {}
             for key, parcel in parcels:
@@ -69,7 +72,7 @@ class Pool:
 
 
 def _usable_cores() -> int:
-    """A container or a batch system may grant fewer than the host has."""
+    """Count the cores that this process may use, which may be fewer than the host has."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

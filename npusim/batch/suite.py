@@ -20,7 +20,7 @@ _WORTH_RETRYING = ("timeout", "crash")
 
 @dataclass(frozen=True)
 class Verdict:
-    """How one case went."""
+    """The record of one case's run, and whether it passed."""
 
     case: Case
     record: Record
@@ -28,7 +28,7 @@ class Verdict:
 
     @cached_property
     def failures(self) -> list[Finding]:
-        """Why it did not pass."""
+        """The findings that make the case fail. There are none if it passed."""
         findings, expected = findings_from(self.record), self.case.expect
         errors = [each for each in findings if each.severity == "error"]
         errors += self._shortfalls(explained=bool(errors))
@@ -39,7 +39,7 @@ class Verdict:
         return errors
 
     def _shortfalls(self, *, explained: bool) -> Iterator[Finding]:
-        """What is wrong, though no finding of the run says so."""
+        """Yield the failures that no finding of the run states: its status, exit code or budget."""
         record, budget = self.record, self.case.max_cycles
         if record["status"] != "ok" and not explained:  # its finding was suppressed
             kind: Kind = "deadlock" if record["status"] == "deadlock" else "invalid"
@@ -73,7 +73,7 @@ class Journal:
                     self.records[entry["fingerprint"]] = entry["record"]
 
     def add(self, fingerprint: str, record: Record) -> None:
-        """Keep a record."""
+        """Append a finished record to the journal's file."""
         entry = {"npusim": npusim.__version__, "fingerprint": fingerprint, "record": record}
         try:
             with self.path.open("a", encoding="utf-8") as file:
@@ -90,7 +90,7 @@ class Journal:
 def run_cases(
     cases: Sequence[Case], pool: Pool, journal: Journal | None = None
 ) -> Iterator[Verdict]:
-    """Every case's verdict, in the order in which they become known."""
+    """Run the cases, and yield their verdicts in the order in which they become known."""
     settled: list[Verdict] = []
 
     def parcels() -> Iterator[tuple[tuple[Case, str], Parcel]]:

@@ -45,7 +45,7 @@ class Case:
 
 
 def read_suite(path: Path, overrides: Mapping[str, Any] | None = None) -> list[Case]:
-    """The cases of a suite file, or of a folder: its `suite.toml`, or else every kernel in it."""
+    """Read the cases of a suite file, or of a folder: its `suite.toml`, or else every kernel."""
     if (path / FILE_NAME).is_file():
         path /= FILE_NAME
     try:
@@ -85,7 +85,7 @@ def _tables(document: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _checked(table: object, keys: Mapping[str, type], what: str) -> dict[str, Any]:
-    """The table with its keys in lower case and `_` for `-`, all known and of the right type."""
+    """Check a table's keys and types, and return it with keys in lower case and `_` for `-`."""
     if not isinstance(table, dict):
         raise InputError(f"{what} must be a table")
     checked = {}
@@ -101,7 +101,7 @@ def _checked(table: object, keys: Mapping[str, type], what: str) -> dict[str, An
 
 
 def _unquoted(value: object, wanted: type) -> object:
-    """A number or a flag that was saved as text, or a list of one that was saved as its item."""
+    """Convert a number or a flag that was saved as text, or a list that was saved as one item."""
     if not isinstance(value, str) or wanted is str:
         return value
     if wanted is bool:
@@ -136,5 +136,5 @@ def _case(folder: Path, table: Mapping[str, Any]) -> Case:
 
 
 def _spec(value: object) -> str:
-    """A suite that was written on Windows has backslashes in its paths."""
+    """Turn a value into a spec, with slashes for the backslashes of a suite written on Windows."""
     return str(value).replace("\\", "/")

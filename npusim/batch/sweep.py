@@ -16,7 +16,7 @@ _ARGUMENT = re.compile(r"arg(\d{1,4})")
 
 
 def values_of(text: str) -> list[str]:
-    """`a,b,c`, where an item may be a range: `1..4`, `8..64+8` or `1..64*2`."""
+    """Expand `a,b,c` into values. An item may be a range: `1..4`, `8..64+8` or `1..64*2`."""
     values: list[str] = []
     for item in filter(None, (part.strip() for part in re.split("[,;]", text))):
         match = _RANGE.fullmatch(item)
@@ -35,7 +35,7 @@ def values_of(text: str) -> list[str]:
 
 
 def grid(job: Job, axes: Mapping[str, Sequence[str]]) -> list[tuple[tuple[str, ...], Case]]:
-    """Each point and its case. An axis is `target`, `blocks`, `argN` or a machine setting."""
+    """List each point with its case. An axis is `target`, `blocks`, `argN` or a machine setting."""
     if math.prod(map(len, axes.values())) > MAX_POINTS:
         raise LimitError(f"the sweep has more than the limit of {MAX_POINTS} points")
     points = []

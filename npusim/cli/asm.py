@@ -1,4 +1,4 @@
-"""`npusim asm`."""
+"""`npusim asm` assembles Linx text into an ELF."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

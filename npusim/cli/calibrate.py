@@ -1,4 +1,4 @@
-"""`npusim calibrate`."""
+"""`npusim calibrate` fits a machine file to measured cycles."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence

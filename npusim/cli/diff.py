@@ -1,4 +1,4 @@
-"""`npusim diff`."""
+"""`npusim diff` compares functional with timing mode, or two saved results."""
 
 from argparse import ArgumentParser, Namespace
 

@@ -1,4 +1,4 @@
-"""`npusim disasm`."""
+"""`npusim disasm` disassembles a Linx ELF or a host object."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`npusim examples`."""
+"""`npusim examples` copies the example kernels into a folder."""
 
 import shutil
 from argparse import ArgumentParser, Namespace

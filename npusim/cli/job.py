@@ -12,7 +12,7 @@ KERNEL_HELP = "a Linx ELF, its objdump listing, or a .pto file"
 
 
 def assignment(text: str) -> tuple[str, str]:
-    """`KEY=VALUE`, as an argparse type."""
+    """Parse `KEY=VALUE`, as an argparse type."""
     key, equals, value = text.partition("=")
     if not (key.strip() and equals and value):
         raise ArgumentTypeError(f"'{text}' needs a name, '=' and a value")
@@ -20,39 +20,39 @@ def assignment(text: str) -> tuple[str, str]:
 
 
 def add_pairs(group: Any, *flags: str, metavar: str, help: str) -> None:
-    """An option that takes `KEY=VALUE` any number of times."""
+    """Add an option that takes `KEY=VALUE` any number of times."""
     group.add_argument(
         *flags, type=assignment, action="append", default=[], metavar=metavar, help=help
     )
 
 
 def add_kernel_options(parser: ArgumentParser) -> None:
-    """The kernel and its machine."""
+    """Add the kernel's path, and the options of its machine."""
     parser.add_argument("kernel", help=KERNEL_HELP)
     add_machine_options(parser)
 
 
 def add_machine_options(parser: ArgumentParser) -> None:
-    """What a kernel runs on."""
+    """Add the options that say what a kernel runs on."""
     group = parser.add_argument_group("machine")
     add_target_options(group)
     group.add_argument("--encoding", metavar="NAME", help="override the Linx encoding generation")
 
 
 def add_target_options(group: Any) -> None:
-    """`--target` and `--set`."""
+    """Add `--target` and `--set`."""
     group.add_argument("--target", metavar="NAME", help="a preset or a machine file")
     add_pairs(group, "--set", metavar="KEY=VALUE", help="change one of the machine's figures")
 
 
 def anchored_target(args: Namespace) -> str | None:
-    """`--target` for jobs of another folder: a machine file is still named from this one."""
+    """Give `--target` with a machine file's path made absolute, for jobs of another folder."""
     is_machine_file = args.target and is_file(Path(args.target))
     return str(Path(args.target).absolute()) if is_machine_file else args.target
 
 
 def add_launch_options(parser: ArgumentParser) -> None:
-    """How the kernel is started. Use with `add_kernel_options`."""
+    """Add the options that say how a kernel is started. They go with `add_kernel_options`."""
     group = parser.add_argument_group("launch")
     group.add_argument("--entry", metavar="NAME", help="a function, an address, or CUBE+VECTOR")
     group.add_argument(
@@ -75,7 +75,7 @@ def add_launch_options(parser: ArgumentParser) -> None:
 
 
 def add_finding_options(parser: ArgumentParser) -> None:
-    """Which findings count."""
+    """Add `--suppress` and `--strict`, which decide the findings that count."""
     group = parser.add_argument_group("findings")
     group.add_argument(
         "--suppress",
@@ -88,12 +88,12 @@ def add_finding_options(parser: ArgumentParser) -> None:
 
 
 def kernel_job(args: Namespace, kernel: str) -> Job:
-    """A kernel on the machine that `add_machine_options` describes."""
+    """Make the job of a kernel on the machine that `add_machine_options` describes."""
     return Job(kernel=kernel, target=args.target, settings=dict(args.set), encoding=args.encoding)
 
 
 def launch_job(args: Namespace, **more: Any) -> Job:
-    """The job that the kernel, launch and finding options describe, with `more` run options."""
+    """Make the job that the kernel, launch and finding options describe, with `more` options."""
     names = ("blocks", "sync", "max_steps", "stack_top", "files", "mount", "strict")
     options = {name: getattr(args, name, None) for name in names}
     options |= {"entry": entry_from(args.entry), "suppress": suppressed(args), **more}

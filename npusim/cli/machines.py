@@ -1,4 +1,4 @@
-"""`npusim machines`."""
+"""`npusim machines` lists the presets, or prints one machine as TOML."""
 
 from argparse import ArgumentParser, Namespace
 

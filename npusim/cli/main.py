@@ -43,7 +43,7 @@ exit codes:
 
 
 def parse(argv: Sequence[str]) -> Namespace:
-    """The command line, with the chosen command's function as `execute`."""
+    """Parse the command line. The chosen command's function is the result's `execute`."""
     style = RawDescriptionHelpFormatter
     parser = ArgumentParser("npusim", None, npusim.__doc__, _EPILOGUE, formatter_class=style)
     parser.add_argument("--version", action="version", version=f"npusim {npusim.__version__}")
@@ -72,13 +72,13 @@ def parse(argv: Sequence[str]) -> Namespace:
 
 
 def _short_usage(command: ArgumentParser) -> str:
-    """Without the list of options, which would bury a mistake's message."""
+    """Word a command's usage without its options, which would bury a mistake's message."""
     words = _OPTIONAL.sub("", command.format_usage()).split()
     return " ".join([*words[1:], "[options]"])
 
 
 def _attach_values(argv: Sequence[str]) -> list[str]:
-    """argparse would take the value in `--arg -1e-3` for an option."""
+    """Join each `--arg` to its value, since argparse would take `-1e-3` for an option."""
     words: list[str] = []
     for word in argv:
         if words and words[-1] == "--arg" and not word.startswith("--"):
@@ -107,7 +107,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _execute(args: Namespace) -> int:
-    """The host's own refusals become errors too."""
+    """Run the chosen command, and turn a `MemoryError` or `OSError` into npusim's own error."""
     try:
         code = int(args.execute(args))
         sys.stdout.flush()

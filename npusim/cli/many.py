@@ -14,7 +14,7 @@ from npusim.batch.suite_file import Case
 
 
 def add_pool_options(parser: ArgumentParser) -> None:
-    """`--jobs`, `--scheduler` and `--timeout`."""
+    """Add `--jobs`, `--scheduler` and `--timeout`."""
     group = parser.add_argument_group("workers")
     group.add_argument("--jobs", type=int, metavar="N", help="how many run at once")
     group.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
@@ -30,7 +30,7 @@ def add_pool_options(parser: ArgumentParser) -> None:
 def run_all(
     args: Namespace, cases: Sequence[Case], journal: Journal | None = None
 ) -> list[Verdict]:
-    """The verdicts in the cases' order, with a progress bar on a terminal."""
+    """Run the cases with a progress bar on a terminal, and return their verdicts in order."""
     if (args.jobs is not None and args.jobs < 1) or not 0 < args.timeout < 1e9:
         raise InputError("--jobs and --timeout must be positive numbers")
     pool = Pool(jobs=args.jobs, scheduler=args.scheduler, timeout=args.timeout)

@@ -24,7 +24,7 @@ _OPENINGS = {
 
 
 def add_report_options(parser: ArgumentParser, *, junit: bool = False) -> None:
-    """`--json`, `--github` and, if asked for, `--junit`."""
+    """Add `--json`, `--github` and, if asked for, `--junit`."""
     group = parser.add_argument_group("reports")
     group.add_argument("--json", metavar="FILE", help="save the result; - prints only the JSON")
     group.add_argument("--github", action="store_true", help="print GitHub Actions annotations")
@@ -33,7 +33,7 @@ def add_report_options(parser: ArgumentParser, *, junit: bool = False) -> None:
 
 
 def terminal(args: Namespace) -> Terminal:
-    """Standard output, which stays silent if an output file is sent there."""
+    """Make the terminal on standard output, which stays silent if an output file is sent there."""
     return Terminal(sys.stdout, quiet=_owns_standard_output(args))
 
 
@@ -44,7 +44,7 @@ def _owns_standard_output(args: Namespace) -> bool:
 def check_outputs(
     args: Namespace, inputs: Iterable[str | Path], others: Iterable[str | None] = ()
 ) -> None:
-    """Before any work: refuse outputs that cannot be written or would replace an input.
+    """Refuse, before any work, the outputs that cannot be written or would replace an input.
 
     Those that pass are listed in `args.outputs`.
     """
@@ -60,7 +60,7 @@ def check_outputs(
 
 
 def _writable(path: Path, sources: Sequence[str | Path]) -> str:
-    """Where the file will really be."""
+    """Check that an output can be written and is no input, and return its real path."""
     real = Path(os.path.realpath(path))
     if path.is_dir():
         raise InputError(f"cannot write {path}: it is a folder")
@@ -114,7 +114,10 @@ def report_failure(args: Namespace, status: str, findings: Sequence[Finding]) ->
 
 
 def _may_replace(args: Namespace, option: str) -> bool:
-    """Until the inputs are known, only an earlier report is sure not to be one of them."""
+    """Whether a failure may be written to the report that an option names.
+
+    Until the inputs are known, only an earlier report is sure not to be one of them.
+    """
     name = getattr(args, option, None)
     if not name or "outputs" in args:
         return name in getattr(args, "outputs", ())

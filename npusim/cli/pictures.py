@@ -21,7 +21,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def targets(args: Namespace) -> list[str]:
-    """The files that will be written."""
+    """List the files that the picture options will write."""
     tables = [args.msprof + suffix for suffix in MSPROF_SUFFIXES] if args.msprof else []
     return [*filter(None, (args.report, args.trace, args.konata)), *tables]
 

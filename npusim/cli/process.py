@@ -43,7 +43,10 @@ def _tolerant(stream: TextIO | None) -> TextIO:
 
 @contextmanager
 def prepared_process() -> Iterator[None]:
-    """No closed pipe or narrow encoding stops the block, and SIGTERM acts as Ctrl-C does."""
+    """Set up the process so that no closed pipe or narrow encoding stops the block.
+
+    SIGTERM also acts as Ctrl-C does while the block runs.
+    """
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(_tolerant(sys.stdout)))
         stack.enter_context(redirect_stderr(_tolerant(sys.stderr)))

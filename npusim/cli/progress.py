@@ -9,7 +9,7 @@ from npusim.core.launch import Progress
 from npusim.core.observer import Monitor, Observer
 
 QUIET_SECONDS = 1.0
-"""A run that ends sooner shows no bar."""
+"""How long a run lasts before its bar appears."""
 REFRESH_SECONDS = 0.2
 
 
@@ -50,7 +50,7 @@ class _Bar(Monitor):
 
 @contextmanager
 def progress_bar() -> Iterator[list[Observer]]:
-    """The observers that draw a bar on standard error: none, unless that is a terminal."""
+    """Yield the observers that draw a bar on standard error: none, unless that is a terminal."""
     bar = _Bar()
     try:
         yield [bar] if sys.stderr.isatty() else []

@@ -1,4 +1,4 @@
-"""`npusim run`."""
+"""`npusim run` runs one kernel, and writes its outputs and reports."""
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace

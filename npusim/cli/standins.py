@@ -6,10 +6,10 @@ from npusim.cli.main import main
 
 
 def gfrun() -> int:
-    """`npusim gfrun`."""
+    """Run `npusim gfrun` with the process's arguments."""
     return main(["gfrun", *sys.argv[1:]])
 
 
 def gfsim() -> int:
-    """`npusim gfsim`."""
+    """Run `npusim gfsim` with the process's arguments."""
     return main(["gfsim", *sys.argv[1:]])

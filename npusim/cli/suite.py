@@ -1,4 +1,4 @@
-"""`npusim suite`."""
+"""`npusim suite` runs many kernels against their goldens and cycle budgets."""
 
 import hashlib
 from argparse import ArgumentParser, Namespace

@@ -1,4 +1,4 @@
-"""`npusim sweep`."""
+"""`npusim sweep` times one kernel over a grid of machine settings or arguments."""
 
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict

@@ -1,1 +1,1 @@
-"""Plain data that every layer shares: ops, footprints, locations, findings and errors."""
+"""The seam that every layer shares: ops, footprints, sync, launches, observers and results."""

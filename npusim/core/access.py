@@ -12,7 +12,7 @@ from npusim.base.location import Location
 
 AccessKind = Literal["read", "write", "atomic"]
 Dims = tuple[tuple[int, int], ...]
-"""Repetitions as (count, stride in bytes), outermost first."""
+"""The repetitions of a strided pattern, as (count, stride in bytes), outermost first."""
 
 
 class MappedRange(Protocol):
@@ -32,14 +32,14 @@ class AddressSpace(Protocol):
 
     @property
     def allocations(self) -> Sequence[MappedRange]:
-        """Its regions, by address."""
+        """The ranges that are mapped in the space, in order of address."""
 
     def below(self, address: int) -> MappedRange | None:
-        """The last region that starts at or before an address."""
+        """Find the last mapped range that starts at or before an address."""
 
 
 class Access(NamedTuple):
-    """`size` contiguous bytes at `address`, repeated along each of `dims`."""
+    """A read, write or atomic update of `size` bytes at `address`, repeated along `dims`."""
 
     space: AddressSpace
     kind: AccessKind
@@ -51,13 +51,13 @@ class Access(NamedTuple):
     location: Location | None = None
     """The line inside a compound op, where it differs from the op's own."""
     offsets: NDArray[np.int64] | None = None
-    """For a gather or a masked access: the whole pattern repeats at each of these offsets."""
+    """The offsets at which the whole pattern repeats, in a gather or a masked access."""
     cached: bool = False
-    """Whether it goes through the core's scalar cache."""
+    """Whether the access goes through the core's scalar cache."""
 
     @property
     def pattern(self) -> tuple[int, int, Dims]:
-        """Its address, size and repetitions. These fix its bytes unless it has offsets."""
+        """The address, size and repetitions, which fix the bytes unless there are offsets."""
         return self[2:5]
 
     @property
@@ -69,7 +69,7 @@ class Access(NamedTuple):
         return low + int(self.offsets.min()), high + int(self.offsets.max())
 
     def starts(self) -> NDArray[np.int64]:
-        """The address of every contiguous run."""
+        """List the address at which each contiguous run of bytes starts."""
         starts = np.array([self.address]) if self.offsets is None else self.address + self.offsets
         for count, stride in self.dims:
             starts = (starts[:, None] + stride * np.arange(count)).ravel()
@@ -89,7 +89,7 @@ def extent(address: int, size: int, dims: Dims) -> tuple[int, int]:
 
 @lru_cache(maxsize=1024)
 def coalesce(size: int, dims: Dims) -> tuple[int, Dims]:
-    """The same bytes as the longest contiguous run, repeated along the fewest dimensions."""
+    """Rewrite a strided pattern as the longest contiguous run, along the fewest dimensions."""
     merged: list[tuple[int, int]] = []
     for count, stride in sorted(dims, key=lambda dim: abs(dim[1])):
         if count == 1 or stride == 0:
@@ -129,7 +129,7 @@ def overlap(a: Access, b: Access) -> tuple[int, int] | None:
 
 
 def describe_bytes(space: AddressSpace, low: int, high: int) -> str:
-    """A range in words: by address on chip, and elsewhere by offset in its buffer."""
+    """Word a range of bytes: by address on chip, and elsewhere by offset in its buffer."""
     mapped = space.below(low)
     if space.on_chip or mapped is None:
         return f"{space.name.upper()} bytes {low} to {high - 1}"

@@ -9,7 +9,7 @@ from npusim.core.work.aicore import Duration, Work
 
 
 class Action(Op):
-    """Calls a function at its end. On the scalar unit, the stream is sent what that returns."""
+    """An op that calls a function at its end. On the scalar unit, its stream gets the result."""
 
     essential = True
 
@@ -45,5 +45,5 @@ class QueueAction(Action):
 
 
 def lasting(cycles: float) -> Duration:
-    """Work that holds its unit for all of its time."""
+    """Describe work that holds its unit for the whole of its latency."""
     return Duration(cycles, cycles)

@@ -28,7 +28,7 @@ class TileSource:
     hand: str
     distance: int
     last_use: bool = False
-    """The encoding frees the tile after this read (June 2026, a source without `.reuse`)."""
+    """Whether the encoding frees the tile after this read (June 2026, without `.reuse`)."""
 
     def __str__(self) -> str:
         return f"{self.hand}#{self.distance}"
@@ -40,7 +40,7 @@ class TileResult:
 
     hand: str
     size: int
-    """In bytes."""
+    """The tile's size in bytes."""
 
 
 def registers_in(mask: int) -> tuple[int, ...]:
@@ -55,54 +55,54 @@ class BlockCode:
     location: Location
     """The block's first instruction: its pc, symbol and disassembly."""
     opcode: str
-    """Such as "STD", "FENTRY", "TLOAD", "TMATMUL.ACC", "TADD" or "VPAR"."""
+    """The block's kind, such as "STD", "FENTRY", "TLOAD", "TMATMUL.ACC", "TADD" or "VPAR"."""
     engine: Engine = "scalar"
     dtype: str | None = None
     instructions: int = 1
-    """The header counts, and a SIMT body does not."""
+    """How many instructions the block has, counting its header but not a SIMT body."""
     branches: bool = False
-    """Which block comes next is known only once this one has run."""
+    """Whether the next block is known only once this one has run."""
     reads: int = 0
     """Registers whose values come from earlier blocks."""
     writes: int = 0
     constants: int = 0
-    """Those of `writes` that end up holding an immediate."""
+    """The registers in `writes` that end up holding an immediate."""
     dim_registers: int = 0
     """Registers that B.DIM reads, other than zero."""
     loads: int = 0
-    """How many scalar loads it holds."""
+    """How many scalar loads the block holds."""
     stores: int = 0
     sources: tuple[TileSource, ...] = ()
     results: tuple[TileResult, ...] = ()
     inherits: bool = False
-    """A TMOV with neither B.DATR nor B.DIM, which takes its descriptor from its source."""
+    """Whether it is a TMOV with neither B.DATR nor B.DIM, which uses its source's descriptor."""
     assembles: bool = False
-    """A later part of an assembly: it writes into the tile that is its last source."""
+    """Whether it is a later part of an assembly, which writes into its last source tile."""
     drains: bool = False
     """A barrier: it starts once every older block has committed, and other PEs follow it."""
 
     @cached_property
     def site(self) -> Site:
-        """What every execution of it is called."""
+        """The site that every execution of the block shares."""
         return Site(self.opcode, self.location)
 
     @cached_property
     def read_registers(self) -> tuple[int, ...]:
-        """The numbers in `reads`."""
+        """The numbers of the registers in the mask `reads`."""
         return registers_in(self.reads)
 
     @cached_property
     def written_registers(self) -> tuple[int, ...]:
-        """The numbers in `writes`."""
+        """The numbers of the registers in the mask `writes`."""
         return registers_in(self.writes)
 
 
 Extent = tuple[int, int]
-"""The first byte touched, and the one after the last."""
+"""A range of addresses: the first byte touched, and the one after the last."""
 
 
 def widened(extent: Extent | None, low: int, high: int) -> Extent:
-    """An extent that also covers the bytes from `low` up to `high`."""
+    """Widen an extent so that it also covers the bytes from `low` up to `high`."""
     return (low, high) if extent is None else (min(extent[0], low), max(extent[1], high))
 
 
@@ -110,7 +110,7 @@ class BlockCore(Core):
     """A PE, which can show its code to a report."""
 
     def around(self, pc: int, before: int, after: int) -> list[Location]:
-        """The instruction at an address, and so many on each side of it."""
+        """Disassemble the instruction at `pc`, with `before` and `after` more around it."""
         return []
 
 
@@ -138,7 +138,7 @@ class Block(Op):
         """The values of lb0, lb1 and lb2."""
         self.work = work
         self.loaded = loaded
-        """The memory that it read, other than by a `Transfer`."""
+        """The memory that the block read, other than by a `Transfer`."""
         self.stored = stored
 
     def detail(self) -> str:

@@ -9,7 +9,7 @@ from npusim.core.op import Core, Op
 from npusim.core.result import BufferUse, Status, UnitUse
 
 Ops = Generator[Op, Any, Any]
-"""A front end: yields ops in program order, and is sent what each scalar op returns."""
+"""A core's program, which yields ops in order and is sent what each scalar op returns."""
 
 
 class Stream(NamedTuple):
@@ -24,14 +24,14 @@ class Launch:
     """One kernel on one device."""
 
     start: Callable[[int, int], list[Stream]]
-    """Makes the streams of a block, given its number and the slot that it runs in."""
+    """The function that makes a block's streams, given its number and the slot that it runs in."""
     blocks: int = 1
     slots: int = 1
     """How many blocks run at once. The next starts when one ends."""
     services: list[Stream] = field(default_factory=list)
     """Engines that outlive the kernel. They idle on a `Poll`, which is no deadlock."""
     epilogue: list[Callable[[], None]] = field(default_factory=list)
-    """Called when the run is over, however it ended, such as to copy memory out."""
+    """Functions to call when the run is over, however it ended, such as to copy memory out."""
 
     # The front end fills these in as it runs.
     findings: list[Finding] = field(default_factory=list)

@@ -8,7 +8,7 @@ from npusim.core.access import Access
 from npusim.core.work.aicore import Work
 
 SCALAR = "S"
-"""The unit that runs the front end. An op on it holds up the stream, and may return a value."""
+"""The name of the scalar unit. An op on it holds up the stream, and may return a value."""
 
 
 class Site(NamedTuple):
@@ -28,9 +28,9 @@ class Core:
     """One instruction stream's processor. Front ends subclass it to hold their state."""
 
     steps = 0
-    """Scalar instructions executed so far."""
+    """How many scalar instructions the core has executed so far."""
     issued = 0
-    """Ops yielded so far."""
+    """How many ops the core has yielded so far."""
     trip: Trip | None = None
     auto_sync = False
     """Whether ops are ordered as if a compiler had inserted ideal sync."""
@@ -42,7 +42,7 @@ class Core:
     ) -> None:
         self.name = name
         self.kind = kind
-        """`cube`, `vector`, `pe` or `sdma`."""
+        """The kind of core: `cube`, `vector`, `pe` or `sdma`."""
         self.block = block
         self.index = index
         """Which of its block's cores of that kind this is."""
@@ -56,11 +56,11 @@ class Core:
         return self.launch, self.rank, self.block
 
     def unit_name(self, unit: str) -> str:
-        """What summaries call one of its units: `cube MTE2`, or just `tlsu` on a PE."""
+        """Name one of the core's units for a summary: `cube MTE2`, or just `tlsu` on a PE."""
         return unit if self.kind == "pe" else f"{self.kind} {unit}"
 
     def position(self) -> Location | None:
-        """Where its program has got to, as far as that is known: here, the innermost loop."""
+        """Say where the core's program has got to. This base knows only the innermost loop."""
         return self.trip[0].location if self.trip else None
 
     def __repr__(self) -> str:
@@ -88,7 +88,7 @@ class Op:
     cause: "Op | None" = None
     """The op that this one was last held up by: a link of the critical path."""
     notes: dict[object, Any] | None = None
-    """See `observer.Notes`."""
+    """The values that observers keep on this op through `observer.Notes`."""
 
     def __init__(self, site: Site, unit: str, work: Work | None = None) -> None:
         self.site = site
@@ -96,27 +96,27 @@ class Op:
         self.work = work
 
     def read(self) -> Any:
-        """At the op's start: take the inputs and work out the results, changing nothing."""
+        """Take the inputs and work out the results at the op's start, changing nothing."""
         return None
 
     def publish(self, staged: Any) -> Any:
-        """At the op's end: write what `read` gave. A scalar op returns its stream's reply."""
+        """Write what `read` gave, at the op's end. A scalar op returns its stream's reply."""
         return None
 
     def apply(self) -> Any:
-        """Both steps at once, as functional mode runs them."""
+        """Read and publish at once, as functional mode does."""
         return self.publish(self.read())
 
     def skip(self) -> Any:
-        """Stand in for both steps when only cycles are wanted."""
+        """Stand in for `read` and `publish` when only cycles are wanted."""
         return None
 
     def footprint(self) -> Sequence[Access]:
-        """The bytes touched. Before `read`, a gather gives all that it might touch."""
+        """List the op's accesses. Before `read`, a gather lists all that it might touch."""
         return ()
 
     def detail(self) -> str:
-        """Decoded controls worth showing on a timeline."""
+        """Describe the op's decoded controls for a timeline."""
         return ""
 
     def __repr__(self) -> str:

@@ -21,39 +21,39 @@ class Options:
     """The keyword arguments of `Kernel.run`."""
 
     entry: str | int | tuple[str, str] | None = None
-    """A name, demangled name or address; a (cube, vector) pair for a split mixed kernel."""
+    """The function to run: a name, demangled name or address, or a (cube, vector) pair."""
     blocks: int = 1
     timing: bool = False
     sanitize: bool = False
-    """Look for races and reads of unwritten memory. This implies `timing`."""
+    """Whether to look for races and reads of unwritten memory. This implies `timing`."""
     sync: Literal["auto", "explicit"] | None = None
     """Whether to assume ideal sync inside each core. None assumes it if the kernel has none."""
     values: bool = True
-    """False counts cycles without moving data. This implies `timing`."""
+    """Whether to move data. False only counts cycles, and implies `timing`."""
     trace: bool = False
-    """Keep `Result.timeline`. This implies `timing`."""
+    """Whether to keep `Result.timeline`. This implies `timing`."""
     explain: bool = False
-    """Follow the critical path, to say why the kernel takes as long as it does."""
+    """Whether to follow the critical path, to say why the kernel takes as long as it does."""
     check: bool = True
-    """Raise `KernelError` on a deadlock, a fault or an error-level finding."""
+    """Whether to raise `KernelError` on a deadlock, a fault or an error-level finding."""
     suppress: Collection[str] = ()
     """Kinds of finding to leave out."""
     strict: bool = False
-    """Turn warnings into errors."""
+    """Whether to turn warnings into errors."""
     schedule: int | None = None
     """A seed that varies latencies within what hardware allows. None is the nominal schedule."""
     max_steps: int | None = None
     """How many instructions one core may execute. None takes the front end's limit."""
     memory: Mapping[int | str, NDArray[Any]] | None = None
-    """ELF: arrays by address or symbol, copied in before the run and out after it."""
+    """Arrays to copy into an ELF's memory before the run and out after it, by address or symbol."""
     dump: Mapping[int | str, NDArray[Any]] | None = None
-    """ELF: like `memory`, but only copied out."""
+    """Arrays to fill from an ELF's memory after the run, by address or symbol."""
     stack_top: int | None = None
-    """ELF: the initial stack pointer."""
+    """An ELF's initial stack pointer."""
     files: str | PathLike[str] | None = None
-    """ELF: the only host folder that the guest can see."""
+    """The only host folder that an ELF can see."""
     mount: str = "/"
-    """ELF: the guest's absolute path for that folder."""
+    """The absolute path at which an ELF sees the folder `files`."""
 
     def __post_init__(self) -> None:
         """Check each option, and keep it in the one form that the rest of the code expects."""
@@ -126,4 +126,7 @@ _READERS: Mapping[str, tuple[str, Callable[[Any], object]]] = {
     "files": ("a folder", lambda value: as_path(value, "files")),
     "mount": ("a path", _text),
 }
-"""What each option but the flags must be, and what gives its plain form, or else None."""
+"""For each option that is not a flag, what it must be and the function that normalises it.
+
+The function returns None for a value that does not fit.
+"""

@@ -7,7 +7,7 @@ from npusim.base.location import Location
 
 
 class SiteUse(NamedTuple):
-    """One instruction on one kind of unit, in cycles."""
+    """The cycles that one instruction spent on one kind of unit."""
 
     name: str
     location: Location
@@ -16,11 +16,11 @@ class SiteUse(NamedTuple):
     cycles: float
     """The durations of its ops, added up over all cores."""
     critical: float
-    """Its part of the critical path."""
+    """The instruction's cycles on the critical path."""
     waited: float
-    """How long its unit stood idle there, on the critical path, waiting for another unit."""
+    """How long the unit stood idle at this instruction on the critical path, awaiting another."""
     waited_for: str | None = None
-    """The op that it waited for longest, in words."""
+    """The op that the instruction waited for longest, in words."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ Status = Literal["ok", "deadlock", "fault"]
 
 
 class UnitUse(NamedTuple):
-    """One pipe or engine, averaged over the physical cores that used it."""
+    """The use of one pipe or engine, averaged over the physical cores that used it."""
 
     name: str
     busy: float
@@ -22,12 +22,12 @@ class UnitUse(NamedTuple):
 
     @property
     def is_engine(self) -> bool:
-        """Whether it can outlive the kernel."""
+        """Whether the unit belongs to an engine that can outlive the kernel."""
         return self.name.startswith("sdma")
 
 
 class BufferUse(NamedTuple):
-    """An on-chip buffer on the core that used most of it, in bytes."""
+    """The peak use and size of an on-chip buffer in bytes, on the core that used most of it."""
 
     name: str
     peak: int
@@ -46,11 +46,11 @@ class Span(NamedTuple):
     issued: float = 0
     detail: str = ""
     is_wait: bool = False
-    """Whether its time is spent waiting rather than working."""
+    """Whether the op's time is spent waiting rather than working."""
     waited_for: tuple[int, ...] = ()
-    """Where on the timeline the ops are that this one waited for."""
+    """The indices in the timeline of the ops that this one waited for."""
     cause: int | None = None
-    """Where on the timeline the op is that last held this one up."""
+    """The index in the timeline of the op that last held this one up."""
 
 
 @dataclass(kw_only=True)
@@ -67,7 +67,7 @@ class Result:
     output: str = ""
     """What the kernel printed."""
     cycles: int | None = None
-    """As a profiler reports it, including `launch_cycles`. None in functional mode."""
+    """The cycle count as a profiler reports it, with `launch_cycles`. None in functional mode."""
     launch_cycles: int = 0
     drain_cycles: int | None = None
     """When the last engine that outlives the kernel fell idle."""
@@ -80,16 +80,19 @@ class Result:
 
     @property
     def time_us(self) -> float | None:
-        """`cycles` in microseconds."""
+        """The run's time in microseconds, or None in functional mode."""
         return None if self.cycles is None else self.cycles / self.clock_mhz
 
     @property
     def running_cycles(self) -> int:
-        """`cycles` without the launch, and at least 1: what shares of the run are taken of."""
+        """The cycles without the launch, and at least 1. Shares of the run are taken of this."""
         return max((self.cycles or 0) - self.launch_cycles, 1)
 
     def shares(self, unit: UnitUse) -> tuple[float, float]:
-        """How much of the run a unit was busy and stalled. An engine's run ends with the drain."""
+        """Work out the shares of the run for which a unit was busy and stalled.
+
+        An engine's run ends when it has drained.
+        """
         cycles = self.running_cycles
         if unit.is_engine and self.drain_cycles:
             cycles = max(cycles, self.drain_cycles - self.launch_cycles)
@@ -102,7 +105,7 @@ class Result:
 
     @property
     def verdict_code(self) -> ExitCode:
-        """What the command line returns for this run."""
+        """The exit code of the command line for this run."""
         if self.status == "deadlock":
             return ExitCode.DEADLOCK
         failed = self.status == "fault" or self.errors or self.exit_code

@@ -9,7 +9,7 @@ from npusim.core.launch import Stall
 from npusim.core.op import Core
 
 NEVER = math.inf
-"""The time of something that will not happen."""
+"""The time of an event that will not happen."""
 
 HoldReason = Literal["descriptor", "tile", "register", "memory"]
 DecodeStop = Literal["rob", "queue", "tile file", "branch", "end"]
@@ -20,7 +20,7 @@ class Hold(NamedTuple):
 
     reason: HoldReason
     on: "Entry | None" = None
-    """The older block that it waits for. A block with none is the root of its chain."""
+    """The older block that the held one waits for. A block with none is the root of its chain."""
     source: TileSource | None = None
 
 
@@ -33,13 +33,13 @@ class Entry:
         self.number = number
         self.block = block
         self.released: float = 0
-        """When its engine can take other work, which is before its results arrive."""
+        """When the block's engine can take other work, which is before its results arrive."""
         self.commit: float = 0
         self.last = block
-        """Of the blocks up to this one, the one that ends last and so decides the commit."""
+        """The block that ends last among those up to this one, and so decides the commit."""
         self.hold: Hold | None = None
         self.shape: RuntimeShape | None = None
-        """Why renaming cannot know the descriptor of its results, if it cannot."""
+        """The reason that renaming cannot know the descriptor of the block's results, if any."""
 
 
 class RuntimeShape(NamedTuple):
@@ -57,14 +57,14 @@ class Tile:
 
     producer: Entry
     size: int
-    """Bytes that it holds in the tile file: 0 once it has been freed, and for the accumulator."""
+    """The bytes that the tile holds in the tile file: 0 once freed, and for the accumulator."""
 
 
 class RobState(NamedTuple):
     """A ROB that will never commit another block."""
 
     cycle: int
-    """When its last block that can run ends."""
+    """The cycle at which the last block that can run ends."""
     entries: tuple[Entry, ...]
     """What is left in the ROB, oldest first."""
     stop: DecodeStop
@@ -82,7 +82,10 @@ class RobStall(Stall):
 
     @classmethod
     def of(cls, core: Core, state: RobState) -> "RobStall":
-        """Its queue is the blocks in the ROB, and then the one that cannot enter."""
+        """Make the stall of a ROB.
+
+        Its queue is the ROB's blocks, then the one that cannot enter.
+        """
         waiting = (*state.entries, state.refused) if state.refused else state.entries
         stall = cls(core, "rob", tuple(entry.block for entry in waiting))
         stall.state = state

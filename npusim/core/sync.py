@@ -12,14 +12,14 @@ from npusim.core.task import Operand
 from npusim.core.work.aicore import Duration, Work
 
 CounterKind = Literal["flag", "buffer", "cross-core", "queue", "credit"]
-"""A `queue` counts the entries of a pipe between cores, and a `credit` its free slots."""
+"""The kinds of counter. A `queue` counts a pipe's entries, and a `credit` its free slots."""
 
 EVENT_IDS = 8
 """How many flags an AICore has from any one pipe to another."""
 CACHE_LINE = 64
 """Bytes in a line of the AICore's scalar cache."""
 SLOT = "a slot of "
-"""How footprints start the name of the bytes that a push fills in another core's buffer."""
+"""The start of the name that footprints give to the bytes that a push fills in another core."""
 
 
 class Peer(NamedTuple):
@@ -43,7 +43,7 @@ class SyncCore(Core):
 
     @cached_property
     def counters(self) -> list["Counter"]:
-        """Those that have been used so far."""
+        """The counters that the core has used so far."""
         return []
 
     def may_spin(self, trip: Trip, unit: str) -> bool:
@@ -68,23 +68,23 @@ class Counter:
     ) -> None:
         self.kind = kind
         self.core = core
-        """The core that waits on it."""
+        """The core that waits on the counter."""
         self.key = key
-        """What tells it from the core's others, such as (source pipe, target pipe, id)."""
+        """What tells the counter from the core's others, such as (source pipe, target pipe, id)."""
         self.name = name
         self.local = kind in ("flag", "buffer")
-        """Whether it only orders one core's pipes, which program order does by itself."""
+        """Whether the counter only orders one core's pipes, which program order does by itself."""
         self.initial = initial
         self.capacity = capacity
-        """With this many tokens untaken, a further signal stalls its pipe."""
+        """The number of untaken tokens at which a further signal stalls its pipe."""
         self.limit = limit
-        """More tokens than this are an error of the hardware."""
+        """The most untaken tokens that the hardware can count. More are an error."""
         self.senders = senders
-        """The other cores that normally signal it."""
+        """The other cores that normally signal the counter."""
         self.sets = 0
-        """Signals issued, whether or not they have taken effect."""
+        """How many signals have been issued, whether or not they have taken effect."""
         self.tickets = 0
-        """Waits issued."""
+        """How many waits have been issued."""
         self.posted = initial
         self.taken = 0
         self.tokens: dict[int, tuple[Signal, ...]] = dict.fromkeys(range(initial), ())
@@ -96,7 +96,7 @@ class Counter:
         core.counters.append(self)
 
     def post(self, signals: tuple["Signal", ...]) -> None:
-        """Add one token."""
+        """Add one token, made by these signals."""
         self.tokens[self.posted] = signals
         self.posted += 1
 
@@ -113,7 +113,7 @@ class Meeting:
         self.arrivals: dict[Core, list[Signal]] = {}
 
     def arrive(self, signal: "Signal") -> tuple["Signal", ...]:
-        """The signals that this one releases: none, or one from each core."""
+        """Add a signal, and return the signals that it releases: none, or one from each core."""
         self.arrivals.setdefault(signal.core, []).append(signal)
         if len(self.arrivals) < self.quorum:
             return ()
@@ -128,7 +128,7 @@ class Signal(Op):
     """Posts a token to each target once its unit's earlier work is done, and any meeting is met."""
 
     company: tuple["Signal", ...] = ()
-    """The signals that its meeting released together, once it has."""
+    """The signals that this one's meeting released together, once it has been met."""
 
     def __init__(
         self, site: Site, unit: str, targets: Sequence[Counter], meeting: Meeting | None = None
@@ -160,7 +160,7 @@ class Wait(Op):
     """Blocks its unit for a token. A counter's n-th wait in program order takes its n-th token."""
 
     signals: tuple[Signal, ...] = ()
-    """The signals whose token it took."""
+    """The signals whose token this wait took."""
 
     def __init__(self, site: Site, unit: str, counter: Counter) -> None:
         self.site = site
@@ -172,7 +172,7 @@ class Wait(Op):
         counter.tickets += 1
 
     def take(self) -> bool:
-        """Take the token if it is there."""
+        """Take this wait's token if it has been posted, and return whether it had."""
         counter = self.counter
         signals = counter.tokens.pop(self.ticket, None)
         if signals is None:
@@ -187,14 +187,17 @@ class Wait(Op):
 
 
 class Barrier(Op):
-    """Its unit's earlier work ends before its later work starts. On `SCALAR`, every unit's does."""
+    """Ends a unit's earlier work before its later work starts.
+
+    On `SCALAR`, it ends every unit's.
+    """
 
 
 class Poll(Op):
     """The scalar unit spins until memory satisfies a condition, and so acquires what it watched."""
 
     describe: Callable[[], str] | None = None
-    """Says what memory holds now, for a deadlock report."""
+    """A function that says what memory holds now, for a deadlock report."""
 
     def __init__(
         self,
@@ -213,11 +216,11 @@ class Poll(Op):
         """The condition in words, to follow "waits for" in a deadlock report."""
         self.watched = watched
         self.accepts = accepts
-        """For signals: the condition on each word. It tells which `Update`s were needed."""
+        """The condition on each watched signal word, which tells which `Update`s were needed."""
         self.arrival = arrival
-        """For a barrier made of memory: this core's signal to the meeting."""
+        """This core's signal to the meeting, if the poll is part of a barrier made of memory."""
         self.remedy = remedy
-        """What to change if it never ends, where no missing write is to blame."""
+        """Advice for a poll that never ends, where no missing write is to blame."""
 
 
 class Update(Op):
@@ -225,7 +228,7 @@ class Update(Op):
 
     essential = True
     replaced = 0
-    """What the word held. The stream is sent this too."""
+    """The value that the word held before the update. The stream is sent this too."""
 
     def __init__(
         self, site: Site, word: Operand, change: Callable[[int], int], work: Work | None = None
@@ -245,7 +248,7 @@ class Update(Op):
 
 
 class Fence(Op):
-    """The scalar unit's earlier stores finish."""
+    """Makes the scalar unit's earlier stores land before its later work."""
 
     def __init__(self, site: Site) -> None:
         super().__init__(site, SCALAR)

@@ -19,10 +19,10 @@ class Operand(Protocol):
 
     @property
     def stale(self) -> bool:
-        """Whether a skipped op may have been meant to write it."""
+        """Whether an op that a cycles-only run skipped may have been meant to write the array."""
 
     def load(self) -> Array:
-        """The values, perhaps as a view: do not write to it."""
+        """Return the values, perhaps as a view that the caller must not write to."""
 
     def store(self, values: Any) -> None:
         """Write the values, broadcasting them if need be."""
@@ -31,22 +31,22 @@ class Operand(Protocol):
         """Record that a write was skipped."""
 
     def accesses(self, kind: AccessKind) -> list[Access]:
-        """The exact bytes."""
+        """List accesses of this kind that cover exactly the array's bytes."""
 
 
 Inner = TypeVar("Inner", bound=Operand)
 
 
 def copy(values: Array) -> Array:
-    """The function of a plain move."""
+    """Return the values unchanged, as the `compute` of a plain move."""
     return values
 
 
 class Task(Op):
-    """`results = compute(*sources, *scalars)`; with several results, `compute` returns a tuple."""
+    """An op whose results are `compute(*sources, *scalars)`, which is a tuple if it has several."""
 
     describe: Callable[[], str] | None = None
-    """Gives the op's `detail`, if anyone asks."""
+    """A function that gives the op's `detail`, and is called only if that is wanted."""
 
     def __init__(
         self,
@@ -96,7 +96,7 @@ class Task(Op):
 
 
 def _detached(values: Any) -> Array:
-    """The values in an array of their own, safe from later writes to simulated memory."""
+    """Put values in an array of their own, safe from later writes to simulated memory."""
     array = np.asarray(values)
     return array if array.base is None else array.copy(order="K")
 

@@ -12,7 +12,7 @@ class Unknown:
         return self
 
     def refuse(self) -> NoReturn:
-        """Stop the run, which needs this value."""
+        """Raise the error for a run that needs the value which was skipped."""
         raise UnsupportedError(
             "control flow or an address depends on a value that this cycles-only run skipped",
             hint="run with values",

@@ -16,15 +16,15 @@ from npusim.base.toml import flatten, read_toml
 FORMAT_VERSION = 1
 PRESETS = Path(__file__).with_name("presets")
 MAX_GROWTH = 4096
-"""How many times its preset's value a figure may be."""
+"""A figure may be at most this many times its preset's value, or times 1024 if that is more."""
 LEAST_FIGURE = 1e-9
-"""Dividing by less could make the cycles infinite."""
+"""The least positive figure. Dividing by less could make the cycles infinite."""
 _FIXED_KEYS = ("family", "generation")
 _TRUTH = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 
 
 class Machine(Mapping[str, Any]):
-    """Figures by dotted key, such as `machine["buffers.ub"]`.
+    """A machine's figures by dotted key, such as `machine["buffers.ub"]`.
 
     A preset constrains a key `k` with `choices.k = [...]`. A number may be set to zero only if it
     is zero in the preset or its name ends in `cycles` or `latency`, since the rest are divisors.
@@ -50,7 +50,7 @@ class Machine(Mapping[str, Any]):
         return {key.removeprefix(dotted): self[key] for key in self if key.startswith(dotted)}
 
     def changed(self, settings: Mapping[str, Any], name: str | None = None) -> "Machine":
-        """A copy with some figures replaced. Text is converted to the figure's own type."""
+        """Copy the machine with some figures replaced. Text is converted to the figure's type."""
         if not isinstance(settings, Mapping):
             raise InputError(f"settings must map names to values, not be {settings!r:.60}")
         figures = dict(self._figures)
@@ -64,7 +64,7 @@ class Machine(Mapping[str, Any]):
         return Machine(name or self.name, figures, self.preset)
 
     def as_toml(self) -> str:
-        """A machine file that holds every figure."""
+        """Write the text of a machine file that holds every figure."""
         figures = {"version": FORMAT_VERSION, "extends": self.preset}
         figures |= {key: self[key] for key in self if key not in _FIXED_KEYS}
         return "".join(f"{key} = {json.dumps(value)}\n" for key, value in figures.items())
@@ -112,12 +112,12 @@ def _number(key: str, word: str, old: float) -> float:
 
 
 def preset_names() -> list[str]:
-    """The machines that ship with npusim."""
+    """List the names of the machines that ship with npusim."""
     return sorted(path.stem for path in PRESETS.glob("*.toml"))
 
 
 def load_machine(target: str | PathLike[str]) -> Machine:
-    """A preset by name, or a user's file that extends one."""
+    """Load a preset by name, or a user's file that extends one."""
     path = as_path(target, "a machine that is not a preset")
     name = os.fsdecode(target).lower()
     if name in preset_names():
@@ -132,7 +132,7 @@ def load_machine(target: str | PathLike[str]) -> Machine:
 
 
 def _preset(name: str) -> dict[str, Any]:
-    """A preset's figures, over those of the presets and `parts/` that it extends."""
+    """Read a preset's figures, over those of the presets and `parts/` that it extends."""
     own = flatten(read_toml(PRESETS / f"{name}.toml"))
     own.pop("version", None)
     bases = own.pop("extends", [])

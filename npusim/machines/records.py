@@ -22,14 +22,14 @@ SCRATCH = "the SDMA scratch"
 
 
 def _record(size: int, **fields: tuple[int, str]) -> Record:
-    """Fields by their offset and NumPy type."""
+    """Build a record type of `size` bytes, from each field's offset and NumPy type."""
     offsets, formats = zip(*fields.values(), strict=True)
     layout = {"names": list(fields), "offsets": offsets, "formats": formats, "itemsize": size}
     return np.dtype(layout)  # type: ignore[call-overload]
 
 
 def offset_of(record: Record, name: str) -> int:
-    """Where a field lies in its record."""
+    """The byte offset of a field in its record."""
     assert record.fields is not None
     return record.fields[name][1]
 
@@ -62,7 +62,7 @@ CHANNEL = _record(
     mask=(32, "<u4"),
     stream=(36, "<u4"),
 )
-"""What `pto.sdma_gm_gm` finds a channel by."""
+"""The channel record, by which `pto.sdma_gm_gm` finds a channel."""
 
 PEER_TABLE = _record(
     1056,
@@ -101,14 +101,14 @@ def _template(*omitted: str) -> Record:
 TEMPLATES = MappingProxyType(
     {"struct": _template(), "handle": _template("offset", "engine", "flags")}
 )
-"""By the session's syntax: `!pto.struct<...>` or `!pto.dma_session<sdma>`."""
+"""The layout of a session template for `!pto.struct<...>` and for `!pto.dma_session<sdma>`."""
 VALID = 1
 """The bit of a template's flags that says that the host has filled it in."""
 BLOCK_ALIGNMENT = 64
 USUAL_QOS = 6
 
 COPY, PREFETCH = 0, 6
-"""Opcodes: the low byte of an entry's control word."""
+"""The opcodes, which are the low byte of an entry's control word."""
 ENTRY_TYPE, ENTRY_TYPE_MASK = 11, 0x3F
 _SHARED_FIELDS = {
     "header": (0, "<u4"),
@@ -122,17 +122,17 @@ _SHARED_FIELDS = {
 
 
 class Generation(NamedTuple):
-    """What differs between the engines."""
+    """What differs between the SDMA engines of two chip generations."""
 
     entry: Record
     constants: Mapping[int, Mapping[str, int]]
-    """By opcode, the fields that are the same in every entry."""
+    """The fields that are the same in every entry, by opcode."""
     qos: tuple[str, int]
     """The field that holds the quality of service, and its lowest bit."""
     doorbell: int
-    """Its offset among a channel's registers."""
+    """The doorbell's byte offset among a channel's registers."""
     scalar_doorbell: bool
-    """Whether the scalar unit can ring. If not, only MTE3 can."""
+    """Whether the scalar unit can ring the doorbell. If not, only MTE3 can."""
     remote_writes: bool
 
     def recognises(self, control: int) -> bool:
@@ -141,7 +141,7 @@ class Generation(NamedTuple):
         return control & bits == bits
 
     def fixed_fields(self, opcode: int, qos: int) -> dict[str, Any]:
-        """All but the addresses, the length and the ids."""
+        """Fill in the fields of an entry other than its addresses, length and ids."""
         fields, (name, shift) = dict(self.constants[opcode]), self.qos
         fields[name] = fields.get(name, 0) | (qos & 0xF) << shift
         fields["control"] |= opcode

@@ -14,7 +14,7 @@ FIRST_ADDRESS = 0x12_0000_0000
 SPACING = 1 << 32
 """Buffers lie this far apart, so that an overrun faults instead of landing in a neighbour."""
 RANK_SPACING = 1 << 44
-"""Each device's buffers have addresses of their own."""
+"""Devices' buffers start this far apart, so that each device has addresses of its own."""
 
 
 class Mapped(NamedTuple):
@@ -28,14 +28,14 @@ class DeviceArgument:
     """A kernel argument that the host has to set up on each device, such as a window."""
 
     whole: NDArray[Any] | None = None
-    """The one array that holds its values for all the ranks, if there is one."""
+    """The one array that holds the argument's values for all the ranks, if there is one."""
 
     def arrays(self, name: str) -> dict[str, NDArray[Any]]:
-        """The caller's arrays in it, named after the parameter."""
+        """List the caller's arrays in the argument, under names made from the parameter's."""
         return {}
 
     def checkpoint(self) -> Callable[[], None]:
-        """A function that brings whatever else it keeps back to what it is now."""
+        """Save the argument's state other than its arrays, and return a function to restore it."""
         return lambda: None
 
 
@@ -96,7 +96,10 @@ class HostArrays:
 
 
 def _overlapping(starts: list[int], sizes: list[int]) -> list[list[int]]:
-    """Indices grouped by overlap: each group by address, and the groups in the caller's order."""
+    """Group the indices of ranges that overlap.
+
+    Each group is in order of address, and the groups are in the caller's order.
+    """
     groups: list[list[int]] = []
     reach = 0
     for index in sorted(range(len(starts)), key=lambda index: starts[index]):

@@ -6,17 +6,17 @@ FRACTAL_ROWS = 16
 FRACTAL_ROW_BYTES = 32
 FRACTAL_BYTES = FRACTAL_ROWS * FRACTAL_ROW_BYTES
 ACCUMULATOR_COLS = 16
-"""An accumulator's fractal is square, with elements of 4 bytes."""
+"""The columns of an accumulator's fractal, which is square and has 4-byte elements."""
 SCALE_GROUPS = 2
 FRAGMENT_BYTES = FRACTAL_ROWS * SCALE_GROUPS
-"""MX scales are stored in fragments of 16 rows by 2 groups, at one byte a scale."""
+"""The size of a fragment of MX scales: 16 rows by 2 groups, at one byte a scale."""
 
 Pair = tuple[int, int]
 """Rows and columns: a shape, or a place in a matrix."""
 
 
 class Axis(NamedTuple):
-    """Index i lies `i // box * outer + i % box * inner` bytes along."""
+    """One axis of a layout, where index i lies `i // box * outer + i % box * inner` bytes along."""
 
     box: int
     outer: int
@@ -28,11 +28,14 @@ class Axis(NamedTuple):
         return self.offset(1)
 
     def offset(self, index: int) -> int:
-        """The bytes from index 0 to this one."""
+        """The bytes from index 0 to a given index."""
         return index // self.box * self.outer + index % self.box * self.inner
 
     def cut(self, first: int, count: int) -> list[tuple[int, int, int]]:
-        """A range as (start, boxes, indices in each): a partial box, whole ones, a partial one."""
+        """Split a range of indices into a partial box, whole boxes and another partial box.
+
+        Each piece that is not empty is given as (start, boxes, indices in each).
+        """
         head = min(-first % self.box, count)
         boxes, tail = divmod(count - head, self.box)
         pieces = [(0, 1, head), (head, boxes, self.box), (count - tail, 1, tail)]
@@ -40,7 +43,7 @@ class Axis(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Element (r, c) lies at `rows.offset(r) + cols.offset(c)`."""
+    """A matrix layout, in which element (r, c) lies at `rows.offset(r) + cols.offset(c)`."""
 
     rows: Axis
     cols: Axis
@@ -57,17 +60,17 @@ class Layout(NamedTuple):
 
 
 def plain(row_stride: int, col_stride: int) -> Layout:
-    """Rows or columns one after another, with strides in bytes."""
+    """Make a layout of plain rows or columns, with strides in bytes."""
     return Layout(Axis(1, row_stride), Axis(1, col_stride))
 
 
 def nz(height: int, width: int, size: int) -> Layout:
-    """Strips of `width` columns, one after another, each with room for `height` rows."""
+    """Make an NZ layout: strips of `width` columns, each with room for `height` rows."""
     return Layout(Axis(1, width * size), Axis(width, height * width * size, size))
 
 
 def scales(rows: int, groups: int) -> Layout:
-    """E8M0 bytes by row and group: fragments, row block by row block, or one flat row."""
+    """Make the layout of E8M0 scales by row and group: fragments in row order, or one flat row."""
     if rows == 1:
         return plain(groups, 1)
     box = FRACTAL_ROWS, SCALE_GROUPS
@@ -92,7 +95,10 @@ def fractal(
     boxes_by_row: bool,
     elements_by_row: bool,
 ) -> Layout:
-    """Boxes of elements of `size` bytes. NZ has its boxes by column and their elements by row."""
+    """Make a layout of boxes, whose elements have `size` bytes.
+
+    NZ has its boxes by column and their elements by row.
+    """
     (rows, cols), (box_rows, box_cols) = shape, box
     box_bytes = box_rows * box_cols * size
     down, across = blocks(rows, box_rows), blocks(cols, box_cols)

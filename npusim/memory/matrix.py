@@ -16,7 +16,7 @@ from npusim.memory.window import Window
 
 Place = tuple[slice, slice]
 _BY_STRIP = (2, 0, 1, 3)
-"""Reorders (boxes down, lines, boxes across, elements) so that boxes across come first."""
+"""The transposition that puts boxes across first in (boxes down, lines, across, elements)."""
 
 
 class FractalMatrix:
@@ -57,7 +57,7 @@ class FractalMatrix:
         self.lines = self._pieces[0][1] if len(self._pieces) == 1 else None
         """The whole matrix, if one window holds it, as it does when it is made of whole boxes."""
         self.cut = self.lines and (self._by_column, shape, self.lines.dtype.itemsize)
-        """Matrices that are cut alike have the same lines, in the same order."""
+        """A key that is equal for matrices which have the same lines in the same order."""
 
     @property
     def stale(self) -> bool:
@@ -78,7 +78,7 @@ class FractalMatrix:
             window.store(_as_lines(values[place], window))
 
     def add(self, values: NDArray[Any]) -> None:
-        """Add to the elements where they lie."""
+        """Add values to the matrix in place."""
         values = self._as_stored(values)
         for place, shape, strips in self._strips:
             strips += values[place].reshape(shape).transpose(_BY_STRIP)
@@ -92,14 +92,14 @@ class FractalMatrix:
 
     @cached_property
     def _strips(self) -> list[tuple[Place, tuple[int, ...], NDArray[Any]]]:
-        """Each piece's place, shape and elements: strip by strip, as an accumulator lies."""
+        """Each piece's place, shape and elements, strip by strip as an accumulator holds them."""
         pieces = [
             (place, window.load()[..., None].view(self.dtype)) for place, window in self._pieces
         ]
         return [(place, held.shape, held.transpose(_BY_STRIP)) for place, held in pieces]
 
     def _as_stored(self, values: Any) -> NDArray[Any]:
-        """The values with each line contiguous, and out of the way of stores to earlier pieces."""
+        """Arrange values with each line contiguous, and safe from stores to earlier pieces."""
         array = np.asarray(values, self.dtype)
         if array.shape != self.shape:
             array = np.broadcast_to(array, self.shape)
@@ -175,7 +175,7 @@ def matrix(
     corner: Pair = (0, 0),
     name: str | None = None,
 ) -> Matrix:
-    """The rectangle of this shape whose first element is `corner`, with its bounds checked."""
+    """Make the operand for a rectangle of `shape` that starts at `corner`, checking its bounds."""
     if layout.boxed:
         return FractalMatrix(space, address, dtype, layout, shape, corner, name)
     rows, cols = layout
@@ -184,7 +184,7 @@ def matrix(
 
 
 def ends_of_copy(source: Operand, target: Operand) -> tuple[Operand, Operand]:
-    """The same operands, or their lines if a copy can go from those to those directly."""
+    """Give the operands of a copy as their lines if those match, or else unchanged."""
     if not (isinstance(source, FractalMatrix) and isinstance(target, FractalMatrix)):
         return source, target
     if source.lines and target.lines and source.cut == target.cut:

@@ -15,9 +15,9 @@ class Allocation:
     """A mapped range of addresses, and the host bytes behind it."""
 
     space: "Space"
-    """The space that mapped it. A peer's window also appears in other devices' spaces."""
+    """The space that mapped the range. A peer's window also appears in other devices' spaces."""
     stale = False
-    """Whether a cycles-only run has skipped a write to it."""
+    """Whether a cycles-only run has skipped a write to the range."""
 
     def __init__(self, name: str, base: int, data: Bytes) -> None:
         self.name = name
@@ -32,7 +32,7 @@ class Allocation:
 
 
 class Space:
-    """Global memory, or one on-chip buffer."""
+    """An address space: global memory, or one on-chip buffer."""
 
     def __init__(self, name: str, *, on_chip: bool = False, rank: int = 0) -> None:
         self.name = name
@@ -46,7 +46,10 @@ class Space:
 
     @classmethod
     def buffer(cls, name: str, size: int, data: Bytes | None = None) -> "Space":
-        """An on-chip buffer of zeros, whose addresses start at 0. It may reuse another's `data`."""
+        """Make an on-chip buffer of zeros that starts at address 0.
+
+        It may reuse another's `data`.
+        """
         space = cls(name, on_chip=True)
         if data is None:
             space.reserve(name.upper(), 0, size)
@@ -75,12 +78,12 @@ class Space:
         return self.map(name, base, np.zeros(size, np.uint8))
 
     def below(self, address: int) -> Allocation | None:
-        """The last allocation that starts at or before an address."""
+        """Find the last allocation that starts at or before an address."""
         index = bisect_right(self._bases, address)
         return self.allocations[index - 1] if index else None
 
     def find(self, low: int, high: int, name: str | None = None) -> Allocation:
-        """The allocation that holds the bytes from `low` up to `high`, or a fault."""
+        """Find the allocation that holds the bytes from `low` up to `high`, or raise a fault."""
         allocation = self.below(low)
         if allocation is None or high > allocation.end:
             raise self._out_of_bounds(low, high, name)
@@ -89,7 +92,7 @@ class Space:
         return allocation
 
     def bytes(self, address: int, size: int) -> Bytes:
-        """A view of contiguous bytes."""
+        """Return a view of contiguous bytes, with its bounds checked."""
         allocation = self.find(address, address + size)
         offset = address - allocation.base
         return allocation.data[offset : offset + size]

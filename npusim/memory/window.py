@@ -11,7 +11,7 @@ from npusim.core.access import Access, AccessKind, Dims, coalesce, extent
 from npusim.memory.space import Allocation, Space
 
 MAX_ELEMENTS = 1 << 28
-"""Strides of zero would otherwise let one op ask the host for any amount of memory."""
+"""The most elements in a window. Zero strides could otherwise ask for any amount of memory."""
 
 
 class Window:

@@ -12,7 +12,7 @@ Process = Generator[Event, Any, Any]
 
 
 class Model(Protocol):
-    """Made from (environment, machine, options, observers), once for each run."""
+    """A timing model, made once for each run from (environment, machine, options, observers)."""
 
     launch_cycles: float
 
@@ -20,7 +20,7 @@ class Model(Protocol):
         """Execute a stream, ending when all its ops have."""
 
     def stalls(self) -> list[Stall]:
-        """Every unit that still has work, once nothing can move."""
+        """List every unit that still has work, once nothing can move."""
 
     def usage(self) -> list[UnitUse]:
-        """How each kind of unit spent its time."""
+        """Sum up how each kind of unit spent its time."""

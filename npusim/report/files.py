@@ -1,4 +1,4 @@
-"""Output files appear whole or not at all."""
+"""Writes output files so that they appear whole or not at all."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ STANDARD_OUTPUT = "-"
 
 @contextmanager
 def replacing(target: str | Path, *, binary: bool = False) -> Iterator[IO[Any]]:
-    """A file to write, which takes the target's place only if the block ends without an error."""
+    """Open a file that takes the target's place only if the block ends without an error."""
     if str(target) == STANDARD_OUTPUT:
         yield sys.stdout.buffer if binary else sys.stdout
         return
@@ -29,7 +29,10 @@ def replacing(target: str | Path, *, binary: bool = False) -> Iterator[IO[Any]]:
 
 @contextmanager
 def _drafted(path: Path) -> Iterator[Path]:
-    """A name beside the file, to be moved over it. A device or a pipe is written directly."""
+    """Yield a name beside a file, and then move it over the file.
+
+    A device or a pipe is written directly.
+    """
     if path.exists() and not path.is_file():
         yield path
         return

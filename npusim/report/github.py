@@ -11,7 +11,7 @@ _PROPERTY = _DATA | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 def annotations(findings: Iterable[Finding]) -> Iterator[str]:
-    """One workflow command for each finding."""
+    """Yield one workflow command for each finding."""
     for finding in findings:
         properties: dict[str, object] = {"title": f"npusim {finding.kind}"}
         for where in finding.locations[:1]:

@@ -14,7 +14,7 @@ from npusim.report.result_json import result_document
 PAGE = Path(__file__).with_name("page")
 SCRIPTS = ("dom.js", "timeline.js", "charts.js", "sections.js")
 MAX_SOURCE_LINES = 5000
-"""Of a longer file, only the lines that ran are shown."""
+"""The most lines that are shown in full. A longer file shows only the lines that ran."""
 
 
 def write_html(target: str | Path, result: Result, source: str | None = None) -> None:
@@ -37,7 +37,7 @@ def _read(name: str) -> str:
 
 
 def _columns(result: Result) -> dict[str, Any]:
-    """The timeline as parallel arrays, with each distinct track and label stored once."""
+    """Pack the timeline into parallel arrays, with each distinct track and label stored once."""
     spans = result.timeline
     tracks: dict[tuple[str, str], int] = {}
     labels: dict[tuple[str, str, str, bool], int] = {}
@@ -59,7 +59,7 @@ def _columns(result: Result) -> dict[str, Any]:
 
 
 def _critical_path(spans: list[Span]) -> list[int]:
-    """From the op that ends last, back through whatever held each one up."""
+    """List the spans of the critical path in order, by following causes back from the last."""
     path = []
     index = max(range(len(spans)), key=lambda i: (spans[i].end, i), default=None)
     while index is not None:
@@ -69,7 +69,7 @@ def _critical_path(spans: list[Span]) -> list[int]:
 
 
 def _listing(result: Result, source: str | None) -> list[list[Any]]:
-    """Rows of (place, text, ops, cycles, critical cycles)."""
+    """Build the source listing, as rows of (place, text, ops, cycles, critical cycles)."""
     lines = [] if source is None else source.split("\n")
     texts = dict(enumerate(lines, 1)) if len(lines) <= MAX_SOURCE_LINES else {}
     totals: dict[int, list[float]] = defaultdict(lambda: [0, 0, 0])

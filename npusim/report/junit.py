@@ -11,7 +11,7 @@ from npusim.report.text import printable
 
 
 class Case(NamedTuple):
-    """One test. It fails if any of its findings is an error."""
+    """One test case, which fails if any of its findings is an error."""
 
     name: str
     findings: Sequence[Finding]
@@ -19,7 +19,7 @@ class Case(NamedTuple):
 
 
 def write_junit(target: str | Path, suite: str, cases: Sequence[Case]) -> None:
-    """Write one test suite."""
+    """Write the cases to a file as one JUnit test suite."""
     root = ElementTree.Element("testsuite", name=printable(suite), tests=str(len(cases)))
     for case in cases:
         attributes = {"name": printable(case.name), "time": f"{case.seconds:.3f}"}

@@ -9,7 +9,7 @@ from npusim.report.files import replacing
 
 
 def write_konata(target: str | Path, result: Result) -> None:
-    """One row for each op: a `wait` stage from its issue, then a stage named after its unit."""
+    """Write a log with a row for each op: a `wait` stage from its issue, then one for its unit."""
     order = sorted(range(len(result.timeline)), key=lambda index: result.timeline[index].issued)
     rows = {index: row for row, index in enumerate(order)}
     cores = dict.fromkeys(sorted(span.core for span in result.timeline))

@@ -18,7 +18,7 @@ Ticks = Sequence[tuple[float, str]]
 
 
 class Chart:
-    """Axes, series and a legend. Each axis spans its ticks, given as (position, label)."""
+    """A chart with axes, series and a legend. Each axis spans its (position, label) ticks."""
 
     def __init__(self, x_title: str, x_ticks: Ticks, y_title: str, y_ticks: Ticks) -> None:
         size = {"viewBox": f"0 0 {WIDTH} {HEIGHT}", "font-family": "sans-serif", "font-size": "12"}
@@ -39,12 +39,12 @@ class Chart:
         self._add("text", y_title, transform=upright, text_anchor="middle")
 
     def line(self, points: Sequence[Point], colour: str = "#98a2b3") -> None:
-        """Join points."""
+        """Draw a line through some points."""
         placed = " ".join("{},{}".format(*self._place(point)) for point in points)
         self._add("polyline", points=placed, fill="none", stroke=colour)
 
     def series(self, name: str, points: Sequence[Point], *, joined: bool = False) -> None:
-        """Dots in the next colour, with an entry in the legend if they have a name."""
+        """Draw points in the next colour, with an entry in the legend if they have a name."""
         colour, y = COLOURS[self._series % len(COLOURS)], TOP + 8 + 18 * self._series
         self._series += 1
         if joined:
@@ -56,7 +56,7 @@ class Chart:
             self._add("text", name, x=RIGHT + 30, y=y + 4)
 
     def write(self, target: str | Path) -> None:
-        """Save as SVG."""
+        """Save the chart as an SVG file."""
         with replacing(target, binary=True) as file:
             ElementTree.ElementTree(self._root).write(file, "utf-8")
 
@@ -74,7 +74,7 @@ class Chart:
 def plot_sweep(
     target: str | Path, axis: str, values: Sequence[str], series: Mapping[str, Mapping[str, int]]
 ) -> None:
-    """Cycles against one axis, with a line for each combination of the others."""
+    """Plot cycles against one axis, with a line for each combination of the others."""
     most = max((cycles for line in series.values() for cycles in line.values()), default=0)
     least_step = max(most / 5, 1)
     decade = 10 ** math.floor(math.log10(least_step))

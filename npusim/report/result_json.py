@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 
 
 def plain(thing: Any) -> Any:
-    """Dataclasses and named tuples as the dicts, lists and scalars that JSON can hold."""
+    """Convert dataclasses and named tuples to the dicts, lists and scalars that JSON can hold."""
     if isinstance(thing, np.generic):
         return plain(thing.item())
     if dataclasses.is_dataclass(thing):
@@ -36,12 +36,12 @@ def plain(thing: Any) -> Any:
 
 
 def result_document(result: Result) -> dict[str, Any]:
-    """A result as a JSON object."""
+    """Convert a result to a JSON object."""
     return {**plain(result), "time_us": plain(result.time_us)}
 
 
 def findings_document(status: str, findings: Sequence[Finding]) -> dict[str, Any]:
-    """What stands in for a result when nothing was run."""
+    """Make the JSON object that stands in for a result when nothing was run."""
     return {"status": status, "findings": plain(list(findings))}
 
 
@@ -53,7 +53,7 @@ def write_json(target: str | Path, document: dict[str, Any]) -> None:
 
 
 def read_result(path: Path) -> Result:
-    """A result that `--json` saved."""
+    """Read a result that `--json` saved."""
     try:
         document = json.loads(read_text(path))
         if document["version"] != FORMAT_VERSION:
@@ -67,7 +67,7 @@ def read_result(path: Path) -> Result:
 
 
 def findings_from(document: dict[str, Any]) -> list[Finding]:
-    """The findings in either kind of document."""
+    """Rebuild the findings of a document from `result_document` or `findings_document`."""
     return _rebuild(list[Finding], document["findings"], {})
 
 

@@ -13,13 +13,13 @@ MSPROF_SUFFIXES = ("_instr_exe.csv", "_code_exe.csv")
 
 
 def write_csv(target: str | Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write a table."""
+    """Write a table to a CSV file, with cells that no spreadsheet takes for formulas."""
     with replacing(target) as file:
         csv.writer(file).writerows(map(spreadsheet_cell, row) for row in [columns, *rows])
 
 
 def write_msprof(prefix: str, result: Result) -> None:
-    """Cycles by instruction and by source line, added up over all cores."""
+    """Write msprof's tables of cycles by instruction and by source line, over all cores."""
     sites = sorted(result.profile.sites if result.profile else [], key=lambda site: -site.cycles)
     lines: dict[str, tuple[int, float]] = defaultdict(lambda: (0, 0))
     instructions = []

@@ -34,15 +34,15 @@ class Terminal:
         self.console = Console(file=file, width=width, quiet=quiet, markup=False, highlight=False)
 
     def line(self, *parts: Part) -> None:
-        """One line, from texts and (text, style) pairs."""
+        """Print one line, made of texts and (text, style) pairs."""
         self.console.print(_styled(parts), soft_wrap=True)
 
     def prose(self, *parts: Part) -> None:
-        """Like `line`, but a terminal breaks it between words. A log keeps it whole, for grep."""
+        """Print a line that a terminal breaks between words. A log keeps it whole, for grep."""
         self.console.print(_styled(parts), soft_wrap=not self._is_screen)
 
     def table(self, table: Table, indent: int = 2) -> None:
-        """A titled table, with its numbers to the right."""
+        """Print a titled table, with its numbers aligned to the right."""
         if table.title:
             self.line(" " * indent, (table.title, "bold"))
         grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
@@ -59,7 +59,7 @@ class Terminal:
             self.console.print(text, soft_wrap=True)
 
     def findings(self, findings: Sequence[Finding]) -> None:
-        """Each finding with its source lines, evidence and fix."""
+        """Print each finding with its source lines, evidence and hint."""
         for finding in findings[:MAX_FINDINGS]:
             colour = COLOURS[finding.severity]
             times = f" ({finding.count:,} times)" if finding.count > 1 else ""
@@ -95,7 +95,7 @@ class Terminal:
             self.line(("      from ", "blue"), where.origin)
 
     def result(self, result: Result) -> None:
-        """What the kernel printed, the findings, and where the time and the buffers went."""
+        """Print the kernel's output, the findings, and where the time and the buffers went."""
         if result.output:
             self.line(result.output.removesuffix("\n"))
         self.findings(result.findings)
@@ -160,7 +160,7 @@ def _bar(share: float) -> str:
 
 
 def _window(source: str, start: int) -> tuple[str, int]:
-    """As much of a source line as fits around a position, and that position within it."""
+    """Cut a source line to what fits around a position, and give that position within the cut."""
     skip = min(len(source) - len(source.lstrip()), start)
     if start - skip > MAX_SOURCE_WIDTH * 2 // 3:
         skip = start - MAX_SOURCE_WIDTH // 3

@@ -1,4 +1,4 @@
-"""A kernel's text is untrusted, so it is cleaned before it is shown."""
+"""Cleans a kernel's text, which is untrusted, before it is shown."""
 
 import re
 
@@ -8,12 +8,12 @@ _CONTROLS = re.compile(
 
 
 def printable(text: object) -> str:
-    """The text without characters that would steer a terminal or break XML."""
+    """Replace the characters of a text that would steer a terminal or break XML."""
     return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", str(text))
 
 
 def spreadsheet_cell(value: object) -> object:
-    """A CSV cell that a spreadsheet will not take for a formula."""
+    """Escape a CSV cell so that a spreadsheet will not take it for a formula."""
     if not isinstance(value, str):
         return value
     is_formula = value.lstrip().startswith(("=", "+", "-", "@"))
@@ -21,7 +21,7 @@ def spreadsheet_cell(value: object) -> object:
 
 
 def size_text(size: float) -> str:
-    """Bytes in the unit that reads best."""
+    """Word a size in B, KiB or MiB, whichever reads best."""
     for unit, scale in (("MiB", 1 << 20), ("KiB", 1 << 10)):
         if size >= scale:
             return f"{size / scale:.4g} {unit}"

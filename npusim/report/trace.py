@@ -16,7 +16,7 @@ from npusim.report.files import replacing
 
 @contextmanager
 def tracing(target: str | Path, clock_mhz: float) -> Iterator[Observer]:
-    """An observer to pass to a timing run. The file is complete when the block ends."""
+    """Yield an observer that writes the trace of a timing run, and complete the file afterwards."""
     with replacing(target) as file:
         file.write('{"displayTimeUnit":"ns","otherData":{"version":1},"traceEvents":[')
         yield _TraceWriter(file, clock_mhz)
@@ -24,7 +24,7 @@ def tracing(target: str | Path, clock_mhz: float) -> Iterator[Observer]:
 
 
 class _TraceWriter(Observer):
-    """A process for each core. A unit has as many threads as it runs ops at once."""
+    """Writes each core as a process, and each unit as one thread for each op that it overlaps."""
 
     def __init__(self, file: IO[str], clock_mhz: float) -> None:
         self._file = file
@@ -32,7 +32,7 @@ class _TraceWriter(Observer):
         self._separator = "\n"
         self._processes: dict[str, int] = {}
         self._lanes: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
-        """For each unit, when the last slice on each of its threads ends."""
+        """The time at which the last slice ends on each thread of each unit."""
         self._threads = 0
         self._flows = 0
         self._places: Notes[dict[str, Any]] = Notes()

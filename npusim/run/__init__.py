@@ -18,7 +18,10 @@ from npusim.run.interrupt import Interrupted, standing
 __all__ = ["Interrupted", "execute"]
 
 COLLECT_AFTER = 20_000
-"""New objects. Queued ops outlive Python's usual threshold, and are freed without its help."""
+"""How many new objects start a garbage collection during a run.
+
+Queued ops outlive Python's usual threshold, and are freed without the collector's help.
+"""
 
 
 def execute(

@@ -19,13 +19,13 @@ class _Slot:
 
 
 class Dispatcher:
-    """Knows which blocks run, and which comes next."""
+    """Tracks which blocks are running, and starts the next one when a slot falls free."""
 
     def __init__(self, launches: Sequence[Launch]) -> None:
         self.services = [stream for launch in launches for stream in launch.services]
         self.unstarted = self._blocks = sum(launch.blocks for launch in launches)
         self.clock: Callable[[], float | None] = lambda: None
-        """Gives the simulated time, if there is any."""
+        """A function that gives the simulated time, or None in functional mode."""
         self._blocks_done = 0
         self._ops_done = 0
         self._slots: list[_Slot] = []
@@ -43,16 +43,16 @@ class Dispatcher:
         return [core for slot in self._slots if slot.running for core in slot.cores]
 
     def progress(self) -> Progress:
-        """How far the run has got."""
+        """Report how far the run has got."""
         ops = self._ops_done + sum(core.issued for core in self.cores)
         return Progress(self._blocks_done, self._blocks, self.clock(), ops)
 
     def begin(self) -> list[Stream]:
-        """The streams that start with the launch."""
+        """Start the first block of every slot, and return their streams with the services'."""
         return [stream for slot in self._slots for stream in self._fill(slot)] + self.services
 
     def ended(self, core: Core) -> list[Stream]:
-        """The streams that can start now that this core has ended."""
+        """Record that a core has ended, and return the streams that can start as a result."""
         slot = self._slot_of.pop(core, None)
         if slot is None:
             return []

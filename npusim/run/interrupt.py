@@ -21,7 +21,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 def standing(progress: Progress, cores: Sequence[Core], stalls: Sequence[Stall]) -> Finding:
-    """One row for each place, with the cores that are there."""
+    """Make the note for an interrupted run, with a row for each place that some cores are at."""
     heads: dict[Core, list[Op]] = defaultdict(list)
     for stall in stalls:
         heads[stall.core] += stall.queue[:1]

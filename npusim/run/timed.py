@@ -1,4 +1,4 @@
-"""The same streams in simulated time, on SimPy."""
+"""Runs the cores' streams in simulated time, on SimPy."""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -16,7 +16,7 @@ MODELS = {
     "aicore": ("npusim.pipes.aicore.model", "AICoreModel"),
     "linx": ("npusim.pipes.linx.model", "LinxModel"),
 }
-"""By machine family. Only the one in use is imported."""
+"""The module and class of each machine family's timing model. Only the one in use is imported."""
 
 
 def run_timed(
@@ -61,7 +61,7 @@ def run_timed(
 
 
 def _original(error: BaseException) -> BaseException:
-    """SimPy raises a bare copy of a process's exception, with the real one as its cause."""
+    """Recover a process's own exception from the bare copy of it that SimPy raises."""
     while error.__cause__ is not None and type(error.__cause__) is type(error):
         error = error.__cause__
     return error

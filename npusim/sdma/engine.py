@@ -26,14 +26,14 @@ _OPCODE_MASK = 0xFF
 
 
 class Author(NamedTuple):
-    """Who wrote an entry, and where in the kernel."""
+    """The core that wrote a queue entry, and the place in the kernel where it did."""
 
     core: Core
     location: Location
 
 
 class Channel(Core):
-    """One queue. It acts on the bytes in GM alone, whoever wrote them and however."""
+    """One SDMA queue, run as a core. It acts on the bytes in GM alone, whoever wrote them."""
 
     def __init__(self, parts: Installed, number: int, machine: Machine, prefix: str) -> None:
         self.gm = gm = parts.control.space
@@ -50,11 +50,11 @@ class Channel(Core):
         self.tail = self._word(descriptor + offset_of(DESCRIPTOR, "tail"), "the tail")
         self._head = self._word(descriptor + offset_of(DESCRIPTOR, "head"), "the head")
         self.head = int(self.tail.load()) % self.depth
-        """The slot that it works on, or will next. The word in GM is a copy."""
+        """The slot that the channel works on, or will next. The word in GM is a copy."""
         self.authors: dict[int, Author] = {}
-        """For reports: the slots that have been written and not yet retired."""
+        """The author of each slot that has been written and not yet retired, for reports."""
         self.location = Location()
-        """For reports: where the doorbell was last rung."""
+        """The place where the doorbell was last rung, for reports."""
         for word in (self._head, self.doorbell):  # whatever a failed launch left is dropped
             word.store(self.head)
 
@@ -65,11 +65,11 @@ class Channel(Core):
 
     @property
     def positions(self) -> tuple[int, int]:
-        """What the doorbell and the tail hold."""
+        """The values of the doorbell and of the tail."""
         return int(self.doorbell.load()), int(self.tail.load())
 
     def serve(self, kernel: Location) -> Ops:
-        """The channel's program, which never ends."""
+        """Yield the channel's ops for ever: wait for the doorbell, then run the new entries."""
         idle = Site("sdma.idle", kernel)
         while True:
             asleep = not self._rung()

@@ -70,7 +70,7 @@ class QueueMonitor(Observer):
             result.findings += [_never_rung(each) for each in self._channels if each.authors]
 
     def _is_on_queues(self, finding: Finding) -> bool:
-        """Whether it is a race on the queues' own words, which a shared channel is full of."""
+        """Whether a finding is a race on the queues' own words, as a shared channel has many."""
         lines = {where.line for where in finding.locations}
         return finding.kind == "race" and lines <= self._bookkeepers
 
@@ -91,7 +91,10 @@ class QueueMonitor(Observer):
                 )
 
     def _note_post(self, channel: Channel, author: Author) -> None:
-        """A core may take a channel over if it starts, or syncs, after the last post."""
+        """Record a post, and report a channel that two cores share with nothing to order them.
+
+        A core may take a channel over if it starts, or syncs, after the last post.
+        """
         earlier, core = self._posts.get(channel), author.core
         self._posts[channel] = _Post(author, self._moment)
         if earlier is None or (other := earlier.author.core) is core:

@@ -46,7 +46,7 @@ class SdmaWorkspace(DeviceArgument):
 
     @property
     def tails(self) -> list[int]:
-        """For each channel of rank 0, how many entries have been posted, modulo the depth."""
+        """How many entries have been posted to each channel of rank 0, modulo the depth."""
         return self.tails_on(0)
 
     def tails_on(self, rank: int) -> list[int]:
@@ -70,7 +70,7 @@ class SdmaWorkspace(DeviceArgument):
         qos: int = records.USUAL_QOS,
         layout: str | None = None,
     ) -> "SessionTemplate":
-        """An argument for `pto.session_init`, laid out for the syntax that the kernel uses.
+        """Make an argument for `pto.session_init`, laid out for the syntax that the kernel uses.
 
         `per_channel` makes one for each channel, 128 bytes apart. `scratch` is an address in UB,
         and `comm_block_offset` is added to both ends of each copy. A kernel that reads the
@@ -142,7 +142,7 @@ class SdmaWorkspace(DeviceArgument):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SessionTemplate(DeviceArgument):
-    """What `SdmaWorkspace.session_template` returns."""
+    """A kernel argument that describes an SDMA session; see `SdmaWorkspace.session_template`."""
 
     workspace: SdmaWorkspace
     fields: dict[str, int]
@@ -155,7 +155,10 @@ class SessionTemplate(DeviceArgument):
         return self.workspace.checkpoint()
 
     def pack(self, syntax: str | None, context: int) -> Bytes:
-        """The bytes for a kernel's syntax, given the address of the channel records."""
+        """Lay out the templates for a kernel's syntax.
+
+        `context` is the channel records' address.
+        """
         record = records.TEMPLATES[self.layout or syntax or "struct"]
         if self.fields["offset"] and "offset" not in (record.names or ()):
             hint = "add it to the pointers in the kernel"
@@ -172,7 +175,7 @@ class SessionTemplate(DeviceArgument):
 
 
 def descriptors(control: Bytes) -> Records:
-    """A view of each channel's descriptor."""
+    """View the channels' descriptors in a workspace's bytes."""
     return control[RECORD_BYTES : (records.MAX_CHANNELS + 1) * RECORD_BYTES].view(DESCRIPTOR)
 
 

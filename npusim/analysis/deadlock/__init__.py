@@ -19,7 +19,7 @@ _MAX_PLACES = 5
 
 
 def explain_deadlock(outcome: Outcome, machine: Machine) -> list[Finding]:
-    """One finding for each distinct root. Cores that are stuck in the same way are folded."""
+    """Make one finding for each distinct root, folding cores that are stuck in the same way."""
     graph = WaitGraph(outcome)
     roots = graph.roots()
     # Any core might have answered a poll, so the polls are one root, and only if nothing else is.
@@ -48,7 +48,7 @@ def _only_polls(root: Sequence[Unit], graph: WaitGraph) -> bool:
 
 
 def _finding(roots: list[list[Unit]], graph: WaitGraph) -> Finding:
-    """The first of some like roots in words."""
+    """Word the first of several roots that are stuck at the same lines."""
     culprits = graph.culprits(roots[0])
     first = culprits[0]
     text, hint, evidence = cause(first, graph)
@@ -72,7 +72,10 @@ def _is_mutual(first: Op, culprits: Sequence[Op]) -> bool:
 
 
 def _cycle(first: Op, root: Sequence[Unit], graph: WaitGraph) -> list[Wait]:
-    """A root's waits. If the first one's set was never issued, the rest only queue behind it."""
+    """List the waits of a root's cycle.
+
+    There is none if the first wait's set was never issued, since the rest only queue behind it.
+    """
     if isinstance(first, Wait) and first.counter.local and not graph.queued(first.counter):
         return []
     return [op for op in map(graph.head, root) if isinstance(op, Wait)]

@@ -15,13 +15,13 @@ class Cause(NamedTuple):
     """The part of a finding that depends on what is awaited."""
 
     text: str
-    """What follows the name of the unit in a sentence."""
+    """The words that follow the stuck unit's name in the message."""
     hint: str
     evidence: tuple[Location, ...] = ()
 
 
 def awaited(op: Op) -> str:
-    """What a stuck op waits for, in a few words."""
+    """Say in a few words what a stuck op waits for."""
     if is_rendezvous(op):
         return f"the other cores at {op.site.name}"
     if isinstance(op, Poll):
@@ -42,7 +42,7 @@ def is_rendezvous(op: Op) -> bool:
 
 
 def cause(op: Op, graph: WaitGraph) -> Cause:
-    """The diagnosis of a root op."""
+    """Diagnose the op at the root of a deadlock."""
     if isinstance(op, Signal) and op.targets:
         return _doubled(op.targets[0])
     meeting = graph.meeting(op)
@@ -137,7 +137,10 @@ def _unsent(wait: Wait, graph: WaitGraph) -> Cause:
 
 
 def _ends_apart(wait: Wait, graph: WaitGraph) -> Cause | None:
-    """The consumer has two queues of one name: one only pushed to, and one only popped from."""
+    """Diagnose a pipe whose two ends are set up on different buffers, if this is one.
+
+    Its consumer then has two queues of one name: one only pushed to, and one only popped from.
+    """
     queues = _queues(wait)
     pushes = [each.last_set for each in queues if each.last_set and not each.tickets]
     pops = [pop for each in queues if not each.sets for pop in graph.waiting(each)]
@@ -211,7 +214,7 @@ def _unmet(op: Op, meeting: Meeting, graph: WaitGraph) -> Cause:
 
 
 def _whereabouts(op: Op, graph: WaitGraph) -> str:
-    """What has become of the cores that should have signalled."""
+    """Say what has become of the cores that should have signalled."""
     states: dict[tuple[str, str], list[str]] = {}
     for peer in graph.absent(op):
         states.setdefault(_state(peer, op.core, graph), []).append(peer.name)
@@ -219,7 +222,7 @@ def _whereabouts(op: Op, graph: WaitGraph) -> str:
 
 
 def _state(peer: Peer, waiter: Core, graph: WaitGraph) -> tuple[str, str]:
-    """In the singular and the plural."""
+    """Word what has become of a peer, in the singular and in the plural."""
     if unit := graph.issuing(peer, waiter):
         where = graph.head(unit).site.location.brief
         return f"is stuck at {where}", f"are stuck at {where}"

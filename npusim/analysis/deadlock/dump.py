@@ -12,13 +12,13 @@ _SHOWN_OF_A_QUEUE = 4
 
 
 def dump(graph: WaitGraph) -> tuple[Table, tuple[WaitFor, ...]]:
-    """The table of queues, and the graph's edges."""
+    """Make the table of stalled queues, and the edges of the wait-for graph."""
     names = _folded_names(graph.stalls.values())
     return _queues(graph, names), _edges(graph, names)
 
 
 def _folded_names(stalls: Iterable[Stall]) -> dict[Core, str]:
-    """Cores whose pipes are all stuck at the same lines share a name."""
+    """Name each core, with one shared name for cores whose pipes are stuck at the same lines."""
     heads: dict[Core, list[Hashable]] = {}
     for core, unit, queue in stalls:
         heads.setdefault(core, []).append((unit, queue[0].site.location.key))
@@ -45,7 +45,7 @@ def _queues(graph: WaitGraph, names: dict[Core, str]) -> Table:
 
 
 def _short(op: Op) -> str:
-    """Its name without the dialect."""
+    """Give an op's name without its dialect."""
     return op.site.name.split(".", 1)[-1]
 
 

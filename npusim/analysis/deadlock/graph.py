@@ -1,4 +1,4 @@
-"""Who waits for whom, once nothing can move."""
+"""The wait-for graph of a run in which nothing can move."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -92,7 +92,7 @@ class WaitGraph:
         return self._senders(op)
 
     def _senders(self, op: Op) -> list[Unit]:
-        """Each absent core's queued signal, or else the scalar unit that might yet issue one."""
+        """List the unit that holds each absent core's queued signal, or else its scalar unit."""
         key = self.meeting(op) or (op.counter if isinstance(op, Wait) else None)
         queued = {signal.core.name: signal for signal in reversed(self.queued(key))} if key else {}
         units = [
@@ -104,7 +104,7 @@ class WaitGraph:
         return [unit for unit in units if unit]
 
     def roots(self) -> list[list[Unit]]:
-        """The groups of units that wait for nothing outside the group: the rest is behind them."""
+        """Find the groups of units that wait for nothing outside them, and hold up the rest."""
         reach = {unit: self._reachable(unit) for unit in self.edges}
         groups: dict[frozenset[Unit], list[Unit]] = {}
         for unit, reached in reach.items():
@@ -150,7 +150,10 @@ def too_early(wait: Wait) -> bool:
 
 
 def lacks_slot(op: Op) -> bool:
-    """A full pipe explains why its consumer waits too, so it comes first."""
+    """Whether an op waits for a free slot in a pipe.
+
+    A full pipe explains why its consumer waits too, so such an op is blamed first.
+    """
     return isinstance(op, Wait) and op.counter.kind == "credit"
 
 

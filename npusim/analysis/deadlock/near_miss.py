@@ -10,14 +10,14 @@ _MAX_COUNTERS = 2
 
 
 class Stray(NamedTuple):
-    """A set, and the name of the counter that it raises."""
+    """A set that nothing waits for, and the name of the counter that it raises."""
 
     location: Location
     target: str
 
 
 def strays(wait: Wait, graph: WaitGraph) -> list[Stray]:
-    """The spare sets that differ from what is awaited in one pipe, id or core, likeliest first."""
+    """List the spare sets that differ from a wait's in one pipe, id or core, likeliest first."""
     wanted = wait.counter
     cores = [wanted.core, *([] if wanted.local else graph.ended_beside(wanted.core))]
     spare = [
@@ -38,13 +38,16 @@ def strays(wait: Wait, graph: WaitGraph) -> list[Stray]:
 
 
 def _has_spare(counter: Counter) -> bool:
-    """A set that still waits at its meeting counts too, if the counter has no wait at all."""
+    """Whether a counter has a set that no wait takes.
+
+    A set that is still held at its meeting counts too, if the counter has no wait at all.
+    """
     if counter.local:
         return bool(counter.tokens) and counter.sets > counter.tickets
     return counter.posted > counter.tickets or (counter.sets > 0 and counter.tickets == 0)
 
 
 def _distance(one: Counter, other: Counter) -> int:
-    """How many parts of their keys differ. Two pipes that have changed places count as one."""
+    """Count the parts in which two counters' keys differ. Two swapped pipes count as one."""
     swapped = one.key[:2] == other.key[:2][::-1]
     return sum(a != b for a, b in zip(one.key, other.key, strict=True)) - swapped

@@ -41,7 +41,7 @@ def convert(
 
 
 def decode(stored: Array, format: Format) -> Array:
-    """The exact values of stored elements: the same array, if NumPy computes in its type."""
+    """Give the exact values of stored elements: the same array, if NumPy computes in its type."""
     if format is F16:
         if stored.size < _TABLE_BEATS_CAST:
             return stored.astype(np.float32)
@@ -81,7 +81,7 @@ def encode(
 
 
 def constant(number: float, format: Format) -> Array:
-    """A Python number as a stored array with no axes. Integer formats wrap and truncate."""
+    """Store a Python number as an array with no axes. Integer formats wrap and truncate."""
     if format.packed > 1:
         return encode(np.full(format.packed, float(number)), format).reshape(())
     if format.is_float:
@@ -116,7 +116,7 @@ def pack_nibbles(codes: Array) -> Array:
 
 
 def repack_nibbles(packed: Array, axis: int) -> Array:
-    """A matrix of 4-bit values that are paired along `axis`, with them paired along the other."""
+    """Repack a matrix of 4-bit values from pairs along `axis` to pairs along the other axis."""
     if axis:
         return pack_nibbles(unpack_nibbles(packed).T).T
     return pack_nibbles(unpack_nibbles(packed.T).T)

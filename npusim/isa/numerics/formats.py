@@ -25,7 +25,7 @@ class Format:
     packed: int = 1
     """How many values one element holds."""
     part: str | None = None
-    """The format of each of those values, if they are whole bytes."""
+    """The format of each value that an element packs, if those are whole bytes."""
 
     @cached_property
     def size(self) -> int:
@@ -34,7 +34,10 @@ class Format:
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
-        """The array type of stored elements. ml_dtypes is slow to import, so it waits till here."""
+        """The array type of stored elements.
+
+        The slow import of ml_dtypes waits until this is used.
+        """
         if hasattr(np, self.storage):
             return np.dtype(self.storage)
         import ml_dtypes

@@ -21,12 +21,12 @@ class Grid:
 
     mantissa_bits: int
     min_exponent: int
-    """Below two to this power the spacing stops shrinking."""
+    """The exponent of the least normal value, below which the spacing stops shrinking."""
     largest: float
     overflow: float = math.inf
     """What a value too large becomes when it is not saturated."""
     tapers: tuple[int, ...] = ()
-    """One mantissa bit is lost at each of these exponent magnitudes."""
+    """The magnitudes of the exponent at each of which one mantissa bit is lost."""
 
     def spacing(self, values: Array) -> Array:
         """The distance between the two grid points around each value."""
@@ -86,7 +86,7 @@ class Codebook:
         return codes.astype(np.uint8), self.values[codes]
 
     def codes(self, values: Array) -> Array:
-        """The code of each value, which must lie on the format's grid."""
+        """Look up the code of each value, which must lie on the format's grid."""
         order, magnitudes = self._ascending
         codes = order.take(np.searchsorted(magnitudes, np.abs(values)), mode="clip")
         if self.signed:
@@ -96,7 +96,7 @@ class Codebook:
 
 
 def _ieee_like(name: str) -> Callable[[int], float]:
-    """Decode an exponent field above a mantissa field, with subnormals at exponent zero."""
+    """Make the decoder of an exponent field above a mantissa, with subnormals at exponent zero."""
     grid = GRIDS[name]
 
     def magnitude(code: int) -> float:

@@ -10,8 +10,11 @@ from npusim.isa.numerics.formats import F32, Array, Format
 from npusim.isa.numerics.grids import GRIDS, Grid
 
 Rounding = Literal["rint", "round", "half_up", "floor", "ceil", "trunc", "odd", "hybrid"]
-"""`rint` breaks ties to even, `round` away from zero and `half_up` upwards. `hybrid` is HiFloat8's
-own mode, and means `round` for every other format."""
+"""A rounding mode.
+
+`rint` breaks ties to even, `round` away from zero and `half_up` upwards. `hybrid` is HiFloat8's own
+mode, and means `round` for every other format.
+"""
 
 
 def _ties_away(values: Array) -> Array:
@@ -62,7 +65,7 @@ def round_to_grid(values: Array, grid: Grid, rounding: Rounding) -> Array:
 
 
 def add_rounded(first: Array, second: Array, rounding: Rounding) -> Array:
-    """The exact sum of two f64 arrays, rounded once.
+    """Add two f64 arrays exactly, and round the sum once.
 
     A sum rounded to `odd` can be rounded again to any narrower format with no double rounding.
     """

@@ -1,4 +1,4 @@
-"""Placing elements in a larger array. Callers check bounds, since they know whom to blame."""
+"""Places elements in a larger array. Callers check bounds, since they know whom to blame."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -13,7 +13,7 @@ _COMBINERS: Mapping[str, np.ufunc] = MappingProxyType(
 
 
 def padded(values: Array, shape: tuple[int, int], filler: Array) -> Array:
-    """A matrix of this shape and the filler's type, with `values` in its top left corner."""
+    """Put `values` in the top left corner of a matrix of `shape` that is filled with `filler`."""
     result = np.full(shape, filler)
     result[: values.shape[0], : values.shape[1]] = values
     return result

@@ -31,6 +31,6 @@ def pack_mask(mask: Array) -> Array:
 
 
 def unpack_mask(packed: Array, count: int) -> Array:
-    """The first `count` bits along the last axis of an array of any type, as booleans."""
+    """Unpack the first `count` bits along the last axis of an array of any type into booleans."""
     octets = np.ascontiguousarray(packed).view(np.uint8)
     return np.unpackbits(octets, axis=-1, count=count, bitorder="little").view(np.bool_)

@@ -12,7 +12,7 @@ _EXACT_UP_TO = ((np.float32, 2**24), (np.float64, 2**53))
 
 
 def matmul(left: Array, right: Array, left_format: Format, right_format: Format) -> Array:
-    """`left` (M x K) times `right` (K x N): f32 for floats, exact wrapping i32 for integers.
+    """Multiply `left` (M x K) by `right` (K x N), in f32 for floats and wrapping i32 for integers.
 
     Packed formats are packed along K on both sides.
     """
@@ -32,7 +32,7 @@ def mx_matmul(
     left_scales: Array,
     right_scales: Array,
 ) -> Array:
-    """`matmul` with one E8M0 byte for each group along K: M x K/32 and K/32 x N of them.
+    """Multiply matrices that have an E8M0 scale for each group along K: M x K/32 and K/32 x N.
 
     The sum is taken in f64, where no scaled value overflows, and rounded to f32.
     """

@@ -7,7 +7,7 @@ import numpy as np
 from npusim.isa.numerics.formats import Array
 
 WORDS = 4
-"""Each counter gives this many 32-bit results."""
+"""How many 32-bit results each counter gives."""
 
 _WORD_BITS = 32
 _WORD_MASK = (1 << _WORD_BITS) - 1
@@ -16,7 +16,7 @@ _KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 
 
 def philox(key: Sequence[int], counter: Sequence[int], offsets: Array, rounds: int) -> Array:
-    """The results for `counter + offsets`, on a new last axis.
+    """Generate the four random words for each `counter + offsets`, on a new last axis.
 
     The key is two 32-bit words and the counter four, the least significant first.
     """

@@ -10,31 +10,34 @@ from npusim.isa.numerics.grids import GRIDS
 from npusim.isa.tile.matmul import MX_GROUP
 
 ScaleRule = Literal["ocp", "nv"]
-"""`ocp` aligns the largest value with the format's top exponent, so it may be clipped; `nv`
-rounds the scale up, so it never is."""
+"""A rule for choosing a group's scale.
+
+`ocp` aligns the largest value with the format's top exponent, so it may be clipped. `nv` rounds the
+scale up, so it never is.
+"""
 
 _E8M0 = FORMATS["e8m0"]
 
 
 class MxQuantized(NamedTuple):
-    """The quantised elements, and three facts about each group."""
+    """The quantised elements, and each group's scale, maximum and multiplier."""
 
     elements: Array
     exponents: Array
-    """The shared scale, as E8M0 bytes."""
+    """Each group's shared scale, as an E8M0 byte."""
     maxima: Array
-    """The greatest magnitude, in f32."""
+    """Each group's greatest magnitude, in f32."""
     multipliers: Array
-    """The reciprocal of the scale, in f32."""
+    """The reciprocal of each group's scale, in f32."""
 
 
 def quantize(values: Array, scale: Array, offset: Array | float, target: Format) -> Array:
-    """`values * scale + offset`, rounded to nearest even and saturated."""
+    """Compute `values * scale + offset`, rounded to nearest even and saturated."""
     return encode(values * scale + offset, target, saturate=True)
 
 
 def dequantize(values: Array, scale: Array, offset: Array | float) -> Array:
-    """`(values - offset) * scale`, in f32."""
+    """Compute `(values - offset) * scale` in f32."""
     return (values.astype(np.float32) - offset) * scale
 
 

@@ -27,7 +27,7 @@ def as_records(array: Array) -> Array:
 
 
 def sort_records(records: Array, format: Format) -> Array:
-    """Sort along the last axis."""
+    """Sort records along the last axis, greatest score first."""
     return np.take_along_axis(records, _order(records, format), axis=-1)
 
 

@@ -7,14 +7,14 @@ from npusim.core.op import Op
 
 
 class AutoSync:
-    """The address ranges of one core's unfinished ops, by space, then by unit and direction."""
+    """Keeps the address ranges of one core's unfinished ops, by space, unit and direction."""
 
     def __init__(self) -> None:
         self._open: dict[AddressSpace, dict[tuple[str, bool], deque[tuple[int, int, Op]]]]
         self._open = defaultdict(lambda: defaultdict(deque))
 
     def order(self, op: Op) -> list[Op]:
-        """Record an op and return what it must wait for: of each unit, the last conflict."""
+        """Record an op, and return the ops that it must wait for: each unit's last conflicts."""
         ranges = [(each.space, each.kind != "read", *each.extent) for each in op.footprint()]
         earlier = []
         for space, writes, low, high in ranges:

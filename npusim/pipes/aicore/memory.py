@@ -16,7 +16,7 @@ _PATTERNS_KEPT = 256
 _HITS_KEPT = 4096
 _LINES_WORTH_REMEMBERING = 32
 _SAMPLE = 64
-"""The lines of a table that are looked at, to see how much of a gather from it would miss."""
+"""About how many lines of a table are sampled, to estimate the L2 miss rate of a gather."""
 
 
 class _Allocation(Protocol):
@@ -25,7 +25,7 @@ class _Allocation(Protocol):
 
 
 class _Mapped(Protocol):
-    """What a footprint's global space offers beyond being a `AddressSpace`."""
+    """What a footprint's global space offers beyond being an `AddressSpace`."""
 
     def below(self, address: int) -> _Allocation:
         """The allocation that an address lies in."""
@@ -39,13 +39,13 @@ class _Channel:
         self._free = 0.0
 
     def serve(self, time: float, size: float) -> float:
-        """When the last byte of a request has passed."""
+        """Queue a request of `size` bytes, and return when its last byte has passed."""
         self._free = max(self._free, time) + size / self._rate
         return self._free
 
 
 class _Buffer:
-    """For each line of one allocation: when it entered L2, in lines filled and in cycles."""
+    """Records when each line of one allocation entered L2, in lines filled and in cycles."""
 
     def __init__(self, lines: int) -> None:
         self.ages = np.zeros(lines, np.int64)
@@ -65,12 +65,15 @@ class _Device:
         self._hbm = _Channel(machine["gm.bytes"])
         self._buffers: dict[_Allocation, _Buffer] = {}
         self._recent: dict[tuple[int, int, Dims], tuple[int, float]] = {}
-        """Patterns that have hit: the age of the oldest line, and the last arrival of any."""
+        """The patterns that have hit, each with the age of its oldest line and its last arrival."""
         self._evicted = 0
-        """A line of this age or less is not in L2. Those in it have the next `capacity` ages."""
+        """The greatest age of a line that is not in L2.
+
+        Those in L2 have the next `capacity` ages.
+        """
 
     def finish(self, access: Access, size: int, start: float, busy: float) -> float:
-        """When the bytes have moved that would take `busy` cycles with L2 to themselves."""
+        """Work out when an access ends that would take `busy` cycles with L2 to itself."""
         channel = self._reads if access.kind == "read" else self._writes
         end = max(start + busy, channel.serve(start, size))
         oldest, arrival = self._recent.get((access.address, access.size, access.dims), (0, 0))
@@ -79,7 +82,10 @@ class _Device:
         return max(end, self._look_up(access, size, start, busy, end))
 
     def _look_up(self, access: Access, size: int, start: float, busy: float, end: float) -> float:
-        """Bring in the lines that are absent. `end` is when the transfer would end on hits."""
+        """Bring an access's absent lines into L2, and return when it ends.
+
+        `end` is when it would end if every line hit.
+        """
         allocation = cast("_Mapped", access.space).below(access.address)
         buffer = self._buffers.get(allocation) or self._open(allocation)
         lines = self._lines(access, size, access.address - allocation.base)
@@ -107,7 +113,7 @@ class _Device:
         return end
 
     def _fetch(self, start: float, busy: float, size: int, share: float, fetched: float) -> float:
-        """When a read ends of which some share misses."""
+        """Work out when a read ends that misses L2 by `share`, and takes `fetched` from HBM."""
         if not share:
             return start
         own = busy * (1 - share) + max(busy, size / self._miss_rate) * share
@@ -121,7 +127,10 @@ class _Device:
         return buffer
 
     def _lines(self, access: Access, size: int, offset: int) -> NDArray[np.int64] | None:
-        """The lines touched, or None for a gather, whose addresses timing must not depend on."""
+        """List the lines that an access touches.
+
+        A gather gets None, since timing must not depend on its addresses.
+        """
         named = access.size * prod([count for count, _ in access.dims])
         if access.offsets is not None or named > 2 * size:
             return None
@@ -138,7 +147,7 @@ class GlobalMemory:
         self._links: dict[tuple[int, int], _Channel] = {}
 
     def delay(self, op: Op, work: Transfer, busy: float) -> float:
-        """What misses and other cores add to a transfer that holds its pipe for `busy` cycles."""
+        """Work out the cycles that L2 misses and other cores add to a transfer of `busy` cycles."""
         accesses = [access for access in op.footprint() if not access.space.on_chip]
         end = op.start + busy
         for access in accesses:
@@ -155,7 +164,7 @@ class GlobalMemory:
         return end - (op.start + busy)
 
     def _link(self, op: Op, access: Access) -> _Channel:
-        """The way that the data of an access to another device takes."""
+        """Find the one-way link that carries the data of an access to another device."""
         own, peer = op.core.rank, access.space.rank
         ends = (peer, own) if access.kind == "read" else (own, peer)
         if ends not in self._links:
@@ -165,7 +174,7 @@ class GlobalMemory:
 
 @lru_cache(_PATTERNS_KEPT)
 def _line_pattern(offset: int, size: int, dims: Dims, line: int) -> NDArray[np.int64]:
-    """The different lines under a strided pattern that starts `offset` bytes into line 0."""
+    """List the distinct lines under a strided pattern that starts `offset` bytes into line 0."""
     starts = np.array([offset])
     for count, stride in dims:
         starts = (starts[:, None] + stride * np.arange(count)).ravel()

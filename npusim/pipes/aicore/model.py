@@ -87,7 +87,7 @@ class AICoreModel:
             self._places[name].add((core.rank, core.slot, core.index))
 
     def stalls(self) -> list[Stall]:
-        """Every pipe that still has work."""
+        """List every pipe that still has work."""
         stalls = []
         for core, scalar in self._running.items():
             if scalar.held is not None:
@@ -97,7 +97,7 @@ class AICoreModel:
         return stalls
 
     def usage(self) -> list[UnitUse]:
-        """Each kind of pipe, averaged over the physical cores that used it. This ends the run."""
+        """End the run, and average each kind of pipe's use over the physical cores that used it."""
         for core in list(self._running):
             self._account(core)
         return [

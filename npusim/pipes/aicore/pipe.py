@@ -16,15 +16,15 @@ if TYPE_CHECKING:
     from npusim.pipes.aicore.model import AICoreModel
 
 MEMORY = "memory"
-"""What polls sleep on."""
+"""The key that polls sleep on, until some op publishes."""
 
 MAX_STRETCH = 4
 """Under a seeded schedule, an op takes up to this many times its nominal duration."""
 MAX_HESITATION = 600
-"""It also starts up to this many cycles late. It is never early, and keeps its place in order."""
+"""Under a seeded schedule, an op starts up to this many cycles late, but keeps its order."""
 
 Handler = Callable[["Pipe", Any], bool]
-"""Tries the op at the head of a queue. False means that the pipe will be woken to try again."""
+"""A function that tries a queue's first op. False means that it will be woken to try again."""
 
 
 class _Alarm(Event):
@@ -139,7 +139,7 @@ class Pipe:
         return True
 
     def poll(self, poll: Poll) -> bool:
-        """Look at memory again after each write to it."""
+        """End a poll if memory satisfies it, or else sleep until the next write."""
         model = self.model
         if poll.start > model.now:
             return self._at(poll.start, self._resume)
@@ -152,7 +152,7 @@ class Pipe:
         return True
 
     def work(self, op: Op) -> bool:
-        """Read at the op's start, and publish at its end."""
+        """Start an op that does work. It reads at its start, and publishes at its end."""
         model = self.model
         if model.random:
             op.start += MAX_HESITATION * model.random.random() ** 3
@@ -213,7 +213,7 @@ class Pipe:
 
 
 class Handlers(dict[type[Op], Handler]):
-    """How a pipe runs each class of op."""
+    """Maps each class of op to the `Pipe` method that runs it."""
 
     def __missing__(self, kind: type[Op]) -> Handler:
         special: dict[type[Op], Handler] = {

@@ -25,7 +25,7 @@ class ScalarUnit(Pipe):
         self.held: Op | None = None
         """The op that is waiting for room in its queue."""
         self.ended = model.env.event()
-        """Fires, with the time of the core's end, once all its ops are done."""
+        """An event that fires with the time of the core's end, once all its ops are done."""
         self._stream = stream.ops
         self._auto = AutoSync() if stream.core.auto_sync else None
         self._counted_steps = 0
@@ -93,6 +93,6 @@ class ScalarUnit(Pipe):
         return False
 
     def _newest(self) -> list[Op]:
-        """The op most recently issued to each pipe."""
+        """List the op that was issued last to each pipe."""
         newest = [pipe.queue[-1] if pipe.queue else pipe.last for pipe in self.pipes.values()]
         return [op for op in newest if op is not None]
