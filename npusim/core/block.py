@@ -121,6 +121,8 @@ class Block(Op):
     """
 
     work: BlockWork | None
+    shared_result: tuple[int, int] | None = None
+    """The number of the shared tile that this PE writes, and how many bytes it allocates."""
 
     def __init__(
         self,

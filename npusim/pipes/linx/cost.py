@@ -1,14 +1,12 @@
 """What a tile block's work asks of its engine."""
 
-import math
 from typing import NamedTuple
-
-import numpy as np
 
 from npusim.core.block import Block
 from npusim.core.work.linx import LaneProgram, Matmul, Sweep, Transfer
 from npusim.machines import Machine
 from npusim.memory.layout import blocks as pieces
+from npusim.pipes.linx.cache import Cache, line_numbers, lines_touched, merged_requests
 from npusim.pipes.linx.lanes import body_cycles
 
 _REMEMBERED = 4096
@@ -23,18 +21,6 @@ class Demand(NamedTuple):
     latency: int
 
 
-def lines_touched(address: int, rows: int, row_bytes: int, stride: int, line: int) -> int:
-    """The sum, over the rows, of the aligned lines that each one lies in."""
-    if row_bytes == 0:
-        return 0
-    period = line // math.gcd(stride, line)
-    total = 0
-    for row in range(min(rows, period)):
-        offset = (address + row * stride) % line
-        total += pieces(offset + row_bytes, line) * pieces(rows - row, period)
-    return total
-
-
 class Costs:
     """Prices the work of tile blocks on one machine."""
 
@@ -42,6 +28,7 @@ class Costs:
         self._machine = machine
         self._tlsu = machine.section("tlsu")
         self._cube = machine.section("cube")
+        self._gathered = Cache(self._tlsu["cache_bytes"] // self._tlsu["line_bytes"])
         self._known: dict[object, Demand] = {}
 
     def demand(self, block: Block) -> Demand:
@@ -86,10 +73,8 @@ class Costs:
         if work.kind == "move":
             cycles = pieces(work.rows * work.row_bytes, tlsu["move_bytes"])
             return Demand("read", cycles, tlsu["move_latency"])
-        if work.kind == "gather":  # The next one starts only when this one's data is in.
-            return Demand("read", self._merged_requests(work) + tlsu["load_latency"], 0)
-        if work.kind == "scatter":
-            return Demand("write", self._merged_requests(work) + tlsu["store_latency"], 0)
+        if work.kind in ("gather", "scatter"):
+            return self._indexed(work)
         line = tlsu["line_bytes"]
         requests = lines_touched(work.address, work.rows, work.row_bytes, work.stride, line)
         if 0 <= work.stride < line:  # Rows that lie in one line share a request, but not a cycle.
@@ -99,12 +84,14 @@ class Costs:
         # A store reads the whole tile before it writes any of it.
         return Demand("write", requests, requests + tlsu["store_latency"])
 
-    def _merged_requests(self, work: Transfer) -> int:
-        """One request for each different line among the lanes that are looked up together."""
-        if work.addresses is None or not work.addresses.size:
-            return work.rows
-        lanes = min(self._tlsu["gather_lanes"], work.addresses.size)
-        lines = work.addresses.ravel() // self._tlsu["line_bytes"]
-        padded = np.concatenate([lines, np.full(-lines.size % lanes, lines[-1])])
-        batches = np.sort(padded.reshape(-1, lanes))
-        return len(batches) + int(np.count_nonzero(batches[:, 1:] != batches[:, :-1]))
+    def _indexed(self, work: Transfer) -> Demand:
+        """A scatter, and a gather that misses the cache, keep the port until memory answers."""
+        tlsu = self._tlsu
+        requests = merged_requests(work, tlsu["gather_lanes"], tlsu["line_bytes"])
+        if work.kind == "scatter":
+            return Demand("write", requests + tlsu["store_latency"], 0)
+        missing = self._gathered.missing(line_numbers(work, tlsu["line_bytes"]))
+        if not missing:
+            return Demand("read", requests, tlsu["load_latency"])
+        self._gathered.fill(missing)
+        return Demand("read", requests + tlsu["load_latency"], 0)

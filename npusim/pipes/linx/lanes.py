@@ -1,22 +1,32 @@
 """How long the vector core takes over a SIMT body."""
 
+import heapq
 import math
 from collections.abc import Sequence
 
 from npusim.core.work.linx import LaneProgram, LaneStep
 from npusim.machines import Machine
 
+_STEADY_STEPS = 256
+"""A short body is repeated to about this length, so that the issue queue fills."""
+
 
 def body_cycles(program: LaneProgram, machine: Machine) -> tuple[int, int]:
-    """The cycles for which a body occupies the core, and the latency after them.
+    """Return the cycles for which a body occupies the core, and the latency after them.
 
     Lane groups follow one another at the pace of the scarcest resource: the decoder, or one kind of
-    issue port. Only so many are in flight, so a long chain of dependent steps can set the pace too.
+    issue port. Only so many groups are in flight, and only so many instructions can wait in the
+    issue queue, so a long chain of dependent steps can set the pace too.
     """
     decoded = _decode_times(program.steps, machine)
-    path = _longest_path(program.steps, decoded, machine)
+    latencies = _latencies(program.steps, machine)
+    path = _longest_path(program.steps, decoded, latencies)
     pace = max(
-        1, *decoded[-1:], *_port_cycles(program, machine).values(), path / machine["simt.groups"]
+        1,
+        *decoded[-1:],
+        *_port_cycles(program, machine).values(),
+        path / machine["simt.groups"],
+        _queue_cycles(program, latencies, machine),
     )
     occupancy = math.ceil(program.groups * pace * program.stretch)
     drain = max(0, math.ceil((path - pace) * program.stretch))
@@ -36,23 +46,52 @@ def _decode_times(steps: Sequence[LaneStep], machine: Machine) -> list[int]:
     return times
 
 
-def _longest_path(steps: Sequence[LaneStep], decoded: Sequence[int], machine: Machine) -> int:
-    """When one group would finish if it had the core to itself, and ports to spare."""
-    latencies = machine.section("simt.step_latency")
+def _latencies(steps: Sequence[LaneStep], machine: Machine) -> list[int]:
+    by_unit, memory = machine.section("simt.step_latency"), machine["tlsu.load_latency"]
+    return [memory if step.memory and step.unit == "load" else by_unit[step.unit] for step in steps]
+
+
+def _longest_path(
+    steps: Sequence[LaneStep], decoded: Sequence[int], latencies: Sequence[int]
+) -> int:
+    """Return when one group would finish if it had the core to itself, and ports to spare."""
     done: list[int] = []
-    for step, earliest in zip(steps, decoded, strict=True):
-        start = max([earliest, *(done[index] for index in step.inputs)])
-        from_memory = step.memory and step.unit == "load"
-        done.append(start + (machine["tlsu.load_latency"] if from_memory else latencies[step.unit]))
+    for step, earliest, latency in zip(steps, decoded, latencies, strict=True):
+        done.append(max([earliest, *(done[index] for index in step.inputs)]) + latency)
     return max(done, default=0)
+
+
+def _queue_cycles(program: LaneProgram, latencies: Sequence[int], machine: Machine) -> float:
+    """Return the pace that the issue queue allows, where steps wait in it for their inputs.
+
+    A few groups are decoded side by side, each with an equal share of the queue.
+    """
+    abreast = max(1, min(program.groups, machine["simt.decoded_groups"]))
+    share = max(1, machine["simt.queue_depth"] // abreast)
+    rounds = 1 + _STEADY_STEPS // (len(program.steps) + 1)
+    waiting: list[int] = []
+    now = 0
+    for _ in range(rounds):
+        done: list[int] = []
+        for step, latency in zip(program.steps, latencies, strict=True):
+            queues = step.unit not in ("scalar", "load", "store")
+            if queues and len(waiting) >= share:
+                now = max(now, heapq.heappop(waiting))
+            start = max([now, *(done[index] for index in step.inputs)])
+            done.append(start + latency)
+            if queues:
+                heapq.heappush(waiting, start + 1)
+    return float(now / rounds / abreast)
 
 
 def _port_cycles(program: LaneProgram, machine: Machine) -> dict[str, float]:
     """The cycles that one group needs of each kind of issue port."""
-    cycles = dict.fromkeys(("scalar", "alu", "access", "memory"), 0.0)
+    cycles = dict.fromkeys(("scalar", "alu", "convert", "access", "memory"), 0.0)
     for step in program.steps:
         if step.unit == "scalar":
             cycles["scalar"] += 1 / machine["simt.scalar_picks"]
+        elif step.unit == "convert":
+            cycles["convert"] += 1 / machine["simt.convert_picks"]
         elif step.unit not in ("load", "store"):
             cycles["alu"] += 1 / machine["simt.alu_picks"]
         else:
