@@ -2,7 +2,7 @@
 ;
 ; The values are right, but in timing mode the TMOV never issues. It has neither B.DATR nor B.DIM,
 ; and the shape of the tile that it copies is not known when it is renamed. rmsnorm_static.s
-; differs only in having a constant width.
+; has a constant width, and runs to its end.
 ;
 ;   npusim run rmsnorm_dynamic.elf
 ;   npusim run rmsnorm_dynamic.elf --timing

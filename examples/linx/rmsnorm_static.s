@@ -3,6 +3,10 @@
 ; It has the same bare TMOV as rmsnorm_dynamic.s. Here the shape of the tile that it copies is
 ; known when it is renamed, so nothing stalls.
 ;
+; It also spills the FP32 sum of squares to the stack and reloads it, as the compiler does with an
+; array of tiles that is indexed at run time. Both moves call its 128 bytes sixteen S64s.
+;
+;   npusim check rmsnorm_static.elf
 ;   npusim run rmsnorm_static.elf --timing
 
     .generation 2026-08
@@ -32,6 +36,7 @@ rmsnorm:
     frecip.fs     t#1, ->a4             ; 1 / width
     hl.liu        epsilon, ->t
     lwui          [t#1, 0], ->a5
+    subi          sp, 128, ->sp         ; the spill slot
 
 .Lrow:
     BSTART.TLSU   TLOAD, FP16
@@ -62,6 +67,22 @@ rmsnorm:
 
     BSTART.TLSU   TMOV                  ; a copy, as the register allocator inserts it
     B.IOT         t#1, mask=1111, last, ->m<128B>
+
+    BSTART.TLSU   TSTORE, S64           ; the spill: a base, and no stride
+    B.DATR        NORM.normal, Null
+    B.IOT         m#1, mask=1111, last
+    B.IOR         [sp],[]
+    C.B.DIMI      16, ->lb0
+    C.B.DIMI      1, ->lb1
+    C.B.DIMI      16, ->lb2
+
+    BSTART.TLSU   TLOAD, S64            ; the reload, which TMULS reads as FP32 again
+    B.DATR        NORM.normal, Zero
+    B.IOT         mask=1111, last, ->m<128B>
+    B.IOR         [sp],[]
+    C.B.DIMI      16, ->lb0
+    C.B.DIMI      1, ->lb1
+    C.B.DIMI      16, ->lb2
 
     BSTART.TEPL   TMULS, FP32
     B.DIM         zero, 1, ->lb0
@@ -109,6 +130,7 @@ rmsnorm:
     subi          a2, 1, ->a2
     c.setc.ne     a2, zero
     C.BSTART.STD  RET
+    addi          sp, 128, ->sp
     c.setc.tgt    ra
     C.BSTOP
 

@@ -1,5 +1,6 @@
 """Compares an output with its golden."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,9 +20,17 @@ class _Mismatch(NamedTuple):
 
 
 def compare(
-    name: str, got: NDArray[Any], want: NDArray[Any], rtol: float, atol: float
+    name: str,
+    got: NDArray[Any],
+    want: NDArray[Any],
+    rtol: float,
+    atol: float,
+    locate: Callable[[int], str] | None = None,
 ) -> Finding | None:
-    """Report the first and the worst elements not within `atol + rtol * |want|`, if any."""
+    """List the first and the worst elements that are not within `atol + rtol * |want|`.
+
+    `locate` says where in memory an element lies, from its flat index.
+    """
     count = 0
     first: list[_Mismatch] = []
     worst: list[_Mismatch] = []
@@ -50,6 +59,8 @@ def compare(
         f"{count} of {got.size} elements of {name} differ from the golden "
         f"(rtol {rtol:g}, atol {atol:g})"
     )
+    if locate:
+        message += f", the first at {locate(int(first[0].place))}"
     table = Table("Mismatches", ("", "index", "got", "golden", "error"), rows)
     return Finding("mismatch", "error", message, tables=(table,))
 

@@ -126,7 +126,8 @@ def explain(meant: DivergentRead, timed: DivergentRead) -> tuple[str, tuple[Loca
     """Say why a read saw other data in time than in program order, and give the places."""
     read = timed.read
     text = f"{read.location.brief} is the first to read different data"
-    places = [read.labelled(f"reads {read.access.name or 'memory'}")]
+    name = read.access.space.name_of(read.access.address) or read.access.name or "memory"
+    places = [read.labelled(f"reads {name}")]
     if missed := next((write for write in meant.writes if not timed.has_seen(write)), None):
         text += f": it starts before the write at {missed.location.brief} has landed"
         places.append(missed.labelled("writes it too late"))

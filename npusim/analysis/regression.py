@@ -1,16 +1,31 @@
 """Where the cycles moved between two saved results."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from npusim.base.finding import Finding, Table
+from npusim.core.profile import SiteUse
 from npusim.core.result import Result
 
 SHOWN = 10
+_COLUMNS = ("op", "type", "old blocks", "new blocks", "old", "new", "change", "on critical path")
+
+
+@dataclass
+class _Total:
+    """The Linx blocks of one opcode and data type, added up over all PEs."""
+
+    blocks: int = 0
+    cycles: float = 0
+    critical: float = 0
+
+
+_Totals = Mapping[tuple[str, str], _Total]
 
 
 def compare_results(old: Result, new: Result, threshold: float) -> Finding:
-    """An error if the new run fails, or is slower by more than `threshold` percent; else a note."""
+    """Give an error if the new run fails or is over `threshold` percent slower, or else a note."""
     if new.verdict_code:
         cause = f": {new.errors[0].message}" if new.errors else ""
         was = "also failed" if old.verdict_code else "was clean"
@@ -19,15 +34,64 @@ def compare_results(old: Result, new: Result, threshold: float) -> Finding:
         return Finding("cycles", "note", "the new run is clean; there are no cycles to compare")
     change = 100 * (new.cycles - old.cycles) / old.cycles
     message = f"{old.cycles:,} -> {new.cycles:,} cycles ({change:+.1f}%)"
-    moves = (
-        _moves("Busy cycles", "unit", _busy(old), _busy(new)),
-        _moves("Cycles on the critical path", "op", _critical(old), _critical(new)),
-    )
+    moves = [_moves("Busy cycles", "unit", _busy(old), _busy(new))]
+    if any(site.location.pc is not None for site in _sites(old) + _sites(new)):
+        before, after = _by_opcode(_sites(old), _sites(new))
+        moves.append(_opcode_table(before, after))
+        retyped = _retyped(before, after)
+    else:
+        moves.append(_moves("Cycles on the critical path", "op", _critical(old), _critical(new)))
+        retyped = ""
     tables = tuple(table for table in moves if table.rows)
     if change > threshold:
         message += f", over the threshold of {threshold:g}%"
-        return Finding("regression", "error", message, tables=tables)
-    return Finding("cycles", "note", message, tables=tables)
+        return Finding("regression", "error", message + retyped, tables=tables)
+    return Finding("cycles", "note", message + retyped, tables=tables)
+
+
+def _sites(result: Result) -> list[SiteUse]:
+    return result.profile.sites if result.profile else []
+
+
+def _by_opcode(*runs: Sequence[SiteUse]) -> list[_Totals]:
+    """Group blocks, whose addresses mean nothing in another ELF. Older results have no types."""
+    typed = all(any(site.dtype for site in sites) for sites in runs)
+    grouped: list[_Totals] = []
+    for sites in runs:
+        totals: dict[tuple[str, str], _Total] = defaultdict(_Total)
+        for site in sites:
+            total = totals[site.name, site.dtype if typed and site.dtype else ""]
+            total.blocks += site.ops
+            total.cycles += site.cycles
+            total.critical += site.critical
+        grouped.append(dict(totals))
+    return grouped
+
+
+def _opcode_table(old: _Totals, new: _Totals) -> Table:
+    """List the groups that moved most, with the types of one opcode next to each other."""
+    rows, moved = [], Counter[str]()
+    for key in {**old, **new}:
+        before, after = old.get(key, _Total()), new.get(key, _Total())
+        cycles = round(before.cycles), round(after.cycles)
+        change, critical = cycles[1] - cycles[0], round(after.critical - before.critical)
+        if change or critical or before.blocks != after.blocks:
+            rows.append((*key, before.blocks, after.blocks, *cycles, change, critical))
+            moved[key[0]] += abs(change) + abs(critical)
+    rank = {opcode: place for place, (opcode, _) in enumerate(moved.most_common(SHOWN))}
+    shown = sorted((row for row in rows if row[0] in rank), key=lambda row: rank[row[0]])
+    return Table("Cycles by opcode and data type", _COLUMNS, tuple(shown))
+
+
+def _retyped(old: _Totals, new: _Totals) -> str:
+    """Say which opcodes have changed one type for another."""
+    changes: dict[str, list[str]] = defaultdict(list)
+    for opcode in dict.fromkeys(opcode for opcode, _ in new):
+        before, after = ({t for name, t in totals if name == opcode and t} for totals in (old, new))
+        if before - after and after - before:
+            gained, lost = (" and ".join(sorted(each)) for each in (after - before, before - after))
+            changes[f"{gained} instead of {lost}"].append(opcode)
+    return "".join(f"; {change} in {', '.join(opcodes)}" for change, opcodes in changes.items())
 
 
 def _busy(result: Result) -> dict[str, float]:
@@ -35,11 +99,10 @@ def _busy(result: Result) -> dict[str, float]:
 
 
 def _critical(result: Result) -> dict[str, float]:
-    """By an op's name and its rank among its namesakes, which survives edits that shift lines."""
-    sites = result.profile.sites if result.profile else []
+    """Key cycles by an op's name and rank among its namesakes, which survive shifted lines."""
     seen: Counter[tuple[str, str]] = Counter()
     cycles: dict[str, float] = defaultdict(float)
-    for site in sorted(sites, key=lambda site: site.location.line or site.location.pc or 0):
+    for site in sorted(_sites(result), key=lambda site: site.location.line or 0):
         seen[site.name, site.unit] += 1
         cycles[f"{site.name} #{seen[site.name, site.unit]} on {site.unit}"] = site.critical
     return cycles

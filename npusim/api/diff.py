@@ -14,9 +14,10 @@ from npusim.api.load import load
 from npusim.api.session import graded, make_options
 from npusim.base.errors import DeadlockError, ExitCode, InputError, KernelError, LimitError
 from npusim.base.finding import Finding
-from npusim.core.access import AddressSpace
+from npusim.core.access import AddressSpace, MappedRange
+from npusim.core.block import BlockCore
 from npusim.core.observer import Observer
-from npusim.core.op import Op
+from npusim.core.op import Core
 from npusim.core.result import Result
 from npusim.isa.numerics.convert import decode
 from npusim.isa.numerics.formats import FORMATS, Array, Format
@@ -82,6 +83,7 @@ def diff(
 class _Run(NamedTuple):
     result: Result
     memory: dict[str, Array]
+    guest: "_GuestMemory"
 
 
 class _GuestMemory(Observer):
@@ -89,18 +91,28 @@ class _GuestMemory(Observer):
 
     space: AddressSpace | None = None
 
-    def issued(self, op: Op) -> None:
-        if self.space is None:
-            self.space = next((each.space for each in op.footprint()), None)
+    def retired(self, core: Core) -> None:
+        if isinstance(core, BlockCore):
+            self.space = core.memory
 
-    def regions(self) -> dict[str, Array]:
-        """Copy the writable ranges, but for the stacks, which hold what spin loops left."""
-        regions = self.space.allocations if self.space else ()
+    def _ranges(self) -> dict[str, MappedRange]:
+        """List all ranges but the stacks, which hold what spin loops left."""
         return {
-            f"{each.name} at {each.base:#x}": each.data.copy()
-            for each in regions
+            f"{each.name} at {each.base:#x}": each
+            for each in (self.space.allocations if self.space else ())
             if "stack" not in each.name and each.data.flags.writeable
         }
+
+    def regions(self) -> dict[str, Array]:
+        """Copy what the ranges hold now."""
+        return {name: each.data.copy() for name, each in self._ranges().items()}
+
+    def first_change(self, name: str, other: Array) -> str:
+        """Name the first byte in which a range differs from another run's, by its symbol."""
+        mapped = self._ranges().get(name)
+        if self.space is None or mapped is None:
+            return name
+        return self.space.name_of(mapped.base + int(np.argmax(mapped.data != other))) or name
 
 
 class _Trial:
@@ -145,7 +157,7 @@ class _Trial:
         try:
             result = self._kernel.run(*self._args, observers=observers, **self._options | mode)
             arrays = {name: array.copy() for name, array in self._arrays.items()}
-            return _Run(result, arrays | guest.regions())
+            return _Run(result, arrays | guest.regions(), guest)
         finally:
             for name, array in self._arrays.items():
                 array[...] = self._initial[name]
@@ -173,7 +185,8 @@ class _Trial:
         if not said and not any(mismatches):
             message = "atomic float sums differ in their last bits, as their order is not fixed"
             return [Finding("diff", "note", message)]
-        subject = ", ".join([*said, *changed])
+        places = [run.guest.first_change(name, meant.memory[name]) for name in changed]
+        subject = ", ".join([*said, *places])
         finding = Finding("diff", "error", f"functional and {mode} disagree on {subject}")
         evidence = next((each.tables for each in mismatches if each), ())
         tables = tuple(replace(table, columns=_COLUMNS) for table in evidence)

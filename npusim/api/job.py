@@ -1,7 +1,7 @@
 """A run described in text alone, as the command line and suite files give it."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from npusim.base.finding import Finding
 from npusim.base.text import is_file
 from npusim.core.result import Result
 from npusim.isa.numerics.formats import Array, Format
+from npusim.isa.program import NamesMemory
 from npusim.machines import preset_names
 from npusim.memory.host import DeviceArgument
 
@@ -194,11 +195,19 @@ class Prepared:
             raise InputError(f"{name} is named twice, with different sizes")
         return dump[where]
 
+    def _locator(self, place: str, got: Array) -> Callable[[int], str] | None:
+        """Give a function that names an output's elements by symbol, if it lies at one."""
+        program, name = self.kernel.program, split_type(place)[0]
+        if not isinstance(program, NamesMemory) or self._position(name) is not None:
+            return None
+        size = self.outputs[place].nbytes
+        return lambda index: program.name_of(_where(name), index * size // got.size)
+
     def _judge(self, place: str) -> Finding | None:
         got, want = _aligned(place, self.outputs[place], self._goldens[place])
         default = 0 if got.dtype.kind in "iub" else _TOLERANCES.get(got.itemsize, 0)
         rtol, atol = (default if each is None else each for each in (self.job.rtol, self.job.atol))
-        finding = compare(split_type(place)[0], got, want, rtol, atol)
+        finding = compare(split_type(place)[0], got, want, rtol, atol, self._locator(place, got))
         if finding and got.dtype == np.uint8 and got.ndim == 1:
             return replace(finding, hint=f"these are bytes; {place}:f32 would compare f32 values")
         return finding

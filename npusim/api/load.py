@@ -50,20 +50,38 @@ def _read(path: Path, encoding: str | None) -> Program:
     if "\0" in text:
         raise InputError(f"{path} is not an ELF, an objdump listing or `.pto` text")
     if "func.func" not in text:
-        from npusim.isa.linx.files.listing import is_listing
-
-        if is_listing(text):
-            return _linx(data, path, encoding)
-        if suffix in _ASSEMBLY_SUFFIXES or "BSTART" in text:
-            from npusim.isa.linx.assembler import assemble
-
-            return _linx(assemble(text, encoding, str(path)), path, encoding)
+        if program := _linx_text(data, text, path, encoding):
+            return program
         if suffix == ".elf":
             hint = "a web page or a Git LFS pointer may have been saved in its place"
             raise InputError(f"{path} is not an ELF: it starts with {text[:24]!r}", hint=hint)
     from npusim.isa.pto.program import PtoProgram
 
     return PtoProgram(text, str(path))
+
+
+def _linx_text(data: bytes, text: str, path: Path, encoding: str | None) -> Program | None:
+    """Read a listing, an excerpt of one or assembly, if the text is any of these."""
+    from npusim.isa.linx.files.excerpt import is_excerpt
+    from npusim.isa.linx.files.listing import has_words
+
+    if has_words(text):
+        return _linx(data, path, encoding)
+    is_source, refusal = path.suffix.lower() in _ASSEMBLY_SUFFIXES, None
+    if not is_excerpt(text):
+        if not (is_source or "BSTART" in text):
+            return None
+        from npusim.isa.linx.assembler import assemble
+
+        try:
+            return _linx(assemble(text, encoding, str(path)), path, encoding)
+        except InputError as error:
+            if is_source:
+                raise
+            refusal = error
+    from npusim.isa.linx.excerpt import Excerpt
+
+    return Excerpt(text, str(path), encoding, refusal)
 
 
 def _linx(data: bytes, path: Path, encoding: str | None) -> Program:

@@ -1,4 +1,4 @@
-"""`npusim check`."""
+"""`npusim check` reports what can be known about kernels without running them."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ def execute(args: Namespace) -> int:
                 raise
             findings = error.findings
         screen.findings(findings)
-        warnings = sum(finding.severity == "warning" for finding in findings)
+        warnings = sum(finding.count for finding in findings if finding.severity == "warning")
         counted = f", warnings: {warnings}" if warnings else ""
         screen.line(f"{job.kernel}: {_status(findings)}{counted}")
         tests.append(junit.Case(job.kernel, findings))

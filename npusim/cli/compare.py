@@ -1,4 +1,4 @@
-"""`npusim diff OLD.json NEW.json`."""
+"""`npusim diff OLD.json NEW.json` compares two saved results."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

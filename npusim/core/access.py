@@ -37,6 +37,9 @@ class AddressSpace(Protocol):
     def below(self, address: int) -> MappedRange | None:
         """Find the last mapped range that starts at or before an address."""
 
+    def name_of(self, address: int) -> str | None:
+        """Name a byte by symbol and offset, in a space that has symbols."""
+
 
 class Access(NamedTuple):
     """A read, write or atomic update of `size` bytes at `address`, repeated along `dims`."""
@@ -129,7 +132,9 @@ def overlap(a: Access, b: Access) -> tuple[int, int] | None:
 
 
 def describe_bytes(space: AddressSpace, low: int, high: int) -> str:
-    """Word a range of bytes: by address on chip, and elsewhere by offset in its buffer."""
+    """Word a range of bytes: by address on chip, elsewhere by offset in its symbol or buffer."""
+    if first := space.name_of(low):
+        return f"{first} to {space.name_of(high - 1) or hex(high - 1)}"
     mapped = space.below(low)
     if space.on_chip or mapped is None:
         return f"{space.name.upper()} bytes {low} to {high - 1}"

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal, get_args
 
 from npusim.base.location import Location
+from npusim.core.access import AddressSpace
 from npusim.core.op import Core, Op, Site
 from npusim.core.work.linx import BlockWork
 
@@ -108,6 +109,8 @@ def widened(extent: Extent | None, low: int, high: int) -> Extent:
 
 class BlockCore(Core):
     """A PE, which can show its code to a report."""
+
+    memory: AddressSpace | None = None
 
     def around(self, pc: int, before: int, after: int) -> list[Location]:
         """Disassemble the instruction at `pc`, with `before` and `after` more around it."""

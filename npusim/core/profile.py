@@ -21,6 +21,8 @@ class SiteUse(NamedTuple):
     """How long the unit stood idle at this instruction on the critical path, awaiting another."""
     waited_for: str | None = None
     """The op that the instruction waited for longest, in words."""
+    dtype: str | None = None
+    """The data type that a Linx tile block names."""
 
 
 @dataclass(frozen=True)

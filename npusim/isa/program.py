@@ -1,7 +1,7 @@
 """What each front end offers to the API."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from npusim.base.finding import Finding
 from npusim.core.launch import Launch
@@ -44,3 +44,11 @@ class Program(Protocol):
 
     def launch(self, machine: Machine, args: Sequence[Any], options: Options) -> Launch:
         """Lay out memory and make the op streams."""
+
+
+@runtime_checkable
+class NamesMemory(Protocol):
+    """A program whose file has symbols for its data."""
+
+    def name_of(self, place: int | str, offset: int) -> str:
+        """Name a byte, some way past a symbol or an address, by the variable that holds it."""

@@ -82,6 +82,10 @@ class Space:
         index = bisect_right(self._bases, address)
         return self.allocations[index - 1] if index else None
 
+    def name_of(self, address: int) -> str | None:
+        """Name a byte by symbol and offset, in a space that has symbols."""
+        return None
+
     def find(self, low: int, high: int, name: str | None = None) -> Allocation:
         """Find the allocation that holds the bytes from `low` up to `high`, or raise a fault."""
         allocation = self.below(low)

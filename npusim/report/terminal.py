@@ -17,6 +17,7 @@ from npusim.report.text import printable, size_text
 
 COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 MAX_FINDINGS = 50
+MAX_PLACES = 12
 MAX_WAITS = 5
 MAX_SOURCE_WIDTH = 110
 PIPED_WIDTH = 200
@@ -67,8 +68,10 @@ class Terminal:
                 (f"{finding.severity}[{finding.kind}]", colour), ": ", finding.message, times
             )
             gutter = max((len(str(each.line or 0)) for each in finding.locations), default=0)
-            for location in finding.locations:
+            for location in finding.locations[:MAX_PLACES]:
                 self._excerpt(location, colour, gutter)
+            if (hidden := len(finding.locations) - MAX_PLACES) > 0:
+                self.line(f"  ... and {hidden:,} more, which are in the output of --json")
             for table in finding.tables:
                 self.line()
                 self.table(table)

@@ -50,3 +50,9 @@ def test_the_dynamic_rmsnorm_deadlocks_on_the_move_that_check_finds():
     result = kernel.run(timing=True, check=False)
     assert result.status == "deadlock"
     assert result.findings[0].locations[0].pc == move.locations[0].pc
+
+
+def test_check_finds_the_spill_in_the_static_rmsnorm():
+    move, spill = npusim.load(EXAMPLES / "rmsnorm_static.elf").check()
+    assert (move.kind, spill.kind) == ("bare-tmov", "tile-spill")
+    assert [where.label for where in spill.locations] == ["spill", "reload"]

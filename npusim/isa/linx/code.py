@@ -1,6 +1,7 @@
 """A program's words, read as instructions and blocks of one generation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from npusim.base.errors import KernelError, UnsupportedError
@@ -11,11 +12,11 @@ from npusim.isa.linx.encoding.access import is_atomic
 from npusim.isa.linx.encoding.forms import Instruction, length
 from npusim.isa.linx.encoding.table import table
 from npusim.isa.linx.files.image import Image
-from npusim.isa.linx.generation import Generation
+from npusim.isa.linx.generation import NEWEST, Generation
 from npusim.isa.linx.header import COMMANDS, TileHeader, gather
 
 TEMPLATES = ("FENTRY", "FEXIT", "FRET.RA", "FRET.STK", "MCOPY", "MSET", "ESAVE", "ERCOV", "XB")
-"""Blocks that are one word long."""
+"""These blocks are one word long."""
 OPENERS = ("start", "tile", "trace", *TEMPLATES)
 
 
@@ -40,7 +41,7 @@ class Code:
         return doubts(self.image, self.atomics, self.locate)
 
     def decode(self, pc: int) -> Instruction | None:
-        """The instruction at an address, if a legal one lies there."""
+        """Decode the instruction at an address, if a legal one lies there."""
         if pc not in self._decoded:
             word = self.image.word_at(pc)
             rows = table(self.atomics.generation) if word and is_atomic(word) else self._table
@@ -48,21 +49,28 @@ class Code:
         return self._decoded[pc]
 
     def fetch(self, pc: int) -> Instruction:
-        """The instruction at an address, or an error that says why there is none."""
+        """Decode the instruction at an address, or raise an error that says why there is none."""
         if pc % 2 == 0 and (instruction := self.decode(pc)) is not None:
             return instruction
         word = self.image.word_at(pc)
         if word is None or pc % 2:
             message = f"control goes to {pc:#x}, where there is no code"
             raise KernelError(message, kind="out-of-bounds")
-        raise UnsupportedError(
-            f"{spell(word)} is no instruction of the {self.generation} encoding",
-            self.locate(pc),
-            hint="if the file is of another generation, name that with --encoding",
-        )
+        raise self.unknown([pc])
+
+    def unknown(self, addresses: Sequence[int]) -> UnsupportedError:
+        """Make the error for words that do not decode. It names a generation that knows them."""
+        words = [self.image.word_at(pc) or 0 for pc in addresses]
+        places = [
+            replace(self.locate(pc), text=spell(word))
+            for pc, word in zip(addresses, words, strict=True)
+        ]
+        distinct, others = set(words), reversed(Generation)
+        fits = (each for each in others if all(table(each).decode(word, 0) for word in distinct))
+        return unknown_code(spell(words[0]), self.generation, places, next(fits, None))
 
     def block(self, pc: int) -> list[Instruction]:
-        """The instructions from an address to the end of their block."""
+        """Decode the instructions from an address to the end of their block."""
         block = [self.fetch(pc)]
         if block[0].operation == "stop":
             raise KernelError(f"control goes to {pc:#x}, where no block starts")
@@ -80,7 +88,7 @@ class Code:
         return block
 
     def header(self, block: Sequence[Instruction]) -> TileHeader:
-        """What a tile block says."""
+        """Gather what a tile block says."""
         for instruction in block[1:]:
             if instruction.operation not in (*COMMANDS, "nop", "stop"):
                 message = f"`{instruction}` is not supported in the header of a tile block"
@@ -88,7 +96,7 @@ class Code:
         return gather(block, self.locate(block[0].pc), self.generation)
 
     def locate(self, pc: int) -> Location:
-        """An address with its symbol and its disassembly."""
+        """Give an address with its symbol and its disassembly."""
         if pc not in self._located:
             instruction, symbol = self.decode(pc), self.image.describe(pc)
             text = str(instruction) if instruction else None
@@ -96,7 +104,7 @@ class Code:
         return self._located[pc]
 
     def around(self, pc: int, before: int, after: int) -> list[Location]:
-        """The instruction at an address, and some on each side of it."""
+        """Locate the instruction at an address, and some on each side of it."""
         part, function = self.image.code_at(pc), self.image.function_at(pc)
         if part is None:
             return []
@@ -107,8 +115,22 @@ class Code:
         return [self.locate(address) for address in chosen]
 
 
+def unknown_code(
+    first: str, generation: Generation, places: Sequence[Location], fits: Generation | None = None
+) -> UnsupportedError:
+    """Make the error for instructions that a generation lacks, which a later compiler may know."""
+    more = f" ({len(places) - 1:,} more words are unknown too)" if len(places) > 1 else ""
+    message = f"{first} is no instruction of the {generation} encoding{more}"
+    newest = f"the newest generation that npusim knows is {NEWEST}"
+    if fits:
+        hint = f"it is one of {fits}: if the file is of that generation, pass --encoding {fits}"
+    else:
+        hint = "a later compiler may have emitted it, so the kernel may well be right"
+    return UnsupportedError(f"{message}; {newest}", *places, hint=hint)
+
+
 def spell(word: int) -> str:
-    """A word's digits in the groups that objdump prints, the lowest group first."""
+    """Spell a word's digits in the groups that objdump prints, the lowest group first."""
     size = length(word)
     group = 4 if size % 4 == 0 else 2
     data = word.to_bytes(size, "little")

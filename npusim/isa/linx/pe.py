@@ -60,6 +60,7 @@ class ProcessingElement(BlockCore):
         super().__init__(f"pe{index}", "pe", index=index)
         self.registers = [0] * len(names.REGISTERS)
         self.registers[names.RA] = RETURN_ADDRESS
+        self.memory = system.bus.space
         self.pc = 0
         self.blocks = 0
         """How many it has executed."""
@@ -189,7 +190,8 @@ class ProcessingElement(BlockCore):
     def _spin(self, loads: Sequence[BusAccess], alone: bool) -> Poll:
         if not loads:
             raise DeadlockError("this loop never ends: each trip leaves every register as it was")
-        bus, awaited = self._system.bus, f"a change to the memory at {loads[0].address:#x}"
+        bus, address = self._system.bus, loads[0].address
+        awaited = f"a change to the memory at {bus.space.name_of(address) or hex(address)}"
         if alone:
             raise DeadlockError(f"this loop waits for {awaited}, which nothing else can write")
 

@@ -56,11 +56,15 @@ class LinxProgram:
         found = self.image.find(name)
         return Parameter(found.name, size=found.size or None)
 
+    def name_of(self, place: int | str, offset: int) -> str:
+        address = self.image.resolve(place) + offset
+        return self.image.describe_data(address) or f"{address:#x}"
+
     def default_arguments(self, machine: Machine, options: Options) -> list[Any]:
         return []
 
     def check(self, machine: Machine) -> list[Finding]:
-        return lint(self.code)
+        return lint(self.code, machine)
 
     def launch(
         self, machine: Machine, args: Sequence[Any], options: Options, *, every_block: bool = False

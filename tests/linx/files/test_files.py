@@ -10,7 +10,6 @@ from npusim.base.errors import InputError, LimitError
 from npusim.isa.linx.assembler import assemble
 from npusim.isa.linx.disassembler import disassemble, disassemble_host
 from npusim.isa.linx.files.image import demangle
-from npusim.isa.linx.lint import lint
 from npusim.isa.linx.program import load_program
 from tests.linx.programs import EXAMPLES, EXIT, build
 
@@ -113,8 +112,8 @@ def test_a_listing_runs_and_says_that_it_has_no_data(tmp_path):
 
 def test_a_listing_without_raw_words_is_refused(tmp_path):
     (tmp_path / "k.diss").write_text("0000000000011000 <main>:\n   11000:  srli t#1, 56, ->s0\n")
-    with pytest.raises(InputError, match=r"k\.diss:2: .*raw words"):
-        npusim.load(tmp_path / "k.diss")
+    with pytest.raises(InputError, match=r"0x11000: .*raw words"):
+        npusim.load(tmp_path / "k.diss").run()
 
 
 def test_assembly_text_runs_as_it_is(tmp_path):
@@ -159,7 +158,7 @@ def test_damaged_programs_raise_only_our_errors(original):
     for data in mutants(original, 150):
         try:
             kernel.program = load_program(data, "k")
-            lint(kernel.program.code)
+            kernel.check()
             list(disassemble(kernel.program.code))
             outcomes.add(kernel.run(max_steps=1000, check=False).status)
         except npusim.Error:
@@ -184,7 +183,7 @@ def test_check_finds_bare_moves_and_spills():
         (each.kind, [place.pc - 0x11000 for place in each.locations])
         for each in build(text).check()
     ]
-    assert found == [("bare-tmov", [0]), ("bare-tmov", [18]), ("tile-spill", [26, 40])]
+    assert found == [("bare-tmov", [0, 18]), ("tile-spill", [26, 40])]
     assert npusim.load(EXAMPLES / "matmul.elf").check() == []
 
 

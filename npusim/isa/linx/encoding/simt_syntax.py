@@ -45,6 +45,11 @@ def describe(word: int) -> tuple[str, str] | None:
     return form.mnemonic, form.show(fields)
 
 
+def knows(mnemonic: str) -> bool:
+    """Tell whether a mnemonic is that of a SIMT instruction."""
+    return mnemonic.lower() in _rows_by(_mnemonic)
+
+
 def assemble(mnemonic: str, operands: str, evaluate: Evaluate) -> int:
     """The word for a line. A final `RNONE` and `nosat` may be left out."""
     known = _rows_by(_mnemonic)

@@ -22,23 +22,23 @@ HOST_MACHINES = {62: "x86-64", 183: "AArch64"}
 SYMBOL = struct.Struct("<IBBHQQ")
 
 _HEADER_BYTES = 64
-_UNDEFINED, _SECTION_AND_FILE_SYMBOLS = 0, (3, 4)
+_UNDEFINED, _OBJECT, _SECTION_AND_FILE_SYMBOLS = 0, 1, (3, 4)
 _MAX_NAME_BYTES = 16 << 10
 _EXECUTABLE_SEGMENT, _EXECUTABLE_SECTION = 1, 4
 
 
 def machine_of(data: bytes) -> int:
-    """The header's `e_machine`."""
+    """Read the header's `e_machine`."""
     return int.from_bytes(data[18:20], "little")
 
 
 def is_host_code(data: bytes) -> bool:
-    """Whether a file is an ELF for one of the hosts that kernels are launched from."""
+    """Tell whether a file is an ELF for one of the hosts that kernels are launched from."""
     return data.startswith(MAGIC) and machine_of(data) in HOST_MACHINES
 
 
 def read_elf(data: bytes, path: str) -> Image:
-    """A linked Linx program."""
+    """Read a linked Linx program."""
     if len(data) < _HEADER_BYTES:
         raise InputError(f"{path} is truncated: it ends inside its ELF header")
     machine = machine_of(data)
@@ -53,7 +53,7 @@ def read_elf(data: bytes, path: str) -> Image:
 
 
 def parse(data: bytes, path: str) -> Image:
-    """The contents of an ELF for any machine."""
+    """Read the contents of an ELF for any machine."""
     from elftools.elf.elffile import ELFFile
 
     try:
@@ -108,11 +108,11 @@ def _image(elf: Any, data: bytes, path: str) -> Image:
 
 
 def _symbols(table: bytes, strings: bytes) -> Iterator[Symbol]:
-    """Unpacked here, as pyelftools takes longer over them than a small kernel takes to run."""
+    """Unpack the symbols, over which pyelftools takes longer than a small kernel takes to run."""
     for name, info, _, section, address, size in SYMBOL.iter_unpack(table):
         text = strings[name : name + _MAX_NAME_BYTES].partition(b"\0")[0].decode(errors="replace")
         if text and section != _UNDEFINED and (info & 0xF) not in _SECTION_AND_FILE_SYMBOLS:
-            yield Symbol(_printable(text), address, size)
+            yield Symbol(_printable(text), address, size, info & 0xF == _OBJECT)
 
 
 def _printable(name: str) -> str:
@@ -120,7 +120,7 @@ def _printable(name: str) -> str:
 
 
 def _stated_generation(remarks: str) -> Generation | None:
-    """From our assembler's stamp, or from the identity note that release 0.58.3 asks for."""
+    """Read our assembler's stamp, or the identity note that release 0.58.3 asks for."""
     for generation in Generation:
         if GENERATION_STAMP + generation in remarks:
             return generation

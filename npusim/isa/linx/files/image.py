@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import zip_longest
 from typing import NamedTuple
 
 from npusim.base.errors import InputError, suggestion
@@ -37,10 +38,12 @@ class Symbol(NamedTuple):
     name: str
     address: int
     size: int = 0
+    is_data: bool = False
+    """Whether it is known to be a variable. Bare-metal programs keep some among their code."""
 
     @property
     def local(self) -> bool:
-        """Whether it is one of the compiler's own labels."""
+        """Tell whether it is one of the compiler's own labels."""
         return self.name.startswith((".L", "$"))
 
 
@@ -55,7 +58,7 @@ class Image:
     symbols: Sequence[Symbol]
     entry: int
     generation: Generation | None = None
-    """The one that the file states, if it does."""
+    """The generation that the file states, if it does."""
     has_data: bool = True
 
     @cached_property
@@ -69,22 +72,32 @@ class Image:
 
     @cached_property
     def _variables(self) -> list[Symbol]:
-        sized = [s for s in self.symbols if s.size and not s.local and not self.code_at(s.address)]
+        named = (s for s in self.symbols if s.size and not s.local)
+        sized = [s for s in named if s.is_data or not self.code_at(s.address)]
         return sorted(sized, key=lambda symbol: symbol.address)
 
-    def variable_at(self, address: int) -> str | None:
-        """The name of the global that holds an address."""
+    def variable_before(self, address: int) -> Symbol | None:
+        """Find the last global that starts at or before an address."""
         index = bisect_right(self._variables, address, key=lambda symbol: symbol.address)
-        symbol = self._variables[index - 1] if index else None
+        return self._variables[index - 1] if index else None
+
+    def variable_at(self, address: int) -> str | None:
+        """Name the global that holds an address."""
+        symbol = self.variable_before(address)
         return demangle(symbol.name) if symbol and address < symbol.address + symbol.size else None
 
+    def describe_data(self, address: int) -> str | None:
+        """Spell an address inside a global as `table+0x1c`."""
+        symbol, name = self.variable_before(address), self.variable_at(address)
+        return f"{name}+{address - symbol.address:#x}" if symbol and name else None
+
     def code_at(self, pc: int) -> Segment | None:
-        """The stretch of code that holds an address."""
+        """Find the stretch of code that holds an address."""
         index = bisect_right(self._code_starts, pc)
         return self.code[index - 1] if index and pc < self.code[index - 1].end else None
 
     def word_at(self, pc: int) -> int | None:
-        """The instruction word at an address, or None if no whole one lies there."""
+        """Read the instruction word at an address, or None if no whole one lies there."""
         part = self.code_at(pc)
         if part is None:
             return None
@@ -94,23 +107,34 @@ class Image:
         return int.from_bytes(data, "little") if len(data) == size else None
 
     def words(self, start: int, end: int) -> Iterator[tuple[int, int]]:
-        """The address and word of each instruction in a range."""
+        """Yield the address and word of each instruction in a range."""
         while start < end and (word := self.word_at(start)) is not None:
             yield start, word
             start += length(word)
 
-    def all_words(self) -> Iterator[tuple[int, int]]:
-        """The same for all the code."""
+    def stretches(self) -> Iterator[tuple[int, int]]:
+        """Yield where each run of instructions starts and ends, leaving out the variables."""
+        marks = self._functions
         for part in self.code:
-            yield from self.words(part.address, part.end)
+            start = part.address
+            for symbol, following in zip_longest(marks, marks[1:]):
+                if symbol.is_data and start <= symbol.address < part.end:
+                    yield start, symbol.address
+                    start = min(following.address, part.end) if following else part.end
+            yield start, part.end
+
+    def all_words(self) -> Iterator[tuple[int, int]]:
+        """Yield the address and word of each instruction in the file."""
+        for start, end in self.stretches():
+            yield from self.words(start, end)
 
     def function_at(self, pc: int) -> Symbol | None:
-        """The last symbol in code at or before an address that holds code."""
+        """Find the last symbol in code at or before an address that holds code."""
         index = bisect_right(self._functions, pc, key=lambda symbol: symbol.address)
         return self._functions[index - 1] if index and self.code_at(pc) else None
 
     def describe(self, pc: int) -> str | None:
-        """An address in code as `function+0x1c`."""
+        """Spell an address in code as `function+0x1c`."""
         function = self.function_at(pc)
         if function is None:
             return None
@@ -118,7 +142,7 @@ class Image:
         return demangle(function.name) + (f"+{offset:#x}" if offset else "")
 
     def find(self, name: str, *, function: bool = False) -> Symbol:
-        """A symbol by its name, its demangled name, or the last part of that."""
+        """Find a symbol by its name, its demangled name, or the last part of that."""
         symbols = [s for s in self.symbols if not function or self.code_at(s.address)]
         plain = _plain(name)
         found = (
@@ -137,7 +161,7 @@ class Image:
         return found[0]
 
     def resolve(self, place: int | str, *, function: bool = False) -> int:
-        """The address that a number or a symbol stands for."""
+        """Give the address that a number or a symbol stands for."""
         if not isinstance(place, str):
             return int(place)
         if re.fullmatch(r"0[xX][0-9a-fA-F]{1,16}|[1-9][0-9]{0,19}", place):
@@ -153,7 +177,7 @@ def _some_of(names: Sequence[str]) -> str | None:
 
 @lru_cache(maxsize=1024)
 def demangle(name: str) -> str:
-    """The qualified name in a C++ symbol, up to its first template arguments or parameters."""
+    """Extract a C++ symbol's qualified name, up to its first template arguments or parameters."""
     if name.startswith("_ZZ"):
         return _local_static(name)
     start = re.match(r"_Z(N[rVK]*)?L?", name)
@@ -167,8 +191,13 @@ def demangle(name: str) -> str:
     return "::".join(parts) or name
 
 
+def is_local_static(name: str) -> bool:
+    """Tell whether a C++ symbol names a static variable of a function."""
+    return name.startswith("_ZZ") and demangle(name) != name
+
+
 def _local_static(name: str) -> str:
-    """`_ZZ4mainE5table` as `main::table`. A second one of that name would end in `_0`."""
+    """Read `_ZZ4mainE5table` as `main::table`. A second one of that name would end in `_0`."""
     for length_field in re.finditer(r"E([0-9]{1,4})", name):
         end = length_field.end() + int(length_field[1])
         if end <= len(name) and re.fullmatch(r"(_[0-9])?", name[end:]):
@@ -178,6 +207,6 @@ def _local_static(name: str) -> str:
 
 
 def _plain(signature: str) -> str:
-    """`void ns::kernel<half>(half*)` as `ns::kernel`."""
+    """Shorten `void ns::kernel<half>(half*)` to `ns::kernel`."""
     words = re.split(r"[<(]", signature)[0].split()
     return words[-1].lstrip("*&") if words else signature

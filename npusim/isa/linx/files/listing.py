@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from npusim.base.errors import InputError
 from npusim.base.location import Location
 from npusim.isa.linx.encoding.forms import length
-from npusim.isa.linx.files.image import Image, Segment, Symbol
+from npusim.isa.linx.files.image import Image, Segment, Symbol, is_local_static
 
 MARGIN = r"[ \t>]*+(?:[0-9]{1,7}[:-](?=[ \t]*+[0-9a-f]++(?::| <)))?[ \t]*+(?:0x)?"
 """A quotation in a bug report, or `grep -n`, puts this before an address."""
@@ -39,11 +39,6 @@ class _Row:
     address: int
     data: bytearray
     location: Location
-
-
-def is_listing(text: str) -> bool:
-    """Tell whether some line is a label or an instruction word, as objdump prints them."""
-    return has_words(text) or any(map(LABEL.match, plain_lines(text)))
 
 
 def has_words(text: str) -> bool:
@@ -87,7 +82,8 @@ def labels(lines: Sequence[str]) -> Iterator[Symbol]:
                 if ROW.match(rest) or (label := LABEL.match(line)):
                     break
         if label:
-            yield Symbol("".join(filter(str.isprintable, label[2])), int(label[1], 16))
+            name = "".join(filter(str.isprintable, label[2]))
+            yield Symbol(name, int(label[1], 16), is_data=is_local_static(name))
 
 
 def _rows(lines: Sequence[str], path: str) -> list[_Row]:

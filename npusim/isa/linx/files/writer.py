@@ -38,7 +38,7 @@ class _Strings(bytearray):
 
 
 def write_elf(sections: Sequence[Section], entry: int, generation: Generation) -> bytes:
-    """The bytes of the file."""
+    """Lay out the bytes of the file."""
     file = bytearray(_FILE_HEADER.size + len(sections) * _PROGRAM_HEADER.size)
     strings, symbols = _Strings(1), bytearray(SYMBOL.size)
     headers = [bytes(_SECTION_HEADER.size)]
@@ -56,7 +56,7 @@ def write_elf(sections: Sequence[Section], entry: int, generation: Generation) -
         fields = (strings.add(name), kind, flags, address, offset, size, 0, 0, ALIGNMENT, 0)
         headers.append(_SECTION_HEADER.pack(*fields))
         for label in labels:
-            symbols += SYMBOL.pack(strings.add(label.name), _GLOBAL, 0, index + 1, *label[1:])
+            symbols += SYMBOL.pack(strings.add(label.name), _GLOBAL, 0, index + 1, *label[1:3])
 
     names = [strings.add(name) for name in (".comment", ".symtab", ".strtab")]
     strings_index = len(headers) + 2

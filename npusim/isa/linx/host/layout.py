@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from npusim.base.errors import InputError
 from npusim.core.options import Options
 from npusim.isa.linx.files.image import ADDRESS_LIMIT, Image
+from npusim.isa.linx.host import memory
 from npusim.memory.layout import round_up
-from npusim.memory.space import Space
 
 PAGE = 4096
 STACK_BYTES = 256 << 20
@@ -33,7 +33,6 @@ class Layout:
     """Maps everything when it is made. The host commits a page only once it is touched."""
 
     def __init__(self, image: Image, pes: int, options: Options) -> None:
-        self.space = Space("memory")
         inputs, outputs = (
             [(_place(image, key, array), array) for key, array in (arrays or {}).items()]
             for arrays in (options.memory, options.dump)
@@ -47,11 +46,14 @@ class Layout:
         elif not 0 < stack_top < ADDRESS_LIMIT or stack_top % 16:
             raise InputError(f"the stack top {stack_top:#x} must be a multiple of 16 below 2^56")
         self.stack_tops = [stack_top + pe * _PE_STACK_SPACING for pe in range(pes)]
+        self.space = memory.GuestMemory(image, self.stack_tops)
         if not image.has_data:
             program += [(max(end - _AROUND_LISTING, PAGE), end + _AROUND_LISTING)]
-        regions = [(low, high, "the program") for low, high in program]
-        regions += [(top - STACK_BYTES, top + _ABOVE_STACK, "the stack") for top in self.stack_tops]
-        regions += [(HEAP, HEAP + HEAP_BYTES, "the heap")]
+        regions = [(low, high, memory.PROGRAM) for low, high in program]
+        regions += [
+            (top - STACK_BYTES, top + _ABOVE_STACK, memory.STACK) for top in self.stack_tops
+        ]
+        regions += [(HEAP, HEAP + HEAP_BYTES, memory.HEAP)]
         regions += [(at, at + array.nbytes, f"the array at {at:#x}") for at, array in self._arrays]
         for low, high, name in _merged(regions):
             self.space.reserve(name, low, high - low)
@@ -84,7 +86,7 @@ def _little(array: NDArray[Any]) -> np.dtype[Any]:
 
 
 def _place(image: Image, key: int | str, array: NDArray[Any]) -> int:
-    """The address of one of the caller's arrays, which must fit its symbol."""
+    """Give the address of one of the caller's arrays, which must fit its symbol."""
     if not isinstance(array, np.ndarray) or array.dtype.hasobject:
         raise InputError(f"memory[{key!r}] must be a NumPy array of numbers")
     address = image.resolve(key)
@@ -98,7 +100,7 @@ def _place(image: Image, key: int | str, array: NDArray[Any]) -> int:
 
 
 def _merged(regions: Iterable[tuple[int, int, str]]) -> list[tuple[int, int, str]]:
-    """Whole pages. Regions that touch become one, under the lowest one's name."""
+    """Round regions to whole pages. Those that touch become one, under the lowest one's name."""
     merged: list[tuple[int, int, str]] = []
     for low, high, name in sorted(region for region in regions if region[0] < region[1]):
         low, high = max(low - low % PAGE, 0), round_up(high, PAGE)
