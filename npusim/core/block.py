@@ -10,7 +10,7 @@ from typing import Literal, get_args
 from npusim.base.location import Location
 from npusim.core.access import AddressSpace
 from npusim.core.op import Core, Op, Site
-from npusim.core.work.linx import BlockWork
+from npusim.core.work.linx import BlockWork, ScalarStep, VectorPipe
 
 ACCUMULATOR = "acc"
 """The hand of the cube's accumulator. The hands of the tile file are "t", "u", "m" and "n"."""
@@ -73,6 +73,10 @@ class BlockCode:
     loads: int = 0
     """How many scalar loads the block holds."""
     stores: int = 0
+    steps: tuple[ScalarStep, ...] = ()
+    """The instructions of a scalar block, as if it had no jumps."""
+    pipe: VectorPipe = "integer"
+    """The pipe of the vector core that a TEPL block runs on."""
     sources: tuple[TileSource, ...] = ()
     results: tuple[TileResult, ...] = ()
     inherits: bool = False

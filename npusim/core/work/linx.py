@@ -1,13 +1,27 @@
 """How much a Linx tile block has to do."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 LaneUnit = Literal["scalar", "alu", "multiply", "float", "convert", "divide", "special", "reduce"]
 LaneAccess = Literal["load", "store"]
+ScalarUnit = Literal["alu", "multiply", "divide", "load"]
+VectorPipe = Literal["integer", "multiply", "special"]
+
+
+class ScalarStep(NamedTuple):
+    """One instruction of a scalar block. Floating-point arithmetic counts as a multiply."""
+
+    unit: ScalarUnit
+    registers: tuple[int, ...] = ()
+    """The registers that it takes from earlier blocks."""
+    inputs: tuple[int, ...] = ()
+    """The earlier steps whose results it reads, by index."""
+    results: tuple[int, ...] = ()
+    """The registers that it writes."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

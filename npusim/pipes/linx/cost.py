@@ -33,7 +33,7 @@ class Costs:
 
     def demand(self, block: Block) -> Demand:
         """The port that a tile block needs, and for how long."""
-        work, key = block.work, (block.unit, block.work)
+        work, key = block.work, (block.unit, block.code.pipe, block.work)
         if isinstance(work, Transfer):
             return self._transfer(work)
         demand = self._known.get(key)
@@ -53,20 +53,27 @@ class Costs:
             case Sweep() as work:
                 size = max(work.read_bytes, work.written_bytes)
                 cycles = pieces(size, self._machine["vector.sweep_bytes"])
-                return Demand("lanes", cycles, self._machine["vector.sweep_latency"])
+                port = block.code.pipe if self._machine["vector.pipes"] else "lanes"
+                return Demand(port, cycles, self._machine["vector.sweep_latency"])
             case LaneProgram() as work:
                 return Demand("lanes", *body_cycles(work, self._machine))
         return Demand("idle", 1, 0)
 
     def _matmul(self, work: Matmul) -> Demand:
+        """The cube is as slow as the slowest of its steps, local operands and shared operands."""
         cube = self._cube
-        rows, columns = pieces(work.m, cube["fractal"]), pieces(work.n, cube["fractal"])
+        # A PE with no rows of a group product still keeps step with the others.
+        fractals = pieces(max(work.m, 1), cube["fractal"]) * pieces(work.n, cube["fractal"])
         k_bytes = work.k * work.element_bytes
-        steps = rows * columns * pieces(k_bytes, cube["depth_bytes"])
+        depth = (work.packed and cube["packed_depth_bytes"]) or cube["depth_bytes"]
+        steps = max(fractals, cube["chain_cycles"]) * pieces(k_bytes, depth)
         if work.scaled:
             steps *= cube["scaled_steps"]
-        fetches = pieces((work.m + work.n) * k_bytes, cube["port_bytes"])
-        return Demand("multiply", max(steps, fetches), cube["latency"])
+        local = (work.m + work.n) * k_bytes
+        if pool_rate := self._machine.get("shared.bytes_per_cycle"):
+            local -= work.shared_bytes
+            steps = max(steps, pieces(work.shared_bytes, pool_rate))
+        return Demand("multiply", max(steps, pieces(local, cube["port_bytes"])), cube["latency"])
 
     def _transfer(self, work: Transfer) -> Demand:
         tlsu = self._tlsu

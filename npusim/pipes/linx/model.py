@@ -14,9 +14,8 @@ from npusim.core.result import UnitUse
 from npusim.core.rob import NEVER, RobStall
 from npusim.core.sync import Poll
 from npusim.machines import Machine
-from npusim.pipes.linx.cost import Costs
 from npusim.pipes.linx.engine import Engine
-from npusim.pipes.linx.rob import BlockRob
+from npusim.pipes.linx.rob import BlockRob, Cluster
 from npusim.pipes.model import Process
 
 _LONE_SLACK = 64
@@ -35,7 +34,7 @@ class LinxModel:
         self._env = env
         self._machine = machine
         self._observers = observers
-        self._costs = Costs(machine)
+        self._cluster = Cluster.of(machine)
         self._seed = options.schedule if machine["pes"] > 1 else None
         self._engines: dict[str, list[Engine]] = {name: [] for name in ENGINES}
         self._polls: dict[Poll, Event] = {}
@@ -48,7 +47,7 @@ class LinxModel:
         if self._seed is not None:
             yield env.timeout(Random(f"{self._seed} {core.name}").randrange(_LONGEST_HEAD_START))
         engines: dict[str, Engine] = {name: self._engine(name) for name in ENGINES}
-        rob = BlockRob(self._machine, engines, self._costs, env.now)
+        rob = BlockRob(self._machine, engines, self._cluster, env.now)
         slack = 1 if self._machine["pes"] > 1 else _LONE_SLACK
         horizon = env.now + slack
         for op in ops:
@@ -86,7 +85,8 @@ class LinxModel:
         if not poll.ready():
             self._polls[poll] = self._env.event()
             poll.cause = writer = yield self._polls[poll]
-            poll.end = writer.end
+            # With an L2 and a pool, it is the next block that waits for the data.
+            poll.end = self._env.now if self._cluster.memory else writer.end
         for block in poll.after:  # a barrier ends with the last of its PEs' blocks
             if block.end >= poll.end:
                 poll.end, poll.cause = block.end, block

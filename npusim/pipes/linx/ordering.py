@@ -35,7 +35,8 @@ def _regions(block: Block) -> tuple[Region | None, Region | None]:
         return None, None
     stride = work.stride if work.kind in ("load", "store") else 0
     region = (work.address, work.address + work.span, stride, work.row_bytes)
-    return (region, None) if work.kind in ("load", "gather") else (None, region)
+    only_reads = work.kind in ("load", "gather") and not work.atomic
+    return (region, None) if only_reads else (None, region)
 
 
 def _in_flight(accesses: _Accesses, now: float) -> _Accesses:

@@ -7,18 +7,41 @@ that cannot issue gets the time `NEVER`, which spreads to whatever waits for it.
 import heapq
 from collections import deque
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from npusim.core.block import ACCUMULATOR, Block, BlockCode, TileSource, registers_in
+from npusim.core.block import ACCUMULATOR, Block, TileSource, registers_in
 from npusim.core.op import Op
-from npusim.core.rob import NEVER, DecodeStop, Entry, Hold, HoldReason, RobState, RuntimeShape
-from npusim.core.work.linx import Matmul
+from npusim.core.rob import NEVER, Entry, Hold, HoldReason, RobState, RuntimeShape
+from npusim.core.work.linx import Matmul, Transfer
 from npusim.machines import Machine
 from npusim.pipes.linx.cost import Costs
+from npusim.pipes.linx.decoder import Decoder
 from npusim.pipes.linx.engine import Engine
+from npusim.pipes.linx.memory import Memory
 from npusim.pipes.linx.ordering import MemoryOrder
-from npusim.pipes.linx.tiles import TileFile
+from npusim.pipes.linx.pool import SharedPool
+from npusim.pipes.linx.scalar import ScalarCore
+from npusim.pipes.linx.tiles import EarlyReleaseFile, TileFile
 
 _TILE_ENGINES = ("tlsu", "vector", "cube")
+
+
+class Cluster(NamedTuple):
+    """What the PEs have in common. Older machines have neither an L2 nor a limit on the pool."""
+
+    costs: Costs
+    memory: Memory | None
+    pool: SharedPool | None
+
+    @classmethod
+    def of(cls, machine: Machine) -> "Cluster":
+        """Build the parts that a machine has figures for."""
+        shared = machine.section("shared")
+        return cls(
+            Costs(machine),
+            Memory(machine) if machine.section("memory") else None,
+            SharedPool(shared["bytes"], shared["buffers"]) if shared else None,
+        )
 
 
 def _delay(
@@ -36,142 +59,171 @@ class BlockRob:
     """Give it each block in program order: `admit`, and then `dispatch` unless that failed."""
 
     def __init__(
-        self, machine: Machine, engines: Mapping[str, Engine], costs: Costs, now: float = 0
+        self, machine: Machine, engines: Mapping[str, Engine], cluster: Cluster, now: float = 0
     ) -> None:
         self.engines = engines
-        self.tiles = TileFile(machine["tiles.bytes"])
-        self._costs = costs
-        self._order = MemoryOrder()
-        self._width: int = machine["decode.width"]
-        self._mispredict_cycles: int = machine["decode.mispredict_cycles"]
+        self._costs, self._memory, self._pool = cluster
         self._depth: int = machine["rob.depth"]
         self._commit_width: int = machine["rob.commit_width"]
         self._scalar_latency: int = machine["scalar.latency"]
         self._load_latency: int = machine["scalar.load_latency"]
         self._inherit: str = machine["tmov.inherit"]
         self._renames_moves: bool = machine["tmov.renames"]
+        self._forwards: bool = machine["cube.forwards"]
         self._queue_depth = {name: machine[f"{name}.queue_depth"] for name in _TILE_ENGINES}
 
+        capacity, early = machine["tiles.bytes"], machine["tiles.early_release"]
+        self.tiles = EarlyReleaseFile(capacity, self._depth) if early else TileFile(capacity)
+        self._decoder = Decoder(machine, now)
+        self._scalar = ScalarCore(machine) if machine["scalar.dataflow"] else None
+        self._order = MemoryOrder()
         self._entries: deque[Entry] = deque(maxlen=max(self._depth, self._commit_width))
         self._count = 0
-        self._slot = now * self._width
-        """Decode slots used or lost so far. Each cycle has `width` of them."""
-        self._decode_cause: Op | None = None
-        self._stop: tuple[DecodeStop, Entry | None] = ("end", None)
+        self._refused: Entry | None = None
         self._queues: dict[str, list[tuple[float, int, Block]]] = {n: [] for n in _TILE_ENGINES}
         self._writers: dict[int, Entry] = {}
         self._constants = 0
-        self._successors: dict[BlockCode, BlockCode] = {}
         self._last_end = now
 
     @property
     def finish(self) -> float:
         """When the blocks so far will have committed."""
-        if self._stop[1] is not None:
+        if self._refused is not None:
             return NEVER
         return self._entries[-1].commit if self._entries else 0
 
     def admit(self, block: Block) -> bool:
-        """Decode a block and set `block.issued`. False if there will never be room for it."""
-        code, entries = block.code, self._entries
+        """Decode a block and set `block.issued`. Return False if there will never be room."""
+        code, entries, decoder = block.code, self._entries, self._decoder
         if entries and entries[-1].block.code.branches:
-            self._predict(entries[-1].block, code)
+            decoder.predict(entries[-1].block, code)
         if len(entries) >= self._depth:
             oldest = entries[-self._depth]
-            self._stall(oldest.commit, oldest.last, "rob")
+            decoder.stall(oldest.commit, oldest.last, "rob")
+        if self._scalar and (awaited := self._scalar.make_room(block)):
+            decoder.stall(awaited.end, awaited, "rob")
         queue = self._queues.get(code.engine)
-        if queue is not None and len(queue) >= self._queue_depth[code.engine]:
-            start, _, leaving = heapq.heappop(queue)
-            self._stall(start, leaving, "queue")
-        if code.results and self._slot != NEVER:
-            fits, awaited = self.tiles.make_room(code, self._slot // self._width)
-            if not fits:
-                self._stall(NEVER, None, "tile file")
-            elif awaited is not None:
-                self._stall(awaited.commit, awaited.last, "tile file")
-        if self._slot == NEVER:
-            self._stop = (self._stop[0], Entry(self._count, block))
+        if queue is not None:
+            if len(queue) >= self._queue_depth[code.engine]:
+                start, _, leaving = heapq.heappop(queue)
+                decoder.stall(start, leaving, "queue")
+            if decoder.slot != NEVER:
+                decoder.stall(*self.tiles.make_room(block, self._count, decoder.now), "tile file")
+        if decoder.slot == NEVER:
+            self._refused = self.tiles.refused or Entry(self._count, block)
             return False
-        self._slot += code.instructions
-        block.issued = -(-self._slot // self._width)
+        block.issued = decoder.decode(code)
         return True
 
     def pause(self, until: float, cause: Op) -> None:
         """Decode nothing before a cycle, because the PE waits for another."""
-        self._stall(until, cause, "branch")
-
-    def _predict(self, branch: Block, successor: BlockCode) -> None:
-        """A branch is expected to go where it went last time."""
-        if self._successors.setdefault(branch.code, successor) is not successor:
-            self._successors[branch.code] = successor
-            self._stall(branch.end + self._mispredict_cycles, branch, "branch")
-
-    def _stall(self, until: float, cause: Op | None, stop: DecodeStop) -> None:
-        """Decode nothing before a cycle."""
-        if until * self._width > self._slot:
-            self._slot, self._decode_cause = until * self._width, cause
-            if until == NEVER:
-                self._stop = (stop, None)
+        self._decoder.stall(until, cause, "branch")
 
     def dispatch(self, block: Block) -> None:
         """Settle when an admitted block starts, ends and commits."""
         code = block.code
         entry = Entry(self._count, block)
         self._count += 1
-        block.start, block.cause = block.issued, self._decode_cause
-        self._wait(entry)
+        block.start, block.cause = block.issued, self._decoder.cause
+        self._wait_for_data(entry)
+        earliest = block.start if block.start > block.issued else 0
+        self._wait_for_registers(entry)
         if code.engine == "scalar":
-            block.end = block.start + (self._load_latency if code.loads else self._scalar_latency)
-            self.engines["scalar"].decode_cycles += code.instructions / self._width
+            self._compute(entry, earliest)
         else:
-            self._execute(entry, block.start)
+            self._execute(entry)
             heapq.heappush(self._queues[code.engine], (block.start, entry.number, block))
+            if code.assembles:
+                self._assemble(entry)
             self.tiles.rename(entry)
         self.engines[code.engine].account(block)
         if code.writes:
             for register in code.written_registers:
                 self._writers[register] = entry
+                if self._scalar and not code.steps:
+                    self._scalar.ready[register] = block.end
             self._constants = (self._constants & ~code.writes) | code.constants
         self._commit(entry)
 
-    def _wait(self, entry: Entry) -> None:
-        """Move a block's start to when everything that it needs is there."""
+    def _wait_for_data(self, entry: Entry) -> None:
+        """Move a block's start to when its tiles are there, and its memory is its own."""
         block, code = entry.block, entry.block.code
         for other in block.after:
             if other.end > block.start:
                 block.start, block.cause = other.end, other
-        if code.drains and self._entries:
-            _delay(entry, self._entries[-1].commit, "memory", self._entries[-1])
-        for source in code.sources:
+        for source in code.sources[:-1] if code.assembles else code.sources:
             if tile := self.tiles.resolve(source):
                 producer = tile.producer
-                forwarded = source.hand == ACCUMULATOR and isinstance(block.work, Matmul)
+                forwarded = isinstance(block.work, Matmul) and (
+                    source.hand == ACCUMULATOR or (self._forwards and producer.block.unit == "cube")
+                )
                 time = producer.released if forwarded else producer.block.end
                 _delay(entry, time, "tile", producer, source)
                 block.after = (*block.after, producer.block)
-        for register in code.read_registers:
-            writer = self._writers.get(register)
-            if writer and writer.block.end > block.start:
-                _delay(entry, writer.block.end, "register", writer)
+        if code.drains and self._entries:
+            _delay(entry, self._entries[-1].commit, "memory", self._entries[-1])
         if block.loaded or block.stored or code.engine == "tlsu":
             for older in self._order.admit(entry):
                 _delay(entry, older.block.end, "memory", older)
                 block.after = (*block.after, older.block)
 
-    def _execute(self, entry: Entry, ready: float) -> None:
+    def _wait_for_registers(self, entry: Entry) -> None:
+        scalar = self._scalar
+        for register in entry.block.code.read_registers:
+            if writer := self._writers.get(register):
+                time = scalar.ready[register] if scalar else writer.block.end
+                _delay(entry, time, "register", writer)
+
+    def _compute(self, entry: Entry, earliest: float) -> None:
+        """Run a scalar block. Only its registers may be there later than `earliest`."""
+        block, code, memory = entry.block, entry.block.code, self._memory
+        self.engines["scalar"].decode_cycles += code.instructions * self._decoder.pace
+        loaded: float = 0
+        if memory and block.loaded:
+            loaded = memory.scalar_load(block.loaded, block.start)
+            if (writer := memory.other_writer(block, block.loaded)) and writer.commit > block.start:
+                block.start, block.cause = writer.commit, writer.last
+                loaded = max(loaded, writer.commit)
+        if memory and block.stored:
+            memory.scalar_store(block.stored, entry)
+        if self._scalar and code.steps:
+            block.end = self._scalar.run(block, self._decoder.pace, earliest, loaded)
+        else:
+            latency = self._load_latency if code.loads else self._scalar_latency
+            block.end = max(block.start, loaded) + latency
+
+    def _execute(self, entry: Entry) -> None:
         """Run a tile block on its engine."""
-        block, code = entry.block, entry.block.code
+        block, code, work, pool = entry.block, entry.block.code, entry.block.work, self._pool
         entry.shape = self._runtime_shape(entry)
         if code.inherits and not self._may_inherit(entry) and entry.hold is None:
-            ready, entry.hold = NEVER, Hold("descriptor", None, next(iter(code.sources), None))
-        if ready == NEVER or (code.inherits and self._renames_moves):
-            block.start = block.end = entry.released = ready
+            block.start = NEVER
+            entry.hold = Hold("descriptor", None, next(iter(code.sources), None))
+        if pool and block.shared_result:
+            user = pool.allocate(block, *block.shared_result)
+            if user and user.end > block.start:
+                block.start, block.cause = user.end, user
+        if block.start == NEVER or (code.inherits and self._renames_moves):
+            block.end = entry.released = block.start
             return
-        port, cycles, latency = self._costs.demand(block)
-        grant = self.engines[code.engine].ports[port].book(block, ready, max(cycles, 1))
-        block.start, entry.released, block.end = grant.start, grant.end, grant.end + latency
+        engine = self.engines[code.engine]
+        if self._memory and isinstance(work, Transfer) and work.kind != "move":
+            grant, block.end = self._memory.transfer(block, work, engine, block.start)
+        else:
+            port, cycles, latency = self._costs.demand(block)
+            grant = engine.ports[port].book(block, block.start, max(cycles, 1))
+            block.end = grant.end + latency
+        block.start, entry.released = grant.start, grant.end
         if grant.behind is not None:
             block.cause = grant.behind
+        if pool:
+            pool.read(block)
+
+    def _assemble(self, entry: Entry) -> None:
+        """Make the readers of an assembled tile wait for the part that ends last."""
+        tile = self.tiles.resolve(entry.block.code.sources[-1])
+        if tile is not None and entry.block.end > tile.producer.block.end:
+            tile.producer = entry
 
     def _may_inherit(self, entry: Entry) -> bool:
         return self._inherit == "always" or (self._inherit == "static" and entry.shape is None)
@@ -202,5 +254,5 @@ class BlockRob:
     def snapshot(self) -> RobState:
         """The state in which the PE has stopped, once `finish` is `NEVER`."""
         stuck = tuple(entry for entry in self._entries if entry.commit == NEVER)
-        hands = {name: tuple(tiles) for name, tiles in self.tiles.hands.items()}
-        return RobState(int(self._last_end), stuck, *self._stop, hands)
+        stop, hands = self._decoder.stop, self.tiles.live()
+        return RobState(int(self._last_end), stuck, stop, self._refused, hands)

@@ -33,6 +33,28 @@ x:  .zero 8192
 """
 
 
+def late_scalar(body, tmp_path):
+    """Time a scalar block on the late machine."""
+    source = PROGRAM.replace("2026-08", "0.59").format(body="C.BSTART.STD\n" + body)
+    (tmp_path / "scalar.s").write_text(source)
+    result = npusim.load(tmp_path / "scalar.s", "linx-0.59").run(timing=True, trace=True)
+    return result.cycles
+
+
+@pytest.mark.parametrize(
+    ("link", "latency"),
+    [("addi t#1, 1, ->t", 6), ("mul t#1, t#1, ->t", 9), ("div t#1, t#1, ->t", 24)],
+)
+def test_a_dependent_scalar_instruction_adds_its_latency(link, latency, tmp_path):
+    short, long = (late_scalar("c.movi 1, ->t\n" + f"{link}\n" * n, tmp_path) for n in (4, 14))
+    assert long - short == 10 * latency
+
+
+def test_independent_scalar_instructions_go_at_the_decoders_pace(tmp_path):
+    short, long = (late_scalar("addi a2, 1, ->t\n" * n, tmp_path) for n in (16, 96))
+    assert long - short == 80 / 8
+
+
 def timed(path, target=None, **settings):
     kernel = npusim.load(path, target)
     kernel.machine = kernel.machine.changed(settings)

@@ -18,6 +18,7 @@ from npusim.core.sync import Poll
 from npusim.core.work.linx import BlockWork, Sweep
 from npusim.isa.linx.blocks import cube, indexed, rearrange, transfer, vector
 from npusim.isa.linx.blocks.call import Call, Operation, PeContext, TileBlock
+from npusim.isa.linx.blocks.pipes import vector_pipe
 from npusim.isa.linx.blocks.shared import Pending, includes
 from npusim.isa.linx.blocks.tiles import Tile
 from npusim.isa.linx.code import Code
@@ -65,6 +66,7 @@ def describe(header: TileHeader) -> BlockCode:
         reads=_mask(header.registers) | dim_registers,
         writes=_mask(header.result_registers),
         dim_registers=dim_registers,
+        pipe=vector_pipe(header.function),
         sources=sources,
         results=results,
         inherits=header.inherits,

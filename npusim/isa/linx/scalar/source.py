@@ -7,6 +7,7 @@ from npusim.base.errors import KernelError
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import WORD_MASK, Instruction
 from npusim.isa.linx.generation import Generation
+from npusim.isa.linx.scalar.dataflow import Dataflow
 from npusim.isa.linx.scalar.integer import LOW_WORD, signed
 from npusim.isa.linx.watchdog import MEMORY
 
@@ -28,6 +29,7 @@ class Source:
         self.depth = 1
         self.reads = self.writes = self.constants = 0
         self.loads = self.stores = 0
+        self.dataflow = Dataflow()
         self.steering = 0
         """What its `setc` is computed from."""
         self.inputs = 0
@@ -58,6 +60,7 @@ class Source:
         if register < names.T_SOURCE:
             self.reads |= (1 << register) & ~self.writes
             self.inputs |= 1 << register
+            self.dataflow.read(register)
             return f"r[{register}]"
         queue = self._queues["t" if register < names.U_SOURCE else "u"]
         back = register % names.QUEUE_DEPTH
@@ -65,6 +68,7 @@ class Source:
             name = names.SOURCES[register]
             raise KernelError(f"{name} is read, but this block has not pushed that many results")
         self.inputs |= self._origins.get(queue[back], 0)
+        self.dataflow.read(queue[back])
         return queue[back]
 
     def write(self, register: int, expression: str, *, constant: bool = False) -> None:
@@ -73,17 +77,20 @@ class Source:
             (variable,) = self.temporary(expression)
             self._queues[names.DESTINATIONS[register]].insert(0, variable)
             self._origins[variable] = self.inputs
+            self.dataflow.write(variable)
         elif register == names.ZERO:
             self.line(expression)
         else:
             self.line(f"r[{register}] = {expression}")
             bit = 1 << register
             self.writes |= bit
+            self.dataflow.write(register)
             self.constants = self.constants | bit if constant else self.constants & ~bit
 
     def count_load(self) -> None:
         """Note that the instruction reads memory."""
         self.loads += 1
+        self.dataflow.load()
         self.inputs |= MEMORY
 
     def settle_queues(self) -> None:

@@ -29,6 +29,7 @@ _MEANINGLESS = {
 def emit(source: Source, instruction: Instruction) -> None:
     """Write an instruction that does not jump."""
     operation, source.inputs = instruction.operation, 0
+    source.dataflow.begin(operation)
     kind, _, condition = operation.partition(".")
     if refused := refusal(instruction, source.generation):
         raise refused

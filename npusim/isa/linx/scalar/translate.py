@@ -106,6 +106,7 @@ def _describe(block: Sequence[Instruction], transfer: int, source: Source, code:
         constants=source.constants,
         loads=source.loads,
         stores=source.stores,
+        steps=source.dataflow.steps(),
     )
 
 
