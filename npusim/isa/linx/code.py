@@ -21,7 +21,7 @@ OPENERS = ("start", "tile", "trace", *TEMPLATES)
 
 
 class Code:
-    """Instructions come from the file and not from memory, so code cannot change itself."""
+    """A program's code. It comes from the file and not from memory, so it cannot change itself."""
 
     def __init__(self, image: Image, generation: Generation) -> None:
         self.image = image

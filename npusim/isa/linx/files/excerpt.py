@@ -21,7 +21,7 @@ _COMMAND = re.compile(r"(?:(?:C|HL|L)\.)?B(?:START|STOP|\.[A-Z])", re.IGNORECASE
 _INSTRUCTION = re.compile(
     r"[\w.]++\s[^;=]*->|\w++\.[a-z][\w.]*+(?:$|\s++(?:\[|\w+[,#]))|[A-Z.]++\s++<"
 )
-"""A result, a dotted mnemonic with nothing or a register after it, or a whole tile block."""
+"""Unlike prose, an instruction has a result, or a dotted mnemonic, or a tile block's `<`."""
 _GAPS = ("...", "\N{HORIZONTAL ELLIPSIS}", "--")
 
 

@@ -30,7 +30,7 @@ _OPERATORS: Mapping[type, Callable[..., int]] = {
 
 
 def evaluate(text: str, symbols: Mapping[str, int]) -> int:
-    """The value of numbers and symbols joined by C's arithmetic and bitwise operators."""
+    """Evaluate numbers and symbols joined by C's arithmetic and bitwise operators."""
 
     def substitute(token: re.Match[str]) -> str:
         if token[0][0].isdigit():

@@ -9,7 +9,7 @@ from npusim.isa.linx.files.image import ELF_MACHINE, GENERATION_STAMP, Segment, 
 from npusim.isa.linx.generation import Generation
 
 ALIGNMENT = 256
-"""Of each section, in memory and in the file."""
+"""Each section starts at a multiple of this, in memory and in the file."""
 
 _FILE_HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 _PROGRAM_HEADER = struct.Struct("<IIQQQQQQ")
@@ -19,7 +19,7 @@ _EXECUTABLE_FILE, _LOAD = 2, 1
 _PROGBITS, _SYMTAB, _STRTAB, _NOBITS = 1, 2, 3, 8
 _GLOBAL = 1 << 4
 _PERMISSIONS = {".text": (5, 6), ".rodata": (4, 2), ".data": (6, 3), ".bss": (6, 3)}
-"""As segment flags and as section flags."""
+"""Each section's permissions, as segment flags and as section flags."""
 
 
 class Section(NamedTuple):

@@ -17,7 +17,7 @@ _PACK = {width: (codec.pack_into, (1 << (8 * width)) - 1) for width, codec in _C
 
 
 class Bus:
-    """Remembers which allocation each page lies in, so that most accesses need no search."""
+    """The bus remembers which allocation each page lies in, so most accesses need no search."""
 
     def __init__(self, space: Space, devices: Mapping[int, Callable[[int], None]]) -> None:
         self.space = space
@@ -104,7 +104,7 @@ class BusAccess(NamedTuple):
 
 
 class Recorder:
-    """Stands in for a bus, and notes each access."""
+    """A recorder stands in for a bus, and notes each access."""
 
     def __init__(self, bus: Bus) -> None:
         self.bus = bus

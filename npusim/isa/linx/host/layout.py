@@ -23,14 +23,14 @@ HEAP_BYTES = 128 << 20
 
 _ABOVE_STACK = 64 << 10
 _STACK_DISTANCE = 1 << 30
-"""From the end of the program to the first sp. As in gfsim, both lie equally far into a page."""
+"""The first sp lies this far above the program's end, and as in gfsim equally far into a page."""
 _PE_STACK_SPACING = 1 << 40
 _AROUND_LISTING = 16 << 20
 _AT_PAGESZ, _AT_RANDOM = 6, 25
 
 
 class Layout:
-    """Maps everything when it is made. The host commits a page only once it is touched."""
+    """A layout maps everything when it is made. The host commits a page only once it is touched."""
 
     def __init__(self, image: Image, pes: int, options: Options) -> None:
         inputs, outputs = (

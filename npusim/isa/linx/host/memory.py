@@ -10,7 +10,7 @@ PROGRAM, STACK, HEAP = "the program", "the stack", "the heap"
 
 
 class GuestMemory(Space):
-    """Names the file's variables by symbol, and each stack from its first sp."""
+    """A space that names the file's variables by symbol, and each stack from its first sp."""
 
     def __init__(self, image: Image, stack_tops: Sequence[int]) -> None:
         super().__init__("memory")

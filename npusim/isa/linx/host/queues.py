@@ -32,7 +32,7 @@ class Queue:
         self._suspended = False
 
     def manage(self, capacity: int, initialise: int, suspend: int, resume: int) -> int:
-        """`hl.qmt`. Gives the bytes of a new queue, or the free entries of an old one."""
+        """Run `hl.qmt`, and give the bytes of a new queue, or the free entries of an old one."""
         if initialise:
             self._capacity, self._suspended = capacity & _CAPACITY_MASK, False
             self._entries.clear()
@@ -44,7 +44,7 @@ class Queue:
         return self._capacity * _WORD if initialise else self._capacity - len(self._entries)
 
     def push(self, entry: int, at_head: int) -> int:
-        """`hl.qpush`. Gives the free entries that are left."""
+        """Run `hl.qpush`, and give the free entries that are left."""
         if self._capacity is None:
             return _MISSING
         free = self._capacity - len(self._entries)
@@ -55,7 +55,7 @@ class Queue:
         return free - 1
 
     def pop(self) -> tuple[int, int]:
-        """`hl.qpop`. Gives the entry at the head, and how many are left."""
+        """Run `hl.qpop`, and give the entry at the head, and how many are left."""
         if not self._entries:
             return 0, _MISSING if self._capacity is None else _REFUSED
         self.changes += 1

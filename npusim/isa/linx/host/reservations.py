@@ -9,7 +9,7 @@ GRANULE = 64
 
 
 class Reservations(dict[int, int]):
-    """Maps each PE that holds a reservation to the address of its granule."""
+    """The address of the granule that each PE has reserved, for those that hold one."""
 
     def make(self, pe: int, address: int) -> None:
         """Reserve the granule around an address, in place of any other."""

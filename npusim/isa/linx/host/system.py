@@ -83,7 +83,7 @@ class System:
         }
 
     def call(self, number: int, arguments: Sequence[int], caller: Location) -> int:
-        """The result of a system call: a negative error number if it fails."""
+        """Make a system call, and give its result: a negative error number if it fails."""
         if number not in self._calls:
             raise UnsupportedError(f"system call {number} is not supported")
         self._caller = caller
@@ -101,7 +101,7 @@ class System:
         self._print(bytes([value & 0xFF]))
 
     def _finish(self, value: int) -> None:
-        """As QEMU's test finisher: any value but the pass mark fails, with its upper half."""
+        """End like QEMU's finisher: any value but the pass mark fails, with its upper half."""
         raise Exit(0 if (value & 0xFFFF) == _PASS else value >> 16 or 1)
 
     def _exit(self, code: int, *_: int) -> int:

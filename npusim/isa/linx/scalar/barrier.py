@@ -37,7 +37,7 @@ def barrier_code(block: Sequence[Instruction], code: Code) -> BlockCode | None:
 
 
 class CoreBarrier:
-    """Counts the PEs of one run in. Two `sync.core`s at different addresses never meet."""
+    """The barrier of one run's PEs. Two `sync.core`s at different addresses never meet."""
 
     def __init__(self, pes: int) -> None:
         self._pes = pes

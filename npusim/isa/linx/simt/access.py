@@ -11,7 +11,7 @@ from npusim.isa.numerics.formats import Array
 
 
 def load(instruction: LaneInstruction) -> Reader:
-    """An element is extended to the width of the result, and never cut."""
+    """Load an element for each lane, extended to the width of the result and never cut."""
     addressing = Addressing([instruction], "read")
     size = max(addressing.size, instruction.size("dest"))
     dtype = np.dtype(f"{addressing.dtype.kind}{size}")
@@ -28,7 +28,7 @@ def load(instruction: LaneInstruction) -> Reader:
 
 
 def store(instruction: LaneInstruction) -> Step:
-    """Where lanes name the same element, the last lane of the last group wins."""
+    """Store each lane's element. Where several name one, the last lane of the last group wins."""
     addressing = Addressing([instruction], "write")
     if instruction.size("data") < addressing.size:
         read = operand(instruction, "data", addressing.dtype)
@@ -55,7 +55,7 @@ def store(instruction: LaneInstruction) -> Step:
 
 
 def atomic(instruction: LaneInstruction) -> Reader:
-    """Gives the old values. Lanes go in order, since each may see what an earlier one stored."""
+    """Update memory lane by lane, as each may see an earlier store, and give the old values."""
     addressing = Addressing([instruction], "atomic")
     dtype = np.dtype(f"{integer_type(instruction.type('data')).kind}{addressing.size}")
     function = ARITHMETIC_OPERATIONS[instruction.operation.removeprefix("atomic.")]

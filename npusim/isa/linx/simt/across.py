@@ -19,7 +19,7 @@ INTEGER_REDUCTIONS: Mapping[str, tuple[np.ufunc, Callable[[np.iinfo], int]]] = {
     "rdmax": (np.maximum, lambda limits: limits.min),
     "rdmin": (np.minimum, lambda limits: limits.max),
 }
-"""Each with what it gives when no lane is active."""
+"""Each reduction comes with what it gives when no lane is active."""
 
 FLOAT_REDUCTIONS: Mapping[str, tuple[np.ufunc, float]] = {
     "rdfadd": (np.add, 0.0),
@@ -33,7 +33,7 @@ SHUFFLES: Mapping[str, Callable[[Array, Array, Array], Array]] = {
     "shuffle.bfly": lambda lane, amount, width: lane ^ amount,
     "shuffle.idx": lambda lane, amount, width: lane - lane % width + amount % width,
 }
-"""The lane that each lane reads."""
+"""Each shuffle gives the lane that a lane reads."""
 
 
 def _fold(function: np.ufunc, start: float, values: Array, frame: Frame) -> Array:
@@ -43,7 +43,7 @@ def _fold(function: np.ufunc, start: float, values: Array, frame: Frame) -> Arra
 
 
 def integer_reduction(instruction: LaneInstruction) -> Reader:
-    """One value from the active lanes of each group."""
+    """Reduce to one value the active lanes of each group."""
     function, start = INTEGER_REDUCTIONS[instruction.operation]
     own = integer_type(instruction.type("left"))
     read, limits = operand(instruction, "left", np.dtype(f"{own.kind}8")), np.iinfo(own)
@@ -51,7 +51,7 @@ def integer_reduction(instruction: LaneInstruction) -> Reader:
 
 
 def float_reduction(instruction: LaneInstruction) -> Reader:
-    """The result has the source's format, in the low bits of its register."""
+    """Reduce each group's floats. The result has the source's format, in the low bits."""
     function, start = FLOAT_REDUCTIONS[instruction.operation]
     format = float_format(instruction)
     read = reader(instruction.register("left"), format.dtype)
@@ -59,7 +59,7 @@ def float_reduction(instruction: LaneInstruction) -> Reader:
 
 
 def shuffle(instruction: LaneInstruction) -> Reader:
-    """`right` cuts the group into segments. A lane that would leave its own keeps its value."""
+    """Shuffle within segments of `right` lanes. A lane that would leave its own keeps its value."""
     fields, choose = instruction.fields, SHUFFLES[instruction.operation]
     read = operand(instruction, "left", np.dtype(f"i{instruction.size('dest')}"))
 
@@ -82,7 +82,7 @@ def shuffle(instruction: LaneInstruction) -> Reader:
 
 
 def select_by_mask(instruction: LaneInstruction) -> Reader:
-    """Each lane takes `left` if its bit of `third` is set. This joins two divergent paths."""
+    """Join two divergent paths: each lane takes `left` if its bit of `third` is set."""
     dtype = np.dtype(f"i{instruction.size('dest')}")
     left, right = operand(instruction, "left", dtype), right_operand(instruction, dtype)
     bits = operand(instruction, "third", U64.dtype)

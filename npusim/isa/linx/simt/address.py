@@ -23,11 +23,11 @@ from npusim.memory.space import Bytes
 
 _TILE_SHIFT = 32
 _KEPT = 64
-"""Patterns, and places, in one frame."""
+"""One frame keeps this many patterns, and as many places."""
 
 
 def tile_base(register: int) -> int:
-    """The address that a tile's register holds. Tiles lie far apart, so that overruns show."""
+    """Give the address in a tile's register. Tiles lie far apart, so that overruns show."""
     return register << _TILE_SHIFT
 
 
@@ -57,7 +57,7 @@ class Pattern:
     def of(
         cls, offsets: Array, size: int, active: Array | None, sources: tuple[Array, ...] = ()
     ) -> Self:
-        """An inactive lane is given the lowest offset of an active one."""
+        """Make the pattern of some offsets. An inactive lane gets the lowest active one."""
         stride = int(offsets[0, 1]) - int(offsets[0, 0]) if offsets.shape[1] > 1 else 0
         if active is not None:
             offsets, enabled = np.broadcast_arrays(offsets, active)
@@ -72,7 +72,7 @@ class Pattern:
 
     @cached_property
     def offsets(self) -> Array:
-        """In bytes from `low`."""
+        """Each lane's offset from `low`, in bytes."""
         return self.indices.ravel() * self.step
 
 
@@ -88,7 +88,7 @@ class Place:
     lane_stride: int
     """Bytes from lane 0 to lane 1, as the kernel wrote it."""
     sources: tuple[Array, ...]
-    """As for a pattern."""
+    """The registers that the place came from, held so that no other array takes their ids."""
 
 
 class _Term(NamedTuple):
@@ -131,10 +131,10 @@ class Addressing:
         self._terms = [term for term in terms if term.register != regs.ZERO]
         forms = [(term.type, term.shift) for term in terms]
         self._form = repr((kind, self._local, self._uniform, self.size, self._lane_scale, forms))
-        """Equal for instructions that differ only in their registers and displacement."""
+        """This key is equal for instructions that differ only in registers and displacement."""
 
     def locate(self, frame: Frame) -> tuple[Array, Pattern] | None:
-        """A view of the span, and each lane's place in it. None if no lane takes part."""
+        """Give a view of the span and each lane's place in it, or None if no lane takes part."""
         around, base, index = frame.around, self._base(frame), self._index(frame)
         key = (self._form, id(base), id(index))
         place: Place | None = frame.places.get(key)
@@ -148,7 +148,7 @@ class Addressing:
         return self._view(around, place)
 
     def locate_whole(self, frame: Frame) -> tuple[Array, Pattern] | None:
-        """The same for several instructions. None unless all their elements are within bounds."""
+        """Locate several instructions' elements, or give None if any is out of bounds."""
         try:
             place = self._new_place(frame, ())
         except Error:
@@ -189,7 +189,7 @@ class Addressing:
         return Place(data, base, origin - base, pattern, stride, sources)
 
     def _pattern(self, frame: Frame, private: bool) -> tuple[int, Pattern]:
-        """The lowest address, without the displacement, and the offsets from there."""
+        """Give the lowest address, without the displacement, and the offsets from there."""
         origin, varying = 0, []
         key: tuple[object, ...] = (self.size, self._lane_scale, self._uniform, self._rows)
         for term in self._terms:
@@ -207,7 +207,7 @@ class Addressing:
         return origin + pattern.low, pattern
 
     def _new_pattern(self, frame: Frame, varying: list[_Term], private: bool) -> Pattern:
-        """A group's share of the scratch tile is indexed by lane, where other tiles are by lc0."""
+        """Work a pattern out. The scratch tile is indexed by lane, and other tiles by lc0."""
         offsets = frame.named[regs.ZERO]
         if private:
             offsets = frame.numbers * frame.around.spill_size
@@ -223,7 +223,7 @@ class Addressing:
         return Pattern.of(offsets, self.size, None if self._uniform else frame.active, sources)
 
     def _clipped(self, around: Surroundings, place: Place) -> Place | None:
-        """The lanes that stay inside a tile. Published kernels overrun, and finish on gfsim."""
+        """Keep the lanes inside a tile. Published kernels overrun, and finish on gfsim."""
         data, whole, start = place.data, place.pattern, place.start + self._displacement
         around.overrun = around.overrun or (
             f"the lanes at {self._pc:#x} {self._kind} bytes {start} to {start + whole.span - 1} "
@@ -238,7 +238,7 @@ class Addressing:
         return replace(place, start=pattern.low - self._displacement, pattern=pattern)
 
     def _access(self, around: Surroundings, address: int, pattern: Pattern) -> Access:
-        """An access to memory for the race detector, with its extent noted for the timing model."""
+        """Describe an access for the race detector, and note its extent for the timing model."""
         if self._kind == "read":
             around.loaded = widened(around.loaded, address, address + pattern.span)
         else:

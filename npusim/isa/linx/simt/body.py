@@ -22,9 +22,9 @@ class Segment:
 
     instructions: tuple[LaneInstruction, ...]
     steps: Mapping[Step, int]
-    """In order, each with its address."""
+    """The segment's steps in order, each with its address."""
     taken: Reader | None = None
-    """None if the body ends here."""
+    """Which groups take the branch at the segment's end. It is None if the body ends there."""
     target: int = 0
     following: int = 0
 
@@ -79,7 +79,7 @@ class Bodies:
             raise error.at(self._code.locate(steps[step])) from None
 
     def _fused(self, instructions: list[LaneInstruction], steps: list[Step]) -> dict[Step, int]:
-        """The steps with their addresses, and with each unrolled copy as one."""
+        """List the steps with their addresses, making one step of each unrolled copy."""
         placed = list(zip(steps, (each.pc for each in instructions), strict=False))
         for rows in sorted(find_copies(instructions), key=lambda rows: rows.start, reverse=True):
             one_by_one = partial(self._execute, dict(placed[rows]))
@@ -108,7 +108,7 @@ class Bodies:
         return segment
 
     def _can_stop(self, start: int) -> bool:
-        """Whether some path from an address ends, if only in a word that is no instruction."""
+        """Tell whether some path from an address ends, if only in a word that is no instruction."""
         seen, waiting = set(), [start]
         while waiting:
             pc = waiting.pop()

@@ -16,11 +16,11 @@ from npusim.isa.linx.simt.instruction import LaneInstruction
 MIN_ROWS = 8
 """A shorter copy is quicker one instruction at a time."""
 MAX_ELEMENTS = 1 << 16
-"""So is a wider one, whose offsets would also take much memory."""
+"""A wider copy is quicker one instruction at a time, and its offsets would take much memory."""
 
 
 def find_copies(instructions: Sequence[LaneInstruction]) -> Iterator[slice]:
-    """Where the copies are, in code without a branch."""
+    """Find the copies in code without a branch."""
     for first in (0, 1):
         starts = range(first, len(instructions) - 1, 2)
         for form, run in groupby(starts, lambda start: _form(*instructions[start : start + 2])):
@@ -30,7 +30,7 @@ def find_copies(instructions: Sequence[LaneInstruction]) -> Iterator[slice]:
 
 
 def _form(load: LaneInstruction, store: LaneInstruction) -> Hashable:
-    """What the rows of one copy have in common, or None if these two are no such row."""
+    """Give what the rows of one copy have in common, or None if a pair is no such row."""
     pair = (load, store)
     if (load.operation, store.operation) != ("load", "store"):
         return None
@@ -47,7 +47,7 @@ def _form(load: LaneInstruction, store: LaneInstruction) -> Hashable:
 
 
 def copy(instructions: Sequence[LaneInstruction], one_by_one: Step) -> Step:
-    """Under a mask, or where an access is out of bounds, the instructions run `one_by_one`."""
+    """Make a copy's step. Under a mask or out of bounds, the instructions run `one_by_one`."""
     loads, stores = instructions[0::2], instructions[1::2]
     source, target = Addressing(loads, "read"), Addressing(stores, "write")
     queue = result_queue(loads[0].register("dest"))

@@ -47,7 +47,7 @@ _NIBBLES = ("e2m1x2", "e1m2x2", "hif4x2", "u4x2", "s4x2")
 
 
 def float_format(instruction: LaneInstruction) -> Format:
-    """The one format of its sources."""
+    """Give the one format of an instruction's sources."""
     types = {regs.FLOAT_TYPES[instruction.type(name)] for name in instruction.sources}
     if len(types) > 1 or not types <= _FORMATS.keys():
         listed = " and ".join(f".{name}" for name in sorted(types))
@@ -63,7 +63,7 @@ def _operand(instruction: LaneInstruction, name: str, format: Format) -> Reader:
 
 
 def arithmetic(instruction: LaneInstruction) -> Reader:
-    """The result has the format of the sources."""
+    """Compute a result in the format of the sources."""
     format, name = float_format(instruction), OPERATIONS[instruction.operation]
     rounding = rounding_of(instruction.fields.get("rounding", 0))
     saturate = bool(instruction.fields.get("saturate"))
@@ -82,7 +82,7 @@ def arithmetic(instruction: LaneInstruction) -> Reader:
 
 
 def test(instruction: LaneInstruction) -> Reader:
-    """The flags of a compare."""
+    """Compute the flags of a compare."""
     format, name = float_format(instruction), TESTS[instruction.operation]
     left, right = (_operand(instruction, each, format) for each in instruction.sources)
     return lambda frame: compare(name, left(frame), right(frame), format)
@@ -97,7 +97,7 @@ def _convert_types(instruction: LaneInstruction) -> tuple[str, str]:
 
 
 def convert(instruction: LaneInstruction) -> Reader:
-    """With two sources, the left one gives the low half of the result."""
+    """Convert each lane. With two sources, the left one gives the low half of the result."""
     source_name, target_name = _convert_types(instruction)
     source = format_of(source_name)
     target = format_of(target_name if target_name in _NIBBLES else target_name.removesuffix("x2"))

@@ -23,7 +23,7 @@ from npusim.memory.layout import blocks
 from npusim.memory.space import Bytes, Space
 
 MAX_LANES = 1 << 22
-"""In one block: lb0 x lb1 x lb2."""
+"""One block's lb0 x lb1 x lb2 may be at most this."""
 
 DType = np.dtype[Any]
 Reader = Callable[["Frame"], Array]
@@ -42,19 +42,19 @@ def keep(cache: dict[Any, Any], key: Hashable, value: object, limit: int) -> Non
 
 
 def uniform(number: int) -> Array:
-    """A 64-bit number that is the same in every lane of every group."""
+    """Make a 64-bit number that is the same in every lane of every group."""
     return np.array(sign_extend(number, 64), np.int64, ndmin=2)
 
 
 def reinterpret(value: Array, dtype: DType) -> Array:
-    """The low bits of a value as another type. Bits that it lacks are zero."""
+    """Read the low bits of a value as another type. Bits that it lacks are zero."""
     if value.itemsize != dtype.itemsize:
         value = value.view(_UNSIGNED[value.itemsize]).astype(_UNSIGNED[dtype.itemsize])
     return value.view(dtype)
 
 
 def to_bits(flags: Array) -> Array:
-    """Each group's flags as one 64-bit mask."""
+    """Pack each group's flags into one 64-bit mask."""
     padded = np.zeros((len(flags), regs.LANES), np.bool_)
     padded[:, : flags.shape[1]] = flags
     return pack_mask(padded).view(np.uint64)
@@ -94,13 +94,13 @@ class Surroundings:
 
     memory: Space
     tiles: dict[int, Bytes]
-    """By the register that holds each one's base."""
+    """The tiles, by the register that holds each one's base."""
     spill: int | None = None
     """The register of the scratch tile, of which each group has its own share."""
     spill_size: int = 0
     outputs: dict[int, Array] = field(default_factory=dict)
     accesses: list[Access] | None = None
-    """Collects the footprint in memory, if the run is timed. So do the next two."""
+    """The footprint in memory, which only a timed run collects, as it does the extents below."""
     loaded: Extent | None = None
     stored: Extent | None = None
     strides: dict[int, int] = field(default_factory=dict)
@@ -129,7 +129,7 @@ class Frame:
 
     @classmethod
     def start(cls, grid: Grid, around: Surroundings, inputs: dict[int, Array]) -> Self:
-        """All the groups of a grid, at the first instruction."""
+        """Make the frame of all the groups of a grid, at the first instruction."""
         nothing = [grid.named[regs.ZERO]] * regs.DEPTH
         return cls(
             around=around,
@@ -143,11 +143,11 @@ class Frame:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Groups and lanes."""
+        """The number of groups, and of lanes in each."""
         return len(self.numbers), self.present.shape[1]
 
     def subset(self, groups: Array | slice) -> "Frame":
-        """A frame for some of these groups, which go their own way from here."""
+        """Make a frame for some of these groups, which go their own way from here."""
 
         def part(value: Array) -> Array:
             return value if len(value) == 1 else value[groups]
@@ -163,7 +163,7 @@ class Frame:
         )
 
     def flags(self, bits: Array) -> Array:
-        """Each lane's bit of a 64-bit mask."""
+        """Give each lane its bit of a 64-bit mask."""
         return unpack_mask(bits, self.shape[1])
 
     def set_mask(self, value: Array) -> None:
@@ -176,7 +176,7 @@ class Frame:
 
 
 def queue_slot(register: int) -> tuple[int, int] | None:
-    """The queue that a source reads and how far back, or None if it has a fixed name."""
+    """Give the queue that a source reads and how far back, or None if it has a fixed name."""
     if register in regs.VECTOR_SOURCES:
         return divmod(register % (1 << regs.INDEX_BITS), regs.HAND_STRIDE)
     if regs.T_SOURCE <= register < regs.U_SOURCE + regs.DEPTH:
@@ -186,19 +186,19 @@ def queue_slot(register: int) -> tuple[int, int] | None:
 
 
 def result_queue(register: int) -> int | None:
-    """The queue that a result is pushed onto, or None if it has a fixed name."""
+    """Give the queue that a result is pushed onto, or None if it has a fixed name."""
     if register in regs.VECTOR_RESULTS:
         return register
     return {regs.PUSH_T: _T_QUEUE, regs.PUSH_U: _U_QUEUE}.get(register)
 
 
 def constant(value: Array) -> Reader:
-    """Reads the same value in any frame."""
+    """Make a reader that gives the same value in any frame."""
     return lambda frame: value
 
 
 def raw_reader(register: int) -> Reader:
-    """Reads a register as its producer left it."""
+    """Make a reader that gives a register as its producer left it."""
     if (slot := queue_slot(register)) is not None:
         queue, back = slot
         return lambda frame: frame.queues[queue][back]
@@ -214,7 +214,7 @@ def raw_reader(register: int) -> Reader:
 
 
 def reader(register: int, dtype: DType) -> Reader:
-    """Reads a register as a type."""
+    """Make a reader that gives a register as a type."""
     raw, slot = raw_reader(register), queue_slot(register)
 
     def read(frame: Frame) -> Array:
@@ -225,7 +225,7 @@ def reader(register: int, dtype: DType) -> Reader:
 
 
 def writer(register: int, masked: bool) -> Writer:
-    """Writes a result. If it is `masked`, the lanes that `p` disables get zero."""
+    """Make a writer of a result. If it is `masked`, the lanes that `p` disables get zero."""
     queue = result_queue(register)
     if queue is None:
         if register == regs.MASK:

@@ -26,7 +26,7 @@ class LaneInstruction:
 
     @classmethod
     def of(cls, instruction: Instruction) -> Self:
-        """A scalar instruction is the `l.` form with 64-bit operands."""
+        """View an instruction by lanes. A scalar one is the `l.` form with 64-bit operands."""
         if instruction.operation == "simt" and (decoded := simt_syntax.decode(instruction.word)):
             form, fields = decoded
             return cls(instruction.pc, form.mnemonic, form.operation, fields)
@@ -43,24 +43,24 @@ class LaneInstruction:
 
     @property
     def uniform(self) -> bool:
-        """Whether it runs once for each group."""
+        """Whether the instruction runs once for each group."""
         return bool(self.fields["uniform"])
 
     @property
     def sources(self) -> list[str]:
-        """The fields that name registers it reads."""
+        """The fields that name the registers that the instruction reads."""
         return [name for name in SOURCES if name in self.fields]
 
     def register(self, name: str) -> int:
-        """The register that a field names."""
+        """Give the register that a field names."""
         return regs.split(self.fields[name])[0]
 
     def type(self, name: str) -> int:
-        """The type, or for `dest` the width, that a field gives its register."""
+        """Give the type, or for `dest` the width, that a field gives its register."""
         return regs.split(self.fields[name])[1]
 
     def size(self, name: str) -> int:
-        """The bytes in an integer operand or a result."""
+        """Count the bytes in an integer operand or a result."""
         return regs.size_of(self.type(name))
 
 

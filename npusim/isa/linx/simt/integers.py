@@ -14,7 +14,7 @@ Function = Callable[..., Array]
 
 
 def _divide(a: Array, b: Array) -> Array:
-    """As in the scalar ISA, a division by zero gives zero."""
+    """Divide. As in the scalar ISA, a division by zero gives zero."""
     return a // b if a.dtype.kind == "u" else ARITHMETIC["div"](a, b)
 
 
@@ -77,7 +77,7 @@ def _sign_extended(field: Array, ones: int) -> Array:
 
 
 def _bytes_reversed(field: Array, ones: int) -> Array:
-    """As in the scalar ISA, zero unless the field is a whole number of bytes."""
+    """Reverse a field's bytes. As in the scalar ISA, a field of part bytes gives zero."""
     count = ones.bit_length()
     return np.zeros_like(field) if count % 8 else field.byteswap() >> (64 - count)
 
@@ -90,18 +90,18 @@ FIELD_READS: Mapping[str, Callable[[Array, int], Array]] = {
     "bcnt": lambda field, ones: np.bitwise_count(field),
     "rev": _bytes_reversed,
 }
-"""Functions of a bit field and of the mask of its length."""
+"""Each is a function of a bit field and of the mask of its length."""
 
 FIELD_WRITES: Mapping[str, Function] = {"bic": lambda a, mask: a & ~mask, "bis": np.bitwise_or}
 
 
 def integer_type(type_code: int) -> DType:
-    """The array type of `ud`, `sw` and the like."""
+    """Give the array type of `ud`, `sw` and the like."""
     return np.dtype(f"{'i' if type_code >= regs.SD else 'u'}{regs.size_of(type_code)}")
 
 
 def operand(instruction: LaneInstruction, name: str, dtype: DType) -> Reader:
-    """Reads a source as its own type, and extends or cuts it to `dtype`."""
+    """Make a reader that takes a source as its own type, and extends or cuts it to `dtype`."""
     own = integer_type(instruction.type(name))
     if own.itemsize >= dtype.itemsize:
         return reader(instruction.register(name), dtype)
@@ -110,7 +110,7 @@ def operand(instruction: LaneInstruction, name: str, dtype: DType) -> Reader:
 
 
 def right_operand(instruction: LaneInstruction, dtype: DType) -> Reader:
-    """The immediate, or else the right register with its modifier and then its shift."""
+    """Read the immediate, or else the right register with its modifier and then its shift."""
     fields = instruction.fields
     if "right" not in fields:
         return constant(uniform(fields["imm"] << fields.get("shift", 0)).astype(dtype))
@@ -140,7 +140,7 @@ def _operands(instruction: LaneInstruction, dtype: DType) -> list[Reader]:
 
 
 def applied(function: Function, readers: list[Reader]) -> Reader:
-    """A function of what each reader gives."""
+    """Apply a function to what each reader gives."""
     if len(readers) == 2:
         first, second = readers
         return lambda frame: function(first(frame), second(frame))
@@ -148,13 +148,13 @@ def applied(function: Function, readers: list[Reader]) -> Reader:
 
 
 def narrowed(compute: Reader, instruction: LaneInstruction) -> Reader:
-    """Cuts or extends a result to the width of the destination."""
+    """Cut or extend a result to the width of the destination."""
     dtype = np.dtype(f"i{instruction.size('dest')}")
     return lambda frame: compute(frame).astype(dtype, copy=False)
 
 
 def arithmetic(instruction: LaneInstruction) -> Reader:
-    """Works at the width of its widest operand; the count of a shift does not widen it."""
+    """Compute at the width of the widest operand; the count of a shift does not widen it."""
     operation = instruction.operation
     sized_by = ["left"] if operation in _SHIFTS else instruction.sources
     dtype = _working_type(instruction, operation, [*sized_by, "dest"])
@@ -179,14 +179,14 @@ def _saturated(instruction: LaneInstruction, dtype: DType) -> Reader:
 
 
 def test(instruction: LaneInstruction) -> Reader:
-    """The flags of a compare or a branch."""
+    """Compute the flags of a compare or a branch."""
     name = instruction.operation.partition(".")[2]
     dtype = _working_type(instruction, name, instruction.sources)
     return applied(TESTS[name], _operands(instruction, dtype))
 
 
 def bit_field(instruction: LaneInstruction) -> Reader:
-    """A field is `count` bits from bit `first`, and wraps round from bit 63 to bit 0."""
+    """Work on `count` bits from bit `first`, which wrap round from bit 63 to bit 0."""
     read, operation = operand(instruction, "left", U64.dtype), instruction.operation
     first, ones = instruction.fields["first"], (1 << instruction.fields["count"]) - 1
     mask = np.uint64((ones << first | ones >> (64 - first)) % (1 << 64))

@@ -25,7 +25,7 @@ _UNITS: Mapping[str, LaneUnit | LaneAccess] = {
 
 
 def lane_steps(path: Iterable[Segment], strides: Mapping[int, int]) -> Iterator[LaneStep]:
-    """Each instruction on a path, with the earlier ones that it depends on."""
+    """List each instruction on a path, with the earlier ones that it depends on."""
     producers: dict[int, deque[int]] = defaultdict(lambda: deque(maxlen=regs.DEPTH))
     instructions = (instruction for segment in path for instruction in segment.instructions)
     for index, instruction in enumerate(instructions):

@@ -44,13 +44,13 @@ _IGNORE_THE_MASK = ("mov", "psel")
 
 
 def branch(instruction: LaneInstruction) -> Reader | None:
-    """Whether each group takes a branch; None for any other instruction."""
+    """Make the test of whether each group takes a branch, or give None if it is no branch."""
     translator = _BRANCHES.get(instruction.operation)
     return translator(instruction) if translator else None
 
 
 def step(instruction: LaneInstruction, zeroes: bool) -> Step:
-    """What an instruction other than a branch does. If it `zeroes`, disabled lanes get zero."""
+    """Make the step of an instruction that is no branch. With `zeroes`, disabled lanes get zero."""
     operation, fields = instruction.operation, instruction.fields
     scalar_access = "width" in fields
     if scalar_access or operation not in (*_FLAGS, *_VALUES, "store"):
@@ -67,7 +67,7 @@ def step(instruction: LaneInstruction, zeroes: bool) -> Step:
 
 
 def _flag_result(instruction: LaneInstruction, flags: Reader) -> Reader:
-    """Flags become ones and zeros, or the bits of `p`; a disabled lane clears its bit."""
+    """Turn flags into ones and zeros, or into the bits of `p`. A disabled lane clears its bit."""
     if instruction.register("dest") != regs.MASK:
         return integers.narrowed(flags, instruction)
 
