@@ -1,13 +1,13 @@
-"""However a `.pto` kernel is damaged, it ends in a result or an `Error`, and soon."""
+"""However a `.pto` kernel is damaged, it soon ends in a result or in an error that a check foresaw."""
 
 import random
 import tracemalloc
-from contextlib import suppress
 
 import pytest
 
 import npusim
 from npusim.api.kernel import Kernel
+from npusim.base.errors import UnexpectedError
 from npusim.isa.pto.program import PtoProgram
 from tests.mutation import mutated
 from tests.support import EXAMPLES, load_text
@@ -55,10 +55,14 @@ MAX_STEPS = 3000
 
 
 def exercise(text, machine, arguments, mode):
-    with suppress(npusim.Error):
+    try:
         kernel = Kernel("k.pto", PtoProgram(text, "k.pto"), machine)
-        kernel.check()
+        assert not [each for each in kernel.check() if "npusim could not run" in each.message]
         kernel.run(*arguments, max_steps=MAX_STEPS, **mode)
+    except UnexpectedError:
+        raise
+    except npusim.Error:
+        pass
 
 
 @pytest.mark.parametrize("name", KERNELS)

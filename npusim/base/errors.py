@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from difflib import get_close_matches
 from enum import IntEnum
+from pathlib import PurePath
 from typing import Self
 
 from npusim.base.finding import KINDS, Finding, Kind
@@ -60,6 +61,20 @@ class InputError(Error):
 
     kind = "input"
     exit_code = ExitCode.USAGE
+
+
+class UnexpectedError(InputError):
+    """npusim failed in a way that no check foresaw. Each is a missing check, or a bug in npusim."""
+
+    @classmethod
+    def outside_any_op(cls, cause: Exception) -> Self:
+        """Describe an exception that no op can be the reason for, with the line that raised it."""
+        from traceback import extract_tb
+
+        frame = extract_tb(cause.__traceback__)[-1]
+        place = f"{PurePath(frame.filename).name}:{frame.lineno}"
+        hint = "this is a bug in npusim, and says nothing about the kernel"
+        return cls(f"npusim failed: {cause!r} in {frame.name} at {place}", hint=hint)
 
 
 class UnsupportedError(Error):

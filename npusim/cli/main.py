@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 import npusim
-from npusim.base.errors import Error, ExitCode, InputError, LimitError, suggestion
+from npusim.base.errors import Error, ExitCode, InputError, LimitError, UnexpectedError, suggestion
 from npusim.base.finding import Finding
 from npusim.cli.output import report_failure
 from npusim.cli.process import prepared_process
@@ -115,4 +115,8 @@ def _execute(args: Namespace) -> int:
         raise LimitError.out_of_memory(why) from None
     except OSError as why:
         raise InputError(str(why)) from None
+    except Error:
+        raise
+    except Exception as why:
+        raise UnexpectedError.outside_any_op(why) from why
     return code

@@ -1,6 +1,6 @@
 """What the author meant: each core in program order, blocking only on other cores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from npusim.core.blame import FAILURES, blame
@@ -69,16 +69,21 @@ class _Thread:
         return True
 
     def _apply(self, op: Op) -> None:
-        try:
-            if self.observers:
-                staged = op.read()
-                for observer in self.observers:
-                    observer.started(op)
-                self.reply = op.publish(staged)
-            else:
-                self.reply = op.apply()
-        except FAILURES as failure:
-            raise blame(failure, op.site)  # noqa: B904 (blame sets the cause)
+        if self.observers:
+            staged = _blaming(op, op.read)
+            for observer in self.observers:
+                observer.started(op)
+            self.reply = _blaming(op, op.publish, staged)
+        else:
+            self.reply = _blaming(op, op.apply)
+
+
+def _blaming(op: Op, method: Callable[..., Any], *arguments: Any) -> Any:
+    """Call one of an op's methods, and report any failure at the op's line."""
+    try:
+        return method(*arguments)
+    except FAILURES as failure:
+        raise blame(failure, op.site)  # noqa: B904 (blame sets the cause)
 
 
 def run_functional(dispatcher: Dispatcher, observers: Sequence[Observer], outcome: Outcome) -> None:

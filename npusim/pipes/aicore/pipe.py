@@ -182,11 +182,11 @@ class Pipe:
                 # Before the read, which would make a gather's footprint depend on values.
                 delay = model.memory.delay(op, work, model.costs[work].occupancy)
             self._staged = op.read() if model.values or op.essential else op.skip()
-            for observer in model.observers:
-                observer.started(op)
+            latency, occupancy = model.costs[op.work]  # a vector function knows its work only now
         except FAILURES as failure:
             raise blame(failure, op.site)  # noqa: B904 (blame sets the cause)
-        latency, occupancy = model.costs[op.work]  # a vector function knows its work only now
+        for observer in model.observers:
+            observer.started(op)
         if model.random:
             delay += latency * (MAX_STRETCH - 1) * model.random.random() ** 2
         start, end = op.start, op.start + latency + delay

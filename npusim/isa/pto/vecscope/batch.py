@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.blame import FAILURES
+from npusim.base.errors import Error, UnexpectedError
 from npusim.core.work.aicore import VECTOR_BYTES
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.hardware.state import AICore
@@ -23,7 +23,7 @@ from npusim.isa.pto.vecscope.body import Body, free_values, walk
 from npusim.isa.pto.vecscope.emitters import BodyEmitter
 from npusim.isa.pto.vecscope.instruction import Behaviour
 from npusim.isa.pto.vecscope.live_lanes import Demand
-from npusim.isa.pto.vecscope.registers import is_register, vector_type
+from npusim.isa.pto.vecscope.registers import NotBatchableError, is_register, vector_type
 from npusim.isa.pto.vecscope.unit import VectorUnit
 
 MIN_TRIPS = 4
@@ -126,7 +126,9 @@ class Batch:
         checkpoint = _Checkpoint(unit, self._most_steps)
         try:
             results = self._run(core, unit, trips, captures)
-        except FAILURES:
+        except UnexpectedError:
+            raise
+        except (Error, NotBatchableError):
             results = None
         checkpoint.close(keep=results is not None)
         if results is None:
@@ -178,14 +180,14 @@ class _Tape:
         """Start reading."""
         width = len(self.cells) // rows
         if any(start != row * width for row, start in enumerate(self.starts)):
-            raise ValueError("the iterations take different paths")
+            raise NotBatchableError("the iterations take different paths")
         self._columns = (self.cells[column : rows * width : width] for column in range(width))
 
     def control(self) -> int:
         """A trip count or a branch, on which all the iterations must agree."""
         column = next(self._columns)
         if column.count(column[0]) != len(column):
-            raise ValueError("the iterations take different paths")
+            raise NotBatchableError("the iterations take different paths")
         return column[0]
 
     def scalar(self) -> Any:
@@ -194,20 +196,21 @@ class _Tape:
         first = column[0]
         if isinstance(first, float):
             return np.array(column)  # Equal floats may still differ, in the sign of a zero.
+        if isinstance(first, np.ndarray):
+            raise NotBatchableError("a scalar operand is a short vector")
         if column.count(first) == len(column):
             return first
         if isinstance(first, int):
             return _integers(column)
         if any(each.pointer.name != first.pointer.name for each in column):
-            raise ValueError("the iterations use different buffers")
+            raise NotBatchableError("the iterations use different buffers")
         return first.pointer._replace(address=_integers([each.pointer.address for each in column]))
 
 
 def _integers(column: list[int]) -> Array:
-    integers = np.fromiter(column, np.int64, len(column))
-    if np.count_nonzero((integers + _MAX_EXACT).view(np.uint64) > 2 * _MAX_EXACT):
-        raise ValueError("the integers are too large")
-    return integers
+    if not -_MAX_EXACT <= min(column) <= max(column) <= _MAX_EXACT:
+        raise NotBatchableError("the integers are too large")
+    return np.fromiter(column, np.int64, len(column))
 
 
 class _TapeEmitter(BodyEmitter):

@@ -6,6 +6,7 @@ axis of iterations, and a scalar may be an array with only that axis.
 
 from collections.abc import Callable
 from functools import lru_cache
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,17 @@ Number = Any
 """An int or a float; in a batch, an array of them."""
 
 _GRANULARITIES = {"b8": 256, "b16": 128, "b32": 64}
+
+
+class NotBatchableError(Exception):
+    """The iterations of a loop differ in a way that one pass over whole columns cannot follow."""
+
+
+def invariant(number: Number) -> int:
+    """Return a scalar that has to be the same in all the iterations of a batch."""
+    if isinstance(number, np.ndarray):
+        raise NotBatchableError("the iterations disagree on a control")
+    return index(number)
 
 
 class Mask:

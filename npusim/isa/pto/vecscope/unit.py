@@ -11,7 +11,14 @@ from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, Pointer, require_aligned
 from npusim.isa.pto.ops.scalar.control import loop_range
 from npusim.isa.pto.vecscope.access_log import Port, Touch, Wanted
-from npusim.isa.pto.vecscope.registers import Number, join, per_row, reinterpret, split
+from npusim.isa.pto.vecscope.registers import (
+    NotBatchableError,
+    Number,
+    join,
+    per_row,
+    reinterpret,
+    split,
+)
 
 Entry = tuple[Port, Number, int, Any, str | None] | str
 """The fields of a `Touch`, or the kind of a `mem_bar`."""
@@ -147,6 +154,8 @@ class VectorUnit:
 
     def _put(self, address: Number, octets: Array) -> None:
         size = octets.shape[-1]
+        if type(address) is int and octets.ndim > 1:
+            raise NotBatchableError("the iterations store to the same bytes")
         self._write(self.data, address, size, octets)
         if self.written is not None:
             self._write(self.written, address, size, True)

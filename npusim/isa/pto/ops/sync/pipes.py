@@ -183,11 +183,12 @@ def initialize_lowered(node: Node) -> Step:
     return step
 
 
-def _transfer(node: Node, act: Callable[..., Ops], *, pushing: bool) -> Step:
-    """The step that calls `act(ring, split, sub-block, *other operands)`."""
+def _transfer(node: Node, act: Callable[..., Ops], *others: int, pushing: bool) -> Step:
+    """The step that calls `act(ring, split, sub-block, ...)` with so many `others` operands."""
     split, number = node.choice("split", _SPLITS, 0), int(node.attribute("id", 0))
     named_side = {"aic": "cube", "aiv": "vector"}.get(node.name.rpartition("_")[2])
     has_part = bool(node.group("aiv_subblockid").values)
+    node.require_operands(*[count + has_part + (not named_side) for count in others])
 
     def step(core: AICore, *given: Any) -> Ops:
         if named_side == core.kind:
@@ -218,7 +219,7 @@ def tpush(node: Node) -> Step:
             return ring.push(node.site, split, entry, part)
         return ring.commit(node.site, split)
 
-    return _transfer(node, act, pushing=True)
+    return _transfer(node, act, 1, pushing=True)
 
 
 @ops.inline("pto.talloc", "pto.talloc_to_aiv", "pto.talloc_to_aic")
@@ -228,7 +229,7 @@ def talloc(out: Emitter, node: Node) -> None:
     def act(ring: Ring, split: Split, part: int, declared: object = None) -> Ops:
         return ring.allocate(node.site, split, type)
 
-    _receive(out, node, _transfer(node, act, pushing=True))
+    _receive(out, node, _transfer(node, act, 0, 1, pushing=True))
 
 
 @ops.inline("pto.tpop", "pto.tpop_from_aic", "pto.tpop_from_aiv")
@@ -246,7 +247,7 @@ def tpop(out: Emitter, node: Node) -> None:
         rows, cols = given or (type.valid_rows or type.rows, type.valid_cols or type.cols)
         return ring.pop(node.site, split, type, (rows, cols), entry.name, part)
 
-    _receive(out, node, _transfer(node, act, pushing=False))
+    _receive(out, node, _transfer(node, act, *((0, 2) if node.results else (1,)), pushing=False))
 
 
 @ops.sequence("pto.tfree", "pto.tfree_from_aic", "pto.tfree_from_aiv")
@@ -254,7 +255,7 @@ def tfree(node: Node) -> Step:
     def act(ring: Ring, split: Split, part: int, entry: object = None) -> Ops:
         return ring.free(node.site, split)
 
-    return _transfer(node, act, pushing=False)
+    return _transfer(node, act, 0, 1, pushing=False)
 
 
 @ops.value("pto.declare_global")

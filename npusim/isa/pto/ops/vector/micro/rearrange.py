@@ -1,7 +1,7 @@
 """Instructions that make vectors from scalars, or move lanes within and between registers."""
 
 from collections.abc import Callable
-from operator import index, itemgetter
+from operator import itemgetter
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from npusim.isa.pto.vecscope.registers import (
     Mask,
     Number,
     interleave,
+    invariant,
     lifter,
     reinterpret,
     same_lanes,
@@ -188,7 +189,7 @@ def unpack(node: Node) -> Behaviour:
     narrow = np.dtype(f"{'i' if node.name == 'pto.vsunpack' else 'u'}{size}")
 
     def step(unit: VectorUnit, vector: Array, part: int) -> Array:
-        if index(part) not in HALVES.values():
+        if invariant(part) not in HALVES.values():
             raise KernelError(f"the part to unpack is {part}, and must be 0 or 1")
         half = vector[..., part * type.lanes : (part + 1) * type.lanes]
         return half.view(narrow).astype(type.element.dtype)

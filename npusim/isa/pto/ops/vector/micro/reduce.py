@@ -1,7 +1,6 @@
 """Reductions and histograms. Results fill the lowest lanes, and the others are zero."""
 
 from collections.abc import Callable
-from operator import index
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from npusim.isa.pto.vecscope.instruction import Behaviour, Instructions, require
 from npusim.isa.pto.vecscope.registers import (
     BLOCKS,
     Mask,
+    invariant,
     reinterpret,
     same_lanes,
     split,
@@ -137,6 +137,8 @@ def histogram(node: Node) -> Behaviour:
     cumulative = node.name == "pto.chistv2"
 
     def step(unit: VectorUnit, bins: Array, samples: Array, mask: Mask, half: int) -> Array:
-        return add_histogram(bins, samples, mask, index(half) % 2 * lanes, cumulative=cumulative)
+        return add_histogram(
+            bins, samples, mask, invariant(half) % 2 * lanes, cumulative=cumulative
+        )
 
     return Behaviour(step)

@@ -6,7 +6,7 @@ from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.vecscope.access_log import Port
 from npusim.isa.pto.vecscope.instruction import Behaviour, Instructions
-from npusim.isa.pto.vecscope.registers import lifter
+from npusim.isa.pto.vecscope.registers import invariant, lifter
 from npusim.isa.pto.vecscope.unit import VectorUnit
 
 ops = Instructions("pto.")
@@ -40,4 +40,4 @@ def store(node: Node) -> Behaviour:
 def select_register(node: Node) -> Behaviour:
     """`arith.select` between two whole registers."""
     node.takes(INTEGER, ANY, ANY)
-    return Behaviour(lambda unit, condition, a, b: a if condition else b, lanewise=True)
+    return Behaviour(lambda unit, condition, a, b: a if invariant(condition) else b, lanewise=True)
