@@ -8,11 +8,8 @@ import re
 import sys
 from pathlib import Path
 
-from npusim.isa.pto.ops.simt.catalogue import INSTRUCTIONS as SIMT_INSTRUCTIONS
-from npusim.isa.pto.ops.vector.micro.scalar import ops as scope_only
-from npusim.isa.pto.simt.compiler import BARRIER
 from npusim.isa.pto.syntax import value_ops
-from npusim.isa.pto.translate.registry import lookup
+from npusim.isa.pto.translate.registry import FAMILIES, lookup
 
 PAGE = Path(__file__).with_name("ops.md")
 MANUALS = {
@@ -51,8 +48,7 @@ def names_in_page() -> dict[str, list[str]]:
 
 def is_supported(name: str) -> bool:
     """Whether an op is defined for a function, a vector scope or a SIMT body."""
-    elsewhere = (*scope_only, BARRIER, *SIMT_INSTRUCTIONS, *value_ops.NAMES)
-    return lookup(name) is not None or name in elsewhere
+    return name in value_ops.NAMES or any(lookup(name, context) for context in FAMILIES)
 
 
 def page(manuals: dict[str, list[str]]) -> str:

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from npusim.analysis.verdict import ISSUE, judge
 from npusim.core.block import Block
-from npusim.core.observer import Notes, Observer
+from npusim.core.observer import Detail, Notes, Observer
 from npusim.core.op import Core, Op
 from npusim.core.profile import SiteUse
 from npusim.core.result import Result
@@ -58,6 +58,8 @@ class _Link:
 
 class CriticalPath(Observer):
     """Follows the critical path of a timing run, and fills `Result.profile`."""
+
+    needs = Detail.EVERY_OP
 
     def __init__(self, launch_cycles: float) -> None:
         self._origin = self._longest = _Link(None, launch_cycles, {}, None)

@@ -1,6 +1,6 @@
 """Counts arithmetic and memory traffic, to place a run under its machine's roof."""
 
-from npusim.core.observer import Observer
+from npusim.core.observer import Detail, Observer
 from npusim.core.op import Op
 from npusim.core.profile import Roofline
 from npusim.core.result import Result
@@ -11,6 +11,8 @@ from npusim.machines import Machine
 
 class RooflineCounter(Observer):
     """Fills `Result.roofline`. A kernel that multiplies matrices is measured by that alone."""
+
+    needs = Detail.EVERY_OP
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine

@@ -1,7 +1,7 @@
 """Keeps every op's span, for traces and pictures."""
 
 from npusim.base.errors import LimitError
-from npusim.core.observer import Notes, Observer
+from npusim.core.observer import Detail, Notes, Observer
 from npusim.core.op import Op
 from npusim.core.result import Result, Span
 from npusim.core.sync import Barrier, Poll, Wait
@@ -12,6 +12,8 @@ MAX_SPANS = 5_000_000
 
 class Timeline(Observer):
     """Fills `Result.timeline`, in the order in which ops end."""
+
+    needs = Detail.EVERY_OP
 
     def __init__(self) -> None:
         self._spans: list[Span] = []

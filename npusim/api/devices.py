@@ -9,7 +9,7 @@ import numpy as np
 from npusim.api.ranks import PeerTable, PeerWindow, PerRank, RankIndex, Window
 from npusim.base.errors import InputError
 from npusim.core.launch import Launch, Stream
-from npusim.core.observer import Observer
+from npusim.core.observer import Detail, Observer
 from npusim.core.options import Options
 from npusim.isa.program import Program
 from npusim.isa.pto.hardware.state import Device
@@ -25,12 +25,12 @@ from npusim.sdma.workspace import Installed, SdmaWorkspace, SessionTemplate
 
 
 def launch_devices(
-    program: Program, machine: Machine, args: Sequence[Any], options: Options
+    program: Program, machine: Machine, args: Sequence[Any], options: Options, detail: Detail
 ) -> tuple[list[Launch], list[Observer]]:
     """One launch for each rank, and the observers that watch their queues."""
     if not isinstance(program, PtoProgram):
         raise InputError("only `.pto` kernels take SDMA workspaces and arguments for several ranks")
-    world = _World(program, machine, args, options)
+    world = _World(program, machine, args, options, detail)
     launches = [world.launch(device) for device in world.devices]
     world.open_windows()
     return launches, [*world.monitors, ScratchMonitor()] if world.monitors else []
@@ -40,7 +40,12 @@ class _World:
     """The devices of one run. Windows come first in each GM, so they lie alike on every rank."""
 
     def __init__(
-        self, program: PtoProgram, machine: Machine, args: Sequence[Any], options: Options
+        self,
+        program: PtoProgram,
+        machine: Machine,
+        args: Sequence[Any],
+        options: Options,
+        detail: Detail,
     ) -> None:
         self._program, self._args = program, args
         self._uses = program.sdma_uses(options)
@@ -52,7 +57,8 @@ class _World:
         if len(counts) > 1:
             raise InputError(f"the arguments are for {' and for '.join(map(str, counts))} ranks")
         self.devices = [
-            Device(machine, options, Space("gm", rank=rank), counts[0]) for rank in range(counts[0])
+            Device(machine, options, Space("gm", rank=rank), counts[0], detail)
+            for rank in range(counts[0])
         ]
         self.monitors: list[Observer] = []
         self._installed: dict[tuple[SdmaWorkspace, Device], Installed] = {}

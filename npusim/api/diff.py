@@ -16,7 +16,7 @@ from npusim.base.errors import DeadlockError, ExitCode, InputError, KernelError,
 from npusim.base.finding import Finding
 from npusim.core.access import AddressSpace, MappedRange
 from npusim.core.block import BlockCore
-from npusim.core.observer import Observer
+from npusim.core.observer import Detail, Observer
 from npusim.core.op import Core
 from npusim.core.result import Result
 from npusim.isa.numerics.convert import decode
@@ -88,6 +88,8 @@ class _Run(NamedTuple):
 
 class _GuestMemory(Observer):
     """Finds an ELF's address space, whose data no argument may show."""
+
+    needs = Detail.NONE
 
     space: AddressSpace | None = None
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from npusim.api.session import make_options, simulate
+from npusim.api.session import make_options, observers_for, simulate
 from npusim.base.errors import InputError, LimitError
 from npusim.base.finding import Finding
-from npusim.core.observer import Observer
+from npusim.core.observer import Observer, needed_by
 from npusim.core.options import Options
 from npusim.core.result import Result
 from npusim.isa.program import Program
@@ -40,14 +40,16 @@ class Kernel:
             raise LimitError.out_of_memory(why) from None
 
     def _run(self, args: Sequence[Any], chosen: Options, observers: Sequence[Observer]) -> Result:
+        own = observers_for(self.machine, chosen)
+        detail = needed_by([*own, *observers])
         if any(isinstance(arg, DeviceArgument) for arg in args):
             from npusim.api.devices import launch_devices
 
-            launches, monitors = launch_devices(self.program, self.machine, args, chosen)
-            observers = [*monitors, *observers]
+            launches, monitors = launch_devices(self.program, self.machine, args, chosen, detail)
+            own += monitors
         else:
-            launches = [self.program.launch(self.machine, args, chosen)]
-        return simulate(str(self.path), launches, self.machine, chosen, observers)
+            launches = [self.program.launch(self.machine, args, chosen, detail)]
+        return simulate(str(self.path), launches, self.machine, chosen, [*own, *observers])
 
     def check(self) -> list[Finding]:
         """Whatever can be known without running."""

@@ -18,7 +18,7 @@ _SEVERITIES = ("error", "warning", "note")
 
 
 def make_options(keywords: Mapping[str, Any]) -> Options:
-    """Options from a caller's keyword arguments."""
+    """Make options from a caller's keyword arguments."""
     known = [field.name for field in fields(Options)]
     for name in keywords.keys() - known:
         raise InputError(f"there is no option named '{name}'", hint=suggestion(name, known))
@@ -32,8 +32,7 @@ def simulate(
     options: Options,
     observers: Sequence[Observer] = (),
 ) -> Result:
-    """Run launches together, one for each device."""
-    observers = [*_observers(machine, options), *observers]
+    """Run launches together, one for each device. The observers include `observers_for`'s."""
     outcome = execute(launches, machine, options, observers)
     findings = outcome.findings + [each for launch in launches for each in launch.findings]
     if outcome.status == "deadlock" and not outcome.findings:
@@ -75,7 +74,8 @@ def graded(findings: Iterable[Finding], options: Options) -> list[Finding]:
     return sorted(merged.values(), key=lambda finding: _SEVERITIES.index(finding.severity))
 
 
-def _observers(machine: Machine, options: Options) -> list[Observer]:
+def observers_for(machine: Machine, options: Options) -> list[Observer]:
+    """Make the observers that the options ask for."""
     observers: list[Observer] = []
     if options.sanitize and machine.get("pes") != 1:  # one PE orders all that it does
         from npusim.analysis.sanitize import Sanitizer

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npusim.api.session import simulate
+from npusim.api.session import observers_for, simulate
 from npusim.base.errors import ExitCode, InputError, KernelError
 from npusim.base.finding import Kind
 from npusim.base.text import read_bytes
 from npusim.cli.output import check_outputs
 from npusim.core.block import Block
-from npusim.core.observer import Observer
+from npusim.core.observer import Detail, Observer, needed_by
 from npusim.core.op import Core, Op
 from npusim.core.options import Options
 from npusim.core.result import Result, UnitUse
@@ -100,6 +100,7 @@ class _Watch(Observer):
 
     def __init__(self, args: Namespace) -> None:
         self.args = args
+        self.needs = Detail.EVERY_OP if args.t or args.r or args.c else Detail.NONE
         self.pes: dict[int, ProcessingElement] = {}
         self.cycle: float = 0
         """When the blocks so far have ended, or the stop cycle if that is sooner."""
@@ -134,12 +135,12 @@ def execute(args: Namespace) -> int:
     check_outputs(args, [args.file, args.conf or args.file], outputs)
     program = load_program(read_bytes(Path(args.file)), args.file, args.encoding)
     machine, options = _machine(args, program.default_target), _options(args)
-    watch, every_block = _Watch(args), bool(args.t or args.r or args.c)
-    launch = program.launch(machine, (), options, every_block=every_block)
+    watch = _Watch(args)
     with ExitStack() as stack:
-        observers: list[Observer] = [watch]
+        observers = [*observers_for(machine, options), watch]
         if swimfile:
             observers.append(stack.enter_context(tracing(swimfile, machine["clock_mhz"])))
+        launch = program.launch(machine, (), options, needed_by(observers))
         result = simulate(args.file, [launch], machine, options, observers)
     if pipefile:
         write_konata(pipefile, result)

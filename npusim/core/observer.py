@@ -1,6 +1,9 @@
 """How analyses watch a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from enum import Flag, auto
+from functools import reduce
+from operator import or_
 from typing import Generic, TypeVar
 
 from npusim.core.launch import Progress
@@ -32,11 +35,25 @@ class Notes(Generic[T]):
         return None if op.notes is None else op.notes.get(self)
 
 
+class Detail(Flag):
+    """What a front end has to provide only if an observer needs it, since it slows the run."""
+
+    NONE = 0
+    EVERY_OP = auto()
+    """Linx scalar blocks are ops in functional mode too."""
+    FOOTPRINTS = auto()
+    """Footprints are exact, also for SIMT blocks and for very long vector scopes."""
+    INNER_CHECKS = auto()
+    """Compound ops are checked inside: fences in a scope, races between warps, layouts in L1."""
+
+
 class Observer:
-    """Is told of every op and changes none. Keep data on an op in `Notes`."""
+    """An observer is told of every op and changes none. It keeps data on an op in `Notes`."""
+
+    needs = Detail.EVERY_OP | Detail.FOOTPRINTS
 
     def issued(self, op: Op) -> None:
-        """The op left its front end. Each core's come in program order."""
+        """The op has left its front end. Each core's ops come in program order."""
 
     def started(self, op: Op) -> None:
         """The op has just read its inputs, so its footprint is exact."""
@@ -54,5 +71,12 @@ class Observer:
 class Monitor(Observer):
     """An observer that is told of no op, and so does not slow the run."""
 
+    needs = Detail.NONE
+
     def watch(self, look: Callable[[], Progress]) -> None:
         """The run is starting. Any thread may call `look` to see how far it has got."""
+
+
+def needed_by(observers: Iterable[Observer]) -> Detail:
+    """The detail that satisfies all of some observers."""
+    return reduce(or_, (observer.needs for observer in observers), Detail.NONE)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from npusim.base.finding import Finding
 from npusim.core.launch import Launch
+from npusim.core.observer import Detail
 from npusim.core.options import Options
 from npusim.isa.numerics.formats import Format
 from npusim.machines import Machine
@@ -42,8 +43,10 @@ class Program(Protocol):
     def check(self, machine: Machine) -> list[Finding]:
         """Whatever can be known without running."""
 
-    def launch(self, machine: Machine, args: Sequence[Any], options: Options) -> Launch:
-        """Lay out memory and make the op streams."""
+    def launch(
+        self, machine: Machine, args: Sequence[Any], options: Options, detail: Detail = Detail.NONE
+    ) -> Launch:
+        """Lay out memory and make the op streams, with the detail that the observers need."""
 
 
 @runtime_checkable

@@ -44,6 +44,11 @@ class Machine(Mapping[str, Any]):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
+    @property
+    def is_a5(self) -> bool:
+        """Whether this is an A5. A2 and A3 share the older programming model."""
+        return self._figures.get("generation") == "a5"
+
     def section(self, prefix: str) -> dict[str, Any]:
         """The figures under a dotted prefix, keyed by the rest of their names."""
         dotted = prefix + "."

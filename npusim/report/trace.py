@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from npusim.core.action import QueueAction
-from npusim.core.observer import Notes, Observer
+from npusim.core.observer import Detail, Notes, Observer
 from npusim.core.op import Op
 from npusim.core.sync import Wait
 from npusim.report.files import replacing
@@ -25,6 +25,8 @@ def tracing(target: str | Path, clock_mhz: float) -> Iterator[Observer]:
 
 class _TraceWriter(Observer):
     """Writes each core as a process, and each unit as one thread for each op that it overlaps."""
+
+    needs = Detail.EVERY_OP
 
     def __init__(self, file: IO[str], clock_mhz: float) -> None:
         self._file = file

@@ -86,6 +86,7 @@ class QueueMonitor(Observer):
                 raise KernelError(
                     f"{op.core.name} overruns the ring of {channel.name}, which holds {depth - 1} "
                     f"entries; the engine is at entry {channel.head}",
+                    op.site.location,
                     kind="queue-overrun",
                     hint="raise block_bytes, or wait for the head to move before posting more",
                 )
@@ -111,7 +112,7 @@ class QueueMonitor(Observer):
         if op.unit == SCALAR and not channel.generation.scalar_doorbell:
             message = f"a scalar store to the registers of {channel.name} faults an A2 or A3 card"
             hint = "put the tail in UB, and copy 4 bytes to the doorbell with MTE3"
-            raise KernelError(message, hint=hint)
+            raise KernelError(message, op.site.location, hint=hint)
         if access.cached:
             message = f"this store to the doorbell of {channel.name} can stay in the scalar cache"
             places = (op.site.location,)

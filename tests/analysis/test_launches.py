@@ -1,7 +1,7 @@
 """Launches that run side by side share core names and line numbers, but no findings."""
 
 from npusim.analysis.divergence import Tracer
-from npusim.api.session import simulate
+from npusim.api.session import observers_for, simulate
 from npusim.core.observer import Observer
 from npusim.core.options import Options
 from tests.pto.sync.kernels import Sketch, sections
@@ -19,7 +19,13 @@ def together(*bodies, observers=(), **keywords):
         kernel.program.launch(kernel.machine, sketch.args, options)
         for kernel, sketch in zip(kernels, sketches, strict=True)
     ]
-    result = simulate("together", launches, kernels[0].machine, options, observers)
+    result = simulate(
+        "together",
+        launches,
+        kernels[0].machine,
+        options,
+        [*observers_for(kernels[0].machine, options), *observers],
+    )
     return [str(kernel.path) for kernel in kernels], result
 
 

@@ -22,7 +22,7 @@ from npusim.analysis.sanitize.races import (
 from npusim.analysis.sanitize.updates import Updates
 from npusim.core.access import Access, AddressSpace
 from npusim.core.block import Block
-from npusim.core.observer import Observer
+from npusim.core.observer import Detail, Observer
 from npusim.core.op import SCALAR, BlockKey, Core, Op
 from npusim.core.result import Result
 from npusim.core.sync import CacheFlush, Claim, Poll, Signal, SyncCore, Update, Wait
@@ -75,6 +75,8 @@ class _BlockState:
 
 class Sanitizer(Observer):
     """Checks each op's footprint against the earlier ones that nothing orders it after."""
+
+    needs = Observer.needs | Detail.INNER_CHECKS
 
     def __init__(self, machine: Machine) -> None:
         self._overlapping = _OVERLAPPING_UNITS

@@ -3,10 +3,12 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from npusim.core.work.vector import PriceClass
+
 Work = Hashable
 
 BLOCK_BYTES = 32
-"""The AICore's unit of alignment on chip."""
+"""Tiles, DMA and vector accesses start on a multiple of this in an on-chip buffer."""
 VECTOR_BYTES = 256
 """What one repeat of A2 and A3, or one register of A5, holds."""
 REGISTER_BITS = 8 * VECTOR_BYTES
@@ -56,6 +58,13 @@ class TileWork(NamedTuple):
     """For a conversion: the width of a result."""
     precise: bool = False
     """Whether the op asks for high precision, which A5 gets by a long routine."""
+    chain: tuple[PriceClass, ...] = ()
+    """The instructions behind `operation`, each of which needs the one before it."""
+
+    @property
+    def lanes(self) -> int:
+        """How many elements a register holds, on the wider side of a conversion."""
+        return REGISTER_BITS // max(self.bits, self.result_bits)
 
 
 class ThreadWork(NamedTuple):

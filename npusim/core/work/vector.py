@@ -5,7 +5,15 @@ Registers are numbers. An instruction depends on the latest earlier step that ha
 no step has written is ready from the start. Scalar arithmetic is left out.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+PriceClass = Literal[
+    "simple", "add", "convert", "multiply", "exp", "divide", "sqrt", "log", "precise_divide",
+    "reduce_max", "reduce_sum", "interleave", "shuffle", "gather", "sort", "merge",
+    "copy", "load", "store", "fence",
+]  # fmt: skip
+"""Instructions of one class cost the same. `simple` is the cheapest that computes anything, such
+as `abs`, `max` or a logic op. `copy` stands in a tile op that only loads and stores."""
 
 
 class Instruction(NamedTuple):
@@ -13,6 +21,7 @@ class Instruction(NamedTuple):
 
     name: str
     """Without its `pto.`, such as `vadd`, `vmi.vadd` or `mem_bar`."""
+    price: PriceClass
     bits: int
     """The width of an element of its first vector operand, or else result; 0 if it has neither."""
     sources: tuple[int, ...]

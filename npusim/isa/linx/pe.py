@@ -21,10 +21,10 @@ from npusim.isa.linx.code import Code
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import WORD_MASK
 from npusim.isa.linx.generation import Generation
+from npusim.isa.linx.host.barrier import barrier_code
 from npusim.isa.linx.host.bus import BusAccess, Recorder
 from npusim.isa.linx.host.system import Exit, System
 from npusim.isa.linx.scalar import floating, integer
-from npusim.isa.linx.scalar.barrier import barrier_code
 from npusim.isa.linx.scalar.block import ScalarBlock
 from npusim.isa.linx.scalar.translate import Translation, translate
 
@@ -137,7 +137,7 @@ class ProcessingElement(BlockCore):
         self.blocks += 1
         if reservations := self._system.bus.reservations:
             reservations.overwrite_with(op.footprint())
-            if op.code.opcode in names.SIMT_KINDS:  # whose footprint only a timed run collects
+            if op.code.opcode in names.SIMT_KINDS:  # whose footprint a plain run does not collect
                 reservations.clear()
         yield op
         if op.code.drains:

@@ -10,6 +10,7 @@ from npusim.base.finding import Finding
 from npusim.base.location import Location
 from npusim.base.text import decode
 from npusim.core.launch import Launch, Ops, Stream
+from npusim.core.observer import Detail
 from npusim.core.options import Options
 from npusim.isa.linx.blocks import PeContext, SharedTiles, TileUnit
 from npusim.isa.linx.code import Code
@@ -67,9 +68,9 @@ class LinxProgram:
         return lint(self.code, machine)
 
     def launch(
-        self, machine: Machine, args: Sequence[Any], options: Options, *, every_block: bool = False
+        self, machine: Machine, args: Sequence[Any], options: Options, detail: Detail = Detail.NONE
     ) -> Launch:
-        """In functional mode, most scalar blocks yield no op unless `every_block` is set."""
+        """Start the PEs. In functional mode, most scalar blocks yield no op unless asked to."""
         entry, code, count = self._entry(args, options), self.code, machine["pes"]
         layout = Layout(self.image, count, options)
         arrays = HostArrays(layout.space)
@@ -89,6 +90,7 @@ class LinxProgram:
                 shared=shared,
                 findings=launch.findings,
                 timed=options.timed,
+                footprints=options.timed or Detail.FOOTPRINTS in detail,
                 inferred=machine.section("inferred"),
                 max_steps=options.max_steps,
             )
@@ -96,7 +98,7 @@ class LinxProgram:
             if options.entry is None:
                 layout.describe_process(sp, self.image.path)
             pe.start(entry, sp, words)
-            ops = pe.run(options, every_block=every_block, alone=count == 1)
+            ops = pe.run(options, every_block=Detail.EVERY_OP in detail, alone=count == 1)
             called = options.entry is not None
             streams.append(Stream(pe, _until_exit(pe, ops, launch, called=called)))
         return launch

@@ -1,5 +1,6 @@
 """Rounding modes: to whole numbers, and to the grid of a floating-point format."""
 
+import math
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Literal
@@ -124,3 +125,22 @@ def fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
     f64 holds the product of narrower floats exactly, and the sum is rounded to odd.
     """
     return add_rounded(a.astype(np.float64) * b, c.astype(np.float64), "odd")
+
+
+def exact_multiply_add(a: Array, b: Array, c: Array) -> Array:
+    """Compute `a * b + c` of f64 values with one rounding. No wider float exists, so it is slow."""
+    return np.vectorize(_exact_multiply_add, otypes="d")(a, b, c)
+
+
+def _exact_multiply_add(a: float, b: float, c: float) -> float:
+    from fractions import Fraction
+
+    if not (math.isfinite(a) and math.isfinite(b)):
+        return a * b + c
+    if not math.isfinite(c):
+        return c
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    try:
+        return float(exact) if exact else a * b + c  # Only floats know the sign of a zero.
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf

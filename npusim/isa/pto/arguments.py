@@ -15,8 +15,8 @@ from npusim.isa.program import Parameter
 from npusim.isa.pto.arith.arrays import as_lanes, as_scalar
 from npusim.isa.pto.hardware.state import AICore, Device
 from npusim.isa.pto.hardware.values import Pointer
+from npusim.isa.pto.hardware.views import view_at
 from npusim.isa.pto.ir.module import name_of
-from npusim.isa.pto.ops.scalar.pointers import view_at
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import MemRefType, PointerType, Type, ViewType
 from npusim.isa.pto.translate.entry import parameters

@@ -5,18 +5,18 @@ kernel reaches past it, a rehearsal that moves no data finds how many bytes are 
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from npusim.base.errors import InputError, LimitError
 from npusim.core.blame import FAILURES
-from npusim.core.launch import Ops
+from npusim.core.launch import Launch, Ops
 from npusim.core.op import SCALAR
 from npusim.core.options import Options
 from npusim.core.sync import Poll
@@ -24,15 +24,13 @@ from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.arguments import is_buffer, signature
 from npusim.isa.pto.folding import fold
 from npusim.isa.pto.hardware.state import Device
+from npusim.isa.pto.ir.module import Module
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import PointerType
 from npusim.isa.pto.translate.entry import find_roles, parameters
 from npusim.machines import Machine
 from npusim.memory.layout import blocks
 from npusim.memory.space import Space
-
-if TYPE_CHECKING:
-    from npusim.isa.pto.program import PtoProgram
 
 MAX_BUFFER_BYTES = 1 << 30
 _STAGGER = 1 << 20
@@ -42,12 +40,21 @@ _NAMES_AN_INDEX = re.compile(r"idx|index|offset|rank|_id\b", re.IGNORECASE)
 Shape = tuple[int, ...]
 
 
-def default_arguments(program: "PtoProgram", machine: Machine, options: Options) -> list[Any]:
+Launcher = Callable[[Device, Sequence[Any]], Launch]
+
+
+def default_arguments(
+    module: Module,
+    machine: Machine,
+    options: Options,
+    sdma_uses: Mapping[int | None, str],
+    launch_on: Launcher,
+) -> list[Any]:
     """Zeros for each buffer; 0 for a scalar whose name says that it is an index, and else 1.
 
     A workspace or a template is the host's to make, so it is returned as its spec.
     """
-    functions = dict.fromkeys(role.function for role in find_roles(program.module, options.entry))
+    functions = dict.fromkeys(role.function for role in find_roles(module, options.entry))
     first = next(iter(functions))
     wanted = parameters(first)
     scalars = [_scalar(parameter, first) for parameter in wanted]
@@ -55,12 +62,12 @@ def default_arguments(program: "PtoProgram", machine: Machine, options: Options)
     for function in functions:
         for index, shape in enumerate(_declared_shapes(function, machine, scalars)[: len(wanted)]):
             shapes[index] = max(shapes[index], shape, key=prod)
-    reached = _rehearse(program, machine, options, scalars)
+    reached = _rehearse(launch_on, machine, options, scalars)
     arguments = [
         _buffer(parameter, shape, size) if scalar is None else scalar
         for parameter, scalar, shape, size in zip(wanted, scalars, shapes, reached, strict=False)
     ]
-    for position, use in program.sdma_uses(options).items():
+    for position, use in sdma_uses.items():
         if position is not None and position < len(arguments):
             arguments[position] = "sdma:workspace" if use == "workspace" else "sdma:template"
     return arguments
@@ -102,7 +109,7 @@ def _declared_shapes(
 
 
 def _rehearse(
-    program: "PtoProgram", machine: Machine, options: Options, scalars: Sequence[int | None]
+    launch_on: Launcher, machine: Machine, options: Options, scalars: Sequence[int | None]
 ) -> list[int]:
     """How many bytes of each argument are reached by the last block, and by the first few.
 
@@ -112,7 +119,7 @@ def _rehearse(
     bases = _stand_ins(device, scalars)
     ends = dict.fromkeys((each.base for each in device.gm.allocations), 0)
     with suppress(*FAILURES):  # The run itself will report it.
-        launch = program.launch_on(device, bases)
+        launch = launch_on(device, bases)
         last = options.blocks - 1
         for group in (range(last, last + 1), range(min(last, _REHEARSED_BLOCKS))):
             budget = iter(range(_REHEARSED_OPS))

@@ -8,10 +8,11 @@ import numpy as np
 
 from npusim.core.blame import FAILURES
 from npusim.isa.numerics.formats import Format
-from npusim.isa.pto.arith import arrays
+from npusim.isa.pto.arith.constants import constant_value
+from npusim.isa.pto.arith.scalars import one_lane
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.ops.scalar import arith
 from npusim.isa.pto.syntax.tree import Operation, Value
+from npusim.isa.pto.translate.registry import lookup
 from npusim.machines import Machine
 
 
@@ -26,8 +27,8 @@ def fold(
         # What is wrong with an op is reported when it is translated.
         with suppress(*FAILURES), np.errstate(all="ignore"):
             if op.name == "arith.constant":
-                known[op.results[0]] = arith.constant_value(Node(op, machine, function))
-            elif op.name in arrays.BUILDERS and all(value in known for value in op.operands):
-                step = arith.one_lane(Node(op, machine, function))
+                known[op.results[0]] = constant_value(Node(op, machine, function))
+            elif lookup(op.name, "arrays") and all(value in known for value in op.operands):
+                step = one_lane(Node(op, machine, function))
                 known[op.results[0]] = step(None, *[known[value] for value in op.operands])
     return known

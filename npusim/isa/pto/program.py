@@ -6,6 +6,7 @@ from typing import Any
 from npusim.base.errors import InputError
 from npusim.base.finding import Finding
 from npusim.core.launch import Launch, Stream
+from npusim.core.observer import Detail
 from npusim.core.options import Options
 from npusim.core.result import BufferUse
 from npusim.isa.program import Parameter
@@ -17,6 +18,7 @@ from npusim.isa.pto.syntax.tree import Operation
 from npusim.isa.pto.translate.emit import Translator
 from npusim.isa.pto.translate.entry import Role, find_roles, has_explicit_sync, parameters
 from npusim.isa.pto.translate.registry import Step
+from npusim.isa.pto.translators import translator
 from npusim.machines import Machine
 from npusim.memory.space import Space
 
@@ -74,7 +76,8 @@ class PtoProgram:
         """Buffers of zeros that are large enough for the kernel, and plain scalars."""
         from npusim.isa.pto.defaults import default_arguments
 
-        return default_arguments(self, machine, options)
+        uses = self.sdma_uses(options)
+        return default_arguments(self.module, machine, options, uses, self.launch_on)
 
     def check(self, machine: Machine) -> list[Finding]:
         """Whatever can be known without running."""
@@ -82,9 +85,11 @@ class PtoProgram:
 
         return verify(self.module, machine)
 
-    def launch(self, machine: Machine, args: Sequence[Any], options: Options) -> Launch:
+    def launch(
+        self, machine: Machine, args: Sequence[Any], options: Options, detail: Detail = Detail.NONE
+    ) -> Launch:
         """One launch on a device of its own."""
-        return self.launch_on(Device(machine, options, Space("gm")), args)
+        return self.launch_on(Device(machine, options, Space("gm"), detail=detail), args)
 
     def launch_on(self, device: Device, args: Sequence[Any]) -> Launch:
         """One launch on a given device."""
@@ -136,7 +141,7 @@ class PtoProgram:
         # The translator keeps its machine alive, so the id is unique.
         key = id(machine), role.kind, role.function
         if key not in self._translators:
-            self._translators[key] = Translator(self.module, machine, role.kind, role.function)
+            self._translators[key] = translator(self.module, machine, role)
         return self._translators[key].function(role.function)
 
     def _auto_sync(self, role: Role, options: Options) -> bool:

@@ -7,12 +7,13 @@ rounded to nearest even. No public source defines integer division by zero; it g
 from collections.abc import Callable, Mapping
 from functools import cache
 from types import MappingProxyType
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import F32, F64, Array, Format
-from npusim.isa.numerics.rounding import fused_multiply_add
+from npusim.isa.numerics.rounding import exact_multiply_add, fused_multiply_add
 from npusim.isa.tile.masks import compare
 
 Function = Callable[..., Array]
@@ -31,58 +32,74 @@ def _power(a: Array, b: Array) -> Array:
 
 
 def _fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
-    return fused_multiply_add(a, b, c) if a.dtype == np.float32 else a * b + c
+    """Compute `a * b + c`, such that a float result is rounded only once."""
+    if a.dtype.kind != "f":
+        return a * b + c
+    return exact_multiply_add(a, b, c) if a.dtype == np.float64 else fused_multiply_add(a, b, c)
 
 
 def _relu(a: Array) -> Array:
     return np.maximum(a, 0)
 
 
-ARITHMETIC: Mapping[str, Function] = MappingProxyType(
-    {
-        "abs": np.abs,
-        "neg": np.negative,
-        "relu": _relu,
-        "exp": np.exp,
-        "log": np.log,
-        "sqrt": np.sqrt,
-        "rsqrt": lambda a: 1 / np.sqrt(a),
-        "recip": lambda a: _divide(np.ones((), a.dtype), a),
-        "add": np.add,
-        "sub": np.subtract,
-        "mul": np.multiply,
-        "div": _divide,
-        "rem": np.remainder,  # takes the sign of the divisor
-        "fmod": np.fmod,  # takes the sign of the dividend
-        "pow": _power,
-        "max": np.maximum,  # NaN wins
-        "min": np.minimum,
-        "fmax": np.fmax,  # NaN loses
-        "fmin": np.fmin,
-        "prelu": lambda a, slope: np.where(a > 0, a, a * slope),
-        "expdif": lambda a, b: np.exp(a - b),
-        "absdif": lambda a, b: np.maximum(a, b) - np.minimum(a, b),
-        "addrelu": lambda a, b: _relu(a + b),
-        "subrelu": lambda a, b: _relu(a - b),
-        "addc": lambda a, b, c: a + b + c,
-        "subc": lambda a, b, c: a - b + c,
-        "muladd": lambda a, b, c: a * b + c,
-        "fma": _fused_multiply_add,
-    }
-)
-"""Functions of values, by name."""
+class Row(NamedTuple):
+    """One elementwise function."""
 
-BITWISE: Mapping[str, Function] = MappingProxyType(
+    function: Function
+    domain: Literal["numbers", "floats", "integers"] = "numbers"
+    """The formats that it is defined for."""
+    on_bits: bool = False
+    """Whether it works on bit patterns rather than on values."""
+
+
+FUNCTIONS: Mapping[str, Row] = MappingProxyType(
     {
-        "not": np.invert,
-        "and": np.bitwise_and,
-        "or": np.bitwise_or,
-        "xor": np.bitwise_xor,
-        "shl": np.left_shift,  # a count outside the width shifts every bit out
-        "shr": np.right_shift,  # arithmetic for signed formats, logical for the rest
+        "abs": Row(np.abs),
+        "neg": Row(np.negative),
+        "relu": Row(_relu),
+        "exp": Row(np.exp, "floats"),
+        "log": Row(np.log, "floats"),
+        "sqrt": Row(np.sqrt, "floats"),
+        "rsqrt": Row(lambda a: 1 / np.sqrt(a), "floats"),
+        "recip": Row(lambda a: _divide(np.ones((), a.dtype), a)),
+        "add": Row(np.add),
+        "sub": Row(np.subtract),
+        "mul": Row(np.multiply),
+        "div": Row(_divide),
+        "rem": Row(np.remainder),  # takes the sign of the divisor
+        "fmod": Row(np.fmod),  # takes the sign of the dividend
+        "pow": Row(_power),
+        "max": Row(np.maximum),  # NaN wins
+        "min": Row(np.minimum),
+        "fmax": Row(np.fmax),  # NaN loses
+        "fmin": Row(np.fmin),
+        "prelu": Row(lambda a, slope: np.where(a > 0, a, a * slope)),
+        "expdif": Row(lambda a, b: np.exp(a - b), "floats"),
+        "absdif": Row(lambda a, b: np.maximum(a, b) - np.minimum(a, b)),
+        "addrelu": Row(lambda a, b: _relu(a + b)),
+        "subrelu": Row(lambda a, b: _relu(a - b)),
+        "addc": Row(lambda a, b, c: a + b + c),
+        "subc": Row(lambda a, b, c: a - b + c),
+        "muladd": Row(lambda a, b, c: a * b + c),
+        "fma": Row(_fused_multiply_add),
+        "not": Row(np.invert, on_bits=True),
+        "and": Row(np.bitwise_and, on_bits=True),
+        "or": Row(np.bitwise_or, on_bits=True),
+        "xor": Row(np.bitwise_xor, on_bits=True),
+        # A count outside the width shifts every bit out. Signed formats shift in their sign.
+        "shl": Row(np.left_shift, "integers", on_bits=True),
+        "shr": Row(np.right_shift, "integers", on_bits=True),
     }
 )
-"""Functions of bit patterns, by name."""
+ARITHMETIC = {name: row.function for name, row in FUNCTIONS.items() if not row.on_bits}
+"""The functions of values, by name."""
+BITWISE = {name: row.function for name, row in FUNCTIONS.items() if row.on_bits}
+"""The functions of bit patterns, by name."""
+
+
+def is_defined(name: str, format: Format) -> bool:
+    """Whether a format is in the domain of the function `name`."""
+    return FUNCTIONS[name].domain in ("numbers", "floats" if format.is_float else "integers")
 
 
 @cache

@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from npusim.isa.numerics.convert import decode, encode, extremes
+from npusim.isa.numerics.convert import constant, decode, encode, extremes
 from npusim.isa.numerics.formats import Array, Format
 
 HISTOGRAM_BINS = 256
@@ -30,6 +30,15 @@ def reduce(name: str, stored: Array, format: Format, axis: int) -> Array:
     start = identity(name, format)
     reduced = REDUCTIONS[name].reduce(values, axis, values.dtype, keepdims=True, initial=start)
     return encode(reduced, format)
+
+
+def with_zero_sign(name: str, result: Array, among: Array, format: Format, axis: int) -> Array:
+    """Put right the maximum or minimum along an axis of `among`, so that +0 is greater than -0."""
+    if not format.is_float or not (zeros := decode(result, format) == 0).any():
+        return result
+    winner = constant(0.0 if name.endswith("max") else -0.0, format)
+    present = (among.view(format.raw) == winner.view(format.raw)).any(axis)
+    return np.where(zeros & present.reshape(result.shape), winner, result)
 
 
 def arg_reduce(name: str, stored: Array, format: Format, axis: int) -> Array:

@@ -3,33 +3,34 @@
 from functools import cached_property
 from math import ceil
 
+from npusim.base.cache import BoundedCache
+from npusim.base.errors import UnsupportedError
 from npusim.core.work.aicore import Duration, Matmul, ThreadWork, TileWork, Transfer, Work
 from npusim.core.work.vector import VectorWork
 from npusim.machines import Machine
 from npusim.pipes.aicore.repeats import RepeatUnit
 from npusim.pipes.aicore.tile_loops import loop_of
-from npusim.pipes.aicore.vector_unit import VectorUnit
+from npusim.pipes.aicore.vector_unit import VectorUnitTiming
 
 FRACTAL = 16
 """The cube makes a square of this many rows and columns at a time."""
 _PRICES_KEPT = 4096
 
 
-class Costs(dict[Work | None, Duration]):
+class Costs(BoundedCache[Work | None, Duration]):
     """Durations by work, each worked out the first time that it is asked for."""
 
     def __init__(self, machine: Machine) -> None:
+        super().__init__(_PRICES_KEPT)
         self._machine = machine
 
     def __missing__(self, work: Work | None) -> Duration:
-        if len(self) == _PRICES_KEPT:
-            self.clear()
         self[work] = duration = self._price(work)
         return duration
 
     @cached_property
-    def _vector_unit(self) -> VectorUnit:
-        return VectorUnit(self._machine)
+    def _vector_unit(self) -> VectorUnitTiming:
+        return VectorUnitTiming(self._machine)
 
     def _price(self, work: Work | None) -> Duration:
         machine = self._machine
@@ -43,6 +44,8 @@ class Costs(dict[Work | None, Duration]):
             case TileWork(pattern="scalar_loop"):
                 cycles = work.rows * work.cols * machine["scalar.element_cycles"]
                 return Duration(cycles, cycles)
+            case TileWork(chain=()):
+                raise UnsupportedError(f"npusim has no price for the tile op '{work.operation}'")
             case TileWork() if "repeat.startup_cycles" in machine:
                 return RepeatUnit(machine).duration(work)
             case TileWork():
@@ -51,7 +54,9 @@ class Costs(dict[Work | None, Duration]):
                 return self._threads(work)
             case VectorWork():
                 return self._vector_unit.duration(work)
-        return Duration(machine["scalar.access_cycles"], machine["scalar.access_cycles"])
+            case None:
+                return Duration(machine["scalar.access_cycles"], machine["scalar.access_cycles"])
+        raise UnsupportedError(f"npusim has no price for work of the type {type(work).__name__}")
 
     def _transfer(self, work: Transfer) -> Duration:
         """A short transfer is bound by its latency, and a long one by its path's steady rate."""

@@ -7,6 +7,7 @@ from typing import Protocol, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from npusim.base.cache import BoundedCache
 from npusim.core.access import Access, AddressSpace, Dims
 from npusim.core.op import Op
 from npusim.core.work.aicore import Transfer
@@ -64,7 +65,7 @@ class _Device:
         self._writes = _Channel(machine["l2.write_bytes"])
         self._hbm = _Channel(machine["gm.bytes"])
         self._buffers: dict[_Allocation, _Buffer] = {}
-        self._recent: dict[tuple[int, int, Dims], tuple[int, float]] = {}
+        self._recent = BoundedCache[tuple[int, int, Dims], tuple[int, float]](_HITS_KEPT)
         """The patterns that have hit, each with the age of its oldest line and its last arrival."""
         self._evicted = 0
         """The greatest age of a line that is not in L2.
@@ -106,8 +107,6 @@ class _Device:
             buffer.ages[absent] = self._evicted + self._capacity
             buffer.arrivals[absent] = end
         elif lines.size >= _LINES_WORTH_REMEMBERING:
-            if len(self._recent) == _HITS_KEPT:
-                self._recent.clear()
             oldest = int(buffer.ages[lines].min())
             self._recent[access.address, access.size, access.dims] = oldest, arrival
         return end

@@ -3,21 +3,18 @@
 from math import ceil
 
 from npusim.core.work.aicore import TileWork
-from npusim.core.work.vector import Instruction, Loop, Step, VectorWork
-from npusim.pipes.aicore.recipes import lanes_of, steps_of
+from npusim.core.work.vector import Instruction, Loop, PriceClass, Step, VectorWork
 
 _FIRST, _SECOND, _TOTAL, _OTHER = range(4)
 """Registers."""
 _TWO_LOADS = ("binary", "compare", "select", "column_expand")
-_PERMUTES = {"gather": "vgather2", "transpose": "vgather2", "sort": "vbitsort"}
-_PERMUTE_STEPS = {"pattern": "vintlv", "block": "vintlv", "merge": "vmrgsort4"}
 
 
 def loop_of(work: TileWork) -> VectorWork:
-    """Registers of a row inside rows, or one flat loop if the rows touch."""
+    """Write a tile op as a loop over the registers of each row, or as one if the rows touch."""
     if not work.rows or not work.cols:
         return VectorWork(())
-    lanes = lanes_of(work)
+    lanes = work.lanes
     rows, across = work.rows, ceil(work.cols / lanes)
     if work.pattern == "row_reduce":
         return VectorWork(_repeat(rows, _row_reduction(work, across)))
@@ -41,53 +38,58 @@ def _repeat(trips: int, body: tuple[Step, ...]) -> tuple[Step, ...]:
 
 
 def _body(work: TileWork, value: int = _FIRST) -> tuple[Step, ...]:
-    """From the loads of one register's worth to its store."""
-    names = _instructions(work)
+    """The steps for one register's worth of elements, from their loads to their store."""
+    steps = _chain(work)
     loads = [] if work.pattern == "fill" else [_load(work, value)]
-    if work.pattern in _TWO_LOADS and names:
+    if work.pattern in _TWO_LOADS and steps:
         loads.append(_load(work, _SECOND))
-    chain = [Instruction(name, work.bits, (value, _SECOND), (value,)) for name in names]
+    chain = [_compute(work, step, (value, _SECOND), value) for step in steps]
     if work.pattern == "fill":
-        chain.insert(0, Instruction("vbr", work.bits, (), (value,)))
+        chain.insert(0, _compute(work, "simple", (), value))
     return (*loads, *chain, _store(work, value))
 
 
 def _unpacking(work: TileWork) -> tuple[Step, ...]:
     """One load of 4-bit pairs is spread over two registers."""
     halves = (_FIRST, _OTHER)
-    spread = Instruction("vintlv", work.bits, (_FIRST,), halves)
-    converts = [Instruction("vcvt", work.bits, (half,), (half,)) for half in halves]
+    spread = _compute(work, "interleave", (_FIRST,), *halves)
+    converts = [_compute(work, "convert", (half,), half) for half in halves]
     return (_load(work, _FIRST), spread, *converts, *[_store(work, half) for half in halves])
 
 
-def _instructions(work: TileWork) -> list[str]:
-    if work.pattern in _PERMUTES:
-        return [_PERMUTE_STEPS.get(work.operation, _PERMUTES[work.pattern])]
-    names = [f"v{step}" for step in steps_of(work)]
+def _chain(work: TileWork) -> list[PriceClass]:
+    """The instructions between a register's load and its store."""
+    chain: list[PriceClass] = [step for step in work.chain if step != "copy"]
     if work.precise:
-        return ["precise_divide" if name == "vdiv" else name for name in names]
+        return ["precise_divide" if step == "divide" else step for step in chain]
     narrow, wide = sorted((work.bits, work.result_bits))
     if work.pattern == "convert" and wide >= 4 * narrow:
-        return ["vselr", *names]  # a load or store spreads elements to twice their width at most
-    return names
+        return ["shuffle", *chain]  # a load or store spreads elements to twice their width at most
+    return chain
+
+
+def _compute(
+    work: TileWork, price: PriceClass, sources: tuple[int, ...], *results: int
+) -> Instruction:
+    return Instruction(price, price, work.bits, sources, results)
 
 
 def _fold(work: TileWork) -> tuple[Step, ...]:
-    names = _instructions(work)
-    chain = [Instruction(name, work.bits, (_FIRST, _TOTAL), (_TOTAL,)) for name in names]
+    steps = _chain(work)
+    chain = [_compute(work, step, (_FIRST, _TOTAL), _TOTAL) for step in steps]
     return (_load(work, _FIRST), *chain)
 
 
 def _row_reduction(work: TileWork, across: int) -> tuple[Step, ...]:
-    name = "vcadd" if work.operation in ("sum", "add", "prod") else "vcmax"
-    reduce = Instruction(name, work.bits, (_TOTAL,), (_TOTAL,))
+    is_arithmetic = work.chain[0] in ("add", "multiply")
+    reduce = _compute(work, "reduce_sum" if is_arithmetic else "reduce_max", (_TOTAL,), _TOTAL)
     folds = _repeat(across - 1, _fold(work)) if across > 1 else ()
     return (_load(work, _TOTAL), *folds, reduce, _store(work, _TOTAL))
 
 
 def _load(work: TileWork, register: int) -> Instruction:
-    return Instruction("vlds", work.bits, (), (register,), "load")
+    return Instruction("vlds", "load", work.bits, (), (register,), "load")
 
 
 def _store(work: TileWork, register: int) -> Instruction:
-    return Instruction("vsts", work.bits, (register,), (), "store")
+    return Instruction("vsts", "store", work.bits, (register,), (), "store")

@@ -10,7 +10,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from npusim.core.work.aicore import Duration
-from npusim.core.work.vector import Instruction, Loop, Move, Step, VectorWork
+from npusim.core.work.vector import Instruction, Loop, Move, PriceClass, Step, VectorWork
 from npusim.machines import Machine
 from npusim.pipes.aicore.vector_ports import BufferPorts, ComputePort, RegisterFile, Timing
 
@@ -18,50 +18,36 @@ SETTLING = 192
 """A loop is taken to be steady after this many instructions, and is measured over as many."""
 MIN_SETTLING_TRIPS = 4
 
-_KINDS = {
-    "add": "vadd vadds vsub vsubs vaddc vsubc vaddcs vsubcs vneg vcvt vtrc vaddrelu vsubrelu",
-    "multiply": "vmul vmuls vmula vmull vmadd vaxpy vlrelu vprelu vmulscvt",
-    "exp": "vexp vexpdif",
-    "divide": "vdiv vsqrt vrec vrsqrt",
-    "log": "vln",
-    "reduce_max": "vcmax vcmin vcgmax vcgmin vcgadd",
-    "reduce_sum": "vcadd vcpadd",
-    "interleave": "vintlv vdintlv",
-    "shuffle": "vselr vsqz vusqz",
-    "gather": "vgather vgather2 vgather2_bc vgatherb vscatter",
-    "sort": "vbitsort",
-    "merge": "vmrgsort4",
-    "precise_divide": "precise_divide",
-}
-_KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names.split()}
+_SHARED_FIGURES = {"convert": "add", "sqrt": "divide"}
+"""The price classes that A5 runs as it does another."""
 _ON_EVERY_PORT = ("simple", "add", "multiply", "exp", "divide", "log")
 
 
-class VectorUnit:
-    """A machine's figures for the unit."""
+class VectorUnitTiming:
+    """Prices vector functions with one machine's figures."""
 
     def __init__(self, machine: Machine) -> None:
         self.figures = machine.section("vf")
         self._timings: dict[tuple[str, int], Timing] = {}
 
     def duration(self, work: VectorWork) -> Duration:
-        """The next function can start while this one drains."""
+        """Price a vector function. The next one can start while it drains."""
         schedule = _Schedule(self)
         schedule.run(work.body, _last_reads(work.body), nested=False)
         busy = self.figures["startup_cycles"] + schedule.elapsed
         return Duration(busy + self.figures["drain_cycles"], busy)
 
-    def timing(self, name: str, bits: int) -> Timing:
+    def timing(self, price: PriceClass, bits: int) -> Timing:
         """The figures of a compute instruction. Some kinds have others for 16-bit elements."""
-        if (name, bits) not in self._timings:
-            kind = _KIND_OF.get(name.removeprefix("vmi."), "simple")
+        if (price, bits) not in self._timings:
+            kind = _SHARED_FIGURES.get(price, price)
             row = f"{kind}_16" if bits <= 16 and f"{kind}_16.latency" in self.figures else kind
-            self._timings[name, bits] = Timing(
+            self._timings[price, bits] = Timing(
                 self.figures[f"{row}.latency"],
                 self.figures.get(f"{row}.interval", 0),
                 self.figures["ports"] if kind in _ON_EVERY_PORT else 1,
             )
-        return self._timings[name, bits]
+        return self._timings[price, bits]
 
 
 class _Result(NamedTuple):
@@ -75,9 +61,9 @@ _GIVEN = _Result(0)
 
 
 class _Schedule:
-    """One function, placed so far."""
+    """Places the instructions of one vector function, in program order."""
 
-    def __init__(self, unit: VectorUnit) -> None:
+    def __init__(self, unit: VectorUnitTiming) -> None:
         self._unit = unit
         self._figures = figures = unit.figures
         self._ports = [ComputePort() for _ in range(figures["ports"])]
@@ -107,7 +93,7 @@ class _Schedule:
             elif isinstance(step, Move):
                 moved = [self._results.get(source, _GIVEN) for source in step.sources]
                 self._results.update(zip(step.results, moved, strict=True))
-            elif step.name.endswith("mem_bar"):
+            elif step.price == "fence":
                 self._fence(step.mode)
             elif step.bits or step.memory:
                 before_load = isinstance(following, Instruction) and following.memory == "load"
@@ -144,7 +130,7 @@ class _Schedule:
         cycle = max(self._slot // self._width, self._fences[memory])
         self._slot += 1
         operands = [self._results.get(source, _GIVEN) for source in instruction.sources]
-        if memory and instruction.name.removeprefix("vmi.") not in _KIND_OF:
+        if instruction.price in ("load", "store"):
             cycle = max([cycle, *[operand.ready for operand in operands]])
             latency = figures[f"{memory}_latency"]
             if memory == "load":
@@ -152,7 +138,7 @@ class _Schedule:
             else:
                 start = self._buffer.store(cycle)
         else:
-            timing = self._unit.timing(instruction.name, instruction.bits)
+            timing = self._unit.timing(instruction.price, instruction.bits)
             latency = timing.latency
             start, port = self._compute(cycle, operands, timing)
         self._registers.use((*instruction.sources, *instruction.results), start)

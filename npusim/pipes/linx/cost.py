@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from npusim.base.cache import BoundedCache
 from npusim.core.block import Block
 from npusim.core.work.linx import LaneProgram, Matmul, Sweep, Transfer
 from npusim.machines import Machine
@@ -29,7 +30,7 @@ class Costs:
         self._tlsu = machine.section("tlsu")
         self._cube = machine.section("cube")
         self._gathered = Cache(self._tlsu["cache_bytes"] // self._tlsu["line_bytes"])
-        self._known: dict[object, Demand] = {}
+        self._known: dict[object, Demand] = BoundedCache(_REMEMBERED)
 
     def demand(self, block: Block) -> Demand:
         """The port that a tile block needs, and for how long."""
@@ -38,8 +39,6 @@ class Costs:
             return self._transfer(work)
         demand = self._known.get(key)
         if demand is None:
-            if len(self._known) >= _REMEMBERED:
-                self._known.clear()
             demand = self._known[key] = self._compute(block)
         return demand
 

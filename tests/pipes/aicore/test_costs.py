@@ -6,57 +6,48 @@ from hypothesis import strategies as st
 
 from npusim.core.work.aicore import Matmul, TileWork, Transfer
 from npusim.core.work.vector import Instruction, Loop, Move, VectorWork
+from npusim.isa.pto.translate.registry import facts_of
 from npusim.machines import load_machine
 from npusim.pipes.aicore import vector_unit
 from npusim.pipes.aicore.cost import Costs
 
 COSTS = {name: Costs(load_machine(name)) for name in ("a3", "a5")}
 KINDS = [
-    "unary:exp",
-    "unary:copy",
-    "binary:add",
-    "binary:rem",
-    "scalar:div",
-    "fill:copy",
-    "fill:random",
-    "convert:f16",
-    "row_reduce:sum",
-    "row_reduce:argmax",
-    "row_reduce:histogram",
-    "column_reduce:max",
-    "row_expand:copy",
-    "row_expand:expdif",
-    "column_expand:mul",
-    "compare:lt",
-    "select:select",
-    "transpose:copy",
-    "gather:copy",
-    "gather:pattern",
-    "gather:scatter",
-    "sort:sort",
-    "sort:merge",
-    "scalar_loop:iota",
-]
+    "unary:texp", "unary:tconcat", "binary:tadd", "binary:trem", "scalar:tdivs", "fill:texpands",
+    "fill:trandom", "convert:tcvt", "row_reduce:trowsum", "row_reduce:trowargmax",
+    "row_reduce:thistogram", "column_reduce:tcolmax", "row_expand:trowexpand",
+    "row_expand:trowexpandexpdif", "column_expand:tcolexpandmul", "compare:tcmp", "select:tsel",
+    "transpose:ttrans", "gather:tgather", "gather:tgatherb", "gather:tscatter", "sort:tsort32",
+    "sort:tmrgsort", "scalar_loop:tci",
+]  # fmt: skip
 
 
-def tile(kind, rows, cols, pitch=None, bits=32):
-    result_bits = 16 if kind.startswith("convert") else 0
-    return TileWork(*kind.split(":"), f"f{bits}", bits, rows, cols, pitch or cols, result_bits)
+def chain_of(facts, target):
+    price = facts.on(load_machine(target)).price
+    return (price,) if isinstance(price, str) else price
+
+
+def tile(target, kind, rows, cols, pitch=None, bits=32):
+    pattern, name = kind.split(":")
+    chain, result_bits = chain_of(facts_of(f"pto.{name}"), target), 16 * (pattern == "convert")
+    return TileWork(
+        pattern, name, f"f{bits}", bits, rows, cols, pitch or cols, result_bits, chain=chain
+    )
 
 
 @pytest.mark.parametrize(
     ("target", "work", "published"),
     [
-        ("a3", tile("binary:max", 64, 64), 151),
-        ("a3", tile("binary:div", 64, 64, bits=16), 304),
-        ("a3", tile("column_reduce:max", 64, 64), 1137),
+        ("a3", tile("a3", "binary:tmax", 64, 64), 151),
+        ("a3", tile("a3", "binary:tdiv", 64, 64, bits=16), 304),
+        ("a3", tile("a3", "column_reduce:tcolmax", 64, 64), 1137),
         ("a3", Transfer("gm", "l1", 512 << 10), 3356),
         ("a3", Transfer("gm", "l1", 16 << 10, reshapes=True), 816),
         ("a3", Matmul(16, 16, 256, "f16"), 39),
-        ("a5", tile("binary:add", 10, 1280, 1312), 449),
-        ("a5", tile("scalar:min", 20, 128, 160), 189),
-        ("a5", tile("unary:exp", 1, 64), 64),
-        ("a5", tile("unary:recip", 1, 640)._replace(precise=True), 3504),
+        ("a5", tile("a5", "binary:tadd", 10, 1280, 1312), 449),
+        ("a5", tile("a5", "scalar:tmins", 20, 128, 160), 189),
+        ("a5", tile("a5", "unary:texp", 1, 64), 64),
+        ("a5", tile("a5", "unary:trecip", 1, 640)._replace(precise=True), 3504),
     ],
 )
 def test_published_figures_are_met(target, work, published):
@@ -66,7 +57,7 @@ def test_published_figures_are_met(target, work, published):
 @pytest.mark.parametrize("target", COSTS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_more_rows_cost_more(target, kind):
-    none, few, many = (COSTS[target][tile(kind, rows, 100, 128)] for rows in (0, 2, 12))
+    none, few, many = (COSTS[target][tile(target, kind, rows, 100, 128)] for rows in (0, 2, 12))
     assert 0 <= none.latency < few.latency < many.latency
     assert 0 < few.occupancy <= few.latency
 
@@ -78,22 +69,25 @@ def test_partial_fractals_and_short_bursts_cost_as_much_as_whole_ones():
 
 
 def cycles(*steps):
-    return vector_unit.VectorUnit(load_machine("a5")).duration(VectorWork(steps)).latency
+    return vector_unit.VectorUnitTiming(load_machine("a5")).duration(VectorWork(steps)).latency
 
 
 def test_a_carried_value_makes_a_loop_as_slow_as_its_chain():
-    add = Instruction("vadd", 32, (0,), (1,))
+    add = Instruction("vadd", "add", 32, (0,), (1,))
     free = [cycles(Loop(trips, (add,) * 4)) for trips in (10**6, 2 * 10**6)]
     chained = [cycles(Loop(trips, (add, Move((1,), (0,))))) for trips in (10**6, 2 * 10**6)]
     assert (free[1] - free[0], chained[1] - chained[0]) == pytest.approx((2 * 10**6, 3 * 10**6))
 
 
 def test_few_registers_keep_iterations_from_overlapping():
-    load = Instruction("vlds", 32, (), (0,), "load")
-    exp, store = Instruction("vexp", 32, (0,), (1,)), Instruction("vsts", 32, (1,), (), "store")
+    load = Instruction("vlds", "load", 32, (), (0,), "load")
+    exp, store = (
+        Instruction("vexp", "exp", 32, (0,), (1,)),
+        Instruction("vsts", "store", 32, (1,), (), "store"),
+    )
 
     def iteration(registers):
-        unit = vector_unit.VectorUnit(load_machine("a5").changed({"vf.registers": registers}))
+        unit = vector_unit.VectorUnitTiming(load_machine("a5").changed({"vf.registers": registers}))
         loops = (VectorWork((Loop(trips, (load, exp, store)),)) for trips in (1000, 2000))
         short, long = (unit.duration(work).latency for work in loops)
         return (long - short) / 1000
@@ -105,21 +99,21 @@ def test_few_registers_keep_iterations_from_overlapping():
 
 def test_a_memory_barrier_keeps_loads_behind_stores():
     store, load = (
-        Instruction("vsts", 32, (), (), "store"),
-        Instruction("vlds", 32, (), (0,), "load"),
+        Instruction("vsts", "store", 32, (), (), "store"),
+        Instruction("vlds", "load", 32, (), (0,), "load"),
     )
-    barrier = Instruction("mem_bar", 0, (), (), mode="VST_VLD")
+    barrier = Instruction("mem_bar", "fence", 0, (), (), mode="VST_VLD")
     assert cycles(store, barrier, load) - cycles(store) == 7 + 9
     assert cycles(load, barrier, store) == cycles(load, store)
 
 
 registers = st.integers(0, 3)
 instructions = st.one_of(
-    registers.map(lambda result: Instruction("vlds", 32, (), (result,), "load")),
-    registers.map(lambda source: Instruction("vsts", 32, (source,), (), "store")),
+    registers.map(lambda result: Instruction("vlds", "load", 32, (), (result,), "load")),
+    registers.map(lambda source: Instruction("vsts", "store", 32, (source,), (), "store")),
     st.builds(
-        lambda name, source, result: Instruction(name, 32, source, result),
-        st.sampled_from(["vadd", "vmul", "vexp", "vcadd"]),
+        lambda name, source, result: Instruction(name, name, 32, source, result),
+        st.sampled_from(["add", "multiply", "exp", "reduce_sum"]),
         st.tuples(registers),
         st.tuples(registers),
     ),

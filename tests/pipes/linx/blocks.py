@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from npusim.api.session import simulate
+from npusim.api.session import observers_for, simulate
 from npusim.base.location import Location
 from npusim.core.block import Block, BlockCode, BlockCore, TileResult, TileSource
 from npusim.core.launch import Launch, Stream
@@ -76,4 +76,6 @@ def run(*programs, preset="linx-2026-08", trace=True, observers=(), **settings):
     ]
     launch = Launch(start=lambda block, slot: streams)
     options = Options(timing=True, trace=trace, check=False)
-    return simulate("kernel", [launch], machine, options, observers)
+    return simulate(
+        "kernel", [launch], machine, options, [*observers_for(machine, options), *observers]
+    )

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-import npusim.isa.pto.ops.vector  # noqa: F401 (loads the family before its compiler)
 from npusim.base.errors import KernelError
 from npusim.isa.pto.vecscope import batch
 from tests.pto.vector.kernels import random, run

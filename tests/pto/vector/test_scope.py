@@ -179,7 +179,7 @@ def test_work_has_trips_and_dependencies(scopes, options):
     run(body, options=options, **arrays())
     mask, zero, enter, early, late, leave, store = scopes[0].work.body
     load, add, carry = early.body
-    fence = Instruction("mem_bar", 0, (), (), mode="VLD_VST")
+    fence = Instruction("mem_bar", "fence", 0, (), (), mode="VLD_VST")
     assert (early.trips, late) == (7, Loop(3, (load, add, fence, carry)))
     assert (add.name, add.bits, load.memory) == ("vadd", 32, "load")
     assert add.sources == enter.results + load.results + mask.results

@@ -46,6 +46,8 @@ class PeContext:
     shared: SharedTiles
     findings: list[Finding]
     timed: bool
+    footprints: bool = False
+    """Whether SIMT blocks collect their footprints."""
     inferred: Mapping[str, str]
     """The machine's `inferred.*` options."""
     max_steps: int | None = None

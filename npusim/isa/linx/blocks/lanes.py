@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npusim.base.cache import BoundedCache
 from npusim.base.errors import KernelError, LimitError, UnsupportedError
 from npusim.core.work.linx import LaneProgram
 from npusim.isa.linx.blocks.call import Call
@@ -15,7 +16,7 @@ from npusim.isa.linx.encoding import simt_registers as regs
 from npusim.isa.linx.encoding.names import SPILL, ZERO
 from npusim.isa.linx.simt.address import tile_base
 from npusim.isa.linx.simt.body import Bodies, Segment
-from npusim.isa.linx.simt.frame import Frame, Grid, Surroundings, keep, reinterpret, uniform
+from npusim.isa.linx.simt.frame import Frame, Grid, Surroundings, reinterpret, uniform
 from npusim.isa.linx.simt.profile import lane_steps
 from npusim.isa.numerics.formats import U64
 
@@ -43,8 +44,8 @@ class Lanes:
         self._bodies = bodies
         self._grid = lru_cache(_KEPT_GRIDS)(Grid)
         self._bases = {register: uniform(tile_base(register)) for register in regs.TILES}
-        self._programs: dict[Hashable, LaneProgram] = {}
-        self._runs: dict[Hashable, _Run] = {}
+        self._programs: dict[Hashable, LaneProgram] = BoundedCache(_KEPT_PROGRAMS)
+        self._runs: dict[Hashable, _Run] = BoundedCache(_KEPT_RUNS)
         """Of bodies that read only registers. Kernels make the same gather offsets many times."""
 
     def __call__(self, call: Call) -> LaneProgram:
@@ -62,7 +63,7 @@ class Lanes:
         size = sum(tile.data.size for tile in call.results)
         if not (call.sources or reached_memory or size > _LARGEST_KEPT_RUN):
             tiles = [tile.data.tobytes() for tile in call.results]
-            keep(self._runs, key, _Run(tiles, call.outputs, work), _KEPT_RUNS)
+            self._runs[key] = _Run(tiles, call.outputs, work)
         return work
 
     def _run(self, call: Call, body: int) -> tuple[LaneProgram, bool]:
@@ -95,7 +96,7 @@ class Lanes:
             steps = tuple(islice(lane_steps(path, around.strides), PRICED_STEPS))
             stretch = max(1, sum(len(segment.instructions) for segment in path) / PRICED_STEPS)
             work = LaneProgram(steps=steps, groups=grid.groups, lanes=grid.lanes, stretch=stretch)
-            keep(self._programs, key, work, _KEPT_PROGRAMS)
+            self._programs[key] = work
         return self._programs[key]
 
 
@@ -108,7 +109,7 @@ def _surroundings(call: Call, groups: int) -> Surroundings:
             f"and {len(regs.RESULT_TILES)} result tiles"
         )
     around = Surroundings(
-        memory=call.pe.memory, tiles={}, accesses=call.accesses if call.pe.timed else None
+        memory=call.pe.memory, tiles={}, accesses=call.accesses if call.pe.footprints else None
     )
     if size := sum(result.size for result in header.results if result.hand == SPILL):
         if groups * size > MAX_SCRATCH_BYTES:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from npusim.isa.numerics.convert import constant, decode, encode
+from npusim.isa.numerics.convert import constant, encode
 from npusim.isa.numerics.formats import BF16, F16, F32, F64, FORMATS, Array, Format
 from npusim.isa.numerics.rounding import Rounding, round_to_integral
 
@@ -17,15 +17,6 @@ def canonical(stored: Array, format: Format) -> Array:
     if format not in _MANY_NANS or not (nans := np.isnan(stored)).any():
         return stored
     return np.where(nans, constant(np.nan, format), stored)
-
-
-def with_zero_sign(name: str, result: Array, among: Array, format: Format, axis: int) -> Array:
-    """The `fmax` or `fmin` along an axis of `among`, put right so that +0 is greater than -0."""
-    if not format.is_float or not (zeros := decode(result, format) == 0).any():
-        return result
-    winner = constant(0.0 if name == "fmax" else -0.0, format)
-    present = (among.view(format.raw) == winner.view(format.raw)).any(axis)
-    return np.where(zeros & present.reshape(result.shape), winner, result)
 
 
 def converted(values: Array, target: Format, rounding: Rounding, saturate: bool) -> Array:

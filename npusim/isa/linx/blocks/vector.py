@@ -8,12 +8,13 @@ import numpy as np
 from npusim.base.errors import KernelError, UnsupportedError
 from npusim.isa.linx.blocks.call import Call, Operation
 from npusim.isa.linx.blocks.indexed import PREDICATE
-from npusim.isa.linx.blocks.special import canonical, converted, with_zero_sign
+from npusim.isa.linx.blocks.special import canonical, converted
 from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import BF16, F16, F32, F64, U32, Array, Format
 from npusim.isa.numerics.rounding import add_rounded
 from npusim.isa.tile import elementwise as maths
 from npusim.isa.tile.masks import compare
+from npusim.isa.tile.reduce import with_zero_sign
 
 _UNARY = ("abs", "not", "neg", "exp", "log", "recip", "sqrt", "rsqrt", "relu")
 _SAME_NAME = ("add", "sub", "mul", "div", "rem", "and", "or", "xor", "shl", "shr")

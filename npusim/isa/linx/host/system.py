@@ -9,11 +9,11 @@ from npusim.base.finding import Finding
 from npusim.base.location import Location
 from npusim.core.launch import Launch
 from npusim.isa.linx.encoding.forms import sign_extend
+from npusim.isa.linx.host.barrier import CoreBarrier
 from npusim.isa.linx.host.bus import Bus
 from npusim.isa.linx.host.files import Folder
 from npusim.isa.linx.host.layout import PAGE
 from npusim.isa.linx.host.queues import Queues
-from npusim.isa.linx.scalar.barrier import CoreBarrier
 from npusim.memory.layout import round_up
 from npusim.memory.space import Space
 

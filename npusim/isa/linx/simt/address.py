@@ -15,15 +15,13 @@ from npusim.base.errors import Error, KernelError
 from npusim.core.access import Access, AccessKind
 from npusim.core.block import widened
 from npusim.isa.linx.encoding import simt_registers as regs
-from npusim.isa.linx.simt.frame import Frame, Reader, Surroundings, keep, raw_reader
+from npusim.isa.linx.simt.frame import Frame, Reader, Surroundings, raw_reader
 from npusim.isa.linx.simt.instruction import LaneInstruction
 from npusim.isa.linx.simt.integers import operand
 from npusim.isa.numerics.formats import I64, Array
 from npusim.memory.space import Bytes
 
 _TILE_SHIFT = 32
-_KEPT = 64
-"""One frame keeps this many patterns, and as many places."""
 
 
 def tile_base(register: int) -> int:
@@ -141,7 +139,7 @@ class Addressing:
         if place is None or not self._fits(place):
             if (place := self._new_place(frame, (base, index))) is None:
                 return None
-            keep(frame.places, key, place, _KEPT)
+            frame.places[key] = place
             around.strides[self._pc] = place.lane_stride
             if not self._fits(place) and (place := self._clipped(around, place)) is None:
                 return None
@@ -203,7 +201,7 @@ class Addressing:
         if pattern is None:
             pattern = self._new_pattern(frame, varying, private)
             if not private:
-                keep(frame.patterns, key, pattern, _KEPT)
+                frame.patterns[key] = pattern
         return origin + pattern.low, pattern
 
     def _new_pattern(self, frame: Frame, varying: list[_Term], private: bool) -> Pattern:

@@ -13,6 +13,7 @@ from npusim.isa.linx.simt.instruction import LaneInstruction
 from npusim.isa.linx.simt.integers import Function, applied
 from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import BF16, F16, F32, F64, Array, Format
+from npusim.isa.numerics.rounding import fused_multiply_add
 from npusim.isa.tile.elementwise import ARITHMETIC, elementwise
 from npusim.isa.tile.masks import compare
 
@@ -74,7 +75,8 @@ def arithmetic(instruction: LaneInstruction) -> Reader:
 
     def by_way_of_f64(*operands: Array) -> Array:
         values = [operand.astype(np.float64) for operand in operands]
-        return encode(ARITHMETIC[name](*values), format, rounding, saturate)
+        function = fused_multiply_add if name == "fma" and format is not F64 else ARITHMETIC[name]
+        return encode(function(*values), format, rounding, saturate)
 
     usual = rounding == "rint" and not saturate
     function: Function = elementwise(name, format) if usual else by_way_of_f64

@@ -6,12 +6,13 @@ and each reader takes its bits as the type that the instruction names.
 """
 
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
+from npusim.base.cache import BoundedCache
 from npusim.base.errors import KernelError, LimitError
 from npusim.core.access import Access
 from npusim.core.block import Extent
@@ -34,11 +35,12 @@ _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _T_QUEUE, _U_QUEUE = len(regs.VECTOR_HANDS), len(regs.VECTOR_HANDS) + 1
 
 
-def keep(cache: dict[Any, Any], key: Hashable, value: object, limit: int) -> None:
-    """Add to a cache, which starts afresh when it is full."""
-    if len(cache) >= limit:
-        cache.clear()
-    cache[key] = value
+_KEPT = 64
+"""Patterns, and places, in one frame."""
+
+
+def _cache() -> dict[Any, Any]:
+    return BoundedCache(_KEPT)
 
 
 def uniform(number: int) -> Array:
@@ -84,7 +86,7 @@ class Grid:
         self.present = counters[0] < across
         self.named[regs.MASK] = to_bits(self.present)
         self.active = None if self.present.all() else self.present
-        self.patterns: dict[Any, Any] = {}
+        self.patterns = _cache()
         """The address patterns worked out while every lane was active."""
 
 
@@ -100,7 +102,7 @@ class Surroundings:
     spill_size: int = 0
     outputs: dict[int, Array] = field(default_factory=dict)
     accesses: list[Access] | None = None
-    """The footprint in memory, which only a timed run collects, as it does the extents below."""
+    """The footprint in memory. It and the extents below are collected only if they are needed."""
     loaded: Extent | None = None
     stored: Extent | None = None
     strides: dict[int, int] = field(default_factory=dict)
@@ -124,7 +126,7 @@ class Frame:
     named: dict[int, Array]
     queues: list[deque[Array]]
     patterns: dict[Any, Any]
-    places: dict[Any, Any] = field(default_factory=dict)
+    places: dict[Any, Any] = field(default_factory=_cache)
     """This and `patterns` are what `address.py` has worked out since the mask last changed."""
 
     @classmethod
@@ -172,7 +174,7 @@ class Frame:
         active = self.flags(bits) & self.present
         was_whole, self.active = self.active is None, None if active.all() else active
         if not (was_whole and self.active is None):
-            self.patterns, self.places = {}, {}
+            self.patterns, self.places = _cache(), _cache()
 
 
 def queue_slot(register: int) -> tuple[int, int] | None:

@@ -5,7 +5,7 @@ results are stored arrays of their type's format, and broadcast against each oth
 has its N elements on the last axis.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -20,10 +20,11 @@ from npusim.isa.pto.ir.kinds import described
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.syntax.types import Type, VectorType
-from npusim.isa.pto.translate.registry import Builders
+from npusim.isa.pto.translate.registry import OpTable
+from npusim.isa.tile.elementwise import elementwise
 
 Function = Callable[..., Any]
-BUILDERS = Builders[Function]()
+ops = OpTable()
 
 _ROUNDINGS: dict[str, Rounding] = {
     "to_nearest_even": "rint",
@@ -34,14 +35,13 @@ _ROUNDINGS: dict[str, Rounding] = {
 }
 
 
-def lanewise(node: Node) -> Function | None:
-    """The op as a function of arrays, or None if it is not one of these.
+def lanewise(node: Node) -> Function:
+    """Build one of this module's ops as a function of arrays.
 
     A lane that divides by zero gets an arbitrary result, because it may be a masked one.
     """
-    build = BUILDERS.get(node.name)
     node.ignore("fastmath", "fastmathFlags")
-    return build(node) if build else None
+    return ops.definitions["arrays", node.name].build(node)
 
 
 def as_lanes(value: Any, type: Type) -> Array:
@@ -122,7 +122,7 @@ def _wrapped(values: Any, format: Format) -> Array:
     return np.asarray(values & 1 if format.bits == 1 else values).astype(format.dtype, copy=False)
 
 
-@BUILDERS.define(*integer.NAMES)
+@ops.arrays(*integer.NAMES)
 def _integer(node: Node) -> Function:
     rule = integer.rule_of(node)
     source, target = integer_format(node.operands[0]), integer_format(node.results[0])
@@ -151,7 +151,7 @@ _UNBOUNDED: dict[str, tuple[str, Callable[..., Any]]] = {
 """Rare ops that need more than 64 bits or a method of `int`, and so go lane by lane."""
 
 
-@BUILDERS.define(*_UNBOUNDED)
+@ops.arrays(*_UNBOUNDED)
 def _unbounded(node: Node) -> Function:
     sign, function = _UNBOUNDED[node.name]
     node.require_operands(function.__code__.co_argcount - 1)
@@ -168,7 +168,7 @@ def _unbounded(node: Node) -> Function:
     return compute
 
 
-@BUILDERS.define(*floating.FUNCTIONS, "arith.cmpf")
+@ops.arrays(*floating.FUNCTIONS, "arith.cmpf")
 def _floating(node: Node) -> Function:
     if node.name == "arith.cmpf":
         function, arity = node.choice("predicate", floating.PREDICATES), 2
@@ -176,9 +176,7 @@ def _floating(node: Node) -> Function:
         function, arity = floating.FUNCTIONS[node.name]
     node.require_operands(arity)
     sources, target = [format_of(v.type) for v in node.operands], format_of(node.results[0].type)
-    for operand in node.operands[:1] if node.name == "math.fpowi" else node.operands:
-        if not format_of(operand.type).is_float:
-            raise InputError(f"{node.name} needs floats, and {operand.name} is an integer")
+    _require_floats(node, node.operands[:1] if node.name == "math.fpowi" else node.operands)
 
     def compute(*operands: Array) -> Array:
         values = [np.asarray(each, np.float64) for each in map(decode, operands, sources)]
@@ -187,7 +185,21 @@ def _floating(node: Node) -> Function:
     return compute
 
 
-@BUILDERS.define("arith.truncf")
+@ops.arrays("math.fma")
+def _fma(node: Node) -> Function:
+    node.require_operands(3)
+    _require_floats(node, node.operands)
+    fma = elementwise("fma", format_of(node.results[0].type))
+    return lambda *operands: np.asarray(fma(*operands))
+
+
+def _require_floats(node: Node, operands: Sequence[Value]) -> None:
+    for operand in operands:
+        if not format_of(operand.type).is_float:
+            raise InputError(f"{node.name} needs floats, and {operand.name} is an integer")
+
+
+@ops.arrays("arith.truncf")
 def _truncate(node: Node) -> Function:
     node.require_operands(1)
     source, target = format_of(node.operands[0].type), format_of(node.results[0].type)
@@ -197,7 +209,7 @@ def _truncate(node: Node) -> Function:
     return lambda stored: np.asarray(convert(stored, source, target, rounding))
 
 
-@BUILDERS.define("arith.sitofp", "arith.uitofp")
+@ops.arrays("arith.sitofp", "arith.uitofp")
 def _to_float(node: Node) -> Function:
     node.require_operands(1)
     source, target = integer_format(node.operands[0]), format_of(node.results[0].type)
@@ -205,7 +217,7 @@ def _to_float(node: Node) -> Function:
     return lambda stored: np.asarray(encode(_as_integers(stored, source, sign), target))
 
 
-@BUILDERS.define("arith.fptosi", "arith.fptoui")
+@ops.arrays("arith.fptosi", "arith.fptoui")
 def _to_integer(node: Node) -> Function:
     """MLIR leaves a value outside the range undefined. Here it wraps, and NaN gives zero."""
     node.require_operands(1)
@@ -213,7 +225,7 @@ def _to_integer(node: Node) -> Function:
     return lambda stored: np.asarray(convert(stored, source, target, "trunc"))
 
 
-@BUILDERS.define("arith.select")
+@ops.arrays("arith.select")
 def _select(node: Node) -> Function:
     node.require_operands(3)
     condition, chosen = node.operands[0].type, node.results[0].type
@@ -222,7 +234,7 @@ def _select(node: Node) -> Function:
     return np.where
 
 
-@BUILDERS.define("arith.bitcast", "llvm.bitcast", "vector.bitcast")
+@ops.arrays("arith.bitcast", "llvm.bitcast", "vector.bitcast")
 def _bitcast(node: Node) -> Function:
     node.require_operands(1)
     source, target = node.operands[0].type, node.results[0].type
@@ -242,7 +254,7 @@ def _bits(type: Type) -> int:
     return format_of(type).bits * (type.lanes if isinstance(type, VectorType) else 1)
 
 
-@BUILDERS.define("builtin.unrealized_conversion_cast")
+@ops.arrays("builtin.unrealized_conversion_cast")
 def _conversion(node: Node) -> Function:
     """Between numbers this changes the sign or the width of an integer, or else keeps the bits."""
     node.require_operands(1)
@@ -252,7 +264,7 @@ def _conversion(node: Node) -> Function:
     return lambda stored: _wrapped(stored, target)
 
 
-@BUILDERS.define("vector.broadcast", "vector.splat")
+@ops.arrays("vector.broadcast", "vector.splat")
 def _broadcast(node: Node) -> Function:
     node.require_operands(1)
     node.operand_type(0, Format)
@@ -260,7 +272,7 @@ def _broadcast(node: Node) -> Function:
     return lambda stored: np.repeat(stored[..., None], lanes, axis=-1)
 
 
-@BUILDERS.define("vector.from_elements")
+@ops.arrays("vector.from_elements")
 def _from_elements(node: Node) -> Function:
     node.require_operands(node.result_type(VectorType).lanes)
     return lambda *elements: np.stack(np.broadcast_arrays(*elements), axis=-1)
@@ -281,7 +293,7 @@ def _position(node: Node, lanes: int) -> Callable[..., Array]:
     return mask
 
 
-@BUILDERS.define("vector.extract", "vector.extractelement", "llvm.extractelement")
+@ops.arrays("vector.extract", "vector.extractelement", "llvm.extractelement")
 def _extract(node: Node) -> Function:
     mask = _position(node, node.operand_type(0, VectorType).lanes)
 
@@ -292,7 +304,7 @@ def _extract(node: Node) -> Function:
     return compute
 
 
-@BUILDERS.define("vector.insert", "vector.insertelement", "llvm.insertelement")
+@ops.arrays("vector.insert", "vector.insertelement", "llvm.insertelement")
 def _insert(node: Node) -> Function:
     mask = _position(node, node.result_type(VectorType).lanes)
     vector_first = isinstance(node.operands[0].type, VectorType)

@@ -6,20 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from npusim.isa.numerics.formats import Array
-from npusim.isa.numerics.rounding import fused_multiply_add, round_to_integral
+from npusim.isa.numerics.formats import F64, Array
+from npusim.isa.numerics.rounding import round_to_integral
 from npusim.isa.pto.arith.integer import ORDERINGS
+from npusim.isa.tile.elementwise import elementwise
+from npusim.isa.tile.reduce import with_zero_sign
 
 Function = Callable[..., Any]
 
 
-def _maximum(a: Array, b: Array) -> Array:
-    """NaN wins, and +0 is above -0."""
-    return np.where((a == 0) & (b == 0), a + b, np.maximum(a, b))
-
-
-def _minimum(a: Array, b: Array) -> Array:
-    return -_maximum(-a, -b)
+def _extreme(name: str) -> Function:
+    """IEEE 754's `maximum` or `minimum`: NaN wins, and +0 is greater than -0."""
+    function = elementwise(name, F64)
+    return lambda a, b: with_zero_sign(
+        name, function(a, b), np.stack(np.broadcast_arrays(a, b)), F64, 0
+    )
 
 
 def _unordered(a: Array, b: Array) -> Array:
@@ -39,16 +40,33 @@ _UNARY: dict[str, Function] = {
     "math.roundeven": np.rint,
     "math.erf": np.vectorize(math.erf, otypes="d"),
     "math.erfc": np.vectorize(math.erfc, otypes="d"),
-    **{
-        f"math.{name}": getattr(np, name)
-        for names in (
-            ("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
-            ("sin", "cos", "tan", "sinh", "cosh", "tanh"),
-            ("asin", "acos", "atan", "asinh", "acosh", "atanh"),
-            ("ceil", "floor", "trunc", "isnan", "isinf", "isfinite"),
-        )
-        for name in names
-    },
+    "math.sqrt": np.sqrt,
+    "math.cbrt": np.cbrt,
+    "math.exp": np.exp,
+    "math.exp2": np.exp2,
+    "math.expm1": np.expm1,
+    "math.log": np.log,
+    "math.log2": np.log2,
+    "math.log10": np.log10,
+    "math.log1p": np.log1p,
+    "math.sin": np.sin,
+    "math.cos": np.cos,
+    "math.tan": np.tan,
+    "math.sinh": np.sinh,
+    "math.cosh": np.cosh,
+    "math.tanh": np.tanh,
+    "math.asin": np.asin,
+    "math.acos": np.acos,
+    "math.atan": np.atan,
+    "math.asinh": np.asinh,
+    "math.acosh": np.acosh,
+    "math.atanh": np.atanh,
+    "math.ceil": np.ceil,
+    "math.floor": np.floor,
+    "math.trunc": np.trunc,
+    "math.isnan": np.isnan,
+    "math.isinf": np.isinf,
+    "math.isfinite": np.isfinite,
 }
 
 _BINARY: dict[str, Function] = {
@@ -57,10 +75,10 @@ _BINARY: dict[str, Function] = {
     "arith.mulf": np.multiply,
     "arith.divf": np.divide,
     "arith.remf": np.fmod,
-    "arith.maximumf": _maximum,
-    "arith.minimumf": _minimum,
-    "arith.maxf": _maximum,
-    "arith.minf": _minimum,
+    "arith.maximumf": _extreme("max"),
+    "arith.minimumf": _extreme("min"),
+    "arith.maxf": _extreme("max"),
+    "arith.minf": _extreme("min"),
     "arith.maxnumf": np.fmax,
     "arith.minnumf": np.fmin,
     "math.atan2": np.arctan2,
@@ -72,7 +90,6 @@ _BINARY: dict[str, Function] = {
 FUNCTIONS: dict[str, tuple[Function, int]] = {
     **{name: (function, 1) for name, function in _UNARY.items()},
     **{name: (function, 2) for name, function in _BINARY.items()},
-    "math.fma": (fused_multiply_add, 3),
     "math.clampf": (np.clip, 3),
 }
 """Each op's function, and how many operands it takes."""

@@ -10,14 +10,11 @@ from npusim.base.errors import InputError, KernelError
 from npusim.core.access import coalesce
 from npusim.core.op import Site
 from npusim.core.task import Operand, Task, copy
-from npusim.core.work.aicore import Transfer
+from npusim.core.work.aicore import BLOCK_BYTES, Transfer
 from npusim.isa.numerics.formats import U8, Array
-from npusim.isa.pto.hardware.values import ALIGNMENT, Pointer, require_aligned
+from npusim.isa.pto.hardware.values import Pointer, require_aligned
 from npusim.memory.layout import round_up
 from npusim.memory.window import Window, runs
-
-BLOCK = ALIGNMENT
-"""On-chip copies count their lengths and gaps in blocks of this many bytes."""
 
 
 class Repeat(NamedTuple):
@@ -49,7 +46,7 @@ class Bursts(NamedTuple):
 
     @classmethod
     def of_blocks(
-        cls, source: Pointer, target: Pointer, blocks: int, gapped: Repeat, block: int = BLOCK
+        cls, source: Pointer, target: Pointer, blocks: int, gapped: Repeat, block: int = BLOCK_BYTES
     ) -> "Bursts":
         """A copy that is measured in blocks, with gaps between bursts rather than strides."""
         strides = (blocks + gapped.source) * block, (blocks + gapped.target) * block
@@ -84,7 +81,7 @@ class Bursts(NamedTuple):
         width = self.length + (padding.left + padding.right) * padding.size
         inner = self.repeats[0]
         if inner.times == 1 or inner.target != width:
-            width = round_up(width, BLOCK)
+            width = round_up(width, BLOCK_BYTES)
         return Task(
             site, unit, self.work, _pad, [self.read()], [self.written(width)], [padding, width]
         )
@@ -107,10 +104,10 @@ def _bytes_at(pointer: Pointer, dims: Sequence[tuple[int, int]], length: int) ->
 def _require_aligned_rows(pointer: Pointer, dims: Sequence[tuple[int, int]], length: int) -> None:
     """On chip, each burst starts on a block, unless it carries on where the last one ended."""
     for times, stride in coalesce(length, tuple(dims))[1]:
-        if length and times and stride % BLOCK:
+        if length and times and stride % BLOCK_BYTES:
             raise KernelError(
                 f"bursts of {length} bytes lie {stride} apart in {pointer.space.name.upper()}, "
-                f"which is not a multiple of {BLOCK}",
+                f"which is not a multiple of {BLOCK_BYTES}",
                 kind="misaligned",
             )
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
-from npusim.isa.numerics.formats import Array
+from npusim.isa.numerics.convert import constant
+from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.hardware.state import AICore
 
 Words = TypeVar("Words", int, Array)
@@ -49,3 +50,8 @@ class Control:
         for field, value in settings.items():
             word = field.set(word, value)
         return word
+
+
+def bit_pattern(number: float, format: Format) -> int:
+    """A scalar's bits, zero-extended."""
+    return int(constant(number, format).view(format.raw))

@@ -7,6 +7,7 @@ can tell that it is wrong.
 from typing import NamedTuple
 
 from npusim.core.access import AddressSpace
+from npusim.core.observer import Detail
 from npusim.core.op import Site
 from npusim.core.task import Task
 from npusim.isa.pto.hardware.state import AICore, Cluster
@@ -35,7 +36,7 @@ class Slice(NamedTuple):
 Record = Shaped | Slice
 
 
-class Provenance:
+class LayoutRecords:
     """The records of a block's buffers, each with the range of addresses that it speaks for."""
 
     def __init__(self, cluster: Cluster) -> None:
@@ -69,13 +70,14 @@ class Provenance:
         return None
 
 
-def provenance(core: AICore) -> Provenance | None:
+def layout_records(core: AICore) -> LayoutRecords | None:
     """The block's records, if this run keeps any."""
-    return core.cluster.state(Provenance) if core.device.options.sanitize else None
+    is_checked = Detail.INNER_CHECKS in core.device.detail
+    return core.cluster.state(LayoutRecords) if is_checked else None
 
 
 def flat_write(core: AICore, task: Task) -> Task:
     """Note a task whose result has no shape that is worth remembering."""
-    if records := provenance(core):
+    if records := layout_records(core):
         records.note(task, None)
     return task

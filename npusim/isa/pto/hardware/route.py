@@ -129,7 +129,9 @@ class Route:
         if not packed_axis(source):
             rows, cols, pitch = cols, rows, source.rows
         element = source.element
-        return TileWork("unary", "copy", element.name, element.bits, rows, cols, pitch)
+        return TileWork(
+            "unary", "copy", element.name, element.bits, rows, cols, pitch, chain=("copy",)
+        )
 
 
 class _WithMargin(Adapter[Operand]):

@@ -5,6 +5,7 @@ from typing import Any, NoReturn, TypeVar
 
 from npusim.base.errors import LimitError, UnsupportedError
 from npusim.base.finding import Finding
+from npusim.core.observer import Detail
 from npusim.core.op import SCALAR, Site, Trip
 from npusim.core.options import Options
 from npusim.core.sync import Peer, SyncCore
@@ -35,10 +36,19 @@ class Stateful:
 class Device(Stateful):
     """What all the blocks of a launch share."""
 
-    def __init__(self, machine: Machine, options: Options, gm: Space, ranks: int = 1) -> None:
+    def __init__(
+        self,
+        machine: Machine,
+        options: Options,
+        gm: Space,
+        ranks: int = 1,
+        detail: Detail = Detail.NONE,
+    ) -> None:
         super().__init__()
         self.machine = machine
         self.options = options
+        self.detail = detail
+        """What the run's observers need to be told."""
         self.gm = gm
         self.host = HostArrays(gm)
         self.rank = gm.rank

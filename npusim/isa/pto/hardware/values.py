@@ -7,7 +7,9 @@ format, and a pointer, view or tile is one of the classes here.
 from functools import lru_cache
 from typing import NamedTuple
 
+from npusim.base.cache import BoundedCache
 from npusim.base.errors import InputError, KernelError
+from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.numerics.formats import U8, Format
 from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK, AICore
 from npusim.isa.pto.ir.node import Node
@@ -30,10 +32,8 @@ from npusim.memory.matrix import Matrix, matrix
 from npusim.memory.space import Space
 from npusim.memory.window import Window
 
-ALIGNMENT = 32
-"""Tiles, DMA and vector accesses start on this many bytes in an on-chip buffer."""
-_MAX_REGIONS = 256
-Regions = dict[tuple[object, ...], Matrix]
+MAX_REGIONS = 256
+Regions = BoundedCache[tuple[object, ...], Matrix]
 """The operands made so far of a tile. Tiles of one type and address may share theirs."""
 
 
@@ -105,7 +105,7 @@ class Tile:
         """The valid rows and columns, which a kernel may change."""
         self.name = name
         self.layout = layout or layout_of(type)
-        self._regions = {} if regions is None else regions
+        self._regions: Regions = BoundedCache(MAX_REGIONS) if regions is None else regions
 
     @property
     def valid(self) -> Matrix:
@@ -133,8 +133,6 @@ class Tile:
         key = rows, cols, top, left, self.shape
         region = self._regions.get(key)
         if region is None:
-            if len(self._regions) == _MAX_REGIONS:
-                self._regions.clear()
             region = self._regions[key] = self._region(rows, cols, top, left)
         return region
 
@@ -160,7 +158,7 @@ class Tile:
     def rebind(self, space: Space, address: int) -> None:
         """Name other bytes from now on."""
         self.space, self.address = space, address
-        self._regions = {}
+        self._regions = BoundedCache(MAX_REGIONS)
 
     def _region(self, rows: int, cols: int, top: int, left: int) -> Matrix:
         type, layout, element = self.type, self.current_layout, self.type.element
@@ -207,7 +205,7 @@ def vector_buffer(core: AICore, sub_block: int) -> Space:
     return core.cluster.vectors[sub_block].space("ub")
 
 
-def require_aligned(pointer: Pointer, alignment: int = ALIGNMENT) -> None:
+def require_aligned(pointer: Pointer, alignment: int = BLOCK_BYTES) -> None:
     """Fault unless an on-chip address is a multiple of `alignment`."""
     if pointer.address % alignment:
         subject = f"the access to {pointer.name}" if pointer.name else "the access"

@@ -26,17 +26,12 @@ _WITHOUT_TEMPLATE = frozenset(
 """Tile ops that only pto-isa implements."""
 
 
-def is_a5(node: Node) -> bool:
-    """Whether the op runs on an A5."""
-    return node.machine["generation"] == "a5"
-
-
 def follows_tilelib(node: Node) -> bool:
     """Whether the op behaves as TileLib has it; see the machine option `tile.library`."""
     library = node.machine["tile.library"]
     if library != "auto":
         return library == "tilelib"
-    return is_a5(node) and _uses_vpto(node.function)
+    return node.machine.is_a5 and _uses_vpto(node.function)
 
 
 @lru_cache(maxsize=4)

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 from npusim.base.errors import InputError, UnsupportedError
 from npusim.base.text import plural
 from npusim.core.op import Site
+from npusim.core.work.vector import PriceClass
+from npusim.isa.pto.ir.facts import NO_FACTS
 from npusim.isa.pto.ir.kinds import CLASS_NAMES, Kind, can_stand_for, described
 from npusim.isa.pto.syntax.tree import Group, Operation, Value
 from npusim.machines import Machine
@@ -27,7 +29,24 @@ class Node:
         self.operands = operation.operands
         self.results = operation.results
         self.literals = operation.literals
+        self.facts = NO_FACTS
+        """What the op's definition states, for this machine."""
         self._unread = set(operation.attributes)
+
+    @property
+    def price(self) -> tuple[PriceClass, ...]:
+        """The price classes that the op's definition states. An op without any is refused."""
+        price = self.facts.price
+        if price is None:
+            hint = "its definition in npusim has to state a price class"
+            raise UnsupportedError(f"npusim has no price for {self.name}", hint=hint)
+        return (price,) if isinstance(price, str) else price
+
+    @property
+    def pipe(self) -> str:
+        """The pipe that the op's definition states."""
+        assert self.facts.pipe is not None, f"the definition of {self.name} states no pipe"
+        return self.facts.pipe
 
     def group(self, keyword: str) -> Group:
         """The first clause with this keyword, such as `ins`; empty if there is none."""

@@ -19,7 +19,6 @@ _FOLDS: dict[str, np.ufunc] = {
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
 }
-NAMES = (*_FOLDS, "exch", "cas")
 
 Update = Callable[..., tuple[Array, Array]]
 """From each thread's address, the value there at first and its operands, to the value that it sees

@@ -1,23 +1,25 @@
 """Translates SIMT code into closures, once. Divergent control flow runs under masks."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from npusim.base.errors import KernelError, LimitError
+from npusim.base.errors import KernelError, LimitError, UnsupportedError, suggestion
 from npusim.core.blame import FAILURES, blame
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.arith.constants import CONSTANTS
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.ops.scalar.arith import CONSTANTS
-from npusim.isa.pto.ops.scalar.control import check_control, switch_cases
-from npusim.isa.pto.ops.simt.catalogue import instruction_of, place_of, select
+from npusim.isa.pto.ir.scf import Branch, For, While
 from npusim.isa.pto.simt.schedule import Code, Frame, Pause, Running
-from npusim.isa.pto.simt.threads import Threads
+from npusim.isa.pto.simt.select import place_of, select
+from npusim.isa.pto.simt.threads import Threads, ThreadStep
+from npusim.isa.pto.simt.uniform import on_scalar_unit
 from npusim.isa.pto.syntax.tree import PLAIN_REGIONS, TERMINATORS, Operation, Region
 from npusim.isa.pto.translate.emit import Translator
+from npusim.isa.pto.translate.registry import Definition, definitions, lookup
 
-BARRIER = "pto.syncthreads"
 MAX_NESTING = 48
 """Of regions and calls together."""
 STEPS_PER_INSTRUCTION = 10
@@ -44,12 +46,11 @@ class Compiler:
         self._nesting = 0
         self._functions: dict[tuple[Operation, int], Code] = {}
         self._controls: dict[str, Callable[[Node], Control]] = {
-            "scf.if": self._if,
-            "scf.index_switch": self._switch,
+            "scf.if": self._branch,
+            "scf.index_switch": self._branch,
             "scf.for": self._for,
             "scf.while": self._while,
             "func.call": self._call,
-            BARRIER: self._barrier,
             **dict.fromkeys(PLAIN_REGIONS, self._once),
         }
 
@@ -90,25 +91,31 @@ class Compiler:
     def _translate(self, operation: Operation) -> _Statement:
         node = Node(operation, self.translator.machine, self._callers[-1])
         try:
-            run = self._controls.get(node.name, instruction_of)(node)
+            statement = self._statement(node)
             node.finish()
         except FAILURES as failure:
             raise blame(failure, node.site)  # noqa: B904 (blame sets the cause)
-        return _Statement(node, run, node.name in self._controls)
+        return statement
 
-    def _if(self, node: Node) -> Control:
-        return self._branch(node, lambda condition: (condition, ~condition))
+    def _statement(self, node: Node) -> _Statement:
+        if node.name in self._controls:
+            return _Statement(node, self._controls[node.name](node), is_control=True)
+        step = thread_definition(node.name).build(node)
+        if node.facts.pauses:
+            return _Statement(node, self._pausing(step), is_control=True)
+        return _Statement(node, step, is_control=False)
 
-    def _switch(self, node: Node) -> Control:
-        cases = list(switch_cases(node))
-        return self._branch(
-            node, lambda index: [~np.isin(index, cases), *(index == case for case in cases)]
-        )
+    def _branch(self, node: Node) -> Control:
+        """Run each arm in turn, for the threads that take it."""
+        branch = Branch.of(node.operation)
+        branch.check(node)
+        arms = [self.region(arm) for arm in branch.arms]
 
-    def _branch(self, node: Node, conditions: Callable[[Array], Sequence[Array]]) -> Control:
-        """Each region in turn, for the threads that meet its condition."""
-        check_control(node)
-        arms = [self.region(region) for region in node.operation.regions]
+        def conditions(selector: Array) -> Sequence[Array]:
+            if branch.cases is None:
+                return selector, ~selector
+            cases = list(branch.cases)
+            return [~np.isin(selector, cases), *(selector == case for case in cases)]
 
         def run(threads: Threads, frame: Frame, selector: Array) -> Running:
             entered, results = threads.mask, None
@@ -122,8 +129,9 @@ class Compiler:
         return run
 
     def _for(self, node: Node) -> Control:
-        check_control(node)
-        body = self.region(node.operation.regions[0])
+        loop = For.of(node.operation)
+        loop.check(node)
+        body = self.region(loop.body)
 
         def run(
             threads: Threads, frame: Frame, index: Array, upper: Array, step: Array, *initial: Any
@@ -143,8 +151,9 @@ class Compiler:
 
     def _while(self, node: Node) -> Control:
         """An iteration that has changed nothing will be repeated until another warp does."""
-        check_control(node)
-        before, after = map(self.region, node.operation.regions)
+        loop = While.of(node.operation)
+        loop.check(node)
+        before, after = self.region(loop.before), self.region(loop.after)
         self.pauses = True
 
         def run(threads: Threads, frame: Frame, *initial: Any) -> Running:
@@ -164,12 +173,11 @@ class Compiler:
 
         return run
 
-    def _barrier(self, node: Node) -> Control:
-        node.takes()
+    def _pausing(self, step: ThreadStep) -> Control:
         self.pauses = True
 
-        def run(threads: Threads, frame: Frame) -> Running:
-            yield Pause(node.site, "barrier")
+        def run(threads: Threads, frame: Frame, *operands: Any) -> Running:
+            yield step(threads, *operands)
             return []
 
         return run
@@ -192,6 +200,16 @@ class Compiler:
             self._callers.pop()
         body = self._functions[key]
         return lambda threads, frame, *arguments: body(threads, {}, arguments)
+
+
+def thread_definition(name: str) -> Definition:
+    """Find what an op without regions means for SIMT threads, or refuse it."""
+    if found := lookup(name, "simt"):
+        return found
+    if (scalar := lookup(name)) and scalar.facts.uniform:
+        return Definition("thread", partial(on_scalar_unit, definition=scalar))
+    hint = suggestion(name, (known for known, _ in definitions("simt")))
+    raise UnsupportedError(f"{name} is not supported in SIMT code", hint=hint)
 
 
 def _merge(node: Node, threads: Threads, new: Sequence[Any], old: Sequence[Any]) -> list[Any]:

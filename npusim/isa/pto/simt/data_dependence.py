@@ -2,23 +2,19 @@
 
 from collections.abc import Sequence
 
-from npusim.isa.pto.ops.simt.memory import ATOMICS, LOADS
+from npusim.isa.pto.ir.scf import For, control_flow, deciding_values, walk
 from npusim.isa.pto.syntax.tree import Operation, Region, Value
-
-_SOURCES = (*LOADS, *ATOMICS, "llvm.load", "pto.resume")
-_DECIDING_OPERANDS = {"scf.if": 1, "scf.index_switch": 1, "scf.condition": 1, "scf.for": 3}
+from npusim.isa.pto.translate.registry import facts_of
 
 
-def is_steered_by_data(region: Region) -> bool:
+def is_data_dependent(region: Region) -> bool:
     """Whether a branch or a trip count might depend on a value from memory."""
-    operations = [inner for operation in region.operations for inner in operation.walk()]
+    operations = list(walk(region.operations))
     if any(each.name == "func.call" for each in operations):
         return True
     loaded = _from_memory(operations)
-    return any(
-        not loaded.isdisjoint(each.operands[: _DECIDING_OPERANDS.get(each.name, 0)])
-        for each in operations
-    )
+    flows = filter(None, map(control_flow, operations))
+    return any(not loaded.isdisjoint(deciding_values(flow)) for flow in flows)
 
 
 def _from_memory(operations: Sequence[Operation]) -> set[Value]:
@@ -30,7 +26,10 @@ def _from_memory(operations: Sequence[Operation]) -> set[Value]:
         for operation in operations:
             regions = operation.regions
             inputs = operation.operands + [value for each in regions for value in each.yielded]
-            if operation.name in _SOURCES or not loaded.isdisjoint(inputs):
-                first = 1 if operation.name == "scf.for" else 0  # The index follows the bounds.
-                loaded.update(operation.results, *(each.arguments[first:] for each in regions))
+            if facts_of(operation.name, "simt").loads or not loaded.isdisjoint(inputs):
+                flow = control_flow(operation)  # A loop's index follows its bounds alone.
+                entered = (
+                    [flow.carried] if isinstance(flow, For) else [r.arguments for r in regions]
+                )
+                loaded.update(operation.results, *entered)
     return loaded

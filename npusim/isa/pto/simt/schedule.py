@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from npusim.base.errors import DeadlockError, Error, UnsupportedError
 from npusim.core.op import Site
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.ops.scalar.llvm import Local
+from npusim.isa.pto.arith.locals import Local
 from npusim.isa.pto.simt.threads import WARP, Registers, Threads
 from npusim.isa.pto.syntax.tree import Value
 
@@ -38,7 +38,7 @@ def run(code: Code, make_threads: Callable[[], Threads], arguments: Sequence[Any
     ]
     if _in_lockstep(code, threads, arguments):
         return threads
-    threads.trail.undo()
+    threads.undo_log.undo()
     registers.slots = slots
     for storage, rows in buffers:
         storage.rows = rows

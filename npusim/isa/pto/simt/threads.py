@@ -13,20 +13,19 @@ import numpy as np
 
 from npusim.base.errors import KernelError
 from npusim.core.access import AccessKind
+from npusim.core.observer import Detail
 from npusim.core.op import Site
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Pointer
 from npusim.isa.pto.simt.races import RaceCheck
-from npusim.isa.pto.simt.undo_log import Cells, Trail
-from npusim.isa.pto.translate.registry import Builders
+from npusim.isa.pto.simt.undo_log import Cells, UndoLog
 
 WARP = 32
 MAX_THREADS = 2048
 
-Instruction = Callable[..., Any]
+ThreadStep = Callable[..., Any]
 """A function of the threads and then the op's operands."""
-Instructions = Builders[Instruction]
 Dims = tuple[int, int, int]
 
 
@@ -64,8 +63,8 @@ class Threads:
         self.changes = 0
         """Grows whenever anything happens that a waiting thread could notice."""
         self.local_sizes: dict[Site, int] = {}
-        checked = core.device.options.sanitize and not dry
-        self.trail = Trail(undoable=undoable)
+        checked = Detail.INNER_CHECKS in core.device.detail and not dry
+        self.undo_log = UndoLog(undoable=undoable)
         self.races = RaceCheck(core.device.report) if checked and self.warps > 1 else None
 
     def activate(self, mask: Array) -> bool:
@@ -111,7 +110,7 @@ class Threads:
             return []
         threads = self.mask.nonzero()[0]
         addresses: Any = self.each(np.asarray(pointer.address))[threads]
-        found = self.trail.follow(site, kind, pointer._replace(address=addresses), size)
+        found = self.undo_log.follow(site, kind, pointer._replace(address=addresses), size)
         if self.races and space.on_chip:
             self.races.access(site, kind, found[0][0], threads // WARP)
         return [(cells, threads[which]) for cells, which in found]

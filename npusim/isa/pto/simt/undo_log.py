@@ -10,7 +10,8 @@ from npusim.core.access import Access, AccessKind
 from npusim.core.op import Site
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.hardware.values import Pointer, require_aligned
-from npusim.memory.space import PAGE, Allocation, Space
+from npusim.memory.journal import Journal
+from npusim.memory.space import Allocation, Space
 
 _LEAST_BACKLOG = 1 << 16
 
@@ -77,14 +78,12 @@ class _Use(NamedTuple):
     name: str | None
 
 
-class Trail:
+class UndoLog:
     """Is told every access of one launch, before it happens."""
 
     def __init__(self, *, undoable: bool) -> None:
-        self._undoable = undoable
+        self._journal = Journal() if undoable else None
         self._uses: dict[_Use, _Offsets] = defaultdict(_Offsets)
-        self._pages: dict[tuple[Allocation, int], Array] = {}
-        """What each page that was changed held at first."""
 
     def follow(
         self, site: Site, kind: AccessKind, pointer: Pointer, size: int
@@ -94,8 +93,8 @@ class Trail:
         for cells, _ in found:
             if kind != "read":
                 cells.allocation.require_writable()
-                if self._undoable:
-                    self._save_pages(cells)
+                if self._journal:
+                    self._journal.save(cells.allocation.data, cells.offsets, size)
             use = _Use(site, kind, pointer.space, cells.allocation, size, pointer.name)
             self._uses[use].add(cells.offsets)
         return found
@@ -126,17 +125,8 @@ class Trail:
 
     def undo(self) -> None:
         """Put memory back as it was before the launch."""
-        for (allocation, start), old in self._pages.items():
-            allocation.data[start : start + PAGE] = old
-        self._pages.clear()
-
-    def _save_pages(self, cells: Cells) -> None:
-        ends = np.concatenate((cells.offsets, cells.offsets + cells.size - 1)) // PAGE
-        first = int(ends.min())
-        for page in np.bincount(ends - first).nonzero()[0].tolist():
-            key = allocation, start = cells.allocation, (first + page) * PAGE
-            if key not in self._pages:
-                self._pages[key] = allocation.data[start : start + PAGE].copy()
+        if self._journal:
+            self._journal.undo()
 
 
 def _by_buffer(pointer: Pointer, size: int) -> Iterator[tuple[Cells, Array | slice]]:

@@ -5,7 +5,7 @@ numbers those regions, and the operands end with the arguments of each successor
 """
 
 from npusim.base.errors import InputError, LimitError
-from npusim.isa.pto.syntax.tree import BLOCKS, BRANCHES, TERMINATORS, Operation, Region, Value
+from npusim.isa.pto.syntax.tree import BLOCKS, JUMPS, TERMINATORS, Operation, Region, Value
 
 MAX_BLOCKS = 1024
 
@@ -32,7 +32,7 @@ def join_blocks(entry: Region, labelled: dict[str, Region]) -> Region:
 
 def _resolve(end: Operation, numbers: dict[str, int]) -> list[int]:
     """Replace the labels in a block's last op by their numbers."""
-    if end.name not in BRANCHES:
+    if end.name not in JUMPS:
         return []
     labels = end.attributes.get("successors", [])
     for label in labels:

@@ -13,7 +13,7 @@ from npusim.isa.pto.syntax.scopes import Scopes
 from npusim.isa.pto.syntax.structured import READERS
 from npusim.isa.pto.syntax.tokens import END, Tokens
 from npusim.isa.pto.syntax.tree import (
-    BRANCHES,
+    JUMPS,
     PLAIN_REGIONS,
     TERMINATORS,
     VECTOR_SCOPES,
@@ -29,7 +29,7 @@ from npusim.isa.pto.syntax.types import Type
 _SHORT_NAMES = {"module": "builtin.module", "return": "func.return", "call": "func.call"}
 _CLOSING = {"(": ")", "[": "]", "<<<": ">>>"}
 _WITH_REGION = ("pto.section.", *VECTOR_SCOPES, *PLAIN_REGIONS)
-_ENDINGS = (*TERMINATORS, *BRANCHES)
+_ENDINGS = (*TERMINATORS, *JUMPS)
 MAX_RESULTS = 4096
 
 
@@ -123,7 +123,7 @@ class Parser:
                 if label in labelled:
                     raise tokens.error(f"the block {label} is defined twice")
                 labelled[label] = last = self._block(owner, (), opening)
-        if not labelled and not (entry.operations and entry.operations[-1].name in BRANCHES):
+        if not labelled and not (entry.operations and entry.operations[-1].name in JUMPS):
             return entry
         self._require_ending(last)
         return join_blocks(entry, labelled)

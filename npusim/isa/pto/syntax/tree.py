@@ -8,7 +8,7 @@ from npusim.base.location import Location
 from npusim.isa.pto.syntax.types import Type
 
 TERMINATORS = ("scf.yield", "scf.condition", "func.return", "pto.yield")
-BRANCHES = ("cf.br", "cf.cond_br", "cf.switch")
+JUMPS = ("cf.br", "cf.cond_br", "cf.switch")
 BLOCKS = "cf.blocks"
 """The op that the reader makes of a region's blocks; see `blocks.py`."""
 SECTIONS = ("pto.section.cube", "pto.section.vector")

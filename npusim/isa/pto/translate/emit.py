@@ -4,28 +4,43 @@ SSA values become locals and `scf` becomes Python's own control flow. Only numbe
 here reach the source; everything else is bound to a global of the generated code.
 """
 
+import linecache
+import weakref
 from collections import deque
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from npusim.base.errors import KernelError, LimitError, UnsupportedError, suggestion
 from npusim.base.finding import Finding
 from npusim.core.blame import FAILURES, blame
 from npusim.core.op import Site
 from npusim.isa.pto.ir import structure
-from npusim.isa.pto.ir.kinds import is_mask, is_vector
 from npusim.isa.pto.ir.module import MAX_CALL_DEPTH, Module
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Region, Value
 from npusim.isa.pto.translate import signatures
 from npusim.isa.pto.translate.placement import place
-from npusim.isa.pto.translate.registry import Definition, Step, lookup, tables
+from npusim.isa.pto.translate.registry import Definition, Step, definitions, lookup
 from npusim.machines import Machine
 
 MAX_LOOP_DEPTH = 16
 """CPython compiles at most 20 nested loops."""
+
+
+Override = Callable[[Operation, Sequence[Operation]], Definition | None]
+"""Is shown an op and the rest of its region, and may give a definition in place of the usual."""
+
+
+class Translation(NamedTuple):
+    """What a translated function keeps as its `translation`, for tools that look inside a run."""
+
+    source: str
+    names: Mapping[Value, str]
+    """The local, or the constant expression, that holds each SSA value."""
+    sites: Sequence[Site]
+    """The op that each line of the source belongs to."""
 
 
 class Translator:
@@ -38,6 +53,7 @@ class Translator:
         kind: str,
         entry: Operation,
         problems: list[Finding] | None = None,
+        override: Override = lambda operation, upcoming: None,
     ) -> None:
         self.module = module
         self.machine = machine
@@ -45,6 +61,7 @@ class Translator:
         self.entry = entry
         self.problems = problems
         """If there is such a list, an op that cannot be translated is noted in it and left out."""
+        self.override = override
         self._done: dict[Operation, Step] = {}
         self._callers: list[Operation] = []
 
@@ -99,7 +116,7 @@ class Emitter:
         self._loops = 0
         self._locals = 0
         self._steps = 0
-        self._recorded: tuple[Container[str], str] = (), ""
+        self._log = ""
 
     def fresh(self) -> str:
         """The name of a new local."""
@@ -180,11 +197,11 @@ class Emitter:
         self.line(f"core.trip = {outer}")
 
     @contextmanager
-    def recording(self, names: Container[str], log: str) -> Iterator[None]:
-        """Meanwhile, issued ops with these names append (op, reply) to the list called `log`."""
-        outer, self._recorded = self._recorded, (names, log)
+    def recording(self, log: str) -> Iterator[None]:
+        """Make the ops translated meanwhile that read memory append (op, reply) to a list."""
+        outer, self._log = self._log, log
         yield
-        self._recorded = outer
+        self._log = outer
 
     def region(self, region: Region) -> list[Value]:
         """Translate a region in place, and return the operands of its terminator."""
@@ -217,36 +234,42 @@ class Emitter:
         self.site = outer
 
     def definition(self, node: Node) -> Definition:
-        """What an op means here."""
-        if node.name.startswith("scf.") and _uses_registers(node.operation):
-            from npusim.isa.pto.ops.vector import implicit_scope
-
-            if implicit_scope.starts_scope(node.operation, self.upcoming):
-                return Definition("inline", implicit_scope.gather_scope, explicit_sync=True)
-        definition = lookup(node.name)
-        if definition is None:
-            known = (name for table in tables() for name in table)
+        """Find what an op means here, or refuse it as unknown."""
+        found = self.translator.override(node.operation, self.upcoming) or lookup(node.name)
+        if found is None:
+            known = (name for name, _ in definitions())
             raise UnsupportedError(f"unknown op {node.name}", hint=suggestion(node.name, known))
-        return definition
+        return found
 
     def translate(self, node: Node, definition: Definition) -> None:
         """Write the Python for an op."""
         if definition.form == "inline":
-            definition.build(self, node)
+            definition.inline(self, node)
             return
         call = self.call(node, definition.build(node))
         if definition.form == "value":
             self.count()
             self.assign(node.results, call)
-        elif node.name in self._recorded[0]:
-            self.flush()
+        elif definition.form == "sequence":
+            self.issue_all(node.results, call)
+        elif self._log and (node.facts.loads or node.facts.copies_in):
             op = self.fresh()
-            self.assign(node.results, f"yield ({op} := {call})")
-            self.line(f"{self._recorded[1]}.append(({op}, {self.pack(self.names(node.results))}))")
+            self.issue(node.results, f"({op} := {call})")
+            self.line(f"{self._log}.append(({op}, {self.pack(self.names(node.results))}))")
         else:
-            self.flush()
-            keyword = "yield" if definition.form == "issue" else "yield from"
-            self.assign(node.results, f"{keyword} {call}")
+            self.issue(node.results, call)
+
+    def issue(self, results: Sequence[Value], op: str) -> None:
+        """Hand the op that an expression gives to the runner. Its reply becomes the results."""
+        self._yield(results, f"yield {op}")
+
+    def issue_all(self, results: Sequence[Value], ops: str) -> None:
+        """Hand a generator's ops to the runner. What it returns becomes the results."""
+        self._yield(results, f"yield from {ops}")
+
+    def _yield(self, results: Sequence[Value], expression: str) -> None:
+        self.flush()
+        self.assign(results, expression)
 
     def call(self, node: Node, step: Step) -> str:
         """The expression that applies a step to an op's operands."""
@@ -259,15 +282,14 @@ class Emitter:
         footer = [" except FAILURES as failure:", "  raise locate(failure)"]
         self._sites[:0] = [self.site] * len(header)
         source = "\n".join(header + self._lines + footer)
-        exec(compile(source, "<kernel>", "exec"), self._globals)
-        return self._globals["kernel"]
+        filename = f"<kernel {id(self):x}>"
+        exec(compile(source, filename, "exec"), self._globals)
+        kernel = self._globals.pop("kernel")
+        kernel.translation = Translation(source, self._names, self._sites)
+        linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
+        weakref.finalize(kernel, linecache.cache.pop, filename, None)
+        return kernel
 
     def _locate(self, failure: Exception) -> Exception:
         assert failure.__traceback__ is not None
         return blame(failure, self._sites[failure.__traceback__.tb_lineno - 1])
-
-
-def _uses_registers(operation: Operation) -> bool:
-    """Asked first, so that a kernel of tile ops never imports the vector unit."""
-    types = (value.type for each in operation.walk() for value in each.operands)
-    return any(is_vector(type) or is_mask(type) for type in types)

@@ -8,7 +8,7 @@ from npusim.isa.pto.ir.kinds import can_stand_for
 from npusim.isa.pto.ir.module import Module, name_of
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import PointerType, TileType
-from npusim.isa.pto.translate.registry import lookup
+from npusim.isa.pto.translate.registry import facts_of
 from npusim.machines import Machine
 
 _ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore")
@@ -58,8 +58,7 @@ def parameters(function: Operation) -> list[Value]:
 def has_explicit_sync(module: Module, function: Operation) -> bool:
     """Whether a function or its callees hold flags, buffer ids or micro-instructions."""
     names = dict.fromkeys(operation.name for operation in module.reachable(function))
-    definitions = (lookup(name) for name in names if name.startswith("pto."))
-    return any(definition and definition.explicit_sync for definition in definitions)
+    return any(facts_of(name).explicit_sync for name in names if name.startswith("pto."))
 
 
 def _require_same_arguments(cube: Operation, vector: Operation, told_index: bool) -> None:
@@ -93,7 +92,7 @@ def _needs_both_vectors(
     if any(splits) or any(op.name == "pto.get_subblock_idx" for op in operations):
         return True
     if splits and machine is not None:
-        return machine["generation"] != "a5"
+        return not machine.is_a5
     return otherwise
 
 

@@ -11,27 +11,19 @@ from typing import NamedTuple
 
 from npusim.base.errors import LimitError
 from npusim.isa.pto.ir.module import MAX_CALL_DEPTH, Module
+from npusim.isa.pto.ir.scf import CONTROL, LOOPS, control_flow, passed_values
 from npusim.isa.pto.syntax.tree import BLOCKS, TERMINATORS, Operation, Value
 from npusim.isa.pto.syntax.types import MemRefType, MultiTileType, PointerType, TileType
+from npusim.isa.pto.translate.registry import facts_of
 from npusim.machines import Machine
 
 ALLOCATIONS = ("pto.alloc_tile", "pto.alloc_multi_tile", "memref.alloc", "memref.alloca")
-_LOOPS = ("scf.for", "scf.while")
 _ESCAPES = (
     "pto.ptrtoint",
     "pto.castptr",
     "pto.tile_buf_addr",
     "builtin.unrealized_conversion_cast",
 )
-_IDLE_SCRATCH_ON_A5 = {
-    **{f"pto.trow{name}": 1 for name in ("sum", "prod", "max", "min", "argmax", "argmin")},
-    **{f"pto.t{name}": 1 for name in ("colargmax", "colargmin", "cvt")},
-    **{f"pto.trowexpand{name}": 2 for name in ("add", "sub", "mul", "div", "max", "min", "expdif")},
-    **{f"pto.t{name}": 2 for name in ("prelu", "rem", "rems", "pow", "pows", "xor", "xors")},
-    "pto.tsel": 3,
-    "pto.tsels": 2,
-}
-"""Where among its `ins` an op may have a scratch tile that A5 leaves alone."""
 
 
 class Lifetime(NamedTuple):
@@ -91,7 +83,7 @@ def _space(value: Value) -> str | None:
 
 class _Timeline:
     def __init__(self, module: Module, machine: Machine) -> None:
-        self._idle_scratch = _IDLE_SCRATCH_ON_A5 if machine["generation"] == "a5" else {}
+        self.machine = machine
         self.module = module
         self.allocations: list[Operation] = []
         self._now = 0
@@ -131,16 +123,15 @@ class _Timeline:
         elif "callee" in op.attributes:
             self._call(op, kind)
         elif op.name in TERMINATORS:
-            self._pass_on(operands[1:] if op.name == "scf.condition" else operands, owner)
+            if owner.name not in ("func.func", *CONTROL):
+                self._join_pairs(zip(operands, owner.results, strict=False))
         elif op.regions:
-            self._pass_on(operands[3:] if op.name == "scf.for" else operands, op)
             self._nested(op, kind)
         elif any(map(_space, op.results)):
             self._join(*operands, *op.results)
             return
-        elif op.name in self._idle_scratch:
-            inputs = op.group("ins").values[: self._idle_scratch[op.name]]
-            operands = inputs + op.group("outs").values
+        else:
+            operands = self._without_idle_scratch(op)
         self._use(operands, kind)
         if op.name in _ESCAPES:  # As an integer, the address can go anywhere.
             self._keep(operands)
@@ -151,9 +142,16 @@ class _Timeline:
 
     def _nested(self, op: Operation, kind: str | None) -> None:
         outer, loop = self._loops, _Loop(self._now)
-        self._loops += (loop,) if op.name in _LOOPS else ()
+        if flow := control_flow(op):
+            pairs = list(passed_values(flow))
+        else:
+            arguments = (region.arguments for region in op.regions)
+            pairs = [pair for each in arguments for pair in zip(op.operands, each, strict=False)]
+        self._join_pairs(pair for pair in pairs if pair[0] in op.operands)
+        self._loops += (loop,) if op.name in LOOPS else ()
         section = op.name.removeprefix("pto.section.")
         self._regions(op, section if section in ("cube", "vector") else kind)
+        self._join_pairs(pairs)
         loop.end, self._loops = self._now, outer
         if op.name == BLOCKS:  # The order of the text says nothing about theirs.
             self._keep(value for inner in op.walk() for value in inner.operands)
@@ -161,8 +159,7 @@ class _Timeline:
     def _call(self, op: Operation, kind: str | None) -> None:
         callee = self.module.callee(self._callers[-1], str(op.attributes["callee"]))
         body, operands = callee.regions[0], op.operands
-        for pair in zip(operands[::-1], body.arguments[::-1], strict=False):
-            self._join(*pair)
+        self._join_pairs(zip(operands[::-1], body.arguments[::-1], strict=False))
         repeated = callee in self._locals
         made = self.function(callee, kind)
         if repeated:
@@ -170,18 +167,20 @@ class _Timeline:
         else:
             self._locals[self._callers[-1]] += made
         returned = body.operations[-1].operands if body.operations else []
-        for pair in zip(op.results, returned, strict=False):
-            self._join(*pair)
+        self._join_pairs(zip(op.results, returned, strict=False))
 
-    def _pass_on(self, values: list[Value], owner: Operation) -> None:
-        """Values that enter or leave a region become its arguments and its op's results."""
-        if owner.name == "func.func":
-            return
-        first = 1 if owner.name == "scf.for" else 0  # Its index is not passed in.
-        arguments = [region.arguments[first:] for region in owner.regions]
-        for targets in (owner.results, *arguments):
-            for pair in zip(values, targets, strict=False):
-                self._join(*pair)
+    def _without_idle_scratch(self, op: Operation) -> list[Value]:
+        """An op's operands, less a scratch tile among its `ins` that this machine leaves alone."""
+        operands, inputs = op.operands, len(op.group("ins").values)
+        if inputs and self.machine.is_a5:
+            scratch = facts_of(op.name).on(self.machine).scratch
+            if scratch and not scratch.on_a5 and 0 <= scratch.at < inputs:
+                del operands[scratch.at]
+        return operands
+
+    def _join_pairs(self, pairs: Iterable[tuple[Value, Value]]) -> None:
+        for pair in pairs:
+            self._join(*pair)
 
     def _use(self, values: list[Value], kind: str | None) -> None:
         """The cores run side by side, so the text orders nothing in another core's buffer."""

@@ -13,8 +13,9 @@ from npusim.base.errors import InputError, KernelError, LimitError, UnsupportedE
 from npusim.base.finding import Finding, Table
 from npusim.core.blame import FAILURES, blame
 from npusim.core.op import Site
+from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.pto.hardware.state import capacity
-from npusim.isa.pto.hardware.values import ALIGNMENT, holds_scales, layout_of
+from npusim.isa.pto.hardware.values import holds_scales, layout_of
 from npusim.isa.pto.ir.module import Module
 from npusim.isa.pto.ir.node import constant
 from npusim.isa.pto.syntax.tree import Operation
@@ -134,7 +135,7 @@ def _reserve(operations: Iterable[Operation], placed: Placed) -> None:
 
 
 def _aligned(address: int, space: str) -> int:
-    return round_up(address, _ALIGNMENTS.get(space, ALIGNMENT))
+    return round_up(address, _ALIGNMENTS.get(space, BLOCK_BYTES))
 
 
 def _lowest(block: Block, placed: Placed, start: int = 0) -> int:

@@ -1,89 +1,155 @@
 """Tables of op definitions, and the search through them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from npusim.isa.pto.ir.facts import NO_FACTS, Facts
 from npusim.isa.pto.ir.node import Node
 
-T = TypeVar("T")
-Form = Literal["value", "issue", "sequence", "inline"]
+Context = Literal["function", "vecscope", "simt", "arrays"]
+"""Where a definition holds. One name may have a definition in each."""
+Form = Literal["value", "issue", "sequence", "inline", "instruction", "thread", "arrays"]
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 Step = Callable[..., Any]
 """What a builder returns: a function of the core and then the op's operands, in text order."""
+Names = str | Mapping[str, Facts]
+"""An op's full name, or a table of names with the facts of each."""
 
-FAMILIES = ("scalar", "sync", "buffer", "tile", "dma", "cube", "vector", "simt", "comm")
+FAMILIES: Mapping[Context, tuple[str, ...]] = {
+    "function": ("scalar", "sync", "buffer", "tile", "dma", "cube", "vector", "simt", "comm"),
+    "vecscope": ("vector",),
+    "simt": ("simt",),
+    "arrays": ("scalar",),
+}
 """The packages under `ops/`. Each lists its `TABLES`, and is imported when a search gets there."""
+_CONTEXTS: Mapping[Form, Context] = {
+    "instruction": "vecscope",
+    "thread": "simt",
+    "arrays": "arrays",
+}
 
 
 class Definition(NamedTuple):
-    """How to translate one op."""
+    """How to translate one op, and its facts."""
 
     form: Form
-    build: Callable[..., Any]
-    explicit_sync: bool
+    builder: Callable[..., Any]
+    facts: Facts = NO_FACTS
+
+    def build(self, node: Node) -> Any:
+        """Run the builder on a static op, which is first told its facts."""
+        node.facts = self.facts.on(node.machine)
+        return self.builder(node)
+
+    def inline(self, out: object, node: Node) -> None:
+        """Run a builder of the `inline` form, which writes to an emitter."""
+        node.facts = self.facts.on(node.machine)
+        self.builder(out, node)
 
 
-class OpTable(dict[str, Definition]):
+class OpTable:
     """One module's ops. Each decorator takes names and marks a builder, run once per static op.
 
-    `explicit_sync` says that a function which holds these ops has its sync written out.
+    Keywords are `Facts`. Those of a table's row come before the decorator's, and those before the
+    ones that the `OpTable` itself was given.
     """
 
-    def __init__(self, *, explicit_sync: bool = False) -> None:
-        self.explicit_sync = explicit_sync
+    def __init__(self, **facts: Any) -> None:
+        self.definitions: dict[tuple[Context, str], Definition] = {}
+        self._facts = Facts(**facts)
 
-    def value(self, *names: str) -> Callable[[Builder], Builder]:
+    def value(self, *names: Names, **facts: Any) -> Callable[[Builder], Builder]:
         """`build(node)` gives a step that returns the op's results and occupies no pipe."""
-        return self._define("value", names)
+        return self._define("value", names, facts)
 
-    def issue(self, *names: str) -> Callable[[Builder], Builder]:
+    def issue(self, *names: Names, **facts: Any) -> Callable[[Builder], Builder]:
         """`build(node)` gives a step that returns one `Op`, whose reply is the op's result."""
-        return self._define("issue", names)
+        return self._define("issue", names, facts)
 
-    def sequence(self, *names: str) -> Callable[[Builder], Builder]:
+    def sequence(self, *names: Names, **facts: Any) -> Callable[[Builder], Builder]:
         """`build(node)` gives a generator, which yields any ops and returns the op's results."""
-        return self._define("sequence", names)
+        return self._define("sequence", names, facts)
 
-    def inline(self, *names: str) -> Callable[[Builder], Builder]:
+    def inline(self, *names: Names, **facts: Any) -> Callable[[Builder], Builder]:
         """`build(emitter, node)` writes the Python itself: for control flow and arithmetic."""
-        return self._define("inline", names)
+        return self._define("inline", names, facts)
 
-    def _define(self, form: Form, names: Sequence[str]) -> Callable[[Builder], Builder]:
-        def register(build: Builder) -> Builder:
-            for name in names:
-                if name in self:
-                    raise ValueError(f"{name} is defined twice")
-                self[name] = Definition(form, build, self.explicit_sync)
-            return build
+    def instruction(self, *names: Names, **facts: Any) -> Callable[[Builder], Builder]:
+        """`build(node)` gives a `VectorInstruction`: what the op does in a vector scope."""
+        return self._define("instruction", names, facts)
+
+    def thread(self, *names: Names, **facts: Any) -> Callable[[Builder], Builder]:
+        """`build(node)` gives a `ThreadStep`: what the op does in SIMT code."""
+        return self._define("thread", names, facts)
+
+    def arrays(self, *names: Names, **facts: Any) -> Callable[[Builder], Builder]:
+        """`build(node)` gives a function of stored arrays, which serves scalars and threads."""
+        return self._define("arrays", names, facts)
+
+    def names(self, context: Context) -> list[str]:
+        """The ops that this table defines in a context."""
+        return [name for where, name in self.definitions if where == context]
+
+    def _define(
+        self, form: Form, names: Iterable[Names], facts: Mapping[str, Any]
+    ) -> Callable[[Builder], Builder]:
+        context, common = _CONTEXTS.get(form, "function"), self._facts._replace(**facts)
+
+        def register(builder: Builder) -> Builder:
+            for each in names:
+                if isinstance(each, str):
+                    rows = {each: common}
+                else:
+                    rows = {name: own.over(common) for name, own in each.items()}
+                for name, stated in rows.items():
+                    _add(self.definitions, (context, name), Definition(form, builder, stated))
+            return builder
 
         return register
 
 
-class Builders(dict[str, Callable[[Node], T]]):
-    """Ops that mean something other than a step: for lanes, a vector scope or SIMT threads."""
-
-    def __init__(self, prefix: str = "") -> None:
-        self.prefix = prefix
-
-    def define(self, *names: str) -> Callable[[Callable[[Node], T]], Callable[[Node], T]]:
-        """Mark the builder, run once for each static op, of the ops with these names."""
-
-        def register(build: Callable[[Node], T]) -> Callable[[Node], T]:
-            self.update((self.prefix + name, build) for name in names)
-            return build
-
-        return register
+def _add(
+    definitions: dict[tuple[Context, str], Definition], key: tuple[Context, str], new: Definition
+) -> None:
+    if definitions.setdefault(key, new) is not new:
+        raise ValueError(f"{key[1]} is defined twice in the {key[0]} context")
 
 
-def tables() -> Iterator[OpTable]:
-    """Every family's tables, imported as the iteration reaches them."""
-    for family in FAMILIES:
-        yield from import_module(f"npusim.isa.pto.ops.{family}").TABLES
+def merged(tables: Iterable[OpTable]) -> dict[tuple[Context, str], Definition]:
+    """Join tables into one. No two may define a name in the same context."""
+    definitions: dict[tuple[Context, str], Definition] = {}
+    for table in tables:
+        for key, definition in table.definitions.items():
+            _add(definitions, key, definition)
+    return definitions
+
+
+@cache
+def _loaded(*families: str) -> dict[tuple[Context, str], Definition]:
+    packages = [import_module(f"npusim.isa.pto.ops.{family}") for family in families]
+    return merged(table for package in packages for table in package.TABLES)
 
 
 @lru_cache(maxsize=1024)
-def lookup(name: str) -> Definition | None:
-    """The definition of an op, if there is one."""
-    return next((table[name] for table in tables() if name in table), None)
+def lookup(name: str, context: Context = "function") -> Definition | None:
+    """Find an op's definition, importing no more families than that takes."""
+    families = FAMILIES[context]
+    for count in range(1, len(families) + 1):
+        if found := _loaded(*families[:count]).get((context, name)):
+            return found
+    return None
+
+
+def facts_of(name: str, context: Context = "function") -> Facts:
+    """Find an op's facts, as they are stated. An unknown op has none."""
+    definition = lookup(name, context)
+    return definition.facts if definition else NO_FACTS
+
+
+def definitions(context: Context = "function") -> Iterator[tuple[str, Definition]]:
+    """Yield every op of a context, with its definition."""
+    for (where, name), definition in _loaded(*FAMILIES[context]).items():
+        if where == context:
+            yield name, definition

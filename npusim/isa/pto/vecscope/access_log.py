@@ -13,16 +13,21 @@ from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.vecscope.registers import Mask, Number, per_row, split
 
-Wanted = tuple[int, tuple[tuple[tuple[Mask, int], ...], ...]]
-"""The parts of a loaded vector that are used: how many equal parts it has, and a union of
-intersections of masks, each with the number of lanes that it is read as."""
+
+class LiveParts(NamedTuple):
+    """The parts of a loaded vector that are used: `LiveLanes`, with the masks' values."""
+
+    parts: int
+    """How many equal parts the vector has."""
+    terms: tuple[tuple[tuple[Mask, int], ...], ...]
+    """A union of intersections of masks, each with the number of lanes that it is read as."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Port:
+class AccessSite:
     """How one static instruction reaches UB."""
 
-    site: Site
+    op: Site
     kind: str
     """As `mem_bar` spells it: `VLD` or `VST`, and `LD` or `ST` for a scalar."""
     alignment: int = 1
@@ -37,13 +42,13 @@ class Port:
         return self.kind.endswith("ST")
 
 
-class Touch(NamedTuple):
+class UbAccess(NamedTuple):
     """`size` bytes at each address. An indexed access has an axis of them for each iteration."""
 
-    port: Port
+    site: AccessSite
     address: Number
     size: int
-    live: Array | Wanted | None
+    live: Array | LiveParts | None
     """Which of the indexed addresses, or of the equal parts of the bytes, take part."""
     name: str | None
 
@@ -52,7 +57,7 @@ class Touch(NamedTuple):
         live = self._live()
         if live is None:
             return np.ravel(self.address), self.size
-        if self.port.indexed:
+        if self.site.indexed:
             starts, size = self.address, self.size
         else:
             size = self.size // live.shape[-1]
@@ -64,13 +69,13 @@ class Touch(NamedTuple):
         """The starts and ends of ranges that cover the bytes, and the iteration of each."""
         live, start = self._live(), self.address
         end = start + self.size
-        if self.port.indexed:
+        if self.site.indexed:
             iterations = per_row(iterations)
         elif live is not None:
             size = self.size // live.shape[-1]
             start, end = start + live.argmax(-1) * size, end - live[..., ::-1].argmax(-1) * size
             live = np.asarray(live.any(-1))
-        if live is None and np.shape(start) == iterations.shape and not self.port.indexed:
+        if live is None and np.shape(start) == iterations.shape and not self.site.indexed:
             return start, end, iterations
         *ranges, live = np.broadcast_arrays(start, end, iterations, True if live is None else live)
         start, end, iterations = (each[live] for each in ranges)
@@ -79,11 +84,11 @@ class Touch(NamedTuple):
     def signature(self) -> bytes:
         """Tells it from any other access."""
         address, live = np.asarray(self.address), np.asarray(self._live(), np.bool_)
-        header = id(self.port), self.size, self.name, address.shape, live.shape
+        header = id(self.site), self.size, self.name, address.shape, live.shape
         return repr(header).encode() + address.tobytes() + live.tobytes()
 
     def _live(self) -> Array | None:
-        if not isinstance(self.live, tuple):
+        if not isinstance(self.live, LiveParts):
             return self.live
         parts, terms = self.live
         union: list[Array] = []
@@ -100,13 +105,13 @@ def _coarsened(live: Array, parts: int) -> Array:
     return live if live.shape[-1] == parts else np.asarray(split(live, parts).any(-1))
 
 
-def independent(touches: Iterable[Touch], trips: int) -> bool:
+def independent(logged: Iterable[UbAccess], trips: int) -> bool:
     """Whether no byte that one iteration of a batch writes is accessed by another.
 
     Ranges that overlap form a cluster. A cluster with a write must belong to one iteration.
     """
     iterations = np.arange(trips)
-    accesses = [(touch.port.writes, touch.ranges(iterations)) for touch in touches]
+    accesses = [(access.site.writes, access.ranges(iterations)) for access in logged]
     if not any(writes and len(ranges[0]) for writes, ranges in accesses):
         return True
     flags, ranges = zip(*accesses, strict=True)

@@ -13,18 +13,21 @@ from typing import Any
 import numpy as np
 
 from npusim.base.errors import Error, UnexpectedError
+from npusim.core.observer import Detail
 from npusim.core.work.aicore import VECTOR_BYTES
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.ir.kinds import is_vector
+from npusim.isa.pto.ir.scf import Branch, For, While, control_flow, free_values, walk
 from npusim.isa.pto.syntax.tree import Operation, Value
-from npusim.isa.pto.vecscope.access_log import Touch, independent
-from npusim.isa.pto.vecscope.body import Body, free_values, walk
+from npusim.isa.pto.vecscope.access_log import UbAccess, independent
+from npusim.isa.pto.vecscope.body import Body
 from npusim.isa.pto.vecscope.emitters import BodyEmitter
-from npusim.isa.pto.vecscope.instruction import Behaviour
-from npusim.isa.pto.vecscope.live_lanes import Demand
+from npusim.isa.pto.vecscope.instruction import VectorInstruction
+from npusim.isa.pto.vecscope.live_lanes import LiveLanes
 from npusim.isa.pto.vecscope.registers import NotBatchableError, is_register, vector_type
 from npusim.isa.pto.vecscope.unit import VectorUnit
+from npusim.memory.journal import Journal
 
 MIN_TRIPS = 4
 MIN_INSTRUCTIONS = 48
@@ -41,17 +44,17 @@ class RunEmitter(BodyEmitter):
     def holds(self, value: Value) -> bool:
         return True
 
-    def instruction(self, operation: Operation, behaviour: Behaviour) -> None:
-        self.vector_part(operation, behaviour)
-        if behaviour.advance:
-            super().instruction(operation, behaviour)
+    def instruction(self, operation: Operation, instruction: VectorInstruction) -> None:
+        self.vector_part(operation, instruction)
+        if instruction.advance:
+            super().instruction(operation, instruction)
 
-    def for_(self, loop: Operation) -> None:
+    def for_(self, loop: For) -> None:
         trips = self.trips(loop)
         if not (self.translator.machine["vector.batch"] and _is_candidate(self.body, loop)):
             self.iterate(loop, trips)
             return
-        batch, results = Batch(self.body, self.demands, loop), self.fresh()
+        batch, results = Batch(self.body, self.live_lanes, loop), self.fresh()
         arguments = self.pack(["core", "unit", trips, *self.names(batch.captures)])
         self.line(f"{results} = {self.bind(batch.attempt)}({arguments})")
         with self.block(f"if {results} is None:"):
@@ -61,21 +64,22 @@ class RunEmitter(BodyEmitter):
                 self.assign([result], f"{results}[{index}]")
 
 
-def _is_candidate(body: Body, loop: Operation) -> bool:
+def _is_candidate(body: Body, loop: For) -> bool:
     """Whether nothing but UB, counts and pointers can link the iterations."""
-    instructions = list(body.instructions([loop]))
+    operations = loop.body.operations
+    instructions = list(body.instructions(operations))
     return bool(instructions) and not (
-        any(map(_links_iterations, loop.regions[0].yielded))
+        any(_links_iterations(body, value) for value in loop.body.yielded)
         or any(each.serial for each in instructions)
-        or any(each.name == "scf.while" for each in loop.walk())
-        or body.has_scalar_effect([loop])
+        or any(isinstance(control_flow(each), While) for each in walk(operations))
+        or body.has_scalar_effect(operations)
     )
 
 
-def _links_iterations(carried: Value) -> bool:
-    """Any register does, except the state of an unaligned load, which holds nothing."""
-    from_vldus = carried.owner is not None and carried.owner.name == "pto.vldus"
-    return is_vector(carried.type) if from_vldus else is_register(carried)
+def _links_iterations(body: Body, carried: Value) -> bool:
+    """Whether a carried value is a register, other than an alignment state that holds nothing."""
+    maker = body.instructions_by_op.get(carried.owner) if carried.owner else None
+    return is_vector(carried.type) if maker and maker.empty_state else is_register(carried)
 
 
 def _widest_register(operations: Sequence[Operation]) -> int:
@@ -87,33 +91,36 @@ def _widest_register(operations: Sequence[Operation]) -> int:
 class Batch:
     """One static loop. Its two translations are made when it is first long enough."""
 
-    def __init__(self, body: Body, demands: Mapping[Operation, Demand], loop: Operation) -> None:
+    def __init__(self, body: Body, live_lanes: Mapping[Operation, LiveLanes], loop: For) -> None:
         self.body = body
-        self.demands = demands
+        self.live_lanes = live_lanes
         self.loop = loop
-        self.captures = free_values([loop])
-        inner = list(walk(loop.regions[0].operations))
-        instructions = [each for each in inner if each in body.behaviours]
+        outside = [*loop.bounds, *loop.initial, *free_values(loop.body.operations)]
+        self.captures = [v for v in dict.fromkeys(outside) if v not in loop.body.arguments]
+        inner = list(walk(loop.body.operations))
+        instructions = [each for each in inner if each in body.instructions_by_op]
         self._taped = {
             value for each in instructions for value in each.operands if not is_register(value)
         }
         self._least_trips = max(MIN_TRIPS, MIN_INSTRUCTIONS // len(instructions))
         self._most_steps = MAX_BYTES // _widest_register(instructions)
         self._most_trips = self._most_steps // len(instructions)
-        self._fenced = any(each.name == "pto.mem_bar" for each in instructions)
-        self._nests = any(each.name == "scf.for" and _is_candidate(body, each) for each in inner)
+        self._fenced = any(body.prices[each] == "fence" for each in instructions)
+        self._nests = any(
+            isinstance(each, For) and _is_candidate(body, each) for each in map(control_flow, inner)
+        )
 
     @cached_property
     def _scalars(self) -> Callable[..., Any]:
         out = _TapeEmitter(self.body, self._taped)
-        varies = any(each.regions for each in self.loop.regions[0].operations)
+        varies = any(each.regions for each in self.loop.body.operations)
         out.iterate(self.loop, "trips", "starts.append(len(cells))" if varies else None)
         out.line(f"return [{', '.join(map(out.operand, self.loop.results))}]")
         return out.finish(["trips", "cells", "starts"], self.captures)
 
     @cached_property
     def _vectors(self) -> Callable[..., Any]:
-        out = _ColumnEmitter(self.body, self.demands, self._taped)
+        out = _ColumnEmitter(self.body, self.live_lanes, self._taped)
         out.iterate(self.loop, "range(1)")
         return out.finish(["tape"], self.captures)
 
@@ -121,7 +128,7 @@ class Batch:
         """The loop's results; or None, with nothing changed, if it has to be stepped."""
         if not self._least_trips <= len(trips) <= self._most_trips or self in unit.unbatchable:
             return None
-        if self._fenced and core.device.options.sanitize:
+        if self._fenced and Detail.INNER_CHECKS in core.device.detail:
             return None  # A batch would blur which accesses each fence lies between.
         checkpoint = _Checkpoint(unit, self._most_steps)
         try:
@@ -143,8 +150,8 @@ class Batch:
             return None  # An inner loop makes longer batches.
         tape.rewind(len(trips))
         self._vectors(core, unit, tape, *captures)
-        touches = (Touch(*entry) for entry in unit.log[log:] if not isinstance(entry, str))
-        return results if independent(touches, len(trips)) else None
+        logged = (UbAccess(*entry) for entry in unit.log[log:] if not isinstance(entry, str))
+        return results if independent(logged, len(trips)) else None
 
 
 class _Checkpoint:
@@ -154,17 +161,17 @@ class _Checkpoint:
         self.unit = unit
         self.steps, self.path, self.log = unit.special.steps, len(unit.path), len(unit.log)
         self.high_water, self.step_limit = unit.space.high_water, unit.step_limit
-        unit.undo, unit.step_limit = [], min(unit.step_limit, self.steps + most_steps)
+        unit.step_limit = min(unit.step_limit, self.steps + most_steps)
+        unit.batch = Journal()
 
     def close(self, *, keep: bool) -> None:
-        """Leave batch mode."""
+        """Leave batch mode, and take the batch back unless it is kept."""
         unit = self.unit
-        if not keep:
+        if not keep and unit.batch:
             unit.special.steps, unit.space.high_water = self.steps, self.high_water
             del unit.path[self.path :], unit.log[self.log :]
-            for array, rows, old in reversed(unit.undo or ()):
-                array[rows] = old
-        unit.undo, unit.step_limit = None, self.step_limit
+            unit.batch.undo()
+        unit.batch, unit.step_limit = None, self.step_limit
 
 
 class _Tape:
@@ -225,12 +232,12 @@ class _TapeEmitter(BodyEmitter):
             if value in self.taped:
                 self.line(f"cells.append({self.name(value)})")
 
-    def trips(self, loop: Operation) -> str:
+    def trips(self, loop: For) -> str:
         trips = super().trips(loop)
         self.line(f"cells.append(len({trips}))")
         return trips
 
-    def arm(self, branch: Operation) -> str:
+    def arm(self, branch: Branch) -> str:
         self.line(f"cells.append({super().arm(branch)})")
         return "cells[-1]"
 
@@ -238,8 +245,10 @@ class _TapeEmitter(BodyEmitter):
 class _ColumnEmitter(BodyEmitter):
     """The instructions of a loop, which take their scalars from `tape`."""
 
-    def __init__(self, body: Body, demands: Mapping[Operation, Demand], taped: set[Value]) -> None:
-        super().__init__(body, demands)
+    def __init__(
+        self, body: Body, live_lanes: Mapping[Operation, LiveLanes], taped: set[Value]
+    ) -> None:
+        super().__init__(body, live_lanes)
         self.taped = taped
 
     def holds(self, value: Value) -> bool:
@@ -256,11 +265,11 @@ class _ColumnEmitter(BodyEmitter):
     def scalar(self, operation: Operation) -> None:
         """The tape has its results."""
 
-    def instruction(self, operation: Operation, behaviour: Behaviour) -> None:
-        self.vector_part(operation, behaviour)
+    def instruction(self, operation: Operation, instruction: VectorInstruction) -> None:
+        self.vector_part(operation, instruction)
 
-    def trips(self, loop: Operation) -> str:
+    def trips(self, loop: For) -> str:
         return "range(tape.control())"
 
-    def arm(self, branch: Operation) -> str:
+    def arm(self, branch: Branch) -> str:
         return "tape.control()"

@@ -10,11 +10,11 @@ from dataclasses import replace
 from npusim.base.errors import InputError, KernelError, LimitError, UnsupportedError
 from npusim.core.blame import FAILURES, blame
 from npusim.core.op import Site
+from npusim.core.work.vector import PriceClass
 from npusim.isa.pto.ir.kinds import is_mask
 from npusim.isa.pto.ir.module import name_of
 from npusim.isa.pto.ir.node import Node, constant
-from npusim.isa.pto.ops.scalar.control import check_control
-from npusim.isa.pto.ops.vector.catalogue import builder_of
+from npusim.isa.pto.ir.scf import CONTROL, LOOPS, control_flow, free_values, walk
 from npusim.isa.pto.syntax.tree import (
     PLAIN_REGIONS,
     TERMINATORS,
@@ -26,12 +26,10 @@ from npusim.isa.pto.syntax.tree import (
     Value,
 )
 from npusim.isa.pto.translate.emit import MAX_LOOP_DEPTH, Translator
-from npusim.isa.pto.vecscope.instruction import Behaviour
+from npusim.isa.pto.translate.registry import lookup
+from npusim.isa.pto.vecscope.instruction import VectorInstruction
 from npusim.isa.pto.vecscope.registers import is_register, mask_shape
 
-LOOPS = ("scf.for", "scf.while")
-BRANCHES = ("scf.if", "scf.index_switch")
-CONTROL = (*LOOPS, *BRANCHES)
 MAX_OPERATIONS = 100_000
 """In one scope, once its calls are inlined."""
 MAX_NESTING = 48
@@ -45,7 +43,8 @@ class Body:
     def __init__(self, translator: Translator, function: Operation, scope: Operation) -> None:
         self.translator = translator
         self.function = function
-        self.behaviours: dict[Operation, Behaviour] = {}
+        self.instructions_by_op: dict[Operation, VectorInstruction] = {}
+        self.prices: dict[Operation, PriceClass] = {}
         self._constants: list[Operation] = []
         self._copied = 0
         self._enclosing: list[Operation] = []
@@ -55,14 +54,18 @@ class Body:
         self.captures = free_values(self.region.operations)
         """The scalars from outside, which the scope takes when it is issued."""
 
-    def instructions(self, operations: Sequence[Operation]) -> Iterator[Behaviour]:
+    def instructions(self, operations: Sequence[Operation]) -> Iterator[VectorInstruction]:
         """The instructions among some ops, at any depth."""
-        return (self.behaviours[op] for op in walk(operations) if op in self.behaviours)
+        return (
+            self.instructions_by_op[op] for op in walk(operations) if op in self.instructions_by_op
+        )
 
     def has_scalar_effect(self, operations: Sequence[Operation]) -> bool:
         """Whether some ops set a scalar that is not in UB, such as one of a local buffer."""
         return any(
-            not (op.results or op.regions or op.name in TERMINATORS or op in self.behaviours)
+            not (
+                op.results or op.regions or op.name in TERMINATORS or op in self.instructions_by_op
+            )
             for op in walk(operations)
         )
 
@@ -135,9 +138,9 @@ class Body:
                 "from inside a vector scope"
             )
         remade: Renaming = {}
-        if register.owner and builder_of(register.owner):
+        if register.owner and lookup(register.owner.name, "vecscope"):
             self._visit(register.owner, remade, out)
-        if register not in remade or self.behaviours[out[-1]].memory:
+        if register not in remade or self.instructions_by_op[out[-1]].memory:
             raise KernelError(
                 f"{register.name} is made outside this vector scope, and no register "
                 "outlives its scope",
@@ -150,11 +153,12 @@ class Body:
         copy.results = [replace(result, owner=copy) for result in operation.results]
         copy.regions = [self._copy_region(copy, region, names) for region in operation.regions]
         node = self.node(copy)
-        if copy.name in CONTROL:
-            check_control(node)
-        elif build := builder_of(copy):
-            self.behaviours[copy] = behaviour = build(node)
-            _check_gate(node, behaviour.gate)
+        if flow := control_flow(copy):
+            flow.check(node)
+        elif (found := lookup(copy.name, "vecscope")) and (instruction := found.build(node)):
+            self.instructions_by_op[copy] = instruction
+            (self.prices[copy],) = node.price
+            _check_mask_lanes(node, instruction.mask_lanes)
             node.finish()
         return copy
 
@@ -166,22 +170,7 @@ class Body:
         return copy
 
 
-def walk(operations: Sequence[Operation]) -> Iterator[Operation]:
-    """Some ops and all that they hold."""
-    return (each for operation in operations for each in operation.walk())
-
-
-def free_values(operations: Sequence[Operation]) -> list[Value]:
-    """The values that some ops use and do not define, in order of first use."""
-    used: dict[Value, None] = {}
-    defined: set[Value] = set()
-    for operation in walk(operations):
-        used.update(dict.fromkeys(operation.operands))
-        defined.update(operation.results, *(region.arguments for region in operation.regions))
-    return [value for value in used if value not in defined]
-
-
-def _check_gate(node: Node, lanes: int) -> None:
+def _check_mask_lanes(node: Node, lanes: int) -> None:
     """A physical mask can be read as any lanes, but one of VMI has only its own."""
     if lanes and node.name.startswith("pto.vmi."):
         for mask in (value for value in node.operands if is_mask(value.type)):

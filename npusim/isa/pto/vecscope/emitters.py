@@ -7,14 +7,15 @@ from npusim.base.errors import KernelError, UnsupportedError
 from npusim.core.blame import FAILURES, blame
 from npusim.core.op import Site
 from npusim.core.unknown import UNKNOWN
-from npusim.isa.pto.ops.scalar.control import switch_cases
+from npusim.isa.pto.ir.scf import Branch, For, While, control_flow, walk
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import OtherType
 from npusim.isa.pto.translate.emit import Emitter
 from npusim.isa.pto.translate.registry import Step
-from npusim.isa.pto.vecscope.body import BRANCHES, Body, walk
-from npusim.isa.pto.vecscope.instruction import Behaviour
-from npusim.isa.pto.vecscope.live_lanes import Demand
+from npusim.isa.pto.vecscope.access_log import LiveParts
+from npusim.isa.pto.vecscope.body import Body
+from npusim.isa.pto.vecscope.instruction import VectorInstruction
+from npusim.isa.pto.vecscope.live_lanes import LiveLanes
 from npusim.isa.pto.vecscope.registers import is_register
 
 
@@ -24,10 +25,10 @@ class BodyEmitter(Emitter):
     This base runs the scalars and the control flow, and leaves the registers out.
     """
 
-    def __init__(self, body: Body, demands: Mapping[Operation, Demand]) -> None:
+    def __init__(self, body: Body, live_lanes: Mapping[Operation, LiveLanes]) -> None:
         super().__init__(body.translator, body.function)
         self.body = body
-        self.demands = demands
+        self.live_lanes = live_lanes
 
     def finish(self, own: Sequence[str], parameters: Sequence[Value]) -> Callable[..., Any]:
         """The function, whose parameters are `core`, `unit`, more of our own names, and values."""
@@ -41,14 +42,12 @@ class BodyEmitter(Emitter):
     def count(self, steps: int = 1) -> None:
         """The scalar unit is not charged for a scope's instructions."""
 
-    def line(self, code: str) -> None:
+    def _yield(self, results: Sequence[Value], expression: str) -> None:
         """A scope cannot wait, and so cannot hold an op that issues one of its own."""
-        if "yield" in code:
-            raise KernelError(
-                f"{self.site.name} cannot stand inside a vector scope",
-                hint="end the scope before it; inside one, only pto.mem_bar synchronises",
-            )
-        super().line(code)
+        raise KernelError(
+            f"{self.site.name} cannot stand inside a vector scope",
+            hint="end the scope before it; inside one, only pto.mem_bar synchronises",
+        )
 
     def holds(self, value: Value) -> bool:
         """Whether this translation computes a value."""
@@ -60,16 +59,17 @@ class BodyEmitter(Emitter):
     def operation(self, operation: Operation) -> None:
         outer, self.site = self.site, Site(operation.name, operation.location)
         try:
-            if operation.name == "scf.for":
-                self.for_(operation)
-            elif operation.name == "scf.while":
-                self.while_(operation)
-            elif operation.name in BRANCHES:
-                self.branch(operation)
-            elif operation in self.body.behaviours:
-                self.instruction(operation, self.body.behaviours[operation])
-            else:
-                self.scalar(operation)
+            match flow := control_flow(operation):
+                case For():
+                    self.for_(flow)
+                case While():
+                    self.while_(flow)
+                case Branch():
+                    self.branch(flow)
+                case None if operation in self.body.instructions_by_op:
+                    self.instruction(operation, self.body.instructions_by_op[operation])
+                case None:
+                    self.scalar(operation)
         except FAILURES as failure:
             raise blame(failure, self.site)  # noqa: B904 (blame sets the cause)
         self.defined(operation.results)
@@ -82,18 +82,18 @@ class BodyEmitter(Emitter):
             raise UnsupportedError(f"{operation.name} is not supported on vector registers")
         super().operation(operation)
 
-    def instruction(self, operation: Operation, behaviour: Behaviour) -> None:
+    def instruction(self, operation: Operation, instruction: VectorInstruction) -> None:
         """An instruction's scalar result. One that comes from UB is unknown."""
-        if behaviour.advance:
-            self.assign(operation.results[-1:], self.apply(behaviour.advance, operation))
+        if instruction.advance:
+            self.assign(operation.results[-1:], self.apply(instruction.advance, operation))
         elif operation.results and not is_register(operation.results[0]):
             self.assign(operation.results, self.bind(UNKNOWN))
 
-    def vector_part(self, operation: Operation, behaviour: Behaviour) -> None:
+    def vector_part(self, operation: Operation, instruction: VectorInstruction) -> None:
         """Everything else that an instruction does."""
-        extra = [f"wanted={self._wanted(operation)}"] if operation in self.demands else []
-        results = operation.results[:-1] if behaviour.advance else operation.results
-        self.assign(results, self.apply(behaviour.step, operation, *extra))
+        extra = [f"wanted={self._wanted(operation)}"] if operation in self.live_lanes else []
+        results = operation.results[:-1] if instruction.advance else operation.results
+        self.assign(results, self.apply(instruction.step, operation, *extra))
 
     def apply(self, step: Step, operation: Operation, *extra: str) -> str:
         """The expression that calls a step. Values that are left out are passed as None."""
@@ -105,9 +105,9 @@ class BodyEmitter(Emitter):
         return self.name(value) if self.holds(value) else "None"
 
     def _wanted(self, operation: Operation) -> str:
-        parts, terms = self.demands[operation]
+        parts, terms = self.live_lanes[operation]
         masks = ("".join(f"({self.name(mask)}, {n})," for mask, n in term) for term in terms)
-        return f"({parts}, ({''.join(f'({term}),' for term in masks)}))"
+        return f"{self.bind(LiveParts)}({parts}, ({''.join(f'({term}),' for term in masks)}))"
 
     def move(self, targets: Sequence[Value], sources: Sequence[Value]) -> None:
         """Pass values into or out of a region."""
@@ -116,59 +116,53 @@ class BodyEmitter(Emitter):
             kept_targets, kept_sources = zip(*pairs, strict=True)
             self.assign(kept_targets, self.pack(self.names(kept_sources)))
 
-    def trips(self, loop: Operation) -> str:
+    def trips(self, loop: For) -> str:
         """Enter a loop, and return the name of the range of its index."""
-        trips, cost = self.fresh(), len(loop.regions[0].operations)
-        self.line(f"{trips} = unit.loop({self.pack(self.names(loop.operands[:3]))}, {cost})")
+        trips, cost = self.fresh(), len(loop.body.operations)
+        self.line(f"{trips} = unit.loop({self.pack(self.names(loop.bounds))}, {cost})")
         return trips
 
-    def for_(self, loop: Operation) -> None:
-        """`scf.for`."""
+    def for_(self, loop: For) -> None:
+        """Translate an `scf.for`."""
         self.iterate(loop, self.trips(loop))
 
-    def iterate(self, loop: Operation, trips: str, first: str | None = None) -> None:
-        """The iterations of a loop, each of which starts with the statement `first`."""
-        region = loop.regions[0]
-        index, *carried = region.arguments
-        self.move(carried, loop.operands[3:])
-        with self.block(f"for {self.name(index)} in {trips}:"):
+    def iterate(self, loop: For, trips: str, first: str | None = None) -> None:
+        """Write the iterations of a loop, each of which starts with the statement `first`."""
+        self.move(loop.carried, loop.initial)
+        with self.block(f"for {self.name(loop.induction)} in {trips}:"):
             if first:
                 self.line(first)
-            self.defined(region.arguments)
-            self.region(region)
-            self.move(carried, region.yielded)
-        self.move(loop.results, carried)
+            self.defined(loop.body.arguments)
+            self.move(loop.carried, self.region(loop.body))
+        self.move(loop.results, loop.carried)
 
-    def while_(self, loop: Operation) -> None:
-        """`scf.while`."""
-        before, after = loop.regions
-        condition, *forwarded = before.yielded
+    def while_(self, loop: While) -> None:
+        """Translate an `scf.while`."""
+        before, after = loop.before, loop.after
         cost = len(before.operations) + len(after.operations)
-        self.move(before.arguments, loop.operands)
+        self.move(before.arguments, loop.initial)
         with self.block("while True:"):
             self.region(before)
-            with self.block(f"if not unit.repeat({self.name(condition)}, {cost}):"):
-                self.move(loop.results, forwarded)
+            with self.block(f"if not unit.repeat({self.name(loop.condition)}, {cost}):"):
+                self.move(loop.results, loop.forwarded)
                 self.line("break")
-            self.move(after.arguments, forwarded)
-            self.region(after)
-            self.move(before.arguments, after.yielded)
+            self.move(after.arguments, loop.forwarded)
+            self.move(before.arguments, self.region(after))
 
-    def arm(self, branch: Operation) -> str:
-        """The expression for the number of the region that a branch takes."""
-        selector = self.name(branch.operands[0])
-        if branch.name == "scf.if":
+    def arm(self, branch: Branch) -> str:
+        """The expression for the number of the arm that a branch takes."""
+        selector = self.name(branch.selector)
+        if branch.cases is None:
             return f"unit.branch(0 if {selector} else 1)"
-        return f"unit.branch({self.bind(switch_cases(self.body.node(branch)))}.get({selector}, 0))"
+        return f"unit.branch({self.bind(branch.cases)}.get({selector}, 0))"
 
-    def branch(self, branch: Operation) -> None:
-        """`scf.if` and `scf.index_switch`."""
+    def branch(self, branch: Branch) -> None:
+        """Translate an `scf.if` or an `scf.index_switch`."""
         taken = self.fresh()
         self.line(f"{taken} = {self.arm(branch)}")
-        for arm, region in enumerate(branch.regions):
-            with self.block(f"if {taken} == {arm}:"):
-                self.region(region)
-                self.move(branch.results, region.yielded)
+        for number, arm in enumerate(branch.arms):
+            with self.block(f"if {taken} == {number}:"):
+                self.move(branch.results, self.region(arm))
 
 
 class OutlineEmitter(BodyEmitter):
@@ -178,8 +172,8 @@ class OutlineEmitter(BodyEmitter):
         super().__init__(body, {})
         self._used = {value for each in walk(body.region.operations) for value in each.operands}
 
-    def for_(self, loop: Operation) -> None:
+    def for_(self, loop: For) -> None:
         trips = self.trips(loop)
-        has_control = any(each.regions for each in loop.regions[0].operations)
+        has_control = any(each.regions for each in loop.body.operations)
         if has_control or any(self.holds(each) and each in self._used for each in loop.results):
             self.iterate(loop, trips)

@@ -8,8 +8,10 @@ import numpy as np
 from npusim.base.finding import Finding
 from npusim.core.access import Access, AccessKind
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.vecscope.access_log import Port, Touch
-from npusim.isa.pto.vecscope.registers import per_row
+from npusim.isa.pto.vecscope.access_log import AccessSite, UbAccess
+from npusim.isa.pto.vecscope.registers import (
+    per_row,
+)
 from npusim.isa.pto.vecscope.unit import Entry
 from npusim.memory.space import Space
 
@@ -48,15 +50,15 @@ class _Ranges:
         return starts, ends
 
 
-class Tracker:
+class FenceChecker:
     """Is fed the accesses of one run of a scope, in order."""
 
     def __init__(self, space: Space, report: Callable[[Finding], None] | None) -> None:
         self.space = space
         self.report = report
         size = space.allocations[0].data.size
-        self._covered: dict[tuple[Port, str | None], _Ranges] = defaultdict(_Ranges)
-        self._stores: dict[Port, int] = {}
+        self._covered: dict[tuple[AccessSite, str | None], _Ranges] = defaultdict(_Ranges)
+        self._stores: dict[AccessSite, int] = {}
         self._writer = np.zeros(size, np.int32)
         """For each byte, the number in `_stores` of the last store to it; 0 for none."""
         self._stamp = np.zeros(size, np.int32)
@@ -73,55 +75,55 @@ class Tracker:
                 self._fences += 1
                 self._ordered.update(dict.fromkeys(FENCES[entry], self._fences))
             else:
-                self._follow(Touch(*entry))
+                self._follow(UbAccess(*entry))
 
     def accesses(self) -> list[Access]:
         """What each instruction wrote, and what it read that the scope had not written."""
         found: list[Access] = []
-        for (port, name), ranges in self._covered.items():
-            kind: AccessKind = "write" if port.writes else "read"
-            access = Access(self.space, kind, 0, 0, name=name, location=port.site.location)
+        for (site, name), ranges in self._covered.items():
+            kind: AccessKind = "write" if site.writes else "read"
+            access = Access(self.space, kind, 0, 0, name=name, location=site.op.location)
             found += _patterns(access, *ranges.runs())
         return found
 
-    def _follow(self, touch: Touch) -> None:
-        port = touch.port
-        starts, size = touch.pieces()
+    def _follow(self, access: UbAccess) -> None:
+        site = access.site
+        starts, size = access.pieces()
         index = (per_row(starts) + np.arange(size)).ravel()
         writers = self._writer[index]
         if writers.any():
             if self.report:
-                for finding in self._hazards(port, writers, self._stamp[index]):
+                for finding in self._hazards(site, writers, self._stamp[index]):
                     self.report(finding)
-            if not port.writes:
+            if not site.writes:
                 starts, size = index[writers == 0], 1
         if starts.size:
-            self._covered[port, touch.name].add(starts, size)
-        if port.writes:
-            self._writer[index] = self._stores.setdefault(port, len(self._stores) + 1)
+            self._covered[site, access.name].add(starts, size)
+        if site.writes:
+            self._writer[index] = self._stores.setdefault(site, len(self._stores) + 1)
             self._stamp[index] = self._fences
 
-    def _hazards(self, port: Port, writers: Array, stamps: Array) -> Iterator[Finding]:
+    def _hazards(self, site: AccessSite, writers: Array, stamps: Array) -> Iterator[Finding]:
         """Hardware orders two accesses by itself only if they use the same register."""
         stores = list(self._stores)
         for number in np.flatnonzero(np.bincount(writers)[1:]).tolist():
             store = stores[number]
-            if port.writes and port.register is store.register:
+            if site.writes and site.register is store.register:
                 continue
-            fenced_before = self._ordered.get((store.kind, port.kind), 0)
+            fenced_before = self._ordered.get((store.kind, site.kind), 0)
             if (stamps[writers == number + 1] >= fenced_before).any():
-                yield _race(store, port)
+                yield _race(store, site)
 
 
-def _race(store: Port, later: Port) -> Finding:
+def _race(store: AccessSite, later: AccessSite) -> Finding:
     verb = "overwrites" if later.writes else "reads"
     return Finding(
         "race",
         "warning",
-        f"{later.site.name} {verb} bytes of UB that {store.site.name} at "
-        f"{store.site.location.brief} stored earlier in the same vector scope, "
+        f"{later.op.name} {verb} bytes of UB that {store.op.name} at "
+        f"{store.op.location.brief} stored earlier in the same vector scope, "
         "with no fence between them",
-        (later.site.location.labelled(verb), store.site.location.labelled("stores")),
+        (later.op.location.labelled(verb), store.op.location.labelled("stores")),
         hint=f'put pto.mem_bar "{store.kind}_{later.kind}" between them',
     )
 
@@ -139,3 +141,14 @@ def _patterns(access: Access, starts: Array, ends: Array) -> Iterator[Access]:
             yield run._replace(dims=((same.size, int(strides[0])),))
         else:
             yield run._replace(offsets=same - same[0])
+
+
+def unflushed_tail(site: AccessSite) -> Finding:
+    """The warning about a stream that this store ended."""
+    return Finding(
+        "unflushed",
+        "warning",
+        f"what {site.op.name} stores after the last 32-byte boundary is never flushed",
+        (site.op.location,),
+        hint="end the stream with pto.vstas or pto.vstar, at the address where it stopped",
+    )

@@ -3,23 +3,24 @@
 from collections.abc import Sequence
 from hashlib import blake2b
 
+from npusim.base.cache import BoundedCache
 from npusim.core.access import Access
 from npusim.isa.pto.hardware.state import AICore, Device
-from npusim.isa.pto.vecscope.access_log import Touch
-from npusim.isa.pto.vecscope.fences import Tracker
+from npusim.isa.pto.vecscope.access_log import UbAccess
+from npusim.isa.pto.vecscope.fences import FenceChecker
 from npusim.isa.pto.vecscope.unit import Entry
 
 _MAX_REMEMBERED = 256
 
 
-class _Remembered(dict[tuple[bool, bytes], list[Access]]):
+class _Remembered(BoundedCache[tuple[bool, bytes], list[Access]]):
     """The footprints of a device's recent logs. Most scopes touch the same bytes every time."""
 
     def __init__(self, device: Device) -> None:
-        super().__init__()
+        super().__init__(_MAX_REMEMBERED)
 
 
-class Follower:
+class FootprintBuilder:
     """Of one run. If that is `checked`, the hazards inside it are reported.
 
     A log that is too long to keep is followed as it comes if the footprint is sure to be `needed`,
@@ -31,7 +32,7 @@ class Follower:
         self._checked = checked
         self._needed = needed
         self._overflowed = False
-        self._tracker: Tracker | None = None
+        self._checker: FenceChecker | None = None
 
     def drain(self, log: Sequence[Entry]) -> None:
         """Take a part of the log that cannot be kept."""
@@ -45,18 +46,16 @@ class Follower:
             return self._feed(log).accesses() if self._needed else anything(self._core)
         remembered, key = self._core.device.state(_Remembered), (self._checked, _digest(log))
         if key not in remembered:
-            if len(remembered) == _MAX_REMEMBERED:
-                remembered.clear()
             remembered[key] = self._feed(log).accesses()
         space = self._core.space("ub")
         return [access._replace(space=space) for access in remembered[key]]
 
-    def _feed(self, log: Sequence[Entry]) -> Tracker:
-        if self._tracker is None:
+    def _feed(self, log: Sequence[Entry]) -> FenceChecker:
+        if self._checker is None:
             report = self._core.device.report if self._checked else None
-            self._tracker = Tracker(self._core.space("ub"), report)
-        self._tracker.feed(log)
-        return self._tracker
+            self._checker = FenceChecker(self._core.space("ub"), report)
+        self._checker.feed(log)
+        return self._checker
 
 
 def anything(core: AICore) -> list[Access]:
@@ -69,5 +68,5 @@ def anything(core: AICore) -> list[Access]:
 def _digest(log: Sequence[Entry]) -> bytes:
     digest = blake2b()
     for entry in log:
-        digest.update(entry.encode() if isinstance(entry, str) else Touch(*entry).signature())
+        digest.update(entry.encode() if isinstance(entry, str) else UbAccess(*entry).signature())
     return digest.digest()

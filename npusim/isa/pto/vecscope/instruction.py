@@ -1,6 +1,5 @@
 """Tables of vector instructions, and what a definition says about its instruction."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from npusim.base.errors import InputError, UnsupportedError
@@ -8,10 +7,10 @@ from npusim.base.text import plural
 from npusim.isa.pto.ir.kinds import Kind, is_mask
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.tree import Value
-from npusim.isa.pto.translate.registry import Builders, Step
+from npusim.isa.pto.translate.registry import Step
 
 
-class Behaviour(NamedTuple):
+class VectorInstruction(NamedTuple):
     """One static instruction. Its steps take the vector unit and then the operands."""
 
     step: Step
@@ -24,21 +23,19 @@ class Behaviour(NamedTuple):
     """The distribution or the kind of fence, for the timing model."""
     lanewise: bool = False
     """Whether each part of the result needs only the same part of each vector operand."""
-    gate: int = 0
+    mask_lanes: int = 0
     """If not 0, its last mask is read as this many lanes, and what it turns off is not used."""
-    gated: int | None = None
+    masked_operands: int | None = None
     """How many of the vector operands that holds for, if not for all."""
-    pieces: int = 0
+    load_parts: int = 0
     """If not 0, each of this many equal pieces of its results is loaded from the same piece of the
     bytes, and the step takes `wanted`: the pieces that are used."""
     serial: bool = False
     """Whether it depends on the iterations before, so that its loop cannot be batched."""
     indirect: bool = False
     """Whether data in UB may decide which bytes are accessed."""
-
-
-Builder = Callable[[Node], Behaviour]
-Instructions = Builders[Behaviour]
+    empty_state: bool = False
+    """Whether the alignment state that it returns holds nothing, and so links no iterations."""
 
 
 def mnemonic(node: Node) -> str:

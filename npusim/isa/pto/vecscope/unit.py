@@ -1,16 +1,16 @@
 """The vector unit while it runs one scope: its special registers and its way into UB."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.hardware.special_registers import SpecialRegisters
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, Pointer, require_aligned
-from npusim.isa.pto.ops.scalar.control import loop_range
-from npusim.isa.pto.vecscope.access_log import Port, Touch, Wanted
+from npusim.isa.pto.ir.scf import loop_range
+from npusim.isa.pto.vecscope.access_log import AccessSite, LiveParts, UbAccess
 from npusim.isa.pto.vecscope.registers import (
     NotBatchableError,
     Number,
@@ -19,26 +19,28 @@ from npusim.isa.pto.vecscope.registers import (
     reinterpret,
     split,
 )
+from npusim.memory.journal import Journal
 
-Entry = tuple[Port, Number, int, Any, str | None] | str
-"""The fields of a `Touch`, or the kind of a `mem_bar`."""
+Entry = tuple[AccessSite, Number, int, Any, str | None] | str
+"""The fields of a `UbAccess`, or the kind of a `mem_bar`."""
 MAX_LOG = 1 << 14
 STEPS_PER_INSTRUCTION = 20
 """In an `scf.while`, which can be neither batched nor refused before it has run."""
 
 
-@dataclass
-class SpecialRegisters:
-    """What one core's vector unit keeps from scope to scope."""
+_NOTHING = np.zeros(0, np.bool_)
 
-    core: AICore
-    address: int = 0
-    """AR: how many bytes a stream of `vstur` has stored."""
-    squeezed: int = 0
-    """SQZN: how many bytes the last `vsqz` kept."""
-    merged: tuple[int, ...] = (0, 0, 0, 0)
-    """VMS4_SR: how many records the last merge took from each list."""
-    steps: int = 0
+
+class HeldPage(NamedTuple):
+    """A scope's stores to one page of UB, which wait for the end of its time."""
+
+    target: Array
+    values: Array
+    written: Array
+
+    def publish(self) -> None:
+        """Store the bytes that the scope wrote, and leave the others as they are by now."""
+        np.copyto(self.target, self.values, where=self.written)
 
 
 class VectorUnit:
@@ -49,24 +51,33 @@ class VectorUnit:
         self.special = core.state(SpecialRegisters)
         self.space = core.space("ub")
         self.data = self.space.allocations[0].data
-        self.written: Array | None = None
-        """For a private copy of UB: which bytes have been stored."""
+        self._held: Journal | None = None
+        """Has the old bytes of the scope's stores, if those are to be taken back."""
+        self._written = _NOTHING
+        """Which bytes of UB those stores have written."""
         self.log: list[Entry] = []
         self.drain = drain
         """Takes the log whenever it is full."""
         self.path: list[int] = []
         """Every trip count and branch so far."""
         self.step_limit = core.max_steps
-        self.undo: list[tuple[Array, Number, Array]] | None = None
-        """During a batch: each array that was stored to, with the rows and their old contents."""
+        self.batch: Journal | None = None
+        """Has the old bytes of a batch's stores, while one runs."""
         self.unbatchable: set[Hashable] = set()
-        self.unflushed: dict[int, Port] = {}
+        self.unflushed: dict[int, AccessSite] = {}
         """The end of each unaligned stream that has bytes left to write, and its last store."""
 
-    def detach(self) -> None:
-        """Work on a private copy of UB from now on."""
-        self.data = self.data.copy()
-        self.written = np.zeros(self.data.size, np.bool_)
+    def hold_stores(self) -> None:
+        """Keep what `take_back` needs from now on."""
+        self._held, self._written = Journal(), np.zeros(self.data.size, np.bool_)
+
+    def take_back(self) -> list[HeldPage]:
+        """Put UB back as it was, and return the stores that have been held."""
+        assert self._held is not None
+        data, pages = self.data, self._held.changed(self.data)
+        stores = [HeldPage(data[page], data[page].copy(), self._written[page]) for page in pages]
+        self._held.undo()
+        return stores
 
     def loop(self, lower: int, upper: int, step: int, cost: int) -> range:
         """Enter a loop whose body has `cost` instructions."""
@@ -91,12 +102,17 @@ class VectorUnit:
         self._record(kind)
 
     def load(
-        self, port: Port, buffer: Buffer, offset: Number, size: int, wanted: Wanted | None = None
+        self,
+        site: AccessSite,
+        buffer: Buffer,
+        offset: Number,
+        size: int,
+        wanted: LiveParts | None = None,
     ) -> Array:
         """Contiguous bytes. Those that are not wanted may lie past the end of UB."""
         pointer = buffer.pointer
         address = pointer.address + offset
-        inside = self._admit((port, address, size, wanted, pointer.name))
+        inside = self._admit((site, address, size, wanted, pointer.name))
         if not inside:
             return self.data.take(per_row(address) + np.arange(size), mode="clip")
         if type(address) is int:
@@ -104,12 +120,17 @@ class VectorUnit:
         return _windows(self.data, size)[address]
 
     def store(
-        self, port: Port, buffer: Buffer, offset: Number, vector: Array, live: Array | None = None
+        self,
+        site: AccessSite,
+        buffer: Buffer,
+        offset: Number,
+        vector: Array,
+        live: Array | None = None,
     ) -> None:
         """Contiguous bytes, or those of their equal parts that are live."""
         pointer, octets = buffer.pointer, reinterpret(vector, np.uint8)
         address, size = pointer.address + offset, octets.shape[-1]
-        inside = self._admit((port, address, size, live, pointer.name))
+        inside = self._admit((site, address, size, live, pointer.name))
         if live is None:
             self._put(address, octets)
             return
@@ -121,24 +142,29 @@ class VectorUnit:
         self._put_live(per_row(address) + np.arange(0, size, parts.shape[-1]), parts, live)
 
     def gather(
-        self, port: Port, buffer: Buffer, offsets: Array, size: int, live: Array | None = None
+        self, site: AccessSite, buffer: Buffer, offsets: Array, size: int, live: Array | None = None
     ) -> Array:
         """`size` bytes from each offset, joined. Those that are not live are zero."""
         pointer = buffer.pointer
         addresses = per_row(pointer.address) + offsets
-        self._admit((port, addresses, size, live, pointer.name))
+        self._admit((site, addresses, size, live, pointer.name))
         if live is None:
             return join(_windows(self.data, size)[addresses])
         return join(_windows(self.data, size)[addresses * live] * per_row(live))
 
     def scatter(
-        self, port: Port, buffer: Buffer, offsets: Array, vector: Array, live: Array | None = None
+        self,
+        site: AccessSite,
+        buffer: Buffer,
+        offsets: Array,
+        vector: Array,
+        live: Array | None = None,
     ) -> None:
         """An equal part of a vector to each offset. Of equal offsets the last wins."""
         pointer = buffer.pointer
         addresses = per_row(pointer.address) + offsets
         parts = split(reinterpret(vector, np.uint8), offsets.shape[-1])
-        self._admit((port, addresses, parts.shape[-1], live, pointer.name))
+        self._admit((site, addresses, parts.shape[-1], live, pointer.name))
         self._put_live(addresses, parts, True if live is None else live)
 
     def _spend(self, steps: int) -> None:
@@ -156,48 +182,55 @@ class VectorUnit:
         size = octets.shape[-1]
         if type(address) is int and octets.ndim > 1:
             raise NotBatchableError("the iterations store to the same bytes")
-        self._write(self.data, address, size, octets)
-        if self.written is not None:
-            self._write(self.written, address, size, True)
+        self._write(self.data, address, size, octets, self._held)
+        if self._held:
+            self._write(self._written, address, size, True)
 
-    def _write(self, array: Array, address: Number, size: int, values: Array | bool) -> None:
-        if self.undo is None and type(address) is int:
+    def _write(
+        self,
+        array: Array,
+        address: Number,
+        size: int,
+        values: Array | bool,
+        held: Journal | None = None,
+    ) -> None:
+        if held:
+            held.save(array, address, size)
+        if self.batch:
+            self.batch.save(array, address, size)
+        if type(address) is int:
             array[address : address + size] = values
-            return
-        windows = _windows(array, size)
-        if self.undo is not None:
-            old = windows[address]
-            self.undo.append((windows, address, old.copy() if type(address) is int else old))
-        windows[address] = values
+        else:
+            _windows(array, size)[address] = values
 
-    def _admit(self, entry: tuple[Port, Number, int, Any, str | None]) -> bool:
+    def _admit(self, entry: tuple[AccessSite, Number, int, Any, str | None]) -> bool:
         """Check and record an access. Returns whether even its inactive bytes lie inside UB."""
-        port, address, size, _, _ = entry
+        site, address, size, _, _ = entry
         if type(address) is int:
             low = high = all_bits = address
         else:
             low, high, all_bits = address.min(), address.max(), np.bitwise_or.reduce(address, None)
         inside = low >= 0 and high + size <= self.data.size
-        if all_bits % port.alignment or not inside:
-            self._check_live(Touch(*entry))
-        elif high + size > self.space.high_water and not port.indexed:
+        if all_bits % site.alignment or not inside:
+            self._check_live(UbAccess(*entry))
+        elif high + size > self.space.high_water and not site.indexed:
             self.space.high_water = int(high + size)
         self._record(entry)
         return inside
 
-    def _check_live(self, touch: Touch) -> None:
-        starts, size = touch.pieces()
+    def _check_live(self, access: UbAccess) -> None:
+        starts, size = access.pieces()
         if not starts.size:
             return
-        alignment = touch.port.alignment
-        aligned = starts if touch.port.indexed else np.ravel(touch.address)
+        alignment = access.site.alignment
+        aligned = starts if access.site.indexed else np.ravel(access.address)
         for address in aligned[aligned % alignment != 0][:1]:
-            require_aligned(Pointer(self.space, int(address), touch.name), alignment)
-        self.space.find(int(starts.min()), int(starts.max()) + size, touch.name)
+            require_aligned(Pointer(self.space, int(address), access.name), alignment)
+        self.space.find(int(starts.min()), int(starts.max()) + size, access.name)
 
     def _record(self, entry: Entry) -> None:
         self.log.append(entry)
-        if len(self.log) > MAX_LOG and self.undo is None:
+        if len(self.log) > MAX_LOG and self.batch is None:
             self.drain(self.log)
             self.log = []
 

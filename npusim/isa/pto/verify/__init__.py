@@ -8,9 +8,9 @@ from npusim.base.errors import Error, InputError
 from npusim.base.finding import Finding
 from npusim.isa.pto.ir import structure
 from npusim.isa.pto.ir.module import Module, name_of
-from npusim.isa.pto.translate.emit import Translator
 from npusim.isa.pto.translate.entry import Role, find_roles
-from npusim.isa.pto.verify import addresses, loads, pairing
+from npusim.isa.pto.translators import translator
+from npusim.isa.pto.verify import addresses, loads, pairing, scopes
 from npusim.isa.pto.verify.code import Code
 from npusim.machines import Machine
 
@@ -19,7 +19,7 @@ def verify(module: Module, machine: Machine) -> list[Finding]:
     """The findings for every kernel of a file, in the order of the text, one for each place."""
     findings: list[Finding] = []
     for function in module.functions:
-        findings += [*structure.sections(module, function), *structure.vector_scopes(function)]
+        findings += [*structure.sections(module, function), *scopes.check(function)]
     try:
         for role in _roles(module):
             findings += _check_role(module, machine, role)
@@ -52,5 +52,5 @@ def _check_role(module: Module, machine: Machine, role: Role) -> Iterator[Findin
     yield from loads.check(code)
     problems: list[Finding] = []
     with np.errstate(all="ignore"):
-        Translator(module, machine, role.kind, role.function, problems).function(role.function)
+        translator(module, machine, role, problems).function(role.function)
     yield from problems

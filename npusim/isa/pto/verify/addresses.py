@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from npusim.base.finding import Finding
 from npusim.core.blame import FAILURES
+from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.pto.hardware.state import capacity
-from npusim.isa.pto.hardware.values import ALIGNMENT
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import PointerType, TileType
 from npusim.isa.pto.translate.placement import extent_of
@@ -62,8 +62,8 @@ def _bytes(
         return
     start = f"{value.name} starts at byte {address} of {space.upper()}"
     limit = capacity(code.machine, space)
-    if address % ALIGNMENT:
-        message = f"{start}, which is not a multiple of {ALIGNMENT}"
+    if address % BLOCK_BYTES:
+        message = f"{start}, which is not a multiple of {BLOCK_BYTES}"
         yield Finding("misaligned", code.severity(op), message, (op.location,))
     elif address < 0 or address + size > limit:
         message = start + (f" and takes {size} bytes" if size > 1 else "")

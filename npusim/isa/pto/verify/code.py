@@ -7,11 +7,10 @@ from npusim.base.errors import Error
 from npusim.base.finding import Severity
 from npusim.isa.pto.folding import fold
 from npusim.isa.pto.ir.module import Module
+from npusim.isa.pto.ir.scf import Branch, For, control_flow
 from npusim.isa.pto.syntax.tree import BLOCKS, SECTIONS, Operation, Region, Value
 from npusim.isa.pto.translate.entry import Role
 from npusim.machines import Machine
-
-_MAY_SKIP = ("scf.if", "scf.for", "scf.while", "scf.index_switch", BLOCKS)
 
 
 class Code:
@@ -59,11 +58,9 @@ class Code:
         """The regions that may run, and whether they are sure to."""
         if op.name in SECTIONS:
             return op.regions if op.name.endswith(self._kind) else [], True
-        if op.name not in _MAY_SKIP:
-            return op.regions, True
-        first, second, *_ = [*map(self.known.get, op.operands), None, None]
-        if op.name == "scf.if" and first is not None:
-            return op.regions[:1] if first else op.regions[1:], True
-        if op.name == "scf.for" and first is not None and second is not None:
-            return op.regions if first < second else [], True
-        return op.regions, False
+        match flow := control_flow(op):
+            case Branch(cases=None) if flow.selector in self.known:
+                return flow.arms[:1] if self.known[flow.selector] else flow.arms[1:], True
+            case For(bounds=(lower, upper, _)) if lower in self.known and upper in self.known:
+                return op.regions if self.known[lower] < self.known[upper] else [], True
+        return op.regions, flow is None and op.name != BLOCKS

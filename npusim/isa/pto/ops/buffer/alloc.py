@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from npusim.base.cache import BoundedCache
 from npusim.base.errors import InputError, KernelError
 from npusim.isa.pto.hardware.state import AICore, capacity
-from npusim.isa.pto.hardware.values import Regions, Tile, layout_of
+from npusim.isa.pto.hardware.values import MAX_REGIONS, Regions, Tile, layout_of
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.buffer.handles import as_expanded, require_room, valid_shape
 from npusim.isa.pto.syntax.types import MultiTileType, TileType
@@ -23,7 +24,7 @@ class Slots(NamedTuple):
 
 def _regions(core: AICore, node: Node, address: int) -> Regions:
     """Compilers declare tiles inside loops, so each iteration reuses the last one's operands."""
-    return {}
+    return BoundedCache(MAX_REGIONS)
 
 
 def _allocate(out: Emitter, node: Node, type: TileType) -> str:
@@ -46,7 +47,7 @@ def _allocate(out: Emitter, node: Node, type: TileType) -> str:
     return f"{out.bind(allocate)}(core, {address}, {rows}, {cols})"
 
 
-@ops.inline("pto.alloc_tile")
+@ops.inline("pto.alloc_tile", idempotent=True)
 def alloc_tile(out: Emitter, node: Node) -> None:
     out.assign(node.results, _allocate(out, node, node.result_type(TileType)))
 

@@ -9,13 +9,14 @@ import numpy as np
 from npusim.base.errors import InputError
 from npusim.base.finding import Finding
 from npusim.core.task import Operand, Task, copy
+from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.hardware.atomic import atomic
 from npusim.isa.pto.hardware.fixpipe_options import Epilogue, pick
-from npusim.isa.pto.hardware.layout_records import Shaped, provenance
+from npusim.isa.pto.hardware.layout_records import Shaped, layout_records
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.unit_flags import PHASES, obey_unit_flags
-from npusim.isa.pto.hardware.values import ALIGNMENT, Tile, View, holds_scales, packed_axis
+from npusim.isa.pto.hardware.values import Tile, View, holds_scales, packed_axis
 from npusim.isa.pto.ir.clauses import Clauses
 from npusim.isa.pto.ir.library import pad_value
 from npusim.isa.pto.ir.node import Node
@@ -67,7 +68,8 @@ def _pad_value(node: Node, type: TileType) -> Array | None:
     return pad_value(node, type.pad, type.element)
 
 
-@ops.issue("pto.tload", "pto.tprefetch")
+@ops.issue("pto.tload", pipe="MTE2", copies_in=True)
+@ops.issue("pto.tprefetch", pipe="MTE2")
 def tload(node: Node) -> Step:
     """`tile[i, j] = view[i, j]` in the valid region."""
     dropped = _padding_clauses(node)
@@ -76,7 +78,7 @@ def tload(node: Node) -> Step:
     _view_element(node, 0, type)
     mapper, filler = _mapper(node, type, type.element, loads=True), _pad_value(node, type)
     axis, limit = packed_axis(type), (type.rows, type.cols)
-    block = ALIGNMENT // type.element.size * (1 if type.space == "ub" else type.element.packed)
+    block = BLOCK_BYTES // type.element.size * (1 if type.space == "ub" else type.element.packed)
 
     def step(core: AICore, view: View, tile: Tile, *_padding: object) -> Task:
         if dropped:
@@ -84,13 +86,13 @@ def tload(node: Node) -> Step:
         mapping = mapper(core, view, tile)
         source, shape = mapping.operand(view.base), mapping.shape
         if filler is None or shape[axis] % block == 0:
-            task = Task(site, "MTE2", mapping.work, copy, [source], [tile.region(*shape)])
+            task = Task(site, node.pipe, mapping.work, copy, [source], [tile.region(*shape)])
         else:
             length = min(round_up(shape[axis], block), limit[axis])
             target = tile.region(*((shape[0], length) if axis else (length, shape[1])))
             padding = target.shape, filler
-            task = Task(site, "MTE2", mapping.work, padded, [source], [target], padding)
-        if type.space == "l1" and (records := provenance(core)):
+            task = Task(site, node.pipe, mapping.work, padded, [source], [target], padding)
+        if type.space == "l1" and (records := layout_records(core)):
             records.note(task, _shape_in_l1(node, tile, shape))
         return task
 

@@ -6,10 +6,10 @@ from npusim.base.errors import InputError, KernelError
 from npusim.isa.pto.hardware.scales import is_bound, scale_pointer
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, Pointer, Tile, View, in_elements, layout_of
+from npusim.isa.pto.hardware.views import view_at
 from npusim.isa.pto.ir.library import follows_tilelib
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.buffer.views import partition_view
-from npusim.isa.pto.ops.scalar.pointers import view_at
 from npusim.isa.pto.syntax.types import MemRefType, TileType, ViewType
 from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.layout import Pair
@@ -132,7 +132,7 @@ def tile_valid_extent(node: Node) -> Step:
     return lambda core, tile: tile.shape[axis]
 
 
-@ops.value("pto.tile_buf_addr")
+@ops.value("pto.tile_buf_addr", pure=True, uniform=True)
 def tile_buf_addr(node: Node) -> Step:
     type = node.results[0].type
 

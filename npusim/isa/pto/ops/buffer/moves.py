@@ -113,7 +113,9 @@ def _pack_exponents(node: Node) -> Step:
         row_step, group_step = (groups, 1) if axis else (1, rows)
         read = source.pointer.window(U8, (rows, row_step), (groups, group_step))
         written = target.pointer.matrix(U8, scales(*padded), padded)
-        work = TileWork("gather", "copy", U8.name, U8.bits, 1, rows * groups, rows * groups)
+        work = TileWork(
+            "gather", "copy", U8.name, U8.bits, 1, rows * groups, rows * groups, chain=("gather",)
+        )
         margins = (0, padded[0] - rows), (0, 0)
         return Task(node.site, "V", work, np.pad, [read], [written], [margins])
 

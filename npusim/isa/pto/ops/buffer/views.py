@@ -9,7 +9,7 @@ from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.types import ViewType
 from npusim.isa.pto.translate.registry import OpTable, Step
 
-ops = OpTable()
+ops = OpTable(pure=True, uniform=True)
 _LAYOUTS = {word: word for word in ("nd", "dn", "nz", "mx_a_zz", "mx_b_nn", None)}
 
 

@@ -15,7 +15,7 @@ from npusim.base.finding import Finding, Severity
 from npusim.core.action import Action, lasting
 from npusim.core.launch import Ops
 from npusim.core.op import SCALAR, Op, Site
-from npusim.core.sync import Barrier, Poll
+from npusim.core.sync import EVENT_IDS, Barrier, Poll
 from npusim.core.work.aicore import Transfer
 from npusim.isa.numerics.formats import U32, U64
 from npusim.isa.pto.hardware.state import AICore
@@ -25,7 +25,6 @@ from npusim.isa.pto.ir.sync_operands import require_id
 from npusim.isa.pto.ops.comm.queues import Blocks, DoorbellCopy, Queue, read_record, store
 from npusim.isa.pto.ops.comm.staging import byte_chunks, hand_over, relay
 from npusim.isa.pto.ops.comm.views import require_alike, static_view
-from npusim.isa.pto.ops.sync.flags import EVENT_IDS
 from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.machines import records
@@ -282,7 +281,7 @@ def wait_async_event(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.comm.test_async_event")
+@ops.issue("pto.comm.test_async_event", loads=True)
 def test_async_event(node: Node) -> Step:
     latency = node.machine["transfer.gm_ub.latency"]
 

@@ -7,15 +7,15 @@ from npusim.base.errors import InputError, KernelError, UnsupportedError
 from npusim.base.finding import Finding
 from npusim.core.launch import Ops
 from npusim.core.op import SCALAR, Site
-from npusim.core.sync import Fence
+from npusim.core.sync import EVENT_IDS, Fence
+from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.numerics.formats import U32
+from npusim.isa.pto.arith.locals import Aggregate
 from npusim.isa.pto.hardware.state import AICore
-from npusim.isa.pto.hardware.values import ALIGNMENT, Buffer, Pointer, require_route
+from npusim.isa.pto.hardware.values import Buffer, Pointer, require_route
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.comm.queues import Blocks, DoorbellCopy, Queue, read_record, store
 from npusim.isa.pto.ops.comm.staging import byte_chunks, hand_over, relay
-from npusim.isa.pto.ops.scalar.aggregates import Aggregate
-from npusim.isa.pto.ops.sync.flags import EVENT_IDS
 from npusim.isa.pto.syntax.types import OtherType, Type
 from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.machines import records
@@ -121,8 +121,10 @@ def _invalid(message: str, hint: str = _HOST_HINT) -> KernelError:
 def _scratch(core: AICore, session: Session) -> Pointer:
     """Its place in UB. Every use of it comes with a flag, so the id is checked here too."""
     address, ub = session["scratch"], core.space("ub")
-    if address % ALIGNMENT or not 0 <= address < ub.allocations[0].end:
-        raise _invalid(f"scratch is at {address}, which is not a multiple of {ALIGNMENT} inside UB")
+    if address % BLOCK_BYTES or not 0 <= address < ub.allocations[0].end:
+        raise _invalid(
+            f"scratch is at {address}, which is not a multiple of {BLOCK_BYTES} inside UB"
+        )
     if not 0 <= session["sync_id"] < EVENT_IDS:
         raise _invalid(f"sync id is {session['sync_id']}, and must be below {EVENT_IDS}")
     return Pointer(ub, address, SCRATCH)

@@ -95,7 +95,7 @@ def _first_failure(words: Array, compare: Callable[[Any, int], Any], value: int)
     return f"word {index} holds {words[index]}" if words.size > 1 else f"it holds {words[0]}"
 
 
-@ops.issue("pto.comm.ttest")
+@ops.issue("pto.comm.ttest", loads=True)
 def ttest(node: Node) -> Step:
     """Whether every word of the signal passes the comparison now."""
     _require_signal(node)

@@ -10,9 +10,9 @@ from npusim.core.sync import Counter, Signal, Wait
 from npusim.core.task import Operand, Task, copy
 from npusim.core.work.aicore import Transfer
 from npusim.isa.numerics.formats import U8
+from npusim.isa.pto.hardware.flags import flag
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Pointer, require_aligned
-from npusim.isa.pto.ops.sync.flags import flag
 
 
 class Chunk(NamedTuple):

@@ -9,6 +9,7 @@ from npusim.core.launch import Ops
 from npusim.core.op import Site
 from npusim.core.task import Operand, Task, copy
 from npusim.core.work.aicore import TileWork
+from npusim.core.work.vector import PriceClass
 from npusim.isa.pto.hardware.atomic import atomic
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile, View
@@ -178,6 +179,9 @@ def treduce(node: Node) -> Step:
 
 def _accumulate(site: Site, operation: str, piece: Piece, part: Tile, total: Tile) -> Task:
     element, shape = total.type.element, (piece.rows, piece.cols)
-    work = TileWork("binary", operation, element.name, element.bits, *shape, total.type.cols)
+    price: PriceClass = "add" if operation == "add" else "simple"
+    work = TileWork(
+        "binary", operation, element.name, element.bits, *shape, total.type.cols, chain=(price,)
+    )
     result = atomic(total.region(*shape), element, operation)
     return Task(site, "V", work, copy, [part.region(*shape)], [result])

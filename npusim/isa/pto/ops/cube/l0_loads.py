@@ -8,13 +8,12 @@ import numpy as np
 from npusim.base.errors import InputError
 from npusim.base.finding import Finding
 from npusim.core.task import Operand, Task, copy
-from npusim.core.work.aicore import Transfer
+from npusim.core.work.aicore import BLOCK_BYTES, Transfer
 from npusim.isa.numerics.convert import repack_nibbles
 from npusim.isa.numerics.formats import FORMATS, U8, Array
 from npusim.isa.pto.hardware.scales import scale_pointer
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import (
-    ALIGNMENT,
     Buffer,
     Pointer,
     element_of,
@@ -164,7 +163,7 @@ class DataLoad:
         width = FRACTAL_ROW_BYTES // element.size
         rows, cols = controls.rows * FRACTAL_ROWS, controls.cols * width
         in_l1 = nz(controls.source_stride * FRACTAL_ROWS, width, element.size)
-        read = first.matrix(element, in_l1, (rows, cols), ALIGNMENT)
+        read = first.matrix(element, in_l1, (rows, cols), BLOCK_BYTES)
         size = rows * cols * element.size
         work = Transfer("l1", target.space.name, size, controls.cols, transposes)
         compute: Callable[[Array], Array] = copy

@@ -7,7 +7,7 @@ from npusim.base.finding import Finding
 from npusim.core.op import Site
 from npusim.core.task import Task
 from npusim.isa.numerics.formats import Format
-from npusim.isa.pto.hardware.layout_records import Shaped, Slice, provenance
+from npusim.isa.pto.hardware.layout_records import Shaped, Slice, layout_records
 from npusim.isa.pto.hardware.scales import scale_pointer
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Pointer, Tile, in_elements, layout_of
@@ -103,7 +103,7 @@ def check_data_load(
     transpose: bool,
 ) -> None:
     """Compare a load with how L1 was written, and note which K range it takes."""
-    if records := provenance(core):
+    if records := layout_records(core):
         taken = None
         if shaped := records.matrix_at(first):
             if controls.cols > 1 or controls.col:
@@ -121,7 +121,7 @@ def check_scale_load(
     core: AICore, task: Task, first: Pointer, target: Pointer, controls: LoadControls
 ) -> None:
     """The same for scales, whose strips are row blocks and whose rows are fragments."""
-    if records := provenance(core):
+    if records := layout_records(core):
         taken = None
         if shaped := records.matrix_at(first):
             if controls.rows > 1 or controls.row:
@@ -147,7 +147,7 @@ def _check_stride(
 
 def check_depths(core: AICore, product: Product, left: Pointer, right: Pointer) -> None:
     """The inputs of an MX product that were cut from equally deep matrices start at one K."""
-    records = provenance(core)
+    records = layout_records(core)
     if records is None or not product.scaled:
         return
     inputs = {

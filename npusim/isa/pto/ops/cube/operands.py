@@ -9,7 +9,7 @@ from npusim.memory.layout import FRACTAL_ROW_BYTES, FRACTAL_ROWS, Layout, fracta
 def operand_layout(core: AICore, space: str, height: int, cols: int, element: Format) -> Layout:
     """L0A or L0B by row (M or N) and K, with room for `height` rows. Before A5, L0A is ZZ."""
     width = FRACTAL_ROW_BYTES // element.size
-    if space == "l0a" and core.device.machine["generation"] != "a5":
+    if space == "l0a" and not core.device.machine.is_a5:
         box = FRACTAL_ROWS, width
         return fractal((height, cols), box, element.size, boxes_by_row=True, elements_by_row=True)
     return nz(height, width, element.size)

@@ -10,9 +10,14 @@ from npusim.memory.space import Space
 
 ops = OpTable()
 
-_NAMES = (
-    *("mte2_nz_para", "loop3_para", "channel_para"),
-    *("quant_pre", "relu_alpha", "fix_clip_relu", "fpc"),
+_SETTERS = (
+    "pto.set_mte2_nz_para",
+    "pto.set_loop3_para",
+    "pto.set_channel_para",
+    "pto.set_quant_pre",
+    "pto.set_relu_alpha",
+    "pto.set_fix_clip_relu",
+    "pto.set_fpc",
 )
 _HIGH_PART = 40
 """A register that is set from two operands has the second from this bit on."""
@@ -25,7 +30,7 @@ class Registers(dict[str, int]):
     """Each register by the name that follows `set_`, as `core.state(Registers)`."""
 
     def __init__(self, core: AICore) -> None:
-        super().__init__(dict.fromkeys(_NAMES, 0))
+        super().__init__({name.removeprefix("pto.set_"): 0 for name in _SETTERS})
 
 
 def _slope_table(core: AICore) -> Space:
@@ -40,7 +45,7 @@ def parameter_table(core: AICore, address: int) -> Pointer:
     return Pointer(space, _TABLE_OFFSET.of(address))
 
 
-@ops.value(*(f"pto.set_{name}" for name in _NAMES))
+@ops.value(*_SETTERS)
 def set_register(node: Node) -> Step:
     name = node.name.removeprefix("pto.set_")
 

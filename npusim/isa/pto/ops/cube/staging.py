@@ -8,12 +8,12 @@ import numpy as np
 
 from npusim.base.errors import InputError, KernelError
 from npusim.core.task import Task
-from npusim.core.work.aicore import Transfer
+from npusim.core.work.aicore import BLOCK_BYTES, Transfer
 from npusim.isa.numerics.convert import decode
 from npusim.isa.numerics.formats import F32, U16, U32, Array, Format
-from npusim.isa.pto.hardware.bursts import BLOCK, Bursts, Repeat
+from npusim.isa.pto.hardware.bursts import Bursts, Repeat
 from npusim.isa.pto.hardware.ctrl import Field
-from npusim.isa.pto.hardware.layout_records import Shaped, flat_write, provenance
+from npusim.isa.pto.hardware.layout_records import Shaped, flat_write, layout_records
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, element_of, require_aligned, require_route
 from npusim.isa.pto.ir.clauses import Clauses
@@ -69,27 +69,27 @@ def _to_nz(
         core: AICore, source: Buffer, target: Buffer, given: Matrices, placement: Placement
     ) -> Task:
         rows, cols, count = given.rows, given.cols, placement.matrices
-        row_step, strip_step, matrix_step = (stride * BLOCK for stride in placement[1:])
+        row_step, strip_step, matrix_step = (stride * BLOCK_BYTES for stride in placement[1:])
         down, across = (size, given.pitch) if by_column else (given.pitch, size)
         read = source.pointer.window(
             element, (count, given.matrix_stride), (rows, down), (cols, across)
         )
         work = Transfer("gm", "l1", count * rows * cols * size, runs(size, read.dims), True)
-        width = BLOCK // size
+        width = BLOCK_BYTES // size
         if given.small_c0:
             if cols > _SMALL_C0:
                 raise KernelError(f"small-C0 mode takes at most {_SMALL_C0} columns, not {cols}")
             width, row_step = _SMALL_C0, _SMALL_C0 * size
-            rows = round_up(rows, BLOCK // row_step)
+            rows = round_up(rows, BLOCK_BYTES // row_step)
         start, strips = target.pointer, blocks(cols, width)
         require_aligned(start)
         dims = (count, matrix_step), (rows, row_step), (strips, strip_step), (width, size)
         written = start.window(element, *dims)
         sizes = (count, rows, strips * width), written.shape
         task = Task(node.site, "MTE2", work, _zero_extended, [read], [written], sizes)
-        if records := provenance(core):
+        if records := layout_records(core):
             shaped = Shaped(node.site, start.address, strips, rows, strip_step)
-            records.note(task, shaped if count == 1 and row_step == BLOCK else None)
+            records.note(task, shaped if count == 1 and row_step == BLOCK_BYTES else None)
         return task
 
     return load
@@ -133,8 +133,8 @@ def fill_l1(node: Node) -> Step:
     def raw(core: AICore, target: Buffer, pattern: int, count: int, length: int, gap: int) -> Task:
         start = target.pointer
         require_aligned(start)
-        dims = (count, (length + gap) * BLOCK), (length * BLOCK // word.size, word.size)
-        work = Transfer("l1", "l1", count * length * BLOCK, count)
+        dims = (count, (length + gap) * BLOCK_BYTES), (length * BLOCK_BYTES // word.size, word.size)
+        work = Transfer("l1", "l1", count * length * BLOCK_BYTES, count)
         filler = [Field(0, word.bits).of(pattern)]
         task = Task(node.site, "MTE2", work, np.asarray, [], [start.window(word, *dims)], filler)
         return flat_write(core, task)

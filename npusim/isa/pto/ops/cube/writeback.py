@@ -6,7 +6,7 @@ import numpy as np
 
 from npusim.base.errors import KernelError, UnsupportedError
 from npusim.core.task import Operand, Task
-from npusim.core.work.aicore import Transfer
+from npusim.core.work.aicore import BLOCK_BYTES, Transfer
 from npusim.isa.numerics.formats import F32, U32, U64, Format
 from npusim.isa.pto.hardware.atomic import atomic, atomic_mode
 from npusim.isa.pto.hardware.ctrl import Control, Field
@@ -14,14 +14,7 @@ from npusim.isa.pto.hardware.fixpipe import Conversion, Parameter, halved
 from npusim.isa.pto.hardware.layout_records import flat_write
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.unit_flags import CHECK, obey_unit_flags
-from npusim.isa.pto.hardware.values import (
-    ALIGNMENT,
-    Buffer,
-    Pointer,
-    element_of,
-    require_route,
-    vector_buffer,
-)
+from npusim.isa.pto.hardware.values import Buffer, Pointer, element_of, require_route, vector_buffer
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.cube.registers import SLOPE_TABLE, Registers, parameter_table
 from npusim.isa.pto.translate.registry import OpTable, Step
@@ -185,17 +178,17 @@ class Writeback:
         stride = controls.target_stride * size
         if controls.layout == "nz2nz":
             split = controls.channel_split or size < F32.size
-            width = ALIGNMENT // size if split else ACCUMULATOR_COLS
+            width = BLOCK_BYTES // size if split else ACCUMULATOR_COLS
             layout = Layout(Axis(1, width * size), Axis(width, stride, size))
         else:
             layout = plain(stride, size) if controls.layout == "nz2nd" else plain(size, stride)
         shape = controls.m, blocks(controls.n, element.packed)
         if self.space != "ub":
-            return start.matrix(element, layout, shape, ALIGNMENT if start.space.on_chip else 1)
+            return start.matrix(element, layout, shape, BLOCK_BYTES if start.space.on_chip else 1)
 
         def in_ub(sub_block: int, part: Pair) -> Operand:
             pointer = start._replace(space=vector_buffer(core, sub_block))
-            return pointer.matrix(element, layout, part, ALIGNMENT)
+            return pointer.matrix(element, layout, part, BLOCK_BYTES)
 
         if controls.split_axis is None:
             return in_ub(controls.sub_block, shape)

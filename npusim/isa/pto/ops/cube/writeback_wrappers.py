@@ -15,6 +15,7 @@ from npusim.isa.pto.hardware.ctrl import (
     NO_SATURATION,
     Control,
     Field,
+    bit_pattern,
 )
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.unit_flags import CHECK, CHECK_AND_FLIP, OFF
@@ -34,7 +35,6 @@ from npusim.isa.pto.ops.cube.writeback import (
     Writeback,
     WritebackControls,
 )
-from npusim.isa.pto.ops.dma.registers import bit_pattern
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.translate.registry import OpTable, Step
 

@@ -5,15 +5,16 @@ from typing import Any
 
 from npusim.base.errors import KernelError
 from npusim.core.task import Task
+from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.hardware.atomic import atomic, atomic_mode
-from npusim.isa.pto.hardware.bursts import BLOCK, Bursts, Padding, Repeat, repeats_of
-from npusim.isa.pto.hardware.ctrl import Control
+from npusim.isa.pto.hardware.bursts import Bursts, Padding, Repeat, repeats_of
+from npusim.isa.pto.hardware.ctrl import Control, bit_pattern
 from npusim.isa.pto.hardware.layout_records import flat_write
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, Pointer, element_of, require_route, vector_buffer
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.ops.dma.registers import Path, bit_pattern
+from npusim.isa.pto.ops.dma.registers import Path
 from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable(explicit_sync=True)
@@ -25,7 +26,7 @@ def _looped(
     return Bursts(source.pointer, target.pointer, length, core.state(Path, path).around(repeats))
 
 
-@ops.issue("pto.mte_gm_ub")
+@ops.issue("pto.mte_gm_ub", copies_in=True)
 def mte_gm_ub(node: Node) -> Step:
     require_route(node, "gm", "ub")
     size, pad = element_of(node, 0).size, node.group("pad").values
@@ -48,7 +49,7 @@ def mte_gm_ub(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.copy_gm_to_ubuf")
+@ops.issue("pto.copy_gm_to_ubuf", copies_in=True)
 def copy_gm_to_ubuf(node: Node) -> Step:
     require_route(node, "gm", "ub")
     node.ignore("has_pad", "layout", "ub_pad", "data_select_bit")
@@ -93,8 +94,8 @@ def copy_ubuf_to_gm(node: Node) -> Step:
     """A2 and A3 move whole blocks, unless the op is marked as byte-granular."""
     require_route(node, "ub", "gm")
     node.ignore("layout")
-    is_exact = node.machine["generation"] == "a5" or node.attribute("vpto.byte_granular")
-    unit = 1 if is_exact else BLOCK
+    is_exact = node.machine.is_a5 or node.attribute("vpto.byte_granular")
+    unit = 1 if is_exact else BLOCK_BYTES
 
     def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
         _sid, count, length, _cache, gm_stride, ub_stride = controls

@@ -12,6 +12,7 @@ from npusim.isa.pto.hardware.ctrl import (
     ATOMIC_TYPES,
     Control,
     Field,
+    bit_pattern,
 )
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.ir.node import Node
@@ -19,7 +20,6 @@ from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
 
-_PATHS = ("outtoub", "ubtoout", "outtol1")
 _PACKED_COUNTS = Field(21, 21), Field(0, 21)
 _PACKED_STRIDES = Field(0, 40), Field(40, 24)
 
@@ -47,17 +47,12 @@ class Path:
         return Field(0, 8 * size).of(self.pad_value).to_bytes(size, "little")
 
 
-def bit_pattern(number: float, format: Format) -> int:
-    """A scalar's bits, zero-extended."""
-    return int(constant(number, format).view(format.raw))
-
-
 def _pair(words: Sequence[int], packed: tuple[Field, Field]) -> tuple[int, int]:
     first, second = [field.of(words[0]) for field in packed] if len(words) == 1 else words
     return first, second
 
 
-@ops.value(*(f"pto.set_loop_size_{path}" for path in _PATHS))
+@ops.value("pto.set_loop_size_outtoub", "pto.set_loop_size_ubtoout", "pto.set_loop_size_outtol1")
 def set_loop_size(node: Node) -> Step:
     path = node.name.rpartition("_")[2]
 
@@ -67,7 +62,14 @@ def set_loop_size(node: Node) -> Step:
     return step
 
 
-@ops.value(*(f"pto.set_loop{loop}_stride_{path}" for loop in (1, 2) for path in _PATHS))
+@ops.value(
+    "pto.set_loop1_stride_outtoub",
+    "pto.set_loop1_stride_ubtoout",
+    "pto.set_loop1_stride_outtol1",
+    "pto.set_loop2_stride_outtoub",
+    "pto.set_loop2_stride_ubtoout",
+    "pto.set_loop2_stride_outtol1",
+)
 def set_loop_stride(node: Node) -> Step:
     loop, path = 1 if "loop1" in node.name else 2, node.name.rpartition("_")[2]
 
@@ -101,7 +103,16 @@ def set_ctrl(node: Node) -> Step:
     return step
 
 
-@ops.value(*(f"pto.set_atomic_{word}" for word in ATOMIC_TYPES + ATOMIC_OPERATIONS))
+@ops.value(
+    "pto.set_atomic_none",
+    "pto.set_atomic_f32",
+    "pto.set_atomic_f16",
+    "pto.set_atomic_s16",
+    "pto.set_atomic_s32",
+    "pto.set_atomic_s8",
+    "pto.set_atomic_bf16",
+)
+@ops.value("pto.set_atomic_add", "pto.set_atomic_max", "pto.set_atomic_min")
 def set_atomic(node: Node) -> Step:
     word = node.name.rpartition("_")[2]
     if word in ATOMIC_TYPES:

@@ -1,5 +1,6 @@
 """The scalar unit: arithmetic, control flow, pointers and scalar memory."""
 
+from npusim.isa.pto.arith import arrays
 from npusim.isa.pto.ops.scalar import (
     access,
     aggregates,
@@ -13,6 +14,7 @@ from npusim.isa.pto.ops.scalar import (
 )
 
 TABLES = (
+    arrays.ops,
     arith.ops,
     control.ops,
     branches.ops,

@@ -55,7 +55,7 @@ def _cached(node: Node, window: Window) -> bool:
     return not window.space.on_chip and node.name not in _BYPASS_CACHE
 
 
-@ops.issue("pto.load_scalar", "pto.load", "pto.ld_dev", "memref.load")
+@ops.issue("pto.load_scalar", "pto.load", "pto.ld_dev", "memref.load", loads=True)
 def load(node: Node) -> Step:
     type = node.results[0].type
     locate = _addressing(node, node.operands[0], type)
@@ -69,7 +69,7 @@ def load(node: Node) -> Step:
 
 @ops.issue("pto.store_scalar", "pto.store", "pto.st_dev", "memref.store")
 def store(node: Node) -> Step:
-    if node.name == "pto.st_dev" and node.machine["generation"] != "a5":
+    if node.name == "pto.st_dev" and not node.machine.is_a5:
         hint = "write through UB and MTE3, or use pto.store_scalar and pto.dcci on ordinary memory"
         raise KernelError("pto.st_dev needs A5: A2 and A3 lose such stores", hint=hint)
     type = node.operands[0].type

@@ -5,14 +5,13 @@ from typing import Any
 
 from npusim.base.errors import InputError, KernelError
 from npusim.isa.numerics.formats import Format
+from npusim.isa.pto.arith.locals import Aggregate
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.types import ArrayType, OtherType, Shape, Type
 from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
-Aggregate = dict[tuple[int, ...], Any]
-"""The fields or elements that have been set, by their path of indices."""
 
 
 @ops.value("pto.declare_struct", "pto.declare_local_array", "pto.declare_eventid_array")
@@ -39,7 +38,7 @@ def _field(node: Node, scalar: Type) -> tuple[int, ...]:
     return path
 
 
-@ops.value("pto.struct_get")
+@ops.value("pto.struct_get", pure=True)
 def struct_get(node: Node) -> Step:
     type = node.results[0].type
     path, zero = _field(node, type), _zero(type)
@@ -70,7 +69,7 @@ def _element(node: Node, shape: Shape, indices: Sequence[int]) -> tuple[int, ...
     return path
 
 
-@ops.value("pto.local_array_get", "pto.eventid_array_get")
+@ops.value("pto.local_array_get", "pto.eventid_array_get", pure=True)
 def array_get(node: Node) -> Step:
     shape, zero = _shape(node), _zero(node.results[0].type)
     node.require_operands(1 + len(shape))

@@ -7,51 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from npusim.base.errors import InputError, KernelError
+from npusim.base.errors import KernelError
 from npusim.core.unknown import UNKNOWN
 from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.arith import arrays, integer
-from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.arith.constants import CONSTANTS, constant_value
+from npusim.isa.pto.arith.scalars import one_lane
 from npusim.isa.pto.ir.node import Node, constant
 from npusim.isa.pto.ops.scalar.pointers import reinterpretation
 from npusim.isa.pto.syntax.tree import Value
-from npusim.isa.pto.syntax.types import Type, VectorType
+from npusim.isa.pto.syntax.types import VectorType
 from npusim.isa.pto.syntax.value_ops import is_number
 from npusim.isa.pto.translate.emit import Emitter
 from npusim.isa.pto.translate.registry import OpTable, Step
 
-ops = OpTable()
-CONSTANTS = (
-    "arith.constant",
-    "llvm.mlir.constant",
-    "llvm.mlir.undef",
-    "llvm.mlir.zero",
-    "llvm.mlir.poison",
-    "ub.poison",
-)
+ops = OpTable(pure=True)
 _SPECIAL = ("arith.select", "builtin.unrealized_conversion_cast", *integer.NAMES)
-
-
-def constant_value(node: Node) -> Any:
-    """What an `arith.constant` holds: a Python number, or a stored array for a `vector<...>`."""
-    type, written = node.results[0].type, node.attribute("value", next(iter(node.literals), 0))
-    format = arrays.format_of(type)
-    if not isinstance(type, VectorType):
-        return arrays.as_scalar(_element(written, format), format)
-    if not isinstance(written, list):
-        return np.full(type.lanes, _element(written, format))
-    if len(written) != type.lanes:
-        raise InputError(f"this constant lists {len(written)} elements for {type.lanes}")
-    return np.array([_element(each, format) for each in written])
-
-
-def _element(written: Any, format: Format) -> Any:
-    if format.is_float and isinstance(written, int | float):
-        with np.errstate(all="ignore"):
-            return arrays.as_lanes(written, format)
-    if not isinstance(written, int) or not -(1 << format.bits - 1) <= written < 1 << format.bits:
-        raise InputError(f"{str(written)[:40]} is not a value of type {format}")
-    return arrays.as_lanes(written, format)
 
 
 @ops.inline(*CONSTANTS)
@@ -126,31 +97,7 @@ def conversion_cast(node: Node) -> Step:
     return reinterpretation(node)
 
 
-@ops.value(*(name for name in arrays.BUILDERS if name not in _SPECIAL))
-def one_lane(node: Node) -> Step:
-    """The step that applies an op of `lanes` to plain SSA values."""
-    function = arrays.lanewise(node)
-    assert function is not None
-    return on_one_lane(node, function)
-
-
-def on_one_lane(node: Node, function: arrays.Function) -> Step:
-    """The step that applies any function of stored arrays to plain SSA values."""
-    sources = [operand.type for operand in node.operands]
-    targets = [result.type for result in node.results]
-
-    def plain(stored: Any, type: Type) -> Any:
-        return arrays.as_scalar(stored, type) if isinstance(type, Format) else stored
-
-    def step(core: AICore, *operands: Any) -> Any:
-        if any(operand is UNKNOWN for operand in operands):
-            return UNKNOWN if len(targets) == 1 else (UNKNOWN,) * len(targets)
-        results = function(*map(arrays.as_lanes, operands, sources))
-        if len(targets) == 1:
-            return plain(results, targets[0])
-        return tuple(map(plain, results, targets))
-
-    return step
+ops.value(*(name for name in arrays.ops.names("arrays") if name not in _SPECIAL))(one_lane)
 
 
 def _through_lanes(out: Emitter, node: Node) -> None:

@@ -6,7 +6,7 @@ from npusim.base.errors import InputError
 from npusim.isa.pto.ir.kinds import INTEGER
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.scalar.control import open_ended_loop, pass_on
-from npusim.isa.pto.syntax.tree import BLOCKS, BRANCHES, Region
+from npusim.isa.pto.syntax.tree import BLOCKS, JUMPS, Region
 from npusim.isa.pto.translate.emit import Emitter
 from npusim.isa.pto.translate.registry import OpTable
 
@@ -29,7 +29,7 @@ def blocks(out: Emitter, node: Node) -> None:
             with out.block(f"if {current} == {number}:"):
                 end = region.operations[-1]
                 out.region(Region([], region.operations[:-1]))
-                if end.name in BRANCHES:
+                if end.name in JUMPS:
                     _branch(out, Node(end, node.machine, node.function), regions, current)
                 else:
                     node.require_passable(end.operands, node.results)

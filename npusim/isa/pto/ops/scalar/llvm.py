@@ -3,94 +3,27 @@
 `!llvm.ptr<1>` and `!llvm.ptr<6>` point into GM and UB. A plain `!llvm.ptr` is a `Local`.
 """
 
-from collections.abc import Callable
-from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from npusim.base.errors import InputError, KernelError, LimitError
 from npusim.core.unknown import UNKNOWN
-from npusim.isa.numerics.formats import Array, Format
+from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.arith.arrays import Element, as_lanes, as_scalar
+from npusim.isa.pto.arith.locals import ACCESS_HINTS, LOCAL, POINTER, Local, alloca, element_offset
 from npusim.isa.pto.hardware.state import AICore
-from npusim.isa.pto.ir.kinds import ANY, INTEGER, Kind
-from npusim.isa.pto.ir.node import Node, constant
+from npusim.isa.pto.ir.kinds import ANY
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.scalar import access
-from npusim.isa.pto.syntax.types import OtherType, PointerType, Type
+from npusim.isa.pto.syntax.types import Type
 from npusim.isa.pto.translate.emit import Emitter
 from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
-MAX_LOCAL_BYTES = 1 << 16
-ACCESS_HINTS = ("alignment", "volatile_", "nontemporal")
-_DYNAMIC_INDEX = -(1 << 31)
 _FIRST_THREAD = np.zeros(1, np.intp)
 
-LOCAL = Kind("a local buffer", lambda type: type == OtherType("llvm.ptr"))
-POINTER = Kind("a pointer", lambda type: isinstance(type, PointerType) or LOCAL.holds(type))
 
-
-class _Storage:
-    """The bytes of one `llvm.alloca`, with a row for each thread that has used it."""
-
-    def __init__(self, name: str, size: int) -> None:
-        self.name = name
-        self.rows = np.zeros((1, size), np.uint8)
-        self.stale = False
-        """Whether it holds a value that a cycles-only run skipped."""
-
-
-class Local(NamedTuple):
-    """A place in a local buffer. Each SIMT thread has a buffer, and an offset, of its own."""
-
-    storage: _Storage
-    offset: Any = 0
-
-    def plus(self, size: Any) -> "Local":
-        """The place this many bytes on."""
-        return Local(self.storage, self.offset + size)
-
-    def locate(self, threads: Array, size: int) -> tuple[Array, tuple[Array, Array]]:
-        """An array, and the index of `size` bytes in it for each of some ascending threads."""
-        storage = self.storage
-        starts = self.offset[threads] if np.ndim(self.offset) else np.array([int(self.offset)])
-        count, capacity = storage.rows.shape
-        for start in starts[(starts < 0) | (starts > capacity - size)][:1]:
-            message = f"{storage.name} has {capacity} bytes, and this accesses {size} at {start}"
-            raise KernelError(message, kind="out-of-bounds")
-        if threads[-1] >= count:
-            storage.rows = np.pad(storage.rows, ((0, threads[-1] + 1 - count), (0, 0)))
-        return storage.rows, (threads[:, None], starts[:, None] + np.arange(size))
-
-
-def _element_size(node: Node) -> int:
-    return Element.of(node.attribute("elem_type")).size
-
-
-@ops.value("llvm.alloca")
-def alloca(node: Node) -> Callable[..., Local]:
-    node.takes(INTEGER)
-    node.ignore("alignment")
-    count = constant(node.operands[0])
-    if count is None or count < 1:
-        raise InputError("llvm.alloca needs a positive constant as its number of elements")
-    size, name = count * _element_size(node), node.results[0].name
-    if size > MAX_LOCAL_BYTES:
-        raise LimitError(f"{name} is larger than the limit of {MAX_LOCAL_BYTES} bytes")
-    return lambda owner, count: Local(_Storage(name, size))
-
-
-def element_offset(node: Node) -> Callable[..., Any]:
-    """From the index of an `llvm.getelementptr`, if it is no literal, to its offset in bytes."""
-    node.ignore("inbounds", "noWrapFlags")
-    written = node.attribute("rawConstantIndices", node.literals)
-    literals = [each for each in written if isinstance(each, int) and each != _DYNAMIC_INDEX]
-    node.takes(*((POINTER,) if literals else (POINTER, INTEGER)))
-    if len(literals) > 1:
-        raise InputError("llvm.getelementptr takes one index here")
-    size = _element_size(node)
-    return lambda *index: prod((*index, *literals, size))
+ops.value("llvm.alloca")(alloca)
 
 
 @ops.value("llvm.getelementptr")
@@ -137,6 +70,5 @@ def load_or_store(out: Emitter, node: Node) -> None:
         out.assign(node.results, out.call(node, step))
     else:
         step = access.store(node) if stores else access.load(node)
-        out.flush()
         operands = out.pack(out.names(node.operands))
-        out.assign(node.results, f"yield {out.bind(step)}(core, {operands}, 0)")
+        out.issue(node.results, f"{out.bind(step)}(core, {operands}, 0)")

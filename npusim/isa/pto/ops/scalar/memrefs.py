@@ -7,8 +7,8 @@ from typing import Any
 from npusim.base.errors import InputError, KernelError
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, Pointer, View
+from npusim.isa.pto.hardware.views import view_at
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.ops.scalar.pointers import view_at
 from npusim.isa.pto.syntax.tree import Group, Value
 from npusim.isa.pto.syntax.types import MemRefType
 from npusim.isa.pto.translate.emit import Emitter
@@ -20,7 +20,9 @@ _DYNAMIC = -(1 << 63)
 _STATIC = ("static_offsets", "static_sizes", "static_strides")
 
 
-@ops.value("pto.get_tensor_view_dim", "pto.get_tensor_view_stride", "memref.dim")
+@ops.value(
+    "pto.get_tensor_view_dim", "pto.get_tensor_view_stride", "memref.dim", pure=True, uniform=True
+)
 def dimension(node: Node) -> Step:
     def step(core: AICore, view: View, axis: int) -> int:
         if not 0 <= axis < len(view.shape):
@@ -76,7 +78,7 @@ def _is_dynamic(entry: object) -> bool:
     return isinstance(entry, Value) or entry == _DYNAMIC
 
 
-@ops.value("memref.reinterpret_cast")
+@ops.value("memref.reinterpret_cast", pure=True, uniform=True)
 def reinterpret_cast(node: Node) -> Step:
     element, fill = node.result_type(MemRefType).element, _box(node)
     layout = node.attribute("layout")
@@ -88,7 +90,7 @@ def reinterpret_cast(node: Node) -> Step:
     return step
 
 
-@ops.value("memref.subview")
+@ops.value("memref.subview", pure=True, uniform=True)
 def subview(node: Node) -> Step:
     """Axes of size 1 are dropped, outermost first, until the result's shape is met."""
     wanted, fill = node.result_type(MemRefType).shape, _box(node)

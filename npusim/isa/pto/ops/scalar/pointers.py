@@ -1,12 +1,12 @@
 """Pointers, and the casts between them, integers, memrefs and views."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from npusim.base.errors import UnsupportedError
 from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Pointer, Tile, View
+from npusim.isa.pto.hardware.views import view_at
 from npusim.isa.pto.ir.kinds import described
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.types import MemRefType, PointerType, TileType, Type, ViewType
@@ -16,24 +16,7 @@ ops = OpTable()
 _ADDRESSED = (PointerType, MemRefType, ViewType, TileType)
 
 
-def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """The strides, in elements, of a row-major array with no gaps."""
-    strides = [1]
-    for size in shape[:0:-1]:
-        strides.append(strides[-1] * size)
-    return tuple(strides[::-1][: len(shape)])
-
-
-def view_at(base: Pointer, type: MemRefType | ViewType, sizes: Sequence[int] | None = None) -> View:
-    """A view with its type's shape. What the type leaves open comes from `sizes`, or else is 1."""
-    shape = tuple(size or (sizes[axis] if sizes else 1) for axis, size in enumerate(type.shape))
-    dense = dense_strides(shape)
-    written = type.strides if isinstance(type, MemRefType) else None
-    strides = tuple(stride or dense[axis] for axis, stride in enumerate(written or dense))
-    return View(base, type.element, shape, strides)
-
-
-@ops.value("pto.addptr")
+@ops.value("pto.addptr", pure=True)
 def addptr(node: Node) -> Step:
     size = node.operand_type(0, PointerType).step
 
@@ -49,10 +32,11 @@ def addptr(node: Node) -> Step:
     "pto.inttoptr",
     "llvm.inttoptr",
     "llvm.ptrtoint",
-    "memref.cast",
-    "memref.memory_space_cast",
-    "pto.tensor_view_addr",
     "memref.extract_aligned_pointer_as_index",
+    pure=True,
+)
+@ops.value(
+    "pto.tensor_view_addr", "memref.cast", "memref.memory_space_cast", pure=True, uniform=True
 )
 def reinterpretation(node: Node) -> Step:
     """The same address as another type."""

@@ -11,38 +11,25 @@ from typing import Any
 from npusim.core.op import SCALAR, Op, Site
 from npusim.core.sync import Poll
 from npusim.core.unknown import UNKNOWN
+from npusim.isa.pto.ir.facts import Facts
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.scf import While
 from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Value
 from npusim.isa.pto.translate.emit import Emitter
-from npusim.isa.pto.translate.registry import lookup
-
-_ARITHMETIC = ("arith.", "math.", "llvm.bitcast", "builtin.unrealized_conversion_cast")
-_READS = frozenset(
-    {"pto.load_scalar", "pto.load", "pto.ld_dev", "pto.ldg", "memref.load"}
-    | {"pto.tgetval", "pto.comm.ttest", "pto.comm.test_async_event"}
-)
-_COPIES = frozenset({"pto.tload", "pto.mte_gm_ub", "pto.copy_gm_to_ubuf"})
-"""A loop may also poll GM by DMA, and read the copy."""
-_IDLE = frozenset(
-    {*TERMINATORS, "scf.if", "scf.for", "pto.addptr", "pto.castptr", "pto.ptrtoint", "pto.inttoptr"}
-    | {"pto.make_tensor_view", "pto.partition_view", "pto.struct_get", "pto.local_array_get"}
-    | {"pto.get_block_idx", "pto.get_block_num", "pto.get_subblock_idx", "pto.get_subblock_num"}
-    | {"pto.alloc_tile", "pto.set_flag", "pto.wait_flag", "pto.barrier", "pto.pipe_barrier"}
-    | {"pto.dcci", "pto.dsb", "pto.cmo.cacheinvalid", "pto.fence.barrier_all"}
-)
-"""Ops that can be repeated without changing anything."""
+from npusim.isa.pto.translate.registry import facts_of, lookup
 
 
 def only_polls(loop: Operation) -> bool:
     """Whether a loop does nothing but read memory and compute."""
     _, *inside = loop.walk()
-    names = {operation.name for operation in inside}
-    return all(map(_changes_nothing, inside)) and bool(names & _READS or not names & _COPIES)
+    facts = _facts(inside)
+    reads = any(each.loads for each in facts) or not any(each.copies_in for each in facts)
+    return reads and all(map(_changes_nothing, inside))
 
 
 @contextmanager
 def watch(out: Emitter, node: Node) -> Iterator[None]:
-    """Wraps the translation of one iteration, and adds the wait if the loop only polls."""
+    """Wrap the translation of one iteration, and add the wait if the loop only polls."""
     if not only_polls(node.operation):
         yield
         return
@@ -50,33 +37,38 @@ def watch(out: Emitter, node: Node) -> Iterator[None]:
     state = f"[{', '.join(out.names(_deciding(node.operation, inside)))}]"
     before, seen = out.fresh(), out.fresh()
     out.line(f"{before}, {seen} = {state}, []")
-    if any(operation.name in _COPIES for operation in inside):
+    if any(each.copies_in for each in _facts(inside)):
         out.line(f"core.dma_polls.add({out.bind(node.site)})")
-    with out.recording(_READS | _COPIES, seen):
+    with out.recording(seen):
         yield
-    out.flush()
-    out.line(f"yield from {out.bind(_pause)}({out.bind(node.site)}, {before}, {state}, {seen})")
+    out.issue_all([], f"{out.bind(_pause)}({out.bind(node.site)}, {before}, {state}, {seen})")
+
+
+def _facts(operations: Sequence[Operation]) -> list[Facts]:
+    return [facts_of(each.name) for each in operations if each.name not in TERMINATORS]
 
 
 def _changes_nothing(operation: Operation) -> bool:
-    if operation.name in _READS | _COPIES:
-        definition = lookup(operation.name)
-        return definition is not None and definition.form == "issue"
-    return operation.name in _IDLE or operation.name.startswith(_ARITHMETIC)
+    if operation.name in TERMINATORS:
+        return True
+    definition = lookup(operation.name)
+    if definition is None:
+        return False
+    facts = definition.facts
+    reads = definition.form == "issue" and (facts.loads or facts.copies_in)
+    return reads or facts.pure or facts.idempotent
 
 
 def _deciding(loop: Operation, inside: Sequence[Operation]) -> list[Value]:
     """The carried values that an address or a branch depends on; a count of tries is not one."""
-    before, after = loop.regions
-    ends = [region.operations[-1] for region in loop.regions if region.operations]
-    if [end.name for end in ends] != ["scf.condition", "scf.yield"]:
-        return before.arguments
-    condition, yielded = (end.operands for end in ends)
-    feeds = dict(zip(after.arguments, condition[1:], strict=False))
-    feeds.update(zip(before.arguments, yielded, strict=False))
-    pending = condition[:1]
+    flow = While.of(loop)
+    feeds = dict(zip(flow.after.arguments, flow.forwarded, strict=False))
+    feeds.update(zip(flow.before.arguments, flow.after.yielded, strict=False))
+    ends = [*flow.before.operations[-1:], *flow.after.operations[-1:]]
+    pending = [flow.condition]
     for operation in inside:
-        if operation not in ends and not operation.name.startswith(_ARITHMETIC):
+        is_end = operation in ends and operation.name in TERMINATORS
+        if not is_end and not lookup(operation.name, "arrays"):
             pending += operation.operands
     needed: set[Value] = set()
     while pending:
@@ -85,7 +77,7 @@ def _deciding(loop: Operation, inside: Sequence[Operation]) -> list[Value]:
             needed.add(value)
             pending += [feeds[value]] if value in feeds else []
             pending += value.owner.operands if value.owner else []
-    return [value for value in before.arguments if value in needed]
+    return [value for value in flow.before.arguments if value in needed]
 
 
 def _pause(

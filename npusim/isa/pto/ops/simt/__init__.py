@@ -1,5 +1,5 @@
 """SIMT launches, with lanes on an array axis."""
 
-from npusim.isa.pto.ops.simt import launch
+from npusim.isa.pto.ops.simt import arith, identity, launch, memory, warp
 
-TABLES = (launch.ops, launch.scalar_ops)
+TABLES = (launch.ops, arith.ops, identity.ops, memory.ops, warp.ops)

@@ -10,16 +10,17 @@ from npusim.base.errors import InputError, KernelError
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.simt.schedule import Pause
 from npusim.isa.pto.simt.threads import (
     MAX_THREADS,
     WARP,
-    Instruction,
-    Instructions,
     Registers,
     Threads,
+    ThreadStep,
 )
+from npusim.isa.pto.translate.registry import OpTable
 
-instructions = Instructions()
+ops = OpTable()
 SLOTS = 123
 
 
@@ -49,7 +50,9 @@ _QUERIES: dict[str, Callable[[Threads], Any]] = {
     "pto.get_block_dim_y": lambda threads: threads.dims[1],
     "pto.get_block_dim_z": lambda threads: threads.dims[2],
     # No launch sets the grid's registers, and upstream's simulator reads them as zero.
-    **{f"pto.get_grid_dim_{axis}": lambda threads: 0 for axis in "xyz"},
+    "pto.get_grid_dim_x": lambda threads: 0,
+    "pto.get_grid_dim_y": lambda threads: 0,
+    "pto.get_grid_dim_z": lambda threads: 0,
     "pto.get_block_idx_x": lambda threads: threads.core.block,
     "pto.get_block_idx_y": lambda threads: 0,
     "pto.get_block_idx_z": lambda threads: 0,
@@ -65,14 +68,21 @@ _QUERIES: dict[str, Callable[[Threads], Any]] = {
 }
 
 
-@instructions.define(*_QUERIES)
-def query(node: Node) -> Instruction:
+@ops.thread(*_QUERIES)
+def query(node: Node) -> ThreadStep:
     answer, dtype = _QUERIES[node.name], node.result_type(Format).dtype
     return lambda threads: np.asarray(answer(threads)).astype(dtype)
 
 
-@instructions.define("pto.threadfence", "pto.threadfence_block")
-def fence(node: Node) -> Instruction:
+@ops.thread("pto.syncthreads", pauses=True, outside_vecscope=True)
+def syncthreads(node: Node) -> ThreadStep:
+    """Wait for every warp that has not ended."""
+    node.takes()
+    return lambda threads: Pause(node.site, "barrier")
+
+
+@ops.thread("pto.threadfence", "pto.threadfence_block", outside_vecscope=True)
+def fence(node: Node) -> ThreadStep:
     """A thread's accesses already happen in order here."""
 
     def run(threads: Threads) -> None:
@@ -89,8 +99,8 @@ def _slot(node: Node) -> int:
     return slot
 
 
-@instructions.define("pto.keep")
-def keep(node: Node) -> Instruction:
+@ops.thread("pto.keep")
+def keep(node: Node) -> ThreadStep:
     slot, raw = _slot(node), node.operand_type(0, Format).raw
 
     def run(threads: Threads, value: Array) -> None:
@@ -101,8 +111,8 @@ def keep(node: Node) -> Instruction:
     return run
 
 
-@instructions.define("pto.resume")
-def resume(node: Node) -> Instruction:
+@ops.thread("pto.resume", loads=True)
+def resume(node: Node) -> ThreadStep:
     slot, format = _slot(node), node.result_type(Format)
 
     def run(threads: Threads) -> Array:

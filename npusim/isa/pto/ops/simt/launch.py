@@ -13,26 +13,24 @@ from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.arith.arrays import as_lanes, as_scalar
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.ops.scalar.arith import on_one_lane
-from npusim.isa.pto.ops.simt import maths, memory
-from npusim.isa.pto.ops.simt.catalogue import instruction_of
+from npusim.isa.pto.ir.scf import free_values
+from npusim.isa.pto.ops.simt import memory
 from npusim.isa.pto.simt import schedule
-from npusim.isa.pto.simt.compiler import Compiler
-from npusim.isa.pto.simt.data_dependence import is_steered_by_data
+from npusim.isa.pto.simt.compiler import Compiler, thread_definition
+from npusim.isa.pto.simt.data_dependence import is_data_dependent
 from npusim.isa.pto.simt.schedule import Code, Frame, Running
 from npusim.isa.pto.simt.threads import Dims, Registers, Threads, check_dims
-from npusim.isa.pto.simt.undo_log import Cells, Trail
+from npusim.isa.pto.simt.undo_log import Cells, UndoLog
 from npusim.isa.pto.syntax.tree import Operation, Region, Value
 from npusim.isa.pto.syntax.types import VectorType
 from npusim.isa.pto.translate.emit import Emitter
 from npusim.isa.pto.translate.registry import OpTable, Step
-from npusim.isa.pto.vecscope.body import free_values
 
 ops = OpTable(explicit_sync=True)
-scalar_ops = OpTable()
+_AXES = 3
 
 
-class Function(NamedTuple):
+class SimtFunction(NamedTuple):
     """Static SIMT code."""
 
     site: Site
@@ -41,30 +39,30 @@ class Function(NamedTuple):
     parameters: Sequence[Value]
     pauses: bool = False
     branches: bool = False
-    steered: bool = False
+    data_dependent: bool = False
     """Whether its cycles depend on data."""
 
 
-class Launch(Op):
+class SimtLaunch(Op):
     """Runs at its start, then takes its stores back until its end."""
 
-    def __init__(self, function: Function, core: AICore, dims: Dims, *arguments: Any) -> None:
+    def __init__(self, function: SimtFunction, core: AICore, dims: Dims, *arguments: Any) -> None:
         super().__init__(function.site, function.unit)
         check_dims(dims)
         self.function = function
         self.aicore = core
         self.dims = dims
         self.arguments = arguments
-        self._trail: Trail | None = None
+        self._undo_log: UndoLog | None = None
         """None until it has run."""
 
     def apply(self) -> None:
         self._run(undoable=self.function.pauses)
 
     def read(self) -> list[tuple[Cells, Array]]:
-        trail = self._run(undoable=True)
-        stores, atomics = trail.contents("write"), trail.contents("atomic")
-        trail.undo()
+        undo_log = self._run(undoable=True)
+        stores, atomics = undo_log.contents("write"), undo_log.contents("atomic")
+        undo_log.undo()
         self.publish(atomics)
         return stores
 
@@ -74,14 +72,14 @@ class Launch(Op):
 
     def skip(self) -> None:
         unknown = any(argument is UNKNOWN for argument in self.arguments)
-        if self.function.steered or (unknown and self.function.branches):
+        if self.function.data_dependent or (unknown and self.function.branches):
             UNKNOWN.refuse()
         self._run(dry=True)
 
     def footprint(self) -> Sequence[Access]:
         """Until it has run, it might touch anything in UB and in the buffers that it is given."""
-        if self._trail:
-            return self._trail.accesses()
+        if self._undo_log:
+            return self._undo_log.accesses()
         pointers = [each.pointer for each in self.arguments if hasattr(each, "pointer")]
         places = [(each.space, each.space.below(each.address)) for each in pointers]
         if self.unit != SCALAR:
@@ -89,13 +87,13 @@ class Launch(Op):
             places.append((ub, ub.allocations[0]))
         return [Access(space, "write", near.base, near.data.size) for space, near in places if near]
 
-    def _run(self, *, dry: bool = False, undoable: bool = False) -> Trail:
+    def _run(self, *, dry: bool = False, undoable: bool = False) -> UndoLog:
         pairs = zip(self.function.parameters, self.arguments, strict=True)
         arguments = [_lifted(*pair) for pair in pairs]
         make_threads = partial(Threads, self.aicore, self.dims, dry=dry, undoable=undoable)
         threads = schedule.run(self.function.code, make_threads, arguments)
-        self.work, self._trail = ThreadWork(threads.issues, threads.gm_rounds), threads.trail
-        return threads.trail
+        self.work, self._undo_log = ThreadWork(threads.issues, threads.gm_rounds), threads.undo_log
+        return threads.undo_log
 
 
 def _lifted(parameter: Value, argument: Any) -> Any:
@@ -108,17 +106,16 @@ def _launcher(out: Emitter, node: Node, owner: Operation, region: Region) -> str
     """The start of the expression that launches a region, up to its dimensions."""
     compiler = Compiler(out.translator, owner)
     code = compiler.region(region)
-    function = Function(
+    function = SimtFunction(
         node.site,
         "V",
         code,
         region.arguments,
         pauses=compiler.pauses,
         branches=any(operation.regions for operation in region.operations),
-        steered=is_steered_by_data(region),
+        data_dependent=is_data_dependent(region),
     )
-    out.flush()
-    return f"yield {out.bind(Launch)}({out.bind(function)}, core"
+    return f"{out.bind(SimtLaunch)}({out.bind(function)}, core"
 
 
 @ops.inline("pto.simt_launch")
@@ -129,9 +126,9 @@ def simt_launch(out: Emitter, node: Node) -> None:
     if node.name == "func.call":
         dims, arguments = f"{out.bind(_stored_dims)}(core)", operands
     else:
-        dims, arguments = f"({out.pack(operands[:3])})", operands[3:]
-        node.require_passable(node.operands[3:], body.arguments)
-    out.line(f"{_launcher(out, node, callee, body)}, {out.pack([dims, *arguments])})")
+        dims, arguments = f"({out.pack(operands[:_AXES])})", operands[_AXES:]
+        node.require_passable(node.operands[_AXES:], body.arguments)
+    out.issue([], f"{_launcher(out, node, callee, body)}, {out.pack([dims, *arguments])})")
 
 
 @ops.inline("pto.section.simt")
@@ -140,7 +137,7 @@ def section(out: Emitter, node: Node) -> None:
     operations = node.operation.regions[0].operations
     region = Region(list(free_values(operations)), operations)
     arguments = out.pack([out.bind(dims), *out.names(region.arguments)])
-    out.line(f"{_launcher(out, node, out.function, region)}, {arguments})")
+    out.issue([], f"{_launcher(out, node, out.function, region)}, {arguments})")
 
 
 @ops.value("pto.store_vfsimt_info")
@@ -158,15 +155,10 @@ def _stored_dims(core: AICore) -> Dims:
     return dims
 
 
-@scalar_ops.value(*maths.BUILDERS)
-def scalar_maths(node: Node) -> Step:
-    return on_one_lane(node, maths.BUILDERS[node.name](node))
-
-
-@scalar_ops.sequence(*memory.ATOMICS, "pto.ldg", "pto.stg")
+@ops.sequence(*memory.ATOMICS, "pto.ldg", "pto.stg", explicit_sync=False)
 def scalar_memory(node: Node) -> Step:
     """A launch of one thread, on the scalar unit."""
-    instruction = instruction_of(node)
+    instruction = thread_definition(node.name).build(node)
 
     def step(core: AICore, *operands: Any) -> Any:
         result = UNKNOWN
@@ -180,7 +172,9 @@ def scalar_memory(node: Node) -> Step:
             yield from ()
             return []
 
-        yield Launch(Function(node.site, SCALAR, code, node.operands), core, (1, 1, 1), *operands)
+        yield SimtLaunch(
+            SimtFunction(node.site, SCALAR, code, node.operands), core, (1, 1, 1), *operands
+        )
         return result
 
     return step

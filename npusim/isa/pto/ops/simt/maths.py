@@ -9,10 +9,10 @@ from npusim.isa.pto.arith.arrays import Function, element_shape, format_of
 from npusim.isa.pto.ir.kinds import INTEGER
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.types import Type
-from npusim.isa.pto.translate.registry import Builders
+from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.tile.elementwise import elementwise
 
-BUILDERS = Builders[Function]()
+ops = OpTable()
 
 _ON_VALUES: dict[str, Function] = {
     "pto.sin": np.sin,
@@ -40,20 +40,20 @@ def interpreted(node: Node, type: Type) -> Format:
     return FORMATS[f"u{format.bits}"] if unsigned and not format.is_float else format
 
 
-@BUILDERS.define("pto.fmin", "pto.fmax")
+@ops.arrays("pto.fmin", "pto.fmax")
 def _extreme(node: Node) -> Function:
     node.require_operands(2)
     return elementwise(node.name.removeprefix("pto."), format_of(node.results[0].type))
 
 
-@BUILDERS.define(*_ON_VALUES)
+@ops.arrays(*_ON_VALUES)
 def _on_values(node: Node) -> Function:
     node.require_operands(1)
     function, format = _ON_VALUES[node.name], format_of(node.results[0].type)
     return lambda stored: encode(np.asarray(function(decode(stored, format))), format)
 
 
-@BUILDERS.define("pto.prmt")
+@ops.arrays("pto.prmt")
 def _permute(node: Node) -> Function:
     """Each nibble of the selector picks one of the eight bytes of `high:low`."""
     node.takes(INTEGER, INTEGER, INTEGER)
@@ -67,7 +67,7 @@ def _permute(node: Node) -> Function:
     return compute
 
 
-@BUILDERS.define("pto.mulhi", "pto.mul_i32toi64")
+@ops.arrays("pto.mulhi", "pto.mul_i32toi64")
 def _wide_product(node: Node) -> Function:
     """The upper half of a product, or all of it. Only Python's integers hold 128 bits."""
     node.takes(INTEGER, INTEGER)
@@ -84,7 +84,7 @@ def _wide_product(node: Node) -> Function:
     return compute
 
 
-@BUILDERS.define("pto.convert")
+@ops.arrays("pto.convert")
 def _convert(node: Node) -> Function:
     node.require_operands(1)
     before, after = node.operands[0].type, node.results[0].type

@@ -8,24 +8,41 @@ import numpy as np
 from npusim.base.errors import LimitError
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.arith.arrays import Element, format_of
+from npusim.isa.pto.arith.locals import (
+    ACCESS_HINTS,
+    LOCAL,
+    MAX_LOCAL_BYTES,
+    POINTER,
+    Local,
+    alloca,
+    element_offset,
+)
 from npusim.isa.pto.hardware.values import Buffer, Pointer
 from npusim.isa.pto.ir.kinds import ANY, BUFFER, INTEGER, Kind, described
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.ops.scalar import llvm
 from npusim.isa.pto.ops.simt.maths import interpreted
 from npusim.isa.pto.simt import atomics
-from npusim.isa.pto.simt.threads import Instruction, Instructions, Threads
+from npusim.isa.pto.simt.threads import Threads, ThreadStep
 from npusim.isa.pto.syntax.types import PointerType, Type
+from npusim.isa.pto.translate.registry import OpTable
 
-instructions = Instructions()
+ops = OpTable()
 
-ATOMICS = tuple(f"pto.atomic_{name}" for name in atomics.NAMES)
-LOADS = ("pto.load", "pto.ldg", "pto.load_scalar", "pto.ld_dev")
-STORES = ("pto.store", "pto.stg", "pto.store_scalar", "pto.st_dev")
+ATOMICS = (
+    "pto.atomic_add",
+    "pto.atomic_sub",
+    "pto.atomic_min",
+    "pto.atomic_max",
+    "pto.atomic_and",
+    "pto.atomic_or",
+    "pto.atomic_xor",
+    "pto.atomic_exch",
+    "pto.atomic_cas",
+)
 
 
 def _element(node: Node, type: Type) -> Element:
-    node.ignore("l1cache", "l2cache", *llvm.ACCESS_HINTS)
+    node.ignore("l1cache", "l2cache", *ACCESS_HINTS)
     return Element.of(type)
 
 
@@ -34,17 +51,15 @@ def _advanced(pointer: Pointer, index: Array, size: int) -> Pointer:
     return pointer.plus(offset)
 
 
-@instructions.define("pto.addptr")
-def addptr(node: Node) -> Instruction:
+@ops.thread("pto.addptr")
+def addptr(node: Node) -> ThreadStep:
     node.takes(BUFFER, INTEGER)
     size = node.operand_type(0, PointerType).step
     return lambda threads, pointer, index: _advanced(pointer, index, size)
 
 
-@instructions.define(
-    "pto.castptr", "pto.inttoptr", "pto.ptrtoint", "llvm.inttoptr", "llvm.ptrtoint"
-)
-def castptr(node: Node) -> Instruction:
+@ops.thread("pto.castptr", "pto.inttoptr", "pto.ptrtoint", "llvm.inttoptr", "llvm.ptrtoint")
+def castptr(node: Node) -> ThreadStep:
     target, name = node.results[0].type, node.results[0].name
 
     def run(threads: Threads, value: Any) -> Pointer | Array:
@@ -58,13 +73,13 @@ def castptr(node: Node) -> Instruction:
     return run
 
 
-@instructions.define(*LOADS)
-def load(node: Node) -> Instruction:
+@ops.thread("pto.load", "pto.ldg", "pto.load_scalar", "pto.ld_dev", loads=True)
+def load(node: Node) -> ThreadStep:
     node.takes(BUFFER, INTEGER)
     return _loader(node)
 
 
-def _loader(node: Node) -> Instruction:
+def _loader(node: Node) -> ThreadStep:
     element = _element(node, node.results[0].type)
 
     def run(threads: Threads, buffer: Buffer, index: Array) -> Array:
@@ -74,13 +89,13 @@ def _loader(node: Node) -> Instruction:
     return run
 
 
-@instructions.define(*STORES)
-def store(node: Node) -> Instruction:
+@ops.thread("pto.store", "pto.stg", "pto.store_scalar", "pto.st_dev")
+def store(node: Node) -> ThreadStep:
     node.takes(ANY, BUFFER, INTEGER)
     return _storer(node)
 
 
-def _storer(node: Node) -> Instruction:
+def _storer(node: Node) -> ThreadStep:
     element = _element(node, node.operands[0].type)
 
     def run(threads: Threads, value: Array, buffer: Buffer, index: Array) -> None:
@@ -90,35 +105,35 @@ def _storer(node: Node) -> Instruction:
     return run
 
 
-@instructions.define("llvm.alloca")
-def alloca(node: Node) -> Instruction:
-    allocate = llvm.alloca(node)
+@ops.thread("llvm.alloca")
+def thread_alloca(node: Node) -> ThreadStep:
+    allocate = alloca(node)
 
-    def run(threads: Threads, count: Array) -> llvm.Local:
+    def run(threads: Threads, count: Array) -> Local:
         local = allocate(threads, count)
         threads.local_sizes[node.site] = local.storage.rows.size
-        if sum(threads.local_sizes.values()) > llvm.MAX_LOCAL_BYTES:
-            limit = llvm.MAX_LOCAL_BYTES
+        if sum(threads.local_sizes.values()) > MAX_LOCAL_BYTES:
+            limit = MAX_LOCAL_BYTES
             raise LimitError(f"a thread's local buffers hold more than the limit of {limit} bytes")
         return local
 
     return run
 
 
-@instructions.define("llvm.getelementptr")
-def getelementptr(node: Node) -> Instruction:
-    offset = llvm.element_offset(node)
+@ops.thread("llvm.getelementptr")
+def getelementptr(node: Node) -> ThreadStep:
+    offset = element_offset(node)
     return lambda threads, pointer, *index: pointer.plus(offset(*map(np.int64, index)))
 
 
-@instructions.define("llvm.load")
-def llvm_load(node: Node) -> Instruction:
-    node.takes(llvm.POINTER)
-    if not llvm.LOCAL.holds(node.operands[0].type):
+@ops.thread("llvm.load", loads=True)
+def llvm_load(node: Node) -> ThreadStep:
+    node.takes(POINTER)
+    if not LOCAL.holds(node.operands[0].type):
         return partial(_loader(node), index=np.int64(0))
     element = _element(node, node.results[0].type)
 
-    def run(threads: Threads, local: llvm.Local) -> Array:
+    def run(threads: Threads, local: Local) -> Array:
         loaded = np.zeros((threads.ids.size, element.size), np.uint8)
         if not threads.dry:
             rows, index = local.locate(threads.ids[threads.mask], element.size)
@@ -128,14 +143,14 @@ def llvm_load(node: Node) -> Instruction:
     return run
 
 
-@instructions.define("llvm.store")
-def llvm_store(node: Node) -> Instruction:
-    node.takes(ANY, llvm.POINTER)
-    if not llvm.LOCAL.holds(node.operands[1].type):
+@ops.thread("llvm.store")
+def llvm_store(node: Node) -> ThreadStep:
+    node.takes(ANY, POINTER)
+    if not LOCAL.holds(node.operands[1].type):
         return partial(_storer(node), index=np.int64(0))
     element = _element(node, node.operands[0].type)
 
-    def run(threads: Threads, value: Array, local: llvm.Local) -> None:
+    def run(threads: Threads, value: Array, local: Local) -> None:
         local.storage.stale |= threads.dry
         if not threads.dry:
             rows, index = local.locate(threads.ids[threads.mask], element.size)
@@ -146,8 +161,8 @@ def llvm_store(node: Node) -> Instruction:
     return run
 
 
-@instructions.define(*ATOMICS)
-def atomic(node: Node) -> Instruction:
+@ops.thread(*ATOMICS, loads=True)
+def atomic(node: Node) -> ThreadStep:
     """Threads with one address take turns in order. Other cores see the result at once."""
     type = node.results[0].type
     element = _element(node, type)

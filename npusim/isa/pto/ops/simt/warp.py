@@ -10,10 +10,11 @@ from npusim.isa.pto.arith.arrays import element_shape
 from npusim.isa.pto.ir.kinds import ANY, INTEGER, NUMBER
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.simt.maths import interpreted
-from npusim.isa.pto.simt.threads import WARP, Instruction, Instructions, Threads, ballot
+from npusim.isa.pto.simt.threads import WARP, Threads, ThreadStep, ballot
+from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.tile.reduce import identity, reduce
 
-instructions = Instructions()
+ops = OpTable()
 
 _VOTES: dict[str, Callable[[Array, Array], Array]] = {
     "pto.vote_all": lambda ayes, voters: ayes == voters,
@@ -30,8 +31,8 @@ _SHUFFLES: dict[str, Callable[[Array, Array, int], Array]] = {
 _REDUCTIONS = {"pto.redux_add": "sum", "pto.redux_max": "max", "pto.redux_min": "min"}
 
 
-@instructions.define(*_VOTES)
-def vote(node: Node) -> Instruction:
+@ops.thread(*_VOTES)
+def vote(node: Node) -> ThreadStep:
     node.takes(INTEGER)
     decide = _VOTES[node.name]
 
@@ -41,8 +42,8 @@ def vote(node: Node) -> Instruction:
     return run
 
 
-@instructions.define(*_SHUFFLES)
-def shuffle(node: Node) -> Instruction:
+@ops.thread(*_SHUFFLES)
+def shuffle(node: Node) -> ThreadStep:
     """A lane whose source is outside its group, or inactive, keeps its own value."""
     node.takes(ANY, INTEGER)
     choose, element = _SHUFFLES[node.name], element_shape(node.results[0].type)
@@ -57,8 +58,8 @@ def shuffle(node: Node) -> Instruction:
     return run
 
 
-@instructions.define(*_REDUCTIONS)
-def redux(node: Node) -> Instruction:
+@ops.thread(*_REDUCTIONS)
+def redux(node: Node) -> ThreadStep:
     node.takes(NUMBER)
     operation, stored = _REDUCTIONS[node.name], node.result_type(Format).dtype
     format = interpreted(node, node.results[0].type)

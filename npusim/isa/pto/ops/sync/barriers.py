@@ -10,7 +10,7 @@ from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ir.sync_operands import ALL, pipe_or_all
 from npusim.isa.pto.translate.registry import OpTable, Step
 
-ops = OpTable()
+ops = OpTable(outside_vecscope=True, idempotent=True)
 
 _WHOLE_CACHE = {"single_cache_line": False, "entire_data_cache": True, "all": True}
 

@@ -10,7 +10,7 @@ from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ir.sync_operands import pipe, require_id, static_id
 from npusim.isa.pto.translate.registry import OpTable, Step
 
-ops = OpTable(explicit_sync=True)
+ops = OpTable(explicit_sync=True, outside_vecscope=True)
 
 BUFFER_IDS = 32
 _GET_BLOCKS = {0: True, 1: False}
@@ -23,7 +23,7 @@ def _lock(core: AICore, number: int) -> Counter:
 
 
 def _operands(node: Node) -> tuple[str, int, bool]:
-    if node.machine["generation"] != "a5":
+    if not node.machine.is_a5:
         hint = "on A2 and A3, order the pipes with pto.set_flag and pto.wait_flag"
         raise KernelError(f"{node.name} needs A5, which alone has buffer ids", hint=hint)
     static = require_id("buffer id", static_id(node, 1), BUFFER_IDS)

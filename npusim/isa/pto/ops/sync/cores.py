@@ -13,21 +13,21 @@ def section(out: Emitter, node: Node) -> None:
         out.region(node.operation.regions[0])
 
 
-@ops.value("pto.get_block_idx")
+@ops.value("pto.get_block_idx", pure=True, uniform=True)
 def block_index(node: Node) -> Step:
     return lambda core: core.block
 
 
-@ops.value("pto.get_block_num")
+@ops.value("pto.get_block_num", pure=True, uniform=True)
 def block_count(node: Node) -> Step:
     return lambda core: core.device.options.blocks
 
 
-@ops.value("pto.get_subblock_idx")
+@ops.value("pto.get_subblock_idx", pure=True, uniform=True)
 def sub_block_index(node: Node) -> Step:
     return lambda core: core.index
 
 
-@ops.value("pto.get_subblock_num")
+@ops.value("pto.get_subblock_num", pure=True, uniform=True)
 def sub_block_count(node: Node) -> Step:
     return lambda core: core.device.vectors if core.kind == "vector" else 1

@@ -34,11 +34,6 @@ def _ffts(core: AICore, number: int) -> Counter:
     return core.state(counter, number, False)
 
 
-def is_a5(core: AICore) -> bool:
-    """A5 has flags inside a block, and its pipes can wait for another core."""
-    return core.device.machine["generation"] == "a5"
-
-
 def launch_meeting(device: Device, number: int, *kinds: str) -> Meeting:
     """Where all the launched cores of some kinds meet on an id."""
     return Meeting(device.peers(kinds, range(device.options.blocks)))
@@ -79,12 +74,12 @@ _FFTS_MODES: dict[int, Route] = {0: _to_all, 1: _to_sibling, 2: _to_other_kind}
 
 def wait_unit(core: AICore, unit: str) -> str:
     """Before A5, a wait for another core stops the scalar unit, whichever pipe it names."""
-    return unit if is_a5(core) and unit != ALL else SCALAR
+    return unit if core.device.machine.is_a5 and unit != ALL else SCALAR
 
 
 def _is_intra_block(device: Device, module: Module, name: str) -> bool:
     """Until August 2026, `sync.set` and `sync.wait` meant intra-block flags on A5."""
-    if device.machine["generation"] != "a5" or name.endswith("_cross_block"):
+    if not device.machine.is_a5 or name.endswith("_cross_block"):
         return False
     if name.endswith("_intra_block"):
         return True
@@ -112,7 +107,7 @@ def _issue(out: Emitter, node: Node, make: Callable[[AICore, int, bool], Op]) ->
             number %= IDS
         return make(core, number, intra)
 
-    out.translate(node, Definition("issue", lambda _: step, explicit_sync=False))
+    out.translate(node, Definition("issue", lambda _: step))
 
 
 def _truncated(site: Site, number: int) -> Finding:
@@ -121,7 +116,7 @@ def _truncated(site: Site, number: int) -> Finding:
     return Finding("invalid", "warning", message, (site.location,), hint)
 
 
-@ops.inline("pto.sync.set", "pto.set_cross_block", "pto.set_intra_block")
+@ops.inline("pto.sync.set", "pto.set_cross_block", "pto.set_intra_block", outside_vecscope=True)
 def set_(out: Emitter, node: Node) -> None:
     unit = pipe(node)
     route = node.choice("ffts_mode", _FFTS_MODES, 0 if node.name == "pto.set_cross_block" else 2)
@@ -138,7 +133,7 @@ def set_(out: Emitter, node: Node) -> None:
     _issue(out, node, make)
 
 
-@ops.inline("pto.sync.wait", "pto.wait_cross_block", "pto.wait_intra_block")
+@ops.inline("pto.sync.wait", "pto.wait_cross_block", "pto.wait_intra_block", outside_vecscope=True)
 def wait(out: Emitter, node: Node) -> None:
     node.ignore("ffts_mode")
     unit = pipe_or_all(node)

@@ -5,12 +5,12 @@ from typing import Any
 
 from npusim.base.errors import KernelError
 from npusim.isa.numerics.formats import F32, FORMATS, Format
+from npusim.isa.pto.hardware.ctrl import bit_pattern
 from npusim.isa.pto.hardware.fixpipe import Conversion
 from npusim.isa.pto.hardware.fixpipe_options import conversion
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.ops.dma.registers import bit_pattern
 from npusim.isa.pto.syntax.types import TileType
 
 _SIGNED = 1 << 46

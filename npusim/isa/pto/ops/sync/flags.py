@@ -1,23 +1,14 @@
 """Flags between two pipes of one core."""
 
 from npusim.core.op import Op
-from npusim.core.sync import Counter, Signal, Wait
+from npusim.core.sync import EVENT_IDS, Signal, Wait
+from npusim.isa.pto.hardware.flags import flag
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ir.sync_operands import pipe, require_id, static_id
 from npusim.isa.pto.translate.registry import OpTable, Step
 
-ops = OpTable(explicit_sync=True)
-
-EVENT_IDS = 8
-
-
-def flag(core: AICore, source: str, target: str, event: int) -> Counter:
-    """One of a core's flags; get it with `core.state(flag, source, target, event)`."""
-    require_id("event id", event, EVENT_IDS)
-    capacity = 1 if core.device.machine["sync.second_set"] == "stall" else None
-    name = f"flag {source}->{target} EVENT_ID{event}"
-    return Counter("flag", core, (source, target, event), name, capacity=capacity)
+ops = OpTable(explicit_sync=True, outside_vecscope=True, idempotent=True)
 
 
 @ops.issue("pto.set_flag", "pto.set_flag_dyn", "pto.record_event")

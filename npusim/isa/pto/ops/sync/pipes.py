@@ -15,7 +15,6 @@ from npusim.isa.pto.hardware.values import Pointer, Tile
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.sync.agreement import require_same_ring, require_same_sharing
 from npusim.isa.pto.ops.sync.core_ids import IDS, reserve
-from npusim.isa.pto.ops.sync.cross_core import is_a5
 from npusim.isa.pto.ops.sync.epilogue import read_epilogue
 from npusim.isa.pto.ops.sync.ring import Ring, Split, dense_view
 from npusim.isa.pto.syntax.tree import Group, Value
@@ -126,7 +125,9 @@ def _opener(node: Node) -> Callable[[AICore, Any, dict[str, Any]], Pipe]:
             require_same_ring(ring)
             if first_id is not None:
                 awaited = first_id + position * _IDS_PER_DIRECTION + (producer == core.kind)
-                reserve(core, awaited, ring.name, node.site.location, intra=is_a5(core))
+                reserve(
+                    core, awaited, ring.name, node.site.location, intra=core.device.machine.is_a5
+                )
         return pipe
 
     return open_
@@ -208,8 +209,7 @@ def _transfer(node: Node, act: Callable[..., Ops], *others: int, pushing: bool) 
 def _receive(out: Emitter, node: Node, step: Step) -> None:
     """Translate an op that gives an entry: as its result, or by rebinding its first operand."""
     entry = (node.results or node.operands)[0]
-    out.flush()
-    out.assign([entry], f"yield from {out.call(node, step)}")
+    out.issue_all([entry], out.call(node, step))
 
 
 @ops.sequence("pto.tpush", "pto.tpush_to_aiv", "pto.tpush_to_aic")

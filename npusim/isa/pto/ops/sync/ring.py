@@ -21,7 +21,7 @@ from npusim.isa.pto.hardware.layout_records import flat_write
 from npusim.isa.pto.hardware.route import transfer
 from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK, AICore
 from npusim.isa.pto.hardware.values import Pointer, Tile, View
-from npusim.isa.pto.ops.sync.cross_core import is_a5, vector_meeting, wait_unit
+from npusim.isa.pto.ops.sync.cross_core import vector_meeting, wait_unit
 from npusim.isa.pto.ops.sync.epilogue import Epilogue
 from npusim.isa.pto.syntax.types import TileType, ViewType
 from npusim.memory.matrix import Matrix
@@ -211,7 +211,7 @@ class Ring:
     def _members(self, split: Split) -> list[AICore]:
         """The cube and the vector cores that take part. An unsplit pipe on A5 has only one."""
         cluster = self.core.cluster
-        alone = split.axis is None and is_a5(self.core)
+        alone = split.axis is None and self.core.device.machine.is_a5
         return [cluster.cube, *cluster.running_vectors[: 1 if alone else VECTORS_PER_BLOCK]]
 
     def _signal(self, site: Site, unit: str, kind: CounterKind, split: Split) -> Ops:

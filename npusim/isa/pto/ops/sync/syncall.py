@@ -12,10 +12,10 @@ from npusim.isa.pto.hardware.state import AICore, Device
 from npusim.isa.pto.hardware.values import Buffer
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.sync.core_ids import reserve
-from npusim.isa.pto.ops.sync.cross_core import counter, is_a5, launch_meeting
+from npusim.isa.pto.ops.sync.cross_core import counter, launch_meeting
 from npusim.isa.pto.translate.registry import OpTable, Step
 
-ops = OpTable()
+ops = OpTable(outside_vecscope=True)
 
 _KINDS = {"aiv_only": ("vector",), "aic_only": ("cube",), "mix": ("cube", "vector")}
 _ALL_CUBES, _VECTORS_TO_CUBE, _CUBE_TO_VECTORS, _ALL_VECTORS = 11, 12, 13, 14
@@ -47,9 +47,11 @@ def _hard(node: Node, kinds: tuple[str, ...]) -> Step:
         if not is_mixed:
             yield from _require_mixed_launch(site, core)
         elif core.kind == "cube":
-            reserve(core, _VECTORS_TO_CUBE, site.name, site.location, intra=is_a5(core))
+            reserve(
+                core, _VECTORS_TO_CUBE, site.name, site.location, intra=core.device.machine.is_a5
+            )
         number = ids[core.kind]
-        intra = number == _CUBE_TO_VECTORS and is_a5(core)
+        intra = number == _CUBE_TO_VECTORS and core.device.machine.is_a5
         reserve(core, number, site.name, site.location, intra=intra)
         own = core.state(counter, number, intra)
         yield Signal(site, SCALAR, [own], core.device.state(launch_meeting, ids[kinds[0]], *kinds))
@@ -60,7 +62,7 @@ def _hard(node: Node, kinds: tuple[str, ...]) -> Step:
 
 def _require_mixed_launch(site: Site, core: AICore) -> Ops:
     """On A2 and A3, only a mixed launch turns the sync unit on (pto-isa's SYNCALL.md)."""
-    if is_a5(core):
+    if core.device.machine.is_a5:
         return
     device = core.device
     if not device.vectors:

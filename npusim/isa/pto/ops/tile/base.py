@@ -7,10 +7,10 @@ from npusim.base.errors import KernelError
 from npusim.core.access import Access
 from npusim.core.task import Operand, Task
 from npusim.core.work.aicore import TileWork
+from npusim.core.work.vector import PriceClass
 from npusim.isa.numerics.formats import U8, Format
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile, require_aligned
-from npusim.isa.pto.ir.library import is_a5
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.translate.registry import Step
@@ -39,11 +39,13 @@ class TileOp:
         operation: str,
         element: Format,
         *,
-        unit: str = "V",
         result_bits: int = 0,
+        price: PriceClass | None = None,
     ) -> None:
+        """`price` is for a form of the op that does not cost what its facts state."""
         self.site = node.site
-        self.unit = unit
+        self.unit = node.pipe
+        self._chain = (price,) if price else node.price
         self._kind = pattern, operation, element.name, element.bits
         self._result_bits = result_bits
         # Precision changes only the price here: the hardware's approximations are unpublished.
@@ -54,7 +56,9 @@ class TileOp:
 
     def work(self, rows: int, cols: int, pitch: int) -> TileWork:
         """The work of running over this many rows and columns."""
-        return TileWork(*self._kind, rows, cols, pitch, self._result_bits, self._precise)
+        return TileWork(
+            *self._kind, rows, cols, pitch, self._result_bits, self._precise, self._chain
+        )
 
     def task(
         self,
@@ -101,16 +105,19 @@ def require_vec_tiles(node: Node) -> None:
             raise KernelError(f"{node.name} works on vec tiles, and {value.name} is in {space}")
 
 
-def with_scratch(node: Node, step: Step, count: int, at: int = -2, *, on_a5: bool = False) -> Step:
-    """Let a step of `count` operands be given a scratch tile as well, at the place `at`.
+def operand_counts(node: Node, count: int) -> tuple[int, ...]:
+    """How many operands an op may have: `count`, or one more if it can take a scratch tile."""
+    return (count, count + 1) if node.facts.scratch else (count,)
 
-    A5 only pretends to use the scratch tile of most ops.
-    """
-    if node.require_operands(count, count + 1) == count:
+
+def with_scratch(node: Node, step: Step, count: int) -> Step:
+    """Let a step of `count` operands also be given the scratch tile that the op's facts state."""
+    scratch = node.facts.scratch
+    if node.require_operands(*operand_counts(node, count)) == count or scratch is None:
         return step
-    node.operand_type(at, TileType)
-    at %= count + 1
-    used = on_a5 or not is_a5(node)
+    node.operand_type(scratch.at, TileType)
+    at = scratch.at % (count + 1)
+    used = scratch.on_a5 or not node.machine.is_a5
 
     def step_with_scratch(core: AICore, *operands: Any) -> TileTask:
         task = step(core, *operands[:at], *operands[at + 1 :])

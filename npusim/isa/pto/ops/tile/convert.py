@@ -11,7 +11,8 @@ from npusim.isa.numerics.formats import F16, F32, FORMATS, I8, I16, I32, I64, U8
 from npusim.isa.numerics.rounding import Rounding, round_to_integral
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile
-from npusim.isa.pto.ir.library import follows_tilelib, is_a5
+from npusim.isa.pto.ir.facts import Scratch
+from npusim.isa.pto.ir.library import follows_tilelib
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import (
     TileOp,
@@ -20,12 +21,15 @@ from npusim.isa.pto.ops.tile.base import (
     tile_element,
     with_scratch,
 )
-from npusim.isa.pto.translate.registry import OpTable, Step
+from npusim.isa.pto.translate.registry import (
+    OpTable,
+    Step,
+)
 from npusim.isa.tile.matmul import MX_GROUP
 from npusim.isa.tile.quantize import ScaleRule, dequantize, mx_quantize, quantize
 from npusim.memory.layout import FRACTAL_ROWS, Pair, blocks, scales
 
-ops = OpTable()
+ops = OpTable(pipe="V")
 
 ROUND_MODES: Mapping[str, Rounding] = {
     "NONE": "rint",
@@ -44,7 +48,7 @@ _UNSATURATED_IN_TILELIB = {F16: (I8, U8, I16, _HIF8), F32: (I16, _HIF8), I32: (I
 """For each source type, the results that TileLib's templates do not saturate."""
 
 
-@ops.issue("pto.tcvt")
+@ops.issue("pto.tcvt", price="convert", scratch=Scratch(1))
 def tcvt(node: Node) -> Step:
     """`dst = saturate(round(src))`. Between floats of one type it rounds to whole numbers."""
     node.require_operands(2, 3)
@@ -81,7 +85,7 @@ def _for_each_row(parameters: Tile, rows: int) -> Operand:
     return flat(parameters, rows, 1) if parameters.type.rows == 1 else parameters.region(rows, 1)
 
 
-@ops.issue("pto.tquant")
+@ops.issue("pto.tquant", price="convert", scratch=Scratch(-1))
 def tquant(node: Node) -> Step:
     """`dst[i, j] = saturate(rint(src[i, j] * scale[i] + offset[i]))`; `offset` is optional.
 
@@ -91,7 +95,7 @@ def tquant(node: Node) -> Step:
     if len(node.group("ins").values) != inputs or tile_element(node, 0) is not F32:
         raise KernelError(f"this form of {node.name} takes {inputs} f32 tiles as inputs")
     op = TileOp(node, "convert", target.name, F32, result_bits=target.bits)
-    in_place = not is_a5(node)
+    in_place = not node.machine.is_a5
 
     def compute(src: Array, scale: Array, offset: Array | float = 0.0) -> Array:
         return quantize(src, scale, offset, target)
@@ -104,10 +108,10 @@ def tquant(node: Node) -> Step:
         task.scratch = (source,) if in_place else ()
         return task
 
-    return with_scratch(node, step, inputs + 1, at=-1)
+    return with_scratch(node, step, inputs + 1)
 
 
-@ops.issue("pto.tdequant")
+@ops.issue("pto.tdequant", price="convert")
 def tdequant(node: Node) -> Step:
     """`dst[i, j] = (src[i, j] - offset[i]) * scale[i]`."""
     node.require_operands(4)
@@ -120,7 +124,7 @@ def tdequant(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.tquant.mx")
+@ops.issue("pto.tquant.mx", price="convert")
 def tquant_mx(node: Node) -> Step:
     """Quantise in groups of 32, and write each group's exponent, maximum and multiplier."""
     axis = node.choice("grpAxis", {"axis0": 0, "axis1": 1}, "axis1")

@@ -87,7 +87,7 @@ def tprint(node: Node) -> Step:
     return step
 
 
-@ops.value("pto.trap")
+@ops.value("pto.trap", uniform=True)
 def trap(node: Node) -> Step:
     """End the run with a fault."""
 

@@ -1,88 +1,138 @@
 """Ops that compute each element of the result from the matching elements of their sources.
 
-All of them run over the valid region of the result. The tables name a function of
-`isa/tile/elementwise.py`.
+All of them run over the valid region of the result. Each row of the tables names a function of
+`isa/tile/elementwise.py`, and the price class of each instruction that computes it.
 """
 
 from typing import Any
 
 import numpy as np
 
-from npusim.base.errors import KernelError
 from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.numerics.convert import constant, convert
 from npusim.isa.numerics.formats import Array, Format
+from npusim.isa.pto.arith.elementwise import function_of
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile
+from npusim.isa.pto.ir.facts import Facts, Price, Scratch, by_target
 from npusim.isa.pto.ir.library import follows_tilelib, pad_value
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import (
     TileOp,
     TileTask,
+    operand_counts,
     shared_element,
     tile_element,
     with_scratch,
 )
-from npusim.isa.pto.translate.registry import OpTable, Step
-from npusim.isa.tile.elementwise import Function, elementwise, partial, partial_arg
+from npusim.isa.pto.translate.registry import (
+    OpTable,
+    Step,
+)
+from npusim.isa.tile.elementwise import elementwise, partial, partial_arg
 from npusim.isa.tile.indexing import padded
 from npusim.memory.layout import Pair
 from npusim.memory.matrix import Matrix
 
-ops = OpTable()
+ops = OpTable(pipe="V")
 
 
-def _table(names: str, prefix: str = "t", suffix: str = "") -> dict[str, str]:
-    """Ops, and the function that each has in its name."""
-    return {f"pto.{name}": name.removeprefix(prefix).removesuffix(suffix) for name in names.split()}
+_REMAINDER: Price = ("divide", "convert", "multiply", "add")
+
+UNARY = {
+    "pto.tabs": Facts("abs", price="simple"),
+    "pto.tneg": Facts("neg", price="add"),
+    "pto.tnot": Facts("not", price="simple"),
+    "pto.trelu": Facts("relu", price="simple"),
+    "pto.texp": Facts("exp", price="exp"),
+    "pto.tlog": Facts("log", price="log"),
+    "pto.tsqrt": Facts("sqrt", price="sqrt"),
+    "pto.trsqrt": Facts(
+        "rsqrt", price=by_target(a3="simple", a5=("sqrt", "divide")), scratch=Scratch(1)
+    ),
+    "pto.trecip": Facts("recip", price=by_target(a3="simple", a5="divide")),
+}
+BINARY = {
+    "pto.tadd": Facts("add", price="add"),
+    "pto.tsub": Facts("sub", price="add"),
+    "pto.tmul": Facts("mul", price="multiply"),
+    "pto.tdiv": Facts("div", price="divide", scratch=Scratch(2)),
+    "pto.trem": Facts("rem", price=_REMAINDER, scratch=Scratch(2)),
+    "pto.tfmod": Facts("fmod", price=_REMAINDER),
+    "pto.tpow": Facts("pow", price=("log", "multiply", "exp"), scratch=Scratch(2)),
+    "pto.tmax": Facts("max", price="simple"),
+    "pto.tmin": Facts("min", price="simple"),
+    "pto.tand": Facts("and", price="simple"),
+    "pto.tor": Facts("or", price="simple"),
+    "pto.txor": Facts("xor", price="simple", scratch=Scratch(2)),
+    "pto.tshl": Facts("shl", price="simple"),
+    "pto.tshr": Facts("shr", price="simple"),
+    "pto.tprelu": Facts("prelu", price=("multiply", "simple"), scratch=Scratch(2)),
+    "pto.taddrelu": Facts("addrelu", price=("add", "simple")),
+}
+TERNARY = {
+    "pto.taddc": Facts("addc", price=("add", "add")),
+    "pto.tsubc": Facts("subc", price=("add", "add")),
+}
+WITH_SCALAR = {
+    "pto.tadds": Facts("add", price="add"),
+    "pto.tsubs": Facts("sub", price="add"),
+    "pto.tmuls": Facts("mul", price="multiply"),
+    "pto.tdivs": Facts("div", price=by_target(a3=("simple", "divide"), a5="divide")),
+    "pto.trems": Facts("rem", price=_REMAINDER, scratch=Scratch(2)),
+    "pto.tfmods": Facts("fmod", price=_REMAINDER),
+    "pto.tpows": Facts("pow", price=("log", "multiply", "exp"), scratch=Scratch(2)),
+    "pto.tmaxs": Facts("max", price="simple"),
+    "pto.tmins": Facts("min", price="simple"),
+    "pto.tands": Facts("and", price="simple"),
+    "pto.tors": Facts("or", price="simple"),
+    "pto.txors": Facts("xor", price="simple", scratch=Scratch(2)),
+    "pto.tshls": Facts("shl", price="simple"),
+    "pto.tshrs": Facts("shr", price="simple"),
+    "pto.tlrelu": Facts("prelu", price=by_target(a3="simple", a5=("multiply", "simple"))),
+}
+TERNARY_WITH_SCALAR = {
+    "pto.taddsc": Facts("addc", price=("add", "add")),
+    "pto.tsubsc": Facts("subc", price=("add", "add")),
+}
+BY_ROW = {
+    "pto.trowexpandadd": Facts("add", price="add"),
+    "pto.trowexpandsub": Facts("sub", price="add"),
+    "pto.trowexpandmul": Facts("mul", price="multiply"),
+    "pto.trowexpanddiv": Facts("div", price="divide"),
+    "pto.trowexpandmax": Facts("max", price="simple"),
+    "pto.trowexpandmin": Facts("min", price="simple"),
+    "pto.trowexpandexpdif": Facts("expdif", price=("add", "exp")),
+}
+BY_COLUMN = {
+    "pto.tcolexpandadd": Facts("add", price="add"),
+    "pto.tcolexpandsub": Facts("sub", price="add"),
+    "pto.tcolexpandmul": Facts("mul", price="multiply"),
+    "pto.tcolexpanddiv": Facts("div", price="divide"),
+    "pto.tcolexpandmax": Facts("max", price="simple"),
+    "pto.tcolexpandmin": Facts("min", price="simple"),
+    "pto.tcolexpandexpdif": Facts("expdif", price=("add", "exp")),
+}
+PARTIAL = {
+    "pto.tpartadd": Facts("add", price="add"),
+    "pto.tpartmul": Facts("mul", price="multiply"),
+    "pto.tpartmax": Facts("max", price="simple"),
+    "pto.tpartmin": Facts("min", price="simple"),
+}
+PARTIAL_ARG = {
+    "pto.tpartargmax": Facts("max", price="simple"),
+    "pto.tpartargmin": Facts("min", price="simple"),
+}
 
 
-UNARY = _table("tabs tneg tnot trelu texp tlog tsqrt trsqrt trecip")
-BINARY = _table(
-    "tadd tsub tmul tdiv trem tfmod tpow tmax tmin tand tor txor tshl tshr tprelu taddrelu"
-)
-TERNARY = _table("taddc tsubc")
-WITH_SCALAR = _table(
-    "tadds tsubs tmuls tdivs trems tfmods tpows tmaxs tmins tands tors txors tshls tshrs",
-    suffix="s",
-) | {"pto.tlrelu": "prelu"}
-TERNARY_WITH_SCALAR = {"pto.taddsc": "addc", "pto.tsubsc": "subc"}
-BY_ROW = _table(
-    "trowexpandadd trowexpandsub trowexpandmul trowexpanddiv trowexpandmax trowexpandmin "
-    "trowexpandexpdif",
-    prefix="trowexpand",
-)
-BY_COLUMN = _table(
-    "tcolexpandadd tcolexpandsub tcolexpandmul tcolexpanddiv tcolexpandmax tcolexpandmin "
-    "tcolexpandexpdif",
-    prefix="tcolexpand",
-)
-PARTIAL = _table("tpartadd tpartmul tpartmax tpartmin", prefix="tpart")
-PARTIAL_ARG = _table("tpartargmax tpartargmin", prefix="tpartarg")
-
-_TAKE_SCRATCH = _table("trsqrt tdiv trem trems tpow tpows txor txors tprelu")
-_ONLY_FLOATS = ("exp", "log", "sqrt", "rsqrt", "expdif")
-_ONLY_INTEGERS = ("shl", "shr")
-
-
-def _function(node: Node, name: str, element: Format) -> Function:
-    if name in (_ONLY_INTEGERS if element.is_float else _ONLY_FLOATS):
-        raise KernelError(f"{node.name} is not defined for {element} elements")
-    return elementwise(name, element)
-
-
-def _operand_counts(node: Node, count: int) -> tuple[int, ...]:
-    return (count, count + 1) if node.name in _TAKE_SCRATCH else (count,)
-
-
-@ops.issue(*UNARY, *BINARY, *TERNARY)
+@ops.issue(UNARY, BINARY, TERNARY)
 def on_tiles(node: Node) -> Step:
     """`dst[i, j] = f(src0[i, j], ...)`."""
-    name = (UNARY | BINARY | TERNARY)[node.name]
+    name = node.facts.operation
     arity = 1 if node.name in UNARY else 2 if node.name in BINARY else 3
-    node.require_operands(*_operand_counts(node, arity + 1))
+    node.require_operands(*operand_counts(node, arity + 1))
     element = shared_element(node, -1, *range(arity))
-    function = _function(node, name, element)
+    function = function_of(node, element)
     op = TileOp(node, "unary" if arity == 1 else "binary", name, element)
 
     def step(core: AICore, *tiles: Tile) -> TileTask:
@@ -92,15 +142,15 @@ def on_tiles(node: Node) -> Step:
     return with_scratch(node, step, arity + 1)
 
 
-@ops.issue(*WITH_SCALAR)
+@ops.issue(WITH_SCALAR)
 def with_scalar(node: Node) -> Step:
     """`dst[i, j] = f(src[i, j], scalar)`. `tdivs` may also divide the scalar by the tile."""
-    node.require_operands(*_operand_counts(node, 3))
-    name = WITH_SCALAR[node.name]
+    node.require_operands(*operand_counts(node, 3))
+    name = node.facts.operation
     scalar_first = name == "div" and isinstance(node.operands[0].type, Format)
     node.operand_type(0 if scalar_first else 1, Format)
     element = shared_element(node, -1, 1 if scalar_first else 0)
-    function = _function(node, name, element)
+    function = function_of(node, element)
     op = TileOp(node, "scalar", name, element)
 
     def compute(src: Array, number: float) -> Array:
@@ -114,12 +164,12 @@ def with_scalar(node: Node) -> Step:
     return with_scratch(node, step, 3)
 
 
-@ops.issue(*TERNARY_WITH_SCALAR)
+@ops.issue(TERNARY_WITH_SCALAR)
 def ternary_with_scalar(node: Node) -> Step:
     """`dst[i, j] = src0[i, j] +- scalar + src1[i, j]`."""
     node.require_operands(4)
-    name, element = TERNARY_WITH_SCALAR[node.name], shared_element(node, 3, 0, 2)
-    function = _function(node, name, element)
+    name, element = node.facts.operation, shared_element(node, 3, 0, 2)
+    function = function_of(node, element)
     op = TileOp(node, "binary", name, element)
 
     def compute(src0: Array, src1: Array, number: float) -> Array:
@@ -132,7 +182,7 @@ def ternary_with_scalar(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.taxpy")
+@ops.issue("pto.taxpy", price="multiply")
 def taxpy(node: Node) -> Step:
     """`dst[i, j] += src[i, j] * scalar`, where `dst` may be wider than `src`."""
     node.require_operands(3)
@@ -149,7 +199,7 @@ def taxpy(node: Node) -> Step:
     return step
 
 
-@ops.issue(*BY_ROW)
+@ops.issue(BY_ROW, scratch=Scratch(2))
 def by_row(node: Node) -> Step:
     """`dst[i, j] = f(src0[i, j], src1[i, 0])`; either source may be the narrow one.
 
@@ -157,8 +207,8 @@ def by_row(node: Node) -> Step:
     """
     node.require_operands(3, 4)
     node.ignore("src1Col", "src0eqdst", "highPrecision")  # the shapes say the same
-    name, element = BY_ROW[node.name], shared_element(node, -1, 0, 1)
-    function = _function(node, name, element)
+    name, element = node.facts.operation, shared_element(node, -1, 0, 1)
+    function = function_of(node, element)
     op = TileOp(node, "row_expand", name, element)
     block = 1 if follows_tilelib(node) else BLOCK_BYTES // element.size
 
@@ -177,12 +227,12 @@ def by_row(node: Node) -> Step:
     return with_scratch(node, step, 3)
 
 
-@ops.issue(*BY_COLUMN)
+@ops.issue(BY_COLUMN)
 def by_column(node: Node) -> Step:
     """`dst[i, j] = f(src0[i, j], src1[0, j])`."""
     node.require_operands(3)
-    name, element = BY_COLUMN[node.name], shared_element(node, 2, 0, 1)
-    function = _function(node, name, element)
+    name, element = node.facts.operation, shared_element(node, 2, 0, 1)
+    function = function_of(node, element)
     op = TileOp(node, "column_expand", name, element)
 
     def step(core: AICore, src0: Tile, src1: Tile, dst: Tile) -> TileTask:
@@ -192,15 +242,15 @@ def by_column(node: Node) -> Step:
     return step
 
 
-@ops.issue(*PARTIAL)
+@ops.issue(PARTIAL)
 def on_overlap(node: Node) -> Step:
     """`dst = f(src0, src1)` where both are valid, and a copy where only one is.
 
     Where neither is, `max` leaves the least value, `min` the greatest and the others zero.
     """
     node.require_operands(3)
-    name, element = PARTIAL[node.name], shared_element(node, 2, 0, 1)
-    function = _function(node, name, element)
+    name, element = node.facts.operation, shared_element(node, 2, 0, 1)
+    function = function_of(node, element)
     neither = pad_value(node, {"max": "min", "min": "max"}.get(name, "zero"), element)
     op = TileOp(node, "binary", name, element)
 
@@ -214,11 +264,11 @@ def on_overlap(node: Node) -> Step:
     return step
 
 
-@ops.issue(*PARTIAL_ARG)
+@ops.issue(PARTIAL_ARG)
 def on_overlap_with_index(node: Node) -> Step:
-    """The same for `max` or `min`, where each value brings its index along."""
+    """`dst = max(src0, src1)` or `min` where both are valid. Each value brings its index along."""
     node.require_operands(6)
-    name, element = PARTIAL_ARG[node.name], shared_element(node, 4, 0, 1)
+    name, element = node.facts.operation, shared_element(node, 4, 0, 1)
     shared_element(node, 5, 2, 3)
     op = TileOp(node, "select", name, element)
 

@@ -13,20 +13,24 @@ from npusim.isa.numerics.convert import constant, encode
 from npusim.isa.numerics.formats import U32, Array
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile
+from npusim.isa.pto.ir.facts import Scratch
 from npusim.isa.pto.ir.kinds import NUMBER, TILE
 from npusim.isa.pto.ir.library import pad_value
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import TileOp, TileTask, tile_element, with_scratch
 from npusim.isa.pto.syntax.types import TileType
-from npusim.isa.pto.translate.registry import OpTable, Step
+from npusim.isa.pto.translate.registry import (
+    OpTable,
+    Step,
+)
 from npusim.isa.tile.indexing import padded
 from npusim.isa.tile.philox import WORDS, philox
 from npusim.memory.layout import Pair, blocks
 
-ops = OpTable()
+ops = OpTable(pipe="V")
 
 
-@ops.issue("pto.texpands")
+@ops.issue("pto.texpands", price="copy")
 def texpands(node: Node) -> Step:
     """`dst[i, j] = scalar`. In L1 a DMA pipe does it, for the whole tile."""
     node.takes(NUMBER, TILE)
@@ -41,7 +45,7 @@ def texpands(node: Node) -> Step:
     return lambda core, number, dst: op.task(dst, compute, [], [dst.valid], [number])
 
 
-@ops.issue("pto.tfillpad", "pto.tfillpad_inplace", "pto.tfillpad_expand")
+@ops.issue("pto.tfillpad", "pto.tfillpad_inplace", "pto.tfillpad_expand", price="copy")
 def tfillpad(node: Node) -> Step:
     """Copy the valid region of `src`, and fill all the rest of `dst` with its pad value."""
     node.require_operands(2)
@@ -75,13 +79,13 @@ def _l1_fill(type: TileType) -> Transfer:
     return Transfer("l1", "l1", type.rows * type.cols * type.element.size)
 
 
-@ops.issue("pto.tci")
+@ops.issue("pto.tci", pipe="S", price="simple", scratch=Scratch(1))
 def tci(node: Node) -> Step:
     """`dst[0, j] = start + j`, or counting down. No library writes any other row."""
     node.require_operands(2, 3)
     element = tile_element(node, -1)
     direction = -1 if node.attribute("descending") else 1
-    op = TileOp(node, "scalar_loop", "iota", element, unit="S")
+    op = TileOp(node, "scalar_loop", "iota", element)
 
     def compute(start: int, cols: int) -> Array:
         return encode(start + direction * np.arange(cols), element)
@@ -93,7 +97,7 @@ def tci(node: Node) -> Step:
     return with_scratch(node, step, 2)
 
 
-@ops.issue("pto.ttri")
+@ops.issue("pto.ttri", price=("simple", "simple"))
 def ttri(node: Node) -> Step:
     """`dst[i, j] = j <= i + diagonal` for a lower triangle, and `>=` for an upper one."""
     node.require_operands(2)
@@ -111,7 +115,7 @@ def ttri(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.trandom")
+@ops.issue("pto.trandom", price=("multiply", "simple") * 5)
 def trandom(node: Node) -> Step:
     """Philox bits from two key words and four counter words. Each counter fills four columns.
 

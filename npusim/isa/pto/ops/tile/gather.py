@@ -8,7 +8,7 @@ from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import U8, Array, Format
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile
-from npusim.isa.pto.ir.library import is_a5
+from npusim.isa.pto.ir.facts import Scratch, by_target
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import (
     TileOp,
@@ -22,11 +22,14 @@ from npusim.isa.pto.ops.tile.base import (
 )
 from npusim.isa.pto.ops.tile.masks import CMP_MODES
 from npusim.isa.pto.ops.tile.table import Table
-from npusim.isa.pto.translate.registry import OpTable, Step
+from npusim.isa.pto.translate.registry import (
+    OpTable,
+    Step,
+)
 from npusim.isa.tile.masks import compare
 from npusim.memory.layout import Pair, blocks
 
-ops = OpTable()
+ops = OpTable(pipe="V")
 
 MASK_PATTERNS = {
     "P0101": slice(0, None, 2),
@@ -50,7 +53,7 @@ def _pattern(node: Node) -> tuple[slice, slice]:
     return node.choose("axis", axis, {"row": (every, picked), "col": (picked, every)})
 
 
-@ops.issue("pto.tgather")
+@ops.issue("pto.tgather", price="gather", scratch=Scratch(2))
 def tgather(node: Node) -> Step:
     """Gather by indices, by a mask pattern, or by comparison with a scalar."""
     if node.attribute("maskPattern"):
@@ -79,7 +82,7 @@ def _look_up(entries: Array, indices: Array, table: Table) -> Array:
 def _gather_pattern(node: Node) -> Step:
     """Copy the bits of the picked elements: row for row if they fit that way, else end to end."""
     picked, element = _pattern(node), tile_element(node, 1)
-    op = TileOp(node, "gather", "pattern", element)
+    op = TileOp(node, "gather", "pattern", element, price="interleave")
 
     def compute(src: Array) -> Array:
         return src[picked].view(element.dtype)
@@ -108,10 +111,10 @@ def _gather_matches(node: Node) -> Step:
         rows, lists = src.shape[0], Table.of_valid(dst)
         return op.task(src, compute, [src.valid], (lists, flat(counts, rows)), [number, lists])
 
-    return with_scratch(node, step, 4, at=2)
+    return with_scratch(node, step, 4)
 
 
-@ops.issue("pto.tgatherb")
+@ops.issue("pto.tgatherb", price="interleave")
 def tgatherb(node: Node) -> Step:
     """Each 32-byte block of `dst` is the block at one byte offset into `src`."""
     node.require_operands(3)
@@ -132,7 +135,7 @@ def tgatherb(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.tscatter")
+@ops.issue("pto.tscatter", price="gather", pipe=by_target(a3="S", a5="V"))
 def tscatter(node: Node) -> Step:
     """Scatter by indices or by a mask pattern. Every other element of `dst` becomes zero."""
     return _scatter_pattern(node) if node.attribute("maskPattern") else _scatter_indexed(node)
@@ -141,8 +144,7 @@ def tscatter(node: Node) -> Step:
 def _scatter_indexed(node: Node) -> Step:
     """`dst[indices[i, j]] = src[i, j]`. Before A5, the scalar unit loops over the elements."""
     element = shared_element(node, -1, 0)
-    pattern, unit = ("gather", "V") if is_a5(node) else ("scalar_loop", "S")
-    op = TileOp(node, pattern, "scatter", element, unit=unit)
+    op = TileOp(node, "gather" if node.pipe == "V" else "scalar_loop", "scatter", element)
 
     def compute(src: Array, indices: Array, table: Table) -> Array:
         scattered = np.zeros(table.entries, element.dtype)
@@ -158,9 +160,10 @@ def _scatter_indexed(node: Node) -> Step:
 
 
 def _scatter_pattern(node: Node) -> Step:
-    """Spread the elements out to the places that the pattern picks."""
+    """Spread the elements out to the places that the pattern picks, on the vector unit."""
+    node.facts = node.facts._replace(pipe="V")
     picked, element = _pattern(node), tile_element(node, 1)
-    op = TileOp(node, "gather", "pattern", element)
+    op = TileOp(node, "gather", "pattern", element, price="interleave")
 
     def compute(src: Array, shape: Pair) -> Array:
         spread = np.zeros(shape, element.dtype)

@@ -13,12 +13,15 @@ from npusim.core.work.aicore import Transfer
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile, View
+from npusim.isa.pto.ir.facts import by_target
 from npusim.isa.pto.ir.kinds import TILE, VIEW
-from npusim.isa.pto.ir.library import is_a5
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.table import Table
 from npusim.isa.pto.syntax.types import TileType
-from npusim.isa.pto.translate.registry import OpTable, Step
+from npusim.isa.pto.translate.registry import (
+    OpTable,
+    Step,
+)
 from npusim.memory.layout import Pair
 
 ops = OpTable()
@@ -45,14 +48,14 @@ _NZ_ROW_AXES, _NZ_COLUMN_AXES = (2, 3), (0, 1, 4)
 _ATOMICS = {"none": None, "add": "add", "max": "max", "min": "min"}
 
 
-@ops.issue("pto.mgather")
+@ops.issue("pto.mgather", pipe=by_target(a3="MTE2", a5="V"))
 def mgather(node: Node) -> Step:
     """`dst[r, j] = mem[idx[r], j]` by row, or `dst[i, j] = mem[idx[i, j]]` by element."""
     node.require_operands(3, 4)  # a result in L1 may be staged in a GM scratch view
     type = node.operand_type(-1, TileType)
     policy = node.choice("gatherOob", {**_POLICIES, "zero": _drop}, "undefined")
     indexes_rows = _coalescing(node)
-    unit = "V" if is_a5(node) and type.space == "ub" else "MTE2"
+    unit = node.pipe if type.space == "ub" else "MTE2"
 
     def compute(entries: Array, indices: Array, table: Table, shape: Pair) -> Array:
         indices, kept = policy(indices.ravel(), table.entries)
@@ -73,7 +76,7 @@ def mgather(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.mscatter")
+@ops.issue("pto.mscatter", pipe=by_target(a3="MTE3", a5="V"))
 def mscatter(node: Node) -> Step:
     """`mem[idx[r], j] = src[r, j]` by row, or `mem[idx[i, j]] = src[i, j]` by element."""
     node.takes(TILE, TILE, VIEW)
@@ -81,7 +84,7 @@ def mscatter(node: Node) -> Step:
     combine = node.choice("scatterAtomicOp", _ATOMICS, "none")
     node.choice("scatterConflict", dict.fromkeys(("default", "last")), "default")  # the last wins
     indexes_rows = _coalescing(node)
-    unit = "V" if is_a5(node) else "MTE3"
+    unit = node.pipe
 
     def compute(src: Array, indices: Array, table: Table) -> Array:
         indices, kept = policy(indices.ravel(), table.entries)
@@ -111,7 +114,7 @@ def _coalescing(node: Node) -> Callable[[Tile | View, Tile], bool]:
 def _rows_first(node: Node, mem: View) -> View:
     """An NZ view with its axes in the order that indices count in."""
     order = _NZ_ROW_AXES + _NZ_COLUMN_AXES
-    if is_a5(node) or len(mem.shape) != len(order):
+    if node.machine.is_a5 or len(mem.shape) != len(order):
         raise UnsupportedError(f"{node.name} takes NZ tables only of five axes, on A2 and A3")
     shape = tuple(mem.shape[axis] for axis in order)
     return mem._replace(shape=shape, strides=tuple(mem.strides[axis] for axis in order))

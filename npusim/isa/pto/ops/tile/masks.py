@@ -7,6 +7,7 @@ from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile
+from npusim.isa.pto.ir.facts import Scratch
 from npusim.isa.pto.ir.kinds import NUMBER, TILE
 from npusim.isa.pto.ir.library import follows_tilelib
 from npusim.isa.pto.ir.node import Node
@@ -18,13 +19,16 @@ from npusim.isa.pto.ops.tile.base import (
     tile_element,
     with_scratch,
 )
-from npusim.isa.pto.translate.registry import OpTable, Step
+from npusim.isa.pto.translate.registry import (
+    OpTable,
+    Step,
+)
 from npusim.isa.tile.indexing import padded
 from npusim.isa.tile.masks import COMPARISONS, compare, pack_mask, unpack_mask
 from npusim.memory.layout import Pair, blocks, round_up
 from npusim.memory.window import Window
 
-ops = OpTable()
+ops = OpTable(pipe="V")
 
 CMP_MODES = {name: name for name in COMPARISONS} | {
     "equal": "eq",
@@ -52,7 +56,7 @@ def _mask_end_to_end(mask: Tile, tile: Tile) -> Window:
     return row_bytes(mask, rows, size, pitch=size)
 
 
-@ops.issue("pto.tcmp")
+@ops.issue("pto.tcmp", price="simple")
 def tcmp(node: Node) -> Step:
     """`mask[i, j] = src0[i, j] <mode> src1[i, j]`."""
     node.require_operands(3)
@@ -69,7 +73,7 @@ def tcmp(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.tcmps")
+@ops.issue("pto.tcmps", price="simple")
 def tcmps(node: Node) -> Step:
     """`mask[i, j] = src[i, j] <mode> scalar`."""
     node.takes(TILE, NUMBER, TILE)
@@ -92,7 +96,7 @@ def _select(mask: Array, chosen: Array, otherwise: Array) -> Array:
     return np.where(unpack_mask(mask, chosen.shape[1]), chosen, otherwise)
 
 
-@ops.issue("pto.tsel")
+@ops.issue("pto.tsel", price="simple", scratch=Scratch(3))
 def tsel(node: Node) -> Step:
     """`dst[i, j] = src0[i, j] if mask[i, j] else src1[i, j]`."""
     node.require_operands(4, 5)
@@ -105,7 +109,7 @@ def tsel(node: Node) -> Step:
     return with_scratch(node, step, 4)
 
 
-@ops.issue("pto.tsels")
+@ops.issue("pto.tsels", price="simple", scratch=Scratch(2))
 def tsels(node: Node) -> Step:
     """`dst[i, j] = src[i, j] if mask[i, j] else scalar`."""
     node.require_operands(4, 5)
@@ -120,4 +124,4 @@ def tsels(node: Node) -> Step:
         sources = [_mask_for(mask, dst), src.region(*dst.shape)]
         return op.task(dst, compute, sources, [dst.valid], [number])
 
-    return with_scratch(node, step, 4, at=2)
+    return with_scratch(node, step, 4)

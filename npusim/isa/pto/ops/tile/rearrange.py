@@ -11,6 +11,7 @@ from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile
+from npusim.isa.pto.ir.facts import Scratch
 from npusim.isa.pto.ir.kinds import INTEGER, NUMBER, TILE
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import (
@@ -23,27 +24,30 @@ from npusim.isa.pto.ops.tile.base import (
     with_scratch,
 )
 from npusim.isa.pto.ops.tile.table import Table
-from npusim.isa.pto.translate.registry import OpTable, Step
+from npusim.isa.pto.translate.registry import (
+    OpTable,
+    Step,
+)
 from npusim.memory.window import Window
 
-ops = OpTable()
+ops = OpTable(pipe="V")
 
 
-@ops.issue("pto.trowexpand")
+@ops.issue("pto.trowexpand", price="copy")
 def trowexpand(node: Node) -> Step:
     """`dst[i, j] = src[i, 0]`."""
     op = TileOp(node, "row_expand", "copy", shared_element(node, -1, 0))
     return lambda core, src, dst: op.task(dst, copy, [src.region(dst.shape[0], 1)], [dst.valid])
 
 
-@ops.issue("pto.tcolexpand")
+@ops.issue("pto.tcolexpand", price="copy")
 def tcolexpand(node: Node) -> Step:
     """`dst[i, j] = src[0, j]`."""
     op = TileOp(node, "column_expand", "copy", shared_element(node, -1, 0))
     return lambda core, src, dst: op.task(dst, copy, [src.region(1, dst.shape[1])], [dst.valid])
 
 
-@ops.issue("pto.ttrans")
+@ops.issue("pto.ttrans", price="gather", scratch=Scratch(1))
 def ttrans(node: Node) -> Step:
     """`dst[j, i] = src[i, j]`."""
     op = TileOp(node, "transpose", "copy", shared_element(node, -1, 0))
@@ -55,7 +59,7 @@ def ttrans(node: Node) -> Step:
     return with_scratch(node, step, 2)
 
 
-@ops.issue("pto.tconcat")
+@ops.issue("pto.tconcat", price="copy")
 def tconcat(node: Node) -> Step:
     """Each row of `dst` is the valid part of that row of `src0`, and then of `src1`."""
     node.require_operands(3)
@@ -78,7 +82,7 @@ def _side_by_side(left: Array, right: Array) -> Array:
     return np.concatenate((left, right), axis=1)
 
 
-@ops.issue("pto.tconcatidx")
+@ops.issue("pto.tconcatidx", price="gather")
 def tconcatidx(node: Node) -> Step:
     """`tconcat` with two lengths for each row; the rest of the row stays as it was.
 
@@ -102,7 +106,7 @@ def tconcatidx(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.tgetval")
+@ops.issue("pto.tgetval", pipe="S", loads=True)
 def tgetval(node: Node) -> Step:
     """The element at an offset from the start of a tile."""
     node.takes(TILE, INTEGER)
@@ -110,7 +114,7 @@ def tgetval(node: Node) -> Step:
     return lambda core, src, offset: ScalarLoad(node.site, _element_at(src, offset))
 
 
-@ops.issue("pto.tsetval")
+@ops.issue("pto.tsetval", pipe="S")
 def tsetval(node: Node) -> Step:
     """Set the element at an offset from the start of a tile."""
     node.takes(INTEGER, NUMBER, TILE)

@@ -8,6 +8,7 @@ from npusim.base.errors import KernelError
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile
+from npusim.isa.pto.ir.facts import Facts, Price, Scratch
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import (
     TileOp,
@@ -16,34 +17,40 @@ from npusim.isa.pto.ops.tile.base import (
     tile_element,
     with_scratch,
 )
-from npusim.isa.pto.translate.registry import OpTable, Step
+from npusim.isa.pto.translate.registry import (
+    OpTable,
+    Step,
+)
 from npusim.isa.tile.reduce import HISTOGRAM_BINS, arg_reduce, cumulative_histogram, reduce
 
-ops = OpTable()
+ops = OpTable(pipe="V")
 
+_COMPARE_AND_SELECT: Price = ("simple", "simple")
 OF_ROWS = {
-    "pto.trowsum": "sum",
-    "pto.trowprod": "prod",
-    "pto.trowmax": "max",
-    "pto.trowmin": "min",
-    "pto.trowargmax": "argmax",
-    "pto.trowargmin": "argmin",
+    "pto.trowsum": Facts("sum", price="add"),
+    "pto.trowprod": Facts("prod", price="multiply"),
+    "pto.trowmax": Facts("max", price="simple"),
+    "pto.trowmin": Facts("min", price="simple"),
+    "pto.trowargmax": Facts("argmax", price=_COMPARE_AND_SELECT),
+    "pto.trowargmin": Facts("argmin", price=_COMPARE_AND_SELECT),
 }
 OF_COLUMNS = {
-    "pto.tcolsum": "sum",
-    "pto.tcolprod": "prod",
-    "pto.tcolmax": "max",
-    "pto.tcolmin": "min",
-    "pto.tcolargmax": "argmax",
-    "pto.tcolargmin": "argmin",
+    "pto.tcolsum": Facts("sum", price="add", scratch=Scratch(1, on_a5=True)),
+    "pto.tcolprod": Facts("prod", price="multiply"),
+    "pto.tcolmax": Facts("max", price="simple"),
+    "pto.tcolmin": Facts("min", price="simple"),
+    "pto.tcolargmax": Facts("argmax", price=_COMPARE_AND_SELECT),
+    "pto.tcolargmin": Facts("argmin", price=_COMPARE_AND_SELECT),
 }
 
 
-@ops.issue(*OF_ROWS, *OF_COLUMNS)
+@ops.issue(OF_ROWS, OF_COLUMNS, scratch=Scratch(1))
 def reduction(node: Node) -> Step:
     """`dst[i, 0] = f(src[i, :])` for a row op, and `dst[0, j] = f(src[:, j])` for a column op."""
     node.require_operands(2, 3)
-    name, axis = (OF_ROWS[node.name], 1) if node.name in OF_ROWS else (OF_COLUMNS[node.name], 0)
+    name, axis = node.facts.operation, int(node.name in OF_ROWS)
+    if not node.attribute("isBinary"):  # Only a sum by pairs needs its scratch tile on A5.
+        node.facts = node.facts._replace(scratch=Scratch(1))
     finds_index = name.startswith("arg")
     element = tile_element(node, 0) if finds_index else shared_element(node, 0, -1)
     function = arg_reduce if finds_index else reduce
@@ -55,10 +62,10 @@ def reduction(node: Node) -> Step:
         result = dst.region(rows, 1) if axis else dst.region(1, cols)
         return op.task(src, compute, [src.valid], [result])
 
-    return with_scratch(node, step, 2, on_a5=bool(node.attribute("isBinary")))
+    return with_scratch(node, step, 2)
 
 
-@ops.issue("pto.thistogram")
+@ops.issue("pto.thistogram", price="simple")
 def thistogram(node: Node) -> Step:
     """Each row's running count of one byte, over the elements whose higher bytes match `idx`."""
     node.require_operands(3)

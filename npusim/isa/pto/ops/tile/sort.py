@@ -1,14 +1,16 @@
 """Sorting and merging. A sorted tile holds the eight-byte records of `isa.tile.sort`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from npusim.base.errors import KernelError, UnsupportedError
 from npusim.core.access import Access, AccessKind
 from npusim.isa.numerics.formats import Array, Format
+from npusim.isa.pto.hardware.special_registers import SpecialRegisters
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile
+from npusim.isa.pto.ir.facts import Scratch
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import (
     TileOp,
@@ -20,16 +22,13 @@ from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.isa.tile.sort import RECORD_BYTES, as_records, make_records, merge, sort_groups
 
-if TYPE_CHECKING:
-    from npusim.isa.pto.vecscope.unit import SpecialRegisters
-
-ops = OpTable()
+ops = OpTable(pipe="V")
 
 SORT_GROUP = 32
 MERGE_WAYS = 4
 
 
-@ops.issue("pto.tsort32")
+@ops.issue("pto.tsort32", price="sort", scratch=Scratch(2, on_a5=True))
 def tsort32(node: Node) -> Step:
     """Pair each score with its index and sort each run of 32. One row of indices may serve all."""
     element = shared_element(node, -1, 0)
@@ -45,10 +44,10 @@ def tsort32(node: Node) -> Step:
         result = dst.region(rows, cols * RECORD_BYTES // element.size)
         return op.task(src, compute, [src.valid, indices], [result])
 
-    return with_scratch(node, step, 3, on_a5=True)
+    return with_scratch(node, step, 3)
 
 
-@ops.issue("pto.tmrgsort")
+@ops.issue("pto.tmrgsort", price="merge", scratch=Scratch(-3, on_a5=True))
 def tmrgsort(node: Node) -> Step:
     """Merge the sorted blocks of one tile four at a time, or two to four sorted tiles."""
     return _merge_blocks(node) if isinstance(node.operands[1].type, Format) else _merge_tiles(node)
@@ -78,7 +77,7 @@ class _MergeStatus:
 
     stale = False
 
-    def __init__(self, special: "SpecialRegisters") -> None:
+    def __init__(self, special: SpecialRegisters) -> None:
         self.special = special
 
     def load(self) -> Array:
@@ -96,9 +95,6 @@ class _MergeStatus:
 
 def _merge_tiles(node: Node) -> Step:
     """`dst` takes the first records. After a merge that ends early, the rest of it is zero."""
-    # Imported here, since most kernels of tile ops never need the micro-instructions.
-    from npusim.isa.pto.vecscope.unit import SpecialRegisters
-
     # After two to four lists come any scratch tile, the result and the counts.
     others = 2 if "no_tmp" in node.group("ins").items else 3
     ways = node.require_operands(*[others + lists for lists in (2, 3, MERGE_WAYS)]) - others
@@ -123,7 +119,7 @@ def _merge_tiles(node: Node) -> Step:
         results = dst.region(1, cols), _MergeStatus(core.state(SpecialRegisters))
         return op.task(dst, compute, sources, results, [cols])
 
-    return with_scratch(node, step, ways + 2, at=ways, on_a5=True)
+    return with_scratch(node, step, ways + 2)
 
 
 def _require_unread(node: Node, counts: Value) -> None:

@@ -1,5 +1,5 @@
 """Vector scopes and their instructions: the physical ones in `micro`, the virtual ones in `vmi`."""
 
-from npusim.isa.pto.ops.vector import implicit_scope, scope, sort, ub
+from npusim.isa.pto.ops.vector import implicit_scope, micro, scalar, scope, sort, ub, vmi
 
-TABLES = (scope.ops, implicit_scope.ops, sort.ops, ub.ops)
+TABLES = (scope.ops, implicit_scope.ops, sort.ops, ub.ops, scalar.ops, *micro.TABLES, *vmi.TABLES)

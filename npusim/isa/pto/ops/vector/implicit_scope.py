@@ -5,20 +5,30 @@ from collections.abc import Sequence
 
 from npusim.core.op import Site
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.ops.vector.catalogue import INSTRUCTIONS
+from npusim.isa.pto.ir.scf import CONTROL, free_values
+from npusim.isa.pto.ops.vector import micro, vmi
 from npusim.isa.pto.ops.vector.scope import launch
 from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Region, Value
 from npusim.isa.pto.translate.emit import Emitter
-from npusim.isa.pto.translate.registry import OpTable, lookup
-from npusim.isa.pto.vecscope.body import CONTROL, Body, free_values
+from npusim.isa.pto.translate.registry import (
+    Definition,
+    OpTable,
+    lookup,
+    merged,
+)
+from npusim.isa.pto.vecscope.body import Body
 from npusim.isa.pto.vecscope.registers import is_register
 
 ops = OpTable(explicit_sync=True)
+INSTRUCTIONS = {
+    name: definition for (_, name), definition in merged([*micro.TABLES, *vmi.TABLES]).items()
+}
+"""The ops that exist only in a vector scope."""
 
 
 @ops.inline(*INSTRUCTIONS)
 def gather_scope(out: Emitter, node: Node) -> None:
-    """The scope runs from this op to the last instruction before an op that needs a pipe."""
+    """Issue a scope from this op to the last instruction before an op that needs a pipe."""
     node.ignore(*node.operation.attributes)
     run = _take_run(node.operation, out.upcoming)
     hidden: set[Value] = set()
@@ -28,8 +38,12 @@ def gather_scope(out: Emitter, node: Node) -> None:
     site = Site("pto.vecscope", node.site.location)
     scope = Operation(site.name, site.location, [], (), {}, [Region([], inside)])
     body = Body(out.translator, out.function, scope)
-    if any(each.memory or each.serial for each in body.behaviours.values()):
+    if any(each.memory or each.serial for each in body.instructions_by_op.values()):
         launch(out, body, site)
+
+
+DEFINITION = Definition("inline", gather_scope)
+"""Takes the place of a loop's or a branch's own definition, where `starts_scope` holds."""
 
 
 def starts_scope(operation: Operation, upcoming: Sequence[Operation]) -> bool:
@@ -98,7 +112,7 @@ def _run_outside(out: Emitter, operation: Operation, hidden: set[Value]) -> bool
     scalar = operation.results and not is_register(operation.results[-1])
     if operation.name in INSTRUCTIONS and scalar and has_scalars:
         node = Node(operation, out.translator.machine, out.function)
-        advance = INSTRUCTIONS[operation.name](node).advance
+        advance = INSTRUCTIONS[operation.name].build(node).advance
         operands = ["None" if is_register(v) else out.name(v) for v in operation.operands]
         out.assign(operation.results[-1:], f"{out.bind(advance)}(None, {out.pack(operands)})")
         hidden.remove(operation.results[-1])

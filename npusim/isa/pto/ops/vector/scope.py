@@ -5,30 +5,28 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-
 from npusim.core.access import Access
 from npusim.core.blame import FAILURES
+from npusim.core.observer import Detail
 from npusim.core.op import Op, Site
-from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.ops.vector.micro.streams import unflushed_tail
 from npusim.isa.pto.syntax.tree import VECTOR_SCOPES
 from npusim.isa.pto.translate.emit import Emitter
 from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.batch import RunEmitter
 from npusim.isa.pto.vecscope.body import Body
 from npusim.isa.pto.vecscope.emitters import BodyEmitter, OutlineEmitter
-from npusim.isa.pto.vecscope.footprint import Follower, anything
-from npusim.isa.pto.vecscope.live_lanes import find_demands
-from npusim.isa.pto.vecscope.unit import VectorUnit
-from npusim.isa.pto.vecscope.work import Shapes
+from npusim.isa.pto.vecscope.fences import unflushed_tail
+from npusim.isa.pto.vecscope.footprint import FootprintBuilder, anything
+from npusim.isa.pto.vecscope.live_lanes import find_live_lanes
+from npusim.isa.pto.vecscope.unit import HeldPage, VectorUnit
+from npusim.isa.pto.vecscope.work import WorkByPath
 
 ops = OpTable(explicit_sync=True)
 
 
-@ops.inline(*VECTOR_SCOPES)
+@ops.inline(*VECTOR_SCOPES, outside_vecscope=True)
 def vecscope(out: Emitter, node: Node) -> None:
     launch(out, Body(out.translator, out.function, node.operation), node.site)
 
@@ -37,8 +35,7 @@ def launch(out: Emitter, body: Body, site: Site) -> None:
     """Write the statement that issues a scope."""
     function = VectorFunction(body, site)
     captures = "".join(f"{name}, " for name in out.names(body.captures))
-    out.flush()
-    out.line(f"yield {out.bind(Scope)}({out.bind(function)}, core, ({captures}))")
+    out.issue([], f"{out.bind(Scope)}({out.bind(function)}, core, ({captures}))")
 
 
 class VectorFunction:
@@ -47,9 +44,9 @@ class VectorFunction:
     def __init__(self, body: Body, site: Site) -> None:
         self.body = body
         self.site = site
-        self.run = self._translate(RunEmitter(body, find_demands(body)))
-        self.stores = any(each.memory == "store" for each in body.behaviours.values())
-        indirect = any(each.indirect for each in body.behaviours.values())
+        self.run = self._translate(RunEmitter(body, find_live_lanes(body)))
+        self.stores = any(each.memory == "store" for each in body.instructions_by_op.values())
+        indirect = any(each.indirect for each in body.instructions_by_op.values())
         self.predictable = not indirect and not body.has_scalar_effect(body.region.operations)
         """Whether a trial run touches the bytes that the real one will, and changes nothing."""
 
@@ -59,9 +56,9 @@ class VectorFunction:
         return self._translate(OutlineEmitter(self.body))
 
     @cached_property
-    def shapes(self) -> Shapes:
+    def work_by_path(self) -> WorkByPath:
         """The work of each path."""
-        return Shapes(self.body)
+        return WorkByPath(self.body)
 
     def _translate(self, out: BodyEmitter) -> Callable[..., Any]:
         out.region(self.body.region)
@@ -81,21 +78,21 @@ class Scope(Op):
         self._footprint: Sequence[Access] | None = None
 
     def apply(self) -> None:
-        self._run(detached=False)
+        self._run(held=False)
 
-    def read(self) -> tuple[Array, Array | None]:
-        unit = self._run(detached=True)
-        self.work = self.function.shapes[tuple(unit.path)]
-        return unit.data, unit.written
+    def read(self) -> list[HeldPage]:
+        unit = self._run(held=True)
+        self.work = self.function.work_by_path[tuple(unit.path)]
+        return unit.take_back()
 
-    def publish(self, staged: tuple[Array, Array]) -> None:
-        data, written = staged
-        np.copyto(self.aicore.space("ub").allocations[0].data, data, where=written)
+    def publish(self, staged: list[HeldPage]) -> None:
+        for page in staged:
+            page.publish()
 
     def skip(self) -> None:
         unit = VectorUnit(self.aicore, drain=list.clear)
         self.function.outline(self.aicore, unit, *self.captures)
-        self.work = self.function.shapes[tuple(unit.path)]
+        self.work = self.function.work_by_path[tuple(unit.path)]
         if self.function.stores:
             unit.space.allocations[0].stale = True
 
@@ -105,31 +102,35 @@ class Scope(Op):
             self._observe = None
         return self._footprint
 
-    def _run(self, *, detached: bool) -> VectorUnit:
+    def _run(self, *, held: bool) -> VectorUnit:
         device = self.aicore.device
-        checked = device.options.sanitize
-        follower = Follower(self.aicore, checked=checked, needed=checked)
-        unit = VectorUnit(self.aicore, follower.drain)
-        if detached:
-            unit.detach()
+        checked = Detail.INNER_CHECKS in device.detail
+        builder = FootprintBuilder(
+            self.aicore, checked=checked, needed=Detail.FOOTPRINTS in device.detail
+        )
+        unit = VectorUnit(self.aicore, builder.drain)
+        if held:
+            unit.hold_stores()
         self.function.run(self.aicore, unit, *self.captures)
-        self._observe, self._footprint = partial(follower.footprint, unit.log), None
+        self._observe, self._footprint = partial(builder.footprint, unit.log), None
         if checked:
             self.footprint()
-            for port in unit.unflushed.values():
-                device.report(unflushed_tail(port))
+            for store in unit.unflushed.values():
+                device.report(unflushed_tail(store))
         return unit
 
     def _predict(self) -> Sequence[Access]:
-        """Try the scope on a copy of UB."""
+        """Try the scope, and take its stores back."""
         if not self.function.predictable:
             return anything(self.aicore)
-        follower = Follower(self.aicore, checked=False, needed=True)
-        unit = VectorUnit(self.aicore, follower.drain)
-        unit.detach()
+        builder = FootprintBuilder(self.aicore, checked=False, needed=True)
+        unit = VectorUnit(self.aicore, builder.drain)
+        unit.hold_stores()
         unit.special = replace(unit.special)
         try:
             self.function.run(self.aicore, unit, *self.captures)
         except FAILURES:
             return anything(self.aicore)
-        return follower.footprint(unit.log)
+        finally:
+            unit.take_back()
+        return builder.footprint(unit.log)

@@ -11,11 +11,11 @@ from npusim.core.task import Task
 from npusim.core.unknown import UNKNOWN
 from npusim.core.work.aicore import TileWork
 from npusim.isa.numerics.formats import U32, U64, Array, Format
+from npusim.isa.pto.hardware.special_registers import SpecialRegisters
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, element_of, require_aligned, require_route
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.translate.registry import OpTable, Step
-from npusim.isa.pto.vecscope.unit import SpecialRegisters
 from npusim.isa.tile.sort import RECORD_BYTES, make_records, merge, sort_records
 from npusim.memory.window import Window
 
@@ -34,11 +34,12 @@ def _rows(buffer: Buffer, element: Format, rows: int, cols: int, pitch: int) -> 
     return buffer.pointer.window(element, (rows, pitch * element.size), (cols, element.size))
 
 
-def _work(operation: str, element: Format, rows: int, cols: int) -> TileWork:
-    return TileWork("sort", operation, element.name, element.bits, rows, cols, cols)
+def _work(node: Node, element: Format, count: int) -> TileWork:
+    kind = "sort", node.facts.operation, element.name, element.bits
+    return TileWork(*kind, 1, count, count, chain=node.price)
 
 
-@ops.issue("pto.vbitsort")
+@ops.issue("pto.vbitsort", operation="sort", price="sort", pipe="V", outside_vecscope=True)
 def vbitsort(node: Node) -> Step:
     """Each repeat turns 32 scores and their indices into records, greatest first."""
     require_route(node, "ub", "ub", "ub")
@@ -52,8 +53,8 @@ def vbitsort(node: Node) -> Step:
         for buffer, format in ((dst, U64), (src, element), (indices, U32)):
             require_aligned(buffer.pointer)
             windows.append(_rows(buffer, format, repeats, _GROUP, _GROUP))
-        work = _work("sort", element, 1, repeats * _GROUP)
-        return Task(node.site, "V", work, compute, windows[1:], windows[:1])
+        work = _work(node, element, repeats * _GROUP)
+        return Task(node.site, node.pipe, work, compute, windows[1:], windows[:1])
 
     return step
 
@@ -83,7 +84,7 @@ class _Merge(Task):
         self.publish(self.read())
 
 
-@ops.issue("pto.vmrgsort4")
+@ops.issue("pto.vmrgsort4", operation="merge", price="merge", pipe="V", outside_vecscope=True)
 def vmrgsort4(node: Node) -> Step:
     """Merge up to four sorted lists. Each repeat moves every pointer on by their total length."""
     node.require_operands(_WAYS + 3)
@@ -96,7 +97,7 @@ def vmrgsort4(node: Node) -> Step:
         lengths = [(count >> _LENGTH_BITS * way) % (1 << _LENGTH_BITS) for way in ways]
         repeats, total = config & _REPEAT_MASK, sum(lengths)
         if not repeats or not total:
-            return Op(node.site, "V")
+            return Op(node.site, node.pipe)
         if len(ways) < 2:
             raise KernelError("a merge needs two or more valid lists in its config's bits 8 to 11")
         require_aligned(dst.pointer)
@@ -106,8 +107,8 @@ def vmrgsort4(node: Node) -> Step:
         ]
         op = _Merge(
             node.site,
-            "V",
-            _work("merge", element, 1, repeats * total * RECORD_BYTES // element.size),
+            node.pipe,
+            _work(node, element, repeats * total * RECORD_BYTES // element.size),
             lambda rows: merge(rows, element, bool(config & _UNTIL_EXHAUSTED)),
             sources,
             [_rows(dst, U64, repeats, total, total)],

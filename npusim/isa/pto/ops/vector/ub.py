@@ -13,15 +13,18 @@ from npusim.core.task import Task
 from npusim.core.work.aicore import BLOCK_BYTES, TileWork
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import FORMATS, Array, Format
+from npusim.isa.pto.arith.elementwise import function_of
 from npusim.isa.pto.hardware.ctrl import Control, Field
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, element_of, require_aligned, require_route
+from npusim.isa.pto.ir.facts import Facts, by_target
 from npusim.isa.pto.ir.kinds import BUFFER, INTEGER
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.translate.registry import OpTable, Step
-from npusim.isa.pto.vecscope.instruction import mnemonic
+from npusim.isa.pto.translate.registry import (
+    OpTable,
+    Step,
+)
 from npusim.isa.pto.vecscope.registers import BLOCKS
-from npusim.isa.tile.elementwise import elementwise
 from npusim.memory.window import Window
 
 ops = OpTable(explicit_sync=True)
@@ -41,19 +44,40 @@ class _Form(NamedTuple):
     """Of each kind. `vdup` has strides for a source that it lacks."""
 
 
-_BINARY = _Form("binary", buffers=3, scalars=0, strides=3)
-_UNARY = _Form("unary", buffers=2, scalars=0, strides=2)
-_SCALAR = _Form("scalar", buffers=2, scalars=1, strides=2)
-_FILL = _Form("fill", buffers=1, scalars=1, strides=2)
-
-_INSTRUCTIONS = {
-    **{f"v{name}": (_BINARY, name) for name in ("add", "sub", "mul", "div", "max", "min")},
-    **{f"v{name}": (_BINARY, name) for name in ("and", "or", "addrelu")},
-    **{f"v{name}": (_UNARY, name) for name in ("not", "abs", "relu", "exp", "sqrt", "rsqrt")},
-    "vln": (_UNARY, "log"),
-    **{f"v{name}s": (_SCALAR, name) for name in ("add", "mul", "max", "min")},
-    **{f"v{name}": (_SCALAR, name) for name in ("shl", "shr")},
-    "vdup": (_FILL, "copy"),
+_BINARY = {
+    "pto.ub.vadd": Facts("add", price="add"),
+    "pto.ub.vsub": Facts("sub", price="add"),
+    "pto.ub.vmul": Facts("mul", price="multiply"),
+    "pto.ub.vdiv": Facts("div", price="divide"),
+    "pto.ub.vmax": Facts("max", price="simple"),
+    "pto.ub.vmin": Facts("min", price="simple"),
+    "pto.ub.vand": Facts("and", price="simple"),
+    "pto.ub.vor": Facts("or", price="simple"),
+    "pto.ub.vaddrelu": Facts("addrelu", price=("add", "simple")),
+}
+_UNARY = {
+    "pto.ub.vnot": Facts("not", price="simple"),
+    "pto.ub.vabs": Facts("abs", price="simple"),
+    "pto.ub.vrelu": Facts("relu", price="simple"),
+    "pto.ub.vexp": Facts("exp", price="exp"),
+    "pto.ub.vsqrt": Facts("sqrt", price="sqrt"),
+    "pto.ub.vrsqrt": Facts("rsqrt", price=by_target(a3="simple", a5=("sqrt", "divide"))),
+    "pto.ub.vln": Facts("log", price="log"),
+}
+_WITH_SCALAR = {
+    "pto.ub.vadds": Facts("add", price="add"),
+    "pto.ub.vmuls": Facts("mul", price="multiply"),
+    "pto.ub.vmaxs": Facts("max", price="simple"),
+    "pto.ub.vmins": Facts("min", price="simple"),
+    "pto.ub.vshl": Facts("shl", price="simple"),
+    "pto.ub.vshr": Facts("shr", price="simple"),
+}
+_FILL = {"pto.ub.vdup": Facts("copy", price="copy")}
+_FORMS = {
+    **dict.fromkeys(_BINARY, _Form("binary", buffers=3, scalars=0, strides=3)),
+    **dict.fromkeys(_UNARY, _Form("unary", buffers=2, scalars=0, strides=2)),
+    **dict.fromkeys(_WITH_SCALAR, _Form("scalar", buffers=2, scalars=1, strides=2)),
+    **dict.fromkeys(_FILL, _Form("fill", buffers=1, scalars=1, strides=2)),
 }
 
 
@@ -103,17 +127,17 @@ def _runs(values: list[int]) -> Iterator[tuple[int, range]]:
         start = stop
 
 
-@ops.issue(*(f"pto.ub.{name}" for name in _INSTRUCTIONS))
+@ops.issue(_BINARY, _UNARY, _WITH_SCALAR, _FILL, pipe="V")
 def repeated(node: Node) -> Step:
     """The first buffer is the destination. `ptoas` makes every right shift a logical one."""
-    form, name = _INSTRUCTIONS[mnemonic(node)]
+    form, name = _FORMS[node.name], node.facts.operation
     node.takes(*[BUFFER] * form.buffers, *[INTEGER] * (form.scalars + 1 + 2 * form.strides))
     require_route(node, *["ub"] * form.buffers)
     unsigned = FORMATS[f"u{element_of(node, 0).bits}"]
     element = unsigned if name == "shr" else element_of(node, 0)
-    function = (lambda value: value) if form is _FILL else elementwise(name, element)
+    function = (lambda value: value) if node.name in _FILL else function_of(node, element)
     per_block = BLOCK_BYTES // element.size
-    lanes = BLOCKS * per_block
+    lanes, chain = BLOCKS * per_block, node.price
 
     def step(core: AICore, *operands: Any) -> Task:
         buffers, numbers = operands[: form.buffers], operands[form.buffers :]
@@ -134,8 +158,10 @@ def repeated(node: Node) -> Step:
             values = [function(*sources[patch::count], *scalars) for patch in range(count)]
             return values[0] if count == 1 else values
 
-        work = TileWork(form.name, name, element.name, element.bits, rows, lanes, lanes)
-        return Task(node.site, "V", work, compute, windows[count:], windows[:count])
+        work = TileWork(
+            form.name, name, element.name, element.bits, rows, lanes, lanes, chain=chain
+        )
+        return Task(node.site, node.pipe, work, compute, windows[count:], windows[:count])
 
     return step
 

@@ -7,7 +7,7 @@ from npusim.isa.pto.hardware.values import Pointer, element_of
 from npusim.isa.pto.ir.kinds import BUFFER
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.translate.registry import Step
-from npusim.isa.pto.vecscope.access_log import Port
+from npusim.isa.pto.vecscope.access_log import AccessSite
 from npusim.isa.pto.vecscope.instruction import require_results
 from npusim.isa.pto.vecscope.unit import VectorUnit
 
@@ -52,10 +52,10 @@ class Addressing:
 
         return step if self._updates else None
 
-    def reader(self, alignment: int, *, indexed: bool = False) -> Port:
+    def reader(self, alignment: int, *, indexed: bool = False) -> AccessSite:
         """The op's way into UB, if it loads."""
-        return Port(self.node.site, "VLD", alignment, indexed)
+        return AccessSite(self.node.site, "VLD", alignment, indexed)
 
-    def writer(self, alignment: int, *, indexed: bool = False) -> Port:
+    def writer(self, alignment: int, *, indexed: bool = False) -> AccessSite:
         """The op's way into UB, if it stores its first operand."""
-        return Port(self.node.site, "VST", alignment, indexed, self.node.operands[0])
+        return AccessSite(self.node.site, "VST", alignment, indexed, self.node.operands[0])

@@ -10,14 +10,15 @@ import numpy as np
 
 from npusim.base.errors import InputError, UnsupportedError
 from npusim.isa.numerics.formats import I64, U32, U64, Array, Format
+from npusim.isa.pto.arith.elementwise import function_of
+from npusim.isa.pto.ir.facts import Facts
 from npusim.isa.pto.ir.kinds import ANY, MASK, VECTOR, is_vector
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.instruction import (
-    Behaviour,
-    Instructions,
+    VectorInstruction,
     has_mask,
-    mnemonic,
     optional,
     require_results,
     word,
@@ -31,32 +32,48 @@ from npusim.isa.pto.vecscope.registers import (
     vector_type,
 )
 from npusim.isa.pto.vecscope.unit import VectorUnit
-from npusim.isa.tile.elementwise import elementwise
 from npusim.isa.tile.masks import COMPARISONS, compare
 
-ops = Instructions("pto.")
+ops = OpTable()
 
-_UNARY, _BINARY = (0,), (0, 1)
-ELEMENTWISE: dict[str, tuple[str, tuple[int, ...]]] = {
-    "vabs": ("abs", _UNARY),
-    "vneg": ("neg", _UNARY),
-    "vexp": ("exp", _UNARY),
-    "vln": ("log", _UNARY),
-    "vsqrt": ("sqrt", _UNARY),
-    "vrelu": ("relu", _UNARY),
-    "vnot": ("not", _UNARY),
-    **{f"v{name}": (name, _BINARY) for name in ("sub", "div", "and", "or", "xor", "prelu")},
-    **{
-        f"v{name}{scalar}": (name, _BINARY)
-        for name in ("add", "mul", "max", "min", "shl", "shr")
-        for scalar in ("", "s")
-    },
-    "vlrelu": ("prelu", _BINARY),
-    "vmadd": ("fma", (0, 1, 2)),  # acc * lhs + rhs
-    "vmula": ("fma", (1, 2, 0)),  # lhs * rhs + acc
-    "vaxpy": ("fma", (0, 2, 1)),  # src0 * alpha + src1
+UNARY = {
+    "pto.vabs": Facts("abs", price="simple"),
+    "pto.vneg": Facts("neg", price="add"),
+    "pto.vexp": Facts("exp", price="exp"),
+    "pto.vln": Facts("log", price="log"),
+    "pto.vsqrt": Facts("sqrt", price="sqrt"),
+    "pto.vrelu": Facts("relu", price="simple"),
+    "pto.vnot": Facts("not", price="simple"),
 }
-"""Each instruction's function, and the order in which that takes the operands."""
+BINARY = {
+    "pto.vadd": Facts("add", price="add"),
+    "pto.vsub": Facts("sub", price="add"),
+    "pto.vmul": Facts("mul", price="multiply"),
+    "pto.vdiv": Facts("div", price="divide"),
+    "pto.vmax": Facts("max", price="simple"),
+    "pto.vmin": Facts("min", price="simple"),
+    "pto.vand": Facts("and", price="simple"),
+    "pto.vor": Facts("or", price="simple"),
+    "pto.vxor": Facts("xor", price="simple"),
+    "pto.vshl": Facts("shl", price="simple"),
+    "pto.vshr": Facts("shr", price="simple"),
+    "pto.vprelu": Facts("prelu", price="multiply"),
+    "pto.vadds": Facts("add", price="add"),
+    "pto.vmuls": Facts("mul", price="multiply"),
+    "pto.vmaxs": Facts("max", price="simple"),
+    "pto.vmins": Facts("min", price="simple"),
+    "pto.vshls": Facts("shl", price="simple"),
+    "pto.vshrs": Facts("shr", price="simple"),
+    "pto.vlrelu": Facts("prelu", price="multiply"),
+}
+TERNARY = {
+    # acc * lhs + rhs
+    "pto.vmadd": Facts("fma", price="multiply", operand_order=(0, 1, 2)),
+    # lhs * rhs + acc
+    "pto.vmula": Facts("fma", price="multiply", operand_order=(1, 2, 0)),
+    # src0 * alpha + src1
+    "pto.vaxpy": Facts("fma", price="multiply", operand_order=(0, 2, 1)),
+}
 
 _PREDICATES = {name: name for name in COMPARISONS}
 _WORD_BITS = 32
@@ -89,38 +106,41 @@ def on_lanes(
     )
 
 
-def governed(node: Node, inputs: int, compute: Callable[..., Array]) -> Behaviour:
+def governed(node: Node, inputs: int, compute: Callable[..., Array]) -> VectorInstruction:
     """An instruction that has `inputs` operands, and then perhaps a mask."""
     masked = has_mask(node)
     node.takes(VECTOR, *[ANY] * (inputs - 1), *optional(MASK, masked))
     accept_pmode(node, masked=masked)
     if not masked:
-        return Behaviour(lambda unit, *values: compute(*values), lanewise=True)
+        return VectorInstruction(lambda unit, *values: compute(*values), lanewise=True)
 
     def step(unit: VectorUnit, *values: Any) -> Array:
         return values[-1].zeroing(compute(*values[:-1]))
 
-    return Behaviour(step, lanewise=True, gate=vector_type(node.results[0]).lanes)
+    return VectorInstruction(step, lanewise=True, mask_lanes=vector_type(node.results[0]).lanes)
 
 
-def lane_arithmetic(node: Node, name: str, order: Sequence[int], element: Format) -> Behaviour:
-    """An elementwise function of the operands, computed in `element`."""
+def lane_arithmetic(node: Node, element: Format) -> VectorInstruction:
+    """Build an instruction that applies its `operation` to each lane, computing in `element`."""
+    order = node.facts.operand_order
     if len(node.operands) != len(order) or has_mask(node):
         node.takes(VECTOR, *[ANY] * (len(order) - 1), MASK)
     result = same_lanes(*require_results(node, 1), node.operands[0])
-    compute = on_lanes(node, elementwise(name, element), order, element)
+    compute = on_lanes(node, function_of(node, element), order, element)
     if element is result.element:
         return governed(node, len(order), compute)
     return governed(node, len(order), lambda *values: compute(*values).view(result.element.dtype))
 
 
-@ops.define(*ELEMENTWISE)
-def arithmetic(node: Node) -> Behaviour:
-    return lane_arithmetic(node, *ELEMENTWISE[mnemonic(node)], vector_type(node.results[0]).element)
+@ops.instruction(UNARY, operand_order=(0,))
+@ops.instruction(BINARY, operand_order=(0, 1))
+@ops.instruction(TERNARY)
+def arithmetic(node: Node) -> VectorInstruction:
+    return lane_arithmetic(node, vector_type(node.results[0]).element)
 
 
-@ops.define("vaddc", "vaddcs", "vsubc", "vsubcs")
-def with_carry(node: Node) -> Behaviour:
+@ops.instruction("pto.vaddc", "pto.vaddcs", "pto.vsubc", "pto.vsubcs", price="add")
+def with_carry(node: Node) -> VectorInstruction:
     """A subtraction adds the complement, so its carry is 1 where it does not borrow."""
     subtracts, carries_in = "sub" in node.name, node.name.endswith("s")
     node.takes(VECTOR, VECTOR, *optional(MASK, carries_in), MASK)
@@ -135,11 +155,11 @@ def with_carry(node: Node) -> Behaviour:
         total = masks[-1].zeroing(lhs.view(U32.dtype).astype(U64.dtype) + addend + carry)
         return total.astype(type.element.dtype), Mask.of(total >> _WORD_BITS != 0, width)
 
-    return Behaviour(step, lanewise=True, gate=type.lanes, indirect=True)
+    return VectorInstruction(step, lanewise=True, mask_lanes=type.lanes, indirect=True)
 
 
-@ops.define("vmull")
-def vmull(node: Node) -> Behaviour:
+@ops.instruction("pto.vmull", price="multiply")
+def vmull(node: Node) -> VectorInstruction:
     """The low and the high words of the 64-bit products."""
     node.takes(VECTOR, VECTOR, MASK)
     accept_pmode(node, masked=True)
@@ -151,7 +171,7 @@ def vmull(node: Node) -> Behaviour:
         product = mask.zeroing(lhs.astype(wide) * rhs)
         return product.astype(narrow), (product >> _WORD_BITS).astype(narrow)
 
-    return Behaviour(step, lanewise=True, gate=type.lanes)
+    return VectorInstruction(step, lanewise=True, mask_lanes=type.lanes)
 
 
 def _require_words(node: Node, element: Format) -> None:
@@ -159,34 +179,36 @@ def _require_words(node: Node, element: Format) -> None:
         raise InputError(f"{node.name} needs lanes of 32-bit integers, not of {element}")
 
 
-def comparison(node: Node, test: Callable[[Array, Array], Array], element: Format) -> Behaviour:
+def comparison(
+    node: Node, test: Callable[[Array, Array], Array], element: Format
+) -> VectorInstruction:
     """A test of two operands, which is false where the seed mask, if there is one, is off."""
     seeded = len(node.operands) > 2
     node.takes(VECTOR, ANY, *optional(MASK, seeded))
     accept_pmode(node, masked=seeded)
     lanes, (_, width) = vector_type(node.operands[0]).lanes, mask_shape(node.results[0])
-    holds = on_lanes(node, test, _BINARY, element)
+    holds = on_lanes(node, test, (0, 1), element)
 
     def step(unit: VectorUnit, lhs: Array, rhs: Any, seed: Mask | None = None) -> Mask:
         return Mask.of(holds(lhs, rhs) & (seed.lanes(lanes) if seed else True), width)
 
-    return Behaviour(step, gate=lanes * seeded, indirect=True)
+    return VectorInstruction(step, mask_lanes=lanes * seeded, indirect=True)
 
 
-@ops.define("vcmp", "vcmps")
-def vcmp(node: Node) -> Behaviour:
+@ops.instruction("pto.vcmp", "pto.vcmps", price="simple")
+def vcmp(node: Node) -> VectorInstruction:
     name = node.choose("comparison", word(node, "cmp_mode"), _PREDICATES)
     element = vector_type(node.operands[0]).element
     return comparison(node, lambda lhs, rhs: compare(name, lhs, rhs, element), element)
 
 
-@ops.define("vsel")
-def vsel(node: Node) -> Behaviour:
+@ops.instruction("pto.vsel", price="simple")
+def vsel(node: Node) -> VectorInstruction:
     node.takes(VECTOR, VECTOR, MASK)
     return selection(node)
 
 
-def selection(node: Node) -> Behaviour:
+def selection(node: Node) -> VectorInstruction:
     """The first vector where the mask is on, and else the second."""
     vectors = [value for value in node.operands if is_vector(value.type)]
     same_type(*vectors)
@@ -195,4 +217,4 @@ def selection(node: Node) -> Behaviour:
     def step(unit: VectorUnit, chosen: Array, other: Array, mask: Mask) -> Array:
         return np.where(mask.lanes(lanes), chosen, other)
 
-    return Behaviour(step, lanewise=True, gate=lanes, gated=1)
+    return VectorInstruction(step, lanewise=True, mask_lanes=lanes, masked_operands=1)

@@ -12,7 +12,8 @@ from npusim.isa.numerics.rounding import Rounding, round_to_integral
 from npusim.isa.pto.ir.kinds import MASK, NUMBER, VECTOR
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro.arithmetic import governed
-from npusim.isa.pto.vecscope.instruction import Behaviour, Instructions, word
+from npusim.isa.pto.translate.registry import OpTable
+from npusim.isa.pto.vecscope.instruction import VectorInstruction, word
 from npusim.isa.pto.vecscope.registers import (
     Mask,
     lifter,
@@ -23,7 +24,7 @@ from npusim.isa.pto.vecscope.registers import (
 )
 from npusim.isa.pto.vecscope.unit import VectorUnit
 
-ops = Instructions("pto.")
+ops = OpTable()
 
 _LETTERS: dict[str, Rounding] = {
     "R": "rint",
@@ -69,8 +70,8 @@ def _placed(node: Node, part_name: object, function: Callable[..., Array]) -> Ca
     return lambda *vectors: spread(function(*vectors), target.lanes, part, step)
 
 
-@ops.define("vcvt")
-def vcvt(node: Node) -> Behaviour:
+@ops.instruction("pto.vcvt", price="convert")
+def vcvt(node: Node) -> VectorInstruction:
     """The mask is read as lanes of the wider type, as Ascend C documents for `Cast`."""
     node.takes(VECTOR, MASK)
     source, target = vector_type(node.operands[0]), vector_type(node.results[0])
@@ -83,12 +84,12 @@ def vcvt(node: Node) -> Behaviour:
         return mask.zeroing(compute(vector)) if widens else compute(mask.zeroing(vector))
 
     if source.element.packed != target.element.packed:
-        return Behaviour(step)  # One byte of 4-bit values goes with two of the wider lanes.
-    return Behaviour(step, lanewise=True, gate=min(source.lanes, target.lanes))
+        return VectorInstruction(step)  # One byte of 4-bit values goes with two of the wider lanes.
+    return VectorInstruction(step, lanewise=True, mask_lanes=min(source.lanes, target.lanes))
 
 
-@ops.define("vmulscvt")
-def vmulscvt(node: Node) -> Behaviour:
+@ops.instruction("pto.vmulscvt", price="multiply")
+def vmulscvt(node: Node) -> VectorInstruction:
     """Scale and narrow, rounding once."""
     node.takes(VECTOR, NUMBER, MASK)
     rounding, part = node.literals or (node.attribute("rnd"), node.attribute("part"))
@@ -100,11 +101,11 @@ def vmulscvt(node: Node) -> Behaviour:
     def step(unit: VectorUnit, vector: Array, scale: Any, mask: Mask) -> Array:
         return narrow(mask.zeroing(vector.astype(np.float64) * lift(scale)))
 
-    return Behaviour(step, lanewise=True, gate=source.lanes)
+    return VectorInstruction(step, lanewise=True, mask_lanes=source.lanes)
 
 
-@ops.define("vexpdif")
-def vexpdif(node: Node) -> Behaviour:
+@ops.instruction("pto.vexpdif", price="exp")
+def vexpdif(node: Node) -> VectorInstruction:
     """`exp(x - max)`, always in f32."""
     node.takes(VECTOR, VECTOR, MASK)
     source = same_type(*node.operands[:2])
@@ -114,11 +115,11 @@ def vexpdif(node: Node) -> Behaviour:
         difference = decode(pick(vector), source.element) - decode(pick(greatest), source.element)
         return np.where(pick(mask.lanes(source.lanes)), np.exp(difference), F32.dtype.type(0))
 
-    return Behaviour(step, lanewise=True, gate=source.lanes)
+    return VectorInstruction(step, lanewise=True, mask_lanes=source.lanes)
 
 
-@ops.define("vtrc")
-def vtrc(node: Node) -> Behaviour:
+@ops.instruction("pto.vtrc", price="convert")
+def vtrc(node: Node) -> VectorInstruction:
     """Round to a whole number of the same type."""
     element = same_type(*node.results, *node.operands[:1]).element
     mode = node.choose("rounding", word(node, "round_mode"), _ROUNDINGS)
@@ -127,10 +128,12 @@ def vtrc(node: Node) -> Behaviour:
     )
 
 
-@ops.define("vbitcast")
-def vbitcast(node: Node) -> Behaviour:
+@ops.instruction("pto.vbitcast", price="simple")
+def vbitcast(node: Node) -> VectorInstruction:
     node.takes(VECTOR)
     source, target = vector_type(node.operands[0]), vector_type(node.results[0])
     if source.lanes * source.element.size != target.lanes * target.element.size:
         raise InputError(f"{node.name} must keep the number of bits")
-    return Behaviour(lambda unit, vector: reinterpret(vector, target.element.dtype), lanewise=True)
+    return VectorInstruction(
+        lambda unit, vector: reinterpret(vector, target.element.dtype), lanewise=True
+    )

@@ -10,7 +10,8 @@ from npusim.isa.pto.hardware.values import Buffer, require_aligned
 from npusim.isa.pto.ir.kinds import BUFFER, INTEGER, MASK, VECTOR
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
-from npusim.isa.pto.vecscope.instruction import Behaviour, Instructions
+from npusim.isa.pto.translate.registry import OpTable
+from npusim.isa.pto.vecscope.instruction import VectorInstruction
 from npusim.isa.pto.vecscope.registers import (
     BLOCKS,
     Mask,
@@ -23,7 +24,7 @@ from npusim.isa.pto.vecscope.registers import (
 )
 from npusim.isa.pto.vecscope.unit import VectorUnit
 
-ops = Instructions("pto.")
+ops = OpTable()
 
 _STRIDE_MASK = 0xFFFF
 
@@ -39,77 +40,77 @@ def block_offsets(lanes: int, size: int) -> Callable[[Number], Array]:
     return lambda stride: per_row(stride & _STRIDE_MASK) * block * BLOCK_BYTES + within
 
 
-@ops.define("vgather2", "vgather2_bc")
-def gather(node: Node) -> Behaviour:
+@ops.instruction("pto.vgather2", "pto.vgather2_bc", price="gather")
+def gather(node: Node) -> VectorInstruction:
     """Bytes are extended with zeros. With 32-bit indices, 16-bit results fill the even lanes."""
     node.takes(BUFFER, VECTOR, MASK)
     place, type = Addressing(node, 0, results=1), vector_type(node.results[0])
     element, lanes = place.element, vector_type(node.operands[1]).lanes
-    port = place.reader(element.size, indexed=True)
+    site = place.reader(element.size, indexed=True)
 
     def step(unit: VectorUnit, src: Buffer, indices: Array, mask: Mask) -> Array:
         offsets = byte_offsets(indices, element.size)
-        found = unit.gather(port, src, offsets, element.size, mask.live(lanes)).view(element.raw)
+        found = unit.gather(site, src, offsets, element.size, mask.live(lanes)).view(element.raw)
         found = found.astype(type.element.raw, copy=False)
         if lanes != type.lanes:
             found = spread(found, type.lanes, step=type.lanes // lanes)
         return found.view(type.element.dtype)
 
-    return Behaviour(step, memory="load", gate=lanes, indirect=True)
+    return VectorInstruction(step, memory="load", mask_lanes=lanes, indirect=True)
 
 
-@ops.define("vgatherb")
-def vgatherb(node: Node) -> Behaviour:
+@ops.instruction("pto.vgatherb", price="gather")
+def vgatherb(node: Node) -> VectorInstruction:
     """Eight blocks, whose byte offsets and mask bits are in the lowest eight lanes."""
     node.takes(BUFFER, VECTOR, MASK)
     dtype, lanes = vector_type(node.results[0]).element.dtype, vector_type(node.operands[1]).lanes
-    port = Addressing(node, 0, results=1).reader(BLOCK_BYTES, indexed=True)
+    site = Addressing(node, 0, results=1).reader(BLOCK_BYTES, indexed=True)
 
     def step(unit: VectorUnit, src: Buffer, offsets: Array, mask: Mask) -> Array:
         starts, live = byte_offsets(offsets[..., :BLOCKS], 1), mask.lanes(lanes)[..., :BLOCKS]
-        return unit.gather(port, src, starts, BLOCK_BYTES, live).view(dtype)
+        return unit.gather(site, src, starts, BLOCK_BYTES, live).view(dtype)
 
-    return Behaviour(step, memory="load", gate=lanes, indirect=True)
+    return VectorInstruction(step, memory="load", mask_lanes=lanes, indirect=True)
 
 
-@ops.define("vscatter")
-def scatter(node: Node) -> Behaviour:
+@ops.instruction("pto.vscatter", price="gather")
+def scatter(node: Node) -> VectorInstruction:
     """Bytes have only 128 indices, which store the even lanes."""
     node.takes(VECTOR, BUFFER, VECTOR, MASK)
     type, lanes = vector_type(node.operands[0]), vector_type(node.operands[2]).lanes
     size = type.element.size
-    port = Addressing(node, 1).writer(size, indexed=True)
+    site = Addressing(node, 1).writer(size, indexed=True)
 
     def step(unit: VectorUnit, vector: Array, dst: Buffer, indices: Array, mask: Mask) -> None:
         stored = vector[..., :: type.lanes // lanes]
-        unit.scatter(port, dst, byte_offsets(indices, size), stored, mask.live(lanes))
+        unit.scatter(site, dst, byte_offsets(indices, size), stored, mask.live(lanes))
 
-    return Behaviour(step, memory="store", gate=lanes, indirect=True)
+    return VectorInstruction(step, memory="store", mask_lanes=lanes, indirect=True)
 
 
-@ops.define("vsldb")
-def vsldb(node: Node) -> Behaviour:
+@ops.instruction("pto.vsldb", price="load")
+def vsldb(node: Node) -> VectorInstruction:
     """Block `i` comes from block `repeat + i * stride`, if any of its lanes is active."""
     node.takes(BUFFER, INTEGER, INTEGER, MASK)
     place = Addressing(node, 0, results=1, offset=2, unit=BLOCK_BYTES)
     dtype = vector_type(node.results[0]).element.dtype
-    port, offsets = place.reader(BLOCK_BYTES, indexed=True), block_offsets(BLOCKS, BLOCK_BYTES)
+    site, offsets = place.reader(BLOCK_BYTES, indexed=True), block_offsets(BLOCKS, BLOCK_BYTES)
 
     def step(unit: VectorUnit, src: Buffer, stride: Number, repeat: Number, mask: Mask) -> Array:
         starts = offsets(stride) + per_row(repeat * place.scale)
         live = np.asarray(split(mask.bits, BLOCKS).any(-1))
-        return reinterpret(unit.gather(port, src, starts, BLOCK_BYTES, live), dtype)
+        return reinterpret(unit.gather(site, src, starts, BLOCK_BYTES, live), dtype)
 
-    return Behaviour(step, place.advance, "load")
+    return VectorInstruction(step, place.advance, "load")
 
 
-@ops.define("vsstb")
-def vsstb(node: Node) -> Behaviour:
+@ops.instruction("pto.vsstb", price="store")
+def vsstb(node: Node) -> VectorInstruction:
     """The active lanes of block `i` go to block `repeat + i * stride`."""
     node.takes(VECTOR, BUFFER, INTEGER, INTEGER, MASK)
     place, type = Addressing(node, 1, offset=3, unit=BLOCK_BYTES), vector_type(node.operands[0])
     size = type.element.size
-    port, offsets = place.writer(size, indexed=True), block_offsets(type.lanes, size)
+    site, offsets = place.writer(size, indexed=True), block_offsets(type.lanes, size)
 
     def step(
         unit: VectorUnit, vector: Array, dst: Buffer, stride: Number, repeat: Number, mask: Mask
@@ -117,6 +118,6 @@ def vsstb(node: Node) -> Behaviour:
         pointer = dst.pointer
         require_aligned(pointer._replace(address=np.bitwise_or.reduce(pointer.address, None)))
         starts = offsets(stride) + per_row(repeat * place.scale)
-        unit.scatter(port, dst, starts, vector, mask.live(type.lanes))
+        unit.scatter(site, dst, starts, vector, mask.live(type.lanes))
 
-    return Behaviour(step, place.advance, "store", gate=type.lanes)
+    return VectorInstruction(step, place.advance, "store", mask_lanes=type.lanes)

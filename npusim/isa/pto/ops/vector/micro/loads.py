@@ -11,8 +11,9 @@ from npusim.isa.pto.hardware.values import Buffer
 from npusim.isa.pto.ir.kinds import BUFFER, INTEGER, MASK
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
-from npusim.isa.pto.vecscope.access_log import Wanted
-from npusim.isa.pto.vecscope.instruction import Behaviour, Instructions, inferred, word
+from npusim.isa.pto.translate.registry import OpTable
+from npusim.isa.pto.vecscope.access_log import LiveParts
+from npusim.isa.pto.vecscope.instruction import VectorInstruction, inferred, word
 from npusim.isa.pto.vecscope.registers import (
     BLOCKS,
     WIDTHS,
@@ -27,7 +28,7 @@ from npusim.isa.pto.vecscope.registers import (
 from npusim.isa.pto.vecscope.unit import VectorUnit
 from npusim.isa.tile.masks import unpack_mask
 
-ops = Instructions("pto.")
+ops = OpTable()
 
 
 class Distribution(NamedTuple):
@@ -89,8 +90,8 @@ _MASK_DISTRIBUTIONS: dict[str, tuple[int, Callable[[Array], Array]]] = {
 }
 
 
-@ops.define("vlds", "uvld")
-def vlds(node: Node) -> Behaviour:
+@ops.instruction("pto.vlds", "pto.uvld", price="load")
+def vlds(node: Node) -> VectorInstruction:
     """`uvld` is the same at any address."""
     node.takes(BUFFER, INTEGER)
     mode = str(node.attribute("dist", "NORM")).upper()
@@ -99,46 +100,48 @@ def vlds(node: Node) -> Behaviour:
         inferred(node, f"which channel {mode} loads")
     place = Addressing(node, 0, results=1)
     dtype = vector_type(node.results[0]).element.dtype
-    port = place.reader(1 if node.name == "pto.uvld" else min(size, BLOCK_BYTES))
+    site = place.reader(1 if node.name == "pto.uvld" else min(size, BLOCK_BYTES))
 
-    def step(unit: VectorUnit, src: Buffer, offset: Number, wanted: Wanted | None = None) -> Array:
-        return reinterpret(arrange(unit.load(port, src, offset * place.scale, size, wanted)), dtype)
+    def step(
+        unit: VectorUnit, src: Buffer, offset: Number, wanted: LiveParts | None = None
+    ) -> Array:
+        return reinterpret(arrange(unit.load(site, src, offset * place.scale, size, wanted)), dtype)
 
-    return Behaviour(step, place.advance, "load", mode, pieces=pieces)
+    return VectorInstruction(step, place.advance, "load", mode, load_parts=pieces)
 
 
-@ops.define("vldsx2")
-def vldsx2(node: Node) -> Behaviour:
+@ops.instruction("pto.vldsx2", price="load")
+def vldsx2(node: Node) -> VectorInstruction:
     """Two registers' worth: the even elements or blocks to one, and the odd ones to the other."""
     node.takes(BUFFER, INTEGER)
     mode = str(word(node, "dist")).upper()
     pairs = VECTOR_BYTES // node.choose("distribution", mode, _DEINTERLEAVED)
     place = Addressing(node, 0, results=2)
     dtype = same_type(*node.results[:2]).element.dtype
-    port, chunk = place.reader(BLOCK_BYTES), np.dtype(f"V{VECTOR_BYTES // pairs}")
+    site, chunk = place.reader(BLOCK_BYTES), np.dtype(f"V{VECTOR_BYTES // pairs}")
 
     def step(
-        unit: VectorUnit, src: Buffer, offset: Number, wanted: Wanted | None = None
+        unit: VectorUnit, src: Buffer, offset: Number, wanted: LiveParts | None = None
     ) -> tuple[Array, Array]:
-        chunks = unit.load(port, src, offset * place.scale, 2 * VECTOR_BYTES, wanted).view(chunk)
+        chunks = unit.load(site, src, offset * place.scale, 2 * VECTOR_BYTES, wanted).view(chunk)
         return reinterpret(chunks[..., 0::2], dtype), reinterpret(chunks[..., 1::2], dtype)
 
-    return Behaviour(step, place.advance, "load", mode, pieces=pairs)
+    return VectorInstruction(step, place.advance, "load", mode, load_parts=pairs)
 
 
-@ops.define("plds", "pldi")
-def load_mask(node: Node) -> Behaviour:
+@ops.instruction("pto.plds", "pto.pldi", price="load")
+def load_mask(node: Node) -> VectorInstruction:
     """The offset of `plds` counts bytes, and that of `pldi` counts units of the alignment."""
     node.takes(BUFFER, INTEGER)
     mode = str(word(node, "dist")).upper()
     size, arrange = node.choose("distribution", mode, _MASK_DISTRIBUTIONS)
     alignment = min(size, BLOCK_BYTES)
     place = Addressing(node, 0, results=1, unit=alignment if node.name == "pto.pldi" else 1)
-    port = place.reader(alignment)
+    site = place.reader(alignment)
     node.require(node.results[0], MASK)
 
     def step(unit: VectorUnit, src: Buffer, offset: Number) -> Mask:
-        octets = unit.load(port, src, offset * place.scale, size)
+        octets = unit.load(site, src, offset * place.scale, size)
         return Mask(arrange(unpack_mask(octets, 8 * size)))
 
-    return Behaviour(step, place.advance, "load", mode, indirect=True)
+    return VectorInstruction(step, place.advance, "load", mode, indirect=True)

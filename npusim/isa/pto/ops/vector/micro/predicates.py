@@ -11,7 +11,13 @@ from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.ir.kinds import INTEGER, MASK
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro.rearrange import HALVES, shuffler
-from npusim.isa.pto.vecscope.instruction import Behaviour, Instructions, group_count, mnemonic, word
+from npusim.isa.pto.translate.registry import OpTable
+from npusim.isa.pto.vecscope.instruction import (
+    VectorInstruction,
+    group_count,
+    mnemonic,
+    word,
+)
 from npusim.isa.pto.vecscope.registers import (
     Mask,
     Number,
@@ -22,7 +28,7 @@ from npusim.isa.pto.vecscope.registers import (
 )
 from npusim.isa.pto.vecscope.unit import VectorUnit
 
-ops = Instructions("pto.")
+ops = OpTable()
 
 _PATTERNS: dict[str, Callable[[Array, int], Array]] = {
     "PAT_ALL": lambda lane, lanes: lane >= 0,
@@ -42,12 +48,16 @@ LOGIC: dict[str, np.ufunc] = {
 }
 
 
-def _sized(*names: str) -> list[str]:
-    return [f"{name}_b{bits}" for name in names for bits in (8, 16, 32)]
-
-
-@ops.define(*_sized("pset", "pge"))
-def pattern(node: Node) -> Behaviour:
+@ops.instruction(
+    "pto.pset_b8",
+    "pto.pset_b16",
+    "pto.pset_b32",
+    "pto.pge_b8",
+    "pto.pge_b16",
+    "pto.pge_b32",
+    price="simple",
+)
+def pattern(node: Node) -> VectorInstruction:
     """A named pattern, or `PAT_VL<n>` for the first n lanes. VMI can repeat it in groups."""
     node.require_operands(0)
     lanes, width = mask_shape(node.results[0])
@@ -61,11 +71,11 @@ def pattern(node: Node) -> Behaviour:
     else:
         hint = f"try PAT_VL<n>, {', '.join(_PATTERNS)}"
         raise UnsupportedError(f"{node.name} has the unknown pattern '{name[:40]}'", hint=hint)
-    return Behaviour(lambda unit: mask)
+    return VectorInstruction(lambda unit: mask)
 
 
-@ops.define(*_sized("plt"))
-def plt(node: Node) -> Behaviour:
+@ops.instruction("pto.plt_b8", "pto.plt_b16", "pto.plt_b32", price="simple")
+def plt(node: Node) -> VectorInstruction:
     """The mask for what remains of a count, and what will remain after it."""
     node.takes(INTEGER)
     node.ignore("post_update")
@@ -74,22 +84,22 @@ def plt(node: Node) -> Behaviour:
     def advance(unit: VectorUnit, remaining: int) -> int:
         return (remaining - lanes) * (remaining > lanes)  # no branch, so an unknown count flows on
 
-    return Behaviour(lambda unit, remaining: first_lanes(remaining, lanes, width), advance)
+    return VectorInstruction(lambda unit, remaining: first_lanes(remaining, lanes, width), advance)
 
 
-@ops.define(*_sized("pltm"))
-def pltm(node: Node) -> Behaviour:
+@ops.instruction("pto.pltm_b8", "pto.pltm_b16", "pto.pltm_b32", price="simple")
+def pltm(node: Node) -> VectorInstruction:
     node.takes(INTEGER, INTEGER)
     lanes, width = mask_shape(node.results[0])
 
     def step(unit: VectorUnit, trip: Number, bound: Number) -> Mask:
         return first_lanes(bound - trip * lanes, lanes, width)
 
-    return Behaviour(step)
+    return VectorInstruction(step)
 
 
-@ops.define(*(f"p{name}" for name in LOGIC))
-def logic(node: Node) -> Behaviour:
+@ops.instruction("pto.pand", "pto.por", "pto.pxor", "pto.pnot", price="simple")
+def logic(node: Node) -> VectorInstruction:
     """Bit by bit, and off wherever the last mask is."""
     function = LOGIC[mnemonic(node).removeprefix("p")]
     node.takes(*[MASK] * (function.nin + 1))
@@ -97,33 +107,35 @@ def logic(node: Node) -> Behaviour:
     def step(unit: VectorUnit, *masks: Mask) -> Mask:
         return Mask(function(*[mask.bits for mask in masks[:-1]]) & masks[-1].bits)
 
-    return Behaviour(step)
+    return VectorInstruction(step)
 
 
-@ops.define("psel")
-def psel(node: Node) -> Behaviour:
+@ops.instruction("pto.psel", price="simple")
+def psel(node: Node) -> VectorInstruction:
     node.takes(MASK, MASK, MASK)
-    return Behaviour(lambda unit, a, b, choice: Mask(np.where(choice.bits, a.bits, b.bits)))
+    return VectorInstruction(lambda unit, a, b, choice: Mask(np.where(choice.bits, a.bits, b.bits)))
 
 
-@ops.define("pbitcast")
-def same_value(node: Node) -> Behaviour:
+@ops.instruction("pto.pbitcast", price="simple")
+def same_value(node: Node) -> VectorInstruction:
     node.require_operands(1)
-    return Behaviour(lambda unit, value: value, lanewise=True)
+    return VectorInstruction(lambda unit, value: value, lanewise=True)
 
 
-@ops.define("ppack")
-def ppack(node: Node) -> Behaviour:
+@ops.instruction("pto.ppack", price="simple")
+def ppack(node: Node) -> VectorInstruction:
     """Every other bit, in one half of the result."""
     start = _half(node).start
-    return Behaviour(lambda unit, mask: Mask(spread(mask.bits[..., ::2], VECTOR_BYTES, start)))
+    return VectorInstruction(
+        lambda unit, mask: Mask(spread(mask.bits[..., ::2], VECTOR_BYTES, start))
+    )
 
 
-@ops.define("punpack")
-def punpack(node: Node) -> Behaviour:
+@ops.instruction("pto.punpack", price="simple")
+def punpack(node: Node) -> VectorInstruction:
     """One half of the bits, each followed by a zero."""
     half = _half(node)
-    return Behaviour(lambda unit, mask: Mask.of(mask.bits[..., half], VECTOR_BYTES))
+    return VectorInstruction(lambda unit, mask: Mask.of(mask.bits[..., half], VECTOR_BYTES))
 
 
 def _half(node: Node) -> slice:
@@ -133,8 +145,16 @@ def _half(node: Node) -> slice:
     return slice(start, start + size)
 
 
-@ops.define(*_sized("pintlv", "pdintlv"))
-def pintlv(node: Node) -> Behaviour:
+@ops.instruction(
+    "pto.pintlv_b8",
+    "pto.pintlv_b16",
+    "pto.pintlv_b32",
+    "pto.pdintlv_b8",
+    "pto.pdintlv_b16",
+    "pto.pdintlv_b32",
+    price="simple",
+)
+def pintlv(node: Node) -> VectorInstruction:
     """All the bits of a lane move together."""
     node.takes(MASK, MASK)
     shuffle, lane = shuffler(node), np.dtype(f"uint{node.name.rpartition('_b')[2]}")
@@ -143,4 +163,4 @@ def pintlv(node: Node) -> Behaviour:
         halves = shuffle(reinterpret(lhs.bits, lane), reinterpret(rhs.bits, lane))
         return tuple(Mask(reinterpret(half, np.bool_)) for half in halves)
 
-    return Behaviour(step)
+    return VectorInstruction(step)

@@ -12,9 +12,9 @@ from npusim.isa.pto.ir.kinds import ANY, INTEGER, MASK, NUMBER, VECTOR, is_vecto
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.syntax.types import VectorType
+from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.instruction import (
-    Behaviour,
-    Instructions,
+    VectorInstruction,
     group_count,
     inferred,
     optional,
@@ -35,7 +35,7 @@ from npusim.isa.pto.vecscope.registers import (
 )
 from npusim.isa.pto.vecscope.unit import VectorUnit
 
-ops = Instructions("pto.")
+ops = OpTable()
 
 HALVES = {"LOWER": 0, "HIGHER": 1}
 
@@ -84,8 +84,8 @@ def require_halved(wide: Value, narrow: Value) -> VectorType:
     return type
 
 
-@ops.define("vbr", "vdup")
-def broadcast(node: Node) -> Behaviour:
+@ops.instruction("pto.vbr", "pto.vdup", price="simple")
+def broadcast(node: Node) -> VectorInstruction:
     """A scalar, or the lowest or highest lane of a vector, in every active lane."""
     node.takes(ANY, *optional(MASK, node.name == "pto.vdup"))
     type = vector_type(node.results[0])
@@ -97,57 +97,57 @@ def broadcast(node: Node) -> Behaviour:
         vector = lift(value).repeat(type.lanes, axis=-1)
         return mask.zeroing(vector) if mask else vector
 
-    return Behaviour(step)
+    return VectorInstruction(step)
 
 
-@ops.define("vci")
-def vci(node: Node) -> Behaviour:
+@ops.instruction("pto.vci", price="simple")
+def vci(node: Node) -> VectorInstruction:
     """`base + i` or `base - i` in lane `i`. VMI can start again in each group."""
     node.takes(NUMBER)
     type = vector_type(node.results[0])
     element, size = type.element, type.lanes // group_count(node, type.lanes)
     ramp = node.choice("order", {"ASC": 1, "DESC": -1}, "ASC") * (np.arange(type.lanes) % size)
     lift = lifter(node.operands[0], element)
-    return Behaviour(lambda unit, base: encode(decode(lift(base), element) + ramp, element))
+    return VectorInstruction(lambda unit, base: encode(decode(lift(base), element) + ramp, element))
 
 
-@ops.define("vintlv", "vdintlv")
-def vintlv(node: Node) -> Behaviour:
+@ops.instruction("pto.vintlv", "pto.vdintlv", price="interleave")
+def vintlv(node: Node) -> VectorInstruction:
     node.takes(VECTOR, VECTOR)
     return interleaving(node)
 
 
-def interleaving(node: Node) -> Behaviour:
+def interleaving(node: Node) -> VectorInstruction:
     """Of the first two operands. VMI's form has a mask too, which changes nothing."""
     same_type(*node.operands[:2])
     same_lanes(node.operands[0], *require_results(node, 2))
     shuffle = shuffler(node)
-    return Behaviour(lambda unit, lhs, rhs, *mask: shuffle(lhs, rhs))
+    return VectorInstruction(lambda unit, lhs, rhs, *mask: shuffle(lhs, rhs))
 
 
-@ops.define("vintlvv2", "vdintlvv2")
-def vintlvv2(node: Node) -> Behaviour:
+@ops.instruction("pto.vintlvv2", "pto.vdintlvv2", price="interleave")
+def vintlvv2(node: Node) -> VectorInstruction:
     """One of the two results of the plain form."""
     node.takes(VECTOR, VECTOR)
     inferred(node, node.name)
     shuffle, half = shuffler(node), node.choose("part", word(node, "part"), HALVES)
-    return Behaviour(lambda unit, lhs, rhs: shuffle(lhs, rhs)[half])
+    return VectorInstruction(lambda unit, lhs, rhs: shuffle(lhs, rhs)[half])
 
 
-@ops.define("vselr", "vselrv2")
-def vselr(node: Node) -> Behaviour:
+@ops.instruction("pto.vselr", "pto.vselrv2", price="shuffle")
+def vselr(node: Node) -> VectorInstruction:
     """An index past the last lane wraps round."""
     node.takes(VECTOR, VECTOR)
     if node.name == "pto.vselrv2":
         inferred(node, node.name)
     lanes, raw = vector_type(node.operands[0]).lanes, vector_type(node.operands[1]).element.raw
-    return Behaviour(
+    return VectorInstruction(
         lambda unit, vector, indices: permute(vector, indices.view(raw).astype(np.intp) % lanes)
     )
 
 
-@ops.define("vsqz")
-def vsqz(node: Node) -> Behaviour:
+@ops.instruction("pto.vsqz", price="shuffle")
+def vsqz(node: Node) -> VectorInstruction:
     """It also leaves the number of bytes that it kept for `vstur`."""
     node.takes(VECTOR, MASK)
     type = same_lanes(*node.results, node.operands[0])
@@ -156,32 +156,34 @@ def vsqz(node: Node) -> Behaviour:
         unit.special.squeezed = int(mask.lanes(type.lanes).sum()) * type.element.size
         return squeeze(vector, mask)
 
-    return Behaviour(step, gate=type.lanes, serial=True)
+    return VectorInstruction(step, mask_lanes=type.lanes, serial=True)
 
 
-@ops.define("vusqz")
-def vusqz(node: Node) -> Behaviour:
+@ops.instruction("pto.vusqz", price="shuffle")
+def vusqz(node: Node) -> VectorInstruction:
     """Only the mask matters."""
     node.takes(VECTOR, MASK)
     type = vector_type(node.results[0])
-    return Behaviour(
+    return VectorInstruction(
         lambda unit, _, mask: active_before(mask, type.lanes).astype(type.element.dtype)
     )
 
 
-@ops.define("vpack")
-def vpack(node: Node) -> Behaviour:
+@ops.instruction("pto.vpack", price="simple")
+def vpack(node: Node) -> VectorInstruction:
     """The low half of each lane, in one half of the result."""
     node.takes(VECTOR)
     require_halved(node.operands[0], node.results[0])
     type = vector_type(node.results[0])
     start = node.choose("part", word(node, "part"), HALVES) * type.lanes // 2
     dtype = type.element.dtype
-    return Behaviour(lambda unit, v: spread(reinterpret(v, dtype)[..., ::2], type.lanes, start))
+    return VectorInstruction(
+        lambda unit, v: spread(reinterpret(v, dtype)[..., ::2], type.lanes, start)
+    )
 
 
-@ops.define("vsunpack", "vzunpack")
-def unpack(node: Node) -> Behaviour:
+@ops.instruction("pto.vsunpack", "pto.vzunpack", price="simple")
+def unpack(node: Node) -> VectorInstruction:
     """One half of the lanes, extended with their sign or with zeros."""
     node.takes(VECTOR, INTEGER)
     type = require_halved(node.results[0], node.operands[0])
@@ -194,4 +196,4 @@ def unpack(node: Node) -> Behaviour:
         half = vector[..., part * type.lanes : (part + 1) * type.lanes]
         return half.view(narrow).astype(type.element.dtype)
 
-    return Behaviour(step)
+    return VectorInstruction(step)

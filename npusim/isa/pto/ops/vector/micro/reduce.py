@@ -9,7 +9,8 @@ from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import I16, I32, U16, U32, Array, Format
 from npusim.isa.pto.ir.kinds import INTEGER, MASK, VECTOR
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.vecscope.instruction import Behaviour, Instructions, require_results
+from npusim.isa.pto.translate.registry import OpTable
+from npusim.isa.pto.vecscope.instruction import VectorInstruction, require_results
 from npusim.isa.pto.vecscope.registers import (
     BLOCKS,
     Mask,
@@ -22,9 +23,15 @@ from npusim.isa.pto.vecscope.registers import (
 )
 from npusim.isa.pto.vecscope.unit import VectorUnit
 from npusim.isa.tile.masks import compare
-from npusim.isa.tile.reduce import arg_reduce, cumulative_histogram, identity, reduce
+from npusim.isa.tile.reduce import (
+    arg_reduce,
+    cumulative_histogram,
+    identity,
+    reduce,
+    with_zero_sign,
+)
 
-ops = Instructions("pto.")
+ops = OpTable()
 
 REDUCTIONS = {"add": "sum", "max": "max", "min": "min"}
 Reducer = Callable[[Array, Mask], Array]
@@ -42,13 +49,9 @@ def neutraliser(name: str, element: Format) -> Reducer:
 
 
 def _reduced(name: str, lanes: Array, element: Format) -> Array:
-    """Along the last axis, which is kept. Of floats, +0 is greater than -0."""
+    """Reduce along the last axis, which is kept. Of floats, +0 is greater than -0."""
     found = reduce(name, lanes, element, -1)
-    if name == "sum" or not element.is_float or found.all():
-        return found
-    zero = constant(0.0 if name == "max" else -0.0, element)
-    has_zero = (lanes.view(element.raw) == zero.view(element.raw)).any(-1, keepdims=True)
-    return np.where(has_zero & (found == 0), zero, found)
+    return found if name == "sum" else with_zero_sign(name, found, lanes, element, -1)
 
 
 def reducer(node: Node, name: str, groups: int, target: Format) -> Reducer:
@@ -66,8 +69,9 @@ def reducer(node: Node, name: str, groups: int, target: Format) -> Reducer:
     return compute
 
 
-@ops.define("vcadd", "vcgadd", "vcgmax", "vcgmin", "vcpadd")
-def grouped(node: Node) -> Behaviour:
+@ops.instruction("pto.vcadd", "pto.vcpadd", price="reduce_sum")
+@ops.instruction("pto.vcgadd", "pto.vcgmax", "pto.vcgmin", price="reduce_max")
+def grouped(node: Node) -> VectorInstruction:
     """`vc` reduces the whole register, `vcg` each 32-byte block and `vcp` each pair of lanes.
 
     The manual calls `vcpadd` a prefix sum; the results of PTO-Gym's cases are sums of pairs.
@@ -83,11 +87,11 @@ def grouped(node: Node) -> Behaviour:
     def step(unit: VectorUnit, vector: Array, mask: Mask) -> Array:
         return spread(reinterpret(compute(vector, mask), type.element.dtype), type.lanes)
 
-    return Behaviour(step, gate=lanes)
+    return VectorInstruction(step, mask_lanes=lanes)
 
 
-@ops.define("vcmax", "vcmin")
-def extreme_and_index(node: Node) -> Behaviour:
+@ops.instruction("pto.vcmax", "pto.vcmin", price="reduce_max")
+def extreme_and_index(node: Node) -> VectorInstruction:
     """Lane 1 holds, as an integer, the index of the first lane with the value in lane 0."""
     node.takes(VECTOR, MASK)
     name, type = node.name[-3:], same_lanes(*require_results(node, 1), node.operands[0])
@@ -99,11 +103,11 @@ def extreme_and_index(node: Node) -> Behaviour:
         result.view(type.element.raw)[..., 1:2] = arg_reduce(name, lanes, type.element, -1)
         return result
 
-    return Behaviour(step, gate=type.lanes)
+    return VectorInstruction(step, mask_lanes=type.lanes)
 
 
-@ops.define("vcbmax", "vcbmin")
-def extreme_and_mask(node: Node) -> Behaviour:
+@ops.instruction("pto.vcbmax", "pto.vcbmin", price="reduce_max")
+def extreme_and_mask(node: Node) -> VectorInstruction:
     """The mask marks every active lane that equals the extreme."""
     type = same_lanes(require_results(node, 2)[0], *node.operands[:1])
     compute = reducer(node, node.name[-3:], 1, type.element)
@@ -113,7 +117,7 @@ def extreme_and_mask(node: Node) -> Behaviour:
         matches = compare("eq", vector, extreme, type.element) & mask.lanes(type.lanes)
         return spread(extreme, type.lanes), Mask.of(matches, VECTOR_BYTES)
 
-    return Behaviour(step, gate=type.lanes, indirect=True)
+    return VectorInstruction(step, mask_lanes=type.lanes, indirect=True)
 
 
 def add_histogram(
@@ -129,8 +133,8 @@ def add_histogram(
     return bins + counts.astype(bins.dtype)
 
 
-@ops.define("chistv2", "dhistv2")
-def histogram(node: Node) -> Behaviour:
+@ops.instruction("pto.chistv2", "pto.dhistv2", price="simple")
+def histogram(node: Node) -> VectorInstruction:
     """`%bin` is 0 for the values below 128 and 1 for the rest, as VMI's manual uses it."""
     node.takes(VECTOR, VECTOR, MASK, INTEGER)
     lanes = same_lanes(*node.results, node.operands[0]).lanes
@@ -141,4 +145,4 @@ def histogram(node: Node) -> Behaviour:
             bins, samples, mask, invariant(half) % 2 * lanes, cumulative=cumulative
         )
 
-    return Behaviour(step)
+    return VectorInstruction(step)

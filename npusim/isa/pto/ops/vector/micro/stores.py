@@ -11,8 +11,9 @@ from npusim.isa.pto.hardware.values import Buffer
 from npusim.isa.pto.ir.kinds import BUFFER, INTEGER, MASK, VECTOR
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
+from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.fences import FENCES
-from npusim.isa.pto.vecscope.instruction import Behaviour, Instructions, inferred, word
+from npusim.isa.pto.vecscope.instruction import VectorInstruction, inferred, word
 from npusim.isa.pto.vecscope.registers import (
     BLOCKS,
     WIDTHS,
@@ -26,7 +27,7 @@ from npusim.isa.pto.vecscope.registers import (
 from npusim.isa.pto.vecscope.unit import VectorUnit
 from npusim.isa.tile.masks import pack_mask
 
-ops = Instructions("pto.")
+ops = OpTable()
 
 
 class Distribution(NamedTuple):
@@ -79,8 +80,8 @@ _INTERLEAVED = {f"INTLV_{name}": np.dtype(f"u{width}") for name, width in WIDTHS
 _MASK_STEPS = {"NORM": 1, "PK": 2}
 
 
-@ops.define("vsts")
-def vsts(node: Node) -> Behaviour:
+@ops.instruction("pto.vsts", price="store")
+def vsts(node: Node) -> VectorInstruction:
     node.takes(VECTOR, BUFFER, INTEGER, MASK)
     bits = min(vector_type(node.operands[0]).element.bits, 32)
     mode = str(node.attribute("dist", f"NORM_B{bits}")).upper()
@@ -88,51 +89,51 @@ def vsts(node: Node) -> Behaviour:
     if merges := mode.startswith("MRG"):
         inferred(node, f"the layout that {mode} merges")
     place = Addressing(node, 1)
-    port = place.writer(alignment)
+    site = place.writer(alignment)
 
     def step(unit: VectorUnit, vector: Array, dst: Buffer, offset: Number, mask: Mask) -> None:
         live = mask.live(lanes) if lanes else None
-        unit.store(port, dst, offset * place.scale, arrange(vector), live)
+        unit.store(site, dst, offset * place.scale, arrange(vector), live)
 
-    return Behaviour(step, place.advance, "store", mode, gate=0 if merges else lanes)
+    return VectorInstruction(step, place.advance, "store", mode, mask_lanes=0 if merges else lanes)
 
 
-@ops.define("vstsx2")
-def vstsx2(node: Node) -> Behaviour:
+@ops.instruction("pto.vstsx2", price="store")
+def vstsx2(node: Node) -> VectorInstruction:
     """Two registers, interleaved. The mask is ignored."""
     node.takes(VECTOR, VECTOR, BUFFER, INTEGER, MASK)
     same_lanes(*node.operands[:2])
     mode = str(word(node, "dist")).upper()
     dtype, place = node.choose("distribution", mode, _INTERLEAVED), Addressing(node, 2)
-    port = place.writer(BLOCK_BYTES)
+    site = place.writer(BLOCK_BYTES)
 
     def step(
         unit: VectorUnit, low: Array, high: Array, dst: Buffer, offset: Number, mask: Mask
     ) -> None:
         both = interleave(reinterpret(low, dtype), reinterpret(high, dtype))
-        unit.store(port, dst, offset * place.scale, both)
+        unit.store(site, dst, offset * place.scale, both)
 
-    return Behaviour(step, place.advance, "store", mode)
+    return VectorInstruction(step, place.advance, "store", mode)
 
 
-@ops.define("psts", "psti")
-def store_mask(node: Node) -> Behaviour:
+@ops.instruction("pto.psts", "pto.psti", price="store")
+def store_mask(node: Node) -> VectorInstruction:
     """The offset of `psts` counts bytes, and that of `psti` counts what one store writes."""
     node.takes(MASK, BUFFER, INTEGER)
     mode = str(word(node, "dist")).upper()
     bits = VECTOR_BYTES // node.choose("distribution", mode, _MASK_STEPS)
     place = Addressing(node, 1, unit=bits // 8 if node.name == "pto.psti" else 1)
-    port = place.writer(bits // 8)
+    site = place.writer(bits // 8)
 
     def step(unit: VectorUnit, mask: Mask, dst: Buffer, offset: Number) -> None:
-        unit.store(port, dst, offset * place.scale, pack_mask(mask.lanes(bits)))
+        unit.store(site, dst, offset * place.scale, pack_mask(mask.lanes(bits)))
 
-    return Behaviour(step, place.advance, "store", mode)
+    return VectorInstruction(step, place.advance, "store", mode)
 
 
-@ops.define("mem_bar")
-def mem_bar(node: Node) -> Behaviour:
+@ops.instruction("pto.mem_bar", price="fence")
+def mem_bar(node: Node) -> VectorInstruction:
     """Accesses already run in order here, so a fence matters only to timing and the race check."""
     node.require_operands(0)
     kind = node.choose("kind", word(node, "kind"), {kind: kind for kind in FENCES})
-    return Behaviour(lambda unit: unit.fence(kind), mode=kind)
+    return VectorInstruction(lambda unit: unit.fence(kind), mode=kind)

@@ -2,3 +2,7 @@
 
 The older, typed ops of `VMIOps.td` that the documented ones lower to are here as well.
 """
+
+from npusim.isa.pto.ops.vector.vmi import compute, elementwise, masks, memory
+
+TABLES = (compute.ops, elementwise.ops, masks.ops, memory.ops)

@@ -7,16 +7,20 @@ import numpy as np
 
 from npusim.base.errors import InputError
 from npusim.isa.numerics.convert import constant, decode
-from npusim.isa.numerics.formats import FORMATS, U8, Array, Format
-from npusim.isa.pto.ir.kinds import MASK, VECTOR, Kind, is_mask
+from npusim.isa.numerics.formats import U8, Array
+from npusim.isa.pto.ir.kinds import MASK, VECTOR, Kind
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.vector.micro import arithmetic, convert, rearrange, reduce
-from npusim.isa.pto.ops.vector.vmi.masks import mask_logic
+from npusim.isa.pto.ops.vector.vmi.signs import (
+    SIGNLESS_ARE_UNSIGNED,
+    read_as,
+    stated_sign,
+)
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.syntax.types import VectorType
+from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.instruction import (
-    Behaviour,
-    Instructions,
+    VectorInstruction,
     group_count,
     has_mask,
     mnemonic,
@@ -35,56 +39,21 @@ from npusim.isa.pto.vecscope.registers import (
 from npusim.isa.pto.vecscope.unit import VectorUnit
 from npusim.isa.tile.masks import COMPARISONS, compare
 
-ops = Instructions("pto.vmi.")
+ops = OpTable()
 
-ops.define("vaddc", "vaddcs", "vsubc", "vsubcs")(arithmetic.with_carry)
-ops.define("vmull")(arithmetic.vmull)
-ops.define("vinterpret_cast", "bitcast")(convert.vbitcast)
-ops.define("vci", "iota", "group_iota")(rearrange.vci)
-ops.define("vselr")(rearrange.vselr)
-
-_TYPED = {
-    **{
-        f"{name}{kind}": f"v{name}" for name in ("add", "sub", "mul", "min", "max") for kind in "fi"
-    },
-    **{f"{name}{kind}": f"v{name}" for name in ("neg", "abs") for kind in "fi"},
-    **{name: f"v{name}" for name in ("sqrt", "exp", "ln", "relu", "not")},
-    **{f"{name}i": f"v{name}" for name in ("and", "or", "xor", "shl")},
-    "divf": "vdiv",
-    "shrui": "vshr",
-    "shrsi": "vshr",
-    "fma": "vmadd",
-}
-"""The older names of elementwise ops."""
-_STATED_SIGNS = {"shrsi": "i", "extsi": "i", "sitofp": "i", "fptosi": "i"} | dict.fromkeys(
-    ("shrui", "extui", "fptoui"), "u"
+ops.instruction("pto.vmi.vaddc", "pto.vmi.vaddcs", "pto.vmi.vsubc", "pto.vmi.vsubcs", price="add")(
+    arithmetic.with_carry
 )
-_UNSIGNED_IF_SIGNLESS = ("max", "min", "shr")
+ops.instruction("pto.vmi.vmull", price="multiply")(arithmetic.vmull)
+ops.instruction("pto.vmi.vinterpret_cast", "pto.vmi.bitcast", price="simple")(convert.vbitcast)
+ops.instruction("pto.vmi.vci", "pto.vmi.iota", "pto.vmi.group_iota", price="simple")(rearrange.vci)
+ops.instruction("pto.vmi.vselr", price="shuffle")(rearrange.vselr)
+
 _PREDICATES = {prefix + name: (prefix, name) for name in COMPARISONS for prefix in ("", *"osu")}
 
 
-def _read_as(value: Value, sign: str | None = None, signless: str = "u") -> Format:
-    """The format of a vector's lanes, if an op states a sign or has one for signless integers."""
-    type = vector_type(value)
-    if type.element.is_float or not (sign or type.signless):
-        return type.element
-    return FORMATS[f"{sign or signless}{type.element.bits}"]
-
-
-@ops.define(*(name for name in arithmetic.ELEMENTWISE if name != "vmadd"), *_TYPED)
-def elementwise(node: Node) -> Behaviour:
-    name = mnemonic(node)
-    function, order = arithmetic.ELEMENTWISE[_TYPED.get(name, name)]
-    if is_mask(node.results[0].type):
-        return mask_logic(node, function)
-    element = vector_type(node.results[0]).element
-    if function in _UNSIGNED_IF_SIGNLESS:
-        element = _read_as(node.results[0], _STATED_SIGNS.get(name))
-    return arithmetic.lane_arithmetic(node, function, order, element)
-
-
-@ops.define("vexpdif")
-def vexpdif(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.vexpdif", price="exp")
+def vexpdif(node: Node) -> VectorInstruction:
     """`exp(x - max)`, always in f32."""
     element = same_type(*node.operands[:2]).element
     return arithmetic.governed(
@@ -92,12 +61,12 @@ def vexpdif(node: Node) -> Behaviour:
     )
 
 
-@ops.define("vcmp", "vcmps", "cmpf", "cmpi")
-def vcmp(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.vcmp", "pto.vmi.vcmps", "pto.vmi.cmpf", "pto.vmi.cmpi", price="simple")
+def vcmp(node: Node) -> VectorInstruction:
     """A predicate may say that it is ordered (`o`), signed (`s`) or unsigned (`u`)."""
     written = node.attribute("cmp") or word(node, "predicate")
     prefix, name = node.choose("comparison", written, _PREDICATES)
-    element = _read_as(node.operands[0], {"s": "i", "u": "u"}.get(prefix))
+    element = read_as(node.operands[0], {"s": "i", "u": "u"}.get(prefix))
 
     def test(lhs: Array, rhs: Array) -> Array:
         holds = compare(name, lhs, rhs, element)
@@ -109,8 +78,8 @@ def vcmp(node: Node) -> Behaviour:
     return arithmetic.comparison(node, test, element)
 
 
-@ops.define("vsel", "select")
-def vsel(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.vsel", "pto.vmi.select", price="simple")
+def vsel(node: Node) -> VectorInstruction:
     """The mask comes first here."""
     arithmetic.accept_pmode(node, masked=False)
     node.takes(MASK, VECTOR, VECTOR)
@@ -118,16 +87,27 @@ def vsel(node: Node) -> Behaviour:
     return physical._replace(step=lambda unit, mask, a, b: physical.step(unit, a, b, mask))
 
 
-@ops.define("vcvt", "extf", "truncf", "fptosi", "fptoui", "sitofp", "extsi", "extui", "trunci")
-def vcvt(node: Node) -> Behaviour:
+@ops.instruction(
+    "pto.vmi.vcvt",
+    "pto.vmi.extf",
+    "pto.vmi.truncf",
+    "pto.vmi.fptosi",
+    "pto.vmi.fptoui",
+    "pto.vmi.sitofp",
+    "pto.vmi.extsi",
+    "pto.vmi.extui",
+    "pto.vmi.trunci",
+    price="convert",
+)
+def vcvt(node: Node) -> VectorInstruction:
     """Every lane keeps its place."""
     node.takes(VECTOR, *optional(MASK, has_mask(node)))
     given, made = vector_type(node.operands[0]), vector_type(node.results[0])
     if given.lanes * given.element.packed != made.lanes * made.element.packed:
         raise InputError(f"{node.name} must keep the number of lanes")
-    sign, signless = _STATED_SIGNS.get(mnemonic(node)), _signless_in_conversion(node)
-    source = _read_as(node.operands[0], sign, signless)
-    target = _read_as(node.results[0], sign, signless)
+    sign, signless = stated_sign(node), _signless_in_conversion(node)
+    source = read_as(node.operands[0], sign, signless)
+    target = read_as(node.results[0], sign, signless)
     modes = node.attribute("rounding"), node.attribute("saturate")
     lanes = convert.converter(node, source, target, *modes)
     return arithmetic.governed(node, 1, lambda vector: lanes(vector).view(made.element.dtype))
@@ -140,30 +120,49 @@ def _signless_in_conversion(node: Node) -> str:
     return "u" if mnemonic(node) == "vcvt" and has_unsigned_form else "i"
 
 
-_REDUCTIONS = {
-    form.format(short): name
-    for short, name in reduce.REDUCTIONS.items()
-    for form in ("vc{}", "reduce_{}f", "reduce_{}i", "group_reduce_{}f", "group_reduce_{}i")
-}
-
-
-@ops.define(*_REDUCTIONS)
-def reduction(node: Node) -> Behaviour:
+@ops.instruction(
+    "pto.vmi.vcadd",
+    "pto.vmi.reduce_addf",
+    "pto.vmi.reduce_addi",
+    "pto.vmi.group_reduce_addf",
+    "pto.vmi.group_reduce_addi",
+    operation="sum",
+    price="reduce_sum",
+)
+@ops.instruction(
+    "pto.vmi.vcmax",
+    "pto.vmi.reduce_maxf",
+    "pto.vmi.reduce_maxi",
+    "pto.vmi.group_reduce_maxf",
+    "pto.vmi.group_reduce_maxi",
+    operation="max",
+    price="reduce_max",
+)
+@ops.instruction(
+    "pto.vmi.vcmin",
+    "pto.vmi.reduce_minf",
+    "pto.vmi.reduce_mini",
+    "pto.vmi.group_reduce_minf",
+    "pto.vmi.group_reduce_mini",
+    operation="min",
+    price="reduce_max",
+)
+def reduction(node: Node) -> VectorInstruction:
     """One lane for each group."""
     node.ignore("reassoc")
     arithmetic.accept_pmode(node, masked=False)
-    name, lanes = _REDUCTIONS[mnemonic(node)], vector_type(node.operands[0]).lanes
+    name, lanes = node.facts.operation, vector_type(node.operands[0]).lanes
     groups, type = group_count(node, lanes), vector_type(node.results[0])
     _require_lanes(node.results[0], groups)
-    element = _read_as(node.results[0]) if name in _UNSIGNED_IF_SIGNLESS else type.element
+    element = read_as(node.results[0]) if name in SIGNLESS_ARE_UNSIGNED else type.element
     compute = reduce.reducer(node, name, groups, element)
-    return Behaviour(
-        lambda unit, vector, mask: compute(vector, mask).view(type.element.dtype), gate=lanes
+    return VectorInstruction(
+        lambda unit, vector, mask: compute(vector, mask).view(type.element.dtype), mask_lanes=lanes
     )
 
 
-@ops.define("vchist", "vdhist")
-def histogram(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.vchist", "pto.vmi.vdhist", price="simple")
+def histogram(node: Node) -> VectorInstruction:
     node.takes(VECTOR, VECTOR, MASK)
     dtype = same_lanes(*node.results, node.operands[0]).element.dtype
     cumulative = mnemonic(node) == "vchist"
@@ -171,11 +170,11 @@ def histogram(node: Node) -> Behaviour:
     def step(unit: VectorUnit, bins: Array, samples: Array, mask: Mask) -> Array:
         return reduce.add_histogram(bins.view(dtype), samples, mask, 0, cumulative=cumulative)
 
-    return Behaviour(step)
+    return VectorInstruction(step)
 
 
-@ops.define("vbrc", "broadcast", "group_broadcast")
-def broadcast(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.vbrc", "pto.vmi.broadcast", "pto.vmi.group_broadcast", price="simple")
+def broadcast(node: Node) -> VectorInstruction:
     """A scalar to every lane, or each lane of a short vector to its group."""
     node.require_operands(1)
     lanes = vector_type(node.results[0]).lanes
@@ -183,26 +182,26 @@ def broadcast(node: Node) -> Behaviour:
     if groups == 1:
         return rearrange.broadcast(node)
     _require_lanes(node.operands[0], groups)
-    return Behaviour(lambda unit, vector: vector.repeat(lanes // groups, axis=-1))
+    return VectorInstruction(lambda unit, vector: vector.repeat(lanes // groups, axis=-1))
 
 
-@ops.define("constant")
-def vector_constant(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.constant", price="simple")
+def vector_constant(node: Node) -> VectorInstruction:
     type, written = vector_type(node.results[0]), node.attribute("value")
     numbers = written if isinstance(written, list) else [written]
     vector = np.broadcast_to([constant(each, type.element) for each in numbers], type.lanes).copy()
     return _pure(node, lambda: vector)
 
 
-@ops.define("vintlv", "vdintlv")
-def vintlv(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.vintlv", "pto.vmi.vdintlv", price="interleave")
+def vintlv(node: Node) -> VectorInstruction:
     node.takes(VECTOR, VECTOR, MASK)
     arithmetic.accept_pmode(node, masked=False)
     return rearrange.interleaving(node)
 
 
-@ops.define("vunzip")
-def vunzip(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.vunzip", price="interleave")
+def vunzip(node: Node) -> VectorInstruction:
     """The low and the high half of each lane."""
     low, high = require_results(node, 2)
     dtype = same_type(low, high).element.dtype
@@ -210,8 +209,8 @@ def vunzip(node: Node) -> Behaviour:
     return _pure(node, lambda vector: _channels(reinterpret(vector, dtype), 2), VECTOR)
 
 
-@ops.define("vzip")
-def vzip(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.vzip", price="interleave")
+def vzip(node: Node) -> VectorInstruction:
     """Lanes from their low and high halves."""
     same_type(*node.operands)
     dtype = _require_halves(node.results[0], node.operands[0]).element.dtype
@@ -223,21 +222,21 @@ def _require_halves(whole: Value, half: Value) -> VectorType:
     return rearrange.require_halved(whole, half)
 
 
-@ops.define("compress")
-def compress(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.compress", price="shuffle")
+def compress(node: Node) -> VectorInstruction:
     same_lanes(*node.results, *node.operands[:1])
     return _pure(node, rearrange.squeeze, VECTOR, MASK)
 
 
-@ops.define("active_prefix_index")
-def active_prefix_index(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.active_prefix_index", price="shuffle")
+def active_prefix_index(node: Node) -> VectorInstruction:
     type = vector_type(node.results[0])
     dtype = type.element.dtype
     return _pure(node, lambda mask: rearrange.active_before(mask, type.lanes).astype(dtype), MASK)
 
 
-@ops.define("shuffle")
-def shuffle(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.shuffle", price="shuffle")
+def shuffle(node: Node) -> VectorInstruction:
     indices = np.array(node.attribute("indices", node.literals), np.intp)
     lanes = vector_type(node.operands[0]).lanes
     _require_lanes(node.results[0], indices.size)
@@ -246,14 +245,14 @@ def shuffle(node: Node) -> Behaviour:
     return _pure(node, lambda vector: vector[..., indices], VECTOR)
 
 
-@ops.define("channel_split")
-def channel_split(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.channel_split", price="interleave")
+def channel_split(node: Node) -> VectorInstruction:
     count = _channel_count(node.operands[0], node.results)
     return _pure(node, lambda vector: _channels(vector, count), VECTOR)
 
 
-@ops.define("channel_merge")
-def channel_merge(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.channel_merge", price="interleave")
+def channel_merge(node: Node) -> VectorInstruction:
     return _pure(node, interleave, *[VECTOR] * _channel_count(node.results[0], node.operands))
 
 
@@ -273,6 +272,6 @@ def _require_lanes(value: Value, lanes: int) -> None:
         raise InputError(f"{value.name} has {given} lanes, and needs {lanes} here")
 
 
-def _pure(node: Node, function: Callable[..., Any], *kinds: Kind) -> Behaviour:
+def _pure(node: Node, function: Callable[..., Any], *kinds: Kind) -> VectorInstruction:
     node.takes(*kinds)
-    return Behaviour(lambda unit, *values: function(*values))
+    return VectorInstruction(lambda unit, *values: function(*values))

@@ -17,10 +17,10 @@ from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.ops.vector.micro.arithmetic import accept_pmode
 from npusim.isa.pto.ops.vector.micro.rearrange import active_before
 from npusim.isa.pto.syntax.types import VectorType
-from npusim.isa.pto.vecscope.access_log import Wanted
+from npusim.isa.pto.translate.registry import OpTable
+from npusim.isa.pto.vecscope.access_log import LiveParts
 from npusim.isa.pto.vecscope.instruction import (
-    Behaviour,
-    Instructions,
+    VectorInstruction,
     group_count,
     has_mask,
     mnemonic,
@@ -37,7 +37,7 @@ from npusim.isa.pto.vecscope.registers import (
 )
 from npusim.isa.pto.vecscope.unit import VectorUnit
 
-ops = Instructions("pto.vmi.")
+ops = OpTable()
 
 _LOAD_MODES = {name: name for name in ("continuous", "dintlv", "unpack", "brc")}
 _STORED_VECTORS = {"continuous": 1, "intlv": 2, "dintlv": 2}
@@ -65,23 +65,24 @@ def _scalars_after(node: Node, buffer: int) -> int:
     return sum(not is_register(value) for value in node.operands[buffer + 2 :])
 
 
-@ops.define(
-    "vload",
-    "load",
-    "deinterleave_load",
-    "group_load",
-    "group_slot_load",
-    "group_broadcast_load",
-    "stride_load",
+@ops.instruction(
+    "pto.vmi.vload",
+    "pto.vmi.load",
+    "pto.vmi.deinterleave_load",
+    "pto.vmi.group_load",
+    "pto.vmi.group_slot_load",
+    "pto.vmi.group_broadcast_load",
+    "pto.vmi.stride_load",
+    price="load",
 )
-def load(node: Node) -> Behaviour:
+def load(node: Node) -> VectorInstruction:
     accept_pmode(node, masked=False)
     default = "dintlv" if mnemonic(node) == "deinterleave_load" else "continuous"
     mode = node.choice("dist_mode", _LOAD_MODES, default)
     return _strided_load(node) if _scalars_after(node, 0) else _contiguous_load(node, mode)
 
 
-def _contiguous_load(node: Node, mode: str) -> Behaviour:
+def _contiguous_load(node: Node, mode: str) -> VectorInstruction:
     node.takes(BUFFER, INTEGER)
     place = Addressing(node, 0, results=2 if mode == "dintlv" else 1)
     type = same_type(*node.results)
@@ -93,33 +94,40 @@ def _contiguous_load(node: Node, mode: str) -> Behaviour:
         "unpack": (type.lanes, lambda lanes: convert(lanes, stored, type.element)),
     }
     count, arrange = distributions[mode]
-    port, size = place.reader(place.element.size), count * stored.size
+    site, size = place.reader(place.element.size), count * stored.size
 
-    def step(unit: VectorUnit, src: Buffer, offset: Number, wanted: Wanted | None = None) -> Any:
-        return arrange(unit.load(port, src, offset * place.scale, size, wanted).view(stored.dtype))
+    def step(unit: VectorUnit, src: Buffer, offset: Number, wanted: LiveParts | None = None) -> Any:
+        return arrange(unit.load(site, src, offset * place.scale, size, wanted).view(stored.dtype))
 
-    return Behaviour(step, memory="load", mode=mode, pieces=min(count, type.lanes))
+    return VectorInstruction(step, memory="load", mode=mode, load_parts=min(count, type.lanes))
 
 
-def _strided_load(node: Node) -> Behaviour:
+def _strided_load(node: Node) -> VectorInstruction:
     strides, masked = _scalars_after(node, 0), has_mask(node)
     node.takes(BUFFER, INTEGER, *[INTEGER] * strides, *optional(MASK, masked))
     place, type = Addressing(node, 0, results=1), vector_type(node.results[0])
     size = type.element.size
-    port, pattern = place.reader(size, indexed=True), _pattern(node, type.lanes, size, strides)
+    site, pattern = place.reader(size, indexed=True), _pattern(node, type.lanes, size, strides)
 
     def step(unit: VectorUnit, src: Buffer, offset: Number, *rest: Any) -> Array:
         offsets = per_row(offset * place.scale) + pattern(*rest[:strides])
         live = rest[-1].live(type.lanes) if masked else None
-        return unit.gather(port, src, offsets, size, live).view(type.element.dtype)
+        return unit.gather(site, src, offsets, size, live).view(type.element.dtype)
 
-    return Behaviour(step, memory="load", mode="strided")
+    return VectorInstruction(step, memory="load", mode="strided")
 
 
-@ops.define(
-    "vstore", "vsstb", "store", "interleave_store", "group_store", "masked_store", "stride_store"
+@ops.instruction(
+    "pto.vmi.vstore",
+    "pto.vmi.vsstb",
+    "pto.vmi.store",
+    "pto.vmi.interleave_store",
+    "pto.vmi.group_store",
+    "pto.vmi.masked_store",
+    "pto.vmi.stride_store",
+    price="store",
 )
-def store(node: Node) -> Behaviour:
+def store(node: Node) -> VectorInstruction:
     """Inactive lanes are not written, whatever `pmode` says."""
     accept_pmode(node, masked=False)
     has_pair = len(node.operands) > 1 and is_vector(node.operands[1].type)
@@ -135,71 +143,75 @@ def _narrower(type: VectorType, place: Addressing) -> Callable[[Array], Array]:
     return lambda vector: vector.view(type.element.raw).astype(place.element.raw)
 
 
-def _contiguous_store(node: Node) -> Behaviour:
+def _contiguous_store(node: Node) -> VectorInstruction:
     masked = has_mask(node)
     node.takes(VECTOR, BUFFER, INTEGER, *optional(MASK, masked))
     place, type = Addressing(node, 1), vector_type(node.operands[0])
-    port, narrow = place.writer(place.element.size), _narrower(type, place)
+    site, narrow = place.writer(place.element.size), _narrower(type, place)
 
     def step(
         unit: VectorUnit, vector: Array, dst: Buffer, offset: Number, mask: Mask | None = None
     ) -> None:
         live = mask.live(type.lanes) if mask else None
-        unit.store(port, dst, offset * place.scale, narrow(vector), live)
+        unit.store(site, dst, offset * place.scale, narrow(vector), live)
 
-    return Behaviour(step, memory="store", mode="continuous", gate=type.lanes if masked else 0)
+    return VectorInstruction(
+        step, memory="store", mode="continuous", mask_lanes=type.lanes if masked else 0
+    )
 
 
-def _interleaved_store(node: Node) -> Behaviour:
+def _interleaved_store(node: Node) -> VectorInstruction:
     """It becomes a `vstsx2`, and so ignores a mask."""
     node.takes(VECTOR, VECTOR, BUFFER, INTEGER, *optional(MASK, has_mask(node)))
     place, type = Addressing(node, 2), same_type(*node.operands[:2])
-    port, narrow = place.writer(place.element.size), _narrower(type, place)
+    site, narrow = place.writer(place.element.size), _narrower(type, place)
 
     def step(
         unit: VectorUnit, low: Array, high: Array, dst: Buffer, offset: Number, *mask: Mask
     ) -> None:
-        unit.store(port, dst, offset * place.scale, narrow(interleave(low, high)))
+        unit.store(site, dst, offset * place.scale, narrow(interleave(low, high)))
 
-    return Behaviour(step, memory="store", mode="dintlv")
+    return VectorInstruction(step, memory="store", mode="dintlv")
 
 
-def _strided_store(node: Node) -> Behaviour:
+def _strided_store(node: Node) -> VectorInstruction:
     strides, masked = _scalars_after(node, 1), has_mask(node)
     node.takes(VECTOR, BUFFER, INTEGER, *[INTEGER] * strides, *optional(MASK, masked))
     place, type = Addressing(node, 1), vector_type(node.operands[0])
-    port, narrow = place.writer(place.element.size, indexed=True), _narrower(type, place)
+    site, narrow = place.writer(place.element.size, indexed=True), _narrower(type, place)
     pattern = _pattern(node, type.lanes, min(type.element.size, place.element.size), strides)
 
     def step(unit: VectorUnit, vector: Array, dst: Buffer, offset: Number, *rest: Any) -> None:
         offsets = per_row(offset * place.scale) + pattern(*rest[:strides])
         live = rest[-1].live(type.lanes) if masked else None
-        unit.scatter(port, dst, offsets, narrow(vector), live)
+        unit.scatter(site, dst, offsets, narrow(vector), live)
 
-    return Behaviour(step, memory="store", mode="strided", gate=type.lanes if masked else 0)
+    return VectorInstruction(
+        step, memory="store", mode="strided", mask_lanes=type.lanes if masked else 0
+    )
 
 
-@ops.define("vgather", "vscatter", "scatter")
-def by_index(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.vgather", "pto.vmi.vscatter", "pto.vmi.scatter", price="gather")
+def by_index(node: Node) -> VectorInstruction:
     gathers = mnemonic(node) == "vgather"
     accept_pmode(node, masked=gathers)
     return indexed.gather(node) if gathers else indexed.scatter(node)
 
 
-@ops.define("vgatherb")
-def vgatherb(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.vgatherb", price="gather")
+def vgatherb(node: Node) -> VectorInstruction:
     """Each byte offset fetches an equal share of the result."""
     node.takes(BUFFER, VECTOR, MASK)
     accept_pmode(node, masked=True)
     type, count = vector_type(node.results[0]), vector_type(node.operands[1]).lanes
-    port, size = Addressing(node, 0, results=1).reader(1, indexed=True), type.element.size
+    site, size = Addressing(node, 0, results=1).reader(1, indexed=True), type.element.size
     within = np.arange(type.lanes) % (type.lanes // count) * size
 
     def step(unit: VectorUnit, src: Buffer, offsets: Array, mask: Mask) -> Array:
         starts = indexed.byte_offsets(offsets, 1).repeat(type.lanes // count, axis=-1) + within
-        return unit.gather(port, src, starts, size, mask.live(type.lanes)).view(type.element.dtype)
+        return unit.gather(site, src, starts, size, mask.live(type.lanes)).view(type.element.dtype)
 
-    return Behaviour(step, memory="load", indirect=True)
+    return VectorInstruction(step, memory="load", indirect=True)
 
 
 _LOAD_OR_KEEP: dict[str, Callable[[Number, Mask, int], Array]] = {
@@ -210,32 +222,33 @@ _LOAD_OR_KEEP: dict[str, Callable[[Number, Mask, int], Array]] = {
 """The element that each active lane loads."""
 
 
-@ops.define(*_LOAD_OR_KEEP)
-def load_or_keep(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.masked_load", "pto.vmi.expand_load", price="load")
+@ops.instruction("pto.vmi.gather", price="gather")
+def load_or_keep(node: Node) -> VectorInstruction:
     """Inactive lanes keep the last operand's."""
     gathers = mnemonic(node) == "gather"
     node.takes(BUFFER, VECTOR if gathers else INTEGER, MASK, VECTOR)
     place, type = Addressing(node, 0, results=1), same_type(node.results[0], node.operands[3])
     size, elements = type.element.size, _LOAD_OR_KEEP[mnemonic(node)]
-    port = place.reader(size, indexed=True)
+    site = place.reader(size, indexed=True)
 
     def step(unit: VectorUnit, src: Buffer, where: Number, mask: Mask, kept: Array) -> Array:
         offsets = elements(where, mask, type.lanes) * size
-        found = unit.gather(port, src, offsets, size, mask.live(type.lanes))
+        found = unit.gather(site, src, offsets, size, mask.live(type.lanes))
         return np.where(mask.lanes(type.lanes), found.view(type.element.dtype), kept)
 
-    return Behaviour(step, memory="load", indirect=gathers)
+    return VectorInstruction(step, memory="load", indirect=gathers)
 
 
-@ops.define("compress_store")
-def compress_store(node: Node) -> Behaviour:
+@ops.instruction("pto.vmi.compress_store", price="store")
+def compress_store(node: Node) -> VectorInstruction:
     """The active lanes, one after another."""
     node.takes(VECTOR, BUFFER, INTEGER, MASK)
     place, type = Addressing(node, 1), vector_type(node.operands[0])
-    port = place.writer(type.element.size, indexed=True)
+    site = place.writer(type.element.size, indexed=True)
 
     def step(unit: VectorUnit, vector: Array, dst: Buffer, offset: Number, mask: Mask) -> None:
         offsets = (per_row(offset) + active_before(mask, type.lanes)) * type.element.size
-        unit.scatter(port, dst, offsets, vector, mask.live(type.lanes))
+        unit.scatter(site, dst, offsets, vector, mask.live(type.lanes))
 
-    return Behaviour(step, memory="store", gate=type.lanes)
+    return VectorInstruction(step, memory="store", mask_lanes=type.lanes)
