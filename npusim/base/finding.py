@@ -7,6 +7,7 @@ from npusim.base.location import Location
 
 Severity = Literal["error", "warning", "note"]
 _Fault = Literal["deadlock", "out-of-bounds", "misaligned", "invalid", "trap"]
+_Card = Literal["illegal", "device", "overlap", "scratch"]
 _Hazard = Literal["race", "uninitialized", "overwritten", "layout", "unflushed"]
 _Sync = Literal["leftover-flag", "unfreed-slot", "shared-id", "unit-flag", "launch", "auto-sync"]
 _Queue = Literal["queue-overrun", "never-rung", "shared-channel", "failed-post", "remote-write"]
@@ -14,7 +15,7 @@ _Session = Literal["invalid-template", "scratch-collision", "event-collision"]
 _Linx = Literal["bare-tmov", "tile-spill", "tile-overrun", "unverified", "host-file", "no-data"]
 _Comparison = Literal["mismatch", "diff", "regression", "cycles", "budget", "expectation", "exit"]
 _Refusal = Literal["input", "arguments", "unsupported", "limit", "interrupted", "timeout", "crash"]
-Kind = Literal[_Fault, _Hazard, _Sync, _Queue, _Session, _Linx, _Comparison, _Refusal]
+Kind = Literal[_Fault, _Card, _Hazard, _Sync, _Queue, _Session, _Linx, _Comparison, _Refusal]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Cell = str | int | float | bool | None
 

@@ -1,6 +1,7 @@
 """A `.pto` file, ready to launch."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from npusim.base.errors import InputError
@@ -99,7 +100,7 @@ class PtoProgram:
                 hint = "a `.pto` kernel takes its buffers as arguments"
                 raise InputError(f"the option {name} is only for an ELF", hint=hint)
         roles = find_roles(self.module, options.entry, machine)
-        programs = [self._translate(machine, role) for role in roles]
+        programs = [self._translate(device, role) for role in roles]
         values = bind(roles[0].function, args, device)
         automatic = [self._auto_sync(role, options) for role in roles]
         if options.timed and any(automatic):
@@ -137,12 +138,15 @@ class PtoProgram:
         )
         return launch
 
-    def _translate(self, machine: Machine, role: Role) -> Step:
-        # The translator keeps its machine alive, so the id is unique.
-        key = id(machine), role.kind, role.function
+    def _translate(self, device: Device, role: Role) -> Step:
+        """Translate one core's function. What `ptoas` would refuse runs, with a warning."""
+        key = id(device.machine), role.kind, role.function  # A translator keeps its machine alive.
         if key not in self._translators:
-            self._translators[key] = translator(self.module, machine, role)
-        return self._translators[key].function(role.function)
+            self._translators[key] = translator(self.module, device.machine, role)
+        program = self._translators[key].function(role.function)
+        for each in self._translators[key].findings:
+            device.report(replace(each, severity="warning") if each.kind == "illegal" else each)
+        return program
 
     def _auto_sync(self, role: Role, options: Options) -> bool:
         if options.sync is None:

@@ -6,13 +6,19 @@ A builder reads them as `node.facts`, for the node's machine. Passes over the te
 liveness, read them through the registry, so that none keeps a list of op names.
 """
 
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from npusim.core.work.vector import PriceClass
 from npusim.machines import Machine
 
+if TYPE_CHECKING:
+    from npusim.isa.pto.ir.node import Node
+
 T = TypeVar("T")
 Price = PriceClass | tuple[PriceClass, ...]
+Rule = Callable[["Node"], str | None]
+"""Says why `ptoas` would refuse an op, in words that follow the op's name, or returns None."""
 
 
 class _ByTarget(NamedTuple):
@@ -44,6 +50,12 @@ class Facts(NamedTuple):
     pipe: str | None = None
     """The pipe that runs it, if its operands do not decide that."""
     scratch: Scratch | None = None
+    types: str | None = None
+    """The element types that `ptoas` accepts, such as `f16 f32`; empty if the target lacks it."""
+    typed_operand: int = 0
+    """Which operand `types` is about, counting only those that have elements, and then results."""
+    rules: tuple[Rule, ...] = ()
+    """What else `ptoas` asks of the op. They are applied once its builder has accepted it."""
     operand_order: tuple[int, ...] = ()
     """The order in which `operation` takes an instruction's operands, if not that of the text."""
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from npusim.base.errors import InputError, UnsupportedError
+from npusim.base.finding import Finding, Severity
+from npusim.base.finding import Kind as FindingKind
 from npusim.base.text import plural
 from npusim.core.op import Site
 from npusim.core.work.vector import PriceClass
@@ -31,6 +33,8 @@ class Node:
         self.literals = operation.literals
         self.facts = NO_FACTS
         """What the op's definition states, for this machine."""
+        self.findings: list[Finding] = []
+        """What its text alone shows to be wrong, though it can run."""
         self._unread = set(operation.attributes)
 
     @property
@@ -122,6 +126,22 @@ class Node:
     def choice(self, name: str, choices: Mapping[Any, T], default: object = None) -> T:
         """Look an attribute's word up in a table."""
         return self.choose(name, self.attribute(name, default), choices)
+
+    def finding(
+        self, kind: FindingKind, severity: Severity, message: str, hint: str | None = None
+    ) -> Finding:
+        """Make a finding at the op's line, which a step can give to `core.device.report`."""
+        return Finding(kind, severity, message, (self.site.location,), hint)
+
+    def report(
+        self, kind: FindingKind, severity: Severity, message: str, hint: str | None = None
+    ) -> None:
+        """Note a finding that follows from the text alone. `check` and every run report it."""
+        self.findings.append(self.finding(kind, severity, message, hint))
+
+    def illegal(self, reason: str, hint: str | None = None) -> None:
+        """Note that `ptoas` refuses the op, for a reason that is worded to follow the op's name."""
+        self.report("illegal", "error", f"{self.name} {reason}", hint)
 
     def finish(self) -> None:
         """Refuse attributes that the definition did not read. MLIR lets dotted ones be dropped."""

@@ -92,7 +92,7 @@ class Compiler:
         node = Node(operation, self.translator.machine, self._callers[-1])
         try:
             statement = self._statement(node)
-            node.finish()
+            self.translator.finish(node)
         except FAILURES as failure:
             raise blame(failure, node.site)  # noqa: B904 (blame sets the cause)
         return statement

@@ -17,6 +17,7 @@ from npusim.base.finding import Finding
 from npusim.core.blame import FAILURES, blame
 from npusim.core.op import Site
 from npusim.isa.pto.ir import structure
+from npusim.isa.pto.ir.legality import check_legality
 from npusim.isa.pto.ir.module import MAX_CALL_DEPTH, Module
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Region, Value
@@ -62,6 +63,8 @@ class Translator:
         self.problems = problems
         """If there is such a list, an op that cannot be translated is noted in it and left out."""
         self.override = override
+        self.findings: list[Finding] = []
+        """What the text shows to be wrong with the ops that have been translated."""
         self._done: dict[Operation, Step] = {}
         self._callers: list[Operation] = []
 
@@ -87,6 +90,12 @@ class Translator:
         finally:
             self._callers.pop()
         return self._done[function]
+
+    def finish(self, node: Node) -> None:
+        """Check an op that has been built against its facts, and keep what was found."""
+        node.finish()
+        check_legality(node)
+        self.findings += node.findings
 
     def _translate(self, function: Operation) -> Step:
         if self.problems is None and (faults := list(structure.sections(self.module, function))):
@@ -217,7 +226,7 @@ class Emitter:
         with self.blaming(node):
             signatures.check_clauses(node)
             self.translate(node, self.definition(node))
-            node.finish()
+            self.translator.finish(node)
 
     @contextmanager
     def blaming(self, node: Node) -> Iterator[None]:

@@ -159,7 +159,7 @@ class Body:
             self.instructions_by_op[copy] = instruction
             (self.prices[copy],) = node.price
             _check_mask_lanes(node, instruction.mask_lanes)
-            node.finish()
+            self.translator.finish(node)
         return copy
 
     def _copy_region(self, owner: Operation, region: Region, names: Renaming) -> Region:

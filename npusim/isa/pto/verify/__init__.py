@@ -51,6 +51,7 @@ def _check_role(module: Module, machine: Machine, role: Role) -> Iterator[Findin
     yield from addresses.check(code)
     yield from loads.check(code)
     problems: list[Finding] = []
+    checker = translator(module, machine, role, problems)
     with np.errstate(all="ignore"):
-        translator(module, machine, role, problems).function(role.function)
-    yield from problems
+        checker.function(role.function)
+    yield from problems + checker.findings

@@ -107,7 +107,7 @@ def _issue(out: Emitter, node: Node, make: Callable[[AICore, int, bool], Op]) ->
             number %= IDS
         return make(core, number, intra)
 
-    out.translate(node, Definition("issue", lambda _: step))
+    out.translate(node, Definition("issue", lambda _: step, node.facts))
 
 
 def _truncated(site: Site, number: int) -> Finding:
