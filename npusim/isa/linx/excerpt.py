@@ -9,6 +9,7 @@ from npusim.base.errors import Error, InputError
 from npusim.base.finding import Finding
 from npusim.base.location import Location
 from npusim.base.text import plural
+from npusim.core.observer import Detail
 from npusim.core.options import Options
 from npusim.isa.linx.code import unknown_code
 from npusim.isa.linx.encoding import names, simt_syntax
@@ -68,7 +69,9 @@ class Excerpt:
     def _graded(self, grade: int) -> list[Statement]:
         return [each for each, own in zip(self._code, self._grades, strict=True) if own == grade]
 
-    def launch(self, machine: Machine, args: Sequence[Any], options: Options) -> NoReturn:
+    def launch(
+        self, machine: Machine, args: Sequence[Any], options: Options, detail: Detail = Detail.NONE
+    ) -> NoReturn:
         self._refuse()
 
     def parameters(self, options: Options) -> list[Parameter]:

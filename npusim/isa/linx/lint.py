@@ -11,7 +11,7 @@ from npusim.isa.linx.code import OPENERS, Code
 from npusim.isa.linx.encoding.forms import length
 from npusim.isa.linx.generation import Generation
 from npusim.isa.linx.header import COMMANDS, TileHeader
-from npusim.isa.linx.scalar.barrier import SYNC_CORE, barrier_code
+from npusim.isa.linx.host.barrier import SYNC_CORE, barrier_code
 from npusim.isa.linx.scalar.statements import refusal
 from npusim.machines import Machine
 
