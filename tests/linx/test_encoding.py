@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from npusim.isa.linx.detection import detect
 from npusim.isa.linx.encoding.forms import length
 from npusim.isa.linx.encoding.table import table
-from npusim.isa.linx.generation import Generation, detect
+from npusim.isa.linx.generation import Generation
 
 JUNE, AUGUST, LATER, EARLY, LATE = Generation
 PC = 0x11000
@@ -85,4 +86,4 @@ def test_deleted_tile_operations_are_illegal():
     ],
 )
 def test_the_generation_shows_in_the_words(generation, lines):
-    assert detect(encode(generation, line) for line in lines) is generation
+    assert detect(encode(generation, line) for line in lines).generation is generation

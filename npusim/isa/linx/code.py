@@ -12,7 +12,7 @@ from npusim.isa.linx.encoding.access import is_atomic
 from npusim.isa.linx.encoding.forms import Instruction, length
 from npusim.isa.linx.encoding.table import table
 from npusim.isa.linx.files.image import Image
-from npusim.isa.linx.generation import NEWEST, Generation
+from npusim.isa.linx.generation import KNOWN_UP_TO, Generation
 from npusim.isa.linx.header import COMMANDS, TileHeader, gather
 
 TEMPLATES = ("FENTRY", "FEXIT", "FRET.RA", "FRET.STK", "MCOPY", "MSET", "ESAVE", "ERCOV", "XB")
@@ -92,7 +92,7 @@ class Code:
         for instruction in block[1:]:
             if instruction.operation not in (*COMMANDS, "nop", "stop"):
                 message = f"`{instruction}` is not supported in the header of a tile block"
-                raise UnsupportedError(message, self.locate(instruction.pc))
+                raise UnsupportedError(f"{message}; {KNOWN_UP_TO}", self.locate(instruction.pc))
         return gather(block, self.locate(block[0].pc), self.generation)
 
     def locate(self, pc: int) -> Location:
@@ -121,12 +121,11 @@ def unknown_code(
     """Make the error for instructions that a generation lacks, which a later compiler may know."""
     more = f" ({len(places) - 1:,} more words are unknown too)" if len(places) > 1 else ""
     message = f"{first} is no instruction of the {generation} encoding{more}"
-    newest = f"the newest generation that npusim knows is {NEWEST}"
     if fits:
         hint = f"it is one of {fits}: if the file is of that generation, pass --encoding {fits}"
     else:
         hint = "a later compiler may have emitted it, so the kernel may well be right"
-    return UnsupportedError(f"{message}; {newest}", *places, hint=hint)
+    return UnsupportedError(f"{message}; {KNOWN_UP_TO}", *places, hint=hint)
 
 
 def spell(word: int) -> str:

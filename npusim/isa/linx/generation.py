@@ -1,6 +1,5 @@
-"""The generations of the Linx encoding. They differ in the block commands, mostly in B.IOT."""
+"""The generations of the Linx encoding. They differ mostly in the words of tile blocks."""
 
-from collections.abc import Iterable
 from enum import StrEnum
 
 from npusim.base.errors import InputError
@@ -21,10 +20,13 @@ class Generation(StrEnum):
 
     def since(self, first: "Generation") -> bool:
         """Tell whether this generation is `first` or a later one."""
-        return self in onwards(first)
+        return _RANKS[self] >= _RANKS[first]
 
 
 NEWEST = Generation.LATE
+KNOWN_UP_TO = f"the newest generation that npusim knows is {NEWEST}"
+"""Ends each message about code that a later compiler may have written."""
+_RANKS = {generation: rank for rank, generation in enumerate(Generation)}
 _NICKNAMES = {"early": Generation.EARLY, "late": Generation.LATE}
 
 
@@ -47,34 +49,3 @@ def generation_named(name: str) -> Generation:
         return _NICKNAMES.get(short) or Generation(short)
     except ValueError:
         raise InputError(f"the generations are {', '.join(Generation)}, not '{name}'") from None
-
-
-_TILE_BINDINGS = (0x4013, 0x5013, 0x6013)
-_AUGUST_ALL_PES, _LATER_ALL_PES = 0b1111 << 15, 0b111 << 9
-_ACCCVT, _B_TEXT, _JUNE_EXIT_BLOCK = 0x831181, 0x03, 0x0840
-
-
-def is_shared_binding(word: int) -> bool:
-    """Tell whether a word is a B.IOS."""
-    return (word & 0x707F) == 0x1013
-
-
-def detect(words: Iterable[int]) -> Generation:
-    """Judge a whole file, since one B.IOT word can be legal in two generations.
-
-    After June most B.IOTs name all four PEs, in bits that moved. Only June's compiler emits
-    B.TEXT and ACCCVT, and its exit stub opens an AUX block.
-    """
-    distinct = set(words)
-    bindings = [word for word in distinct if (word & 0x707F) in _TILE_BINDINGS]
-
-    def mostly(bits: int) -> bool:
-        return 2 * sum((word & bits) == bits for word in bindings) > len(bindings)
-
-    if mostly(_AUGUST_ALL_PES):
-        return Generation.AUGUST
-    if any((word & 0x7F) == _B_TEXT or (word & 0x7FFFFFF) == _ACCCVT for word in distinct):
-        return Generation.JUNE
-    if mostly(_LATER_ALL_PES):
-        return Generation.V0_58_3
-    return Generation.JUNE if bindings or _JUNE_EXIT_BLOCK in distinct else Generation.AUGUST

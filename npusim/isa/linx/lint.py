@@ -7,6 +7,7 @@ from typing import NamedTuple
 from npusim.base.errors import Error, UnsupportedError
 from npusim.base.finding import Finding
 from npusim.base.location import Location
+from npusim.isa.linx.blocks import Plan
 from npusim.isa.linx.code import OPENERS, Code
 from npusim.isa.linx.encoding.forms import length
 from npusim.isa.linx.generation import Generation
@@ -86,7 +87,7 @@ class _Survey:
             return
         try:
             if block[0].operation == "tile":
-                self.headers.append(code.header(block))
+                self.headers.append(Plan(code.header(block)).header)
                 return
             for each in block:
                 if refused := refusal(each, code.generation):

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, NoReturn
 from npusim.base.errors import DeadlockError, Error, KernelError, LimitError, UnsupportedError
 from npusim.base.location import Location
 from npusim.core.access import Access
-from npusim.core.block import Block, BlockCore
+from npusim.core.block import Block, BlockCode, BlockCore
 from npusim.core.launch import Ops
 from npusim.core.op import Site
 from npusim.core.options import Options
 from npusim.core.sync import Poll
 from npusim.isa.linx import watchdog
-from npusim.isa.linx.blocks import TileUnit, describe
+from npusim.isa.linx.blocks import Plan, TileUnit
 from npusim.isa.linx.code import Code
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import WORD_MASK
@@ -213,15 +213,19 @@ class ProcessingElement(BlockCore):
         size, end = len(instructions), instructions[-1].pc + instructions[-1].size
         if instructions[0].operation == "tile":
             header = self._code.header(instructions)
-            step, writes = self._tiles.compile(header), describe(header).writes
+            step, writes = self._tiles.compile(header), Plan(header).code.writes
             flow = watchdog.Flow((end,), writes=writes | watchdog.MEMORY)
             return _Prepared(step, size, None, end, flow, hides_state=bool(writes))
         if barrier := barrier_code(instructions, self._code):
-            arrive, flow = self._system.barrier.arrive, watchdog.Flow((end,))
-            return _Prepared(lambda _: arrive(self.index, barrier), size, None, end, flow, True)
+            flow = watchdog.Flow((end,))
+            return _Prepared(lambda _: self._arrive(barrier), size, None, end, flow, True)
         scalar = translate(instructions, self._code)
         function = FunctionType(scalar.function, self._names)
         return _Prepared(function, size, scalar, end, scalar.flow, scalar.hides_state)
+
+    def _arrive(self, barrier: BlockCode) -> Block:
+        self._tiles.arrive()
+        return self._system.barrier.arrive(self.index, barrier)
 
     def _culprit(self, error: Error) -> int:
         """The instruction that raised, or the block that sent control where no block is."""

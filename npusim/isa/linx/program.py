@@ -12,14 +12,16 @@ from npusim.base.text import decode
 from npusim.core.launch import Launch, Ops, Stream
 from npusim.core.observer import Detail
 from npusim.core.options import Options
-from npusim.isa.linx.blocks import PeContext, SharedTiles, TileUnit
+from npusim.isa.linx.blocks import Cluster, PeContext, TileUnit
+from npusim.isa.linx.blocks.shared import PES
 from npusim.isa.linx.code import Code
+from npusim.isa.linx.detection import Evidence, detect, is_shared_binding
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.arithmetic import SYNC_CORE_WORD
 from npusim.isa.linx.encoding.forms import WORD_MASK, sign_extend
 from npusim.isa.linx.files.elf import MAGIC, read_elf
 from npusim.isa.linx.files.listing import read_listing
-from npusim.isa.linx.generation import Generation, detect, generation_named, is_shared_binding
+from npusim.isa.linx.generation import Generation, generation_named
 from npusim.isa.linx.host.files import Folder
 from npusim.isa.linx.host.layout import Layout
 from npusim.isa.linx.host.system import Exit, System
@@ -37,18 +39,23 @@ def load_program(data: bytes, path: str, encoding: str | None = None) -> "LinxPr
     """Read an ELF or a listing, in the generation that is named, or that it states or shows."""
     image = read_elf(data, path) if data.startswith(MAGIC) else read_listing(decode(data), path)
     stated = generation_named(encoding) if encoding else image.generation
-    return LinxProgram(Code(image, stated or detect(word for _, word in image.all_words())))
+    if stated:
+        return LinxProgram(Code(image, stated))
+    found = detect((word for _, word in image.all_words()), noted_0_58_3=image.notes_0_58_3)
+    return LinxProgram(Code(image, found.generation), found.evidence)
 
 
 class LinxProgram:
-    """Every PE of the machine runs it from the same entry, on a stack of its own."""
+    """Every PE of the machine runs a program from the same entry, on a stack of its own."""
 
     family = "linx"
 
-    def __init__(self, code: Code) -> None:
+    def __init__(self, code: Code, evidence: Evidence = "stated") -> None:
         self.code = code
         self.image = code.image
-        self.default_target = f"linx-{code.generation}{'-4pe' if _needs_four_pes(code) else ''}"
+        self.evidence = evidence
+        self._needs_four_pes = _needs_four_pes(code)
+        self.default_target = f"linx-{code.generation}{'-4pe' if self._needs_four_pes else ''}"
 
     def parameters(self, options: Options) -> list[Parameter]:
         return []
@@ -80,18 +87,19 @@ class LinxProgram:
         launch = Launch(
             start=lambda _block, _slot: streams,
             epilogue=[layout.copy_out, arrays.write_back, folder.close_all],
-            findings=[*self._missing_data(options), *code.doubts],
+            findings=[*self._missing_data(options), *self._missing_pes(count), *code.doubts],
         )
-        system, shared = System(layout.space, folder, launch, count), SharedTiles(count)
+        system, cluster = System(layout.space, folder, launch, count), Cluster(count)
         for index, sp in enumerate(layout.stack_tops):
             context = PeContext(
                 number=index,
                 memory=layout.space,
-                shared=shared,
+                cluster=cluster,
                 findings=launch.findings,
                 timed=options.timed,
                 footprints=options.timed or Detail.FOOTPRINTS in detail,
                 inferred=machine.section("inferred"),
+                evidence=self.evidence,
                 max_steps=options.max_steps,
             )
             pe = ProcessingElement(index, code, system, TileUnit(context, code))
@@ -122,6 +130,15 @@ class LinxProgram:
         message = "a listing holds no data, so the kernel's constants and globals read as zero"
         hint = "set the memory that its values depend on, or run the ELF"
         return [Finding("no-data", "note", message, (Location(path=self.image.path),), hint)]
+
+    def _missing_pes(self, count: int) -> list[Finding]:
+        if count == PES or not self._needs_four_pes:
+            return []
+        message = (
+            f"the program is written for {PES} PEs, so on {count} the others' rows are not made"
+        )
+        hint = f"leave the machine to npusim, or choose {self.default_target}"
+        return [Finding("unverified", "note", message, (Location(path=self.image.path),), hint)]
 
 
 def _needs_four_pes(code: Code) -> bool:

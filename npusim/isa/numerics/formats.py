@@ -77,6 +77,8 @@ _ALL = (
     Format("hif8", 8, "float", "uint8"),
     Format("e3m2", 8, "float", "uint8"),
     Format("e2m3", 8, "float", "uint8"),
+    Format("e6m2", 8, "float", "uint8"),
+    Format("rcpe6m2", 8, "float", "uint8"),
     Format("e2m1x2", 8, "float", "uint8", packed=2),
     Format("e1m2x2", 8, "float", "uint8", packed=2),
     Format("bf16x2", 32, "float", "uint32", packed=2, part="bf16"),

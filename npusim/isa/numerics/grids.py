@@ -1,7 +1,8 @@
 """Which numbers each floating-point format can hold, and the codes of the small formats.
 
 The layouts follow IEEE 754, the OCP 8-bit and Microscaling specifications, and, for HiFloat8
-and E1M2, the CPU reference of hw-native-sys/pto-isa.
+and E1M2, the CPU reference of hw-native-sys/pto-isa. E6M2 and its reciprocal follow
+PTO-ISA/pto-spec.
 """
 
 import math
@@ -49,6 +50,7 @@ GRIDS: Mapping[str, Grid] = MappingProxyType(
         "hif8": Grid(3, -22, 32768.0, tapers=(4, 8, 16)),
         "e3m2": Grid(2, -2, 28.0, overflow=28.0),
         "e2m3": Grid(3, 0, 7.5, overflow=7.5),
+        "e6m2": Grid(2, -48, 1.5 * 2.0**15, overflow=math.nan),
         "e2m1x2": Grid(1, 0, 6.0, overflow=6.0),
         "e1m2x2": Grid(2, 0, 1.75, overflow=1.75),
     }
@@ -115,6 +117,11 @@ def _e8m0(code: int) -> float:
     return math.nan if code == 0xFF else math.ldexp(1.0, code - 127)
 
 
+def _e6m2(code: int) -> float:
+    """Decode the base of a HiF4 scale, which has no sign, no zero and no subnormals."""
+    return math.nan if code == 0xFF else math.ldexp(1 + (code & 3) / 4, (code >> 2) - 48)
+
+
 _HIF8_INFINITY = 0x6F
 _HIF8_PREFIXES = (("11", 4), ("10", 3), ("01", 2), ("001", 1), ("0001", 0))
 """Each prefix of the seven magnitude bits, and the width of the exponent that follows it."""
@@ -141,6 +148,8 @@ CODEBOOKS: Mapping[str, Codebook] = MappingProxyType(
         "hif8": Codebook(128, _hif8, nan=0x80),
         "e3m2": Codebook(32, _ieee_like("e3m2"), nan=0),
         "e2m3": Codebook(32, _ieee_like("e2m3"), nan=0),
+        "e6m2": Codebook(256, _e6m2, nan=0xFF, signed=False),
+        "rcpe6m2": Codebook(256, lambda code: 1 / _e6m2(code), nan=0xFF, signed=False),
         "e2m1x2": Codebook(8, _ieee_like("e2m1x2"), nan=0),
         "e1m2x2": Codebook(8, _ieee_like("e1m2x2"), nan=0),
     }

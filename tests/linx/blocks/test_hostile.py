@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from npusim.base.errors import Error
 from npusim.base.location import Location
 from npusim.core.block import TileResult, TileSource
-from npusim.isa.linx.blocks import PeContext, SharedTiles, TileUnit
+from npusim.isa.linx.blocks import Cluster, PeContext, TileUnit
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.generation import Generation
 from npusim.isa.linx.header import DataAttributes, Dimension, SharedTile, TileHeader
@@ -36,9 +36,10 @@ def header(rng, kind, function):
     def pick(choices):
         return choices[rng.integers(len(choices))]
 
+    generation = pick(list(Generation))
     attributes = DataAttributes(
-        layout=pick(["NORM", pick(list(names.LAYOUTS.values()))]),
-        dtype=pick(DTYPES),
+        layout=pick(["NORM", pick(list(names.layouts(generation).values()))]),
+        dtype=pick([None, *names.dtypes(generation).values()]),
         pad=pick(range(4)),
         compare=pick(range(8)),
         rounding=pick(range(8)),
@@ -47,7 +48,7 @@ def header(rng, kind, function):
     sizes = [None, 0, 1, 3, 4, 4, 4, 16, 16, 65535]
     return TileHeader(
         location=Location(pc=0),
-        generation=pick(list(Generation)),
+        generation=generation,
         instructions=1,
         kind=kind,
         function=function,
@@ -67,7 +68,7 @@ def test_random_headers():
     memory.map("data", 0, random(1 << 16, "uint8", 0, 3))
     inferred = load_machine("linx-0.58.3").section("inferred")
     pe = PeContext(
-        number=0, memory=memory, shared=SharedTiles(), findings=[], timed=True, inferred=inferred
+        number=0, memory=memory, cluster=Cluster(), findings=[], timed=True, inferred=inferred
     )
     unit = TileUnit(pe, build(RETURN).program.code)
     with np.errstate(all="ignore"):

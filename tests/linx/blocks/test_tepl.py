@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import npusim
-from npusim.isa.linx.blocks.unit import OPERATIONS
-from npusim.isa.linx.encoding.names import FUNCTIONS
+from npusim.isa.linx.blocks.plan import OPERATIONS
+from npusim.isa.linx.encoding.names import FUNCTIONS, functions
+from npusim.isa.linx.generation import Generation
 from tests.linx.blocks.kernels import DTYPES, bind, bits, block, dims, load, random, run, store
 
 X, Y, Z = (random((6, 16), seed=seed) for seed in range(3))
@@ -20,7 +21,8 @@ def check(name, inputs, want, rtol=0, **options):
 
 
 def test_every_function_that_decodes_has_an_operation():
-    assert {name for names in FUNCTIONS.values() for name in names.values()} == set(OPERATIONS)
+    tables = [functions(kind, generation) for kind in FUNCTIONS for generation in Generation]
+    assert {name for names in tables for name in names.values()} == set(OPERATIONS)
 
 
 BINARY = [

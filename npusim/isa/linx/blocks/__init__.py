@@ -1,7 +1,18 @@
-"""What tile blocks compute."""
+"""What tile blocks compute.
 
-from npusim.isa.linx.blocks.call import PeContext
-from npusim.isa.linx.blocks.shared import SharedTiles
-from npusim.isa.linx.blocks.unit import TileUnit, describe
+A header becomes a `Plan`, which names an `Operation`. Each time the block runs, the `TileUnit`
+gathers its operands into a `Call`, and the operation reads and gives matrices:
 
-__all__ = ["PeContext", "SharedTiles", "TileUnit", "describe"]
+    def _add(call: Call) -> None:
+        call.give(call.read(0) + call.read(1))
+
+    OPERATIONS = {"TADD": Operation(_add, tiles=2)}
+
+Layouts, views, assembly, execution masks and shared tiles are all dealt with around that.
+"""
+
+from npusim.isa.linx.blocks.context import Cluster, PeContext
+from npusim.isa.linx.blocks.plan import Plan
+from npusim.isa.linx.blocks.unit import TileUnit
+
+__all__ = ["Cluster", "PeContext", "Plan", "TileUnit"]

@@ -10,7 +10,8 @@ from npusim.base.errors import KernelError
 from npusim.isa.linx.blocks.call import Call
 from npusim.isa.linx.blocks.special import canonical, converted
 from npusim.isa.linx.blocks.tiles import Tile
-from npusim.isa.numerics.convert import encode
+from npusim.isa.linx.generation import Generation
+from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import BF16, F16, F32, FORMATS, I8, I16, I32, U64, Array, Format
 from npusim.isa.numerics.rounding import Rounding, round_to_integral
 
@@ -18,7 +19,7 @@ Parameter = Literal["scalar", "vector"]
 
 
 class Mode(NamedTuple):
-    """One PreQuantMode."""
+    """A PreQuantMode says how sums become the result's type."""
 
     source: Format
     target: Format
@@ -26,7 +27,7 @@ class Mode(NamedTuple):
     offset_bits: int = 0
     """The scaled value is rounded and clamped to this width before the offset is added."""
     rounding: Rounding | None = None
-    """Where the mode fixes it."""
+    """The rounding, where the mode fixes it."""
     shifts: bool = False
 
 
@@ -52,39 +53,59 @@ MODES: Mapping[int, Mode] = {
 }
 
 _NO_RELU, _RELU = 0, 1
+_RAW_PARTIAL_SUM = 1
+"""The low bit of the padding field. The high one only hints that C is still in the cube."""
+_POST_PROCESSING = ("quant", "relu", "row_max", "group_max")
 _SLOPES: Mapping[int, Parameter] = {2: "scalar", 3: "vector"}
 _GROUPS = (0, 8, 16, 32, 48, 64, 80, 96, 112, 128)
 _FP19_SHIFT, _SHIFT_FIELD, _OFFSET_FIELD = 13, 32, 37
 _UNIT_SCALE = np.array([0x3F80_0000], np.uint64)
 
 
-def finish(call: Call, product: Array, format: Format, local: Iterator[Tile]) -> None:
+def finish(call: Call, product: Array, format: Format, local: Iterator[Tile], layout: str) -> None:
     """Make the results. `local` gives the source tiles that the product has not used."""
     options, product = call.header.fixpipe, canonical(product, format)
+    is_late = call.since(Generation.LATE)
+
+    def give(matrix: Array, format: Format) -> None:
+        call.write(matrix, format, None, layout, np.zeros((), matrix.dtype) if is_late else None)
+
     if not options:
-        call.write(product, format, None, "ND")
+        give(product, format)
         return
     if options["relu"] > max(_SLOPES) or options["group"] >= len(_GROUPS):
-        raise KernelError("the B.FPATR has a reserved ReluMode or GroupNCode")
+        raise call.unknown("has a reserved ReluMode or GroupNCode in its B.FPATR")
+    mode = MODES.get(options["quant"]) if options["quant"] else Mode(format, format)
+    if mode is None or mode.source is not format:
+        message = f"PreQuantMode {options['quant']} does not apply to a {format} product"
+        raise call.pe.unknown(message, call.header)
+    is_raw = is_late and call.header.controls.pad & _RAW_PARTIAL_SUM
+    if is_raw and any(options[name] for name in _POST_PROCESSING):
+        raise call.unknown("cannot both give a raw partial sum and process it")
+    earlier = next(local) if options["row_max"] and options["row_max_init"] else None
+    result = _quantised(call, product, mode, options["relu"], local)
+    give(result, mode.target)
+    measured, kind = (result, mode.target) if is_late else (product, format)
+    for maxima in _maxima(options, measured, kind, earlier):
+        give(maxima, kind)
+
+
+def _maxima(
+    options: Mapping[str, int], stored: Array, format: Format, earlier: Tile | None
+) -> Iterator[Array]:
+    """Give the maxima of rows and of groups: of the result in late code, and else of the sums."""
     measure = np.abs if options["max_abs"] else np.asarray
-    maxima = []
     if options["row_max"]:
-        rows = np.fmax.reduce(measure(product), axis=1, keepdims=True)
-        if options["row_max_init"]:
-            rows = np.fmax(rows, measure(next(local).read(format, rows.shape)))
-        maxima.append(rows)
+        rows = np.fmax.reduce(measure(decode(stored, format)), axis=1, keepdims=True)
+        if earlier is not None:
+            rows = np.fmax(rows, measure(decode(earlier.read(format, rows.shape), format)))
+        yield encode(rows, format)
     if options["group_max"]:
         if not options["group"]:
             raise KernelError("GroupMaxEn needs a GroupNCode")
-        starts = np.arange(0, product.shape[1], _GROUPS[options["group"]])
-        maxima.append(np.fmax.reduceat(measure(product), starts, axis=1))
-
-    mode = MODES.get(options["quant"]) if options["quant"] else Mode(format, format)
-    if mode is None or mode.source is not format:
-        raise KernelError(f"PreQuantMode {options['quant']} does not apply to a {format} product")
-    call.write(_quantised(call, product, mode, options["relu"], local), mode.target, None, "ND")
-    for result in maxima:
-        call.write(result, format, None, "ND")
+        values = measure(decode(stored, format))
+        starts = np.arange(0, values.shape[1], _GROUPS[options["group"]])
+        yield encode(np.fmax.reduceat(values, starts, axis=1), format)
 
 
 def _fp19(bits: Array) -> Array:

@@ -11,7 +11,7 @@ from npusim.base.cache import BoundedCache
 from npusim.base.errors import KernelError, LimitError, UnsupportedError
 from npusim.core.work.linx import LaneProgram
 from npusim.isa.linx.blocks.call import Call
-from npusim.isa.linx.blocks.tiles import Tile
+from npusim.isa.linx.blocks.tiles import Lines, Tile
 from npusim.isa.linx.encoding import simt_registers as regs
 from npusim.isa.linx.encoding.names import SPILL, ZERO
 from npusim.isa.linx.simt.address import tile_base
@@ -30,15 +30,15 @@ _KEPT_RUNS, _LARGEST_KEPT_RUN = 1024, 32 << 10
 
 
 class _Run(NamedTuple):
-    """What a body made."""
+    """A run keeps what a body made."""
 
-    tiles: list[bytes]
+    tiles: list[Tile]
     outputs: list[int]
     work: LaneProgram
 
 
 class Lanes:
-    """The SIMT engine of one PE."""
+    """Lanes are the SIMT engine of one PE."""
 
     def __init__(self, bodies: Bodies) -> None:
         self._bodies = bodies
@@ -46,7 +46,7 @@ class Lanes:
         self._bases = {register: uniform(tile_base(register)) for register in regs.TILES}
         self._programs: dict[Hashable, LaneProgram] = BoundedCache(_KEPT_PROGRAMS)
         self._runs: dict[Hashable, _Run] = BoundedCache(_KEPT_RUNS)
-        """Of bodies that read only registers. Kernels make the same gather offsets many times."""
+        """The runs of bodies that read only registers: kernels make the same offsets many times."""
 
     def __call__(self, call: Call) -> LaneProgram:
         header = call.header
@@ -55,19 +55,17 @@ class Lanes:
             return LaneProgram(steps=(), groups=0, lanes=0)
         key = (header, call.block.dims, *call.scalars)
         if (run := self._runs.get(key)) is not None:
-            for tile, data in zip(call.results, run.tiles, strict=True):
-                tile.data.data[:] = data
+            call.results[:] = run.tiles
             call.outputs += run.outputs
             return run.work
         work, reached_memory = self._run(call, header.body)
         size = sum(tile.data.size for tile in call.results)
         if not (call.sources or reached_memory or size > _LARGEST_KEPT_RUN):
-            tiles = [tile.data.tobytes() for tile in call.results]
-            self._runs[key] = _Run(tiles, call.outputs, work)
+            self._runs[key] = _Run(call.results, call.outputs, work)
         return work
 
     def _run(self, call: Call, body: int) -> tuple[LaneProgram, bool]:
-        """Gives the body's work, and whether it reached memory."""
+        """Give the body's work, and whether it reached memory."""
         header, (across, *others) = call.header, call.block.dims
         bounds = (across, *(max(1, bound) for bound in others))
         grid = self._grid(bounds)
@@ -79,6 +77,7 @@ class Lanes:
         frame = Frame.start(grid, around, inputs)
         path = self._bodies.run(body, frame, in_order=header.kind.endswith("SEQ"))
         call.outputs += _outputs(call, around, grid.groups)
+        call.results[:] = [_with_lines(tile, around, bounds[1]) for tile in call.results]
         call.block.loaded, call.block.stored = around.loaded, around.stored
         if around.overrun:
             if call.pe.inferred["tile_overrun"] == "fault":
@@ -90,7 +89,7 @@ class Lanes:
     def _program(
         self, bounds: tuple[int, ...], path: list[Segment], around: Surroundings
     ) -> LaneProgram:
-        """The work of a path, which is the same object each time that path is taken."""
+        """Give the work of a path, which is the same object each time that path is taken."""
         key, grid = (bounds, tuple(path)), self._grid(bounds)
         if key not in self._programs:
             steps = tuple(islice(lane_steps(path, around.strides), PRICED_STEPS))
@@ -120,6 +119,14 @@ def _surroundings(call: Call, groups: int) -> Surroundings:
     for registers, tiles in ((regs.SOURCE_TILES, call.sources), (free, call.results)):
         around.tiles.update(zip(registers, (tile.data for tile in tiles), strict=False))
     return around
+
+
+def _with_lines(tile: Tile, around: Surroundings, count: int) -> Tile:
+    """Keep the pitch at which a body stored a result, for the blocks that name none."""
+    for register, pitch in around.pitches.items():
+        if around.tiles[register] is tile.data:
+            return tile._replace(lines=Lines(count, pitch))
+    return tile
 
 
 def _outputs(call: Call, around: Surroundings, groups: int) -> list[int]:

@@ -1,12 +1,15 @@
 """TEPL blocks that generate, move, sort and count elements."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
-from npusim.base.errors import KernelError, UnsupportedError
-from npusim.isa.linx.blocks.call import Call, Operation
+from npusim.base.errors import KernelError
+from npusim.isa.linx.blocks.call import Call
+from npusim.isa.linx.blocks.cells import CELLS
 from npusim.isa.linx.blocks.indexed import indices
+from npusim.isa.linx.blocks.operation import Operation
 from npusim.isa.linx.encoding.forms import sign_extend
 from npusim.isa.numerics.convert import decode, encode, repack_nibbles
 from npusim.isa.numerics.formats import U8, U16, U32, Array, Format
@@ -23,14 +26,14 @@ def _flag(call: Call, index: int) -> bool:
 
 
 def _give(call: Call, matrix: Array) -> None:
-    """For the blocks whose lb2 may describe the source and not the result."""
+    """Make the result of a block whose lb2 may describe the source and not the result."""
     pitch = call.pitch() or 0
     fits = matrix.shape[1] <= pitch and len(matrix) * pitch * call.format.size <= call.result_size
     call.write(matrix, call.format, pitch if fits else None)
 
 
 def _rectangle(call: Call, outer: Array, shape: tuple[int, ...]) -> tuple[slice, slice]:
-    """The part of `outer` whose first row and column the B.IOR gives."""
+    """Give the part of `outer` whose first row and column the B.IOR gives."""
     top, left = call.scalar(0), call.elements(call.scalar(1), call.format)
     if top + shape[0] > outer.shape[0] or left + shape[1] > outer.shape[1]:
         raise KernelError(
@@ -68,10 +71,18 @@ def _fill_padding(call: Call) -> None:
     source, padding = call.typed(0), call.element(0)
     rows, columns = call.shape(default=call.own(0).valid)
     result = padded(source[:rows, :columns], (rows, columns), padding)
-    call.write(result, call.format, call.pitch() or columns, padding=padding)
+    call.write(result, call.format, call.pitch() or columns, fill=padding)
 
 
 def _count(call: Call) -> None:
+    """In cells, TCI's second register holds a step for rows above one for columns."""
+    if call.layouts[1] in CELLS:
+        down, across = (sign_extend(call.scalar(1) >> low, 32) for low in (32, 0))
+        if max(abs(down), abs(across)) > 1 or call.format.is_float:
+            raise call.unknown(f"cannot count {call.format} in steps of {down} and {across}")
+        rows, columns = np.indices(call.shape(), sparse=True)
+        call.give(call.element(0) + (rows * down + columns * across).astype(call.format.dtype))
+        return
     steps = np.arange(call.shape()[1]).astype(call.format.dtype)
     call.give(call.element(0) - steps if _flag(call, 1) else call.element(0) + steps)
 
@@ -91,7 +102,7 @@ def _rows(chosen: Array, count: int) -> Array:
 
 
 def _gather(call: Call) -> None:
-    chosen = indices(call, 1)
+    chosen = call.where_active(indices(call, 1), 0)
     source = call.read(0, shape=(call.own(0).valid[0], chosen.shape[1]))
     call.give(np.take_along_axis(source, _rows(chosen, len(source)), axis=0))
 
@@ -106,7 +117,7 @@ def _scatter(call: Call) -> None:
 
 
 def _order(stored: Array, format: Format, descending: bool) -> Array:
-    """Stable, with NaNs last in both directions."""
+    """Sort stably, with NaNs last in both directions."""
     keys = decode(stored, format)
     if descending:
         keys = -keys if format.is_float else ~keys
@@ -114,7 +125,7 @@ def _order(stored: Array, format: Format, descending: bool) -> Array:
 
 
 def _sort(call: Call) -> None:
-    """Sorts each run of lb0 elements, and gives where in its run each one came from."""
+    """TSORT sorts each run of lb0 elements, and gives where in its run each one came from."""
     width, format, own = call.dims[0] or _SORT_WIDTH, call.format, call.own(0)
     if width > _MAX_SORT_WIDTH:
         raise KernelError(f"TSORT sorts runs of at most {_MAX_SORT_WIDTH}, not {width}")
@@ -139,9 +150,9 @@ def _byte(values: Array, place: int) -> Array:
 
 
 def _histogram(call: Call) -> None:
-    """Running counts of one byte, over the elements whose higher bytes match the filter."""
+    """Give running counts of one byte, over the elements whose higher bytes match the filter."""
     source, format = call.typed(0), call.format
-    byte = call.header.attributes.pad if call.header.attributes else 0
+    byte = call.header.controls.pad
     if format not in (U16, U32) or byte >= format.size:
         raise KernelError(f"THISTOGRAM cannot count byte {byte} of {format}")
     counted = np.ones(source.shape, np.bool_)
@@ -152,27 +163,22 @@ def _histogram(call: Call) -> None:
         for place, wanted in zip(higher, call.read(1, U8, (len(higher), 1)), strict=True):
             counted &= _byte(source, place) == wanted
     counts = cumulative_histogram(_byte(source, byte), counted)
-    call.write(counts.astype(U32.dtype), U32, None, padding=np.zeros((), U32.dtype))
+    call.write(counts.astype(U32.dtype), U32, None, fill=np.zeros((), U32.dtype))
 
 
-def _image_to_column(call: Call) -> None:
-    raise UnsupportedError(
-        "TIMG2COL needs a feature-map descriptor, and pto-spec defines no instruction that sets one"
-    )
-
+_unmasked = partial(Operation, maskable=False)
 
 OPERATIONS: Mapping[str, Operation] = {
-    "TEXTRACT": _extract,
-    "TINSERT": _insert,
-    "TCONCAT": _concatenate,
-    "TTRANS": _transpose,
-    "TFILLPAD": _fill_padding,
-    "TCI": _count,
-    "TTRI": _triangle,
-    "TGATHER": _gather,
-    "TSCATTER": _scatter,
-    "TSORT": _sort,
-    "TMRGSORT": _merge,
-    "THISTOGRAM": _histogram,
-    "TIMG2COL": _image_to_column,
+    "TEXTRACT": _unmasked(_extract, 1, registers=2, takes_pairs=True),
+    "TINSERT": _unmasked(_insert, 2, registers=2, takes_pairs=True),
+    "TCONCAT": _unmasked(_concatenate, 2, takes_pairs=True),
+    "TTRANS": _unmasked(_transpose, 1, takes_pairs=True),
+    "TFILLPAD": _unmasked(_fill_padding, 1, registers=1),
+    "TCI": Operation(_count, 0, registers=2),
+    "TTRI": Operation(_triangle, 0, registers=2),
+    "TGATHER": Operation(_gather, 2),
+    "TSCATTER": _unmasked(_scatter, 2),
+    "TSORT": _unmasked(_sort, 1, registers=1),
+    "TMRGSORT": _unmasked(_merge, 2, registers=1),
+    "THISTOGRAM": _unmasked(_histogram, 2),
 }

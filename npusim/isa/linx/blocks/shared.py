@@ -15,16 +15,16 @@ from npusim.isa.linx.blocks.tiles import Tile
 from npusim.isa.linx.header import SharedTile
 
 PES = 4
-"""In a full core. Each owns one quarter of the bytes of every shared tile."""
+"""A full core has this many PEs."""
 
 
 def includes(mask: int, pe: int) -> bool:
-    """Whether a PE mask names a PE, or that PE's quarter."""
+    """Tell whether a PE mask names a PE, or that PE's quarter."""
     return bool((mask >> (PES - 1 - pe)) & 1)
 
 
 def quarter(size: int, number: int) -> slice:
-    """The bytes of one quarter of a tile."""
+    """Give the bytes of one quarter of a tile."""
     return slice(size // PES * number, size // PES * (number + 1))
 
 
@@ -38,7 +38,7 @@ class Pending(Exception):  # noqa: N818
 
 
 class Offer(NamedTuple):
-    """A tile on its way to other PEs."""
+    """An offer is a tile on its way to other PEs."""
 
     tile: Tile
     writer: Op | None
@@ -68,14 +68,14 @@ class _Channel:
 
 
 class SharedTiles:
-    """The state that the PEs of one run have in common. A lone PE stands in for all four."""
+    """Holds the quarters and GMOV tiles of one run. A lone PE stands in for all four."""
 
     def __init__(self, pes: int = 1) -> None:
         self.pes = pes
         self._channels: dict[Hashable, _Channel] = defaultdict(lambda: _Channel(pes))
 
     def quarters(self, pe: int, mask: int) -> list[int]:
-        """Those of the quarters in a mask that this PE moves."""
+        """List those of the quarters in a mask that this PE moves."""
         return [number for number in range(pe, PES, self.pes) if includes(mask, number)]
 
     def write(self, pe: int, target: SharedTile, offer: Offer) -> None:
@@ -88,7 +88,7 @@ class SharedTiles:
                 channel.advance(pe)
 
     def read(self, pe: int, source: SharedTile, quarters: list[int]) -> dict[int, Offer]:
-        """Those of some quarters of a shared tile that have been written."""
+        """Take those of some quarters of a shared tile that have been written."""
         parts = {}
         for number in quarters:
             channel = self._channels[source.number, number]
@@ -109,7 +109,7 @@ class SharedTiles:
 
 
 def joined(parts: dict[int, Tile]) -> Tile:
-    """One tile, with each quarter from the tile that is given for it."""
+    """Make one tile, with each quarter from the tile that is given for it."""
     largest = max(parts.values(), key=lambda part: part.data.size)
     data = np.zeros_like(largest.data)
     for number, part in parts.items():

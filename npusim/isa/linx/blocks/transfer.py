@@ -1,31 +1,33 @@
 """TLSU blocks that move whole rectangles: loads, stores, moves and prefetches."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from npusim.base.errors import KernelError
 from npusim.core.work.linx import Transfer
-from npusim.isa.linx.blocks.call import Call, Operation
-from npusim.isa.linx.blocks.indexed import Elements
-from npusim.isa.linx.blocks.shared import PES, Offer, includes
-from npusim.isa.linx.blocks.tiles import FRACTAL, Descriptor, Shape, Tile
+from npusim.isa.linx.blocks import atomics, convolution
+from npusim.isa.linx.blocks.call import Call
+from npusim.isa.linx.blocks.cells import CELLS, Shape
+from npusim.isa.linx.blocks.elements import Elements
+from npusim.isa.linx.blocks.operation import Choice, Operation
+from npusim.isa.linx.blocks.tiles import FRACTAL, Descriptor, Tile
 from npusim.isa.linx.encoding.forms import sign_extend
+from npusim.isa.linx.encoding.names import ATOMIC_STORES
 from npusim.isa.linx.generation import Generation
-from npusim.isa.linx.header import SharedTile
-from npusim.isa.numerics.formats import Array
-from npusim.memory.layout import blocks
+from npusim.isa.linx.header import TileHeader
 from npusim.memory.window import Window
 
-Kind = Literal["load", "store"]
 
-
-def _strides(call: Call, shape: Shape, layout: str | None) -> tuple[int, int]:
-    """The bytes from row to row and from column to column of the matrix in memory."""
+def strides(call: Call, shape: Shape, layout: str | None) -> tuple[int, int]:
+    """Give the bytes from row to row and from column to column of the matrix in memory."""
     format = call.format
     if layout in FRACTAL:
         raise KernelError(f"a matrix in memory cannot have the layout {layout}")
+    if layout in CELLS:
+        raise call.unknown(f"cannot have the layout {layout} in memory")
     if not call.scalars:
         stride = (shape[0] if layout == "DN" else call.pitch() or shape[1]) * format.size
     elif call.header.generation is Generation.AUGUST:
@@ -36,18 +38,27 @@ def _strides(call: Call, shape: Shape, layout: str | None) -> tuple[int, int]:
 
 
 def _window(call: Call, shape: Shape, layout: str | None) -> Window:
-    dims = tuple(zip(shape, _strides(call, shape, layout), strict=True))
+    dims = tuple(zip(shape, strides(call, shape, layout), strict=True))
     return Window(call.pe.memory, call.scalar(0), call.format.dtype, dims)
 
 
-def _work(call: Call, kind: Kind, shape: Shape, layout: str | None, parts: int = PES) -> Transfer:
-    """`parts` is how many quarters of the rows this PE moves."""
-    down, across = _strides(call, shape, layout)
+def _active_elements(call: Call, shape: Shape, layout: str | None) -> Elements:
+    """Give the elements of the matrix in memory that the execution mask enables."""
+    if call.format.packed > 1:
+        raise call.unknown(f"takes neither a mask nor an atomic operation on {call.format}")
+    down, across = strides(call, shape, layout)
+    rows, columns = np.indices(shape, sparse=True)
+    return Elements(call, rows * down + columns * across, call.active(shape))
+
+
+def work(call: Call, kind: Literal["load", "store"], shape: Shape, layout: str | None) -> Transfer:
+    """Describe moving a matrix between memory and a tile."""
+    down, across = strides(call, shape, layout)
     rows, length, stride = (shape[1], shape[0], across) if layout == "DN" else (*shape, down)
     row_bytes = length * call.format.size
     return Transfer(
         kind=kind,
-        rows=blocks(rows * parts, PES),
+        rows=rows,
         row_bytes=row_bytes,
         stride=stride,
         address=call.scalar(0) + min(0, (rows - 1) * stride),
@@ -55,127 +66,101 @@ def _work(call: Call, kind: Kind, shape: Shape, layout: str | None, parts: int =
     )
 
 
-def _shared(call: Call) -> tuple[SharedTile, list[int]]:
-    """The block's shared tile, and the quarters of it that this PE moves."""
-    if not call.header.shared:
-        raise KernelError(f"{call.header.function} needs a B.IOS")
-    tile = call.header.shared[0]
-    return tile, call.pe.shared.quarters(call.pe.number, tile.pe_mask)
-
-
-def _quarters_in_memory(
-    call: Call, descriptor: Descriptor, size: int, quarters: list[int], layout: str | None
-) -> tuple[Array, Elements]:
-    """The valid elements in some quarters: their places in the tile, and in memory."""
-    count = size // descriptor.format.size
-    places = descriptor.unpack(np.arange(count))
-    rows, columns = np.nonzero(np.isin(places * PES // count, quarters))
-    down, across = _strides(call, descriptor.valid, layout)
-    return places[rows, columns], Elements(call, rows * down + columns * across)
-
-
-def load(call: Call) -> Transfer:
-    """TLOAD: the B.IOR gives the address and the stride."""
-    shape, (in_memory, in_tile) = call.shape(), call.layouts
-    if not call.header.shared:
+def _load(call: Call) -> Transfer:
+    """TLOAD takes its address and its stride from the B.IOR."""
+    shape, in_memory = call.shape(), call.layouts[0]
+    if call.mask:
+        call.give(_active_elements(call, shape, in_memory).load())
+    else:
         window = _window(call, shape, in_memory)
         call.accesses += window.accesses("read")
         call.give(window.load())
-        return _work(call, "load", shape, in_memory)
-    target, quarters = _shared(call)
-    descriptor = Descriptor.fit(call.format, shape, target.size, call.pitch(), in_tile or "ND")
-    places, elements = _quarters_in_memory(call, descriptor, target.size, quarters, in_memory)
-    data = np.zeros(target.size, np.uint8)
-    data.view(call.format.raw)[places] = elements.load()
-    call.share(target, Tile(data, descriptor))
-    return _work(call, "load", shape, in_memory, len(quarters))
+    return work(call, "load", shape, in_memory)
 
 
-def store(call: Call) -> Transfer:
-    """TSTORE, of a local tile or of this PE's quarters of a shared one."""
-    in_memory = call.layouts[1]
-    if not call.header.shared:
-        tile = call.source(0)
-        descriptor = _stored(call, tile)
-        window = _window(call, descriptor.valid, in_memory)
-        window.store(tile.matrix(descriptor))
-        call.accesses += window.accesses("write")
-        return _work(call, "store", descriptor.valid, in_memory)
-    source, quarters = _shared(call)
-    tile = call.shared_source(source, quarters)
-    descriptor = _stored(call, tile)
-    places, elements = _quarters_in_memory(call, descriptor, tile.data.size, quarters, in_memory)
-    elements.store(tile.data.view(call.format.raw)[places])
-    return _work(call, "store", descriptor.valid, in_memory, len(quarters))
+def _source(call: Call) -> Tile:
+    return call.shared[0] if call.shared else call.source(0)
 
 
-def _stored(call: Call, tile: Tile) -> Descriptor:
-    """The matrix that a TSTORE takes. Dimensions that it leaves out are those of the tile."""
+def stored(call: Call, tile: Tile) -> Descriptor:
+    """Find the matrix that a TSTORE takes. Before late code, omitted dimensions are the tile's."""
     shape = call.shape(default=tile.descriptor.valid if tile.descriptor else None)
     usual = "ND" if call.header.generation is Generation.JUNE else None
-    return tile.seen_as(call.format, shape, call.pitch(), call.layouts[0] or usual)
+    return call.find(tile, call.format, shape, call.pitch(), call.layouts[0] or usual)
 
 
-def prefetch(call: Call) -> Transfer:
-    """TPREFETCH: takes the time of a load, and changes nothing."""
+def _store(call: Call) -> Transfer:
+    """TSTORE writes a matrix to memory, or combines it atomically with what is there."""
+    tile, in_memory, controls = _source(call), call.layouts[1], call.header.controls
+    descriptor = stored(call, tile)
+    shape, matrix = descriptor.valid, tile.matrix(descriptor)
+    if controls.atomic:
+        elements = _active_elements(call, shape, in_memory)
+        atomics.update(call, elements, ATOMIC_STORES[controls.compare], matrix)
+        return replace(work(call, "store", shape, in_memory), atomic=True)
+    if controls.compare and call.since(Generation.LATE):
+        raise call.unknown("has an atomic operation, and is not atomic")
+    if call.mask:
+        _active_elements(call, shape, in_memory).store(matrix)
+    else:
+        window = _window(call, shape, in_memory)
+        window.store(matrix)
+        call.accesses += window.accesses("write")
+    return work(call, "store", shape, in_memory)
+
+
+def _prefetch(call: Call) -> Transfer:
+    """TPREFETCH takes the time of a load, and changes nothing."""
     shape, layout = call.shape(default=(1, 1)), call.layouts[0]
     call.accesses += _window(call, shape, layout).accesses("read")
-    return _work(call, "load", shape, layout)
+    return work(call, "load", shape, layout)
 
 
-def _moved(size: int) -> Transfer:
+def moved(size: int) -> Transfer:
+    """Describe copying so many bytes from one tile to another."""
     return Transfer(kind="move", rows=1, row_bytes=size)
 
 
-def move(call: Call) -> Transfer:
-    """TMOV: copies the bytes and the descriptor, unless the B.DATR changes the layout."""
-    source = call.source(0)
-    if call.layouts == (None, None):
+def _move(call: Call) -> Transfer:
+    """TMOV copies the bytes and the descriptor, unless it changes the layout or has a mask."""
+    source, (before, after) = _source(call), call.layouts
+    own = source.descriptor
+    if call.mask is None and before == after == (source.cells if before else None):
         call.results.append(source.resized(call.result_size))
-        return _moved(call.results[0].data.size)
-    format = call.format if call.header.dtype else call.own(0).format
-    shape = call.shape(format, source.descriptor.valid if source.descriptor else None)
-    call.give(call.read(0, format, shape), format)
-    return _moved(call.results[0].data.size)
+        return moved(call.results[0].data.size)
+    if own is None and call.header.dtype is None:
+        raise KernelError("TMOV needs the shape of source 1, which has none")
+    format = own.format if own and not call.header.dtype else call.format
+    is_bare = own and not any(call.header.dims)
+    shape = own.valid if own and is_bare else call.shape(format, own.valid if own else None)
+    pitch = call.pitch(format)
+    if source.cells and after == "ND" and own and (pitch or 0) < shape[1]:
+        pitch = source.data.size // (own.physical[0] * format.size)
+    matrix = call.view(source, call.find(source, format, shape, pitch, before or source.cells))
+    call.write(call.merged(matrix, format), format, pitch, after or source.cells)
+    return moved(call.results[0].data.size)
 
 
-def move_to_shared(call: Call) -> Transfer:
-    """TMOV.L2S: each PE gives its own quarter of its source."""
-    target, quarters = _shared(call)
-    call.share(target, call.source(0).resized(target.size))
-    return _moved(target.size * len(quarters) // PES)
+_LOAD = Operation(_load, 0, registers=2, shares=True, takes_pairs=True)
 
 
-def move_from_shared(call: Call) -> Transfer:
-    """TMOV.S2L: each PE takes every quarter in the mask."""
-    source, _ = _shared(call)
-    quarters = [number for number in range(PES) if includes(source.pe_mask, number)]
-    call.results.append(call.shared_source(source, quarters).resized(call.result_size))
-    return _moved(call.results[0].data.size)
+def _load_form(header: TileHeader) -> Operation:
+    return convolution.LOAD_WEIGHTS if header.controls.layout.endswith("NK") else _LOAD
 
 
-def move_from_peer(call: Call) -> Transfer:
-    """GMOV: takes the source tile of the PE that the B.IOR names."""
-    peer = call.scalar(0)
-    if peer >= PES:
-        raise KernelError(f"GMOV names PE {peer}, and there are {PES}")
-    offer = Offer(call.source(0).resized(call.result_size), call.pe.latest)
-    call.results.append(call.accept(call.pe.shared.exchange(call.pe.number, offer, peer)))
-    return _moved(call.results[0].data.size)
+def _with_one_source(operation: Operation) -> Choice:
+    """Let a shared tile take the place of the one local source."""
+    from_shared = replace(operation, tiles=0, maskable=False)
+    return lambda header: (
+        from_shared if any(not each.is_result for each in header.shared) else operation
+    )
 
 
-OPERATIONS: Mapping[str, Operation] = {
-    "TLOAD": load,
-    "TSTORE": store,
-    "TSTORE.SPART": store,
-    "TPREFETCH": prefetch,
-    "TMOV": move,
-    "TMOV.L2S.INSERT": move_to_shared,
-    "TMOV.L2S.PUBLISH": move_to_shared,
-    "TMOV.S2L.BROADCAST": move_from_shared,
-    "TMOV.S2L.EXTRACT": move_from_shared,
-    "GMOV": move_from_peer,
+_STORE = Operation(_store, 1, 2, ("atomic", "compare"), shares=True, takes_pairs=True)
+
+OPERATIONS: Mapping[str, Operation | Choice] = {
+    "TLOAD": _load_form,
+    "TSTORE": _with_one_source(_STORE),
+    "TMOV": _with_one_source(Operation(_move, 1, shares=True, takes_pairs=True)),
+    "TPREFETCH": Operation(_prefetch, 0, registers=2, maskable=False, takes_pairs=True),
 }
-
-COLLECTIVE = ("GMOV", "TMOV.L2S.INSERT", "TMOV.L2S.PUBLISH")
-"""Every PE takes part in these, even one that the mask leaves out."""

@@ -1,172 +1,226 @@
-"""The tile file of one PE, and the running of a block against it."""
+"""Runs a tile block: fetches its operands, calls its operation and puts its results away."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping, MutableSequence, Sequence
+from collections.abc import Callable, MutableSequence, Sequence
 from dataclasses import replace
 
 from npusim.base.errors import KernelError, UnsupportedError
-from npusim.core.block import (
-    ACCUMULATOR,
-    HAND_DEPTH,
-    Block,
-    BlockCode,
-    Engine,
-    TileResult,
-    TileSource,
-)
+from npusim.core.block import Block, TileResult
 from npusim.core.sync import Poll
-from npusim.core.work.linx import BlockWork, Sweep
-from npusim.isa.linx.blocks import cube, indexed, rearrange, transfer, vector
-from npusim.isa.linx.blocks.call import Call, Operation, PeContext, TileBlock
-from npusim.isa.linx.blocks.pipes import vector_pipe
-from npusim.isa.linx.blocks.shared import Pending, includes
+from npusim.core.work.linx import Sweep
+from npusim.isa.linx.blocks import group, quarters
+from npusim.isa.linx.blocks.call import Call, TileBlock
+from npusim.isa.linx.blocks.cells import CELL_BYTES, CELLS
+from npusim.isa.linx.blocks.context import PeContext
+from npusim.isa.linx.blocks.hands import Hands
+from npusim.isa.linx.blocks.masks import ROW_LAYOUTS, Mask
+from npusim.isa.linx.blocks.operation import Run
+from npusim.isa.linx.blocks.plan import Plan
+from npusim.isa.linx.blocks.ranges import assembled, require_room, subview
+from npusim.isa.linx.blocks.shared import Offer, Pending, includes
 from npusim.isa.linx.blocks.tiles import Tile
+from npusim.isa.linx.blocks.whole import Piece
 from npusim.isa.linx.code import Code
-from npusim.isa.linx.dtypes import format_of
 from npusim.isa.linx.encoding.forms import WORD_MASK
-from npusim.isa.linx.encoding.names import SIMT_KINDS, SPILL, ZERO
-from npusim.isa.linx.header import TileHeader
+from npusim.isa.linx.generation import Generation
+from npusim.isa.linx.header import Range, SharedTile, TileHeader
 from npusim.isa.linx.watchdog import IdleTiles
 
 MAX_DIMENSION = 0xFFFF
 
-OPERATIONS: Mapping[str, Operation] = {
-    **transfer.OPERATIONS,
-    **indexed.OPERATIONS,
-    **cube.OPERATIONS,
-    **vector.OPERATIONS,
-    **rearrange.OPERATIONS,
-}
-
-_TAKE_PAIRS = {*transfer.OPERATIONS, *cube.OPERATIONS, "TCVT", "TTRANS", "TCONCAT"}
-_TAKE_PAIRS |= {"TEXTRACT", "TINSERT"}
-"""The operations that are defined on 4-bit types."""
-
-_ENGINES: Mapping[str, Engine] = {"TLSU": "tlsu", "CUBE": "cube"}
+_MOST_PARTS = 512
+"""A local tile has no more cells, so older parts than these have been written over."""
 _REACH_MEMORY = ("TLSU", "MPAR", "MSEQ")
 
-Step = Callable[[MutableSequence[int]], Block | Poll]
-
-
-def describe(header: TileHeader) -> BlockCode:
-    """The static side of a block, with the accumulator among the sources where it is implied."""
-    sources = header.sources
-    results = tuple(result for result in header.results if result.hand != SPILL)
-    if header.function == "ACCCVT":
-        sources = (TileSource(ACCUMULATOR, 1, last_use=True), *sources)
-    elif header.function.endswith(".ACC") and any(each.hand == ACCUMULATOR for each in results):
-        sources = (TileSource(ACCUMULATOR, 1), *sources)
-    dim_registers = _mask(dim.register for dim in header.dims if dim)
-    return BlockCode(
-        location=header.location,
-        opcode=header.function,
-        engine=_ENGINES.get(header.kind, "vector"),
-        dtype=header.dtype,
-        instructions=header.instructions,
-        reads=_mask(header.registers) | dim_registers,
-        writes=_mask(header.result_registers),
-        dim_registers=dim_registers,
-        pipe=vector_pipe(header.function),
-        sources=sources,
-        results=results,
-        inherits=header.inherits,
-    )
-
-
-def _mask(registers: Iterable[int]) -> int:
-    return sum(1 << register for register in set(registers) - {ZERO})
+Registers = MutableSequence[int]
+Step = Callable[[Registers], Block | Poll]
 
 
 class TileUnit:
-    """Runs the tile blocks of one PE, in program order."""
+    """A tile unit runs the tile blocks of one PE, in program order."""
 
     def __init__(self, pe: PeContext, code: Code) -> None:
         self._pe = pe
         self._code = code
         self._idle = IdleTiles() if pe.max_steps is None else None
-        self._lanes: Operation | None = None
-        self._hands: dict[str, deque[Tile]] = defaultdict(lambda: deque(maxlen=HAND_DEPTH))
+        self._lanes: Run | None = None
+        self._hands = Hands(pe)
 
     def compile(self, header: TileHeader) -> Step:
-        """A function of the registers that runs the block.
+        """Make a function of the registers that runs the block.
 
         It gives a `Poll` if another PE must get further first; call it again after that.
         """
         if header.placeholder and self._pe.inferred["placeholder"] == "push":
             header = replace(header, results=(TileResult(header.placeholder, 0),))
-        code, operation = describe(header), self._operation(header)
-        enabled = includes(header.pe_mask, self._pe.number)
-        runs = enabled or (header.pe_mask != 0 and header.function in transfer.COLLECTIVE)
+        plan = Plan(header)
+        self._check_layout(header)
+        run = plan.operation.run if plan.operation else self._simt()
+        takes_part, is_group = self._takes_part(plan), group.is_group_product(header)
 
-        def step(registers: MutableSequence[int]) -> Block | Poll:
-            if not runs:
-                blanks = [Tile.blank(result.size) for result in code.results]
-                self._push(code, blanks if header.pe_mask else [])
-                return Block(code)
-            call = self._call(header, code, registers)
+        def step(registers: Registers) -> Block | Poll:
+            if not takes_part:
+                return self._pass(plan)
+            dims = _dimensions(plan, registers)
+            if is_group and not group.own_rows(1 if dims[0] is None else dims[0], self._pe.number):
+                return self._pass(plan)
             try:
-                work = operation(call)
+                call = self._call(plan, dims, registers)
+                work = run(call)
             except Pending as pending:
-                return Poll(code.site, pending.ready, pending.awaited)
-            if len(call.results) != len(code.results):
-                raise KernelError(
-                    f"{header.function} makes {len(call.results)} result tiles, "
-                    f"and its header names {len(code.results)}"
-                )
-            self._push(code, call.results)
-            for register, value in zip(header.result_registers, call.outputs, strict=False):
-                registers[register] = value
+                return Poll(plan.code.site, pending.ready, pending.awaited)
+            self._put_away(plan, call, registers)
             if self._idle:
                 self._idle.count(tuple(call.scalars) if header.kind in _REACH_MEMORY else ())
-            self._pe.latest = _completed(call, work)
-            return call.block
+            block = self._pe.latest = call.block
+            block.work = work or Sweep(read_bytes=call.read_bytes, written_bytes=call.written_bytes)
+            block.accesses = call.accesses
+            return block
 
         return step
 
-    def _operation(self, header: TileHeader) -> Operation:
-        if header.kind in SIMT_KINDS:
-            from npusim.isa.linx.blocks.lanes import Lanes  # most kernels need neither
-            from npusim.isa.linx.simt.body import Bodies
+    def arrive(self) -> None:
+        """Tell the shared tiles that this PE has come to a `sync.core`."""
+        self._pe.cluster.whole.arrive()
 
-            zeroes = self._pe.inferred["disabled_lanes"] == "zero"
-            self._lanes = self._lanes or Lanes(Bodies(self._code, self._pe.max_steps, zeroes))
-            return self._lanes
-        if header.function not in OPERATIONS:
-            raise UnsupportedError(f"the tile operation {header.function} is not supported")
-        packed = header.dtype is not None and format_of(header.dtype).packed > 1
-        if packed and header.function not in _TAKE_PAIRS:
-            raise UnsupportedError(f"{header.function} on {header.dtype} is not supported")
-        return OPERATIONS[header.function]
+    def _check_layout(self, header: TileHeader) -> None:
+        layout = header.controls.layout
+        as_rows = not header.generation.since(Generation.EARLY) and any(c in layout for c in CELLS)
+        if as_rows and self._pe.inferred["cube_layouts"] == "refuse":
+            raise UnsupportedError(f"no public source of its time defines the layout {layout}")
 
-    def _call(self, header: TileHeader, code: BlockCode, registers: Sequence[int]) -> Call:
-        """Every source is resolved before any result is pushed."""
-        dims = [
-            None if dim is None else (registers[dim.register] + dim.constant) & WORD_MASK
-            for dim in header.dims
-        ]
-        for number, dim in enumerate(dims):
-            if dim is not None and dim > MAX_DIMENSION and header.kind not in SIMT_KINDS:
-                raise KernelError(f"lb{number} is {dim}, and cannot exceed {MAX_DIMENSION}")
-        sources = [self._resolve(header, source) for source in code.sources]
-        scalars = [registers[register] for register in header.registers]
+    def _simt(self) -> Run:
+        from npusim.isa.linx.blocks.lanes import Lanes  # most kernels need neither
+        from npusim.isa.linx.simt.body import Bodies
+
+        zeroes = self._pe.inferred["disabled_lanes"] == "zero"
+        self._lanes = self._lanes or Lanes(Bodies(self._code, self._pe.max_steps, zeroes))
+        return self._lanes
+
+    def _takes_part(self, plan: Plan) -> bool:
+        header, number = plan.header, self._pe.number
+        if plan.target:
+            return number in self._pe.cluster.whole.writers(plan.target)
+        collective = header.pe_mask != 0 and header.function in quarters.COLLECTIVE
+        return collective or includes(header.pe_mask, number)
+
+    def _pass(self, plan: Plan) -> Block:
+        """Go by a block that other PEs run, and keep this PE's names in step with theirs."""
+        if plan.header.pe_mask:
+            for result in plan.results:
+                self._hands.push(result.hand, Tile.blank(result.size))
+            if plan.target:
+                self._pe.cluster.whole.write(self._pe.number, plan.target, None)
+        return Block(plan.code)
+
+    def _call(self, plan: Plan, dims: list[int | None], registers: Registers) -> Call:
+        """Fetch the operands. Every source is resolved before any result is pushed."""
+        header = plan.header
         bounds = tuple(1 if dim is None else dim for dim in dims)
-        block = TileBlock(code, bounds, self._code.image)
-        return Call(self._pe, header, block, sources, dims, scalars)
+        block = TileBlock(plan.code, bounds, self._code.image)
+        sources = [self._hands.resolve(source, header) for source in plan.sources]
+        for index, view in header.views.items():
+            sources[index] = subview(sources[index], _start(view, registers), view.size)
+        layouts = plan.layouts
+        for tile in sources:
+            if tile.later_parts:
+                block.follow(tile.later_parts)
+            if header.kind == "TEPL" and layouts == (None, None):
+                layouts = (tile.cells, tile.cells)
+        scalars = [registers[register] for register in header.registers]
+        call = Call(self._pe, header, block, sources, dims, scalars, layouts, plan.sizes)
+        if plan.shares_whole:
+            read = (each for each in header.shared if not each.is_result)
+            call.shared = [self._shared(each, call, registers) for each in read]
+        if plan.masked:
+            call.mask = self._mask(plan, call, registers)
+        return call
 
-    def _resolve(self, header: TileHeader, source: TileSource) -> Tile:
-        hand = self._hands[source.hand]
-        if source.distance <= len(hand):
-            return hand[source.distance - 1]
-        return self._pe.unwritten(str(source), header)
+    def _shared(self, source: SharedTile, call: Call, registers: Registers) -> Tile:
+        taken = self._pe.cluster.whole.read(self._pe.number, source.number)
+        call.block.follow(taken.writers)
+        if taken.overtaken:
+            message = f"another PE wrote S{source.number} twice before this one read it"
+            hint = "let every PE pass the block that writes it, or wait at a sync.core"
+            self._pe.remark("race", "warning", message, call.header, hint)
+        view = source.view
+        return subview(taken.tile, _start(view, registers), view.size) if view else taken.tile
 
-    def _push(self, code: BlockCode, tiles: list[Tile]) -> None:
-        for result, tile in zip(code.results, tiles, strict=False):
-            self._hands[result.hand].appendleft(tile)
+    def _mask(self, plan: Plan, call: Call, registers: Registers) -> Mask:
+        header = plan.header
+        assert plan.operation is not None
+        words = [call.scalar(index) for index in plan.operation.mask_registers(header)]
+        carrier = words or call.sources.pop()
+        layouts = (*call.layouts, *(tile.cells for tile in call.sources))
+        layout = next((each for each in layouts if each and each in ROW_LAYOUTS), None)
+        if layout is None or plan.shares_whole:
+            raise call.unknown("takes an execution mask only on local tiles in M32 or M16")
+        old: Tile | int | None = None
+        if plan.merge_base:
+            old = self._hands.resolve(plan.merge_base, header)
+        elif plan.merges and plan.parents:
+            raise call.unknown("cannot keep idle elements in a later part of an assembly")
+        elif plan.merges and header.result_registers:
+            old = registers[header.result_registers[0]]
+        return Mask(carrier, layout, header.controls.inverts_mask, old)
+
+    def _put_away(self, plan: Plan, call: Call, registers: Registers) -> None:
+        header, tiles = plan.header, call.results
+        if len(tiles) != len(plan.sizes):
+            made = f"makes {len(tiles)} result tiles, and its header names {len(plan.sizes)}"
+            raise call.unknown(made)
+        if (
+            header.generation.since(Generation.EARLY)
+            and header.result_registers[len(call.outputs) :]
+        ):
+            raise call.unknown("writes no register, and its header names one")
+        if plan.target:
+            self._share(plan.target, call, registers)
+        elif header.parts:
+            tiles = self._assemble(plan, call, registers)
+        self._hands.free(plan.freed, header)
+        for result, tile in zip(plan.results, tiles, strict=False):
+            self._hands.push(result.hand, tile)
+        for register, value in zip(header.result_registers, call.outputs, strict=False):
+            registers[register] = value
+
+    def _share(self, target: SharedTile, call: Call, registers: Registers) -> None:
+        offer = Offer(call.results[0], call.block)
+        if call.part_start is not None:
+            piece = Piece(offer, call.part_start, final=True)
+        else:
+            piece = Piece(offer, _start(target.part.range, registers) if target.part else 0)
+        if target.size:
+            require_room(target.size, offer.tile, piece.start)
+        self._pe.cluster.whole.write(self._pe.number, target, piece)
+
+    def _assemble(self, plan: Plan, call: Call, registers: Registers) -> list[Tile]:
+        """Put each part into its whole tile, and give the tiles that are to be pushed."""
+        pushed: list[Tile] = []
+        for index, tile in enumerate(call.results):
+            part = plan.header.parts.get(index)
+            if part is None:
+                pushed.append(tile)
+                continue
+            start = _start(part.range, registers)
+            if part.parent is None:
+                pushed.append(assembled(Tile.blank(plan.results[len(pushed)].size), tile, start))
+            else:
+                whole = assembled(self._hands.resolve(part.parent, plan.header), tile, start)
+                writers = (*whole.later_parts[-_MOST_PARTS:], call.block)
+                self._hands.replace(part.parent, whole._replace(later_parts=writers))
+        return pushed
 
 
-def _completed(call: Call, work: BlockWork | None) -> TileBlock:
-    """A call's block, with what the call has done."""
-    block = call.block
-    block.work = work or Sweep(read_bytes=call.read_bytes, written_bytes=call.written_bytes)
-    block.accesses = call.accesses
-    return block
+def _start(extent: Range, registers: Sequence[int]) -> int:
+    return ((registers[extent.register] + extent.constant) & WORD_MASK) * CELL_BYTES
+
+
+def _dimensions(plan: Plan, registers: Sequence[int]) -> list[int | None]:
+    dims = [
+        None if dim is None else (registers[dim.register] + dim.constant) & WORD_MASK
+        for dim in plan.header.dims
+    ]
+    for number, dim in enumerate(dims):
+        if dim is not None and dim > MAX_DIMENSION and plan.operation:
+            raise KernelError(f"lb{number} is {dim}, and cannot exceed {MAX_DIMENSION}")
+    return dims

@@ -1,151 +1,117 @@
-"""TEPL blocks that do arithmetic: elementwise, with a scalar, expanding, reducing, converting."""
+"""TEPL blocks that compute element by element: on tiles, with a scalar, or to another type."""
 
-from collections.abc import Callable, Mapping
-from functools import partial, reduce
+from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
 from npusim.base.errors import KernelError, UnsupportedError
-from npusim.isa.linx.blocks.call import Call, Operation
-from npusim.isa.linx.blocks.indexed import PREDICATE
+from npusim.isa.linx.blocks.call import Call
+from npusim.isa.linx.blocks.operation import Operation
 from npusim.isa.linx.blocks.special import canonical, converted
+from npusim.isa.linx.generation import Generation
 from npusim.isa.numerics.convert import decode, encode
-from npusim.isa.numerics.formats import BF16, F16, F32, F64, U32, Array, Format
-from npusim.isa.numerics.rounding import add_rounded
+from npusim.isa.numerics.formats import BF16, F16, F32, F64, I64, U64, Array, Format
+from npusim.isa.numerics.rounding import add_rounded, round_to_integral
 from npusim.isa.tile import elementwise as maths
-from npusim.isa.tile.masks import compare
 from npusim.isa.tile.reduce import with_zero_sign
 
 _UNARY = ("abs", "not", "neg", "exp", "log", "recip", "sqrt", "rsqrt", "relu")
 _SAME_NAME = ("add", "sub", "mul", "div", "rem", "and", "or", "xor", "shl", "shr")
-_BINARY = {name.upper(): name for name in _SAME_NAME} | {"MAX": "fmax", "MIN": "fmin"}
-_EXTREMES = ("fmax", "fmin")
+BINARY = {name.upper(): name for name in _SAME_NAME} | {"MAX": "fmax", "MIN": "fmin"}
+EXTREMES = ("fmax", "fmin")
 _KEEP_PAYLOADS = ("abs", "neg", *maths.BITWISE)
-_COMPARISONS = ("eq", "ne", "lt", "gt", "le", "ge")
-_AXES = {"ROW": 1, "COL": 0}
-"""The axis that a reduction removes and an expansion restores."""
+_ELEMENT_BITS = (8, 16, 32, 64)
 
 _F32_ONE = 0x3F80_0000
 
 
-def _apply(name: str, format: Format, *operands: Array) -> Array:
+def apply(call: Call, name: str, format: Format, *operands: Array) -> Array:
+    """Compute a function of stored elements, with pto-spec's special values."""
     if name in ("shl", "shr"):
         value, count = operands
         operands = (value, (count.view(format.raw) % format.bits).view(format.dtype))
-    if name in ("div", "rem") and not format.is_float and not operands[1].all():
-        raise KernelError("an integer tile is divided by zero")
+    if name in ("div", "rem") and not format.is_float:
+        dividend, divisor = np.broadcast_arrays(*operands)
+        operands = (dividend, call.where_active(divisor, 1))
+        if not operands[1].all():
+            raise KernelError("an integer tile is divided by zero")
     result = maths.elementwise(name, format)(*operands)
-    if name in _EXTREMES:
+    if name in EXTREMES:
         result = with_zero_sign(name, result, np.stack(np.broadcast_arrays(*operands)), format, 0)
     return result if name in _KEEP_PAYLOADS else canonical(result, format)
 
 
 def _elementwise(name: str, count: int, call: Call) -> None:
-    call.give(_apply(name, call.format, *map(call.read, range(count))))
+    call.give(apply(call, name, call.format, *map(call.read, range(count))))
 
 
 def _with_scalar(name: str, call: Call) -> None:
-    call.give(_apply(name, call.format, call.read(0), call.element(0)))
+    call.give(apply(call, name, call.format, call.read(0), call.element(0)))
 
 
 def _partial(name: str, call: Call) -> None:
     """Sources of different shapes overlap from the first element."""
-    union = maths.partial(partial(_apply, name, call.format), call.typed(0), call.typed(1))
+    union = maths.partial(partial(apply, call, name, call.format), call.typed(0), call.typed(1))
     rows, columns = call.shape()
     if len(union) < rows or union.shape[1] < columns:
         raise KernelError(f"neither source covers the {rows} x {columns} result")
     call.give(union[:rows, :columns])
 
 
-def _compare(right: Callable[[Call], Array], call: Call) -> None:
-    mode = call.header.attributes.compare if call.header.attributes else 0
-    if mode >= len(_COMPARISONS):
-        raise KernelError(f"the comparison mode {mode} is reserved")
-    flags = compare(_COMPARISONS[mode], call.read(0), right(call), call.format)
-    call.write(flags, PREDICATE, call.pitch())
-
-
-def _select(otherwise: Callable[[Call], Array], call: Call) -> None:
-    call.give(np.where(call.read(0, PREDICATE), call.read(1), otherwise(call)))
-
-
 def _fill(call: Call) -> None:
     call.give(np.broadcast_to(call.element(0), call.shape()))
 
 
-def _vector(call: Call, index: int, axis: int) -> Array:
-    """The one row or column that is expanded. Without a descriptor, its rows fill its tile."""
-    tile, (rows, columns) = call.source(index), call.shape()
-    if axis == 0:
-        return call.view(tile, tile.seen_as(call.format, (1, columns)))
-    pitch = _column_pitch(call, tile.data.size, call.format, call.result_size, call.second_format)
-    return call.view(tile, tile.seen_as(call.format, (rows, 1), pitch))
-
-
-def _column_pitch(call: Call, size: int, format: Format, full_size: int, full: Format) -> int:
-    """The pitch of a one-column tile that has as many physical rows as the full-shape tile."""
-    if call.pe.inferred["column_pitch"] == "dense":
-        return 1
-    rows = full_size // max(1, (call.pitch() or call.shape()[1]) * full.size)
-    return max(1, size // max(1, rows * format.size))
-
-
-def _expand(axis: int, call: Call) -> None:
-    call.give(np.broadcast_to(_vector(call, 0, axis), call.shape()))
-
-
-def _expand_with(name: str, axis: int, call: Call) -> None:
-    call.give(_apply(name, call.format, call.read(0), _vector(call, 1, axis)))
-
-
-def _expand_exp_difference(axis: int, call: Call) -> None:
-    """The difference is rounded to the result's type before the exponential."""
+def give_exp_difference(call: Call, left: Array, right: Array) -> None:
+    """Give `exp(left - right)`, with the difference rounded to the result's type first."""
     format, target = call.format, call.second_format
     if target not in (format, F32):
-        raise KernelError(f"{call.header.function} cannot turn {format} into {target}")
-    operands = (encode(decode(x, format), target) for x in (call.read(0), _vector(call, 1, axis)))
-    call.give(_apply("exp", target, _apply("sub", target, *operands)), target)
+        raise call.unknown(f"cannot turn {format} into {target}")
+    operands = (encode(decode(each, format), target) for each in (left, right))
+    call.give(apply(call, "exp", target, apply(call, "sub", target, *operands)), target)
 
 
-def _fold(name: str, stored: Array, format: Format, axis: int) -> Array:
-    """In index order, rounding each step to the format, as pto-spec requires."""
-    if stored.shape[axis] == 0:
-        raise KernelError("a reduction has no elements to reduce")
-    function = maths.ARITHMETIC[name]
-    if isinstance(function, np.ufunc) and (format in (F64, F32, F16, BF16) or not format.is_float):
-        result = function.accumulate(stored, axis, stored.dtype).take([-1], axis)
-    else:
-        result = reduce(maths.elementwise(name, format), np.split(stored, stored.shape[axis], axis))
-    if name in _EXTREMES:
-        result = with_zero_sign(name, result, stored, format, axis)
-    return canonical(result, format)
+def _exp_difference(call: Call) -> None:
+    give_exp_difference(call, call.read(0), call.read(1))
 
 
-def _give_reduced(call: Call, values: Array, format: Format, axis: int) -> None:
-    pitch = call.pitch()
-    if axis == 1:
-        pitch = _column_pitch(call, call.result_size, format, call.source(0).data.size, call.format)
-    call.write(values, format, pitch)
-
-
-def _reduce(name: str, axis: int, call: Call) -> None:
-    _give_reduced(call, _fold(name, call.read(0), call.format, axis), call.format, axis)
-
-
-def _locate(name: str, axis: int, call: Call) -> None:
-    """The index of the first extreme value."""
-    stored, format = call.read(0), call.format
-    found = compare("eq", stored, _fold(name, stored, format, axis), format)
-    _give_reduced(call, found.argmax(axis, keepdims=True).astype(U32.dtype), U32, axis)
+def _byte_offsets(call: Call) -> None:
+    """TLEA widens indices to 64 bits by their sign, and scales them by the element's size."""
+    format, bits = call.format, call.scalar(0)
+    if format.is_float or bits not in _ELEMENT_BITS:
+        raise call.unknown(f"cannot scale {format} indices for elements of {bits} bits")
+    target = I64 if format.kind == "signed" else U64
+    call.give(call.read(0).astype(target.dtype) * (bits // 8), target)
 
 
 def _convert(call: Call) -> None:
     source, target = call.format, call.second_format
+    if target.name == "rcpe6m2":
+        raise call.unknown(f"cannot make {target}")
     rounding = call.rounding(truncates=source.is_float and not target.is_float)
     values = decode(call.read(0), source)
     if values.shape[1] % target.packed:
         raise UnsupportedError(f"a row of {values.shape[1]} x {target} does not fill whole bytes")
-    call.give(converted(values, target, rounding, call.saturates), target)
+    if source is target and source in (F16, BF16, F32, F64) and _rounds_to_integers(call):
+        whole = np.copysign(round_to_integral(values, rounding), values)
+        call.give(converted(np.where(np.isfinite(values), whole, values), target, "rint", False))
+    else:
+        call.give(converted(values, target, rounding, call.saturates), target)
+
+
+def _rounds_to_integers(call: Call) -> bool:
+    """Tell whether a TCVT to the same type obeys its rounding mode, as it does in late code."""
+    header = call.header
+    if not header.controls.rounding:
+        return False
+    is_late = call.since(Generation.LATE)
+    if is_late and call.rounding() == "odd":
+        raise call.unknown("cannot round to an odd integer")
+    if call.pe.evidence == "open":
+        message = "this TCVT rounds to integers only in late code, and the file may or may not be"
+        call.pe.doubt_generation(message, header, Generation.EARLY if is_late else Generation.LATE)
+    return is_late
 
 
 def _scale_and_zero(call: Call, integers: Format) -> tuple[Array, Array]:
@@ -167,34 +133,21 @@ def _dequantize(call: Call) -> None:
     call.give(encode((decode(call.read(0), call.format) - zero) * scale, F32, call.rounding()), F32)
 
 
-def _along(axis_name: str, axis: int) -> dict[str, Operation]:
-    operations: dict[str, Operation] = {
-        "SUM": partial(_reduce, "add", axis),
-        "PROD": partial(_reduce, "mul", axis),
-        "EXPAND": partial(_expand, axis),
-        "EXPANDEXPDIF": partial(_expand_exp_difference, axis),
-    }
-    for name in ("MAX", "MIN"):
-        operations[name] = partial(_reduce, _BINARY[name], axis)
-        operations[f"ARG{name}"] = partial(_locate, _BINARY[name], axis)
-    for name in ("ADD", "SUB", "MUL", "DIV", "MAX", "MIN"):
-        operations[f"EXPAND{name}"] = partial(_expand_with, _BINARY[name], axis)
-    return {f"T{axis_name}{name}": operation for name, operation in operations.items()}
-
-
 OPERATIONS: Mapping[str, Operation] = {
-    **{f"T{name.upper()}": partial(_elementwise, name, 1) for name in _UNARY},
-    **{f"T{block}": partial(_elementwise, name, 2) for block, name in _BINARY.items()},
-    **{f"T{block}S": partial(_with_scalar, name) for block, name in _BINARY.items()},
-    **{f"TPART{name}": partial(_partial, _BINARY[name]) for name in ("ADD", "MUL", "MAX", "MIN")},
-    **{block: each for axis in _AXES.items() for block, each in _along(*axis).items()},
-    "TFMA": partial(_elementwise, "fma", 3),
-    "TCMP": partial(_compare, lambda call: call.read(1)),
-    "TCMPS": partial(_compare, lambda call: call.element(0)),
-    "TSEL": partial(_select, lambda call: call.read(2)),
-    "TSELS": partial(_select, lambda call: call.element(0)),
-    "TEXPANDS": _fill,
-    "TCVT": _convert,
-    "TQUANT": _quantize,
-    "TDEQUANT": _dequantize,
+    **{f"T{name.upper()}": Operation(partial(_elementwise, name, 1), 1) for name in _UNARY},
+    **{f"T{block}": Operation(partial(_elementwise, name, 2), 2) for block, name in BINARY.items()},
+    **{
+        f"T{block}S": Operation(partial(_with_scalar, name), 1, 1) for block, name in BINARY.items()
+    },
+    **{
+        f"TPART{name}": Operation(partial(_partial, BINARY[name]), 2, maskable=False)
+        for name in ("ADD", "MUL", "MAX", "MIN")
+    },
+    "TFMA": Operation(partial(_elementwise, "fma", 3), 3),
+    "TEXPDIF": Operation(_exp_difference, 2),
+    "TEXPANDS": Operation(_fill, 0, registers=1),
+    "TLEA": Operation(_byte_offsets, 1, registers=1),
+    "TCVT": Operation(_convert, 1, controls=("rounding", "saturate"), takes_pairs=True),
+    "TQUANT": Operation(_quantize, 1, registers=2),
+    "TDEQUANT": Operation(_dequantize, 1, registers=2),
 }

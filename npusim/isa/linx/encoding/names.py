@@ -4,6 +4,9 @@ The numbers are those of PTO-ISA/pto-spec; the spellings are those of the compil
 """
 
 from collections.abc import Mapping
+from functools import cache
+
+from npusim.isa.linx.generation import Generation
 
 
 def numbered(names: str, start: int = 0) -> dict[int, str]:
@@ -34,15 +37,19 @@ HANDS = numbered(f"t u m n acc {SPILL}")
 NO_DTYPE = 31
 DTYPES = (
     numbered("FP64 FP32 TF32 HF32 FP16 BF16 HiF8 e4m3 e5m2 e3m2 e2m3 e2m1x2 e1m2x2 e8m0 HiF4x2")
-    | numbered("S64 S32 S16 S8 S4x2", 16)
+    | numbered("e6m2 S64 S32 S16 S8 S4x2 rcpe6m2", 15)
     | numbered("U64 U32 U16 U8 U4x2", 24)
 )
 
 LAYOUTS = (
-    numbered("NORM ND2DN - ND2ZN ND2NZ - DN2ND - DN2ZN DN2NZ")
+    numbered("NORM ND2DN - ND2ZN ND2NZ - DN2ND - DN2ZN DN2NZ OHWI2NK OIHW2NK")
     | numbered("ZN2ND ZN2DN - ZN2NZ ND2M32 ND2M16 ND2N8 M322ND M162ND N82ND", 17)
-    | numbered("NZ2ND NZ2DN - NZ2ZN", 27)
+    | numbered("NZ2ND NZ2DN CUBE_M32 NZ2ZN CUBE_M16", 27)
 )
+_LATE_NAMES = ("e6m2", "rcpe6m2", "OHWI2NK", "OIHW2NK", "CUBE_M32", "CUBE_M16")
+
+ATOMIC_STORES = numbered("ADD MIN MAX AND OR XOR INC DEC")
+"""What an atomic TSTORE does, by the field that holds a compare's mode."""
 
 ROUNDINGS = "RNONE RNE RTZ RTM RTP RNA RTO RHB"
 
@@ -73,10 +80,57 @@ FUNCTIONS: Mapping[str, Mapping[int, str]] = {
     | numbered("TDEQUANT TSORT TMRGSORT TTRANS TGATHER TSCATTER", 0x6B)
     | numbered("TPARTADD TPARTMUL TPARTMAX TPARTMIN", 0x71),
 }
+"""The operations up to release 0.58.3, for each kind of block."""
+
+_SHARED_MOVES = "TMOV.L2S.INSERT TMOV.L2S.PUBLISH TMOV.S2L.BROADCAST TMOV.S2L.EXTRACT TSTORE.SPART"
+_IN_SOFTWARE = "TCONCAT TEXTRACT TINSERT THISTOGRAM TQUANT TDEQUANT TSORT TMRGSORT TIMG2COL"
+_RETIRED = {Generation.EARLY: _SHARED_MOVES.split(), Generation.LATE: _IN_SOFTWARE.split()}
+
+
+def _prefixed(prefix: str, names: str, start: int) -> dict[int, str]:
+    return {code: prefix + name for code, name in numbered(names, start).items()}
+
+
+_ADDED: Mapping[Generation, Mapping[str, Mapping[int, str]]] = {
+    Generation.EARLY: {"TEPL": numbered("TPERMUTE TSHUF TPACK TUNPACK", 0x75) | {0x7E: "TGPR2T"}},
+    Generation.LATE: {
+        "TLSU": _prefixed("MGATHER.", "EXCH MAX MIN ADD - INC DEC AND OR XOR", 9)
+        | _prefixed("MSCATTER.", "MAX MIN ADD INC DEC AND OR XOR POPC", 19)
+        | {28: "TIMG2COL"},
+        "TEPL": {0x1D: "TEXPDIF", 0x2E: "TLEA"},
+    },
+}
+
+
+@cache
+def functions(kind: str, generation: Generation) -> Mapping[int, str]:
+    """Give the operations that one kind of block has in a generation."""
+    known = dict(FUNCTIONS[kind])
+    for change in filter(generation.since, _ADDED):
+        known = {code: name for code, name in known.items() if name not in _RETIRED[change]}
+        known |= _ADDED[change].get(kind, {})
+    return known
+
+
+def dtypes(generation: Generation) -> Mapping[int, str]:
+    """Give the data types of a generation."""
+    return _known(DTYPES, generation)
+
+
+def layouts(generation: Generation) -> Mapping[int, str]:
+    """Give the layouts of a generation."""
+    return _known(LAYOUTS, generation)
+
+
+def _known(every: Mapping[int, str], generation: Generation) -> Mapping[int, str]:
+    if generation.since(Generation.LATE):
+        return every
+    return {code: name for code, name in every.items() if name not in _LATE_NAMES}
+
 
 FALL, DIRECT, COND, CALL, IND, ICALL, RET = range(1, 8)
 TRANSFERS = numbered("FALL DIRECT COND CALL IND ICALL RET", FALL)
 """How a block hands over to the next."""
 
 PE_MASKS_BY_MODE = (0b0000, 0b1000, 0b0100, 0b0010, 0b0001, 0b1100, 0b1110, 0b1111)
-"""Release 0.58.3 has room for only these."""
+"""A B.IOT has room for only these masks since release 0.58.3."""

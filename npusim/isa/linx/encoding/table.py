@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import cache
 
 from npusim.base.errors import InputError, suggestion
-from npusim.isa.linx.encoding import access, arithmetic, commands
+from npusim.isa.linx.encoding import access, arithmetic, commands, headers
 from npusim.isa.linx.encoding.forms import Evaluate, Form, Instruction, length
 from npusim.isa.linx.generation import Generation
 
@@ -23,9 +23,12 @@ _SECTIONS = (
     access.copies,
     commands.starts,
     commands.templates,
-    commands.tile_starts,
-    commands.tile_commands,
-    commands.tile_bindings,
+    headers.starts,
+    headers.scalars,
+    headers.attributes,
+    headers.june_tiles,
+    headers.later_tiles,
+    headers.ranges,
 )
 _OPCODE_MASKS = {2: 0xF, 4: 0x7F, 6: 0x7F000F, 8: 0x7F}
 _SIMT_OPCODE, _SIMT_SIZE = 0x7F, 8

@@ -103,7 +103,8 @@ def _image(elf: Any, data: bytes, path: str) -> Image:
         code=sorted(part for part in code or executable if part.size),
         symbols=symbols,
         entry=elf["e_entry"],
-        generation=_stated_generation(remarks.decode("latin-1")),
+        generation=_stamped_generation(remarks.decode("latin-1")),
+        notes_0_58_3=bool(re.search(rb'"release": ?"0\.58\.3"', remarks)),
     )
 
 
@@ -119,9 +120,6 @@ def _printable(name: str) -> str:
     return name if name.isprintable() else ascii(name)[1:-1]
 
 
-def _stated_generation(remarks: str) -> Generation | None:
-    """Read our assembler's stamp, or the identity note that release 0.58.3 asks for."""
-    for generation in Generation:
-        if GENERATION_STAMP + generation in remarks:
-            return generation
-    return Generation.V0_58_3 if re.search(r'"release": ?"0\.58\.3"', remarks) else None
+def _stamped_generation(remarks: str) -> Generation | None:
+    """Read the stamp that our assembler leaves."""
+    return next((each for each in Generation if GENERATION_STAMP + each in remarks), None)

@@ -59,6 +59,8 @@ class Image:
     entry: int
     generation: Generation | None = None
     """The generation that the file states, if it does."""
+    notes_0_58_3: bool = False
+    """Whether it has that release's identity note, which a later compiler may have kept."""
     has_data: bool = True
 
     @cached_property

@@ -178,6 +178,8 @@ class Addressing:
                 raise KernelError(message, kind="out-of-bounds")
             if register == around.spill:
                 origin, pattern = self._pattern(frame, private=True)
+            elif self._kind == "write" and (pitch := self._pitch(frame, pattern)):
+                around.pitches.setdefault(register, pitch)
             data, base = around.tiles[register], tile_base(register)
         else:
             allocation = around.memory.find(address, address + pattern.span)
@@ -185,6 +187,14 @@ class Addressing:
                 allocation.require_writable()
             data, base, around.reached_memory = allocation.data, allocation.base, True
         return Place(data, base, origin - base, pattern, stride, sources)
+
+    def _pitch(self, frame: Frame, pattern: Pattern) -> int:
+        """Give the bytes from one lc1 to the next, if lanes lie side by side in rising rows."""
+        row, first = frame.named[regs.COUNTERS[1]][:, 0], pattern.indices[:, 0]
+        if len(first) != len(row) or pattern.lane_stride not in (0, self.size):
+            return 0
+        later = int(np.argmax(row == row[0] + 1))
+        return max(0, int(first[later] - first[0]) * pattern.step)
 
     def _pattern(self, frame: Frame, private: bool) -> tuple[int, Pattern]:
         """Give the lowest address, without the displacement, and the offsets from there."""
