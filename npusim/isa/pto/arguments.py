@@ -70,7 +70,7 @@ def bind(function: Operation, args: Sequence[Any], device: Device) -> list[Any]:
 
 
 def resolve(function: Operation, values: Sequence[Any], core: AICore) -> list[Any]:
-    """The values as one core sees them: an integer given for a pointer is an address there."""
+    """Give the arguments to one core. An integer given for a pointer is an address on that core."""
     return [
         Pointer(core.space(each.type.space), value, each.name)
         if isinstance(each.type, PointerType) and isinstance(value, int)

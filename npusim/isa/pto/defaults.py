@@ -50,7 +50,7 @@ def default_arguments(
     sdma_uses: Mapping[int | None, str],
     launch_on: Launcher,
 ) -> list[Any]:
-    """Zeros for each buffer; 0 for a scalar whose name says that it is an index, and else 1.
+    """Make up zeros for each buffer, 0 for a scalar that is named like an index, and else 1.
 
     A workspace or a template is the host's to make, so it is returned as its spec.
     """
@@ -74,7 +74,7 @@ def default_arguments(
 
 
 def _scalar(parameter: Value, function: Operation) -> int | None:
-    """None for a buffer."""
+    """The default of a scalar parameter, or None if the parameter is a buffer."""
     if isinstance(parameter.type, Format):
         return 0 if _NAMES_AN_INDEX.search(parameter.name) else 1
     if is_buffer(parameter.type):
@@ -88,7 +88,7 @@ def _scalar(parameter: Value, function: Operation) -> int | None:
 def _declared_shapes(
     function: Operation, machine: Machine, scalars: Sequence[int | None]
 ) -> list[Shape]:
-    """For each parameter, its largest view; as one dimension, unless that is dense."""
+    """Find the largest view of each parameter. One that is not dense becomes one dimension."""
     given = zip(parameters(function), scalars, strict=False)
     known = fold(function, machine, {each: value for each, value in given if value is not None})
     shapes: dict[Value, Shape] = {
@@ -130,7 +130,7 @@ def _rehearse(
 
 
 def _stand_ins(device: Device, scalars: Sequence[int | None]) -> list[int]:
-    """The scalars, and an address for each buffer.
+    """Make the arguments of a rehearsal: the scalars, and an address for each buffer.
 
     To spare the host's address space the buffers share their zeros, each from its own start.
     """

@@ -70,18 +70,18 @@ class PtoProgram:
         return uses
 
     def symbol(self, name: str) -> Parameter | None:
-        """A `.pto` file holds no data."""
+        """Find no symbol, since a `.pto` file holds no data."""
         return None
 
     def default_arguments(self, machine: Machine, options: Options) -> list[Any]:
-        """Buffers of zeros that are large enough for the kernel, and plain scalars."""
+        """Make up buffers of zeros that are large enough for the kernel, and plain scalars."""
         from npusim.isa.pto.defaults import default_arguments
 
         uses = self.sdma_uses(options)
         return default_arguments(self.module, machine, options, uses, self.launch_on)
 
     def check(self, machine: Machine) -> list[Finding]:
-        """Whatever can be known without running."""
+        """Find whatever can be known without running."""
         from npusim.isa.pto.verify import verify
 
         return verify(self.module, machine)
@@ -89,11 +89,11 @@ class PtoProgram:
     def launch(
         self, machine: Machine, args: Sequence[Any], options: Options, detail: Detail = Detail.NONE
     ) -> Launch:
-        """One launch on a device of its own."""
+        """Prepare a launch on a device of its own."""
         return self.launch_on(Device(machine, options, Space("gm"), detail=detail), args)
 
     def launch_on(self, device: Device, args: Sequence[Any]) -> Launch:
-        """One launch on a given device."""
+        """Prepare a launch on a given device."""
         machine, options = device.machine, device.options
         for name in _FOR_AN_ELF:
             if getattr(options, name):

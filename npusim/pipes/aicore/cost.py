@@ -59,7 +59,7 @@ class Costs(BoundedCache[Work | None, Duration]):
         raise UnsupportedError(f"npusim has no price for work of the type {type(work).__name__}")
 
     def _transfer(self, work: Transfer) -> Duration:
-        """A short transfer is bound by its latency, and a long one by its path's steady rate."""
+        """Price a transfer. A short one is bound by latency, and a long one by its path's rate."""
         machine, route = self._machine, f"transfer.{work.source}_{work.target}"
         names = [f"{route}_reshaped"] * work.reshapes + [route, "transfer.other"]
         path = next(name for name in names if f"{name}.bytes" in machine)
@@ -83,7 +83,7 @@ class Costs(BoundedCache[Work | None, Duration]):
         return Duration(cycles, cycles)
 
     def _matmul(self, work: Matmul) -> Duration:
-        """Partial fractals cost as much as whole ones."""
+        """Price a product, in which partial fractals cost as much as whole ones."""
         machine = self._machine
         kind = "f4" if work.element.startswith("f4") else work.element
         depth = machine.get(f"cube.macs.{kind}", machine["cube.macs.i8"]) / FRACTAL**2

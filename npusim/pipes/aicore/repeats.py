@@ -53,7 +53,7 @@ class RepeatUnit:
 
     @staticmethod
     def _repeats(work: TileWork) -> int:
-        """Rows that touch run as one, except that two-input ops give a short row a repeat."""
+        """Count repeats. Rows that touch run as one, but two-input ops give a short row its own."""
         lanes = work.lanes
         by_row = (work.pattern in _TWO_INPUTS or work.chain[-1] == "divide") and work.cols < lanes
         if work.cols == work.pitch and not by_row and not work.pattern.endswith("expand"):

@@ -50,7 +50,7 @@ def _body(work: TileWork, value: int = _FIRST) -> tuple[Step, ...]:
 
 
 def _unpacking(work: TileWork) -> tuple[Step, ...]:
-    """One load of 4-bit pairs is spread over two registers."""
+    """The steps that convert one load of 4-bit pairs, which fills two registers."""
     halves = (_FIRST, _OTHER)
     spread = _compute(work, "interleave", (_FIRST,), *halves)
     converts = [_compute(work, "convert", (half,), half) for half in halves]

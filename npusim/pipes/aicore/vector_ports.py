@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Timing(NamedTuple):
-    """One kind of compute instruction."""
+    """How long an instruction of one price class takes, and on how many ports it can run."""
 
     latency: int
     interval: int
@@ -40,7 +40,7 @@ class ComputePort:
 
 
 class BufferPorts:
-    """A cycle of UB serves a load and a store, or two neighbouring loads."""
+    """UB's ports. In one cycle they serve a load and a store, or two neighbouring loads."""
 
     def __init__(self) -> None:
         self._next_load = 0
@@ -70,7 +70,7 @@ class BufferPorts:
 
 
 class RegisterFile:
-    """Each result is renamed to a physical register, which is free again after its last read."""
+    """The physical registers. Each result takes one, which is free after its last read."""
 
     def __init__(self, size: int, release_cycles: int) -> None:
         self._free = [0] * size
@@ -88,13 +88,13 @@ class RegisterFile:
         return cycle
 
     def use(self, values: Iterable[int], cycle: int) -> None:
-        """An instruction that reads or writes some values issues."""
+        """Note that an instruction that reads or writes some values issues in a cycle."""
         for value in values:
             if value in self._last_uses:
                 self._last_uses[value] = max(self._last_uses[value], cycle)
 
     def release(self, values: Iterable[int]) -> None:
-        """No later instruction reads these."""
+        """Free the registers of values that no later instruction reads."""
         for value in values:
             if value in self._last_uses:
                 heappush(self._free, self._last_uses.pop(value) + self._release_cycles)

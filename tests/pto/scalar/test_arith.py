@@ -295,3 +295,20 @@ def test_a_pto_constant_bounds_a_loop():
 def test_an_op_whose_meaning_depends_on_a_sign_must_state_one():
     with pytest.raises(npusim.InputError, match="divi needs `signed` or `unsigned`"):
         both("pto.divi %a, %b : i8", "i8", "i8")
+
+
+@pytest.mark.parametrize(
+    ("operands", "expected"),
+    [
+        ((1.0, 1.0, 1e-30), 1.0),
+        ((1 + 2.0**-30, 1 - 2.0**-30, -1.0), -(2.0**-60)),
+        ((1e308, 2.0, -1e308), 1e308),
+        ((1e308, 2.0, -math.inf), -math.inf),
+        ((-1e308, 4.0, 1.0), -math.inf),
+        ((-1.0, 0.0, -0.0), -0.0),
+    ],
+)
+def test_fma_of_f64_rounds_once(operands, expected):
+    scalar, lanes = both("math.fma %a, %b, %c : f64", "f64", "f64", "f64")
+    with np.errstate(all="ignore"):
+        assert repr(scalar(*operands)) == repr(lanes([operands])[0]) == repr(expected)

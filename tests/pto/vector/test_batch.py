@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from npusim.base.errors import KernelError
+from npusim.base.errors import KernelError, UnexpectedError
 from npusim.isa.pto.vecscope import batch
 from tests.pto.vector.kernels import random, run
 from tests.support import both_modes
@@ -207,3 +207,30 @@ def test_any_overlap_gives_the_stepped_result(source, target, active):
         read, write = (8 * (start + trip * stride) for start, stride in (source, target))
         expected[write : write + active] = 2 * expected[read : read + active]
     assert_array_equal(x, expected)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "%r = arith.select %is_early, %v, %w : !f32",
+        "%n = pto.vbitcast %v : !i16\n%u = pto.vsunpack %n, %half : !i32\n%r = pto.vbitcast %u : !f32",
+        "pto.vsts %v, %y[%c0], %all\n%r = pto.vabs %w, %all : !f32",
+    ],
+)
+def test_a_loop_whose_controls_vary_is_stepped(line, attempts):
+    agree(f"""scf.for %i = %c0 to %c4096 step %c64 {{
+      %is_early = arith.cmpi slt, %i, %c1024 : index
+      %half = arith.index_castui %is_early : i1 to index
+      %v = pto.vlds %x[%i] : !f32
+      %w = pto.vneg %v, %all : !f32
+      {line}
+      pto.vsts %r, %x[%i], %all
+    }}""")
+    assert attempts == [False]
+
+
+def test_a_bug_in_a_batch_is_not_hidden_by_stepping(monkeypatch):
+    monkeypatch.setattr(batch._Tape, "scalar", lambda self: {}["oops"])
+    loop = "scf.for %i = %c0 to %c4096 step %c64 {\n%v = pto.vlds %x[%i] : !f32\n}"
+    with pytest.raises(UnexpectedError, match="oops"):
+        run(loop, x=random(4096))

@@ -45,7 +45,7 @@ def lanewise(node: Node) -> Function:
 
 
 def as_lanes(value: Any, type: Type) -> Array:
-    """An SSA value as a stored array. A Python number gives one with no axes."""
+    """Turn an SSA value into a stored array. A Python number gives one with no axes."""
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(value)
     format = format_of(type)
@@ -57,7 +57,7 @@ def as_lanes(value: Any, type: Type) -> Array:
 
 
 def as_scalar(stored: Array, format: Format) -> Any:
-    """One stored element as a Python number. Formats that pack several values give their bits."""
+    """Turn a stored element into a Python number. A format of packed values gives its bits."""
     return (stored.view(format.raw) if format.packed > 1 else decode(stored, format)).item()
 
 
@@ -83,16 +83,16 @@ class Element(NamedTuple):
 
     @property
     def size(self) -> int:
-        """Its bytes."""
+        """The bytes of one value."""
         return self.dtype.itemsize * prod(self.shape)
 
     def octets(self, value: Array, lanes: int) -> Array:
-        """A row of bytes for each lane."""
+        """Turn a value into a row of bytes for each lane."""
         rows = np.ascontiguousarray(np.broadcast_to(value, (lanes, *self.shape)))
         return rows.reshape(lanes, -1).view(np.uint8)
 
     def values(self, octets: Array) -> Array:
-        """A value for each row of bytes."""
+        """Turn each row of bytes into a value."""
         return octets.view(self.dtype).reshape(-1, *self.shape)
 
 
@@ -110,7 +110,7 @@ def integer_format(value: Value) -> Format:
 
 
 def _as_integers(stored: Array, format: Format, sign: str | None) -> Array:
-    """The same bits, read as signed or unsigned."""
+    """Read the bits of stored integers as signed or as unsigned."""
     if format.bits == 1:
         return -stored.astype(np.int8) if sign == "signed" else stored.astype(np.uint8)
     kind = "i" if (sign or format.kind) == "signed" else "u"
@@ -135,7 +135,7 @@ def _integer(node: Node) -> Function:
 
 
 def _integer_power(bits: int, a: int, b: int) -> int:
-    """A negative power is truncated towards zero."""
+    """Raise an integer to a power. A negative power is truncated towards zero."""
     return pow(a, abs(b), 1 << bits) if b >= 0 or abs(a) == 1 else 0
 
 
@@ -219,7 +219,7 @@ def _to_float(node: Node) -> Function:
 
 @ops.arrays("arith.fptosi", "arith.fptoui")
 def _to_integer(node: Node) -> Function:
-    """MLIR leaves a value outside the range undefined. Here it wraps, and NaN gives zero."""
+    """Truncate a float. Out of range, which MLIR leaves undefined, it wraps; NaN gives 0."""
     node.require_operands(1)
     source, target = format_of(node.operands[0].type), integer_format(node.results[0])
     return lambda stored: np.asarray(convert(stored, source, target, "trunc"))
@@ -256,7 +256,7 @@ def _bits(type: Type) -> int:
 
 @ops.arrays("builtin.unrealized_conversion_cast")
 def _conversion(node: Node) -> Function:
-    """Between numbers this changes the sign or the width of an integer, or else keeps the bits."""
+    """Change the sign or the width of an integer. Any other number keeps its bits."""
     node.require_operands(1)
     source, target = format_of(node.operands[0].type), format_of(node.results[0].type)
     if source.is_float or target.is_float:
@@ -279,7 +279,7 @@ def _from_elements(node: Node) -> Function:
 
 
 def _position(node: Node, lanes: int) -> Callable[..., Array]:
-    """From the operand that names an element, if it is not a literal, to a mask over elements."""
+    """Build the function that turns an op's position, literal or not, into a mask of elements."""
     literal = node.attribute("static_position", node.literals)[:1]
 
     def mask(*dynamic: Array) -> Array:

@@ -29,7 +29,7 @@ def _same(a: Any) -> Any:
 
 
 def _quotient(a: Any, b: Any) -> Any:
-    """Rounded towards zero."""
+    """Divide, rounding towards zero."""
     floor = a // b
     return floor + ((floor < 0) & (a % b != 0))
 
@@ -119,7 +119,7 @@ SPELLINGS: dict[Callable[..., Any], str] = {
 
 
 def rule_of(node: Node) -> Rule:
-    """The rule of one of `NAMES`."""
+    """Find the rule of an integer op, and check its operand count."""
     node.ignore("overflowFlags", "isExact")
     rule = node.choice("predicate", _PREDICATES) if node.name == "arith.cmpi" else RULES[node.name]
     node.require_operands(rule.arity)

@@ -37,11 +37,11 @@ class Local(NamedTuple):
     offset: Any = 0
 
     def plus(self, size: Any) -> "Local":
-        """The place this many bytes on."""
+        """Move this place on by some bytes."""
         return Local(self.storage, self.offset + size)
 
     def locate(self, threads: Array, size: int) -> tuple[Array, tuple[Array, Array]]:
-        """An array, and the index of `size` bytes in it for each of some ascending threads."""
+        """Find `size` bytes here for each of some ascending threads, as an array and its index."""
         storage = self.storage
         starts = self.offset[threads] if np.ndim(self.offset) else np.array([int(self.offset)])
         count, capacity = storage.rows.shape
@@ -71,7 +71,7 @@ def alloca(node: Node) -> Callable[..., Local]:
 
 
 def element_offset(node: Node) -> Callable[..., Any]:
-    """From the index of an `llvm.getelementptr`, if it is no literal, to its offset in bytes."""
+    """Build the function that turns the index of an `llvm.getelementptr` into bytes."""
     node.ignore("inbounds", "noWrapFlags")
     written = node.attribute("rawConstantIndices", node.literals)
     literals = [each for each in written if isinstance(each, int) and each != _DYNAMIC_INDEX]

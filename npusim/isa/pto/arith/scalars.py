@@ -12,12 +12,12 @@ from npusim.isa.pto.translate.registry import Step
 
 
 def one_lane(node: Node) -> Step:
-    """The step that applies an op of `lanes` to plain SSA values."""
+    """Build the step that applies an op of `arrays` to plain SSA values."""
     return on_one_lane(node, arrays.lanewise(node))
 
 
 def on_one_lane(node: Node, function: arrays.Function) -> Step:
-    """The step that applies any function of stored arrays to plain SSA values."""
+    """Build the step that applies any function of stored arrays to plain SSA values."""
     sources = [operand.type for operand in node.operands]
     targets = [result.type for result in node.results]
 

@@ -36,7 +36,7 @@ class Clauses:
         return [item for item in self._inner(keyword, key).items if isinstance(item, Value)]
 
     def operands(self, keyword: str, operands: Sequence[Any]) -> Sequence[Any]:
-        """Those of a step's operands that belong to a clause."""
+        """Pick those of a step's operands that belong to a clause."""
         return operands[self._spans.get(keyword, slice(0))]
 
     def _inner(self, keyword: str, key: str | None) -> Group:

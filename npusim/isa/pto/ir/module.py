@@ -31,7 +31,7 @@ class Module:
                 self._by_name.setdefault(name_of(operation), []).extend(defined)
 
     def kind(self, function: Operation) -> str | None:
-        """`cube` or `vector`, where the text says which core a function is for."""
+        """The kind of core that the text says a function is for: `cube`, `vector` or None."""
         kind = function.inherited("pto.kernel_kind")
         return None if kind is None else str(kind).lower()
 

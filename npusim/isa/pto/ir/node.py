@@ -67,7 +67,7 @@ class Node:
         return slice(0, 0)
 
     def require_operands(self, *counts: int) -> int:
-        """The number of operands, which has to be one of these."""
+        """Return the number of operands, and refuse the op unless it is one of `counts`."""
         given = len(self.operands)
         if given not in counts:
             wanted = " or ".join([*map(str, counts[:-1]), plural(counts[-1], "operand")])
@@ -107,7 +107,7 @@ class Node:
         return self._expect(self.results[index], kind)
 
     def attribute(self, name: str, default: Any = None) -> Any:
-        """An attribute's value."""
+        """Read an attribute, which marks it as understood."""
         self._unread.discard(name)
         return self.operation.attributes.get(name, default)
 

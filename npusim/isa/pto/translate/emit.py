@@ -70,11 +70,11 @@ class Translator:
 
     @cached_property
     def addresses(self) -> dict[Operation, int]:
-        """Where the allocations are that the text gives no address."""
+        """The address of each allocation that the text gives none."""
         return place(self.module, self.entry, self.machine)
 
     def function(self, function: Operation) -> Step:
-        """A generator function of the core and the function's arguments."""
+        """Translate a function into a generator function of the core and its arguments."""
         if function in self._done:
             return self._done[function]
         if function in self._callers:
@@ -108,7 +108,7 @@ class Translator:
 
 
 class Emitter:
-    """The source of one Python function, whose first parameter is `core`."""
+    """Writes the source of one Python function, whose first parameter is `core`."""
 
     def __init__(self, translator: Translator, function: Operation) -> None:
         self.translator = translator
@@ -128,7 +128,7 @@ class Emitter:
         self._log = ""
 
     def fresh(self) -> str:
-        """The name of a new local."""
+        """Make up the name of a new local."""
         self._locals += 1
         return f"v{self._locals}"
 
@@ -147,7 +147,7 @@ class Emitter:
         self._names[value] = expression
 
     def bind(self, thing: Any) -> str:
-        """An expression for any Python object."""
+        """Make any Python object visible to the source, and return the expression for it."""
         if type(thing) is int:
             return f"({thing})"
         name = f"k{len(self._globals)}"
@@ -156,7 +156,7 @@ class Emitter:
 
     @staticmethod
     def pack(expressions: Sequence[str]) -> str:
-        """No, one or several values, as a step would return them."""
+        """Join expressions as a step would return them: None, one value or a tuple."""
         return ", ".join(expressions) or "None"
 
     def line(self, code: str) -> None:
@@ -180,7 +180,7 @@ class Emitter:
 
     @contextmanager
     def block(self, header: str) -> Iterator[None]:
-        """An indented block, such as the arm of an `if`."""
+        """Open an indented block, such as the arm of an `if`."""
         self.flush()
         self.line(header)
         self._indent += 1
@@ -191,7 +191,7 @@ class Emitter:
 
     @contextmanager
     def loop(self, header: str, iteration: str) -> Iterator[None]:
-        """A loop that keeps `core.trip` and the step limit. `iteration` counts from 0."""
+        """Open a loop that keeps `core.trip` and the step limit. `iteration` counts from 0."""
         if self._loops == MAX_LOOP_DEPTH:
             raise LimitError(f"loops nest deeper than the limit of {MAX_LOOP_DEPTH}")
         outer = self.fresh()
@@ -230,7 +230,7 @@ class Emitter:
 
     @contextmanager
     def blaming(self, node: Node) -> Iterator[None]:
-        """Meanwhile, new lines belong to this op, and so does any failure to translate."""
+        """Attribute the lines written meanwhile to an op, and any failure to translate too."""
         outer, self.site = self.site, node.site
         nesting = self._indent, self._loops, self.upcoming
         try:
@@ -286,7 +286,7 @@ class Emitter:
         return f"{self.bind(step)}({', '.join(['core', *self.names(node.operands)])})"
 
     def compile(self, parameters: Sequence[Value]) -> Callable[..., Any]:
-        """The finished function. Whatever fails inside it is blamed on the op that was running."""
+        """Finish the function. Whatever fails inside it is blamed on the op that was running."""
         header = [f"def kernel({', '.join(['core', *self.names(parameters)])}):", " try:"]
         footer = [" except FAILURES as failure:", "  raise locate(failure)"]
         self._sites[:0] = [self.site] * len(header)

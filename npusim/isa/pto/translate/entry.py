@@ -29,7 +29,7 @@ class Role(NamedTuple):
 def find_roles(
     module: Module, entry: str | int | tuple[str, str] | None, machine: Machine | None = None
 ) -> list[Role]:
-    """The cores that a launch starts in each block. Only their number depends on the machine."""
+    """List the cores that a launch starts in each block. The machine sets only their number."""
     if isinstance(entry, tuple | list):
         functions = [module.named(name)[0] for name in entry]
     else:
@@ -62,7 +62,7 @@ def has_explicit_sync(module: Module, function: Operation) -> bool:
 
 
 def _require_same_arguments(cube: Operation, vector: Operation, told_index: bool) -> None:
-    """The vector function gets the cube function's arguments, or the first of them."""
+    """Refuse a vector function that cannot take the cube function's arguments, or the first few."""
     given, wanted = parameters(cube), parameters(vector)
     fits = all(can_stand_for(a.type, b.type) for a, b in zip(given, wanted, strict=False))
     if not fits or (len(wanted) > len(given) and not told_index):
@@ -86,7 +86,7 @@ def _default_entry(module: Module) -> list[Operation]:
 def _needs_both_vectors(
     module: Module, function: Operation, machine: Machine | None, *, otherwise: bool
 ) -> bool:
-    """On A5, code that has an unsplit pipe and never asks which core it is on runs on the first."""
+    """Whether both vector cores run a function. An unsplit pipe on A5 needs only the first."""
     operations = list(module.reachable(function))
     splits = [op.attributes.get("split") for op in operations if op.name.startswith(_PIPE_OPS)]
     if any(splits) or any(op.name == "pto.get_subblock_idx" for op in operations):

@@ -33,7 +33,7 @@ class Lifetime(NamedTuple):
     last: float
 
     def overlaps(self, other: "Lifetime") -> bool:
-        """Whether both are live at some moment."""
+        """Whether this lifetime and another have a moment in common."""
         return self.first <= other.last and other.first <= self.last
 
 
@@ -55,7 +55,7 @@ class _Group:
     always: bool = False
 
     def lifetime(self) -> Lifetime:
-        """A use inside a loop lasts for the whole loop, unless the tile is made in it too."""
+        """The group's lifetime. A use in a loop lasts all of it, unless the tile is made there."""
         if self.always:
             return ALWAYS
         moments = []
@@ -183,7 +183,7 @@ class _Timeline:
             self._join(*pair)
 
     def _use(self, values: list[Value], kind: str | None) -> None:
-        """The cores run side by side, so the text orders nothing in another core's buffer."""
+        """Note a use. Another core's buffer is always live, since the cores run side by side."""
         for value in values:
             if space := _space(value):
                 group = self.group(value)

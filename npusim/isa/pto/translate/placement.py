@@ -60,7 +60,7 @@ def slot_stride(type: TileType) -> int:
 
 
 def _tile_bytes(type: TileType) -> int:
-    """Up to the end of the last box, since a fractal tile takes whole boxes."""
+    """A tile's size, up to the end of its last box, since a fractal tile takes whole boxes."""
     axes = zip(layout_of(type), (type.rows, type.cols), strict=True)
     return type.element.size + sum(axis.offset(round_up(n, axis.box) - 1) for axis, n in axes)
 
@@ -99,7 +99,7 @@ def _block(op: Operation, lifetime: Lifetime = ALWAYS) -> Block:
 
 
 def _is_scales(block: Block) -> bool:
-    """MX scales are declared in FB but live beside L0A or L0B, so they take none of FB's room."""
+    """Whether an op allocates MX scales, which are declared in FB but live beside L0A or L0B."""
     type = block.op.results[0].type
     return isinstance(type, TileType) and type.space == "fb" and holds_scales(type)
 
@@ -154,7 +154,7 @@ def _lowest(block: Block, placed: Placed, start: int = 0) -> int:
 
 
 def _fit(blocks: list[Block], fixed: Placed, size: int) -> Placed:
-    """Side by side; or else round and round the buffer; or else packed in one of three orders."""
+    """Place blocks side by side; or else round and round the buffer; or else packed by lifetime."""
     placed, cursor = {}, 0
     for block in blocks:
         placed[block] = _lowest(block._replace(lifetime=ALWAYS), fixed, cursor)
@@ -175,7 +175,7 @@ def _fit(blocks: list[Block], fixed: Placed, size: int) -> Placed:
 
 
 def _sweep(in_time: list[Block], fixed: Placed, wrap_at: int) -> Placed:
-    """Each block follows the one before, or starts low again if that would pass `wrap_at`."""
+    """Place each block after the one before, or low again if that would pass `wrap_at`."""
     placed, live, cursor = {}, dict(fixed), 0
     for block in in_time:
         live = {other: live[other] for other in live if other.lifetime.overlaps(block.lifetime)}

@@ -26,7 +26,7 @@ _INTEGER_CLAUSES = frozenset(
 
 
 def check_clauses(node: Node) -> None:
-    """Addresses, sizes and strides are integers in every op."""
+    """Refuse an op whose addresses, sizes or strides are not integers."""
     for item in node.operation.items:
         if isinstance(item, Group) and item.keyword in _INTEGER_CLAUSES:
             for value in item.values:
@@ -34,7 +34,7 @@ def check_clauses(node: Node) -> None:
 
 
 def check_step(node: Node, step: Step) -> None:
-    """The operands have to fill the parameters after `core`, and be what those are annotated as."""
+    """Refuse operands that do not fill a step's parameters, or do not fit their annotations."""
     if not isinstance(step, FunctionType):
         return
     code, given = step.__code__, len(node.operands)

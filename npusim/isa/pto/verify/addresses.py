@@ -15,7 +15,7 @@ _ALIGNED_USERS = ("pto.mte_", "pto.copy_", "pto.mad")
 
 
 def check(code: Code) -> Iterator[Finding]:
-    """Tiles, and the on-chip pointers of DMA and cube instructions."""
+    """Check the addresses of tiles, and the on-chip pointers of DMA and cube instructions."""
     used = {value for op in code.operations for value in op.operands}
     for op in code.named("pto.alloc_"):
         if used.intersection(op.results):
@@ -28,7 +28,7 @@ def check(code: Code) -> Iterator[Finding]:
 
 
 def _tile(code: Code, op: Operation) -> Iterator[Finding]:
-    """Only the valid part of a tile is touched, so the rest may hang over the end."""
+    """Check a tile's address. Only its valid part is touched, so the rest may pass the end."""
     tile, address = op.results[0], next(map(code.known.get, op.group("addr").values), None)
     try:
         space, size = extent_of(tile.type)

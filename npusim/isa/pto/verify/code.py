@@ -34,7 +34,7 @@ class Code:
                 self._collect(function, function, certain=certain)
 
     def severity(self, op: Operation) -> Severity:
-        """A mistake is an error where the op is sure to run, and else a warning."""
+        """Grade a mistake in an op: an error if the op is sure to run, and else a warning."""
         return "error" if op in self._certain else "warning"
 
     def named(self, *prefixes: str) -> list[Operation]:

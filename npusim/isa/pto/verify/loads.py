@@ -11,7 +11,7 @@ from npusim.isa.pto.verify.code import Code
 
 
 def check(code: Code) -> Iterator[Finding]:
-    """The warning that a run would give, for each such load."""
+    """Yield the warning that a run would give for each FP4 load with such a start column."""
     for op in code.operations:
         numbers = [code.known[value] for value in op.operands[2:] if value in code.known]
         if op.name in ("pto.mte_l1_l0a", "pto.mte_l1_l0b") and len(numbers) == len(op.operands) - 2:

@@ -23,7 +23,7 @@ _BYPASS_CACHE = ("pto.ld_dev", "pto.st_dev")
 
 
 class _TypedLoad(ScalarLoad):
-    """For the types whose stored form is not their Python number."""
+    """A scalar load that decodes what it reads, as bf16 and short vectors need."""
 
     def __init__(self, site: Site, source: Operand, type: Type, *, cached: bool) -> None:
         super().__init__(site, source, cached=cached)
@@ -35,7 +35,7 @@ class _TypedLoad(ScalarLoad):
 
 
 def _addressing(node: Node, buffer: Value, type: Type) -> Callable[..., Window]:
-    """From a buffer and its indices to the element's bytes."""
+    """Build the function that finds an element's bytes from a buffer and its indices."""
     element = format_of(type)
     dims = [(type.lanes, element.size)] if isinstance(type, VectorType) else []
     size = element.size * (dims[0][0] if dims else 1)

@@ -16,7 +16,7 @@ _LEAVE = -1
 
 @ops.inline(BLOCKS)
 def blocks(out: Emitter, node: Node) -> None:
-    """Each block is an `if`, and all of them are in a loop if some branch goes back."""
+    """Write each block as an `if`, and put all of them in a loop if some branch goes back."""
     regions, current = node.operation.regions, out.fresh()
     goes_back = any(
         successor <= number
@@ -54,7 +54,7 @@ def _branch(out: Emitter, node: Node, regions: list[Region], current: str) -> No
 
 
 def _tests(out: Emitter, node: Node) -> list[str]:
-    """For each successor, the condition under which it is taken."""
+    """Write the condition under which a branch takes each of its successors."""
     if node.name == "cf.br":
         return ["True"]
     if not node.operands:

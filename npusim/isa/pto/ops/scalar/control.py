@@ -33,7 +33,7 @@ def _least_steps(region: Region) -> int:
 
 
 def _trips(core: AICore, cost: int, lower: int, upper: int, step: int) -> "enumerate[int]":
-    """Nothing leaves an `scf.for` early, so one that is too long is refused as it starts."""
+    """Number a loop's indices. Nothing leaves it early, so one too long is refused at once."""
     indices, count = loop_range(lower, upper, step)
     if count * cost > core.max_steps:
         raise LimitError(
@@ -65,7 +65,7 @@ def pass_on(out: Emitter, values: Sequence[Value], targets: Sequence[Value]) -> 
 
 @contextmanager
 def open_ended_loop(out: Emitter, header: str, *, limited: bool = True) -> Iterator[None]:
-    """A loop whose length is not known as it starts, with a limit on the ops that it issues."""
+    """Open a loop whose length is not known as it starts, and limit the ops that it issues."""
     trip, issued = out.fresh(), out.fresh()
     out.line(f"{trip}, {issued} = -1, core.issued")
     with out.loop(header, f"({trip} := {trip} + 1)"):

@@ -60,7 +60,7 @@ def _store_local(type: Type) -> Step:
 
 @ops.inline("llvm.load", "llvm.store")
 def load_or_store(out: Emitter, node: Node) -> None:
-    """Through a pointer into GM or UB, these are `pto.load` and `pto.store` at index 0."""
+    """Access a local buffer, or else GM or UB as `pto.load` and `pto.store` do at index 0."""
     stores = node.name == "llvm.store"
     node.takes(*((ANY, POINTER) if stores else (POINTER,)))
     node.ignore(*ACCESS_HINTS)

@@ -55,7 +55,7 @@ def no_effect(node: Node) -> Step:
 
 
 def _box(node: Node) -> Callable[[Sequence[int]], list[tuple[int, ...]]]:
-    """From the operands after the source to the offsets, sizes and strides, constants included."""
+    """Build the function that merges a view's operands and constants into its box."""
     lists: list[Any] = [item.items for item in node.operation.items if isinstance(item, Group)]
     lists = lists or [node.attribute(name, ()) for name in _STATIC]
     if len(lists) != len(_STATIC):
@@ -92,7 +92,7 @@ def reinterpret_cast(node: Node) -> Step:
 
 @ops.value("memref.subview", pure=True, uniform=True)
 def subview(node: Node) -> Step:
-    """Axes of size 1 are dropped, outermost first, until the result's shape is met."""
+    """Take a box of a memref. Axes of size 1 are dropped, outermost first, to fit the result."""
     wanted, fill = node.result_type(MemRefType).shape, _box(node)
     node.ignore("layout")
 

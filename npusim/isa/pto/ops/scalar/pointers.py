@@ -39,7 +39,7 @@ def addptr(node: Node) -> Step:
     "pto.tensor_view_addr", "memref.cast", "memref.memory_space_cast", pure=True, uniform=True
 )
 def reinterpretation(node: Node) -> Step:
-    """The same address as another type."""
+    """Give an address another type: a pointer, a memref, a tile or an integer."""
     node.require_operands(1)
     source, target = node.operands[0].type, node.results[0].type
     if source == target or (_is_view(source) and _is_view(target)):

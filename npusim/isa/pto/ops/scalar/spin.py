@@ -96,7 +96,7 @@ def _pause(
     awaited = f"a write to {names}" if watched else "its condition to change, which nothing does"
 
     def changed() -> bool:
-        """Repeats the iteration's ops. What is copied in one may be read only in the next."""
+        """Repeat the iteration's ops. What is copied in one may be read only in the next."""
         return not all(_same(op.apply(), reply) for op, reply in seen * (2 if copies else 1))
 
     poll = Poll(site, changed, awaited, watched)
