@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from docs import op_table
+from docs import linx_table, op_table
 from npusim.base.finding import KINDS
 from tests.support import EXAMPLES
 
@@ -101,3 +101,14 @@ def test_every_kind_of_finding_is_explained():
 
 def test_the_op_table_is_current():
     assert op_table.PAGE.read_text() == op_table.page(op_table.names_in_page())
+
+
+def test_the_table_of_linx_encodings_is_current():
+    assert linx_table.PAGE.read_text() == linx_table.page(), "run python docs/linx_table.py"
+
+
+def test_the_table_of_linx_encodings_has_the_masks_of_the_spec():
+    page = linx_table.PAGE.read_text()
+    assert "| `sb.sub{.order}` | fc007fff | c000300b | 0.59 |" in page
+    assert "| `lw.smax{.order}` | 7800707f | 2000200b | 0.59 |" in page
+    assert "| `BSTART.TLSU TMOV` | 07ffffff | 00211181 |" in page

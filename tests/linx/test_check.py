@@ -126,7 +126,8 @@ def test_an_excerpt_without_addresses(tmp_path):
 
 def test_an_excerpt_of_whole_block_rows(tmp_path):
     rows = "100: TSTORE <ValidCol=16, S64>, T#1, [base=a0]\n120: TLOAD <S64>, [base=a0], ->T<128B>"
-    assert places(check(tmp_path, rows))["tile-spill"] == [0x100, 0x120]
+    findings = check(tmp_path, rows + "\n140: TMATMUL_ACC <FP16>, T#1, U#1, ->T<1KB>")
+    assert places(findings) == {"tile-spill": [0x100, 0x120], "unverified": [None]}
 
 
 @pytest.mark.parametrize("source", sorted(EXAMPLES.glob("*.elf")), ids=lambda path: path.stem)

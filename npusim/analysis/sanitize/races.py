@@ -52,7 +52,10 @@ _SLOT_FIX = (
     "the other core pushes here: use a slot only between its pop and its pto.tfree, let other "
     "pipes finish with it before that, and keep other tiles out of the pipe's buffer"
 )
-_PE_FIX = "give each PE its own bytes, or order them with an atomic or a flag in memory"
+_PE_FIX = (
+    "give each PE its own bytes, or order them with an atomic, a flag in memory "
+    "or, from 0.59, sync.core"
+)
 
 
 def unchained(

@@ -4,7 +4,7 @@ Release 0.59 moved their fields, and the late generation begins a month before i
 legal in both encodings, as different operations or widths.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from npusim.base.finding import Finding
@@ -26,12 +26,17 @@ class Atomics(NamedTuple):
     """If no word settles it: the addresses of the words that the other encoding reads otherwise."""
 
 
+def has_newer_atomics(words: Iterable[int]) -> bool:
+    """Tell whether some word is an atomic that only a compiler for release 0.59 would emit."""
+    return any(is_atomic(word) and word & _NEWER_BITS for word in words)
+
+
 def judge_atomics(image: Image, generation: Generation) -> Atomics:
     """Take the older encoding if some word is legal only there, and none points to the newer."""
     if generation is not Generation.LATE or image.generation:
         return Atomics(generation)
     words = {pc: word for pc, word in image.all_words() if is_atomic(word)}
-    if any(word & _NEWER_BITS for word in words.values()):
+    if has_newer_atomics(words.values()):
         return Atomics(generation)
     older, newer = table(Generation.EARLY), table(generation)
     readings = {pc: (older.decode(word, pc), newer.decode(word, pc)) for pc, word in words.items()}

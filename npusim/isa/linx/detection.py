@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from npusim.isa.linx.atomics import has_newer_atomics
 from npusim.isa.linx.encoding.table import table
 from npusim.isa.linx.generation import Generation
 
@@ -55,9 +56,12 @@ def detect(words: Iterable[int], *, noted_0_58_3: bool = False) -> Detection:
     if any((word & 0x7F) == _B_TEXT or (word & 0x7FFFFFF) == _ACCCVT for word in distinct):
         return Detection(Generation.JUNE, "shown")
     if mostly(_LATER_ALL_PES):
-        if _writes_whole_tiles(distinct) or _newer_than(Generation.V0_58_3, distinct):
+        later = _writes_whole_tiles(distinct) or has_newer_atomics(distinct)
+        if later or _newer_than(Generation.V0_58_3, distinct):
             return _early_or_late(ordered, distinct)
         return Detection(Generation.V0_58_3, "open")
+    if has_newer_atomics(distinct) and not _illegal(Generation.LATE, distinct):
+        return Detection(Generation.LATE, "shown")
     older = Generation.JUNE if bindings or _JUNE_EXIT_BLOCK in distinct else Generation.AUGUST
     if _is_all_later(older, distinct):
         return _early_or_late(ordered, distinct)
@@ -99,6 +103,7 @@ def _early_or_late(ordered: Sequence[int], distinct: Collection[int]) -> Detecti
     ]
     early = (0, _NULL_PAD) in pads
     late = any(pad != _NULL_PAD for _, pad in pads) or _newer_than(Generation.EARLY, distinct)
+    late |= has_newer_atomics(distinct)
     if not late:  # a retired operation shows early code too
         starts = [word for word in distinct if (word & 0x7FFF) == _TILE_START]
         early |= _illegal(Generation.LATE, starts) > _illegal(Generation.EARLY, starts)

@@ -22,6 +22,7 @@ from npusim.machines import Machine
 
 _TILE_STARTS = ("BSTART.TLSU", "BSTART.TMA", "BSTART.TEPL", "BSTART.CUBE")
 _DESCRIPTORS = ("B.DATR", "B.DIM", "C.B.DIM", "C.B.DIMI")
+_SEPARATORS = re.compile(r"[._]")
 _TARGET_NAME = re.compile(r"\s<.*>$")
 _STRIDE = re.compile(r"\[\s*\w+\s*,\s*(?!zero\b)\w|stride=(?!zero\b)")
 _TYPES = frozenset(name.upper() for name in names.DTYPES.values())
@@ -101,7 +102,7 @@ def _grade(mnemonic: str, operands: str, generation: Generation) -> int:
     """Grade a statement. Nobody shortens a tile block's first line, which names its operation."""
     if _assembles(mnemonic, _TARGET_NAME.sub("", operands), generation):
         return _READ
-    if _is_whole_block(mnemonic):
+    if _SEPARATORS.sub("", mnemonic.upper()) in _tile_operations():
         return _READ if generation is NEWEST else _UNKNOWN
     if mnemonic.upper() in _TILE_STARTS:
         return _UNKNOWN
@@ -128,9 +129,12 @@ def _assembles(mnemonic: str, operands: str, generation: Generation) -> bool:
     return True
 
 
-def _is_whole_block(mnemonic: str) -> bool:
-    """Tell whether a row begins with a tile operation, as a late objdump prints a block."""
-    return any(_assembles(start, mnemonic, NEWEST) for start in _TILE_STARTS)
+@cache
+def _tile_operations() -> frozenset[str]:
+    """List the names that begin a whole block's row, without their dots and underscores."""
+    fields = (form.written.get("function") for form in table(NEWEST).forms)
+    spellings = (name for field in fields if field for name in (field.names or {}).values())
+    return frozenset(_SEPARATORS.sub("", name) for name in spellings)
 
 
 def _outlines(statements: Sequence[Statement]) -> Iterator[Outline]:

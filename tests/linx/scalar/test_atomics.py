@@ -152,3 +152,10 @@ def test_four_pes_count_with_lr_and_sc_in_one_granule(options):
     cells = np.zeros(5, np.int32)
     assert four_pes(text).run(cells, entry="f", **options).findings == []
     assert cells.tolist() == [2800, 700, 700, 700, 700]
+
+
+@pytest.mark.parametrize("tile", ["", "BSTART.TLSU TMOV | B.IOT t#1, mask=1111, last, ->t<1KB>"])
+@pytest.mark.parametrize("line", ["lr.d [a0], ->a0", "sb.add [a0], a1", "sync.core"])
+def test_a_scalar_word_can_show_that_a_file_is_late(line, tile):
+    code = build(f"BSTART.SYS | {line} | BSTOP | {tile}", generation="late").program.code
+    assert load_program("\n".join(disassemble(code)).encode(), "k.diss").code.generation == "0.59"
