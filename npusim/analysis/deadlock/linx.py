@@ -22,7 +22,7 @@ _Row = tuple[Cell, ...]
 
 
 def explain_deadlock(outcome: Outcome, machine: Machine) -> list[Finding]:
-    """One finding for each root cause. PEs that wait for a stuck one are not among those."""
+    """Give one finding for each root cause. A PE that waits for a stuck one is no root cause."""
     by_root: dict[object, list[RobStall]] = defaultdict(list)
     for stall in outcome.stalls:
         if isinstance(stall, RobStall):
@@ -127,7 +127,7 @@ def _full_tile_file(stall: RobState, core: Core, subject: str, machine: Machine)
 
 
 def _blocked_stages(stall: RobState) -> Iterator[WaitFor]:
-    """How the oldest block brings the rest of the PE to a halt."""
+    """Say how the oldest block brings the rest of the PE to a halt."""
     if stall.refused is None:
         yield WaitFor("the PE", "the ROB", "all its blocks to commit")
     else:
@@ -179,7 +179,7 @@ def _awaited(entry: Entry) -> str:
 
 
 def _disassembly(core: Core, culprits: Mapping[Block, str]) -> list[Table]:
-    """The code around some blocks, each with its part in the deadlock. Gaps show as dots."""
+    """Show the code around some blocks, each with its part in the deadlock. Gaps show as dots."""
     notes = {block.code.location.pc: note for block, note in culprits.items()}
     lines: list[Location | None] = []
     for block in sorted(culprits, key=lambda block: block.code.location.pc or 0):

@@ -33,7 +33,7 @@ class Costs:
         self._known: dict[object, Demand] = BoundedCache(_REMEMBERED)
 
     def demand(self, block: Block) -> Demand:
-        """The port that a tile block needs, and for how long."""
+        """Return the port that a tile block needs, and for how long."""
         work, key = block.work, (block.unit, block.code.pipe, block.work)
         if isinstance(work, Transfer):
             return self._transfer(work)

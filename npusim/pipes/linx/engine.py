@@ -36,12 +36,12 @@ class Engine:
 
     @property
     def busy(self) -> float:
-        """The cycles of its busiest port. Latency is left out, since other work could hide it."""
+        """The cycles of the engine's busiest port, without latency, which other work could hide."""
         if not self.ports:
             return max(self._running.total, self.decode_cycles)
         return max(port.cycles for port in self.ports.values())
 
     @property
     def stalled(self) -> float:
-        """Cycles in which it had blocks, and all of them were waiting."""
+        """The cycles in which the engine had blocks, and all of them were waiting."""
         return self._occupied - self._running.total

@@ -34,7 +34,7 @@ def body_cycles(program: LaneProgram, machine: Machine) -> tuple[int, int]:
 
 
 def _decode_times(steps: Sequence[LaneStep], machine: Machine) -> list[int]:
-    """The cycle in which each step is decoded. A bundle ends with its line."""
+    """Return the cycle in which each step is decoded. A bundle ends with its line."""
     line_bytes, width = machine["simt.fetch_bytes"], machine["simt.decode_width"]
     times: list[int] = []
     cycle, room, line = 0, 0, None
@@ -85,7 +85,7 @@ def _queue_cycles(program: LaneProgram, latencies: Sequence[int], machine: Machi
 
 
 def _port_cycles(program: LaneProgram, machine: Machine) -> dict[str, float]:
-    """The cycles that one group needs of each kind of issue port."""
+    """Return the cycles that one group needs of each kind of issue port."""
     cycles = dict.fromkeys(("scalar", "alu", "convert", "access", "memory"), 0.0)
     for step in program.steps:
         if step.unit == "scalar":
@@ -104,6 +104,6 @@ def _port_cycles(program: LaneProgram, machine: Machine) -> dict[str, float]:
 
 
 def _memory_requests(step: LaneStep, lanes: int, machine: Machine) -> int:
-    """How many lines the lanes of one access to memory lie in."""
+    """Count the lines that the lanes of one access to memory lie in."""
     reach = (lanes - 1) * abs(step.lane_stride) + step.width
     return min(lanes, math.ceil(reach / int(machine["tlsu.line_bytes"])))

@@ -21,7 +21,7 @@ from npusim.pipes.model import Process
 _LONE_SLACK = 64
 """How many cycles a lone PE may run ahead of the clock, as nothing else is watching it."""
 _LONGEST_HEAD_START = 256
-"""In cycles. A seeded schedule starts each of several PEs up to this much later."""
+"""A seeded schedule starts each of several PEs up to this many cycles late."""
 
 
 class LinxModel:
@@ -73,14 +73,14 @@ class LinxModel:
         yield from self._drain(core, rob)
 
     def _engine(self, name: str) -> Engine:
-        """A new PE's engine of one kind."""
+        """Return a new PE's engine of one kind."""
         engines = self._engines[name]
         if not (engines and name == "tlsu" and self._machine["tlsu.shared"]):
             engines.append(Engine())
         return engines[-1]
 
     def _poll(self, poll: Poll, rob: BlockRob) -> Process:
-        """Decode nothing until the block of another PE has ended that makes the condition true."""
+        """Decode nothing until a block of another PE has made the condition true."""
         poll.issued = poll.start = poll.end = self._env.now
         if not poll.ready():
             self._polls[poll] = self._env.event()
@@ -117,11 +117,11 @@ class LinxModel:
             observer.retired(core)
 
     def stalls(self) -> list[Stall]:
-        """The PEs whose ROB is stuck, and those that wait for another PE."""
+        """List the PEs whose ROB is stuck, and those that wait for another PE."""
         return self._stuck + [Stall(poll.core, poll.unit, (poll,)) for poll in self._polls]
 
     def usage(self) -> list[UnitUse]:
-        """Each kind of engine that did any work, averaged over the PEs that have their own."""
+        """List each kind of engine that did any work, averaged over the PEs that have their own."""
         return [
             UnitUse(
                 name,

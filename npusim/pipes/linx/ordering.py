@@ -14,7 +14,7 @@ _Accesses = deque[tuple[Region, Entry]]
 
 
 def overlap(first: Region, second: Region) -> bool:
-    """Whether two regions may share a byte. Columns of one matrix are told apart."""
+    """Say whether two regions may share a byte. Columns of one matrix are told apart."""
     low, high, stride, row_bytes = first
     other_low, other_high, other_stride, other_row_bytes = second
     if high <= other_low or other_high <= low:
@@ -26,7 +26,7 @@ def overlap(first: Region, second: Region) -> bool:
 
 
 def _regions(block: Block) -> tuple[Region | None, Region | None]:
-    """What a block reads, and what it writes."""
+    """Return what a block reads, and what it writes."""
     work = block.work
     if not isinstance(work, Transfer):
         loaded, stored = block.loaded, block.stored

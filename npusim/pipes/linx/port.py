@@ -24,7 +24,7 @@ class Intervals:
         return slice(first, last)
 
     def include(self, start: float, end: float) -> None:
-        """As `add`, and quicker for the usual interval, which starts in or after the last."""
+        """Include an interval, quickly if it is the usual kind that starts in or after the last."""
         starts, ends = self.starts, self.ends
         if not ends or start > ends[-1]:
             starts.append(start)
@@ -54,7 +54,7 @@ class Grant(NamedTuple):
     start: float
     end: float
     behind: Block | None
-    """The last older block that it had to give way to."""
+    """The last older block that the block had to give way to."""
 
 
 class Port:
@@ -71,7 +71,7 @@ class Port:
 
     @property
     def cycles(self) -> float:
-        """How many have been booked."""
+        """The number of cycles that have been booked."""
         return self._busy.total
 
     def book(self, block: Block, ready: float, cycles: int) -> Grant:

@@ -56,7 +56,7 @@ def _delay(
 
 
 class BlockRob:
-    """Give it each block in program order: `admit`, and then `dispatch` unless that failed."""
+    """The ROB takes each block in program order: `admit`, then `dispatch` unless that failed."""
 
     def __init__(
         self, machine: Machine, engines: Mapping[str, Engine], cluster: Cluster, now: float = 0
@@ -229,7 +229,7 @@ class BlockRob:
         return self._inherit == "always" or (self._inherit == "static" and entry.shape is None)
 
     def _runtime_shape(self, entry: Entry) -> RuntimeShape | None:
-        """Why renaming cannot know the descriptor of a block's results, if it cannot."""
+        """Say why renaming cannot know the descriptor of a block's results, if it cannot."""
         code = entry.block.code
         if code.inherits and code.sources:
             tile = self.tiles.resolve(code.sources[0])
@@ -252,7 +252,7 @@ class BlockRob:
         entries.append(entry)
 
     def snapshot(self) -> RobState:
-        """The state in which the PE has stopped, once `finish` is `NEVER`."""
+        """Return the state in which the PE has stopped, once `finish` is `NEVER`."""
         stuck = tuple(entry for entry in self._entries if entry.commit == NEVER)
         stop, hands = self._decoder.stop, self.tiles.live()
         return RobState(int(self._last_end), stuck, stop, self._refused, hands)
