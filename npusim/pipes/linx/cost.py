@@ -61,8 +61,7 @@ class Costs:
     def _matmul(self, work: Matmul) -> Demand:
         """The cube is as slow as the slowest of its steps, local operands and shared operands."""
         cube = self._cube
-        # A PE with no rows of a group product still keeps step with the others.
-        fractals = pieces(max(work.m, 1), cube["fractal"]) * pieces(work.n, cube["fractal"])
+        fractals = pieces(work.m, cube["fractal"]) * pieces(work.n, cube["fractal"])
         k_bytes = work.k * work.element_bytes
         depth = (work.packed and cube["packed_depth_bytes"]) or cube["depth_bytes"]
         steps = max(fractals, cube["chain_cycles"]) * pieces(k_bytes, depth)

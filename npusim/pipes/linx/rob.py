@@ -133,8 +133,6 @@ class BlockRob:
         else:
             self._execute(entry)
             heapq.heappush(self._queues[code.engine], (block.start, entry.number, block))
-            if code.assembles:
-                self._assemble(entry)
             self.tiles.rename(entry)
         self.engines[code.engine].account(block)
         if code.writes:
@@ -218,12 +216,6 @@ class BlockRob:
             block.cause = grant.behind
         if pool:
             pool.read(block)
-
-    def _assemble(self, entry: Entry) -> None:
-        """Make the readers of an assembled tile wait for the part that ends last."""
-        tile = self.tiles.resolve(entry.block.code.sources[-1])
-        if tile is not None and entry.block.end > tile.producer.block.end:
-            tile.producer = entry
 
     def _may_inherit(self, entry: Entry) -> bool:
         return self._inherit == "always" or (self._inherit == "static" and entry.shape is None)

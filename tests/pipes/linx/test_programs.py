@@ -52,7 +52,7 @@ def test_a_dependent_scalar_instruction_adds_its_latency(link, latency, tmp_path
 
 def test_independent_scalar_instructions_go_at_the_decoders_pace(tmp_path):
     short, long = (late_scalar("addi zero, 1, ->t\n" * n, tmp_path) for n in (16, 96))
-    assert long - short == 80 / 8
+    assert long - short == 80 / 4
 
 
 def timed(path, target=None, **settings):

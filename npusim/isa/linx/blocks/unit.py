@@ -191,6 +191,8 @@ class TileUnit:
             piece = Piece(offer, _start(target.part.range, registers) if target.part else 0)
         if target.size:
             require_room(target.size, offer.tile, piece.start)
+        if target.size and not piece.start:
+            call.block.shared_result = (target.number, target.size)
         self._pe.cluster.whole.write(self._pe.number, target, piece)
 
     def _assemble(self, plan: Plan, call: Call, registers: Registers) -> list[Tile]:
