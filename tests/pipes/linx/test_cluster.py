@@ -198,7 +198,8 @@ def test_a_register_is_ready_before_the_rest_of_its_block():
     steps = (*chain, ScalarStep("alu", results=(2,)))
     maker, user = scalar(steps=steps, instructions=6, writes=1 << 2), add(reads=1 << 2)
     run([maker, user])
-    assert (maker.end - maker.issued, user.start - maker.issued) == (5 * 9, 6)
+    first_decoded = maker.issued - 1
+    assert (maker.end - first_decoded, user.start - maker.issued) == (5 * 9, 6)
 
 
 def test_the_scalar_rob_limits_how_many_slow_blocks_overlap():
