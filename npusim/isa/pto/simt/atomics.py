@@ -21,12 +21,12 @@ _FOLDS: dict[str, np.ufunc] = {
 }
 
 Update = Callable[..., tuple[Array, Array]]
-"""From each thread's address, the value there at first and its operands, to the value that it sees
-and the value that it leaves."""
+"""A function from each thread's address, the first value there and its operands, to the value that
+it sees and the value that it leaves."""
 
 
 def updater(name: str, format: Format) -> Update:
-    """The atomic of this name, on elements of this format."""
+    """Make the atomic of this name, for elements of this format."""
     if name == "exch":
         return partial(_by_turns, lambda old, new: new)
     if name == "cas":
@@ -39,7 +39,7 @@ def _compare_and_swap(old: Array, expected: Array, new: Array) -> Array:
 
 
 def _queues(addresses: Array) -> tuple[Array, Array, Array]:
-    """The threads by address; and for each of them its address's number, and its place in line."""
+    """Sort the threads by address, and give each its address's number and its place in line."""
     order = np.argsort(addresses, kind="stable")
     ordered = addresses[order]
     queue = np.cumsum(np.diff(ordered, prepend=ordered[0]) > 0)
@@ -49,7 +49,7 @@ def _queues(addresses: Array) -> tuple[Array, Array, Array]:
 def _fold(
     combine: np.ufunc, format: Format, addresses: Array, first: Array, operand: Array
 ) -> tuple[Array, Array]:
-    """A running total for each address, in a table with a row for each turn."""
+    """Keep a running total for each address, in a table with a row for each turn."""
     order, queue, turn = _queues(addresses)
     table = np.zeros((turn.max() + 2, queue[-1] + 1, first.shape[1]), np.uint8)
     table[0, queue], table[turn + 1, queue] = first[order], operand[order]
@@ -62,7 +62,7 @@ def _fold(
 def _by_turns(
     combine: Callable[..., Array], addresses: Array, first: Array, *operands: Array
 ) -> tuple[Array, Array]:
-    """All the threads that are first in line, then all that are second, and so on."""
+    """Update for all the threads that are first in line, then for the second, and so on."""
     order, _, turn = _queues(addresses)
     seen, left = first.copy(), np.empty_like(first)
     places, depth = np.flatnonzero(turn == 0), 0

@@ -21,7 +21,7 @@ from npusim.isa.pto.translate.emit import Translator
 from npusim.isa.pto.translate.registry import Definition, definitions, lookup
 
 MAX_NESTING = 48
-"""Of regions and calls together."""
+"""The limit on the depth of regions and calls, taken together."""
 STEPS_PER_INSTRUCTION = 10
 """What an instruction counts towards the step limit, since it costs the host about as much."""
 
@@ -55,7 +55,7 @@ class Compiler:
         }
 
     def region(self, region: Region) -> Code:
-        """The code of a region."""
+        """Translate a region."""
         body = [each for each in region.operations if each.name not in TERMINATORS]
         yielded = region.yielded
         if self._nesting == MAX_NESTING:
@@ -150,7 +150,7 @@ class Compiler:
         return run
 
     def _while(self, node: Node) -> Control:
-        """An iteration that has changed nothing will be repeated until another warp does."""
+        """Translate a loop. It pauses after an iteration that changed nothing, until others do."""
         loop = While.of(node.operation)
         loop.check(node)
         before, after = self.region(loop.before), self.region(loop.after)
@@ -213,7 +213,7 @@ def thread_definition(name: str) -> Definition:
 
 
 def _merge(node: Node, threads: Threads, new: Sequence[Any], old: Sequence[Any]) -> list[Any]:
-    """The op's results: new for the active threads, and old for the rest."""
+    """Merge an op's results: new for the active threads, and old for the rest."""
     return [
         select(result, threads.mask, a, b)
         for result, a, b in zip(node.results, new, old, strict=True)

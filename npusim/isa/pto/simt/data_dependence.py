@@ -18,7 +18,7 @@ def is_data_dependent(region: Region) -> bool:
 
 
 def _from_memory(operations: Sequence[Operation]) -> set[Value]:
-    """The values that may depend on a load. Those of an op with regions all do if any does."""
+    """Find the values that may depend on a load. Of an op with regions, all do if any does."""
     loaded: set[Value] = set()
     known = -1
     while known < len(loaded):

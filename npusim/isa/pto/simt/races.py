@@ -12,11 +12,11 @@ from npusim.isa.pto.simt.undo_log import Cells
 
 _VERBS = {"read": "reads", "write": "stores", "atomic": "updates"}
 _NONE, _SEVERAL = 0, -1
-"""In place of a warp's number, which counts from 1 here."""
+"""The marks that stand in for a warp's number, which counts from 1 here."""
 
 
 class _Marks:
-    """For each byte, the warp that has accessed it in one way, and with which instruction."""
+    """A record of the warp, and the instruction, that has accessed each byte in one way."""
 
     def __init__(self, size: int) -> None:
         self.warps = np.zeros(size, np.int8)
@@ -42,13 +42,13 @@ class RaceCheck:
         self._fenced = False
 
     def barrier(self) -> None:
-        """All the warps have met."""
+        """Forget the accesses so far, since all the warps have met."""
         self._fenced = False
         for marks in self._marks.values():
             marks.warps.fill(_NONE)
 
     def fence(self) -> None:
-        """The kernel orders its warps by flags or locks, which this check cannot follow."""
+        """Stop until the next barrier: after a fence, flags or locks may order the warps."""
         self._fenced = True
 
     def access(self, site: Site, kind: AccessKind, cells: Cells, warps: Array) -> None:

@@ -25,7 +25,7 @@ class Pause(NamedTuple):
 Frame = dict[Value, Any]
 Running = Generator[Pause, None, list[Any]]
 Code = Callable[[Threads, Frame, Sequence[Any]], Running]
-"""Runs a region with these arguments, and returns its terminator's operands."""
+"""A function that runs a region with some arguments, and returns its terminator's operands."""
 
 
 def run(code: Code, make_threads: Callable[[], Threads], arguments: Sequence[Any]) -> Threads:
@@ -48,7 +48,7 @@ def run(code: Code, make_threads: Callable[[], Threads], arguments: Sequence[Any
 
 
 def _in_lockstep(code: Code, threads: Threads, arguments: Sequence[Any]) -> bool:
-    """Whether the launch got to its end."""
+    """Run all the warps together, and return whether the launch got to its end."""
     everyone = threads.warps
     for pause in code(threads, {}, arguments):
         if pause.reason != "barrier" or threads.warps < everyone:
@@ -77,7 +77,7 @@ class _Warp:
 
 
 def _warp_by_warp(code: Code, threads: Threads, arguments: Sequence[Any]) -> None:
-    """A barrier waits for every warp that has not ended."""
+    """Give the warps turns. A barrier waits for every warp that has not ended."""
     count = threads.warps
     masks = [threads.mask & (threads.ids // WARP == number) for number in range(count)]
     warps = [_Warp(code(threads, {}, arguments), mask) for mask in masks]

@@ -12,7 +12,7 @@ from npusim.isa.pto.syntax.tree import Value
 
 
 def select(result: Value, condition: Array, chosen: Any, other: Any) -> Any:
-    """For each thread, one of two numbers or pointers."""
+    """Choose one of two numbers or pointers for each thread."""
     if chosen is other:
         return chosen
     if isinstance(chosen, np.ndarray | np.generic):

@@ -45,7 +45,7 @@ def check_dims(dims: Dims) -> None:
 
 
 class Threads:
-    """Every instruction's first argument."""
+    """The threads of a running launch, which every SIMT step takes as its first argument."""
 
     def __init__(self, core: AICore, dims: Dims, *, dry: bool, undoable: bool) -> None:
         self.core = core
@@ -61,7 +61,7 @@ class Threads:
         self.issues = 0
         self.gm_rounds = 0
         self.changes = 0
-        """Grows whenever anything happens that a waiting thread could notice."""
+        """A count that grows whenever anything happens that a waiting thread could notice."""
         self.local_sizes: dict[Site, int] = {}
         checked = Detail.INNER_CHECKS in core.device.detail and not dry
         self.undo_log = UndoLog(undoable=undoable)
@@ -81,12 +81,12 @@ class Threads:
         return self.activate(mask if np.array_equal(narrowed, mask) else narrowed)
 
     def each(self, value: Array, *element: int) -> Array:
-        """A value with a row for every thread."""
+        """Broadcast a value to a row for every thread."""
         shape = (self.ids.size, *element)
         return value if value.shape == shape else np.broadcast_to(value, shape)
 
     def load(self, site: Site, pointer: Pointer, size: int) -> Array:
-        """Each thread's bytes; zeros for those that are not active."""
+        """Read each active thread's bytes. The other threads get zeros."""
         loaded = np.zeros(self.ids.size, f"V{size}")
         for cells, threads in self.locate(site, "read", pointer, size):
             loaded[threads] = cells.get()
@@ -117,5 +117,5 @@ class Threads:
 
 
 def ballot(lanes: Array) -> Array:
-    """For each warp, a word with a bit for each of its lanes."""
+    """Pack lanes into a word for each warp, with a bit for each lane."""
     return np.packbits(lanes, bitorder="little").view("<i4")

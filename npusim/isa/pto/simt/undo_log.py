@@ -1,4 +1,4 @@
-"""The memory that a launch has touched: for its footprint, and to take its stores back."""
+"""The memory that a launch has accessed: for its footprint, and to take its stores back."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,25 +17,25 @@ _LEAST_BACKLOG = 1 << 16
 
 
 class Cells(NamedTuple):
-    """`size` bytes at each of some offsets in one buffer. Their values have a void type."""
+    """A run of `size` bytes at each of some offsets in one buffer. Values have a void type."""
 
     allocation: Allocation
     offsets: Array
     size: int
 
     def get(self) -> Array:
-        """What they hold."""
+        """Read the cells."""
         return self._at_every_byte()[self.offsets]
 
     def put(self, values: Array) -> bool:
-        """Fill them, and return whether that changed anything."""
+        """Fill the cells, and return whether that changed anything."""
         cells = self._at_every_byte()
         before = cells[self.offsets]
         cells[self.offsets] = values
         return cells[self.offsets].tobytes() != before.tobytes()
 
     def positions(self) -> Array:
-        """The offset of every byte, with a row for each cell."""
+        """List the offset of every byte, with a row for each cell."""
         return self.offsets[:, np.newaxis] + np.arange(self.size)
 
     def _at_every_byte(self) -> Array:
@@ -79,7 +79,7 @@ class _Use(NamedTuple):
 
 
 class UndoLog:
-    """Is told every access of one launch, before it happens."""
+    """The record of one launch's accesses. It is told of each before it happens."""
 
     def __init__(self, *, undoable: bool) -> None:
         self._journal = Journal() if undoable else None
@@ -88,7 +88,7 @@ class UndoLog:
     def follow(
         self, site: Site, kind: AccessKind, pointer: Pointer, size: int
     ) -> list[tuple[Cells, Array | slice]]:
-        """Check a pointer's addresses. Gives the cells in each buffer, and which addresses."""
+        """Check and log an access. Return its cells in each buffer, and the addresses of those."""
         found = list(_by_buffer(pointer, size))
         for cells, _ in found:
             if kind != "read":
@@ -100,7 +100,7 @@ class UndoLog:
         return found
 
     def accesses(self) -> list[Access]:
-        """The bytes that each line touched."""
+        """List the bytes that each line accessed."""
         return [
             Access(
                 use.space,
@@ -115,13 +115,13 @@ class UndoLog:
         ]
 
     def contents(self, kind: AccessKind) -> list[tuple[Cells, Array]]:
-        """The cells that accesses of one kind touched, with what they hold now."""
-        touched = (
+        """List the cells that had accesses of one kind, with what they hold now."""
+        accessed = (
             Cells(use.allocation, offsets.distinct(), use.size)
             for use, offsets in self._uses.items()
             if use.kind == kind
         )
-        return [(cells, cells.get()) for cells in touched]
+        return [(cells, cells.get()) for cells in accessed]
 
     def undo(self) -> None:
         """Put memory back as it was before the launch."""

@@ -2,7 +2,7 @@
 
 First the loop's scalar part runs alone, and writes a tape: a row for each iteration, with every
 scalar that an instruction needs and every inner trip count and branch. Then the instructions run
-once, each on a whole column. The bytes that they touched prove the iterations independent, or else
+once, each on a whole column. The bytes that they accessed prove the iterations independent, or else
 UB is put back and the loop is stepped. So is a loop that faults, to find the exact place.
 """
 
@@ -31,11 +31,11 @@ from npusim.memory.journal import Journal
 
 MIN_TRIPS = 4
 MIN_INSTRUCTIONS = 48
-"""A batch costs about as much to set up as stepping through this many instructions."""
+"""The number of instructions that take about as long to step through as a batch to set up."""
 MAX_BYTES = 1 << 26
-"""What the registers of one batch may hold, summed over all its steps."""
+"""The limit on the bytes in the registers of one batch, summed over all its steps."""
 _MAX_EXACT = 1 << 40
-"""Addresses that are worked out from integers below this cannot overflow NumPy's."""
+"""A bound on integers that keeps the addresses worked out from them within NumPy's range."""
 
 
 class RunEmitter(BodyEmitter):
@@ -125,7 +125,7 @@ class Batch:
         return out.finish(["tape"], self.captures)
 
     def attempt(self, core: AICore, unit: VectorUnit, trips: range, *captures: Any) -> Any:
-        """The loop's results; or None, with nothing changed, if it has to be stepped."""
+        """Run the loop and return its results; or None, with nothing changed, to step it."""
         if not self._least_trips <= len(trips) <= self._most_trips or self in unit.unbatchable:
             return None
         if self._fenced and Detail.INNER_CHECKS in core.device.detail:
@@ -155,7 +155,7 @@ class Batch:
 
 
 class _Checkpoint:
-    """Puts the unit into batch mode, and knows what a batch may have to take back."""
+    """The state that a failed batch goes back to. Making one puts the unit into batch mode."""
 
     def __init__(self, unit: VectorUnit, most_steps: int) -> None:
         self.unit = unit
@@ -175,12 +175,12 @@ class _Checkpoint:
 
 
 class _Tape:
-    """Is written a row at a time, and read a column at a time."""
+    """The scalars of a loop, which are written a row at a time and read a column at a time."""
 
     def __init__(self) -> None:
         self.cells: list[Any] = []
         self.starts: list[int] = []
-        """Where each row begins, if the loop has control flow that could make them differ."""
+        """The start of each row, if the loop has control flow that could make them differ."""
         self._columns: Iterator[list[Any]] = iter(())
 
     def rewind(self, rows: int) -> None:
@@ -191,14 +191,14 @@ class _Tape:
         self._columns = (self.cells[column : rows * width : width] for column in range(width))
 
     def control(self) -> int:
-        """A trip count or a branch, on which all the iterations must agree."""
+        """Read a trip count or a branch, on which all the iterations must agree."""
         column = next(self._columns)
         if column.count(column[0]) != len(column):
             raise NotBatchableError("the iterations take different paths")
         return column[0]
 
     def scalar(self) -> Any:
-        """A number or a pointer: as an array, unless all the iterations have the same."""
+        """Read a number or a pointer: as an array, unless all the iterations have the same."""
         column = next(self._columns)
         first = column[0]
         if isinstance(first, float):
@@ -221,7 +221,7 @@ def _integers(column: list[int]) -> Array:
 
 
 class _TapeEmitter(BodyEmitter):
-    """The scalar part of a loop, which appends to a tape's `cells`."""
+    """The translation of a loop's scalar part, which appends to a tape's `cells`."""
 
     def __init__(self, body: Body, taped: set[Value]) -> None:
         super().__init__(body, {})
@@ -243,7 +243,7 @@ class _TapeEmitter(BodyEmitter):
 
 
 class _ColumnEmitter(BodyEmitter):
-    """The instructions of a loop, which take their scalars from `tape`."""
+    """The translation of a loop's instructions, which take their scalars from `tape`."""
 
     def __init__(
         self, body: Body, live_lanes: Mapping[Operation, LiveLanes], taped: set[Value]
@@ -263,7 +263,7 @@ class _ColumnEmitter(BodyEmitter):
                 self.assign([value], "tape.scalar()")
 
     def scalar(self, operation: Operation) -> None:
-        """The tape has its results."""
+        """Leave a scalar op out, since the tape has its results."""
 
     def instruction(self, operation: Operation, instruction: VectorInstruction) -> None:
         self.vector_part(operation, instruction)

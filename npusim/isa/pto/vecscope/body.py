@@ -31,7 +31,7 @@ from npusim.isa.pto.vecscope.instruction import VectorInstruction
 from npusim.isa.pto.vecscope.registers import is_register, mask_shape
 
 MAX_OPERATIONS = 100_000
-"""In one scope, once its calls are inlined."""
+"""The limit on the ops of one scope, once its calls are inlined."""
 MAX_NESTING = 48
 
 Renaming = dict[Value, Value]
@@ -55,7 +55,7 @@ class Body:
         """The scalars from outside, which the scope takes when it is issued."""
 
     def instructions(self, operations: Sequence[Operation]) -> Iterator[VectorInstruction]:
-        """The instructions among some ops, at any depth."""
+        """Yield the instructions among some ops, at any depth."""
         return (
             self.instructions_by_op[op] for op in walk(operations) if op in self.instructions_by_op
         )
@@ -70,7 +70,7 @@ class Body:
         )
 
     def node(self, operation: Operation) -> Node:
-        """One of its ops, as a definition sees it."""
+        """Wrap one of the body's ops as a definition sees it."""
         return Node(operation, self.translator.machine, self.function)
 
     def _inline(
@@ -123,7 +123,7 @@ class Body:
         _rename(names, operation.results, yielded)
 
     def _operands(self, operation: Operation, names: Renaming, out: list[Operation]) -> list[Value]:
-        """An op's operands. A register from outside the scope is made again, if it can be."""
+        """Rename an op's operands. A register from outside the scope is made again, if possible."""
         operands = []
         for value in operation.operands:
             if value not in names and is_register(value):
@@ -163,7 +163,7 @@ class Body:
         return copy
 
     def _copy_region(self, owner: Operation, region: Region, names: Renaming) -> Region:
-        """The copy always ends with its `scf.yield`."""
+        """Copy a region, and end the copy with an `scf.yield` even if the text has none."""
         copy = Region([replace(argument) for argument in region.arguments], [])
         yielded = self._inline(region, copy.arguments, names, copy.operations)
         copy.operations.append(Operation("scf.yield", owner.location, [], tuple(yielded), {}, []))
@@ -171,7 +171,7 @@ class Body:
 
 
 def _check_mask_lanes(node: Node, lanes: int) -> None:
-    """A physical mask can be read as any lanes, but one of VMI has only its own."""
+    """Refuse a VMI mask with other lanes than it governs. A physical mask can be read as any."""
     if lanes and node.name.startswith("pto.vmi."):
         for mask in (value for value in node.operands if is_mask(value.type)):
             if (given := mask_shape(mask)[0]) != lanes:

@@ -31,7 +31,7 @@ class BodyEmitter(Emitter):
         self.live_lanes = live_lanes
 
     def finish(self, own: Sequence[str], parameters: Sequence[Value]) -> Callable[..., Any]:
-        """The function, whose parameters are `core`, `unit`, more of our own names, and values."""
+        """Compile the function. Its parameters are `core`, `unit`, the `own` names and values."""
         leading = []
         for name in ("unit", *own):
             leading.append(Value(name, OtherType(name), self.function.location))
@@ -40,10 +40,10 @@ class BodyEmitter(Emitter):
         return self.compile([*leading, *parameters])
 
     def count(self, steps: int = 1) -> None:
-        """The scalar unit is not charged for a scope's instructions."""
+        """Count nothing, since the scalar unit is not charged for a scope's instructions."""
 
     def _yield(self, results: Sequence[Value], expression: str) -> None:
-        """A scope cannot wait, and so cannot hold an op that issues one of its own."""
+        """Refuse an op that issues one of its own, since a scope cannot wait."""
         raise KernelError(
             f"{self.site.name} cannot stand inside a vector scope",
             hint="end the scope before it; inside one, only pto.mem_bar synchronises",
@@ -54,7 +54,7 @@ class BodyEmitter(Emitter):
         return not is_register(value)
 
     def defined(self, values: Sequence[Value]) -> None:
-        """Is told when values have been given theirs."""
+        """Let a subclass add code where some values have just been defined."""
 
     def operation(self, operation: Operation) -> None:
         outer, self.site = self.site, Site(operation.name, operation.location)
@@ -76,21 +76,21 @@ class BodyEmitter(Emitter):
         self.site = outer
 
     def scalar(self, operation: Operation) -> None:
-        """An op that means the same as on the scalar unit."""
+        """Translate an op that means the same as on the scalar unit."""
         if any(map(is_register, operation.operands + operation.results)):
             self.definition(self.body.node(operation))
             raise UnsupportedError(f"{operation.name} is not supported on vector registers")
         super().operation(operation)
 
     def instruction(self, operation: Operation, instruction: VectorInstruction) -> None:
-        """An instruction's scalar result. One that comes from UB is unknown."""
+        """Translate an instruction's scalar result. One that comes from UB is unknown."""
         if instruction.advance:
             self.assign(operation.results[-1:], self.apply(instruction.advance, operation))
         elif operation.results and not is_register(operation.results[0]):
             self.assign(operation.results, self.bind(UNKNOWN))
 
     def vector_part(self, operation: Operation, instruction: VectorInstruction) -> None:
-        """Everything else that an instruction does."""
+        """Translate all that an instruction does, apart from its `advance`."""
         extra = [f"wanted={self._wanted(operation)}"] if operation in self.live_lanes else []
         results = operation.results[:-1] if instruction.advance else operation.results
         self.assign(results, self.apply(instruction.step, operation, *extra))
@@ -166,7 +166,7 @@ class BodyEmitter(Emitter):
 
 
 class OutlineEmitter(BodyEmitter):
-    """Finds only a scope's path: it leaves out the iterations that can have no effect on that."""
+    """The translation that finds a scope's path, and skips iterations that cannot affect it."""
 
     def __init__(self, body: Body) -> None:
         super().__init__(body, {})

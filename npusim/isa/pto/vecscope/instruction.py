@@ -1,4 +1,4 @@
-"""Tables of vector instructions, and what a definition says about its instruction."""
+"""What a builder says about its vector instruction, and the helpers that builders share."""
 
 from typing import NamedTuple
 
@@ -14,22 +14,22 @@ class VectorInstruction(NamedTuple):
     """One static instruction. Its steps take the vector unit and then the operands."""
 
     step: Step
-    """Returns the results, except the one that `advance` gives."""
+    """The step that returns the results, except the one that `advance` gives."""
     advance: Step | None = None
-    """Returns the last result, where that is a scalar. It needs no register's value."""
+    """The step that returns the last result, where that is a scalar. It reads no register."""
     memory: str = ""
-    """`load` or `store`, if it accesses UB."""
+    """The instruction's access to UB: `load`, `store`, or empty for none."""
     mode: str = ""
     """The distribution or the kind of fence, for the timing model."""
     lanewise: bool = False
     """Whether each part of the result needs only the same part of each vector operand."""
     mask_lanes: int = 0
-    """If not 0, its last mask is read as this many lanes, and what it turns off is not used."""
+    """The lanes that its last mask is read as, if what that turns off is not used; or else 0."""
     masked_operands: int | None = None
-    """How many of the vector operands that holds for, if not for all."""
+    """The number of vector operands whose inactive lanes are not used, or None for all of them."""
     load_parts: int = 0
-    """If not 0, each of this many equal pieces of its results is loaded from the same piece of the
-    bytes, and the step takes `wanted`: the pieces that are used."""
+    """The number of equal parts of a load's results that each come from the same part of the bytes.
+    If that is not 0, the step takes `wanted`: the parts that are used."""
     serial: bool = False
     """Whether it depends on the iterations before, so that its loop cannot be batched."""
     indirect: bool = False
@@ -44,7 +44,7 @@ def mnemonic(node: Node) -> str:
 
 
 def optional(kind: Kind, present: bool) -> tuple[Kind, ...]:
-    """For `Node.takes`: an operand that only some forms of an op have."""
+    """List, for `Node.takes`, an operand that only some forms of an op have."""
     return (kind,) if present else ()
 
 
@@ -54,7 +54,7 @@ def has_mask(node: Node) -> bool:
 
 
 def require_results(node: Node, count: int) -> list[Value]:
-    """An op's results, of which it must have this many."""
+    """Return an op's results, of which it must have this many."""
     if len(node.results) != count:
         wanted = plural(count, "result")
         raise InputError(f"{node.name} gives {wanted}, and has {len(node.results)}")
@@ -62,12 +62,12 @@ def require_results(node: Node, count: int) -> list[Value]:
 
 
 def word(node: Node, attribute: str) -> object:
-    """The quoted word among an op's operands, which generic syntax writes as an attribute."""
+    """Read the quoted word among an op's operands, which generic syntax has as an attribute."""
     return node.attribute(attribute, next(iter(node.literals), None))
 
 
 def group_count(node: Node, lanes: int) -> int:
-    """How many equal groups an op's attributes divide its lanes into."""
+    """Read how many equal groups an op's attributes divide its lanes into."""
     groups = node.attribute("group", node.attribute("num_groups", 1))
     if not isinstance(groups, int) or groups < 1 or lanes % groups:
         raise InputError(f"{node.name} cannot divide {lanes} lanes into {groups} equal groups")

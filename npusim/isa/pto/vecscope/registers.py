@@ -23,10 +23,10 @@ BLOCKS = VECTOR_BYTES // BLOCK_BYTES
 WIDTHS = {"B8": 1, "B16": 2, "B32": 4}
 """The bytes of a lane, as the names of distributions spell them."""
 MAX_LANES = 4096
-"""Of one VMI value."""
+"""The limit on the lanes of one VMI value."""
 
 Number = Any
-"""An int or a float; in a batch, an array of them."""
+"""The type of a scalar: an int or a float, or in a batch an array of them."""
 
 _GRANULARITIES = {"b8": 256, "b16": 128, "b32": 64}
 
@@ -56,24 +56,24 @@ class Mask:
 
     @classmethod
     def of(cls, lanes: Array, width: int) -> "Mask":
-        """The mask of `width` bits that has these lanes."""
+        """Make the mask of `width` bits that has these lanes."""
         bits = np.zeros((*lanes.shape[:-1], width), np.bool_)
         bits[..., :: width // lanes.shape[-1]] = lanes
         return cls(bits)
 
     def lanes(self, count: int) -> Array:
-        """Which of `count` lanes are active."""
+        """Tell which of `count` lanes are active."""
         return self.bits[..., :: self.bits.shape[-1] // count]
 
     def live(self, count: int) -> Array | None:
-        """The same, or None if they all are."""
+        """Tell which of `count` lanes are active, or return None if they all are."""
         if count not in self._live:
             lanes = self.lanes(count)
             self._live[count] = None if lanes.all() else np.ascontiguousarray(lanes)
         return self._live[count]
 
     def zeroing(self, vector: Array) -> Array:
-        """The vector with its inactive lanes cleared."""
+        """Clear the inactive lanes of a vector."""
         live = self.live(vector.shape[-1])
         if live is None:
             return vector
@@ -81,7 +81,7 @@ class Mask:
 
 
 def first_lanes(active: Number, lanes: int, width: int, groups: int = 1) -> Mask:
-    """The mask in which the first `active` lanes of each equal group are on."""
+    """Make the mask in which the first `active` lanes of each equal group are on."""
     size = lanes // groups
     if not isinstance(active, np.ndarray):
         return _first_lanes(min(max(active, 0), size), lanes, width, size)
@@ -97,39 +97,39 @@ def _first_lanes(active: int, lanes: int, width: int, size: int) -> Mask:
 
 
 def per_row(number: Number) -> Array:
-    """A scalar, shaped to broadcast against lanes."""
+    """Shape a scalar to broadcast against lanes."""
     return np.asarray(number)[..., np.newaxis]
 
 
 def reinterpret(vector: Array, dtype: Any) -> Array:
-    """The same bytes as lanes of another type."""
+    """View a vector's bytes as lanes of another type."""
     return np.ascontiguousarray(vector).view(dtype)
 
 
 def split(vector: Array, groups: int) -> Array:
-    """The lanes in equal groups, along a new last axis."""
+    """Split the lanes into equal groups, along a new last axis."""
     return vector.reshape(*vector.shape[:-1], groups, -1)
 
 
 def join(groups: Array) -> Array:
-    """The last two axes as one."""
+    """Join the last two axes into one."""
     return groups.reshape(*groups.shape[:-2], -1)
 
 
 def interleave(*vectors: Array) -> Array:
-    """One lane from each vector in turn."""
+    """Take one lane from each vector in turn."""
     return join(np.stack(np.broadcast_arrays(*vectors), axis=-1))
 
 
 def spread(vector: Array, lanes: int, start: int = 0, step: int = 1) -> Array:
-    """A vector of zeros that has these values at every `step` lanes from `start`."""
+    """Make a vector of zeros that has these values at every `step` lanes from `start`."""
     result = np.zeros((*vector.shape[:-1], lanes), vector.dtype)
     result[..., start : start + step * vector.shape[-1] : step] = vector
     return result
 
 
 def lifter(scalar: Value, element: Format) -> Callable[[Number], Array]:
-    """Turns a scalar operand into one lane. An integer gives a float lane its bit pattern."""
+    """Make a function that turns a scalar into one lane. An integer gives a float its bits."""
     if not isinstance(scalar.type, Format):
         raise InputError(f"{scalar.name} must be a number here, and is {described(scalar.type)}")
     if scalar.type.is_float and not element.is_float:
@@ -156,7 +156,7 @@ def is_register(value: Value) -> bool:
 
 
 def vector_type(value: Value) -> VectorType:
-    """The type of a value that must be a vector."""
+    """Return the type of a value, which must be a vector."""
     type = value.type
     if not isinstance(type, VectorType) or not is_vector(type):
         raise InputError(f"{value.name} must be a vector register here, and is {described(type)}")
@@ -167,7 +167,7 @@ def vector_type(value: Value) -> VectorType:
 
 
 def same_lanes(first: Value, *others: Value) -> VectorType:
-    """The type of a vector, whose lanes some others must match in number and in width."""
+    """Return the type of a vector, whose lanes some others must match in number and in width."""
     type = vector_type(first)
     for other in others:
         given = vector_type(other)
@@ -177,7 +177,7 @@ def same_lanes(first: Value, *others: Value) -> VectorType:
 
 
 def same_type(first: Value, *others: Value) -> VectorType:
-    """The same, if their elements must be of one type too."""
+    """Return the type of a vector, whose lanes and element type some others must match."""
     type = same_lanes(first, *others)
     for other in others:
         if vector_type(other).element is not type.element:
@@ -193,7 +193,7 @@ def _mismatch(first: Value, other: Value) -> InputError:
 
 
 def mask_shape(value: Value) -> tuple[int, int]:
-    """The lanes and the bits of a value that must be a mask."""
+    """Return the lanes and the bits of a value, which must be a mask."""
     type = value.type
     if not isinstance(type, OtherType) or not is_mask(type):
         raise InputError(f"{value.name} must be a mask here, and is {described(type)}")

@@ -22,10 +22,10 @@ from npusim.isa.pto.vecscope.registers import (
 from npusim.memory.journal import Journal
 
 Entry = tuple[AccessSite, Number, int, Any, str | None] | str
-"""The fields of a `UbAccess`, or the kind of a `mem_bar`."""
+"""An entry of the log: the fields of a `UbAccess`, or the kind of a `mem_bar`."""
 MAX_LOG = 1 << 14
 STEPS_PER_INSTRUCTION = 20
-"""In an `scf.while`, which can be neither batched nor refused before it has run."""
+"""The steps that an instruction counts for in an `scf.while`, which cannot be batched."""
 
 
 _NOTHING = np.zeros(0, np.bool_)
@@ -44,7 +44,7 @@ class HeldPage(NamedTuple):
 
 
 class VectorUnit:
-    """Every instruction's first argument. Offsets and sizes are in bytes."""
+    """The unit that runs a scope, and every step's first argument. Offsets and sizes are bytes."""
 
     def __init__(self, core: AICore, drain: Callable[[list[Entry]], None]) -> None:
         self.core = core
@@ -52,17 +52,17 @@ class VectorUnit:
         self.space = core.space("ub")
         self.data = self.space.allocations[0].data
         self._held: Journal | None = None
-        """Has the old bytes of the scope's stores, if those are to be taken back."""
+        """The old bytes under the scope's stores, if those are to be taken back."""
         self._written = _NOTHING
-        """Which bytes of UB those stores have written."""
+        """A flag for each byte of UB that a held store has written."""
         self.log: list[Entry] = []
         self.drain = drain
-        """Takes the log whenever it is full."""
+        """A function that takes the log whenever it is full."""
         self.path: list[int] = []
         """Every trip count and branch so far."""
         self.step_limit = core.max_steps
         self.batch: Journal | None = None
-        """Has the old bytes of a batch's stores, while one runs."""
+        """The old bytes under a batch's stores, while one runs."""
         self.unbatchable: set[Hashable] = set()
         self.unflushed: dict[int, AccessSite] = {}
         """The end of each unaligned stream that has bytes left to write, and its last store."""
@@ -109,7 +109,7 @@ class VectorUnit:
         size: int,
         wanted: LiveParts | None = None,
     ) -> Array:
-        """Contiguous bytes. Those that are not wanted may lie past the end of UB."""
+        """Read contiguous bytes. Those that are not wanted may lie past the end of UB."""
         pointer = buffer.pointer
         address = pointer.address + offset
         inside = self._admit((site, address, size, wanted, pointer.name))
@@ -127,7 +127,7 @@ class VectorUnit:
         vector: Array,
         live: Array | None = None,
     ) -> None:
-        """Contiguous bytes, or those of their equal parts that are live."""
+        """Write contiguous bytes, or those of their equal parts that are live."""
         pointer, octets = buffer.pointer, reinterpret(vector, np.uint8)
         address, size = pointer.address + offset, octets.shape[-1]
         inside = self._admit((site, address, size, live, pointer.name))
@@ -144,7 +144,7 @@ class VectorUnit:
     def gather(
         self, site: AccessSite, buffer: Buffer, offsets: Array, size: int, live: Array | None = None
     ) -> Array:
-        """`size` bytes from each offset, joined. Those that are not live are zero."""
+        """Read `size` bytes from each offset, and join them. Those that are not live are zero."""
         pointer = buffer.pointer
         addresses = per_row(pointer.address) + offsets
         self._admit((site, addresses, size, live, pointer.name))
@@ -160,7 +160,7 @@ class VectorUnit:
         vector: Array,
         live: Array | None = None,
     ) -> None:
-        """An equal part of a vector to each offset. Of equal offsets the last wins."""
+        """Write an equal part of a vector to each offset. Of equal offsets the last wins."""
         pointer = buffer.pointer
         addresses = per_row(pointer.address) + offsets
         parts = split(reinterpret(vector, np.uint8), offsets.shape[-1])
@@ -236,5 +236,5 @@ class VectorUnit:
 
 
 def _windows(data: Array, size: int) -> Array:
-    """A view whose row `i` is the `size` bytes from address `i`."""
+    """Make a view whose row `i` is the `size` bytes from address `i`."""
     return np.ndarray((data.size - size + 1, size), data.dtype, data, 0, (1, 1))

@@ -16,7 +16,7 @@ _MAX_PATHS = 256
 
 
 def _runs(iterations: Iterator[tuple[Step, ...]]) -> Iterator[Loop]:
-    """One loop for each run of equal iterations."""
+    """Yield one loop for each run of equal iterations."""
     for steps, alike in groupby(iterations):
         yield Loop(sum(1 for _ in alike), steps)
 

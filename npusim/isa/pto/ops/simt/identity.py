@@ -83,7 +83,7 @@ def syncthreads(node: Node) -> ThreadStep:
 
 @ops.thread("pto.threadfence", "pto.threadfence_block", outside_vecscope=True)
 def fence(node: Node) -> ThreadStep:
-    """A thread's accesses already happen in order here."""
+    """Pass a fence. A thread's accesses already run in order, so only the race check sees it."""
 
     def run(threads: Threads) -> None:
         if threads.races:

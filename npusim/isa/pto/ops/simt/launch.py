@@ -31,7 +31,7 @@ _AXES = 3
 
 
 class SimtFunction(NamedTuple):
-    """Static SIMT code."""
+    """The code of a launch, with what its text tells about it."""
 
     site: Site
     unit: str
@@ -44,7 +44,7 @@ class SimtFunction(NamedTuple):
 
 
 class SimtLaunch(Op):
-    """Runs at its start, then takes its stores back until its end."""
+    """One launch of threads. It runs at its start, and takes its stores back until its end."""
 
     def __init__(self, function: SimtFunction, core: AICore, dims: Dims, *arguments: Any) -> None:
         super().__init__(function.site, function.unit)
@@ -54,7 +54,7 @@ class SimtLaunch(Op):
         self.dims = dims
         self.arguments = arguments
         self._undo_log: UndoLog | None = None
-        """None until it has run."""
+        """The log of the launch's accesses, once it has run."""
 
     def apply(self) -> None:
         self._run(undoable=self.function.pauses)
@@ -77,7 +77,7 @@ class SimtLaunch(Op):
         self._run(dry=True)
 
     def footprint(self) -> Sequence[Access]:
-        """Until it has run, it might touch anything in UB and in the buffers that it is given."""
+        """List the accesses. Before the run, those are all of UB and of the given buffers."""
         if self._undo_log:
             return self._undo_log.accesses()
         pointers = [each.pointer for each in self.arguments if hasattr(each, "pointer")]
@@ -103,7 +103,7 @@ def _lifted(parameter: Value, argument: Any) -> Any:
 
 
 def _launcher(out: Emitter, node: Node, owner: Operation, region: Region) -> str:
-    """The start of the expression that launches a region, up to its dimensions."""
+    """Compile a region, and return the expression that launches it, up to its dimensions."""
     compiler = Compiler(out.translator, owner)
     code = compiler.region(region)
     function = SimtFunction(
@@ -120,7 +120,7 @@ def _launcher(out: Emitter, node: Node, owner: Operation, region: Region) -> str
 
 @ops.inline("pto.simt_launch")
 def simt_launch(out: Emitter, node: Node) -> None:
-    """Also a `func.call` of a SIMT entry, whose dimensions were stored beforehand."""
+    """Launch a SIMT entry. A `func.call` of one takes the dimensions that were stored before."""
     callee = out.translator.module.callee(out.function, node.attribute("callee"))
     body, operands = callee.regions[0], out.names(node.operands)
     if node.name == "func.call":
@@ -157,7 +157,7 @@ def _stored_dims(core: AICore) -> Dims:
 
 @ops.sequence(*memory.ATOMICS, "pto.ldg", "pto.stg", explicit_sync=False)
 def scalar_memory(node: Node) -> Step:
-    """A launch of one thread, on the scalar unit."""
+    """Run a thread's memory op on the scalar unit, as a launch of one thread."""
     instruction = thread_definition(node.name).build(node)
 
     def step(core: AICore, *operands: Any) -> Any:

@@ -55,7 +55,7 @@ def _on_values(node: Node) -> Function:
 
 @ops.arrays("pto.prmt")
 def _permute(node: Node) -> Function:
-    """Each nibble of the selector picks one of the eight bytes of `high:low`."""
+    """Pick one of the eight bytes of `high:low` with each nibble of the selector."""
     node.takes(INTEGER, INTEGER, INTEGER)
     shifts = np.arange(4)
 
@@ -69,7 +69,7 @@ def _permute(node: Node) -> Function:
 
 @ops.arrays("pto.mulhi", "pto.mul_i32toi64")
 def _wide_product(node: Node) -> Function:
-    """The upper half of a product, or all of it. Only Python's integers hold 128 bits."""
+    """Give the upper half of a product, or all of it. Only Python's integers hold 128 bits."""
     node.takes(INTEGER, INTEGER)
     source, target = interpreted(node, node.operands[0].type), node.result_type(Format)
     shift = source.bits if node.name == "pto.mulhi" else 0

@@ -163,7 +163,7 @@ def llvm_store(node: Node) -> ThreadStep:
 
 @ops.thread(*ATOMICS, loads=True)
 def atomic(node: Node) -> ThreadStep:
-    """Threads with one address take turns in order. Other cores see the result at once."""
+    """Update memory, in thread order at each address. Other cores see the result at once."""
     type = node.results[0].type
     element = _element(node, type)
     alike = Kind(described(type), lambda given: Element.of(given).size == element.size)

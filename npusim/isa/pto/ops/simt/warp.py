@@ -44,7 +44,7 @@ def vote(node: Node) -> ThreadStep:
 
 @ops.thread(*_SHUFFLES)
 def shuffle(node: Node) -> ThreadStep:
-    """A lane whose source is outside its group, or inactive, keeps its own value."""
+    """Read another lane's value. If that is outside the group or inactive, keep one's own."""
     node.takes(ANY, INTEGER)
     choose, element = _SHUFFLES[node.name], element_shape(node.results[0].type)
     width = node.choice("width", {16: 16, WARP: WARP}, WARP)

@@ -43,7 +43,7 @@ def gather_scope(out: Emitter, node: Node) -> None:
 
 
 DEFINITION = Definition("inline", gather_scope)
-"""Takes the place of a loop's or a branch's own definition, where `starts_scope` holds."""
+"""The definition that replaces a loop's or a branch's own, where `starts_scope` holds."""
 
 
 def starts_scope(operation: Operation, upcoming: Sequence[Operation]) -> bool:
@@ -54,7 +54,7 @@ def starts_scope(operation: Operation, upcoming: Sequence[Operation]) -> bool:
 
 
 def _take_run(first: Operation, upcoming: deque[Operation]) -> list[Operation]:
-    """A scope has no results, so it ends before a loop whose count or pointer is needed later."""
+    """Take a scope's ops. It has no results, so it ends before a loop whose scalars escape."""
     run = [first]
     while upcoming and _fits(upcoming[0]):
         run.append(upcoming.popleft())
@@ -78,7 +78,7 @@ def _holds_instruction(operation: Operation) -> bool:
 
 
 def _is_instruction(operation: Operation) -> bool:
-    """A call that passes registers is inlined, and so counts as one."""
+    """Whether an op is an instruction, or a call that passes registers and so is inlined."""
     if operation.name == "func.call":
         return any(map(is_register, operation.operands + operation.results))
     return operation.name in INSTRUCTIONS

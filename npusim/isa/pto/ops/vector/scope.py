@@ -48,16 +48,16 @@ class VectorFunction:
         self.stores = any(each.memory == "store" for each in body.instructions_by_op.values())
         indirect = any(each.indirect for each in body.instructions_by_op.values())
         self.predictable = not indirect and not body.has_scalar_effect(body.region.operations)
-        """Whether a trial run touches the bytes that the real one will, and changes nothing."""
+        """Whether a trial run accesses the bytes that the real one will, and changes nothing."""
 
     @cached_property
     def outline(self) -> Callable[..., Any]:
-        """Follows the path, and computes no vector."""
+        """The translation that follows the path, and computes no vector."""
         return self._translate(OutlineEmitter(self.body))
 
     @cached_property
     def work_by_path(self) -> WorkByPath:
-        """The work of each path."""
+        """The work of each path through the scope."""
         return WorkByPath(self.body)
 
     def _translate(self, out: BodyEmitter) -> Callable[..., Any]:
@@ -66,7 +66,7 @@ class VectorFunction:
 
 
 class Scope(Op):
-    """One launch. Its accesses are only logged; they are looked at if anyone asks."""
+    """One launch of a scope. It logs its accesses, and makes a footprint of them on request."""
 
     def __init__(self, function: VectorFunction, core: AICore, captures: Sequence[Any]) -> None:
         super().__init__(function.site, "V")
@@ -74,7 +74,7 @@ class Scope(Op):
         self.aicore = core
         self.captures = captures
         self._observe: Callable[[], Sequence[Access]] | None = None
-        """Gives the footprint, once the scope has run."""
+        """A function that gives the footprint, once the scope has run."""
         self._footprint: Sequence[Access] | None = None
 
     def apply(self) -> None:

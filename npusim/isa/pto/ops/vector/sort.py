@@ -41,7 +41,7 @@ def _work(node: Node, element: Format, count: int) -> TileWork:
 
 @ops.issue("pto.vbitsort", operation="sort", price="sort", pipe="V", outside_vecscope=True)
 def vbitsort(node: Node) -> Step:
-    """Each repeat turns 32 scores and their indices into records, greatest first."""
+    """Sort 32 scores and their indices into records in each repeat, greatest first."""
     require_route(node, "ub", "ub", "ub")
     element = element_of(node, 1)
 

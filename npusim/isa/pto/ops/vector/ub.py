@@ -35,13 +35,13 @@ _COUNT = Field(0, 32)
 
 
 class _Form(NamedTuple):
-    """Its operands: buffers, scalars' bits, the repeats, block strides, and repeat strides."""
+    """An op's operands: buffers, scalars' bits, the repeats, block strides and repeat strides."""
 
     name: str
     buffers: int
     scalars: int
     strides: int
-    """Of each kind. `vdup` has strides for a source that it lacks."""
+    """The number of strides of each kind. `vdup` has some for a source that it lacks."""
 
 
 _BINARY = {
@@ -87,14 +87,14 @@ class _MaskRegister:
 
 
 class _Patch(NamedTuple):
-    """The same lanes of some blocks of some repeats."""
+    """A box of active elements: a range of lanes, in a range of blocks, in a range of repeats."""
 
     repeats: range
     blocks: range
     lanes: range
 
     def window(self, buffer: Buffer, element: Format, block: int, repeat: int) -> Window:
-        """The patch in a buffer with these strides."""
+        """Locate the patch in a buffer with these strides."""
         strides = repeat * BLOCK_BYTES, block * BLOCK_BYTES, element.size
         axes = list(zip(self, strides, strict=True))
         start = buffer.pointer.plus(sum(axis.start * stride for axis, stride in axes))
@@ -112,7 +112,7 @@ def _patches(core: AICore, repeats: int, per_block: int) -> Iterator[_Patch]:
 
 
 def _masked(repeats: range, bits: int, per_block: int) -> Iterator[_Patch]:
-    """One patch for each run of active lanes, over the neighbouring blocks that share it."""
+    """Yield a patch for each run of active lanes, over the neighbouring blocks that share it."""
     for mask, blocks in _runs([Field(b * per_block, per_block).of(bits) for b in range(BLOCKS)]):
         for active, lanes in _runs([mask >> lane & 1 for lane in range(per_block)]):
             if active:
@@ -129,7 +129,7 @@ def _runs(values: list[int]) -> Iterator[tuple[int, range]]:
 
 @ops.issue(_BINARY, _UNARY, _WITH_SCALAR, _FILL, pipe="V")
 def repeated(node: Node) -> Step:
-    """The first buffer is the destination. `ptoas` makes every right shift a logical one."""
+    """Compute the first buffer from the others. `ptoas` makes every right shift a logical one."""
     form, name = _FORMS[node.name], node.facts.operation
     node.takes(*[BUFFER] * form.buffers, *[INTEGER] * (form.scalars + 1 + 2 * form.strides))
     require_route(node, *["ub"] * form.buffers)

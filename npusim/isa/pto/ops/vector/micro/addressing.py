@@ -31,7 +31,7 @@ class Addressing:
     ) -> None:
         self.node = node
         self.element = element_of(node, buffer)
-        """What the buffer's type says that it holds."""
+        """The element that the buffer's type declares."""
         if getattr(node.operands[buffer].type, "space", None) != "ub":
             raise InputError(f"{node.name} needs {node.operands[buffer].name} in UB")
         self._buffer = buffer
@@ -40,7 +40,7 @@ class Addressing:
         self._updates = len(node.results) > results and BUFFER.holds(node.results[-1].type)
         require_results(node, results + self._updates)
         self.scale = 0 if self._updates else self._unit
-        """Bytes from the buffer to the access, for each unit of the offset."""
+        """The bytes from the buffer to the access, for each unit of the offset."""
 
     @property
     def advance(self) -> Step | None:
@@ -53,9 +53,9 @@ class Addressing:
         return step if self._updates else None
 
     def reader(self, alignment: int, *, indexed: bool = False) -> AccessSite:
-        """The op's way into UB, if it loads."""
+        """Make the site that a load's accesses to UB are checked and logged under."""
         return AccessSite(self.node.site, "VLD", alignment, indexed)
 
     def writer(self, alignment: int, *, indexed: bool = False) -> AccessSite:
-        """The op's way into UB, if it stores its first operand."""
+        """Make the site that a store of the op's first operand is checked and logged under."""
         return AccessSite(self.node.site, "VST", alignment, indexed, self.node.operands[0])

@@ -80,7 +80,7 @@ _WORD_BITS = 32
 
 
 def accept_pmode(node: Node, *, masked: bool) -> None:
-    """VMI's `pmode`. Merging would keep lanes of a destination that SSA form does not have."""
+    """Read VMI's `pmode`, and refuse to merge into a destination that SSA form does not have."""
     if node.choice("pmode", {"zero": False, "merge": True}, "zero") and masked:
         raise UnsupportedError(f'{node.name} has no old value for pmode = "merge" to keep')
 
@@ -88,7 +88,7 @@ def accept_pmode(node: Node, *, masked: bool) -> None:
 def on_lanes(
     node: Node, function: Callable[..., Array], order: Sequence[int], element: Format
 ) -> Callable[..., Array]:
-    """`function` as a function of an op's operands, which it sees as lanes of `element`."""
+    """Adapt `function` to an op's operands, which it is given as lanes of `element`."""
 
     def reader(operand: Value) -> Callable[[Any], Array] | None:
         if not is_vector(operand.type):
@@ -107,7 +107,7 @@ def on_lanes(
 
 
 def governed(node: Node, inputs: int, compute: Callable[..., Array]) -> VectorInstruction:
-    """An instruction that has `inputs` operands, and then perhaps a mask."""
+    """Build an instruction that has `inputs` operands, and then perhaps a mask."""
     masked = has_mask(node)
     node.takes(VECTOR, *[ANY] * (inputs - 1), *optional(MASK, masked))
     accept_pmode(node, masked=masked)
@@ -141,7 +141,7 @@ def arithmetic(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vaddc", "pto.vaddcs", "pto.vsubc", "pto.vsubcs", price="add")
 def with_carry(node: Node) -> VectorInstruction:
-    """A subtraction adds the complement, so its carry is 1 where it does not borrow."""
+    """Add or subtract words with a carry, which a subtraction sets where it does not borrow."""
     subtracts, carries_in = "sub" in node.name, node.name.endswith("s")
     node.takes(VECTOR, VECTOR, *optional(MASK, carries_in), MASK)
     accept_pmode(node, masked=True)
@@ -160,7 +160,7 @@ def with_carry(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vmull", price="multiply")
 def vmull(node: Node) -> VectorInstruction:
-    """The low and the high words of the 64-bit products."""
+    """Multiply words, and give the low and the high words of the 64-bit products."""
     node.takes(VECTOR, VECTOR, MASK)
     accept_pmode(node, masked=True)
     type = same_lanes(*require_results(node, 2), *node.operands[:2])
@@ -182,7 +182,7 @@ def _require_words(node: Node, element: Format) -> None:
 def comparison(
     node: Node, test: Callable[[Array, Array], Array], element: Format
 ) -> VectorInstruction:
-    """A test of two operands, which is false where the seed mask, if there is one, is off."""
+    """Build a test of two operands, which is false where the seed mask, if any, is off."""
     seeded = len(node.operands) > 2
     node.takes(VECTOR, ANY, *optional(MASK, seeded))
     accept_pmode(node, masked=seeded)
@@ -209,7 +209,7 @@ def vsel(node: Node) -> VectorInstruction:
 
 
 def selection(node: Node) -> VectorInstruction:
-    """The first vector where the mask is on, and else the second."""
+    """Build a choice of the first vector where the mask is on, and of the second elsewhere."""
     vectors = [value for value in node.operands if is_vector(value.type)]
     same_type(*vectors)
     lanes = same_lanes(*require_results(node, 1), *vectors).lanes

@@ -44,7 +44,7 @@ _PARTS = _SHORT_PARTS | {f"PART_{name}": part for name, part in _SHORT_PARTS.ite
 def converter(
     node: Node, source: Format, target: Format, rounding: object, saturation: object
 ) -> Callable[[Array], Array]:
-    """Converts lanes. HiFloat8 has no ties-to-even, and its `H` is its hybrid mode."""
+    """Make a function that converts lanes. HiFloat8 has no `R`, and its `H` is its hybrid mode."""
     to_hif8 = target.name == "hif8"
     mode = node.choose("rounding", rounding or ("A" if to_hif8 else "R"), _ROUNDINGS)
     if to_hif8 and mode == "half_up":
@@ -56,7 +56,7 @@ def converter(
 
 
 def _placed(node: Node, part_name: object, function: Callable[..., Array]) -> Callable[..., Array]:
-    """A conversion of whole registers: it reads one part of a narrow source, or writes one."""
+    """Extend a conversion to registers: it reads one part of a narrow source, or writes one."""
     source, target = vector_type(node.operands[0]), vector_type(node.results[0])
     given, made = (type.lanes * type.element.packed for type in (source, target))
     part = node.choose("part", part_name or "EVEN", _PARTS)
@@ -72,7 +72,7 @@ def _placed(node: Node, part_name: object, function: Callable[..., Array]) -> Ca
 
 @ops.instruction("pto.vcvt", price="convert")
 def vcvt(node: Node) -> VectorInstruction:
-    """The mask is read as lanes of the wider type, as Ascend C documents for `Cast`."""
+    """Convert a register. The mask has lanes of the wider type, as in Ascend C's `Cast`."""
     node.takes(VECTOR, MASK)
     source, target = vector_type(node.operands[0]), vector_type(node.results[0])
     modes = node.attribute("rnd"), node.attribute("sat")
@@ -106,7 +106,7 @@ def vmulscvt(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vexpdif", price="exp")
 def vexpdif(node: Node) -> VectorInstruction:
-    """`exp(x - max)`, always in f32."""
+    """Compute `exp(x - max)`, always in f32."""
     node.takes(VECTOR, VECTOR, MASK)
     source = same_type(*node.operands[:2])
     pick = _placed(node, word(node, "part"), lambda lanes: lanes)

@@ -30,19 +30,22 @@ _STRIDE_MASK = 0xFFFF
 
 
 def byte_offsets(indices: Array, size: int) -> Array:
-    """Where the elements with these unsigned indices start."""
+    """Find where the elements with these unsigned indices start."""
     return indices.view(f"u{indices.itemsize}").astype(np.int64) * size
 
 
 def block_offsets(lanes: int, size: int) -> Callable[[Number], Array]:
-    """Where lanes of `size` bytes lie, for a given stride from one block to the next."""
+    """Make a function that places lanes of `size` bytes, given the stride between blocks."""
     block, within = np.divmod(np.arange(lanes) * size, BLOCK_BYTES)
     return lambda stride: per_row(stride & _STRIDE_MASK) * block * BLOCK_BYTES + within
 
 
 @ops.instruction("pto.vgather2", "pto.vgather2_bc", price="gather")
 def gather(node: Node) -> VectorInstruction:
-    """Bytes are extended with zeros. With 32-bit indices, 16-bit results fill the even lanes."""
+    """Load `source[indices[i]]` into each active lane.
+
+    Bytes are extended with zeros. With 32-bit indices, 16-bit results fill the even lanes.
+    """
     node.takes(BUFFER, VECTOR, MASK)
     place, type = Addressing(node, 0, results=1), vector_type(node.results[0])
     element, lanes = place.element, vector_type(node.operands[1]).lanes
@@ -61,7 +64,7 @@ def gather(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vgatherb", price="gather")
 def vgatherb(node: Node) -> VectorInstruction:
-    """Eight blocks, whose byte offsets and mask bits are in the lowest eight lanes."""
+    """Load eight blocks, whose byte offsets and mask bits are in the lowest eight lanes."""
     node.takes(BUFFER, VECTOR, MASK)
     dtype, lanes = vector_type(node.results[0]).element.dtype, vector_type(node.operands[1]).lanes
     site = Addressing(node, 0, results=1).reader(BLOCK_BYTES, indexed=True)
@@ -75,7 +78,7 @@ def vgatherb(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vscatter", price="gather")
 def scatter(node: Node) -> VectorInstruction:
-    """Bytes have only 128 indices, which store the even lanes."""
+    """Store each active lane at its index. Bytes have only 128 indices, for the even lanes."""
     node.takes(VECTOR, BUFFER, VECTOR, MASK)
     type, lanes = vector_type(node.operands[0]), vector_type(node.operands[2]).lanes
     size = type.element.size
@@ -90,7 +93,7 @@ def scatter(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vsldb", price="load")
 def vsldb(node: Node) -> VectorInstruction:
-    """Block `i` comes from block `repeat + i * stride`, if any of its lanes is active."""
+    """Load block `i` from block `repeat + i * stride`, if any of its lanes is active."""
     node.takes(BUFFER, INTEGER, INTEGER, MASK)
     place = Addressing(node, 0, results=1, offset=2, unit=BLOCK_BYTES)
     dtype = vector_type(node.results[0]).element.dtype
@@ -106,7 +109,7 @@ def vsldb(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vsstb", price="store")
 def vsstb(node: Node) -> VectorInstruction:
-    """The active lanes of block `i` go to block `repeat + i * stride`."""
+    """Store the active lanes of block `i` to block `repeat + i * stride`."""
     node.takes(VECTOR, BUFFER, INTEGER, INTEGER, MASK)
     place, type = Addressing(node, 1, offset=3, unit=BLOCK_BYTES), vector_type(node.operands[0])
     size = type.element.size

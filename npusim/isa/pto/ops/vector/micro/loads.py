@@ -32,16 +32,16 @@ ops = OpTable()
 
 
 class Distribution(NamedTuple):
-    """`size` bytes, aligned to that or to 32, which `arrange` turns into a register's."""
+    """A load of `size` bytes, aligned to that or to 32, which `arrange` turns into a register."""
 
     size: int
     arrange: Callable[[Array], Array]
-    pieces: int
-    """How many equal pieces of the bytes each make the same piece of the register."""
+    parts: int
+    """The number of equal parts of the bytes that each make the same part of the register."""
 
 
 def _repeated(width: int, times: int) -> Distribution:
-    """Each element of `width` bytes, several times over."""
+    """Describe a load that repeats each element of `width` bytes several times."""
     count = VECTOR_BYTES // (width * times)
     return Distribution(
         count * width, lambda octets: join(split(octets, count).repeat(times, axis=-2)), count
@@ -49,7 +49,7 @@ def _repeated(width: int, times: int) -> Distribution:
 
 
 def _sampled(width: int, step: int) -> Distribution:
-    """The first of every few elements."""
+    """Describe a load that keeps the first of every `step` elements."""
     element, count = f"u{width}", VECTOR_BYTES // width
     return Distribution(
         VECTOR_BYTES * step, lambda octets: octets.view(element)[..., ::step], count
@@ -57,7 +57,7 @@ def _sampled(width: int, step: int) -> Distribution:
 
 
 def _widened(width: int, times: int) -> Distribution:
-    """Each element, extended with zeros."""
+    """Describe a load that extends each element with zeros."""
     narrow, wide, count = f"u{width}", f"u{width * times}", VECTOR_BYTES // (width * times)
     return Distribution(count * width, lambda octets: octets.view(narrow).astype(wide), count)
 
@@ -92,10 +92,10 @@ _MASK_DISTRIBUTIONS: dict[str, tuple[int, Callable[[Array], Array]]] = {
 
 @ops.instruction("pto.vlds", "pto.uvld", price="load")
 def vlds(node: Node) -> VectorInstruction:
-    """`uvld` is the same at any address."""
+    """Load a register. `vlds` needs an aligned address, and `uvld` takes any."""
     node.takes(BUFFER, INTEGER)
     mode = str(node.attribute("dist", "NORM")).upper()
-    size, arrange, pieces = node.choose("distribution", mode, _DISTRIBUTIONS)
+    size, arrange, parts = node.choose("distribution", mode, _DISTRIBUTIONS)
     if mode.startswith("SPLT"):
         inferred(node, f"which channel {mode} loads")
     place = Addressing(node, 0, results=1)
@@ -107,12 +107,12 @@ def vlds(node: Node) -> VectorInstruction:
     ) -> Array:
         return reinterpret(arrange(unit.load(site, src, offset * place.scale, size, wanted)), dtype)
 
-    return VectorInstruction(step, place.advance, "load", mode, load_parts=pieces)
+    return VectorInstruction(step, place.advance, "load", mode, load_parts=parts)
 
 
 @ops.instruction("pto.vldsx2", price="load")
 def vldsx2(node: Node) -> VectorInstruction:
-    """Two registers' worth: the even elements or blocks to one, and the odd ones to the other."""
+    """Load two registers: the even elements or blocks into one, and the odd into the other."""
     node.takes(BUFFER, INTEGER)
     mode = str(word(node, "dist")).upper()
     pairs = VECTOR_BYTES // node.choose("distribution", mode, _DEINTERLEAVED)
@@ -131,7 +131,7 @@ def vldsx2(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.plds", "pto.pldi", price="load")
 def load_mask(node: Node) -> VectorInstruction:
-    """The offset of `plds` counts bytes, and that of `pldi` counts units of the alignment."""
+    """Load a mask. The offset of `plds` counts bytes, and that of `pldi` aligned units."""
     node.takes(BUFFER, INTEGER)
     mode = str(word(node, "dist")).upper()
     size, arrange = node.choose("distribution", mode, _MASK_DISTRIBUTIONS)

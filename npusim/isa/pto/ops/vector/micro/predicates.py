@@ -58,7 +58,7 @@ LOGIC: dict[str, np.ufunc] = {
     price="simple",
 )
 def pattern(node: Node) -> VectorInstruction:
-    """A named pattern, or `PAT_VL<n>` for the first n lanes. VMI can repeat it in groups."""
+    """Make a named mask, or with `PAT_VL<n>` the first n lanes. VMI can repeat it in groups."""
     node.require_operands(0)
     lanes, width = mask_shape(node.results[0])
     size = lanes // group_count(node, lanes)
@@ -76,7 +76,7 @@ def pattern(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.plt_b8", "pto.plt_b16", "pto.plt_b32", price="simple")
 def plt(node: Node) -> VectorInstruction:
-    """The mask for what remains of a count, and what will remain after it."""
+    """Give the mask for what remains of a count, and what will remain after it."""
     node.takes(INTEGER)
     node.ignore("post_update")
     lanes, width = mask_shape(node.results[0])
@@ -100,7 +100,7 @@ def pltm(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.pand", "pto.por", "pto.pxor", "pto.pnot", price="simple")
 def logic(node: Node) -> VectorInstruction:
-    """Bit by bit, and off wherever the last mask is."""
+    """Combine masks bit by bit. The result is off wherever the last mask is."""
     function = LOGIC[mnemonic(node).removeprefix("p")]
     node.takes(*[MASK] * (function.nin + 1))
 
@@ -124,7 +124,7 @@ def same_value(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.ppack", price="simple")
 def ppack(node: Node) -> VectorInstruction:
-    """Every other bit, in one half of the result."""
+    """Pack every other bit of a mask into one half of the result."""
     start = _half(node).start
     return VectorInstruction(
         lambda unit, mask: Mask(spread(mask.bits[..., ::2], VECTOR_BYTES, start))
@@ -133,7 +133,7 @@ def ppack(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.punpack", price="simple")
 def punpack(node: Node) -> VectorInstruction:
-    """One half of the bits, each followed by a zero."""
+    """Spread one half of a mask's bits, with a zero after each."""
     half = _half(node)
     return VectorInstruction(lambda unit, mask: Mask.of(mask.bits[..., half], VECTOR_BYTES))
 
@@ -155,7 +155,7 @@ def _half(node: Node) -> slice:
     price="simple",
 )
 def pintlv(node: Node) -> VectorInstruction:
-    """All the bits of a lane move together."""
+    """Interleave or deinterleave two masks. All the bits of a lane move together."""
     node.takes(MASK, MASK)
     shuffle, lane = shuffler(node), np.dtype(f"uint{node.name.rpartition('_b')[2]}")
 

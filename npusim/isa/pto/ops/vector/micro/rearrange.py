@@ -41,43 +41,43 @@ HALVES = {"LOWER": 0, "HIGHER": 1}
 
 
 def zipped(lhs: Array, rhs: Array) -> tuple[Array, Array]:
-    """The low and the high half of two vectors interleaved."""
+    """Interleave two vectors, and return the low and the high half."""
     both, lanes = interleave(lhs, rhs), lhs.shape[-1]
     return both[..., :lanes], both[..., lanes:]
 
 
 def unzipped(lhs: Array, rhs: Array) -> tuple[Array, Array]:
-    """The even and the odd lanes of two vectors joined."""
+    """Join two vectors, and return the even and the odd lanes."""
     both = np.concatenate(np.broadcast_arrays(lhs, rhs), axis=-1)
     return both[..., 0::2].copy(), both[..., 1::2].copy()
 
 
 def shuffler(node: Node) -> Callable[[Array, Array], tuple[Array, Array]]:
-    """What an interleave or a deinterleave does, by its name."""
+    """Choose between interleaving and deinterleaving by an op's name."""
     return unzipped if "dintlv" in node.name else zipped
 
 
 def squeeze(vector: Array, mask: Mask) -> Array:
-    """The active lanes in order, and then zeros."""
+    """Move the active lanes to the front, in order, and clear the rest."""
     inactive = ~mask.lanes(vector.shape[-1])
     return permute(mask.zeroing(vector), inactive.argsort(kind="stable"))
 
 
 def active_before(mask: Mask, lanes: int) -> Array:
-    """For each lane, how many lower ones are active."""
+    """Count, for each lane, the lower ones that are active."""
     active = mask.lanes(lanes)
     return active.cumsum(-1) - active
 
 
 def permute(vector: Array, indices: Array) -> Array:
-    """`vector[indices[i]]` in each lane."""
+    """Put `vector[indices[i]]` into each lane `i`."""
     if vector.ndim == 1:
         return vector[indices]
     return np.take_along_axis(vector, np.atleast_2d(indices), axis=-1)
 
 
 def require_halved(wide: Value, narrow: Value) -> VectorType:
-    """The type of a vector whose lanes must be twice as wide as those of another."""
+    """Return the type of a vector, whose lanes must be twice as wide as those of another."""
     type = vector_type(wide)
     if type.element.size != 2 * vector_type(narrow).element.size:
         raise InputError(f"the lanes of {wide.name} must be twice as wide as {narrow.name}'s")
@@ -86,7 +86,7 @@ def require_halved(wide: Value, narrow: Value) -> VectorType:
 
 @ops.instruction("pto.vbr", "pto.vdup", price="simple")
 def broadcast(node: Node) -> VectorInstruction:
-    """A scalar, or the lowest or highest lane of a vector, in every active lane."""
+    """Copy a scalar, or the lowest or highest lane of a vector, to every active lane."""
     node.takes(ANY, *optional(MASK, node.name == "pto.vdup"))
     type = vector_type(node.results[0])
     lane = node.choice("position", {"LOWEST": slice(1), "HIGHEST": slice(-1, None)}, "LOWEST")
@@ -102,7 +102,7 @@ def broadcast(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vci", price="simple")
 def vci(node: Node) -> VectorInstruction:
-    """`base + i` or `base - i` in lane `i`. VMI can start again in each group."""
+    """Put `base + i` or `base - i` into lane `i`. VMI can start again in each group."""
     node.takes(NUMBER)
     type = vector_type(node.results[0])
     element, size = type.element, type.lanes // group_count(node, type.lanes)
@@ -118,7 +118,7 @@ def vintlv(node: Node) -> VectorInstruction:
 
 
 def interleaving(node: Node) -> VectorInstruction:
-    """Of the first two operands. VMI's form has a mask too, which changes nothing."""
+    """Build an interleave or deinterleave of two vectors. VMI's mask changes nothing."""
     same_type(*node.operands[:2])
     same_lanes(node.operands[0], *require_results(node, 2))
     shuffle = shuffler(node)
@@ -127,7 +127,7 @@ def interleaving(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vintlvv2", "pto.vdintlvv2", price="interleave")
 def vintlvv2(node: Node) -> VectorInstruction:
-    """One of the two results of the plain form."""
+    """Give one of the two results of `vintlv` or `vdintlv`."""
     node.takes(VECTOR, VECTOR)
     inferred(node, node.name)
     shuffle, half = shuffler(node), node.choose("part", word(node, "part"), HALVES)
@@ -136,7 +136,7 @@ def vintlvv2(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vselr", "pto.vselrv2", price="shuffle")
 def vselr(node: Node) -> VectorInstruction:
-    """An index past the last lane wraps round."""
+    """Pick lanes of a vector by index. An index past the last lane wraps round."""
     node.takes(VECTOR, VECTOR)
     if node.name == "pto.vselrv2":
         inferred(node, node.name)
@@ -148,7 +148,7 @@ def vselr(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vsqz", price="shuffle")
 def vsqz(node: Node) -> VectorInstruction:
-    """It also leaves the number of bytes that it kept for `vstur`."""
+    """Move the active lanes to the front, and leave their size in bytes for `vstur`."""
     node.takes(VECTOR, MASK)
     type = same_lanes(*node.results, node.operands[0])
 
@@ -161,7 +161,7 @@ def vsqz(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vusqz", price="shuffle")
 def vusqz(node: Node) -> VectorInstruction:
-    """Only the mask matters."""
+    """Give each lane the number of active lanes below it. The vector operand is not used."""
     node.takes(VECTOR, MASK)
     type = vector_type(node.results[0])
     return VectorInstruction(
@@ -171,7 +171,7 @@ def vusqz(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vpack", price="simple")
 def vpack(node: Node) -> VectorInstruction:
-    """The low half of each lane, in one half of the result."""
+    """Pack the low half of each lane into one half of the result."""
     node.takes(VECTOR)
     require_halved(node.operands[0], node.results[0])
     type = vector_type(node.results[0])
@@ -184,7 +184,7 @@ def vpack(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vsunpack", "pto.vzunpack", price="simple")
 def unpack(node: Node) -> VectorInstruction:
-    """One half of the lanes, extended with their sign or with zeros."""
+    """Widen one half of the lanes, with their sign or with zeros."""
     node.takes(VECTOR, INTEGER)
     type = require_halved(node.results[0], node.operands[0])
     size = type.element.size // 2

@@ -38,7 +38,7 @@ Reducer = Callable[[Array, Mask], Array]
 
 
 def neutraliser(name: str, element: Format) -> Reducer:
-    """Gives inactive lanes the value that a reduction ignores."""
+    """Make a function that gives inactive lanes the value that a reduction ignores."""
     neutral = constant(identity(name, element), element)
 
     def neutralise(vector: Array, mask: Mask) -> Array:
@@ -55,7 +55,7 @@ def _reduced(name: str, lanes: Array, element: Format) -> Array:
 
 
 def reducer(node: Node, name: str, groups: int, target: Format) -> Reducer:
-    """Reduces the active lanes of each group to one lane of `target`."""
+    """Make a function that reduces the active lanes of each group to one lane of `target`."""
     node.takes(VECTOR, MASK)
     source = vector_type(node.operands[0]).element
     if not source.is_float and source.size == target.size:
@@ -92,7 +92,7 @@ def grouped(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vcmax", "pto.vcmin", price="reduce_max")
 def extreme_and_index(node: Node) -> VectorInstruction:
-    """Lane 1 holds, as an integer, the index of the first lane with the value in lane 0."""
+    """Put the extreme into lane 0, and the index of its first occurrence into lane 1."""
     node.takes(VECTOR, MASK)
     name, type = node.name[-3:], same_lanes(*require_results(node, 1), node.operands[0])
     neutralise = neutraliser(name, type.element)
@@ -108,7 +108,7 @@ def extreme_and_index(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vcbmax", "pto.vcbmin", price="reduce_max")
 def extreme_and_mask(node: Node) -> VectorInstruction:
-    """The mask marks every active lane that equals the extreme."""
+    """Give the extreme in lane 0, and a mask of every active lane that equals it."""
     type = same_lanes(require_results(node, 2)[0], *node.operands[:1])
     compute = reducer(node, node.name[-3:], 1, type.element)
 
@@ -135,7 +135,7 @@ def add_histogram(
 
 @ops.instruction("pto.chistv2", "pto.dhistv2", price="simple")
 def histogram(node: Node) -> VectorInstruction:
-    """`%bin` is 0 for the values below 128 and 1 for the rest, as VMI's manual uses it."""
+    """Count bytes into 128 bins: the lower values if `%bin` is 0, and the upper if it is 1."""
     node.takes(VECTOR, VECTOR, MASK, INTEGER)
     lanes = same_lanes(*node.results, node.operands[0]).lanes
     cumulative = node.name == "pto.chistv2"

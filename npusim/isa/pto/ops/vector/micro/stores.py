@@ -35,7 +35,7 @@ class Distribution(NamedTuple):
 
     arrange: Callable[[Array], Array]
     lanes: int
-    """How many parts; 0 if the mask is ignored."""
+    """The number of parts that the mask picks from, or 0 if it is ignored."""
     alignment: int = BLOCK_BYTES
 
 
@@ -48,14 +48,14 @@ def _first(width: int) -> Distribution:
 
 
 def _packed(width: int, kept: int) -> Distribution:
-    """The low `kept` bytes of each element."""
+    """Describe a store of the low `kept` bytes of each element."""
     return Distribution(
         lambda vector: reinterpret(vector, f"u{kept}")[..., :: width // kept], VECTOR_BYTES // width
     )
 
 
 def _merged(width: int, channels: int) -> Distribution:
-    """Each block holds its channels one after another, and is stored with them interleaved."""
+    """Describe a store that interleaves the channels that each block holds one after another."""
 
     def arrange(vector: Array) -> Array:
         leading = vector.shape[:-1]
@@ -100,7 +100,7 @@ def vsts(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vstsx2", price="store")
 def vstsx2(node: Node) -> VectorInstruction:
-    """Two registers, interleaved. The mask is ignored."""
+    """Store two registers, interleaved. The mask is ignored."""
     node.takes(VECTOR, VECTOR, BUFFER, INTEGER, MASK)
     same_lanes(*node.operands[:2])
     mode = str(word(node, "dist")).upper()
@@ -118,7 +118,7 @@ def vstsx2(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.psts", "pto.psti", price="store")
 def store_mask(node: Node) -> VectorInstruction:
-    """The offset of `psts` counts bytes, and that of `psti` counts what one store writes."""
+    """Store a mask. The offset of `psts` counts bytes, and that of `psti` whole stores."""
     node.takes(MASK, BUFFER, INTEGER)
     mode = str(word(node, "dist")).upper()
     bits = VECTOR_BYTES // node.choose("distribution", mode, _MASK_STEPS)
@@ -133,7 +133,7 @@ def store_mask(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.mem_bar", price="fence")
 def mem_bar(node: Node) -> VectorInstruction:
-    """Accesses already run in order here, so a fence matters only to timing and the race check."""
+    """Pass a fence. Accesses already run in order, so only timing and the race check see it."""
     node.require_operands(0)
     kind = node.choose("kind", word(node, "kind"), {kind: kind for kind in FENCES})
     return VectorInstruction(lambda unit: unit.fence(kind), mode=kind)

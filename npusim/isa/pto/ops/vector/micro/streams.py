@@ -84,7 +84,7 @@ def vldus(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vstus", price="store")
 def vstus(node: Node) -> VectorInstruction:
-    """The first `count` elements."""
+    """Append the first `count` elements of a register to a stream."""
     node.takes(ALIGN, INTEGER, VECTOR, BUFFER)
     place = Addressing(node, 3, results=1, offset=1)
     site, size = place.writer(1), place.element.size
@@ -99,7 +99,7 @@ def vstus(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vstur", price="store")
 def vstur(node: Node) -> VectorInstruction:
-    """What the last `vsqz` kept, AR bytes into the buffer."""
+    """Append what the last `vsqz` kept to a stream, AR bytes into the buffer."""
     node.takes(ALIGN, VECTOR, BUFFER)
     site = Addressing(node, 2, results=1).writer(1)
     updates = node.choose("mode", word(node, "mode"), _UPDATES)
@@ -115,7 +115,7 @@ def vstur(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.pstu", price="store")
 def pstu(node: Node) -> VectorInstruction:
-    """One bit for each lane of a mask."""
+    """Append one bit for each lane of a mask to a stream."""
     node.takes(ALIGN, MASK, BUFFER)
     site = Addressing(node, 2, results=1).writer(1)
     lanes, _ = mask_shape(node.operands[1])
@@ -131,7 +131,7 @@ def pstu(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vstas", "pto.vstar", price="store")
 def flush(node: Node) -> VectorInstruction:
-    """The tail goes to where its stream ended, which is the only place that `vstas` may name."""
+    """Write a stream's tail. `vstas` has to name the address at which the stream ended."""
     node.takes(ALIGN, BUFFER, *optional(INTEGER, node.name == "pto.vstas"))
     place = Addressing(node, 1)
     site = place.writer(1)
@@ -159,7 +159,7 @@ def sprclr(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.sprsti", "pto.sprsts", price="store")
 def store_ar(node: Node) -> VectorInstruction:
-    """The offset of `sprsti` counts words, and that of `sprsts` bytes."""
+    """Store the AR register. The offset of `sprsti` counts words, and that of `sprsts` bytes."""
     node.takes(BUFFER, INTEGER)
     _require_ar(node)
     place = Addressing(node, 0, unit=U32.size if node.name == "pto.sprsti" else 1)

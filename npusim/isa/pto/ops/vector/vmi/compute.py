@@ -54,7 +54,7 @@ _PREDICATES = {prefix + name: (prefix, name) for name in COMPARISONS for prefix 
 
 @ops.instruction("pto.vmi.vexpdif", price="exp")
 def vexpdif(node: Node) -> VectorInstruction:
-    """`exp(x - max)`, always in f32."""
+    """Compute `exp(x - max)`, always in f32."""
     element = same_type(*node.operands[:2]).element
     return arithmetic.governed(
         node, 2, lambda x, m: np.exp(decode(x, element) - decode(m, element))
@@ -63,7 +63,7 @@ def vexpdif(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vmi.vcmp", "pto.vmi.vcmps", "pto.vmi.cmpf", "pto.vmi.cmpi", price="simple")
 def vcmp(node: Node) -> VectorInstruction:
-    """A predicate may say that it is ordered (`o`), signed (`s`) or unsigned (`u`)."""
+    """Compare lanes, by a predicate that may be ordered (`o`), signed (`s`) or unsigned (`u`)."""
     written = node.attribute("cmp") or word(node, "predicate")
     prefix, name = node.choose("comparison", written, _PREDICATES)
     element = read_as(node.operands[0], {"s": "i", "u": "u"}.get(prefix))
@@ -80,7 +80,7 @@ def vcmp(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vmi.vsel", "pto.vmi.select", price="simple")
 def vsel(node: Node) -> VectorInstruction:
-    """The mask comes first here."""
+    """Choose between two vectors by a mask, which is VMI's first operand."""
     arithmetic.accept_pmode(node, masked=False)
     node.takes(MASK, VECTOR, VECTOR)
     physical = arithmetic.selection(node)
@@ -100,7 +100,7 @@ def vsel(node: Node) -> VectorInstruction:
     price="convert",
 )
 def vcvt(node: Node) -> VectorInstruction:
-    """Every lane keeps its place."""
+    """Convert each lane, which keeps its place."""
     node.takes(VECTOR, *optional(MASK, has_mask(node)))
     given, made = vector_type(node.operands[0]), vector_type(node.results[0])
     if given.lanes * given.element.packed != made.lanes * made.element.packed:
@@ -114,7 +114,7 @@ def vcvt(node: Node) -> VectorInstruction:
 
 
 def _signless_in_conversion(node: Node) -> str:
-    """`ptoas` makes them unsigned in `vcvt`. Where it then has no instruction, the manual holds."""
+    """Choose the sign of signless lanes: unsigned in `vcvt`, if `ptoas` has that instruction."""
     source, target = vector_type(node.operands[0]).element, vector_type(node.results[0]).element
     has_unsigned_form = not target.is_float and (not source.is_float or target.bits == U8.bits)
     return "u" if mnemonic(node) == "vcvt" and has_unsigned_form else "i"
@@ -148,7 +148,7 @@ def _signless_in_conversion(node: Node) -> str:
     price="reduce_max",
 )
 def reduction(node: Node) -> VectorInstruction:
-    """One lane for each group."""
+    """Reduce the active lanes of each group to one lane."""
     node.ignore("reassoc")
     arithmetic.accept_pmode(node, masked=False)
     name, lanes = node.facts.operation, vector_type(node.operands[0]).lanes
@@ -175,7 +175,7 @@ def histogram(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vmi.vbrc", "pto.vmi.broadcast", "pto.vmi.group_broadcast", price="simple")
 def broadcast(node: Node) -> VectorInstruction:
-    """A scalar to every lane, or each lane of a short vector to its group."""
+    """Copy a scalar to every lane, or each lane of a short vector to its group."""
     node.require_operands(1)
     lanes = vector_type(node.results[0]).lanes
     groups = group_count(node, lanes)
@@ -202,7 +202,7 @@ def vintlv(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vmi.vunzip", price="interleave")
 def vunzip(node: Node) -> VectorInstruction:
-    """The low and the high half of each lane."""
+    """Split each lane into its low and its high half."""
     low, high = require_results(node, 2)
     dtype = same_type(low, high).element.dtype
     _require_halves(node.operands[0], low)
@@ -211,7 +211,7 @@ def vunzip(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vmi.vzip", price="interleave")
 def vzip(node: Node) -> VectorInstruction:
-    """Lanes from their low and high halves."""
+    """Join low and high halves into lanes of twice the width."""
     same_type(*node.operands)
     dtype = _require_halves(node.results[0], node.operands[0]).element.dtype
     return _pure(node, lambda low, high: interleave(low, high).view(dtype), VECTOR, VECTOR)

@@ -83,7 +83,7 @@ TERNARY = {
 @ops.instruction(BINARY, operand_order=(0, 1))
 @ops.instruction(TERNARY)
 def elementwise(node: Node) -> VectorInstruction:
-    """`result[i] = f(operands[i]...)`, on vectors or on masks."""
+    """Compute `result[i] = f(operands[i]...)`, on vectors or on masks."""
     if is_mask(node.results[0].type):
         return mask_logic(node, node.facts.operation)
     element = vector_type(node.results[0]).element

@@ -29,7 +29,7 @@ ops.instruction(
 
 @ops.instruction("pto.vmi.create_mask", "pto.vmi.create_group_mask", price="simple")
 def create_mask(node: Node) -> VectorInstruction:
-    """The first lanes of the vector, or of each group."""
+    """Make a mask of the first lanes of the vector, or of each group."""
     node.takes(INTEGER)
     lanes, width = mask_shape(node.results[0])
     groups = group_count(node, lanes)
@@ -54,7 +54,7 @@ def typed_logic(node: Node) -> VectorInstruction:
 
 
 def mask_logic(node: Node, name: str) -> VectorInstruction:
-    """`and`, `or`, `xor` or `not` of masks."""
+    """Build the `and`, `or`, `xor` or `not` of masks."""
     if name not in predicates.LOGIC:
         raise InputError(f"{node.name} does not work on masks")
     function = predicates.LOGIC[name]

@@ -43,11 +43,11 @@ _LOAD_MODES = {name: name for name in ("continuous", "dintlv", "unpack", "brc")}
 _STORED_VECTORS = {"continuous": 1, "intlv": 2, "dintlv": 2}
 
 Pattern = Callable[..., Array]
-"""The byte offset of each lane, from the scalars that follow an op's own offset."""
+"""A function from the scalars that follow an op's own offset to each lane's byte offset."""
 
 
 def _pattern(node: Node, lanes: int, size: int, strides: int) -> Pattern:
-    """Rows that are a stride of elements apart, or 32-byte blocks a stride of blocks apart."""
+    """Lay lanes out as rows a stride of elements apart, or as blocks a stride of blocks apart."""
     attributes = node.operation.attributes
     if "group" in attributes or "num_groups" in attributes:
         row, column = np.divmod(np.arange(lanes), lanes // group_count(node, lanes))
@@ -61,7 +61,7 @@ def _pattern(node: Node, lanes: int, size: int, strides: int) -> Pattern:
 
 
 def _scalars_after(node: Node, buffer: int) -> int:
-    """How many strides follow a buffer and its offset."""
+    """Count the strides that follow a buffer and its offset."""
     return sum(not is_register(value) for value in node.operands[buffer + 2 :])
 
 
@@ -128,7 +128,7 @@ def _strided_load(node: Node) -> VectorInstruction:
     price="store",
 )
 def store(node: Node) -> VectorInstruction:
-    """Inactive lanes are not written, whatever `pmode` says."""
+    """Store one vector or two. Inactive lanes are not written, whatever `pmode` says."""
     accept_pmode(node, masked=False)
     has_pair = len(node.operands) > 1 and is_vector(node.operands[1].type)
     if node.choice("dist_mode", _STORED_VECTORS, "intlv" if has_pair else "continuous") == 2:
@@ -137,7 +137,7 @@ def store(node: Node) -> VectorInstruction:
 
 
 def _narrower(type: VectorType, place: Addressing) -> Callable[[Array], Array]:
-    """A buffer of narrower elements takes the low bits of each lane."""
+    """Make a function that keeps the low bits of each lane, for a buffer of narrower elements."""
     if type.element.size <= place.element.size:
         return lambda vector: vector
     return lambda vector: vector.view(type.element.raw).astype(place.element.raw)
@@ -161,7 +161,7 @@ def _contiguous_store(node: Node) -> VectorInstruction:
 
 
 def _interleaved_store(node: Node) -> VectorInstruction:
-    """It becomes a `vstsx2`, and so ignores a mask."""
+    """Build a store of two vectors. It becomes a `vstsx2`, and so ignores a mask."""
     node.takes(VECTOR, VECTOR, BUFFER, INTEGER, *optional(MASK, has_mask(node)))
     place, type = Addressing(node, 2), same_type(*node.operands[:2])
     site, narrow = place.writer(place.element.size), _narrower(type, place)
@@ -200,7 +200,7 @@ def by_index(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vmi.vgatherb", price="gather")
 def vgatherb(node: Node) -> VectorInstruction:
-    """Each byte offset fetches an equal share of the result."""
+    """Load an equal share of the result from each byte offset."""
     node.takes(BUFFER, VECTOR, MASK)
     accept_pmode(node, masked=True)
     type, count = vector_type(node.results[0]), vector_type(node.operands[1]).lanes
@@ -219,13 +219,13 @@ _LOAD_OR_KEEP: dict[str, Callable[[Number, Mask, int], Array]] = {
     "expand_load": lambda start, mask, lanes: per_row(start) + active_before(mask, lanes),
     "gather": lambda indices, mask, lanes: indexed.byte_offsets(indices, 1),
 }
-"""The element that each active lane loads."""
+"""For each op, the function that gives the element that each active lane loads."""
 
 
 @ops.instruction("pto.vmi.masked_load", "pto.vmi.expand_load", price="load")
 @ops.instruction("pto.vmi.gather", price="gather")
 def load_or_keep(node: Node) -> VectorInstruction:
-    """Inactive lanes keep the last operand's."""
+    """Load the active lanes, and take the others from the last operand."""
     gathers = mnemonic(node) == "gather"
     node.takes(BUFFER, VECTOR if gathers else INTEGER, MASK, VECTOR)
     place, type = Addressing(node, 0, results=1), same_type(node.results[0], node.operands[3])
@@ -242,7 +242,7 @@ def load_or_keep(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.vmi.compress_store", price="store")
 def compress_store(node: Node) -> VectorInstruction:
-    """The active lanes, one after another."""
+    """Store the active lanes one after another."""
     node.takes(VECTOR, BUFFER, INTEGER, MASK)
     place, type = Addressing(node, 1), vector_type(node.operands[0])
     site = place.writer(type.element.size, indexed=True)
