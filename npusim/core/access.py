@@ -57,6 +57,8 @@ class Access(NamedTuple):
     """The offsets at which the whole pattern repeats, in a gather or a masked access."""
     cached: bool = False
     """Whether the access goes through the core's scalar cache."""
+    scratch: bool = False
+    """Whether a write leaves only an op's working values, which no later op should read."""
 
     @property
     def pattern(self) -> tuple[int, int, Dims]:

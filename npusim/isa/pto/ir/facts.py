@@ -7,8 +7,9 @@ liveness, read them through the registry, so that none keeps a list of op names.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
 
+from npusim.base.finding import Finding
 from npusim.core.work.vector import PriceClass
 from npusim.machines import Machine
 
@@ -19,6 +20,12 @@ T = TypeVar("T")
 Price = PriceClass | tuple[PriceClass, ...]
 Rule = Callable[["Node"], str | None]
 """Says why `ptoas` would refuse an op, in words that follow the op's name, or returns None."""
+Pitfall = Callable[..., Finding | None]
+"""Is given the node and the op's operands, less its scratch tile, and says what the card would get
+wrong. It runs once for each set of addresses, valid shapes and integers."""
+Overlap = Literal["never", "exact", "forward", "any"]
+"""How a result may lie on a source: not at all; element on element; also earlier, so that writing
+never overtakes reading; or anyhow."""
 
 
 class _ByTarget(NamedTuple):
@@ -31,13 +38,35 @@ def by_target(*, a3: T, a5: T) -> T:
     return cast(T, _ByTarget(a3, a5))
 
 
+class Need(NamedTuple):
+    """How many bytes the device library works in, besides an op's sources and results."""
+
+    size: Callable[..., int | tuple[int, int]]
+    """A function of the op's operands, less its scratch tile. It gives a count of bytes, or the
+    rows and the bytes in each, which lie at the scratch tile's own pitch. Zero means none."""
+    description: str
+    """The same in a few words, for the docs and for hints: `256 bytes for each row`."""
+
+
 class Scratch(NamedTuple):
     """A tile that an op may be given to work in."""
 
     at: int
     """Its position among the operands; a negative one counts from the end."""
+    need: Need | None = None
+    """How much of it is overwritten. If this is not stated, all of it is."""
     on_a5: bool = False
     """Whether A5 uses it too. There most ops work in registers, and leave the tile alone."""
+    pipe: str | None = None
+    """The pipe that writes it before the op reads it, if that is not the op's own."""
+
+
+class Flag(NamedTuple):
+    """A flag that the device library sets and then waits for, inside an op."""
+
+    source: str
+    target: str
+    event: int = 0
 
 
 class Facts(NamedTuple):
@@ -49,7 +78,17 @@ class Facts(NamedTuple):
     """The price class of a vector instruction, or that of each instruction in a tile op's chain."""
     pipe: str | None = None
     """The pipe that runs it, if its operands do not decide that."""
+    overlap: Overlap | tuple[Overlap, ...] | None = None
+    """How a tile op's results may lie on its sources: one rule, or one for each of the task's."""
     scratch: Scratch | None = None
+    hidden_ub: Need | None = None
+    """What the library overwrites at the top of UB, when the op is given no scratch tile."""
+    flags_before: tuple[Flag, ...] = ()
+    """The flags with which the library orders its pipes before the op's work."""
+    flags_after: tuple[Flag, ...] = ()
+    """The flags with which the library orders its pipes after the op's work."""
+    pitfalls: tuple[Pitfall, ...] = ()
+    """The ways in which the card silently computes something else, such as a field that wraps."""
     types: str | None = None
     """The element types that `ptoas` accepts, such as `f16 f32`; empty if the target lacks it."""
     typed_operand: int = 0
@@ -78,9 +117,7 @@ class Facts(NamedTuple):
 
     def on(self, machine: Machine) -> "Facts":
         """Choose each fact that was stated `by_target` for a machine."""
-        stated: tuple[Any, ...] = self
-        target = int(machine.is_a5)
-        return Facts._make(each[target] if type(each) is _ByTarget else each for each in stated)
+        return _chosen(self, int(machine.is_a5))
 
     def over(self, defaults: "Facts") -> "Facts":
         """Fill in the facts that are not stated here from another set."""
@@ -89,3 +126,12 @@ class Facts(NamedTuple):
 
 
 NO_FACTS = Facts()
+
+
+def for_each_target(facts: Facts) -> tuple[Facts, Facts]:
+    """Give an op's facts on A2 and A3, and then on A5."""
+    return _chosen(facts, 0), _chosen(facts, 1)
+
+
+def _chosen(stated: tuple[Any, ...], target: int) -> Facts:
+    return Facts._make([each[target] if type(each) is _ByTarget else each for each in stated])

@@ -33,6 +33,8 @@ class Node:
         self.literals = operation.literals
         self.facts = NO_FACTS
         """What the op's definition states, for this machine."""
+        self.scratch_at: int | None = None
+        """Where its scratch tile stands among the operands, once its builder has found one."""
         self.findings: list[Finding] = []
         """What its text alone shows to be wrong, though it can run."""
         self._unread = set(operation.attributes)

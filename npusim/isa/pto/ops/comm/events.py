@@ -18,12 +18,13 @@ from npusim.core.op import SCALAR, Op, Site
 from npusim.core.sync import EVENT_IDS, Barrier, Poll
 from npusim.core.work.aicore import Transfer
 from npusim.isa.numerics.formats import U32, U64
+from npusim.isa.pto.hardware.flags import hand_over
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, Pointer, Tile, View, require_route
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ir.sync_operands import require_id
 from npusim.isa.pto.ops.comm.queues import Blocks, DoorbellCopy, Queue, read_record, store
-from npusim.isa.pto.ops.comm.staging import byte_chunks, hand_over, relay
+from npusim.isa.pto.ops.comm.staging import byte_chunks, relay
 from npusim.isa.pto.ops.comm.views import require_alike, static_view
 from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.translate.registry import OpTable, Step

@@ -11,11 +11,12 @@ from npusim.core.sync import EVENT_IDS, Fence
 from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.numerics.formats import U32
 from npusim.isa.pto.arith.locals import Aggregate
+from npusim.isa.pto.hardware.flags import hand_over
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, Pointer, require_route
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.comm.queues import Blocks, DoorbellCopy, Queue, read_record, store
-from npusim.isa.pto.ops.comm.staging import byte_chunks, hand_over, relay
+from npusim.isa.pto.ops.comm.staging import byte_chunks, relay
 from npusim.isa.pto.syntax.types import OtherType, Type
 from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.machines import records

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from npusim.base.finding import Finding
 from npusim.core.launch import Ops
 from npusim.core.op import Op, Site
 from npusim.core.sync import Counter, Signal, Wait
 from npusim.core.task import Operand, Task, copy
 from npusim.core.work.aicore import Transfer
 from npusim.isa.numerics.formats import U8
-from npusim.isa.pto.hardware.flags import flag
+from npusim.isa.pto.hardware.flags import hand_over, hidden_flag
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Pointer, require_aligned
 
@@ -25,26 +24,6 @@ class Chunk(NamedTuple):
     """The id of the flags that guard its stage."""
     size: int
     bursts: int = 1
-
-
-def hidden_flag(core: AICore, site: Site, source: str, target: str, event: int) -> Counter:
-    """A flag for an op's own use, which the kernel must not be holding."""
-    counter = core.state(flag, source, target, event)
-    if counter.sets != counter.tickets:
-        holder = counter.last_set if counter.sets > counter.tickets else None
-        places = [site.location.labelled("uses it inside")]
-        places += [holder.site.location.labelled("the kernel's own set")] if holder else []
-        message = f"{site.name} uses {counter.name} itself, while the kernel has it in use"
-        hint = "move the kernel's flag, or the session's sync id, to an id that is free"
-        core.device.report(Finding("event-collision", "error", message, tuple(places), hint))
-    return counter
-
-
-def hand_over(core: AICore, site: Site, source: str, target: str, event: int) -> Ops:
-    """One pipe's later work follows another's earlier work."""
-    counter = hidden_flag(core, site, source, target, event)
-    yield Signal(site, source, (counter,))
-    yield Wait(site, target, counter)
 
 
 def load(site: Site, chunk: Chunk) -> Op:

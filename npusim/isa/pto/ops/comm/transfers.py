@@ -11,10 +11,11 @@ from npusim.core.task import Operand, Task, copy
 from npusim.core.work.aicore import TileWork
 from npusim.core.work.vector import PriceClass
 from npusim.isa.pto.hardware.atomic import atomic
+from npusim.isa.pto.hardware.flags import hand_over
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile, View
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.ops.comm.staging import Chunk, hand_over, load, relay, stores
+from npusim.isa.pto.ops.comm.staging import Chunk, load, relay, stores
 from npusim.isa.pto.ops.comm.views import Piece, pieces, require_alike, view_type
 from npusim.isa.pto.syntax.tree import Group
 from npusim.isa.pto.syntax.types import TileType

@@ -3,30 +3,48 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from npusim.base.errors import KernelError
 from npusim.core.access import Access
 from npusim.core.task import Operand, Task
 from npusim.core.work.aicore import TileWork
 from npusim.core.work.vector import PriceClass
-from npusim.isa.numerics.formats import U8, Format
+from npusim.isa.numerics.formats import U8, Array, Format
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile, require_aligned
+from npusim.isa.pto.ir.facts import Overlap
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.translate.registry import Step
+from npusim.memory.matrix import Matrix
 from npusim.memory.window import Window
 
 _PRECISIONS = {"default": False, "high_precision": True}
 
 
 class TileTask(Task):
-    """A task that may also use tiles as scratch, leaving bytes that no manual defines."""
+    """A task that may also overwrite scratch bytes, with values that no manual defines."""
 
-    scratch: tuple[Operand, ...] = ()
+    scratch: tuple[Matrix, ...] = ()
+    """What it overwrites besides its results. Every bit there is set, so floats read as NaN."""
+    overlap: Overlap | tuple[Overlap, ...] | None = None
+    """A rule in place of that in the op's facts, where the valid shapes decide it."""
+
+    def publish(self, staged: list[Array]) -> None:
+        for operand in self.scratch:
+            operand.store(np.frombuffer(b"\xff" * operand.dtype.itemsize, operand.dtype))
+        super().publish(staged)
+
+    def apply(self) -> None:
+        if self.scratch:
+            self.publish(self.read())
+        else:
+            super().apply()
 
     def footprint(self) -> list[Access]:
         clobbered = [access for operand in self.scratch for access in operand.accesses("write")]
-        return super().footprint() + clobbered
+        return [access._replace(scratch=True) for access in clobbered] + super().footprint()
 
 
 class TileOp:
@@ -42,7 +60,7 @@ class TileOp:
         result_bits: int = 0,
         price: PriceClass | None = None,
     ) -> None:
-        """`price` is for a form of the op that does not cost what its facts state."""
+        """Read an op's facts. `price` is for a form that does not cost what they state."""
         self.site = node.site
         self.unit = node.pipe
         self._chain = (price,) if price else node.price
@@ -55,7 +73,7 @@ class TileOp:
         require_vec_tiles(node)
 
     def work(self, rows: int, cols: int, pitch: int) -> TileWork:
-        """The work of running over this many rows and columns."""
+        """Describe the work of running over this many rows and columns."""
         return TileWork(
             *self._kind, rows, cols, pitch, self._result_bits, self._precise, self._chain
         )
@@ -68,7 +86,7 @@ class TileOp:
         results: Sequence[Operand],
         scalars: Sequence[Any] = (),
     ) -> TileTask:
-        """`results = compute(*sources, *scalars)`, at the price of the valid region of `over`."""
+        """Make `results = compute(*sources, *scalars)`, priced by `over`'s valid shape."""
         rows, cols = over.shape
         pitch = over.layout.rows.outer
         if over.type.blayout == "col_major":
@@ -116,14 +134,10 @@ def with_scratch(node: Node, step: Step, count: int) -> Step:
     if node.require_operands(*operand_counts(node, count)) == count or scratch is None:
         return step
     node.operand_type(scratch.at, TileType)
-    at = scratch.at % (count + 1)
-    used = scratch.on_a5 or not node.machine.is_a5
+    at = node.scratch_at = scratch.at % (count + 1)
 
     def step_with_scratch(core: AICore, *operands: Any) -> TileTask:
-        task = step(core, *operands[:at], *operands[at + 1 :])
-        if used and task.results:
-            task.scratch += (operands[at].whole,)
-        return task
+        return step(core, *operands[:at], *operands[at + 1 :])
 
     return step_with_scratch
 

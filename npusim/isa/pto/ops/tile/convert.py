@@ -21,15 +21,13 @@ from npusim.isa.pto.ops.tile.base import (
     tile_element,
     with_scratch,
 )
-from npusim.isa.pto.translate.registry import (
-    OpTable,
-    Step,
-)
+from npusim.isa.pto.ops.tile.device import TileOps
+from npusim.isa.pto.translate.registry import Step
 from npusim.isa.tile.matmul import MX_GROUP
 from npusim.isa.tile.quantize import ScaleRule, dequantize, mx_quantize, quantize
 from npusim.memory.layout import FRACTAL_ROWS, Pair, blocks, scales
 
-ops = OpTable(pipe="V")
+ops = TileOps(pipe="V")
 
 ROUND_MODES: Mapping[str, Rounding] = {
     "NONE": "rint",

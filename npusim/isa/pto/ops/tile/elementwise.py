@@ -25,16 +25,14 @@ from npusim.isa.pto.ops.tile.base import (
     tile_element,
     with_scratch,
 )
-from npusim.isa.pto.translate.registry import (
-    OpTable,
-    Step,
-)
+from npusim.isa.pto.ops.tile.device import TileOps
+from npusim.isa.pto.translate.registry import Step
 from npusim.isa.tile.elementwise import elementwise, partial, partial_arg
 from npusim.isa.tile.indexing import padded
 from npusim.memory.layout import Pair
 from npusim.memory.matrix import Matrix
 
-ops = OpTable(pipe="V")
+ops = TileOps(pipe="V")
 
 
 _REMAINDER: Price = ("divide", "convert", "multiply", "add")

@@ -18,16 +18,14 @@ from npusim.isa.pto.ir.kinds import NUMBER, TILE
 from npusim.isa.pto.ir.library import pad_value
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import TileOp, TileTask, tile_element, with_scratch
+from npusim.isa.pto.ops.tile.device import TileOps
 from npusim.isa.pto.syntax.types import TileType
-from npusim.isa.pto.translate.registry import (
-    OpTable,
-    Step,
-)
+from npusim.isa.pto.translate.registry import Step
 from npusim.isa.tile.indexing import padded
 from npusim.isa.tile.philox import WORDS, philox
 from npusim.memory.layout import Pair, blocks
 
-ops = OpTable(pipe="V")
+ops = TileOps(pipe="V")
 
 
 @ops.issue("pto.texpands", price="copy")

@@ -20,16 +20,14 @@ from npusim.isa.pto.ops.tile.base import (
     tile_element,
     with_scratch,
 )
+from npusim.isa.pto.ops.tile.device import TileOps
 from npusim.isa.pto.ops.tile.masks import CMP_MODES
 from npusim.isa.pto.ops.tile.table import Table
-from npusim.isa.pto.translate.registry import (
-    OpTable,
-    Step,
-)
+from npusim.isa.pto.translate.registry import Step
 from npusim.isa.tile.masks import compare
 from npusim.memory.layout import Pair, blocks
 
-ops = OpTable(pipe="V")
+ops = TileOps(pipe="V")
 
 MASK_PATTERNS = {
     "P0101": slice(0, None, 2),

@@ -19,16 +19,14 @@ from npusim.isa.pto.ops.tile.base import (
     tile_element,
     with_scratch,
 )
-from npusim.isa.pto.translate.registry import (
-    OpTable,
-    Step,
-)
+from npusim.isa.pto.ops.tile.device import TileOps
+from npusim.isa.pto.translate.registry import Step
 from npusim.isa.tile.indexing import padded
 from npusim.isa.tile.masks import COMPARISONS, compare, pack_mask, unpack_mask
 from npusim.memory.layout import Pair, blocks, round_up
 from npusim.memory.window import Window
 
-ops = OpTable(pipe="V")
+ops = TileOps(pipe="V")
 
 CMP_MODES = {name: name for name in COMPARISONS} | {
     "equal": "eq",

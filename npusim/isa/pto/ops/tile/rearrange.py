@@ -23,14 +23,12 @@ from npusim.isa.pto.ops.tile.base import (
     tile_element,
     with_scratch,
 )
+from npusim.isa.pto.ops.tile.device import TileOps
 from npusim.isa.pto.ops.tile.table import Table
-from npusim.isa.pto.translate.registry import (
-    OpTable,
-    Step,
-)
+from npusim.isa.pto.translate.registry import Step
 from npusim.memory.window import Window
 
-ops = OpTable(pipe="V")
+ops = TileOps(pipe="V")
 
 
 @ops.issue("pto.trowexpand", price="copy")

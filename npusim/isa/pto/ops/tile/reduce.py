@@ -17,13 +17,11 @@ from npusim.isa.pto.ops.tile.base import (
     tile_element,
     with_scratch,
 )
-from npusim.isa.pto.translate.registry import (
-    OpTable,
-    Step,
-)
+from npusim.isa.pto.ops.tile.device import TileOps
+from npusim.isa.pto.translate.registry import Step
 from npusim.isa.tile.reduce import HISTOGRAM_BINS, arg_reduce, cumulative_histogram, reduce
 
-ops = OpTable(pipe="V")
+ops = TileOps(pipe="V")
 
 _COMPARE_AND_SELECT: Price = ("simple", "simple")
 OF_ROWS = {

@@ -18,11 +18,12 @@ from npusim.isa.pto.ops.tile.base import (
     shared_element,
     with_scratch,
 )
+from npusim.isa.pto.ops.tile.device import TileOps
 from npusim.isa.pto.syntax.tree import Value
-from npusim.isa.pto.translate.registry import OpTable, Step
+from npusim.isa.pto.translate.registry import Step
 from npusim.isa.tile.sort import RECORD_BYTES, as_records, make_records, merge, sort_groups
 
-ops = OpTable(pipe="V")
+ops = TileOps(pipe="V")
 
 SORT_GROUP = 32
 MERGE_WAYS = 4

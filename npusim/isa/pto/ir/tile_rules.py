@@ -1,0 +1,148 @@
+"""The rules that `ptoas` has for the tiles of many ops, to be listed among an op's facts:
+
+    rules=(in_space("ub"), row_major(0, -1), same_valid_shape(0, 1, -1))
+
+A rule is given the positions of the operands that it is about; a negative one counts from the end.
+With none, it is about every tile but the op's scratch tile. An operand that is no tile passes, and
+so does a valid size that is not in the type.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from npusim.isa.pto.ir.facts import Rule
+from npusim.isa.pto.ir.legality import target_name
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.syntax.types import TileType
+
+
+class Named(NamedTuple):
+    """A tile operand as a rule sees it."""
+
+    name: str
+    type: TileType
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The tile's rows and columns."""
+        return self.type.rows, self.type.cols
+
+    @property
+    def valid(self) -> tuple[int | None, int | None]:
+        """The tile's valid rows and columns, with None for one that only a run knows."""
+        return self.type.valid_rows, self.type.valid_cols
+
+
+def tiles(node: Node, positions: Sequence[int] = ()) -> list[Named]:
+    """List the tiles at some positions among an op's operands, or all but its scratch tile."""
+    count = len(node.operands)
+    if not positions:
+        positions = [index for index in range(count) if index != node.scratch_at]
+    values = [node.operands[index] for index in positions if -count <= index < count]
+    return [Named(value.name, value.type) for value in values if isinstance(value.type, TileType)]
+
+
+def scratch_tile(node: Node) -> Named | None:
+    """Find the scratch tile that an op was given, if it was."""
+    return None if node.scratch_at is None else tiles(node, [node.scratch_at])[0]
+
+
+def differ(first: int | None, second: int | None) -> bool:
+    """Whether two sizes are both known, and not equal."""
+    return None not in (first, second) and first != second
+
+
+def spelt(shape: Sequence[object]) -> str:
+    """Write a shape as a type does, such as `16x?`."""
+    return "x".join("?" if size is None else str(size) for size in shape)
+
+
+def each(holds: Callable[[TileType], bool], wanted: str, *positions: int) -> Rule:
+    """Ask the same of several tiles. `wanted` follows "needs %tile", as in `to be row-major`."""
+
+    def rule(node: Node) -> str | None:
+        wrong = (tile for tile in tiles(node, positions) if not holds(tile.type))
+        return next((f"needs {tile.name} {wanted} on {target_name(node)}" for tile in wrong), None)
+
+    return rule
+
+
+def on_scratch(*rules: Callable[[int], Rule]) -> Rule:
+    """Apply rules to the scratch tile if there is one. Each is made from the tile's position."""
+
+    def rule(node: Node) -> str | None:
+        at = node.scratch_at
+        return None if at is None else next(filter(None, (make(at)(node) for make in rules)), None)
+
+    return rule
+
+
+def in_space(spaces: str, *positions: int) -> Rule:
+    """Ask for tiles in one of some buffers, such as `ub l1`."""
+    names = spaces.split()
+    return each(lambda type: type.space in names, f"in {' or '.join(names).upper()}", *positions)
+
+
+def row_major(*positions: int) -> Rule:
+    """Ask for tiles whose `blayout` is `row_major`."""
+    return each(lambda type: type.blayout == "row_major", "to be row-major", *positions)
+
+
+def col_major(*positions: int) -> Rule:
+    """Ask for tiles whose `blayout` is `col_major`."""
+    return each(lambda type: type.blayout == "col_major", "to be column-major", *positions)
+
+
+def unboxed(*positions: int) -> Rule:
+    """Ask for tiles whose `slayout` is `none_box`."""
+    return each(lambda type: type.slayout == "none_box", "without fractal boxes", *positions)
+
+
+def holds(types: str, *positions: int) -> Rule:
+    """Ask for tiles of some element types, such as `i32 u32`."""
+    names = types.split()
+    return each(lambda type: type.element.name in names, f"to hold {', '.join(names)}", *positions)
+
+
+def not_empty(*positions: int) -> Rule:
+    """Ask for tiles with at least one valid row and column."""
+    wanted = "to have valid rows and columns"
+    return each(lambda type: 0 not in (type.valid_rows, type.valid_cols), wanted, *positions)
+
+
+def _agree(what: str, of: Callable[[Named], Sequence[object]], positions: Sequence[int]) -> Rule:
+    def rule(node: Node) -> str | None:
+        found = tiles(node, positions)
+        for other in found[1:]:
+            both = of(found[0]), of(other)
+            if any(None not in pair and pair[0] != pair[1] for pair in zip(*both, strict=True)):
+                ours, theirs = map(spelt, both)
+                return f"needs {what}, but {found[0].name} has {ours} and {other.name} has {theirs}"
+        return None
+
+    return rule
+
+
+def same_element(*positions: int) -> Rule:
+    """Ask for tiles with the element type of the first of them."""
+    return _agree("one element type", lambda tile: [tile.type.element], positions)
+
+
+def same_shape(*positions: int) -> Rule:
+    """Ask for tiles with the rows and columns of the first of them."""
+    return _agree("one shape", lambda tile: tile.shape, positions)
+
+
+def same_valid_shape(*positions: int) -> Rule:
+    """Ask for tiles with the valid shape of the first of them."""
+    return _agree("one valid shape", lambda tile: tile.valid, positions)
+
+
+def same_valid_rows(*positions: int) -> Rule:
+    """Ask for tiles with as many valid rows as the first of them."""
+    return _agree("one number of valid rows", lambda tile: tile.valid[:1], positions)
+
+
+def same_valid_cols(*positions: int) -> Rule:
+    """Ask for tiles with as many valid columns as the first of them."""
+    return _agree("one number of valid columns", lambda tile: tile.valid[1:], positions)
