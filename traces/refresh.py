@@ -15,6 +15,7 @@ CASES = read_suite(HERE.parent / "examples")
 SAMPLES = 8
 ELF_OUTPUTS = {
     "linx/matmul.elf": "c:f32",
+    "linx/matmul_4pe.elf": "c:f32",
     "linx/softmax_simt.elf": "y:f32",
     "linx/rmsnorm_static.elf": "y:f16",
     "linx/rmsnorm_dynamic.elf": "y:f16",

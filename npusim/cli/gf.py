@@ -22,7 +22,7 @@ from npusim.core.options import Options
 from npusim.core.result import Result, UnitUse
 from npusim.core.rob import NEVER
 from npusim.isa.linx.pe import ProcessingElement
-from npusim.isa.linx.program import load_program
+from npusim.isa.linx.program import LinxProgram, load_program
 from npusim.isa.linx.watchdog import MAX_STEPS
 from npusim.machines import Machine, load_machine
 from npusim.report.files import replacing
@@ -32,7 +32,6 @@ from npusim.report.trace import tracing
 
 EXAMPLE = "npusim {command} -f kernel.elf"
 
-_CONFIGURATIONS = {"fourpe": "linx-2026-08-4pe"}
 _THEIR_SETTINGS = {"softcore.multithreadnum": "pes"}
 _ENGINES = {"cube": "Cube", "vector": "Vector", "tlsu": "TMA"}
 _LABEL_WIDTH = 49
@@ -134,7 +133,7 @@ def execute(args: Namespace) -> int:
     outputs = [pipefile, swimfile, saved.file if saved else None]
     check_outputs(args, [args.file, args.conf or args.file], outputs)
     program = load_program(read_bytes(Path(args.file)), args.file, args.encoding)
-    machine, options = _machine(args, program.default_target), _options(args)
+    machine, options = _machine(args, program), _options(args)
     watch = _Watch(args)
     with ExitStack() as stack:
         observers = [*observers_for(machine, options), watch]
@@ -173,8 +172,9 @@ def _notice(text: str) -> None:
     print(f"npusim: {text}", file=sys.stderr)
 
 
-def _machine(args: Namespace, default: str) -> Machine:
-    machine = load_machine(_CONFIGURATIONS.get(args.conf, args.conf or default))
+def _machine(args: Namespace, program: LinxProgram) -> Machine:
+    chosen = program.four_pe_target if args.conf == "fourpe" else args.conf
+    machine = load_machine(chosen or program.default_target)
     if machine["family"] != "linx":
         raise InputError(f"{machine.name} is not a Linx machine")
     for setting in args.s:

@@ -61,6 +61,19 @@ def test_gfrun_stops_at_a_limit(npusim, three, limit):
     assert (code, out.count("BPC"), "R2" in out) == (0, 1, False)
 
 
+@pytest.mark.parametrize(
+    ("flags", "pes"), [((), 4), (("--conf", "fourpe"), 4), (("-s", "softcore.multiThreadNum=2"), 2)]
+)
+def test_the_stand_ins_give_shared_tiles_four_pes(npusim, flags, pes):
+    path = str(EXAMPLES / "matmul_4pe.elf")
+    code, out, _ = npusim("gfrun", "-f", path, *flags)
+    assert (code, out.count("Total Block number")) == (0, pes + 1)
+    cycles = json.loads(npusim("run", path, "--timing", "--set", f"pes={pes}", "--json", "-")[1])
+    assert re.search(
+        f"^Total Cycles\\.+: +{cycles['cycles']}$", npusim("gfsim", "-f", path, *flags)[1], re.M
+    )
+
+
 def test_gfrun_starts_where_it_is_told(npusim, three):
     assert npusim("gfrun", "-f", three, "-X", "0x11004")[1].endswith("R2 = 0\n")
 

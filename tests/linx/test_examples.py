@@ -34,6 +34,15 @@ def test_matmul(timing):
     np.testing.assert_array_equal(c, initial(path, "a", c.shape) @ initial(path, "b", c.shape))
 
 
+@pytest.mark.parametrize("timing", [False, True])
+def test_matmul_on_four_pes(timing):
+    path, c = EXAMPLES / "matmul_4pe.elf", np.zeros((128, 128), np.float32)
+    result = npusim.load(path).run(memory={"c": c}, timing=timing, sanitize=timing)
+    assert (result.exit_code, result.findings) == (0, [])
+    a, b = (initial(path, name, (128, 192)) for name in "ab")
+    np.testing.assert_array_equal(c, a @ b.T)
+
+
 @pytest.mark.parametrize(
     ("name", "timing"), [("dynamic", False), ("static", False), ("static", True)]
 )

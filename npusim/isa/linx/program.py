@@ -55,7 +55,10 @@ class LinxProgram:
         self.image = code.image
         self.evidence = evidence
         self._needs_four_pes = _needs_four_pes(code)
-        self.default_target = f"linx-{code.generation}{'-4pe' if self._needs_four_pes else ''}"
+        is_later = code.generation.since(Generation.EARLY)
+        self.four_pe_target = f"linx-{code.generation if is_later else Generation.AUGUST}-4pe"
+        one_pe = f"linx-{code.generation}"
+        self.default_target = self.four_pe_target if self._needs_four_pes else one_pe
 
     def parameters(self, options: Options) -> list[Parameter]:
         return []

@@ -146,8 +146,8 @@ def test_later_parts_go_into_the_tile_that_the_first_pushed(timing):
 
 def test_a_reader_waits_for_the_last_part():
     result = assembly(np.zeros_like(X)).run(timing=True, trace=True)
-    last = max(event.end for event in result.events if event.name == "TNEG")
-    assert min(event.start for event in result.events if event.name == "TSTORE") >= last
+    last = max(span.end for span in result.timeline if span.name == "TNEG")
+    assert min(span.start for span in result.timeline if span.name == "TSTORE") >= last
 
 
 def test_a_part_outside_its_tile():

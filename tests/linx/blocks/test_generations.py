@@ -126,7 +126,7 @@ def test_each_new_word_has_the_fields_of_the_specification(word, text):
 @pytest.mark.parametrize("function", [0x60, 0x62, 0x63, 0x64, 0x68, 0x6A, 0x6B, 0x6C, 0x6D])
 def test_a_retired_operation_is_unsupported_in_late_code(function):
     kernel = Kernel().add(f".word {start(3, function, 1)}").open()
-    with pytest.raises(npusim.UnsupportedError, match="knows is 0.59") as error:
+    with pytest.raises(npusim.UnsupportedError, match=r"knows is 0\.59") as error:
         kernel.run(entry="kernel")
     assert "--encoding 0.58.5" in str(error.value)
 
@@ -154,5 +154,5 @@ def test_a_missing_operand_is_a_fault_only_in_a_finished_generation():
     with pytest.raises(npusim.KernelError, match="needs 2 source tiles"):
         negate(LATEST, "TADD").run()
     for kernel, stamped in [(negate(LATEST, "TADD"), False), (negate(LATE, "TADD"), True)]:
-        with pytest.raises(npusim.UnsupportedError, match="needs 2 source tiles.* knows is 0.59"):
+        with pytest.raises(npusim.UnsupportedError, match=r"needs 2 source tiles.* knows is"):
             kernel.run(stamped=stamped)

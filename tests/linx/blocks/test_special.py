@@ -53,6 +53,16 @@ def test_positive_zero_is_greater_than_negative_zero(name, mixed):
         assert result(f"TEPL TROW{name}, FP32", [row], "f4", 1) == [mixed]
 
 
+def test_a_sum_starts_at_positive_zero():
+    assert result("TEPL TROWSUM, FP32", [np.float32([-0.0] * 4)], "f4", 1) == [0]
+    assert result("TEPL TCOLSUM, FP16", [np.float16([-0.0, -1])], "f2") == [0, 0xBC00]
+
+
+@pytest.mark.parametrize(("name", "row"), [("MAX", [-1, -0.0, 0.0, 0.0]), ("MIN", [1, 0.0, -0.0])])
+def test_the_sign_of_zero_decides_where_an_extreme_is(name, row):
+    assert result(f"TEPL TROWARG{name}, FP32", [np.float32(row)], "u4", 1) == [2]
+
+
 @pytest.mark.parametrize(("saturate", "want"), [("", [128, 128, 3]), (", sat", [0, 127, 3])])
 def test_a_product_that_is_no_number_is_quantised(saturate, want):
     header = f"B.DATR NORM.normal, FP32, Zero{saturate}\nB.FPATR 24, 0, 0, 0, 0, 0, 0, 0, 0"

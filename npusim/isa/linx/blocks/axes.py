@@ -29,7 +29,9 @@ def _vector(call: Call, index: int, axis: int) -> Array:
         return call.view(tile, tile.seen_as(format, (1, columns), None, layout))
     column = _broadcast_column(call, layout)
     pitch = _column_pitch(call, tile.data.size, format, call.result_size, call.second_format)
-    return call.view(tile, tile.seen_as(format, (rows, column + 1), pitch, layout))[:, column:]
+    shape = (rows, column + 1)
+    found = tile.described(format, shape, layout) or tile.seen_as(format, shape, pitch, layout)
+    return call.view(tile, found)[:, column:]
 
 
 def _broadcast_column(call: Call, layout: str | None) -> int:

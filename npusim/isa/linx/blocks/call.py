@@ -136,9 +136,11 @@ class Call:
 
     def pitch(self, format: Format | None = None) -> int | None:
         """Give lb2, the elements from one row of a tile to the next. Cells have no use for it."""
-        if not self.dims[2] or self.layouts[0] == self.layouts[1] in CELLS:
+        pitch, (before, after) = self.dims[2], self.layouts
+        is_omitted = not pitch or (pitch == 1 and self.since(Generation.LATE))
+        if pitch is None or is_omitted or (before == after and after in CELLS):
             return None
-        return self.elements(self.dims[2], format or self.format)
+        return self.elements(pitch, format or self.format)
 
     def source(self, index: int) -> Tile:
         """Give a source tile, which the header must name."""

@@ -77,7 +77,7 @@ class Lanes:
         frame = Frame.start(grid, around, inputs)
         path = self._bodies.run(body, frame, in_order=header.kind.endswith("SEQ"))
         call.outputs += _outputs(call, around, grid.groups)
-        call.results[:] = [_with_lines(tile, around, bounds[1]) for tile in call.results]
+        call.results[:] = [_with_lines(tile, around, bounds) for tile in call.results]
         call.block.loaded, call.block.stored = around.loaded, around.stored
         if around.overrun:
             if call.pe.inferred["tile_overrun"] == "fault":
@@ -121,11 +121,11 @@ def _surroundings(call: Call, groups: int) -> Surroundings:
     return around
 
 
-def _with_lines(tile: Tile, around: Surroundings, count: int) -> Tile:
+def _with_lines(tile: Tile, around: Surroundings, bounds: tuple[int, ...]) -> Tile:
     """Keep the pitch at which a body stored a result, for the blocks that name none."""
-    for register, pitch in around.pitches.items():
+    for register, (counter, pitch) in around.pitches.items():
         if around.tiles[register] is tile.data:
-            return tile._replace(lines=Lines(count, pitch))
+            return tile._replace(lines=Lines(bounds[counter], pitch))
     return tile
 
 

@@ -100,7 +100,7 @@ class Descriptor(NamedTuple):
 
 
 class Lines(NamedTuple):
-    """A SIMT body stores one line of a tile for each lc1, and they lie `pitch` bytes apart."""
+    """A SIMT body stores a tile as a number of lines, which lie `pitch` bytes apart."""
 
     number: int
     pitch: int

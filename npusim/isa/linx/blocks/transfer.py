@@ -135,7 +135,7 @@ def _move(call: Call) -> Transfer:
     shape = own.valid if own and is_bare else call.shape(format, own.valid if own else None)
     pitch = call.pitch(format)
     if source.cells and after == "ND" and own and (pitch or 0) < shape[1]:
-        pitch = source.data.size // (own.physical[0] * format.size)
+        pitch = source.data.size // max(1, own.physical[0] * format.size)
     matrix = call.view(source, call.find(source, format, shape, pitch, before or source.cells))
     call.write(call.merged(matrix, format), format, pitch, after or source.cells)
     return moved(call.results[0].data.size)

@@ -188,13 +188,14 @@ class Addressing:
             data, base, around.reached_memory = allocation.data, allocation.base, True
         return Place(data, base, origin - base, pattern, stride, sources)
 
-    def _pitch(self, frame: Frame, pattern: Pattern) -> int:
-        """Give the bytes from one lc1 to the next, if lanes lie side by side in rising rows."""
+    def _pitch(self, frame: Frame, pattern: Pattern) -> tuple[int, int] | None:
+        """Say which of lc0 and lc1 counts the lines that a store writes, and the bytes between."""
         row, first = frame.named[regs.COUNTERS[1]][:, 0], pattern.indices[:, 0]
-        if len(first) != len(row) or pattern.lane_stride not in (0, self.size):
-            return 0
-        later = int(np.argmax(row == row[0] + 1))
-        return max(0, int(first[later] - first[0]) * pattern.step)
+        later = int(np.argmax(row == row[0] + 1)) if len(first) == len(row) else 0
+        steps = (pattern.lane_stride, int(first[later] - first[0]) * pattern.step)
+        if min(steps) not in (0, self.size) or max(steps) <= self.size:
+            return None
+        return steps.index(max(steps)), max(steps)
 
     def _pattern(self, frame: Frame, private: bool) -> tuple[int, Pattern]:
         """Give the lowest address, without the displacement, and the offsets from there."""

@@ -107,8 +107,8 @@ class Surroundings:
     stored: Extent | None = None
     strides: dict[int, int] = field(default_factory=dict)
     """The bytes from lane 0 to lane 1, by the address of each load and store."""
-    pitches: dict[int, int] = field(default_factory=dict)
-    """The bytes from one lc1 to the next in the first store to each tile, by its register."""
+    pitches: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """The counter that numbers each stored tile's lines and the bytes between them, by register."""
     reached_memory: bool = False
     overrun: str | None = None
     """What the first access that left its tile did."""
