@@ -68,6 +68,8 @@ class Descriptor(NamedTuple):
     def covers(self, format: Format, valid: Shape) -> bool:
         """Tell whether it describes at least that many elements of that width."""
         rows, columns = self.valid
+        if self.layout == "N8" and self.format.packed != format.packed:
+            return False  # its 4-bit values are paired down the columns
         return self.format.bits == format.bits and rows >= valid[0] and columns >= valid[1]
 
     def _boxes(self, elements: Array) -> Array:
