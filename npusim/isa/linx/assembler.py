@@ -62,7 +62,7 @@ class _Section:
 
 
 def assemble(text: str, generation: str | None = None, path: str = "<text>") -> bytes:
-    """An ELF that starts at `_start`, or else at its first instruction.
+    """Assemble an ELF that starts at `_start`, or else at its first instruction.
 
     `generation` overrides a `.generation` line. With neither, the encoding is that of 2026-08.
     """
@@ -74,12 +74,12 @@ def assemble(text: str, generation: str | None = None, path: str = "<text>") -> 
 
 
 def _uncommented(found: re.Match[str]) -> str:
-    """A string stays. Of a comment, only the line breaks do."""
+    """Keep a string whole, and of a comment only its line breaks."""
     return found[0] if found[0].startswith('"') else "\n" * found[0].count("\n") or " "
 
 
 class _Assembler:
-    """The first pass places every line. `link` is the second."""
+    """An assembler places every line in a first pass, and `link` encodes them in a second."""
 
     def __init__(self, override: Generation | None) -> None:
         self.override = override

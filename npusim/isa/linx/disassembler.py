@@ -9,13 +9,13 @@ from npusim.isa.linx.files.elf import HOST_MACHINES, machine_of, parse
 from npusim.isa.linx.files.image import Image, Segment
 
 Rows = Iterator[tuple[int, str, str]]
-"""An address, the digits of the instruction there, and its text."""
+"""A row has an address, the digits of the instruction there, and its text."""
 
 _DIGITS_WIDTH = 17
 
 
 def disassemble(code: Code, function: str | None = None) -> Iterator[str]:
-    """The lines for a whole Linx program, or for one function."""
+    """Give the lines of a listing of a whole Linx program, or of one function."""
 
     def rows(part: Segment) -> Rows:
         for pc, word in code.image.words(part.address, part.end):
@@ -32,7 +32,7 @@ def disassemble(code: Code, function: str | None = None) -> Iterator[str]:
 
 
 def disassemble_host(data: bytes, path: str, function: str | None = None) -> Iterator[str]:
-    """The same for an x86-64 or AArch64 file, such as the object that wraps a `.pto` kernel."""
+    """List an x86-64 or AArch64 file, such as the object that wraps a `.pto` kernel."""
     import capstone
 
     name = HOST_MACHINES[machine_of(data)]

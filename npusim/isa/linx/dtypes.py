@@ -14,7 +14,7 @@ _ROUNDINGS: tuple[Rounding, ...] = ("rint", "trunc", "floor", "ceil", "round", "
 
 @cache
 def format_of(dtype: str) -> Format:
-    """The format of a type as listings spell it, such as `FP16`, `S32` or `e4m3`."""
+    """Find the format of a type as listings spell it, such as `FP16`, `S32` or `e4m3`."""
     name = dtype.lower().replace("fp", "f").replace("s", "i")
     name = _RENAMED.get(name, name)
     if name not in FORMATS:
@@ -23,7 +23,7 @@ def format_of(dtype: str) -> Format:
 
 
 def rounding_of(code: int, truncates: bool = False) -> Rounding:
-    """An RMode field. Zero is the operation's default: to nearest even, unless it `truncates`."""
+    """Read an RMode field. Zero rounds to nearest even, unless the operation `truncates`."""
     if code:
         return _ROUNDINGS[code - 1]
     return "trunc" if truncates else "rint"

@@ -29,12 +29,12 @@ from npusim.isa.linx.scalar.block import ScalarBlock
 from npusim.isa.linx.scalar.translate import Translation, translate
 
 RETURN_ADDRESS = WORD_MASK - 0xF
-"""What `ra` holds at the start. Going there ends the run."""
+"""`ra` holds this address at the start, and going there ends the run."""
 
 _BLOCKS_IN_A_ROUND = 4096
 """A PE looks for endless loops after each round."""
 _LONGEST_SPIN = 61
-"""In blocks. Being prime, it moves each look to another place in a longer loop."""
+"""A spin has at most so many blocks. A prime moves each look elsewhere in a longer loop."""
 _SYSTEM_CALL = 1
 _EXIT_REQUESTS = (0, 3)
 _THREAD_POINTER, _GLOBAL_POINTER, _CORE_STATE, _CORE_ID = 0x00, 0x01, 0x20, 0x21
@@ -42,7 +42,7 @@ _THREAD_ID, _PE_ID = 0x26, 0x802
 
 
 class _Prepared(NamedTuple):
-    """A block, ready to run. A scalar one's `run` gives the next pc, and a tile one's its op."""
+    """A prepared block's `run` gives the next pc if it is scalar, and else its op."""
 
     run: Callable[[list[int]], Any]
     instructions: int
@@ -54,7 +54,7 @@ class _Prepared(NamedTuple):
 
 
 class ProcessingElement(BlockCore):
-    """Registers, and the blocks prepared so far. Translated blocks call its public methods."""
+    """A PE holds registers and prepared blocks. Translated blocks call its public methods."""
 
     def __init__(self, index: int, code: Code, system: System, tiles: TileUnit) -> None:
         super().__init__(f"pe{index}", "pe", index=index)
@@ -63,13 +63,13 @@ class ProcessingElement(BlockCore):
         self.memory = system.bus.space
         self.pc = 0
         self.blocks = 0
-        """How many it has executed."""
+        """The number of blocks that this PE has executed."""
         self._code = code
         self._system = system
         self._tiles = tiles
         self._prepared: dict[int, _Prepared] = {}
         self._recent: dict[int, _Prepared] = {}
-        """Those of them that have run lately."""
+        """The prepared blocks that have run lately."""
         self._previous = 0
         self._recorder = Recorder(system.bus)
         self._fpu = floating.FloatUnit(wraps=code.generation.since(Generation.EARLY))
@@ -228,7 +228,7 @@ class ProcessingElement(BlockCore):
         return self._system.barrier.arrive(self.index, barrier)
 
     def _culprit(self, error: Error) -> int:
-        """The instruction that raised, or the block that sent control where no block is."""
+        """Find the instruction that raised, or the block that sent control where no block is."""
         block = self._prepared.get(self.pc)
         for frame, line in walk_tb(error.__traceback__):
             if block and block.scalar and frame.f_code is block.scalar.function:
@@ -238,7 +238,7 @@ class ProcessingElement(BlockCore):
         return self._previous if astray and self._previous else self.pc
 
     def request(self, kind: int) -> int:
-        """`acrc`: a system call, or the bare exit of June's start-up stubs."""
+        """Carry out `acrc`: a system call, or the bare exit of June's start-up stubs."""
         if kind in _EXIT_REQUESTS:
             raise Exit(self.registers[names.A0])
         if kind != _SYSTEM_CALL:
@@ -278,12 +278,12 @@ class ProcessingElement(BlockCore):
             self._fpu.configure(value)
 
     def require(self, condition: int) -> None:
-        """`assert`."""
+        """Carry out `assert`."""
         if not condition:
             raise KernelError("the kernel's assertion fails")
 
     def breakpoint(self, number: int) -> NoReturn:
-        """`ebreak`."""
+        """Carry out `ebreak`."""
         raise KernelError(f"the kernel stops at breakpoint {number}")
 
     def give_up(self, jumps: int) -> NoReturn:

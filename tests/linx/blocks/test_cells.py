@@ -124,7 +124,7 @@ def test_a_view_outside_its_tile(view, message):
         kernel.run()
 
 
-def assembly(out, starts=(8, 0, 12, 4)):
+def assembly(out, starts=(8, 0, 12, 4), name="u#5"):
     """Negate four columns at a time into one tile, with another push between the parts."""
     kernel = Kernel().load(X)
     for n, start in enumerate(starts):
@@ -134,7 +134,7 @@ def assembly(out, starts=(8, 0, 12, 4)):
         tiles = (["t#1", f"u#{n + 1}"], []) if n else (["t#1"], ["u<2KB>"])
         kernel.set("x1", start).block("TEPL TNEG, FP32", (32, 4), *tiles, after=ranges)
         kernel.block("TEPL TEXPANDS, FP32", (1, 1), [], ["u<128B>"])
-    return kernel.store(out, "u#5")
+    return kernel.store(out, name)
 
 
 @pytest.mark.parametrize("timing", [False, True])
@@ -148,6 +148,11 @@ def test_a_reader_waits_for_the_last_part():
     result = assembly(np.zeros_like(X)).run(timing=True, trace=True)
     last = max(span.end for span in result.timeline if span.name == "TNEG")
     assert min(span.start for span in result.timeline if span.name == "TSTORE") >= last
+
+
+def test_an_assembly_without_its_last_part():
+    result = assembly(np.zeros_like(X), (0, 4, 12), "u#4").run()
+    assert messages(result) == ["TSTORE reads an assembly that has not had its last part"]
 
 
 def test_a_part_outside_its_tile():

@@ -116,6 +116,8 @@ class Tile(NamedTuple):
     lines: Lines | None = None
     later_parts: tuple[Op, ...] = ()
     """The blocks that assembled it after the one that pushed it. A reader comes after them."""
+    unfinished: bool = False
+    """Whether it is an assembly that has not had its last part."""
 
     @classmethod
     def blank(cls, size: int) -> Self:
@@ -188,4 +190,4 @@ class Tile(NamedTuple):
         """Copy the bytes into a tile of `size` bytes."""
         data = np.zeros(size, np.uint8)
         data[: self.data.size] = self.data[:size]
-        return Tile(data, self.descriptor, self.lines) if size >= self.data.size else Tile(data)
+        return self._replace(data=data, later_parts=()) if size >= self.data.size else Tile(data)

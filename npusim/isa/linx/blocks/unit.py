@@ -124,6 +124,9 @@ class TileUnit:
         for tile in sources:
             if tile.later_parts:
                 block.follow(tile.later_parts)
+            if tile.unfinished and not header.inherits:
+                message = f"{header.function} reads an assembly that has not had its last part"
+                self._pe.remark("uninitialized", "warning", message, header)
             if header.kind == "TEPL" and layouts == (None, None):
                 layouts = (tile.cells, tile.cells)
         scalars = [registers[register] for register in header.registers]
@@ -205,11 +208,13 @@ class TileUnit:
                 continue
             start = _start(part.range, registers)
             if part.parent is None:
-                pushed.append(assembled(Tile.blank(plan.results[len(pushed)].size), tile, start))
+                whole = assembled(Tile.blank(plan.results[len(pushed)].size), tile, start)
+                pushed.append(whole._replace(unfinished=not part.last))
             else:
                 whole = assembled(self._hands.resolve(part.parent, plan.header), tile, start)
                 writers = (*whole.later_parts[-_MOST_PARTS:], call.block)
-                self._hands.replace(part.parent, whole._replace(later_parts=writers))
+                whole = whole._replace(later_parts=writers, unfinished=not part.last)
+                self._hands.replace(part.parent, whole)
         return pushed
 
 

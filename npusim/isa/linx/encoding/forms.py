@@ -15,36 +15,36 @@ Evaluate = Callable[[str], int]
 
 
 def length(first_halfword: int) -> int:
-    """How many bytes an instruction takes."""
+    """Count the bytes that an instruction takes."""
     short = 4 if first_halfword & 1 else 2
     return short + 4 if (first_halfword & 0xE) == 0xE else short
 
 
 def ones(bits: int) -> int:
-    """A mask of so many low bits."""
+    """Make a mask of so many low bits."""
     return (1 << bits) - 1
 
 
 def sign_extend(value: int, bits: int) -> int:
-    """The low `bits` bits of `value`, read as two's complement."""
+    """Read the low `bits` bits of `value` as two's complement."""
     sign = 1 << (bits - 1)
     return ((value & (2 * sign - 1)) ^ sign) - sign
 
 
 def _squeezed(operands: str) -> str:
-    """Operands without the spaces and commas that listings differ in."""
+    """Give operands without the spaces and commas that listings differ in."""
     return "".join(operands.split()).replace(",->", "->").rstrip(",")
 
 
 @dataclass(frozen=True)
 class Operand:
-    """A number held in some bits of a word, and how it is written.
+    """An operand is a number in some bits of a word, with a way to write it.
 
     Its value is `(bits << shift) + bias`, plus the instruction's address if it is `relative`.
     """
 
     bits: str
-    """Ranges such as "11:7 31:25", the most significant first."""
+    """Its bits, in ranges such as "11:7 31:25", the most significant first."""
     signed: bool = False
     shift: int = 0
     bias: int = 0
@@ -62,17 +62,17 @@ class Operand:
 
     @cached_property
     def width(self) -> int:
-        """How many bits it takes."""
+        """Count the bits that the operand takes."""
         return sum(width for _, width in self._pieces)
 
     @cached_property
     def mask(self) -> int:
-        """The bits of the word that it takes."""
+        """Give the bits of the word that the operand takes."""
         return sum(ones(width) << low for low, width in self._pieces)
 
     @cached_property
     def pattern(self) -> str:
-        """A regular expression for its text without spaces, with the value in one group."""
+        """Give a regular expression for the text without spaces, with the value in one group."""
         value = r"[^,\[\]<>#=]+" if self.names is None else r"[\w#.]+?"
         if self.names is not None and self.omitted is not None:
             value = "|".join(re.escape(name) for name in self.names.values())
@@ -87,7 +87,7 @@ class Operand:
         return (pc >> self.shift) << self.shift if self.relative else 0
 
     def decode(self, word: int, pc: int) -> int | None:
-        """Its value in a word, or None if that is not a legal one."""
+        """Give the operand's value in a word, or None if that is not a legal one."""
         value = 0
         for low, width in self._pieces:
             value = value << width | ((word >> low) & ones(width))
@@ -99,7 +99,7 @@ class Operand:
         return value if self.names is None or value in self.names or value == self.omitted else None
 
     def encode(self, value: int, pc: int) -> int:
-        """Its bits, in their places."""
+        """Give a value's bits, in their places in the word."""
         what = f"the distance to {value:#x}" if self.relative else str(value)
         number = sign_extend(value - self._origin(pc), 64) - self.bias
         if number % (1 << self.shift):
@@ -117,7 +117,7 @@ class Operand:
         return word
 
     def show(self, value: int) -> str:
-        """Its text."""
+        """Write a value as text."""
         if value == self.omitted:
             return ""
         if self.names is not None:
@@ -125,7 +125,7 @@ class Operand:
         return self.prefix + (hex(value) if self.relative else str(value))
 
     def parse(self, text: str | None, evaluate: Evaluate) -> int:
-        """The value of what `pattern` captured."""
+        """Give the value of what `pattern` captured."""
         if text is None:
             return self.omitted or 0
         if self.names is None:
@@ -138,15 +138,15 @@ class Operand:
 
 @dataclass(frozen=True, eq=False)
 class Form:
-    """One row of the table."""
+    """A form is one row of the table."""
 
     mnemonic: str
     match: int
     """The word with every operand zero."""
     syntax: str
-    """Such as "{left}, {imm}, ->{dest}"."""
+    """How the operands are written, such as "{left}, {imm}, ->{dest}"."""
     operands: Mapping[str, Operand]
-    """May hold more than `syntax` names."""
+    """The operands by name, which may be more than `syntax` names."""
     operation: str
     """What it does: `c.add`, `add`, `addi` and `hl.addi` are all "add"."""
     implied: Mapping[str, int] = field(default_factory=dict)
@@ -155,17 +155,17 @@ class Form:
 
     @cached_property
     def size(self) -> int:
-        """In bytes."""
+        """Count the bytes in a word of this form."""
         return length(self.match)
 
     @cached_property
     def written(self) -> dict[str, Operand]:
-        """The operands that `syntax` names, in order."""
+        """Give the operands that `syntax` names, in order."""
         return {name: self.operands[name] for name in re.findall(r"{(\w+)}", self.syntax)}
 
     @cached_property
     def mask(self) -> int:
-        """The bits that must equal those of `match`."""
+        """Give the bits that must equal those of `match`."""
         return ones(8 * self.size) - sum(operand.mask for operand in self.written.values())
 
     @cached_property
@@ -176,7 +176,7 @@ class Form:
         return re.compile("".join(parts), re.IGNORECASE)
 
     def decode(self, word: int, pc: int) -> dict[str, int] | None:
-        """The fields of a word, or None if it is not of this form."""
+        """Give the fields of a word, or None if it is not of this form."""
         if (word & self.mask) != self.match:
             return None
         fields = dict(self.implied)
@@ -188,12 +188,12 @@ class Form:
         return fields
 
     def show(self, fields: Mapping[str, int]) -> str:
-        """The operands as text."""
+        """Write the operands as text."""
         shown = {name: operand.show(fields[name]) for name, operand in self.written.items()}
         return self.syntax.format_map(shown)
 
     def assemble(self, text: str, pc: int, evaluate: Evaluate) -> int | None:
-        """The word for these operands, or None if they are not written as this form's are."""
+        """Give the word for these operands, or None if they are not written as this form's are."""
         found = self._pattern.fullmatch(_squeezed(text))
         if found is None:
             return None
@@ -205,7 +205,7 @@ class Form:
 
 @dataclass(frozen=True, slots=True)
 class Instruction:
-    """A decoded word.
+    """An instruction is a decoded word.
 
     Registers are in the fields `dest`, `dest2`, `left`, `right`, `third`, `data` and `data2`.
     The second operand is `right` or `imm`, changed by `modifier` and then `shift`; `target` is

@@ -10,32 +10,32 @@ Rows = Iterator[Form]
 
 
 def source(low: int) -> Operand:
-    """A register that is read."""
+    """Describe a register that is read."""
     return Operand(f"{low + 4}:{low}", names=SOURCES)
 
 
 def destination(low: int) -> Operand:
-    """A register that is written."""
+    """Describe a register that is written."""
     return Operand(f"{low + 4}:{low}", names=DESTINATIONS)
 
 
 def signed(bits: str, shift: int = 0) -> Operand:
-    """A two's complement immediate."""
+    """Describe a two's complement immediate."""
     return Operand(bits, signed=True, shift=shift)
 
 
 def label(bits: str, *, signed: bool = True) -> Operand:
-    """An address in code, counted in halfwords from the instruction."""
+    """Describe an address in code, counted in halfwords from the instruction."""
     return Operand(bits, signed=signed, shift=1, relative=True)
 
 
 def optional(bits: str, names: str, prefix: str = "") -> Operand:
-    """A choice of words, numbered from 0, which is left out when it is 0."""
+    """Describe a choice of words, numbered from 0, which is left out when it is 0."""
     return Operand(bits, names=numbered(names), prefix=prefix, omitted=0)
 
 
 def long(match: int, prefix: int = 0) -> int:
-    """The 48-bit word that puts a prefix before a 32-bit one."""
+    """Make the 48-bit word that puts a prefix before a 32-bit one."""
     return match << 16 | prefix << 4 | 0xE
 
 
@@ -72,7 +72,7 @@ def family(
     only: Collection[Generation] = tuple(Generation),
     **operands: Operand,
 ) -> Rows:
-    """A row for each word of `mnemonics`, with the function field counting up; a dash skips one.
+    """Give a row for each of `mnemonics`, with the function field counting up; a dash skips one.
 
     `spelt` and `does` turn the word into the mnemonic and the operation, as `str.format` does.
     """

@@ -43,7 +43,7 @@ _ALIASES = {
 
 
 class Table:
-    """The rows of one generation. Of those that fit a word or a line, the first counts."""
+    """A table holds one generation's rows. Of those that fit a word or a line, the first counts."""
 
     def __init__(self, generation: Generation) -> None:
         self.generation = generation
@@ -57,7 +57,7 @@ class Table:
             self._by_mnemonic[form.mnemonic.lower()].append(form)
 
     def decode(self, word: int, pc: int) -> Instruction | None:
-        """The instruction that a word is, or None if it is illegal."""
+        """Give the instruction that a word is, or None if it is illegal."""
         size = length(word)
         opcode = word & _OPCODE_MASKS[size]
         if opcode == _SIMT_OPCODE:
@@ -72,12 +72,12 @@ class Table:
         return None
 
     def size(self, mnemonic: str) -> int:
-        """How many bytes an instruction takes, which its operands never change."""
+        """Count the bytes that an instruction takes, which its operands never change."""
         forms = self._named(mnemonic)
         return forms[0].size if forms else _SIMT_SIZE
 
     def encode(self, mnemonic: str, operands: str, pc: int, evaluate: Evaluate) -> int:
-        """The word for a line of assembly."""
+        """Give the word for a line of assembly."""
         forms = self._named(mnemonic)
         if not forms:
             from npusim.isa.linx.encoding.simt_syntax import assemble
@@ -98,7 +98,7 @@ class Table:
         raise InputError(f"these are not the operands of {mnemonic}", hint=f"it takes {usage}")
 
     def _named(self, mnemonic: str) -> list[Form]:
-        """The rows with a mnemonic; none for the SIMT instructions, which `simt/` spells."""
+        """Find the rows with a mnemonic. The SIMT instructions have none here."""
         name = _ALIASES.get(mnemonic.lower(), mnemonic.lower())
         if name not in self._by_mnemonic and not name.startswith(("v.", "l.")):
             message = f"the {self.generation} encoding has no instruction '{mnemonic}'"
@@ -108,5 +108,5 @@ class Table:
 
 @cache
 def table(generation: Generation) -> Table:
-    """The table of a generation."""
+    """Give the table of a generation."""
     return Table(generation)
