@@ -276,8 +276,8 @@ WIDE = "%u = pto.vmi.vload %x[%c0] : V<128xf32>\n%m = pto.vmi.create_mask %c9 : 
         (f"{WIDE}%w = pto.vmi.channel_merge %u, %u : V<128xf32>", InputError, "needs 256"),
         (
             f'{WIDE}%w = pto.vmi.vneg %u, %m {{pmode = "merge"}} : V<128xf32>',
-            UnsupportedError,
-            "old",
+            InputError,
+            "needs 128 lanes",
         ),
         ("%w = pto.vlds %x_gm[%c0] : !f32", InputError, "in UB"),
         ("%w = pto.vlds %x[%c0] : !pto.vreg<32xf32>", InputError, "fill a register"),

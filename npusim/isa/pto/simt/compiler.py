@@ -1,12 +1,13 @@
 """Translates SIMT code into closures, once. Divergent control flow runs under masks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from npusim.base.errors import KernelError, LimitError, UnsupportedError, suggestion
+from npusim.base.finding import Finding
 from npusim.core.blame import FAILURES, blame
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.arith.constants import CONSTANTS
@@ -14,7 +15,7 @@ from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ir.scf import Branch, For, While
 from npusim.isa.pto.simt.schedule import Code, Frame, Pause, Running
 from npusim.isa.pto.simt.select import place_of, select
-from npusim.isa.pto.simt.threads import Threads, ThreadStep
+from npusim.isa.pto.simt.threads import MAX_THREADS, Threads, ThreadStep
 from npusim.isa.pto.simt.uniform import on_scalar_unit
 from npusim.isa.pto.syntax.tree import PLAIN_REGIONS, TERMINATORS, Operation, Region
 from npusim.isa.pto.translate.emit import Translator
@@ -24,6 +25,10 @@ MAX_NESTING = 48
 """The limit on the depth of regions and calls, taken together."""
 STEPS_PER_INSTRUCTION = 10
 """What an instruction counts towards the step limit, since it costs the host about as much."""
+
+_LAUNCHES = ("pto.section.simt", "pto.simt_launch", "pto.store_vfsimt_info")
+_LIMITS = {"pto.simt_max_threads": MAX_THREADS, "pto.simt_max_regs": 128}
+"""The attributes that tell the compiler about a SIMT entry, and the greatest value of each."""
 
 Control = Callable[..., Running]
 """An op that may pause, as a function of the threads, the frame and its operands."""
@@ -40,6 +45,7 @@ class Compiler:
 
     def __init__(self, translator: Translator, function: Operation) -> None:
         self.translator = translator
+        translator.findings += wrong_limits(function)
         self.pauses = False
         """Whether any code so far could pause."""
         self._callers = [function]
@@ -51,6 +57,7 @@ class Compiler:
             "scf.for": self._for,
             "scf.while": self._while,
             "func.call": self._call,
+            **dict.fromkeys(_LAUNCHES, _nested_launch),
             **dict.fromkeys(PLAIN_REGIONS, self._once),
         }
 
@@ -200,6 +207,21 @@ class Compiler:
             self._callers.pop()
         body = self._functions[key]
         return lambda threads, frame, *arguments: body(threads, {}, arguments)
+
+
+def _nested_launch(node: Node) -> Control:
+    message = f"{node.name} cannot stand in SIMT code, since threads cannot launch threads"
+    raise KernelError(message, kind="illegal")
+
+
+def wrong_limits(function: Operation) -> Iterator[Finding]:
+    """Yield an error for each of a function's SIMT limits that `ptoas` refuses."""
+    for name, most in _LIMITS.items():
+        if (limit := function.attributes.get(name)) is None:
+            continue
+        if "pto.simt_entry" not in function.attributes or limit not in range(1, most + 1):
+            message = f"{name} must be from 1 to {most}, on a function marked pto.simt_entry"
+            yield Finding("illegal", "error", message, (function.location,))
 
 
 def thread_definition(name: str) -> Definition:

@@ -15,14 +15,18 @@ from npusim.base.errors import KernelError
 from npusim.core.access import AccessKind
 from npusim.core.observer import Detail
 from npusim.core.op import Site
-from npusim.isa.numerics.formats import Array
+from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Pointer
 from npusim.isa.pto.simt.races import RaceCheck
 from npusim.isa.pto.simt.undo_log import Cells, UndoLog
+from npusim.isa.pto.syntax.tree import Operation
 
 WARP = 32
 MAX_THREADS = 2048
+SLOTS = 123
+"""The 32-bit registers of each thread that can outlive a launch."""
+SLOT_TYPES = "i1 i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32"
 
 ThreadStep = Callable[..., Any]
 """A function of the threads and then the op's operands."""
@@ -36,6 +40,16 @@ class Registers:
     core: AICore
     dims: Dims | None = None
     slots: dict[int, Array] = field(default_factory=dict)
+
+
+def slots_for(format: Format) -> int:
+    """Count the slots that a value takes."""
+    return -(-format.bits // 32)
+
+
+def section_dims(section: Operation) -> tuple[object, ...]:
+    """Read the dimensions of a `pto.section.simt`, in either syntax."""
+    return section.group("dims").items or tuple(section.attributes.get(f"dim{x}") for x in "XYZ")
 
 
 def check_dims(dims: Dims) -> None:

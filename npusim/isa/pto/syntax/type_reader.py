@@ -205,9 +205,8 @@ def _vector(name: str, parameters: list[str]) -> VectorType:
         raise InputError(f"the type {name} needs one positive lane count, as in <64xf32>")
     if shape[0] > MAX_LANES:
         raise LimitError(f"the type {name} has more than the limit of {MAX_LANES} lanes")
-    return VectorType(
-        name, _element(element), shape[0], signless=element[1:].isdigit() and element[0] == "i"
-    )
+    signless = element[1:].isdigit() and element[0] == "i"
+    return VectorType(name, _element(element), shape[0], signless, ",".join(parameters[1:]))
 
 
 def _memref(_: str, parameters: list[str]) -> Type:

@@ -87,6 +87,8 @@ class VectorType:
     lanes: int
     signless: bool = field(default=False, compare=False)
     """Whether the element is spelt `iN`, and so leaves its sign to the op."""
+    layout: str = field(default="", compare=False)
+    """The text of a VMI vector's `#pto.vmi.layout<...>`, if it has one."""
 
 
 @dataclass(frozen=True, slots=True)

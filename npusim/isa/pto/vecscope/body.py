@@ -133,6 +133,8 @@ class Body:
 
     def _remake(self, register: Value, out: list[Operation]) -> Value:
         if register in self.function.regions[0].arguments:
+            if self.translator.problems is not None:
+                return register  # `check` looks at a helper that nothing calls, too.
             raise UnsupportedError(
                 f"{register.name} is a register, so {name_of(self.function)} can only be called "
                 "from inside a vector scope"

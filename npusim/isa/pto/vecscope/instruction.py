@@ -1,6 +1,7 @@
 """What a builder says about its vector instruction, and the helpers that builders share."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeVar
 
 from npusim.base.errors import InputError, UnsupportedError
 from npusim.base.text import plural
@@ -8,6 +9,8 @@ from npusim.isa.pto.ir.kinds import Kind, is_mask
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.translate.registry import Step
+
+T = TypeVar("T")
 
 
 class VectorInstruction(NamedTuple):
@@ -20,7 +23,7 @@ class VectorInstruction(NamedTuple):
     memory: str = ""
     """The instruction's access to UB: `load`, `store`, or empty for none."""
     mode: str = ""
-    """The distribution or the kind of fence, for the timing model."""
+    """The distribution, the kind of fence, or `merge`, for the timing model."""
     lanewise: bool = False
     """Whether each part of the result needs only the same part of each vector operand."""
     mask_lanes: int = 0
@@ -80,3 +83,14 @@ def inferred(node: Node, what: str) -> None:
         raise UnsupportedError(
             f"no manual defines {what}", hint="set vector.undocumented=infer to run it anyway"
         )
+
+
+def keyword(node: Node, what: str, written: object, choices: Mapping[Any, T]) -> T:
+    """Look up a word in a table that has all that `ptoas` knows, so that any other is a mistake."""
+    known = ", ".join(map(str, choices))
+    for key, choice in choices.items():
+        if str(key).lower() == str(written).lower():
+            if str(key) != str(written):
+                node.illegal(f"spells its {what} '{written}'", f"write {key}")
+            return choice
+    raise InputError(f"{node.name} has the unknown {what} '{written}'", hint=f"try {known}")

@@ -185,6 +185,12 @@ def same_type(first: Value, *others: Value) -> VectorType:
     return type
 
 
+def require_lanes(value: Value, lanes: int) -> None:
+    """Refuse a vector that does not have this many lanes."""
+    if (given := vector_type(value).lanes) != lanes:
+        raise InputError(f"{value.name} has {given} lanes, and needs {lanes} here")
+
+
 def _mismatch(first: Value, other: Value) -> InputError:
     return InputError(
         f"{other.name} is {described(other.type)}, and must match {first.name}, "

@@ -28,7 +28,7 @@ class WorkByPath(BoundedCache[tuple[int, ...], VectorWork]):
         super().__init__(_MAX_PATHS)
         self.body = body
         self._numbers: dict[Value, int] = {}
-        self._instructions = {each: self._instruction(each) for each in body.instructions_by_op}
+        self._instructions = {each: self._issued(each) for each in body.instructions_by_op}
 
     def __missing__(self, path: tuple[int, ...]) -> VectorWork:
         self[path] = work = VectorWork(tuple(self._steps(self.body.region, iter(path))))
@@ -46,7 +46,7 @@ class WorkByPath(BoundedCache[tuple[int, ...], VectorWork]):
                     yield from self._steps(arm, path)
                     yield from self._move(arm.yielded, flow.results)
                 case None if operation in self._instructions:
-                    yield self._instructions[operation]
+                    yield from self._instructions[operation]
 
     def _loop(self, loop: For, path: Iterator[int]) -> Iterator[Step]:
         region, carried, trips = loop.body, loop.carried, next(path)
@@ -85,6 +85,13 @@ class WorkByPath(BoundedCache[tuple[int, ...], VectorWork]):
     def _registers(self, values: Sequence[Value]) -> tuple[int, ...]:
         numbers = self._numbers
         return tuple(numbers.setdefault(v, len(numbers)) for v in values if is_register(v))
+
+    def _issued(self, operation: Operation) -> tuple[Instruction, ...]:
+        """List the instructions that an op becomes. A5 only zeroes, so a merge adds a `vsel`."""
+        own = self._instruction(operation)
+        if own.mode != "merge":
+            return (own,)
+        return own, own._replace(name="vsel", price="simple", sources=own.sources + own.results)
 
     def _instruction(self, operation: Operation) -> Instruction:
         instruction = self.body.instructions_by_op[operation]

@@ -10,7 +10,7 @@ from npusim.isa.pto.ir import structure
 from npusim.isa.pto.ir.module import Module, name_of
 from npusim.isa.pto.translate.entry import Role, find_roles
 from npusim.isa.pto.translators import translator
-from npusim.isa.pto.verify import addresses, loads, pairing, scopes
+from npusim.isa.pto.verify import addresses, fragments, loads, pairing, scopes, threads
 from npusim.isa.pto.verify.code import Code
 from npusim.machines import Machine
 
@@ -20,9 +20,13 @@ def verify(module: Module, machine: Machine) -> list[Finding]:
     findings: list[Finding] = []
     for function in module.functions:
         findings += [*structure.sections(module, function), *scopes.check(function)]
+        findings += fragments.check(function, machine)
+    for function in filter(threads.is_simt_entry, module.uncalled()):
+        findings += threads.check(module, machine, function)
     try:
         for role in _roles(module):
-            findings += _check_role(module, machine, role)
+            if not threads.is_simt_entry(role.function):
+                findings += _check_role(module, machine, role)
     except Error as error:
         findings += error.findings
     by_place: dict[tuple[int, int], Finding] = {}

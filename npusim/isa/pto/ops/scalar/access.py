@@ -13,6 +13,7 @@ from npusim.isa.pto.arith.arrays import as_lanes, as_scalar, format_of
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, Pointer, View, require_aligned
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.value_rules import DEVICE_ACCESS, pointee_is_value
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.syntax.types import MemRefType, Type, VectorType
 from npusim.isa.pto.translate.registry import OpTable, Step
@@ -55,7 +56,9 @@ def _cached(node: Node, window: Window) -> bool:
     return not window.space.on_chip and node.name not in _BYPASS_CACHE
 
 
-@ops.issue("pto.load_scalar", "pto.load", "pto.ld_dev", "memref.load", loads=True)
+@ops.issue("pto.load_scalar", "pto.load", loads=True, rules=(pointee_is_value,))
+@ops.issue("pto.ld_dev", loads=True, rules=DEVICE_ACCESS)
+@ops.issue("memref.load", loads=True)
 def load(node: Node) -> Step:
     type = node.results[0].type
     locate = _addressing(node, node.operands[0], type)
@@ -67,7 +70,9 @@ def load(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.store_scalar", "pto.store", "pto.st_dev", "memref.store")
+@ops.issue("pto.store_scalar", "pto.store", rules=(pointee_is_value,))
+@ops.issue("pto.st_dev", rules=DEVICE_ACCESS)
+@ops.issue("memref.store")
 def store(node: Node) -> Step:
     if node.name == "pto.st_dev" and not node.machine.is_a5:
         hint = "write through UB and MTE3, or use pto.store_scalar and pto.dcci on ordinary memory"

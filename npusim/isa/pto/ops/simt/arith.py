@@ -8,6 +8,7 @@ from npusim.isa.pto.arith.locals import LOCAL
 from npusim.isa.pto.arith.scalars import on_one_lane
 from npusim.isa.pto.ir.kinds import ANY, BUFFER, INTEGER
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.value_rules import spelling
 from npusim.isa.pto.ops.simt import maths, memory
 from npusim.isa.pto.simt.select import select
 from npusim.isa.pto.simt.threads import ThreadStep
@@ -16,7 +17,12 @@ from npusim.isa.pto.translate.registry import OpTable, Step
 ops = OpTable()
 
 
-@ops.thread(*CONSTANTS)
+def _not_fp8(node: Node) -> str | None:
+    is_fp8 = spelling(node.results[0].type).endswith(("e4m3", "e5m2"))
+    return "cannot make an fp8 value in SIMT code; pto.convert can" if is_fp8 else None
+
+
+@ops.thread(*CONSTANTS, rules=(_not_fp8,))
 def constant(node: Node) -> ThreadStep:
     value = arrays.as_lanes(constant_value(node), node.results[0].type)
     return lambda threads: value

@@ -1,4 +1,4 @@
-"""What a thread knows of itself, and keeps from one launch to the next."""
+"""What a thread knows of itself; and the barrier and fences that order threads."""
 
 from collections.abc import Callable
 from math import prod
@@ -6,22 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from npusim.base.errors import InputError, KernelError
+from npusim.base.errors import KernelError
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.value_rules import (
+    numbers,
+)
+from npusim.isa.pto.ops.simt.rules import (
+    OUTSIDE,
+    in_simt_code,
+)
 from npusim.isa.pto.simt.schedule import Pause
 from npusim.isa.pto.simt.threads import (
-    MAX_THREADS,
     WARP,
-    Registers,
     Threads,
     ThreadStep,
 )
-from npusim.isa.pto.translate.registry import OpTable
+from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
-SLOTS = 123
 
 
 def _bit(threads: Threads) -> Array:
@@ -68,20 +72,24 @@ _QUERIES: dict[str, Callable[[Threads], Any]] = {
 }
 
 
-@ops.thread(*_QUERIES)
+def _word_sized(node: Node) -> str | None:
+    return numbers("i64" if node.name == "pto.get_clock64" else "i32")(node)
+
+
+@ops.thread(*_QUERIES, rules=(_word_sized,))
 def query(node: Node) -> ThreadStep:
     answer, dtype = _QUERIES[node.name], node.result_type(Format).dtype
     return lambda threads: np.asarray(answer(threads)).astype(dtype)
 
 
-@ops.thread("pto.syncthreads", pauses=True, outside_vecscope=True)
+@ops.thread("pto.syncthreads", pauses=True, rules=(in_simt_code,))
 def syncthreads(node: Node) -> ThreadStep:
     """Wait for every warp that has not ended."""
     node.takes()
     return lambda threads: Pause(node.site, "barrier")
 
 
-@ops.thread("pto.threadfence", "pto.threadfence_block", outside_vecscope=True)
+@ops.thread("pto.threadfence", "pto.threadfence_block", rules=(in_simt_code,))
 def fence(node: Node) -> ThreadStep:
     """Pass a fence. A thread's accesses already run in order, so only the race check sees it."""
 
@@ -92,33 +100,8 @@ def fence(node: Node) -> ThreadStep:
     return run
 
 
-def _slot(node: Node) -> int:
-    slot = node.attribute("slot")
-    if slot not in range(SLOTS):
-        raise InputError(f"{node.name} needs a slot from 0 to {SLOTS - 1}")
-    return slot
-
-
-@ops.thread("pto.keep")
-def keep(node: Node) -> ThreadStep:
-    slot, raw = _slot(node), node.operand_type(0, Format).raw
-
-    def run(threads: Threads, value: Array) -> None:
-        slots = threads.core.state(Registers).slots
-        kept = slots[slot] = np.array(slots.get(slot, np.zeros(MAX_THREADS, np.uint64)))
-        np.copyto(kept[: threads.ids.size], value.view(raw), where=threads.mask)
-
-    return run
-
-
-@ops.thread("pto.resume", loads=True)
-def resume(node: Node) -> ThreadStep:
-    slot, format = _slot(node), node.result_type(Format)
-
-    def run(threads: Threads) -> Array:
-        kept = threads.core.state(Registers).slots.get(slot)
-        if kept is None:
-            raise KernelError(f"no earlier launch has kept a value in slot {slot}")
-        return kept[: threads.ids.size].astype(format.raw).view(format.dtype)
-
-    return run
+@ops.value("pto.syncthreads", "pto.threadfence", "pto.threadfence_block", outside_vecscope=True)
+@ops.value("pto.keep", "pto.resume")
+def without_threads(node: Node) -> Step:
+    """Refuse an op that has no meaning on the scalar unit."""
+    raise KernelError(f"{node.name} {OUTSIDE}", kind="illegal")

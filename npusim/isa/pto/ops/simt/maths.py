@@ -8,6 +8,16 @@ from npusim.isa.numerics.rounding import Rounding, round_to_integral
 from npusim.isa.pto.arith.arrays import Function, element_shape, format_of
 from npusim.isa.pto.ir.kinds import INTEGER
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.value_rules import (
+    numbers,
+    one_of,
+    spelling,
+)
+from npusim.isa.pto.ops.simt.rules import (
+    same_types,
+    sign_needed,
+    signedness,
+)
 from npusim.isa.pto.syntax.types import Type
 from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.tile.elementwise import elementwise
@@ -31,29 +41,54 @@ _ROUNDINGS: dict[str, Rounding] = {
     "o": "odd",
     "h": "hybrid",
 }
+_DIRECTED = "r a f c z"
+_CONVERSIONS = {
+    (source, target): roundings
+    for sources, targets, roundings in (
+        ("i32", "f16 bf16 f32", _DIRECTED),
+        ("i64", "f32", _DIRECTED),
+        ("f32", "i32 i64 bf16 f32", _DIRECTED),
+        ("f32", "f16", f"{_DIRECTED} o"),
+        ("f16 bf16", "i32 f16 bf16 f32", _DIRECTED),
+        ("2xf32", "2xf16", f"{_DIRECTED} o"),
+        ("2xf32", "2xbf16", _DIRECTED),
+        ("2xf32", "2xe4m3 2xe5m2", "r"),
+        ("2xf32 2xf16", "hif8x2", "a h"),
+        ("2xf16 2xbf16", "2xf32", _DIRECTED),
+        ("2xe4m3 2xe5m2 hif8x2", "2xf32 2xf16", _DIRECTED),
+        ("2xbf16", "e2m1x2 e1m2x2", _DIRECTED),
+        ("e2m1x2 e1m2x2", "2xbf16", _DIRECTED),
+    )
+    for source in sources.split()
+    for target in targets.split()
+}
+"""The roundings of each conversion that the unit has."""
 
 
 def interpreted(node: Node, type: Type) -> Format:
     """The format that an op's `signed` or `unsigned` gives a value of this type."""
     format = format_of(type)
-    unsigned = "unsigned" in (*node.literals, node.attribute("signedness"))
+    unsigned = signedness(node) == "unsigned"
     return FORMATS[f"u{format.bits}"] if unsigned and not format.is_float else format
 
 
-@ops.arrays("pto.fmin", "pto.fmax")
+@ops.arrays("pto.fmin", "pto.fmax", rules=(numbers("f16 bf16 f32 2xf16 2xbf16"), same_types()))
 def _extreme(node: Node) -> Function:
     node.require_operands(2)
     return elementwise(node.name.removeprefix("pto."), format_of(node.results[0].type))
 
 
-@ops.arrays(*_ON_VALUES)
+@ops.arrays("pto.sin", "pto.cos", rules=(numbers("f32"), same_types()))
+@ops.arrays(
+    "pto.ceil", "pto.floor", "pto.rint", "pto.round", rules=(numbers("f16 bf16 f32"), same_types())
+)
 def _on_values(node: Node) -> Function:
     node.require_operands(1)
     function, format = _ON_VALUES[node.name], format_of(node.results[0].type)
     return lambda stored: encode(np.asarray(function(decode(stored, format))), format)
 
 
-@ops.arrays("pto.prmt")
+@ops.arrays("pto.prmt", rules=(numbers("i32"), same_types()))
 def _permute(node: Node) -> Function:
     """Pick one of the eight bytes of `high:low` with each nibble of the selector."""
     node.takes(INTEGER, INTEGER, INTEGER)
@@ -67,7 +102,8 @@ def _permute(node: Node) -> Function:
     return compute
 
 
-@ops.arrays("pto.mulhi", "pto.mul_i32toi64")
+@ops.arrays("pto.mulhi", rules=(numbers("i32 i64"), same_types(), sign_needed))
+@ops.arrays("pto.mul_i32toi64", rules=(numbers("i32", "i32", "i64"), sign_needed))
 def _wide_product(node: Node) -> Function:
     """Give the upper half of a product, or all of it. Only Python's integers hold 128 bits."""
     node.takes(INTEGER, INTEGER)
@@ -84,14 +120,32 @@ def _wide_product(node: Node) -> Function:
     return compute
 
 
-@ops.arrays("pto.convert")
+def _rounding(node: Node) -> object:
+    return node.attribute("rounding", next(iter(node.group("round").items), None))
+
+
+def _saturates(node: Node) -> bool:
+    return "sat" in (*node.literals, node.attribute("saturation"))
+
+
+def _known_conversion(node: Node) -> str | None:
+    source, target = spelling(node.operands[0].type), spelling(node.results[0].type)
+    roundings = _CONVERSIONS.get((source, target), "").split()
+    if not roundings:
+        return f"cannot convert {source} to {target}"
+    if _rounding(node) not in roundings:
+        return f"rounds {source} to {target} with {one_of(roundings)}, not {_rounding(node)}"
+    if target in ("i32", "i64") and not _saturates(node):
+        return f"needs `sat` from {source} to {target}"
+    return None
+
+
+@ops.arrays("pto.convert", rules=(_known_conversion, sign_needed))
 def _convert(node: Node) -> Function:
     node.require_operands(1)
     before, after = node.operands[0].type, node.results[0].type
     source, target = interpreted(node, before), interpreted(node, after)
-    word = node.attribute("rounding", next(iter(node.group("round").items), None))
-    rounding = node.choose("rounding", word, _ROUNDINGS)
-    saturate = "sat" in (*node.literals, node.attribute("saturation"))
+    rounding, saturate = node.choose("rounding", _rounding(node), _ROUNDINGS), _saturates(node)
 
     def compute(stored: Array) -> Array:
         elements = stored if element_shape(before) else stored[..., None]

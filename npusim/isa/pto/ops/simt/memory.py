@@ -18,27 +18,82 @@ from npusim.isa.pto.arith.locals import (
     element_offset,
 )
 from npusim.isa.pto.hardware.values import Buffer, Pointer
+from npusim.isa.pto.ir.facts import Facts
 from npusim.isa.pto.ir.kinds import ANY, BUFFER, INTEGER, Kind, described
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.value_rules import (
+    numbers,
+    pointee_is_value,
+    pointer_in,
+    spelling,
+)
 from npusim.isa.pto.ops.simt.maths import interpreted
+from npusim.isa.pto.ops.simt.rules import (
+    cache_policies,
+    in_simt_code,
+    same_types,
+    sign_of_integers,
+)
 from npusim.isa.pto.simt import atomics
 from npusim.isa.pto.simt.threads import Threads, ThreadStep
-from npusim.isa.pto.syntax.types import PointerType, Type
+from npusim.isa.pto.syntax.types import PointerType, Type, VectorType
 from npusim.isa.pto.translate.registry import OpTable
 
 ops = OpTable()
 
-ATOMICS = (
-    "pto.atomic_add",
-    "pto.atomic_sub",
-    "pto.atomic_min",
-    "pto.atomic_max",
-    "pto.atomic_and",
-    "pto.atomic_or",
-    "pto.atomic_xor",
-    "pto.atomic_exch",
-    "pto.atomic_cas",
+_GLOBAL_VALUES = (
+    "i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64 e4m3 e5m2 hif8 hif8x2 2xi8 2xu8 2xi16 2xu16 "
+    "2xi32 2xu32 2xf16 2xbf16 2xf32 2xe4m3 4xe4m3 8xe4m3 2xe5m2 4xe5m2 8xe5m2"
 )
+_GLOBAL_ACCESS = (pointer_in("gm"), pointee_is_value)
+GLOBAL_ACCESSES = {
+    "pto.ldg": (*_GLOBAL_ACCESS, numbers("index", _GLOBAL_VALUES), cache_policies("load")),
+    "pto.stg": (*_GLOBAL_ACCESS, numbers(_GLOBAL_VALUES, "index"), cache_policies("store")),
+}
+"""The rules of the accesses to GM, apart from where they may stand."""
+
+
+def _not_for_threads(node: Node) -> str:
+    return "is for the scalar unit; threads use pto.ldg and pto.stg"
+
+
+def _words_in_ub(node: Node) -> str | None:
+    in_ub = getattr(node.operands[0].type, "space", None) == "ub"
+    return "takes i64 only in GM" if in_ub and spelling(node.results[0].type) == "i64" else None
+
+
+def _pairs_give_nothing(node: Node) -> str | None:
+    """Require an atomic on a pair of floats to be in SIMT code, and its result to be unused."""
+    old = node.results[0]
+    if not isinstance(old.type, VectorType):
+        return None
+    if any(old in op.operands for op in node.function.walk()):
+        return f"cannot return the old value of a pair, and {old.name} is used"
+    return in_simt_code(node)
+
+
+_ATOMIC = (
+    pointer_in("gm", "ub"),
+    same_types(),
+    pointee_is_value,
+    _words_in_ub,
+    sign_of_integers,
+    cache_policies("store"),
+    _pairs_give_nothing,
+)
+_ARITHMETIC = Facts(rules=(numbers("i32 i64 f16 bf16 f32 2xf16 2xbf16"), *_ATOMIC))
+_BITWISE = Facts(rules=(numbers("i32 i64"), *_ATOMIC))
+ATOMICS = {
+    "pto.atomic_add": _ARITHMETIC,
+    "pto.atomic_sub": _ARITHMETIC,
+    "pto.atomic_min": _ARITHMETIC,
+    "pto.atomic_max": _ARITHMETIC,
+    "pto.atomic_and": _BITWISE,
+    "pto.atomic_or": _BITWISE,
+    "pto.atomic_xor": _BITWISE,
+    "pto.atomic_exch": _ARITHMETIC,
+    "pto.atomic_cas": _ARITHMETIC,
+}
 
 
 def _element(node: Node, type: Type) -> Element:
@@ -73,7 +128,9 @@ def castptr(node: Node) -> ThreadStep:
     return run
 
 
-@ops.thread("pto.load", "pto.ldg", "pto.load_scalar", "pto.ld_dev", loads=True)
+@ops.thread("pto.load", "pto.load_scalar", loads=True, rules=(pointee_is_value,))
+@ops.thread("pto.ldg", loads=True, rules=(*GLOBAL_ACCESSES["pto.ldg"], in_simt_code))
+@ops.thread("pto.ld_dev", loads=True, rules=(_not_for_threads,))
 def load(node: Node) -> ThreadStep:
     node.takes(BUFFER, INTEGER)
     return _loader(node)
@@ -89,7 +146,9 @@ def _loader(node: Node) -> ThreadStep:
     return run
 
 
-@ops.thread("pto.store", "pto.stg", "pto.store_scalar", "pto.st_dev")
+@ops.thread("pto.store", "pto.store_scalar", rules=(pointee_is_value,))
+@ops.thread("pto.stg", rules=(*GLOBAL_ACCESSES["pto.stg"], in_simt_code))
+@ops.thread("pto.st_dev", rules=(_not_for_threads,))
 def store(node: Node) -> ThreadStep:
     node.takes(ANY, BUFFER, INTEGER)
     return _storer(node)
@@ -105,7 +164,12 @@ def _storer(node: Node) -> ThreadStep:
     return run
 
 
-@ops.thread("llvm.alloca")
+def _not_persistent(node: Node) -> str | None:
+    is_persistent = node.attribute("pto.persistent")
+    return "is persistent, and so must stand before the SIMT sections" if is_persistent else None
+
+
+@ops.thread("llvm.alloca", rules=(_not_persistent,))
 def thread_alloca(node: Node) -> ThreadStep:
     allocate = alloca(node)
 
@@ -161,7 +225,7 @@ def llvm_store(node: Node) -> ThreadStep:
     return run
 
 
-@ops.thread(*ATOMICS, loads=True)
+@ops.thread(ATOMICS, loads=True)
 def atomic(node: Node) -> ThreadStep:
     """Update memory, in thread order at each address. Other cores see the result at once."""
     type = node.results[0].type

@@ -1,5 +1,14 @@
 """Vector scopes and their instructions: the physical ones in `micro`, the virtual ones in `vmi`."""
 
-from npusim.isa.pto.ops.vector import implicit_scope, micro, scalar, scope, sort, ub, vmi
+from npusim.isa.pto.ops.vector import implicit_scope, micro, scalar, scope, sort, ub, ub_gather, vmi
 
-TABLES = (scope.ops, implicit_scope.ops, sort.ops, ub.ops, scalar.ops, *micro.TABLES, *vmi.TABLES)
+TABLES = (
+    scope.ops,
+    implicit_scope.ops,
+    sort.ops,
+    ub.ops,
+    ub_gather.ops,
+    scalar.ops,
+    *micro.TABLES,
+    *vmi.TABLES,
+)

@@ -3,6 +3,7 @@
 from npusim.isa.pto.hardware.values import Buffer
 from npusim.isa.pto.ir.kinds import ANY, BUFFER, INTEGER, NUMBER
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.value_rules import pointee_is_value
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.access_log import AccessSite
@@ -13,7 +14,7 @@ from npusim.isa.pto.vecscope.unit import VectorUnit
 ops = OpTable()
 
 
-@ops.instruction("pto.load_scalar", "pto.load", price="load")
+@ops.instruction("pto.load_scalar", "pto.load", price="load", rules=(pointee_is_value,))
 def load(node: Node) -> VectorInstruction:
     node.takes(BUFFER, INTEGER)
     element = Addressing(node, 0, results=1).element
@@ -25,7 +26,7 @@ def load(node: Node) -> VectorInstruction:
     return VectorInstruction(step, memory="load", serial=True, indirect=True)
 
 
-@ops.instruction("pto.store_scalar", "pto.store", price="store")
+@ops.instruction("pto.store_scalar", "pto.store", price="store", rules=(pointee_is_value,))
 def store(node: Node) -> VectorInstruction:
     node.takes(NUMBER, BUFFER, INTEGER)
     element = Addressing(node, 1).element

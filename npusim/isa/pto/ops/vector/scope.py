@@ -16,6 +16,7 @@ from npusim.isa.pto.translate.emit import Emitter
 from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.batch import RunEmitter
 from npusim.isa.pto.vecscope.body import Body
+from npusim.isa.pto.vecscope.chains import broken_chains
 from npusim.isa.pto.vecscope.emitters import BodyEmitter, OutlineEmitter
 from npusim.isa.pto.vecscope.fences import unflushed_tail
 from npusim.isa.pto.vecscope.footprint import FootprintBuilder, anything
@@ -33,6 +34,7 @@ def vecscope(out: Emitter, node: Node) -> None:
 
 def launch(out: Emitter, body: Body, site: Site) -> None:
     """Write the statement that issues a scope."""
+    out.translator.findings += broken_chains(body)
     function = VectorFunction(body, site)
     captures = "".join(f"{name}, " for name in out.names(body.captures))
     out.issue([], f"{out.bind(Scope)}({out.bind(function)}, core, ({captures}))")

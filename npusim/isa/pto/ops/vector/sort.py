@@ -15,6 +15,7 @@ from npusim.isa.pto.hardware.special_registers import SpecialRegisters
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, element_of, require_aligned, require_route
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.value_rules import numbers, pointer_in
 from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.isa.tile.sort import RECORD_BYTES, make_records, merge, sort_records
 from npusim.memory.window import Window
@@ -39,7 +40,14 @@ def _work(node: Node, element: Format, count: int) -> TileWork:
     return TileWork(*kind, 1, count, count, chain=node.price)
 
 
-@ops.issue("pto.vbitsort", operation="sort", price="sort", pipe="V", outside_vecscope=True)
+@ops.issue(
+    "pto.vbitsort",
+    operation="sort",
+    price="sort",
+    pipe="V",
+    outside_vecscope=True,
+    rules=(pointer_in("ub"), numbers("index")),
+)
 def vbitsort(node: Node) -> Step:
     """Sort 32 scores and their indices into records in each repeat, greatest first."""
     require_route(node, "ub", "ub", "ub")
@@ -84,7 +92,23 @@ class _Merge(Task):
         self.publish(self.read())
 
 
-@ops.issue("pto.vmrgsort4", operation="merge", price="merge", pipe="V", outside_vecscope=True)
+def _one_element(node: Node) -> str | None:
+    wanted = element_of(node, 0)
+    for index, buffer in enumerate(node.operands[: _WAYS + 1]):
+        if (given := element_of(node, index)) is not wanted:
+            return f"merges into {wanted}, and {buffer.name} holds {given}"
+    return None
+
+
+@ops.issue(
+    "pto.vmrgsort4",
+    operation="merge",
+    price="merge",
+    pipe="V",
+    outside_vecscope=True,
+    types="f16 f32",
+    rules=(pointer_in("ub"), _one_element, numbers("i64", "i64")),
+)
 def vmrgsort4(node: Node) -> Step:
     """Merge up to four sorted lists. Each repeat moves every pointer on by their total length."""
     node.require_operands(_WAYS + 3)
@@ -133,6 +157,6 @@ class _MergeStatus(Op):
         return (UNKNOWN,) * _WAYS
 
 
-@ops.issue("pto.get_vms4_sr")
+@ops.issue("pto.get_vms4_sr", rules=(numbers(*["i16"] * _WAYS),))
 def get_vms4_sr(node: Node) -> Step:
     return lambda core: _MergeStatus(node.site, core.state(SpecialRegisters))

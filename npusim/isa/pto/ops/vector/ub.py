@@ -4,7 +4,7 @@ Each repeat covers eight 32-byte blocks, and strides count blocks. A mask regist
 lanes of every repeat or, in count mode, says how many elements there are in all.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from npusim.isa.pto.hardware.values import Buffer, element_of, require_aligned, 
 from npusim.isa.pto.ir.facts import Facts, by_target
 from npusim.isa.pto.ir.kinds import BUFFER, INTEGER
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.value_rules import numbers, pointer_in
 from npusim.isa.pto.translate.registry import (
     OpTable,
     Step,
@@ -27,11 +28,14 @@ from npusim.isa.pto.translate.registry import (
 from npusim.isa.pto.vecscope.registers import BLOCKS
 from npusim.memory.window import Window
 
-ops = OpTable(explicit_sync=True)
+RULES = (pointer_in("ub"), numbers(*["i64"] * 7))
+ops = OpTable(explicit_sync=True, rules=RULES)
 
 _COUNT_MODE = Field(56)
 _WORD = Field(0, 64)
 _COUNT = Field(0, 32)
+_FIELD_VALUES = 1 << 8
+"""The range of a repeat count or a stride, as `VPTOLLVMEmitter.cpp` packs them."""
 
 
 class _Form(NamedTuple):
@@ -86,7 +90,7 @@ class _MaskRegister:
         self.bits = -1
 
 
-class _Patch(NamedTuple):
+class Patch(NamedTuple):
     """A box of active elements: a range of lanes, in a range of blocks, in a range of repeats."""
 
     repeats: range
@@ -101,22 +105,41 @@ class _Patch(NamedTuple):
         return start.window(element, *((len(axis), stride) for axis, stride in axes))
 
 
-def _patches(core: AICore, repeats: int, per_block: int) -> Iterator[_Patch]:
+def active_patches(core: AICore, repeats: int, per_block: int) -> Iterator[Patch]:
+    """Yield the elements that the mask register leaves active in some repeats."""
     bits, lanes = core.state(_MaskRegister).bits, BLOCKS * per_block
     if _COUNT_MODE.of(core.state(Control).value):
         whole, rest = divmod(_COUNT.of(bits), lanes)
-        yield _Patch(range(whole), range(BLOCKS), range(per_block))
+        yield Patch(range(whole), range(BLOCKS), range(per_block))
         yield from _masked(range(whole, whole + 1), (1 << rest) - 1, per_block)
     else:
         yield from _masked(range(repeats), bits, per_block)
 
 
-def _masked(repeats: range, bits: int, per_block: int) -> Iterator[_Patch]:
+def encoded(core: AICore, node: Node, fields: Sequence[int]) -> Sequence[int]:
+    """Give the values that an op's last operands have in the instruction, which keeps 8 bits."""
+    if 0 <= min(fields) <= max(fields) < _FIELD_VALUES:
+        return fields
+    for operand, value in zip(node.operands[-len(fields) :], fields, strict=True):
+        if value != (kept := value % _FIELD_VALUES):
+            message = f"{node.name} has 8 bits for {operand.name}, so its {value} acts as {kept}"
+            hint = "keep repeats and strides below 256, by splitting the op"
+            core.device.report(node.finding("device", "error", message, hint))
+    return [value % _FIELD_VALUES for value in fields]
+
+
+def require_moving(repeats: int, stride: int) -> None:
+    """Refuse a destination whose repeats would overwrite one another."""
+    if repeats > 1 and not stride:
+        raise UnsupportedError("repeats that all write the same blocks are not supported")
+
+
+def _masked(repeats: range, bits: int, per_block: int) -> Iterator[Patch]:
     """Yield a patch for each run of active lanes, over the neighbouring blocks that share it."""
     for mask, blocks in _runs([Field(b * per_block, per_block).of(bits) for b in range(BLOCKS)]):
         for active, lanes in _runs([mask >> lane & 1 for lane in range(per_block)]):
             if active:
-                yield _Patch(repeats, blocks, lanes)
+                yield Patch(repeats, blocks, lanes)
 
 
 def _runs(values: list[int]) -> Iterator[tuple[int, range]]:
@@ -140,14 +163,15 @@ def repeated(node: Node) -> Step:
     lanes, chain = BLOCKS * per_block, node.price
 
     def step(core: AICore, *operands: Any) -> Task:
-        buffers, numbers = operands[: form.buffers], operands[form.buffers :]
-        scalars = [constant(bits, unsigned).view(element.dtype) for bits in numbers[: form.scalars]]
-        repeats, *strides = numbers[form.scalars :]
+        buffers, integers = operands[: form.buffers], operands[form.buffers :]
+        scalars = [
+            constant(bits, unsigned).view(element.dtype) for bits in integers[: form.scalars]
+        ]
+        repeats, *strides = encoded(core, node, integers[form.scalars :])
         block_strides, repeat_strides = strides[: form.strides], strides[form.strides :]
-        patches = [patch for patch in _patches(core, repeats, per_block) if patch.repeats]
+        patches = [patch for patch in active_patches(core, repeats, per_block) if patch.repeats]
         rows = max((patch.repeats.stop for patch in patches), default=0)
-        if rows > 1 and not repeat_strides[0]:
-            raise UnsupportedError("repeats that all write the same blocks are not supported")
+        require_moving(rows, repeat_strides[0])
         windows: list[Window] = []
         for buffer, block, repeat in zip(buffers, block_strides, repeat_strides, strict=False):
             require_aligned(buffer.pointer)

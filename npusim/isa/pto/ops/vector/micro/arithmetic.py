@@ -8,17 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from npusim.base.errors import InputError, UnsupportedError
+from npusim.base.errors import InputError, KernelError
 from npusim.isa.numerics.formats import I64, U32, U64, Array, Format
 from npusim.isa.pto.arith.elementwise import function_of
 from npusim.isa.pto.ir.facts import Facts
 from npusim.isa.pto.ir.kinds import ANY, MASK, VECTOR, is_vector
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.value_rules import numbers
+from npusim.isa.pto.ops.vector import rules
+from npusim.isa.pto.ops.vector.rules import ALL_INTEGERS, COMPUTABLE, FLOATS, NARROW_FLOATS, WORDS
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.instruction import (
     VectorInstruction,
     has_mask,
+    inferred,
+    keyword,
     optional,
     require_results,
     word,
@@ -36,53 +41,77 @@ from npusim.isa.tile.masks import COMPARISONS, compare
 
 ops = OpTable()
 
+
+def _signed_counts(node: Node) -> str | None:
+    """Require a vector of shift counts to be signed, whatever the shifted lanes are."""
+    return rules.holds(1, f"si{vector_type(node.operands[0]).element.bits}")(node)
+
+
+_BITWISE = f"{COMPUTABLE} {NARROW_FLOATS}"
+_MASKED = (rules.one_type, rules.masks_fit)
+_ANY_MASK = (rules.one_type,)
+"""The rules of the ops whose masks `ptoas` does not compare with their lanes."""
+_SHIFT = (rules.keeps_type, _signed_counts, rules.masks_fit)
+_SCALAR = (rules.one_type, rules.scalar_fits)
+_SCALAR_SHIFT = (rules.one_type, numbers("i16"))
+
 UNARY = {
-    "pto.vabs": Facts("abs", price="simple"),
-    "pto.vneg": Facts("neg", price="add"),
-    "pto.vexp": Facts("exp", price="exp"),
-    "pto.vln": Facts("log", price="log"),
-    "pto.vsqrt": Facts("sqrt", price="sqrt"),
-    "pto.vrelu": Facts("relu", price="simple"),
-    "pto.vnot": Facts("not", price="simple"),
+    "pto.vabs": Facts("abs", price="simple", rules=_MASKED),
+    "pto.vneg": Facts("neg", price="add", types=COMPUTABLE, rules=_ANY_MASK),
+    "pto.vexp": Facts("exp", price="exp", types=COMPUTABLE, rules=_MASKED),
+    "pto.vln": Facts("log", price="log", types=COMPUTABLE, rules=_MASKED),
+    "pto.vsqrt": Facts("sqrt", price="sqrt", types=COMPUTABLE, rules=_MASKED),
+    "pto.vrelu": Facts("relu", price="simple", types="i32 f16 f32", rules=_MASKED),
+    "pto.vnot": Facts("not", price="simple", types=COMPUTABLE, rules=_MASKED),
 }
 BINARY = {
-    "pto.vadd": Facts("add", price="add"),
-    "pto.vsub": Facts("sub", price="add"),
-    "pto.vmul": Facts("mul", price="multiply"),
-    "pto.vdiv": Facts("div", price="divide"),
-    "pto.vmax": Facts("max", price="simple"),
-    "pto.vmin": Facts("min", price="simple"),
-    "pto.vand": Facts("and", price="simple"),
-    "pto.vor": Facts("or", price="simple"),
-    "pto.vxor": Facts("xor", price="simple"),
-    "pto.vshl": Facts("shl", price="simple"),
-    "pto.vshr": Facts("shr", price="simple"),
-    "pto.vprelu": Facts("prelu", price="multiply"),
-    "pto.vadds": Facts("add", price="add"),
-    "pto.vmuls": Facts("mul", price="multiply"),
-    "pto.vmaxs": Facts("max", price="simple"),
-    "pto.vmins": Facts("min", price="simple"),
-    "pto.vshls": Facts("shl", price="simple"),
-    "pto.vshrs": Facts("shr", price="simple"),
-    "pto.vlrelu": Facts("prelu", price="multiply"),
+    "pto.vadd": Facts("add", price="add", types=COMPUTABLE, rules=_MASKED),
+    "pto.vsub": Facts("sub", price="add", types=COMPUTABLE, rules=_MASKED),
+    "pto.vmul": Facts("mul", price="multiply", types=COMPUTABLE, rules=_MASKED),
+    "pto.vdiv": Facts("div", price="divide", types=f"i16 i32 {FLOATS}", rules=_MASKED),
+    "pto.vmax": Facts("max", price="simple", rules=_MASKED),
+    "pto.vmin": Facts("min", price="simple", rules=_MASKED),
+    "pto.vand": Facts("and", price="simple", types=_BITWISE, rules=_MASKED),
+    "pto.vor": Facts("or", price="simple", types=_BITWISE, rules=_MASKED),
+    "pto.vxor": Facts("xor", price="simple", types=_BITWISE, rules=_MASKED),
+    "pto.vshl": Facts("shl", price="simple", types=ALL_INTEGERS, rules=_SHIFT),
+    "pto.vshr": Facts("shr", price="simple", types=ALL_INTEGERS, rules=_SHIFT),
+    "pto.vprelu": Facts("prelu", price="multiply", types="f16 f32", rules=_ANY_MASK),
+    "pto.vadds": Facts("add", price="add", types=COMPUTABLE, rules=_SCALAR),
+    "pto.vmuls": Facts("mul", price="multiply", types=COMPUTABLE, rules=_SCALAR),
+    "pto.vmaxs": Facts("max", price="simple", types=COMPUTABLE, rules=_SCALAR),
+    "pto.vmins": Facts("min", price="simple", types=COMPUTABLE, rules=_SCALAR),
+    "pto.vshls": Facts("shl", price="simple", types=ALL_INTEGERS, rules=_SCALAR_SHIFT),
+    "pto.vshrs": Facts("shr", price="simple", types=ALL_INTEGERS, rules=_SCALAR_SHIFT),
+    "pto.vlrelu": Facts("prelu", price="multiply", types=COMPUTABLE, rules=_SCALAR),
 }
 TERNARY = {
     # acc * lhs + rhs
-    "pto.vmadd": Facts("fma", price="multiply", operand_order=(0, 1, 2)),
+    "pto.vmadd": Facts(operand_order=(0, 1, 2), types=FLOATS, rules=_ANY_MASK),
     # lhs * rhs + acc
-    "pto.vmula": Facts("fma", price="multiply", operand_order=(1, 2, 0)),
+    "pto.vmula": Facts(operand_order=(1, 2, 0), rules=_MASKED),
     # src0 * alpha + src1
-    "pto.vaxpy": Facts("fma", price="multiply", operand_order=(0, 2, 1)),
+    "pto.vaxpy": Facts(operand_order=(0, 2, 1), types="f16 f32", rules=(*_SCALAR, rules.masks_fit)),
 }
 
 _PREDICATES = {name: name for name in COMPARISONS}
+_PMODES = {"zero": False, "zeroing": False, "merge": True}
 _WORD_BITS = 32
 
 
+def _merges(node: Node) -> bool:
+    return keyword(node, "pmode", node.attribute("pmode", "zero"), _PMODES)
+
+
 def accept_pmode(node: Node, *, masked: bool) -> None:
-    """Read VMI's `pmode`, and refuse to merge into a destination that SSA form does not have."""
-    if node.choice("pmode", {"zero": False, "merge": True}, "zero") and masked:
-        raise UnsupportedError(f'{node.name} has no old value for pmode = "merge" to keep')
+    """Read VMI's `pmode` for an op that has no operand whose lanes a merge could keep."""
+    if _merges(node) and masked:
+        raise _nothing_to_keep(node)
+
+
+def _nothing_to_keep(node: Node) -> KernelError:
+    message = f'{node.name} has no old value for pmode = "merge" to keep, and ptoas cannot lower it'
+    return KernelError(message, kind="illegal", hint="choose the lanes with pto.vmi.vsel")
 
 
 def on_lanes(
@@ -110,7 +139,8 @@ def governed(node: Node, inputs: int, compute: Callable[..., Array]) -> VectorIn
     """Build an instruction that has `inputs` operands, and then perhaps a mask."""
     masked = has_mask(node)
     node.takes(VECTOR, *[ANY] * (inputs - 1), *optional(MASK, masked))
-    accept_pmode(node, masked=masked)
+    if _merges(node) and masked:
+        return _merging(node, compute)
     if not masked:
         return VectorInstruction(lambda unit, *values: compute(*values), lanewise=True)
 
@@ -118,6 +148,22 @@ def governed(node: Node, inputs: int, compute: Callable[..., Array]) -> VectorIn
         return values[-1].zeroing(compute(*values[:-1]))
 
     return VectorInstruction(step, lanewise=True, mask_lanes=vector_type(node.results[0]).lanes)
+
+
+def _merging(node: Node, compute: Callable[..., Array]) -> VectorInstruction:
+    """Build an instruction whose inactive lanes keep its accumulator, or else its first operand."""
+    order, type = node.facts.operand_order, vector_type(node.results[0])
+    kept = order[-1] if node.facts.operation == "fma" else 0
+    if node.operands[kept].type != type:
+        raise _nothing_to_keep(node)
+    if mask_shape(node.operands[-1])[0] != type.lanes:
+        raise InputError(f"the mask {node.operands[-1].name} needs {type.lanes} lanes")
+    inferred(node, 'the old value that pmode = "merge" keeps')
+
+    def step(unit: VectorUnit, *values: Any) -> Array:
+        return np.where(values[-1].lanes(type.lanes), compute(*values[:-1]), values[kept])
+
+    return VectorInstruction(step, lanewise=True, mode="merge")
 
 
 def lane_arithmetic(node: Node, element: Format) -> VectorInstruction:
@@ -134,12 +180,14 @@ def lane_arithmetic(node: Node, element: Format) -> VectorInstruction:
 
 @ops.instruction(UNARY, operand_order=(0,))
 @ops.instruction(BINARY, operand_order=(0, 1))
-@ops.instruction(TERNARY)
+@ops.instruction(TERNARY, operation="fma", price="multiply")
 def arithmetic(node: Node) -> VectorInstruction:
     return lane_arithmetic(node, vector_type(node.results[0]).element)
 
 
-@ops.instruction("pto.vaddc", "pto.vaddcs", "pto.vsubc", "pto.vsubcs", price="add")
+@ops.instruction(
+    "pto.vaddc", "pto.vaddcs", "pto.vsubc", "pto.vsubcs", price="add", types=WORDS, rules=_MASKED
+)
 def with_carry(node: Node) -> VectorInstruction:
     """Add or subtract words with a carry, which a subtraction sets where it does not borrow."""
     subtracts, carries_in = "sub" in node.name, node.name.endswith("s")
@@ -158,7 +206,7 @@ def with_carry(node: Node) -> VectorInstruction:
     return VectorInstruction(step, lanewise=True, mask_lanes=type.lanes, indirect=True)
 
 
-@ops.instruction("pto.vmull", price="multiply")
+@ops.instruction("pto.vmull", price="multiply", types=WORDS, rules=_MASKED)
 def vmull(node: Node) -> VectorInstruction:
     """Multiply words, and give the low and the high words of the 64-bit products."""
     node.takes(VECTOR, VECTOR, MASK)
@@ -195,14 +243,14 @@ def comparison(
     return VectorInstruction(step, mask_lanes=lanes * seeded, indirect=True)
 
 
-@ops.instruction("pto.vcmp", "pto.vcmps", price="simple")
+@ops.instruction("pto.vcmp", "pto.vcmps", price="simple", rules=(*_MASKED, rules.scalar_fits))
 def vcmp(node: Node) -> VectorInstruction:
-    name = node.choose("comparison", word(node, "cmp_mode"), _PREDICATES)
+    name = keyword(node, "comparison", word(node, "cmp_mode"), _PREDICATES)
     element = vector_type(node.operands[0]).element
     return comparison(node, lambda lhs, rhs: compare(name, lhs, rhs, element), element)
 
 
-@ops.instruction("pto.vsel", price="simple")
+@ops.instruction("pto.vsel", price="simple", types=COMPUTABLE, rules=_MASKED)
 def vsel(node: Node) -> VectorInstruction:
     node.takes(VECTOR, VECTOR, MASK)
     return selection(node)

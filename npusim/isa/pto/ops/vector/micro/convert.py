@@ -9,11 +9,21 @@ from npusim.base.errors import InputError
 from npusim.isa.numerics.convert import convert, decode, encode
 from npusim.isa.numerics.formats import F32, Array, Format
 from npusim.isa.numerics.rounding import Rounding, round_to_integral
+from npusim.isa.pto.arith.elementwise import function_of
+from npusim.isa.pto.ir.facts import Facts
 from npusim.isa.pto.ir.kinds import MASK, NUMBER, VECTOR
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ops.vector import rules
 from npusim.isa.pto.ops.vector.micro.arithmetic import governed
+from npusim.isa.pto.ops.vector.micro.conversions import known_conversion
 from npusim.isa.pto.translate.registry import OpTable
-from npusim.isa.pto.vecscope.instruction import VectorInstruction, word
+from npusim.isa.pto.vecscope.instruction import (
+    VectorInstruction,
+    inferred,
+    keyword,
+    require_results,
+    word,
+)
 from npusim.isa.pto.vecscope.registers import (
     Mask,
     lifter,
@@ -46,12 +56,12 @@ def converter(
 ) -> Callable[[Array], Array]:
     """Make a function that converts lanes. HiFloat8 has no `R`, and its `H` is its hybrid mode."""
     to_hif8 = target.name == "hif8"
-    mode = node.choose("rounding", rounding or ("A" if to_hif8 else "R"), _ROUNDINGS)
+    mode = keyword(node, "rounding", rounding or ("A" if to_hif8 else "R"), _ROUNDINGS)
     if to_hif8 and mode == "half_up":
         mode = "hybrid"
     float_to_integer = source.is_float and not target.is_float
     default = "SAT" if float_to_integer else "NOSAT"
-    saturate = node.choose("saturation", saturation or default, _SATURATIONS)
+    saturate = keyword(node, "saturation", saturation or default, _SATURATIONS)
     return lambda vector: convert(vector.view(source.dtype), source, target, mode, saturate)
 
 
@@ -59,7 +69,9 @@ def _placed(node: Node, part_name: object, function: Callable[..., Array]) -> Ca
     """Extend a conversion to registers: it reads one part of a narrow source, or writes one."""
     source, target = vector_type(node.operands[0]), vector_type(node.results[0])
     given, made = (type.lanes * type.element.packed for type in (source, target))
-    part = node.choose("part", part_name or "EVEN", _PARTS)
+    part = keyword(node, "part", part_name or "EVEN", _PARTS)
+    if node.name != "pto.vcvt" and not str(part_name).endswith(("EVEN", "ODD")):
+        node.illegal("needs EVEN or ODD as its part")
     step = max(given, made) // min(given, made)
     if step == 1:
         return function
@@ -70,7 +82,7 @@ def _placed(node: Node, part_name: object, function: Callable[..., Array]) -> Ca
     return lambda *vectors: spread(function(*vectors), target.lanes, part, step)
 
 
-@ops.instruction("pto.vcvt", price="convert")
+@ops.instruction("pto.vcvt", price="convert", rules=(known_conversion,))
 def vcvt(node: Node) -> VectorInstruction:
     """Convert a register. The mask has lanes of the wider type, as in Ascend C's `Cast`."""
     node.takes(VECTOR, MASK)
@@ -88,13 +100,20 @@ def vcvt(node: Node) -> VectorInstruction:
     return VectorInstruction(step, lanewise=True, mask_lanes=min(source.lanes, target.lanes))
 
 
-@ops.instruction("pto.vmulscvt", price="multiply")
+@ops.instruction(
+    "pto.vmulscvt",
+    price="multiply",
+    types="f32",
+    rules=(rules.holds(-1, "f16"), rules.scalar_fits, rules.masks_fit),
+)
 def vmulscvt(node: Node) -> VectorInstruction:
     """Scale and narrow, rounding once."""
     node.takes(VECTOR, NUMBER, MASK)
     rounding, part = node.literals or (node.attribute("rnd"), node.attribute("part"))
     source, target = vector_type(node.operands[0]), vector_type(node.results[0]).element
-    mode = node.choose("rounding", rounding, _ROUNDINGS)
+    mode = keyword(node, "rounding", rounding, _ROUNDINGS)
+    if mode != "round":
+        node.illegal(f"rounds only with A, away from zero, and has {rounding}")
     narrow = _placed(node, part, lambda product: encode(product, target, mode))
     lift = lifter(node.operands[1], source.element)
 
@@ -104,7 +123,9 @@ def vmulscvt(node: Node) -> VectorInstruction:
     return VectorInstruction(step, lanewise=True, mask_lanes=source.lanes)
 
 
-@ops.instruction("pto.vexpdif", price="exp")
+@ops.instruction(
+    "pto.vexpdif", price="exp", types="f16 f32", rules=(rules.holds(-1, "f32"), rules.masks_fit)
+)
 def vexpdif(node: Node) -> VectorInstruction:
     """Compute `exp(x - max)`, always in f32."""
     node.takes(VECTOR, VECTOR, MASK)
@@ -118,13 +139,43 @@ def vexpdif(node: Node) -> VectorInstruction:
     return VectorInstruction(step, lanewise=True, mask_lanes=source.lanes)
 
 
-@ops.instruction("pto.vtrc", price="convert")
+@ops.instruction("pto.vtrc", price="convert", types=rules.FLOATS, rules=(rules.masks_fit,))
 def vtrc(node: Node) -> VectorInstruction:
     """Round to a whole number of the same type."""
     element = same_type(*node.results, *node.operands[:1]).element
-    mode = node.choose("rounding", word(node, "round_mode"), _ROUNDINGS)
+    mode = keyword(node, "rounding", word(node, "round_mode"), _ROUNDINGS)
+    if mode in ("odd", "half_up"):
+        node.illegal("rounds only with R, A, F, C or Z")
     return governed(
         node, 1, lambda vector: encode(round_to_integral(decode(vector, element), mode), element)
+    )
+
+
+_FUSED = {"pto.vaddreluconv": Facts("addrelu"), "pto.vmulconv": Facts("mul")}
+_FUSABLE = f"{rules.COMPUTABLE} e4m3 e5m2"
+
+
+@ops.instruction(
+    _FUSED,
+    price="convert",
+    types=_FUSABLE,
+    rules=(rules.sources_alike, rules.holds(-1, _FUSABLE)),
+)
+def fused_conversion(node: Node) -> VectorInstruction:
+    """`result[i] = convert(f(lhs[i], rhs[i]))`, as release 0.2 of the VPTO manual has it.
+
+    It rounds to even and saturates integers. Lanes that have no source become zero.
+    """
+    node.takes(VECTOR, VECTOR)
+    inferred(node, f"how {node.name} rounds and packs its result")
+    source, target = same_type(*node.operands), vector_type(*require_results(node, 1))
+    function, lanes = function_of(node, source.element), min(source.lanes, target.lanes)
+    if source.element.packed > 1 or target.element.packed > 1:
+        raise InputError(f"{node.name} cannot convert packed elements")
+    saturation = "NOSAT" if target.element.is_float else "SAT"
+    narrow = converter(node, source.element, target.element, None, saturation)
+    return VectorInstruction(
+        lambda unit, lhs, rhs: spread(narrow(function(lhs, rhs))[..., :lanes], target.lanes)
     )
 
 

@@ -5,10 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from npusim.core.work.aicore import BLOCK_BYTES
-from npusim.isa.numerics.formats import Array
+from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.hardware.values import Buffer, require_aligned
 from npusim.isa.pto.ir.kinds import BUFFER, INTEGER, MASK, VECTOR
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.value_rules import numbers, one_of, pointer_in
+from npusim.isa.pto.ops.vector import rules
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.instruction import VectorInstruction
@@ -40,7 +42,47 @@ def block_offsets(lanes: int, size: int) -> Callable[[Number], Array]:
     return lambda stride: per_row(stride & _STRIDE_MASK) * block * BLOCK_BYTES + within
 
 
-@ops.instruction("pto.vgather2", "pto.vgather2_bc", price="gather")
+def _requests(node: Node, element: Format, indices: str) -> str | None:
+    """Require an index and a mask bit for each word, or for each 16 bits of narrower elements."""
+    bits = max(element.bits, 16)
+    types = " ".join(f"{sign}{bits}" for sign in indices.split())
+    offsets = next(each for each in reversed(node.operands) if VECTOR.holds(each.type))
+    if rules.element_name(offsets) not in types.split():
+        wanted, given = one_of(types.split()), rules.element_name(offsets)
+        return f"needs {wanted} offsets for {element}, and {offsets.name} holds {given}"
+    return rules.masks_are(node, bits)
+
+
+def _gathers_elements(node: Node) -> str | None:
+    """Require the source's element in the result, with bytes widened to 16 bits."""
+    _, element = rules.buffer_of(node)
+    gathered = element.name.replace("8", "16")
+    return rules.holds(-1, gathered)(node) or _requests(node, element, "i u")
+
+
+def _offset_for_each_lane(node: Node) -> str | None:
+    offsets, result = (vector_type(each).lanes for each in rules.vectors_of(node))
+    return f"has {offsets} offsets for {result} lanes" if offsets != result else None
+
+
+def _scatters_elements(node: Node) -> str | None:
+    _, element = rules.buffer_of(node)
+    if element.bits > 32:
+        return f"stores elements of 8, 16 or 32 bits, not {element}"
+    return _requests(node, element, "i si u")
+
+
+_WORD_OFFSETS = (pointer_in("ub"), rules.holds(0, rules.WORDS), rules.masks_fit)
+_BY_BLOCKS = (numbers("i16", "i16"), rules.masks_fit, rules.updated_base)
+
+
+@ops.instruction(
+    "pto.vgather2",
+    price="gather",
+    types=rules.MASKABLE,
+    rules=(pointer_in("ub"), _gathers_elements),
+)
+@ops.instruction("pto.vgather2_bc", price="gather", rules=(*_WORD_OFFSETS, _offset_for_each_lane))
 def gather(node: Node) -> VectorInstruction:
     """Load `source[indices[i]]` into each active lane.
 
@@ -62,7 +104,7 @@ def gather(node: Node) -> VectorInstruction:
     return VectorInstruction(step, memory="load", mask_lanes=lanes, indirect=True)
 
 
-@ops.instruction("pto.vgatherb", price="gather")
+@ops.instruction("pto.vgatherb", price="gather", rules=_WORD_OFFSETS)
 def vgatherb(node: Node) -> VectorInstruction:
     """Load eight blocks, whose byte offsets and mask bits are in the lowest eight lanes."""
     node.takes(BUFFER, VECTOR, MASK)
@@ -76,7 +118,11 @@ def vgatherb(node: Node) -> VectorInstruction:
     return VectorInstruction(step, memory="load", mask_lanes=lanes, indirect=True)
 
 
-@ops.instruction("pto.vscatter", price="gather")
+@ops.instruction(
+    "pto.vscatter",
+    price="gather",
+    rules=(pointer_in("ub"), rules.buffer_holds_lanes, _scatters_elements),
+)
 def scatter(node: Node) -> VectorInstruction:
     """Store each active lane at its index. Bytes have only 128 indices, for the even lanes."""
     node.takes(VECTOR, BUFFER, VECTOR, MASK)
@@ -91,7 +137,7 @@ def scatter(node: Node) -> VectorInstruction:
     return VectorInstruction(step, memory="store", mask_lanes=lanes, indirect=True)
 
 
-@ops.instruction("pto.vsldb", price="load")
+@ops.instruction("pto.vsldb", price="load", rules=_BY_BLOCKS)
 def vsldb(node: Node) -> VectorInstruction:
     """Load block `i` from block `repeat + i * stride`, if any of its lanes is active."""
     node.takes(BUFFER, INTEGER, INTEGER, MASK)
@@ -107,7 +153,7 @@ def vsldb(node: Node) -> VectorInstruction:
     return VectorInstruction(step, place.advance, "load")
 
 
-@ops.instruction("pto.vsstb", price="store")
+@ops.instruction("pto.vsstb", price="store", rules=_BY_BLOCKS)
 def vsstb(node: Node) -> VectorInstruction:
     """Store the active lanes of block `i` to block `repeat + i * stride`."""
     node.takes(VECTOR, BUFFER, INTEGER, INTEGER, MASK)

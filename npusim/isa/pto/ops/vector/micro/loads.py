@@ -10,10 +10,12 @@ from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.hardware.values import Buffer
 from npusim.isa.pto.ir.kinds import BUFFER, INTEGER, MASK
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.value_rules import numbers
+from npusim.isa.pto.ops.vector import rules
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.access_log import LiveParts
-from npusim.isa.pto.vecscope.instruction import VectorInstruction, inferred, word
+from npusim.isa.pto.vecscope.instruction import VectorInstruction, inferred, keyword, word
 from npusim.isa.pto.vecscope.registers import (
     BLOCKS,
     WIDTHS,
@@ -88,14 +90,18 @@ _MASK_DISTRIBUTIONS: dict[str, tuple[int, Callable[[Array], Array]]] = {
     "US": (_MASK_BYTES // 2, lambda bits: bits.repeat(2, axis=-1)),
     "DS": (_MASK_BYTES * 2, lambda bits: bits[..., ::2]),
 }
+_OLDER_NAMES = ("UNPK4_B8", "SPLT4CHN_B8")
+_LOAD = (numbers("index"), rules.updated_base)
 
 
-@ops.instruction("pto.vlds", "pto.uvld", price="load")
+@ops.instruction("pto.vlds", "pto.uvld", price="load", rules=_LOAD)
 def vlds(node: Node) -> VectorInstruction:
     """Load a register. `vlds` needs an aligned address, and `uvld` takes any."""
     node.takes(BUFFER, INTEGER)
     mode = str(node.attribute("dist", "NORM")).upper()
     size, arrange, parts = node.choose("distribution", mode, _DISTRIBUTIONS)
+    if mode in _OLDER_NAMES:
+        node.illegal(f"has no distribution {mode}", f"write {mode.removesuffix('_B8')}")
     if mode.startswith("SPLT"):
         inferred(node, f"which channel {mode} loads")
     place = Addressing(node, 0, results=1)
@@ -110,12 +116,12 @@ def vlds(node: Node) -> VectorInstruction:
     return VectorInstruction(step, place.advance, "load", mode, load_parts=parts)
 
 
-@ops.instruction("pto.vldsx2", price="load")
+@ops.instruction("pto.vldsx2", price="load", rules=(*_LOAD, rules.one_type))
 def vldsx2(node: Node) -> VectorInstruction:
     """Load two registers: the even elements or blocks into one, and the odd into the other."""
     node.takes(BUFFER, INTEGER)
     mode = str(word(node, "dist")).upper()
-    pairs = VECTOR_BYTES // node.choose("distribution", mode, _DEINTERLEAVED)
+    pairs = VECTOR_BYTES // keyword(node, "distribution", mode, _DEINTERLEAVED)
     place = Addressing(node, 0, results=2)
     dtype = same_type(*node.results[:2]).element.dtype
     site, chunk = place.reader(BLOCK_BYTES), np.dtype(f"V{VECTOR_BYTES // pairs}")
@@ -129,12 +135,13 @@ def vldsx2(node: Node) -> VectorInstruction:
     return VectorInstruction(step, place.advance, "load", mode, load_parts=pairs)
 
 
-@ops.instruction("pto.plds", "pto.pldi", price="load")
+@ops.instruction("pto.plds", price="load", rules=_LOAD)
+@ops.instruction("pto.pldi", price="load", rules=(*_LOAD, rules.immediate_offset))
 def load_mask(node: Node) -> VectorInstruction:
     """Load a mask. The offset of `plds` counts bytes, and that of `pldi` aligned units."""
     node.takes(BUFFER, INTEGER)
     mode = str(word(node, "dist")).upper()
-    size, arrange = node.choose("distribution", mode, _MASK_DISTRIBUTIONS)
+    size, arrange = keyword(node, "distribution", mode, _MASK_DISTRIBUTIONS)
     alignment = min(size, BLOCK_BYTES)
     place = Addressing(node, 0, results=1, unit=alignment if node.name == "pto.pldi" else 1)
     site = place.reader(alignment)

@@ -8,14 +8,19 @@ import numpy as np
 from npusim.base.errors import UnsupportedError
 from npusim.core.work.aicore import VECTOR_BYTES
 from npusim.isa.numerics.formats import Array
-from npusim.isa.pto.ir.kinds import INTEGER, MASK
+from npusim.isa.pto.ir.facts import Rule
+from npusim.isa.pto.ir.kinds import INTEGER, MASK, VECTOR
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.value_rules import numbers, one_of
+from npusim.isa.pto.ops.vector import rules
 from npusim.isa.pto.ops.vector.micro.rearrange import HALVES, shuffler
 from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.instruction import (
     VectorInstruction,
     group_count,
+    keyword,
     mnemonic,
+    require_results,
     word,
 )
 from npusim.isa.pto.vecscope.registers import (
@@ -48,6 +53,29 @@ LOGIC: dict[str, np.ufunc] = {
 }
 
 
+_COUNTS = (1, 2, 3, 4, 8, 16, 32, 64, 128)
+"""The values of n that the instruction has a `PAT_VL<n>` for."""
+
+
+def _encodable(node: Node) -> str | None:
+    written = word(node, "pattern")
+    if written in _PATTERNS or written in [f"PAT_VL{count}" for count in _COUNTS]:
+        return None
+    return f"has no {written}: n is {one_of(list(map(str, _COUNTS)))}, and pto.plt takes any count"
+
+
+def _regrained(ratio: float) -> Rule:
+    """Make the rule that a result's lanes are as wide as the source's, or this many times that."""
+
+    def rule(node: Node) -> str | None:
+        source, result = (rules.granularity(mask) for mask in rules.masks_of(node))
+        if int(result[1:]) / int(source[1:]) in (1, ratio):
+            return None
+        return f"cannot make !pto.mask<{result}> of !pto.mask<{source}>"
+
+    return rule
+
+
 @ops.instruction(
     "pto.pset_b8",
     "pto.pset_b16",
@@ -56,6 +84,7 @@ LOGIC: dict[str, np.ufunc] = {
     "pto.pge_b16",
     "pto.pge_b32",
     price="simple",
+    rules=(rules.masks_as_named, _encodable),
 )
 def pattern(node: Node) -> VectorInstruction:
     """Make a named mask, or with `PAT_VL<n>` the first n lanes. VMI can repeat it in groups."""
@@ -74,7 +103,13 @@ def pattern(node: Node) -> VectorInstruction:
     return VectorInstruction(lambda unit: mask)
 
 
-@ops.instruction("pto.plt_b8", "pto.plt_b16", "pto.plt_b32", price="simple")
+@ops.instruction(
+    "pto.plt_b8",
+    "pto.plt_b16",
+    "pto.plt_b32",
+    price="simple",
+    rules=(rules.masks_as_named, numbers("i32", "i32")),
+)
 def plt(node: Node) -> VectorInstruction:
     """Give the mask for what remains of a count, and what will remain after it."""
     node.takes(INTEGER)
@@ -87,7 +122,13 @@ def plt(node: Node) -> VectorInstruction:
     return VectorInstruction(lambda unit, remaining: first_lanes(remaining, lanes, width), advance)
 
 
-@ops.instruction("pto.pltm_b8", "pto.pltm_b16", "pto.pltm_b32", price="simple")
+@ops.instruction(
+    "pto.pltm_b8",
+    "pto.pltm_b16",
+    "pto.pltm_b32",
+    price="simple",
+    rules=(rules.masks_as_named, numbers("i16", "i32")),
+)
 def pltm(node: Node) -> VectorInstruction:
     node.takes(INTEGER, INTEGER)
     lanes, width = mask_shape(node.results[0])
@@ -98,7 +139,8 @@ def pltm(node: Node) -> VectorInstruction:
     return VectorInstruction(step)
 
 
-@ops.instruction("pto.pand", "pto.por", "pto.pxor", "pto.pnot", price="simple")
+@ops.instruction("pto.pand", "pto.por", "pto.pxor", price="simple")
+@ops.instruction("pto.pnot", price="simple", rules=(rules.masks_alike,))
 def logic(node: Node) -> VectorInstruction:
     """Combine masks bit by bit. The result is off wherever the last mask is."""
     function = LOGIC[mnemonic(node).removeprefix("p")]
@@ -110,7 +152,7 @@ def logic(node: Node) -> VectorInstruction:
     return VectorInstruction(step)
 
 
-@ops.instruction("pto.psel", price="simple")
+@ops.instruction("pto.psel", price="simple", rules=(rules.masks_alike,))
 def psel(node: Node) -> VectorInstruction:
     node.takes(MASK, MASK, MASK)
     return VectorInstruction(lambda unit, a, b, choice: Mask(np.where(choice.bits, a.bits, b.bits)))
@@ -118,11 +160,14 @@ def psel(node: Node) -> VectorInstruction:
 
 @ops.instruction("pto.pbitcast", price="simple")
 def same_value(node: Node) -> VectorInstruction:
-    node.require_operands(1)
+    """Give a register another type, and keep its lanes."""
+    kind = VECTOR if node.name == "pto.vmi.ensure_layout" else MASK
+    node.takes(kind)
+    node.require(require_results(node, 1)[0], kind)
     return VectorInstruction(lambda unit, value: value, lanewise=True)
 
 
-@ops.instruction("pto.ppack", price="simple")
+@ops.instruction("pto.ppack", price="simple", rules=(_regrained(1 / 2),))
 def ppack(node: Node) -> VectorInstruction:
     """Pack every other bit of a mask into one half of the result."""
     start = _half(node).start
@@ -131,7 +176,7 @@ def ppack(node: Node) -> VectorInstruction:
     )
 
 
-@ops.instruction("pto.punpack", price="simple")
+@ops.instruction("pto.punpack", price="simple", rules=(_regrained(2),))
 def punpack(node: Node) -> VectorInstruction:
     """Spread one half of a mask's bits, with a zero after each."""
     half = _half(node)
@@ -140,8 +185,9 @@ def punpack(node: Node) -> VectorInstruction:
 
 def _half(node: Node) -> slice:
     node.takes(MASK)
+    node.require(require_results(node, 1)[0], MASK)
     size = VECTOR_BYTES // 2
-    start = node.choose("part", word(node, "part"), HALVES) * size
+    start = keyword(node, "part", word(node, "part"), HALVES) * size
     return slice(start, start + size)
 
 
@@ -153,6 +199,7 @@ def _half(node: Node) -> slice:
     "pto.pdintlv_b16",
     "pto.pdintlv_b32",
     price="simple",
+    rules=(rules.masks_as_named,),
 )
 def pintlv(node: Node) -> VectorInstruction:
     """Interleave or deinterleave two masks. All the bits of a lane move together."""

@@ -10,6 +10,8 @@ from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.ir.kinds import ANY, INTEGER, MASK, NUMBER, VECTOR, is_vector
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.value_rules import numbers
+from npusim.isa.pto.ops.vector import rules
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.syntax.types import VectorType
 from npusim.isa.pto.translate.registry import OpTable
@@ -17,6 +19,7 @@ from npusim.isa.pto.vecscope.instruction import (
     VectorInstruction,
     group_count,
     inferred,
+    keyword,
     optional,
     require_results,
     word,
@@ -38,6 +41,9 @@ from npusim.isa.pto.vecscope.unit import VectorUnit
 ops = OpTable()
 
 HALVES = {"LOWER": 0, "HIGHER": 1}
+_POSITIONS = {"LOWEST": slice(1), "HIGHEST": slice(-1, None)}
+RAMPS = f"{rules.INTEGERS} f16 f32"
+"""The elements that an index vector can have."""
 
 
 def zipped(lhs: Array, rhs: Array) -> tuple[Array, Array]:
@@ -84,12 +90,30 @@ def require_halved(wide: Value, narrow: Value) -> VectorType:
     return type
 
 
-@ops.instruction("pto.vbr", "pto.vdup", price="simple")
+def _position_needs_vector(node: Node) -> str | None:
+    source = node.operands[0]
+    if node.attribute("position") and not is_vector(source.type):
+        return f"has a position, and {source.name} is not a vector"
+    return None
+
+
+def _from_scalar(node: Node) -> str | None:
+    source = node.operands[0]
+    return f"needs a scalar as {source.name}" if is_vector(source.type) else None
+
+
+@ops.instruction("pto.vbr", price="simple", rules=(_from_scalar, rules.scalar_fits))
+@ops.instruction(
+    "pto.vdup",
+    price="simple",
+    types=rules.MASKABLE,
+    rules=(rules.one_type, rules.scalar_fits, rules.masks_fit, _position_needs_vector),
+)
 def broadcast(node: Node) -> VectorInstruction:
     """Copy a scalar, or the lowest or highest lane of a vector, to every active lane."""
     node.takes(ANY, *optional(MASK, node.name == "pto.vdup"))
     type = vector_type(node.results[0])
-    lane = node.choice("position", {"LOWEST": slice(1), "HIGHEST": slice(-1, None)}, "LOWEST")
+    lane = keyword(node, "position", node.attribute("position", "LOWEST"), _POSITIONS)
     source = node.operands[0]
     lift = itemgetter((..., lane)) if is_vector(source.type) else lifter(source, type.element)
 
@@ -100,18 +124,19 @@ def broadcast(node: Node) -> VectorInstruction:
     return VectorInstruction(step)
 
 
-@ops.instruction("pto.vci", price="simple")
+@ops.instruction("pto.vci", price="simple", types=RAMPS, rules=(rules.scalar_fits,))
 def vci(node: Node) -> VectorInstruction:
     """Put `base + i` or `base - i` into lane `i`. VMI can start again in each group."""
     node.takes(NUMBER)
     type = vector_type(node.results[0])
     element, size = type.element, type.lanes // group_count(node, type.lanes)
-    ramp = node.choice("order", {"ASC": 1, "DESC": -1}, "ASC") * (np.arange(type.lanes) % size)
+    sign = keyword(node, "order", node.attribute("order", "ASC"), {"ASC": 1, "DESC": -1})
+    ramp = sign * (np.arange(type.lanes) % size)
     lift = lifter(node.operands[0], element)
     return VectorInstruction(lambda unit, base: encode(decode(lift(base), element) + ramp, element))
 
 
-@ops.instruction("pto.vintlv", "pto.vdintlv", price="interleave")
+@ops.instruction("pto.vintlv", "pto.vdintlv", price="interleave", rules=(rules.one_type,))
 def vintlv(node: Node) -> VectorInstruction:
     node.takes(VECTOR, VECTOR)
     return interleaving(node)
@@ -125,16 +150,18 @@ def interleaving(node: Node) -> VectorInstruction:
     return VectorInstruction(lambda unit, lhs, rhs, *mask: shuffle(lhs, rhs))
 
 
-@ops.instruction("pto.vintlvv2", "pto.vdintlvv2", price="interleave")
+@ops.instruction("pto.vintlvv2", "pto.vdintlvv2", price="interleave", rules=(rules.one_type,))
 def vintlvv2(node: Node) -> VectorInstruction:
     """Give one of the two results of `vintlv` or `vdintlv`."""
     node.takes(VECTOR, VECTOR)
     inferred(node, node.name)
-    shuffle, half = shuffler(node), node.choose("part", word(node, "part"), HALVES)
+    shuffle, half = shuffler(node), keyword(node, "part", word(node, "part"), HALVES)
     return VectorInstruction(lambda unit, lhs, rhs: shuffle(lhs, rhs)[half])
 
 
-@ops.instruction("pto.vselr", "pto.vselrv2", price="shuffle")
+@ops.instruction(
+    "pto.vselr", "pto.vselrv2", price="shuffle", rules=(rules.keeps_type, rules.indices_as_wide)
+)
 def vselr(node: Node) -> VectorInstruction:
     """Pick lanes of a vector by index. An index past the last lane wraps round."""
     node.takes(VECTOR, VECTOR)
@@ -146,7 +173,7 @@ def vselr(node: Node) -> VectorInstruction:
     )
 
 
-@ops.instruction("pto.vsqz", price="shuffle")
+@ops.instruction("pto.vsqz", price="shuffle", types=rules.COMPUTABLE, rules=(rules.one_type,))
 def vsqz(node: Node) -> VectorInstruction:
     """Move the active lanes to the front, and leave their size in bytes for `vstur`."""
     node.takes(VECTOR, MASK)
@@ -159,7 +186,7 @@ def vsqz(node: Node) -> VectorInstruction:
     return VectorInstruction(step, mask_lanes=type.lanes, serial=True)
 
 
-@ops.instruction("pto.vusqz", price="shuffle")
+@ops.instruction("pto.vusqz", price="shuffle", types="i8 i16 i32", rules=(rules.one_type,))
 def vusqz(node: Node) -> VectorInstruction:
     """Give each lane the number of active lanes below it. The vector operand is not used."""
     node.takes(VECTOR, MASK)
@@ -169,20 +196,28 @@ def vusqz(node: Node) -> VectorInstruction:
     )
 
 
-@ops.instruction("pto.vpack", price="simple")
+@ops.instruction(
+    "pto.vpack", price="simple", types="i16 u16 i32 u32", rules=(rules.holds(-1, "u8 u16"),)
+)
 def vpack(node: Node) -> VectorInstruction:
     """Pack the low half of each lane into one half of the result."""
     node.takes(VECTOR)
     require_halved(node.operands[0], node.results[0])
     type = vector_type(node.results[0])
-    start = node.choose("part", word(node, "part"), HALVES) * type.lanes // 2
+    start = keyword(node, "part", word(node, "part"), HALVES) * type.lanes // 2
     dtype = type.element.dtype
     return VectorInstruction(
         lambda unit, v: spread(reinterpret(v, dtype)[..., ::2], type.lanes, start)
     )
 
 
-@ops.instruction("pto.vsunpack", "pto.vzunpack", price="simple")
+@ops.instruction(
+    "pto.vsunpack",
+    "pto.vzunpack",
+    price="simple",
+    types=rules.INTEGERS,
+    rules=(rules.holds(-1, rules.ALL_INTEGERS), numbers("index")),
+)
 def unpack(node: Node) -> VectorInstruction:
     """Widen one half of the lanes, with their sign or with zeros."""
     node.takes(VECTOR, INTEGER)

@@ -9,6 +9,8 @@ from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import I16, I32, U16, U32, Array, Format
 from npusim.isa.pto.ir.kinds import INTEGER, MASK, VECTOR
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.value_rules import numbers
+from npusim.isa.pto.ops.vector import rules
 from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.instruction import VectorInstruction, require_results
 from npusim.isa.pto.vecscope.registers import (
@@ -69,8 +71,28 @@ def reducer(node: Node, name: str, groups: int, target: Format) -> Reducer:
     return compute
 
 
-@ops.instruction("pto.vcadd", "pto.vcpadd", price="reduce_sum")
-@ops.instruction("pto.vcgadd", "pto.vcgmax", "pto.vcgmin", price="reduce_max")
+def _sum_widens(node: Node) -> str | None:
+    """Require the sum of integers of 8 or 16 bits to be twice as wide, and of their sign."""
+    source, result = map(rules.element_name, rules.vectors_of(node))
+    wanted = source if "f" in source else source.replace("16", "32").replace("8", "16")
+    return f"sums {source} into {wanted}, not {result}" if result != wanted else None
+
+
+_REDUCIBLE = f"{rules.INTEGERS} f16 f32"
+
+
+@ops.instruction(
+    "pto.vcadd", price="reduce_sum", types=_REDUCIBLE, rules=(_sum_widens, rules.masks_fit)
+)
+@ops.instruction("pto.vcpadd", price="reduce_sum", types="f16 f32", rules=(rules.one_type,))
+@ops.instruction(
+    "pto.vcgadd",
+    "pto.vcgmax",
+    "pto.vcgmin",
+    price="reduce_max",
+    types=_REDUCIBLE,
+    rules=(rules.one_type,),
+)
 def grouped(node: Node) -> VectorInstruction:
     """`vc` reduces the whole register, `vcg` each 32-byte block and `vcp` each pair of lanes.
 
@@ -90,7 +112,9 @@ def grouped(node: Node) -> VectorInstruction:
     return VectorInstruction(step, mask_lanes=lanes)
 
 
-@ops.instruction("pto.vcmax", "pto.vcmin", price="reduce_max")
+@ops.instruction(
+    "pto.vcmax", "pto.vcmin", price="reduce_max", rules=(rules.one_type, rules.masks_fit)
+)
 def extreme_and_index(node: Node) -> VectorInstruction:
     """Put the extreme into lane 0, and the index of its first occurrence into lane 1."""
     node.takes(VECTOR, MASK)
@@ -106,7 +130,13 @@ def extreme_and_index(node: Node) -> VectorInstruction:
     return VectorInstruction(step, mask_lanes=type.lanes)
 
 
-@ops.instruction("pto.vcbmax", "pto.vcbmin", price="reduce_max")
+@ops.instruction(
+    "pto.vcbmax",
+    "pto.vcbmin",
+    price="reduce_max",
+    types=_REDUCIBLE,
+    rules=(rules.one_type, rules.masks_alike),
+)
 def extreme_and_mask(node: Node) -> VectorInstruction:
     """Give the extreme in lane 0, and a mask of every active lane that equals it."""
     type = same_lanes(require_results(node, 2)[0], *node.operands[:1])
@@ -133,7 +163,17 @@ def add_histogram(
     return bins + counts.astype(bins.dtype)
 
 
-@ops.instruction("pto.chistv2", "pto.dhistv2", price="simple")
+def _byte_mask(node: Node) -> str | None:
+    return rules.masks_are(node, 8)
+
+
+@ops.instruction(
+    "pto.chistv2",
+    "pto.dhistv2",
+    price="simple",
+    types="i16 u16",
+    rules=(rules.keeps_type, rules.holds(1, "i8 u8"), _byte_mask, numbers("i32")),
+)
 def histogram(node: Node) -> VectorInstruction:
     """Count bytes into 128 bins: the lower values if `%bin` is 0, and the upper if it is 1."""
     node.takes(VECTOR, VECTOR, MASK, INTEGER)

@@ -10,10 +10,12 @@ from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.hardware.values import Buffer
 from npusim.isa.pto.ir.kinds import BUFFER, INTEGER, MASK, VECTOR
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.value_rules import numbers
+from npusim.isa.pto.ops.vector import rules
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.fences import FENCES
-from npusim.isa.pto.vecscope.instruction import VectorInstruction, inferred, word
+from npusim.isa.pto.vecscope.instruction import VectorInstruction, inferred, keyword, word
 from npusim.isa.pto.vecscope.registers import (
     BLOCKS,
     WIDTHS,
@@ -78,9 +80,26 @@ _DISTRIBUTIONS = {
 }
 _INTERLEAVED = {f"INTLV_{name}": np.dtype(f"u{width}") for name, width in WIDTHS.items()}
 _MASK_STEPS = {"NORM": 1, "PK": 2}
+_MASK_BITS = {
+    "PK_B16": 16,
+    "PK_B32": 32,
+    "PK_B64": 32,
+    "PK4_B32": 32,
+    "MRG4CHN_B8": 32,
+    "MRG2CHN_B8": 16,
+    "MRG2CHN_B16": 32,
+}
+"""The width of the mask, for the distributions that do not take that of the stored lanes."""
+_STORE = (numbers("index"), rules.updated_base)
 
 
-@ops.instruction("pto.vsts", price="store")
+def _mask_fits_distribution(node: Node) -> str | None:
+    bits = _MASK_BITS.get(node.attribute("dist"))
+    is_plain = vector_type(node.operands[0]).element.name in rules.COMPUTABLE.split()
+    return rules.masks_are(node, bits) if bits and is_plain else rules.masks_fit(node)
+
+
+@ops.instruction("pto.vsts", price="store", rules=(*_STORE, _mask_fits_distribution))
 def vsts(node: Node) -> VectorInstruction:
     node.takes(VECTOR, BUFFER, INTEGER, MASK)
     bits = min(vector_type(node.operands[0]).element.bits, 32)
@@ -98,13 +117,13 @@ def vsts(node: Node) -> VectorInstruction:
     return VectorInstruction(step, place.advance, "store", mode, mask_lanes=0 if merges else lanes)
 
 
-@ops.instruction("pto.vstsx2", price="store")
+@ops.instruction("pto.vstsx2", price="store", rules=(*_STORE, rules.one_type, rules.masks_fit))
 def vstsx2(node: Node) -> VectorInstruction:
     """Store two registers, interleaved. The mask is ignored."""
     node.takes(VECTOR, VECTOR, BUFFER, INTEGER, MASK)
     same_lanes(*node.operands[:2])
     mode = str(word(node, "dist")).upper()
-    dtype, place = node.choose("distribution", mode, _INTERLEAVED), Addressing(node, 2)
+    dtype, place = keyword(node, "distribution", mode, _INTERLEAVED), Addressing(node, 2)
     site = place.writer(BLOCK_BYTES)
 
     def step(
@@ -116,12 +135,13 @@ def vstsx2(node: Node) -> VectorInstruction:
     return VectorInstruction(step, place.advance, "store", mode)
 
 
-@ops.instruction("pto.psts", "pto.psti", price="store")
+@ops.instruction("pto.psts", price="store", rules=_STORE)
+@ops.instruction("pto.psti", price="store", rules=(*_STORE, rules.immediate_offset))
 def store_mask(node: Node) -> VectorInstruction:
     """Store a mask. The offset of `psts` counts bytes, and that of `psti` whole stores."""
     node.takes(MASK, BUFFER, INTEGER)
     mode = str(word(node, "dist")).upper()
-    bits = VECTOR_BYTES // node.choose("distribution", mode, _MASK_STEPS)
+    bits = VECTOR_BYTES // keyword(node, "distribution", mode, _MASK_STEPS)
     place = Addressing(node, 1, unit=bits // 8 if node.name == "pto.psti" else 1)
     site = place.writer(bits // 8)
 

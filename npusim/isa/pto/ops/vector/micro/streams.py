@@ -14,11 +14,13 @@ from npusim.core.work.aicore import BLOCK_BYTES, VECTOR_BYTES
 from npusim.isa.numerics.formats import U32, Array
 from npusim.isa.pto.hardware.values import Buffer, Pointer
 from npusim.isa.pto.ir.kinds import ALIGN, BUFFER, INTEGER, MASK, VECTOR
-from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.node import Node, constant
+from npusim.isa.pto.ir.value_rules import numbers, pointer_in
+from npusim.isa.pto.ops.vector import rules
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.access_log import AccessSite, LiveParts
-from npusim.isa.pto.vecscope.instruction import VectorInstruction, optional, word
+from npusim.isa.pto.vecscope.instruction import VectorInstruction, keyword, optional, word
 from npusim.isa.pto.vecscope.registers import Mask, Number, mask_shape, reinterpret, vector_type
 from npusim.isa.pto.vecscope.unit import VectorUnit
 from npusim.isa.tile.masks import pack_mask
@@ -26,6 +28,8 @@ from npusim.isa.tile.masks import pack_mask
 ops = OpTable()
 
 _UPDATES = {"POST_UPDATE": True, "NO_POST_UPDATE": False}
+_BY_POINTER = (pointer_in("ub"), rules.updated_base)
+_IMMEDIATES = range(-128, 128)
 
 
 class Tail(NamedTuple):
@@ -62,13 +66,13 @@ def init_align(node: Node) -> VectorInstruction:
     return VectorInstruction(lambda unit: None)
 
 
-@ops.instruction("pto.vldas", price="load")
+@ops.instruction("pto.vldas", price="load", rules=(pointer_in("ub"),))
 def vldas(node: Node) -> VectorInstruction:
     node.takes(BUFFER)
     return VectorInstruction(lambda unit, src: None, memory="load")
 
 
-@ops.instruction("pto.vldus", price="load")
+@ops.instruction("pto.vldus", price="load", rules=(*_BY_POINTER, numbers("index")))
 def vldus(node: Node) -> VectorInstruction:
     place, element = Addressing(node, 0, results=2, offset=2), vector_type(node.results[0]).element
     node.takes(BUFFER, ALIGN, *optional(INTEGER, bool(place.advance)))
@@ -82,7 +86,7 @@ def vldus(node: Node) -> VectorInstruction:
     return VectorInstruction(step, place.advance, "load", load_parts=VECTOR_BYTES, empty_state=True)
 
 
-@ops.instruction("pto.vstus", price="store")
+@ops.instruction("pto.vstus", price="store", rules=(*_BY_POINTER, numbers("i32")))
 def vstus(node: Node) -> VectorInstruction:
     """Append the first `count` elements of a register to a stream."""
     node.takes(ALIGN, INTEGER, VECTOR, BUFFER)
@@ -97,12 +101,12 @@ def vstus(node: Node) -> VectorInstruction:
     return VectorInstruction(step, place.advance, "store", serial=True)
 
 
-@ops.instruction("pto.vstur", price="store")
+@ops.instruction("pto.vstur", price="store", rules=_BY_POINTER)
 def vstur(node: Node) -> VectorInstruction:
     """Append what the last `vsqz` kept to a stream, AR bytes into the buffer."""
     node.takes(ALIGN, VECTOR, BUFFER)
     site = Addressing(node, 2, results=1).writer(1)
-    updates = node.choose("mode", word(node, "mode"), _UPDATES)
+    updates = keyword(node, "mode", word(node, "mode"), _UPDATES)
 
     def step(unit: VectorUnit, tail: Tail | None, vector: Array, dst: Buffer) -> Tail:
         special = unit.special
@@ -113,7 +117,17 @@ def vstur(node: Node) -> VectorInstruction:
     return VectorInstruction(step, memory="store", serial=True, indirect=True)
 
 
-@ops.instruction("pto.pstu", price="store")
+def _base_fits_mask(node: Node) -> str | None:
+    base, element = rules.buffer_of(node)
+    width = rules.granularity(node.operands[1])
+    if width in ("b8", f"b{element.bits}"):
+        return None
+    return f"stores !pto.mask<{width}> to elements as wide, and {base.name} holds {element}"
+
+
+@ops.instruction(
+    "pto.pstu", price="store", types="i16 u16 i32 u32", rules=(*_BY_POINTER, _base_fits_mask)
+)
 def pstu(node: Node) -> VectorInstruction:
     """Append one bit for each lane of a mask to a stream."""
     node.takes(ALIGN, MASK, BUFFER)
@@ -129,7 +143,9 @@ def pstu(node: Node) -> VectorInstruction:
     return VectorInstruction(step, advance, "store", serial=True)
 
 
-@ops.instruction("pto.vstas", "pto.vstar", price="store")
+@ops.instruction(
+    "pto.vstas", "pto.vstar", price="store", rules=(numbers("i32"), rules.updated_base)
+)
 def flush(node: Node) -> VectorInstruction:
     """Write a stream's tail. `vstas` has to name the address at which the stream ended."""
     node.takes(ALIGN, BUFFER, *optional(INTEGER, node.name == "pto.vstas"))
@@ -157,7 +173,21 @@ def sprclr(node: Node) -> VectorInstruction:
     return VectorInstruction(step, serial=True)
 
 
-@ops.instruction("pto.sprsti", "pto.sprsts", price="store")
+def _fits_a_byte(node: Node) -> str | None:
+    offset = constant(node.operands[-1])
+    return None if offset in _IMMEDIATES else f"takes offsets from -128 to 127, not {offset}"
+
+
+_STORE_AR = (*_BY_POINTER, numbers("i32"))
+
+
+@ops.instruction("pto.sprsts", price="store", types=rules.WORDS, rules=_STORE_AR)
+@ops.instruction(
+    "pto.sprsti",
+    price="store",
+    types=rules.WORDS,
+    rules=(*_STORE_AR, rules.immediate_offset, _fits_a_byte),
+)
 def store_ar(node: Node) -> VectorInstruction:
     """Store the AR register. The offset of `sprsti` counts words, and that of `sprsts` bytes."""
     node.takes(BUFFER, INTEGER)
@@ -172,4 +202,4 @@ def store_ar(node: Node) -> VectorInstruction:
 
 
 def _require_ar(node: Node) -> None:
-    node.choose("register", word(node, "spr"), {"AR": None})
+    keyword(node, "register", word(node, "spr"), {"AR": None})

@@ -3,6 +3,14 @@
 The older, typed ops of `VMIOps.td` that the documented ones lower to are here as well.
 """
 
-from npusim.isa.pto.ops.vector.vmi import compute, elementwise, masks, memory
+from npusim.isa.pto.ops.vector.vmi import (
+    compute,
+    convert,
+    elementwise,
+    masks,
+    memory,
+    parts,
+    reduce,
+)
 
-TABLES = (compute.ops, elementwise.ops, masks.ops, memory.ops)
+TABLES = (compute.ops, convert.ops, elementwise.ops, masks.ops, memory.ops, parts.ops, reduce.ops)

@@ -1,4 +1,4 @@
-"""VMI's arithmetic, conversions, reductions and rearrangements."""
+"""VMI's comparisons, broadcasts and rearrangements, and the arithmetic that is not elementwise."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,66 +6,167 @@ from typing import Any
 import numpy as np
 
 from npusim.base.errors import InputError
+from npusim.core.work.aicore import VECTOR_BYTES
 from npusim.isa.numerics.convert import constant, decode
-from npusim.isa.numerics.formats import U8, Array
+from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.ir.facts import Facts
 from npusim.isa.pto.ir.kinds import MASK, VECTOR, Kind
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.ops.vector.micro import arithmetic, convert, rearrange, reduce
-from npusim.isa.pto.ops.vector.vmi.signs import (
-    SIGNLESS_ARE_UNSIGNED,
-    read_as,
-    stated_sign,
+from npusim.isa.pto.ops.vector.micro import arithmetic, convert, rearrange
+from npusim.isa.pto.ops.vector.rules import (
+    FLOATS,
+    INTEGERS,
+    MASKABLE,
+    WORDS,
+    differing,
+    element_name,
+    holds,
+    indices_as_wide,
+    one_type,
+    scalar_fits,
+    vectors_of,
 )
-from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.ops.vector.vmi.layouts import Layout, layout_of
+from npusim.isa.pto.ops.vector.vmi.rules import (
+    all_or_no_layouts,
+    lanes_of,
+    masks_govern,
+    one_element,
+    one_layout,
+    one_mask_type,
+    scalar_is_element,
+    vmi,
+)
+from npusim.isa.pto.ops.vector.vmi.signs import (
+    read_as,
+)
+from npusim.isa.pto.syntax.tree import Group, Item, Value
 from npusim.isa.pto.syntax.types import VectorType
 from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.instruction import (
     VectorInstruction,
     group_count,
-    has_mask,
-    mnemonic,
-    optional,
+    keyword,
     require_results,
     word,
 )
 from npusim.isa.pto.vecscope.registers import (
-    Mask,
     interleave,
     reinterpret,
+    require_lanes,
     same_lanes,
     same_type,
     vector_type,
 )
-from npusim.isa.pto.vecscope.unit import VectorUnit
 from npusim.isa.tile.masks import COMPARISONS, compare
 
-ops = OpTable()
+ops = OpTable(rules=vmi())
 
-ops.instruction("pto.vmi.vaddc", "pto.vmi.vaddcs", "pto.vmi.vsubc", "pto.vmi.vsubcs", price="add")(
-    arithmetic.with_carry
+
+def _whole_registers(node: Node) -> str | None:
+    lanes = lanes_of(node.operands[0])
+    if element_name(node.operands[0]) == "si32":
+        return "takes i32 or ui32, not si32"
+    return None if lanes in (64, 128, 256) else f"takes 64, 128 or 256 lanes, not {lanes}"
+
+
+def _keeps_layout(node: Node) -> str | None:
+    source, result = vectors_of(node)
+    return (
+        f"must keep the layout of {source.name}" if layout_of(source) != layout_of(result) else None
+    )
+
+
+def _groups_tile_registers(node: Node) -> str | None:
+    type = vector_type(node.results[0])
+    size, per_register = (
+        type.lanes // group_count(node, type.lanes),
+        VECTOR_BYTES // type.element.size,
+    )
+    if size < type.lanes and size % per_register and per_register % size:
+        return f"has groups of {size} lanes, which must divide or fill registers of {per_register}"
+    return None
+
+
+def _picks_own_lanes(node: Node) -> str | None:
+    source, indices, result = vectors_of(node)
+    if lanes_of(indices) != lanes_of(result):
+        return f"has {lanes_of(indices)} indices for {lanes_of(result)} lanes"
+    return differing([source, result], lanes=False)
+
+
+def _plain_predicate(node: Node) -> str | None:
+    """Require a predicate that leaves the sign to the type. Those of floats may say `o`."""
+    written, is_float = node.attribute("cmp"), vector_type(node.operands[0]).element.is_float
+    if written is None or _PREDICATES.get(written, "?")[0] in ("", "o" * is_float):
+        return None
+    return f"has no predicate {written} for {element_name(node.operands[0])}"
+
+
+def _from_one_lane_each(node: Node) -> str | None:
+    source, groups = node.operands[0], group_count(node, lanes_of(node.results[0]))
+    if VECTOR.holds(source.type) and lanes_of(source) != groups:
+        return f"needs one lane for each group in {source.name}, which has {lanes_of(source)}"
+    return None
+
+
+_LANEWISE = vmi(one_type, one_layout, masks_govern(0))
+_COMPARISON = (*_LANEWISE, scalar_is_element, _plain_predicate)
+_COMPARISONS = {
+    "pto.vmi.vcmp": Facts(types=MASKABLE),
+    "pto.vmi.vcmps": Facts(types=MASKABLE),
+    "pto.vmi.cmpf": Facts(types=FLOATS),
+    "pto.vmi.cmpi": Facts(types=INTEGERS),
+}
+
+ops.instruction(
+    "pto.vmi.vaddc",
+    "pto.vmi.vaddcs",
+    "pto.vmi.vsubc",
+    "pto.vmi.vsubcs",
+    price="add",
+    types=WORDS,
+    rules=(*_LANEWISE, one_mask_type),
+)(arithmetic.with_carry)
+ops.instruction(
+    "pto.vmi.vmull", price="multiply", types=WORDS, rules=(*_LANEWISE, _whole_registers)
+)(arithmetic.vmull)
+ops.instruction(
+    "pto.vmi.vinterpret_cast", "pto.vmi.bitcast", price="simple", rules=vmi(_keeps_layout)
+)(convert.vbitcast)
+ops.instruction(
+    "pto.vmi.vci",
+    "pto.vmi.iota",
+    "pto.vmi.group_iota",
+    price="simple",
+    types=rearrange.RAMPS,
+    rules=vmi(scalar_fits, _groups_tile_registers),
+)(rearrange.vci)
+ops.instruction("pto.vmi.vselr", price="shuffle", rules=vmi(_picks_own_lanes, indices_as_wide))(
+    rearrange.vselr
 )
-ops.instruction("pto.vmi.vmull", price="multiply")(arithmetic.vmull)
-ops.instruction("pto.vmi.vinterpret_cast", "pto.vmi.bitcast", price="simple")(convert.vbitcast)
-ops.instruction("pto.vmi.vci", "pto.vmi.iota", "pto.vmi.group_iota", price="simple")(rearrange.vci)
-ops.instruction("pto.vmi.vselr", price="shuffle")(rearrange.vselr)
 
 _PREDICATES = {prefix + name: (prefix, name) for name in COMPARISONS for prefix in ("", *"osu")}
 
 
-@ops.instruction("pto.vmi.vexpdif", price="exp")
+@ops.instruction(
+    "pto.vmi.vexpdif", price="exp", types="f16 f32", rules=vmi(holds(-1, "f32"), masks_govern(0))
+)
 def vexpdif(node: Node) -> VectorInstruction:
     """Compute `exp(x - max)`, always in f32."""
-    element = same_type(*node.operands[:2]).element
+    source = same_type(*node.operands[:2])
+    require_lanes(node.results[0], source.lanes)
+    element = source.element
     return arithmetic.governed(
         node, 2, lambda x, m: np.exp(decode(x, element) - decode(m, element))
     )
 
 
-@ops.instruction("pto.vmi.vcmp", "pto.vmi.vcmps", "pto.vmi.cmpf", "pto.vmi.cmpi", price="simple")
+@ops.instruction(_COMPARISONS, price="simple", rules=_COMPARISON)
 def vcmp(node: Node) -> VectorInstruction:
     """Compare lanes, by a predicate that may be ordered (`o`), signed (`s`) or unsigned (`u`)."""
     written = node.attribute("cmp") or word(node, "predicate")
-    prefix, name = node.choose("comparison", written, _PREDICATES)
+    prefix, name = keyword(node, "comparison", written, _PREDICATES)
     element = read_as(node.operands[0], {"s": "i", "u": "u"}.get(prefix))
 
     def test(lhs: Array, rhs: Array) -> Array:
@@ -78,7 +179,12 @@ def vcmp(node: Node) -> VectorInstruction:
     return arithmetic.comparison(node, test, element)
 
 
-@ops.instruction("pto.vmi.vsel", "pto.vmi.select", price="simple")
+@ops.instruction(
+    "pto.vmi.vsel",
+    "pto.vmi.select",
+    price="simple",
+    rules=vmi(one_type, one_layout, masks_govern(0), merges=True),
+)
 def vsel(node: Node) -> VectorInstruction:
     """Choose between two vectors by a mask, which is VMI's first operand."""
     arithmetic.accept_pmode(node, masked=False)
@@ -88,92 +194,12 @@ def vsel(node: Node) -> VectorInstruction:
 
 
 @ops.instruction(
-    "pto.vmi.vcvt",
-    "pto.vmi.extf",
-    "pto.vmi.truncf",
-    "pto.vmi.fptosi",
-    "pto.vmi.fptoui",
-    "pto.vmi.sitofp",
-    "pto.vmi.extsi",
-    "pto.vmi.extui",
-    "pto.vmi.trunci",
-    price="convert",
+    "pto.vmi.vbrc",
+    "pto.vmi.broadcast",
+    "pto.vmi.group_broadcast",
+    price="simple",
+    rules=vmi(one_element, scalar_is_element, _from_one_lane_each),
 )
-def vcvt(node: Node) -> VectorInstruction:
-    """Convert each lane, which keeps its place."""
-    node.takes(VECTOR, *optional(MASK, has_mask(node)))
-    given, made = vector_type(node.operands[0]), vector_type(node.results[0])
-    if given.lanes * given.element.packed != made.lanes * made.element.packed:
-        raise InputError(f"{node.name} must keep the number of lanes")
-    sign, signless = stated_sign(node), _signless_in_conversion(node)
-    source = read_as(node.operands[0], sign, signless)
-    target = read_as(node.results[0], sign, signless)
-    modes = node.attribute("rounding"), node.attribute("saturate")
-    lanes = convert.converter(node, source, target, *modes)
-    return arithmetic.governed(node, 1, lambda vector: lanes(vector).view(made.element.dtype))
-
-
-def _signless_in_conversion(node: Node) -> str:
-    """Choose the sign of signless lanes: unsigned in `vcvt`, if `ptoas` has that instruction."""
-    source, target = vector_type(node.operands[0]).element, vector_type(node.results[0]).element
-    has_unsigned_form = not target.is_float and (not source.is_float or target.bits == U8.bits)
-    return "u" if mnemonic(node) == "vcvt" and has_unsigned_form else "i"
-
-
-@ops.instruction(
-    "pto.vmi.vcadd",
-    "pto.vmi.reduce_addf",
-    "pto.vmi.reduce_addi",
-    "pto.vmi.group_reduce_addf",
-    "pto.vmi.group_reduce_addi",
-    operation="sum",
-    price="reduce_sum",
-)
-@ops.instruction(
-    "pto.vmi.vcmax",
-    "pto.vmi.reduce_maxf",
-    "pto.vmi.reduce_maxi",
-    "pto.vmi.group_reduce_maxf",
-    "pto.vmi.group_reduce_maxi",
-    operation="max",
-    price="reduce_max",
-)
-@ops.instruction(
-    "pto.vmi.vcmin",
-    "pto.vmi.reduce_minf",
-    "pto.vmi.reduce_mini",
-    "pto.vmi.group_reduce_minf",
-    "pto.vmi.group_reduce_mini",
-    operation="min",
-    price="reduce_max",
-)
-def reduction(node: Node) -> VectorInstruction:
-    """Reduce the active lanes of each group to one lane."""
-    node.ignore("reassoc")
-    arithmetic.accept_pmode(node, masked=False)
-    name, lanes = node.facts.operation, vector_type(node.operands[0]).lanes
-    groups, type = group_count(node, lanes), vector_type(node.results[0])
-    _require_lanes(node.results[0], groups)
-    element = read_as(node.results[0]) if name in SIGNLESS_ARE_UNSIGNED else type.element
-    compute = reduce.reducer(node, name, groups, element)
-    return VectorInstruction(
-        lambda unit, vector, mask: compute(vector, mask).view(type.element.dtype), mask_lanes=lanes
-    )
-
-
-@ops.instruction("pto.vmi.vchist", "pto.vmi.vdhist", price="simple")
-def histogram(node: Node) -> VectorInstruction:
-    node.takes(VECTOR, VECTOR, MASK)
-    dtype = same_lanes(*node.results, node.operands[0]).element.dtype
-    cumulative = mnemonic(node) == "vchist"
-
-    def step(unit: VectorUnit, bins: Array, samples: Array, mask: Mask) -> Array:
-        return reduce.add_histogram(bins.view(dtype), samples, mask, 0, cumulative=cumulative)
-
-    return VectorInstruction(step)
-
-
-@ops.instruction("pto.vmi.vbrc", "pto.vmi.broadcast", "pto.vmi.group_broadcast", price="simple")
 def broadcast(node: Node) -> VectorInstruction:
     """Copy a scalar to every lane, or each lane of a short vector to its group."""
     node.require_operands(1)
@@ -181,7 +207,7 @@ def broadcast(node: Node) -> VectorInstruction:
     groups = group_count(node, lanes)
     if groups == 1:
         return rearrange.broadcast(node)
-    _require_lanes(node.operands[0], groups)
+    require_lanes(node.operands[0], groups)
     return VectorInstruction(lambda unit, vector: vector.repeat(lanes // groups, axis=-1))
 
 
@@ -189,11 +215,18 @@ def broadcast(node: Node) -> VectorInstruction:
 def vector_constant(node: Node) -> VectorInstruction:
     type, written = vector_type(node.results[0]), node.attribute("value")
     numbers = written if isinstance(written, list) else [written]
+    if len(numbers) not in (1, type.lanes):
+        raise InputError(f"{node.name} has {len(numbers)} values for {type.lanes} lanes")
     vector = np.broadcast_to([constant(each, type.element) for each in numbers], type.lanes).copy()
     return _pure(node, lambda: vector)
 
 
-@ops.instruction("pto.vmi.vintlv", "pto.vmi.vdintlv", price="interleave")
+@ops.instruction(
+    "pto.vmi.vintlv",
+    "pto.vmi.vdintlv",
+    price="interleave",
+    rules=vmi(one_type, all_or_no_layouts, masks_govern(0), merges=True),
+)
 def vintlv(node: Node) -> VectorInstruction:
     node.takes(VECTOR, VECTOR, MASK)
     arithmetic.accept_pmode(node, masked=False)
@@ -218,40 +251,65 @@ def vzip(node: Node) -> VectorInstruction:
 
 
 def _require_halves(whole: Value, half: Value) -> VectorType:
-    _require_lanes(half, vector_type(whole).lanes)
+    require_lanes(half, vector_type(whole).lanes)
     return rearrange.require_halved(whole, half)
 
 
-@ops.instruction("pto.vmi.compress", price="shuffle")
+@ops.instruction("pto.vmi.compress", price="shuffle", rules=_LANEWISE)
 def compress(node: Node) -> VectorInstruction:
     same_lanes(*node.results, *node.operands[:1])
     return _pure(node, rearrange.squeeze, VECTOR, MASK)
 
 
-@ops.instruction("pto.vmi.active_prefix_index", price="shuffle")
+@ops.instruction(
+    "pto.vmi.active_prefix_index", price="shuffle", types="i8 i16 i32", rules=_LANEWISE
+)
 def active_prefix_index(node: Node) -> VectorInstruction:
     type = vector_type(node.results[0])
     dtype = type.element.dtype
     return _pure(node, lambda mask: rearrange.active_before(mask, type.lanes).astype(dtype), MASK)
 
 
-@ops.instruction("pto.vmi.shuffle", price="shuffle")
+def _numbers_in(items: Sequence[Item]) -> list[int]:
+    """List the integers among some operands, inside any number of brackets."""
+    inner = (_numbers_in(item.items) if isinstance(item, Group) else [item] for item in items)
+    return [each for found in inner for each in found if isinstance(each, int)]
+
+
+def _channel_layouts(node: Node) -> str | None:
+    """Require two or four contiguous channels, of a whole that is contiguous or dealt to them."""
+    whole, *channels = sorted(vectors_of(node), key=lanes_of, reverse=True)
+    if len(channels) not in (2, 4):
+        return f"takes 2 or 4 channels, not {len(channels)}"
+    for vector in (whole, *channels):
+        layout = layout_of(vector)
+        is_dealt = vector is whole and layout == Layout("deinterleaved", len(channels))
+        if layout and layout.kind != "contiguous" and not is_dealt:
+            return f"cannot take the {layout.kind} layout of {vector.name}"
+    return None
+
+
+_CHANNELS = vmi(one_element, all_or_no_layouts, _channel_layouts)
+
+
+@ops.instruction("pto.vmi.shuffle", price="shuffle", rules=vmi(one_element, all_or_no_layouts))
 def shuffle(node: Node) -> VectorInstruction:
-    indices = np.array(node.attribute("indices", node.literals), np.intp)
+    """Put the lanes that a list of constants names into the result."""
+    indices = np.array(node.attribute("indices", _numbers_in(node.operation.items)), np.intp)
     lanes = vector_type(node.operands[0]).lanes
-    _require_lanes(node.results[0], indices.size)
+    require_lanes(node.results[0], indices.size)
     if indices.min() < 0 or indices.max() >= lanes:
         raise InputError(f"the indices of {node.name} must be from 0 to {lanes - 1}")
     return _pure(node, lambda vector: vector[..., indices], VECTOR)
 
 
-@ops.instruction("pto.vmi.channel_split", price="interleave")
+@ops.instruction("pto.vmi.channel_split", price="interleave", rules=_CHANNELS)
 def channel_split(node: Node) -> VectorInstruction:
     count = _channel_count(node.operands[0], node.results)
     return _pure(node, lambda vector: _channels(vector, count), VECTOR)
 
 
-@ops.instruction("pto.vmi.channel_merge", price="interleave")
+@ops.instruction("pto.vmi.channel_merge", price="interleave", rules=_CHANNELS)
 def channel_merge(node: Node) -> VectorInstruction:
     return _pure(node, interleave, *[VECTOR] * _channel_count(node.results[0], node.operands))
 
@@ -263,13 +321,8 @@ def _channels(vector: Array, count: int) -> list[Array]:
 def _channel_count(whole: Value, channels: Sequence[Value]) -> int:
     if len(channels) < 2:
         raise InputError(f"{whole.name} needs two or more channels")
-    _require_lanes(whole, same_type(*channels).lanes * len(channels))
+    require_lanes(whole, same_type(*channels).lanes * len(channels))
     return len(channels)
-
-
-def _require_lanes(value: Value, lanes: int) -> None:
-    if (given := vector_type(value).lanes) != lanes:
-        raise InputError(f"{value.name} has {given} lanes, and needs {lanes} here")
 
 
 def _pure(node: Node, function: Callable[..., Any], *kinds: Kind) -> VectorInstruction:

@@ -16,6 +16,7 @@ from npusim.isa.pto.ops.vector.micro import indexed
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
 from npusim.isa.pto.ops.vector.micro.arithmetic import accept_pmode
 from npusim.isa.pto.ops.vector.micro.rearrange import active_before
+from npusim.isa.pto.ops.vector.vmi import memory_rules
 from npusim.isa.pto.syntax.types import VectorType
 from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.access_log import LiveParts
@@ -23,6 +24,7 @@ from npusim.isa.pto.vecscope.instruction import (
     VectorInstruction,
     group_count,
     has_mask,
+    keyword,
     mnemonic,
     optional,
 )
@@ -37,7 +39,7 @@ from npusim.isa.pto.vecscope.registers import (
 )
 from npusim.isa.pto.vecscope.unit import VectorUnit
 
-ops = OpTable()
+ops = OpTable(rules=memory_rules.ACCESS)
 
 _LOAD_MODES = {name: name for name in ("continuous", "dintlv", "unpack", "brc")}
 _STORED_VECTORS = {"continuous": 1, "intlv": 2, "dintlv": 2}
@@ -70,15 +72,16 @@ def _scalars_after(node: Node, buffer: int) -> int:
     "pto.vmi.load",
     "pto.vmi.deinterleave_load",
     "pto.vmi.group_load",
-    "pto.vmi.group_slot_load",
     "pto.vmi.group_broadcast_load",
     "pto.vmi.stride_load",
     price="load",
 )
+@ops.instruction("pto.vmi.group_slot_load", price="load", rules=memory_rules.SLOT_LOAD)
 def load(node: Node) -> VectorInstruction:
+    """Load one vector or two: contiguously, in groups or by blocks."""
     accept_pmode(node, masked=False)
     default = "dintlv" if mnemonic(node) == "deinterleave_load" else "continuous"
-    mode = node.choice("dist_mode", _LOAD_MODES, default)
+    mode = keyword(node, "dist_mode", node.attribute("dist_mode", default), _LOAD_MODES)
     return _strided_load(node) if _scalars_after(node, 0) else _contiguous_load(node, mode)
 
 
@@ -131,7 +134,8 @@ def store(node: Node) -> VectorInstruction:
     """Store one vector or two. Inactive lanes are not written, whatever `pmode` says."""
     accept_pmode(node, masked=False)
     has_pair = len(node.operands) > 1 and is_vector(node.operands[1].type)
-    if node.choice("dist_mode", _STORED_VECTORS, "intlv" if has_pair else "continuous") == 2:
+    mode = node.attribute("dist_mode", "intlv" if has_pair else "continuous")
+    if keyword(node, "dist_mode", mode, _STORED_VECTORS) == 2:
         return _interleaved_store(node)
     return _strided_store(node) if _scalars_after(node, 1) else _contiguous_store(node)
 
@@ -191,14 +195,15 @@ def _strided_store(node: Node) -> VectorInstruction:
     )
 
 
-@ops.instruction("pto.vmi.vgather", "pto.vmi.vscatter", "pto.vmi.scatter", price="gather")
+@ops.instruction("pto.vmi.vgather", price="gather", rules=memory_rules.GATHER)
+@ops.instruction("pto.vmi.vscatter", "pto.vmi.scatter", price="gather", rules=memory_rules.SCATTER)
 def by_index(node: Node) -> VectorInstruction:
     gathers = mnemonic(node) == "vgather"
     accept_pmode(node, masked=gathers)
     return indexed.gather(node) if gathers else indexed.scatter(node)
 
 
-@ops.instruction("pto.vmi.vgatherb", price="gather")
+@ops.instruction("pto.vmi.vgatherb", price="gather", rules=memory_rules.BYTE_GATHER)
 def vgatherb(node: Node) -> VectorInstruction:
     """Load an equal share of the result from each byte offset."""
     node.takes(BUFFER, VECTOR, MASK)
@@ -222,8 +227,10 @@ _LOAD_OR_KEEP: dict[str, Callable[[Number, Mask, int], Array]] = {
 """For each op, the function that gives the element that each active lane loads."""
 
 
-@ops.instruction("pto.vmi.masked_load", "pto.vmi.expand_load", price="load")
-@ops.instruction("pto.vmi.gather", price="gather")
+@ops.instruction(
+    "pto.vmi.masked_load", "pto.vmi.expand_load", price="load", rules=memory_rules.LOAD_OR_KEEP
+)
+@ops.instruction("pto.vmi.gather", price="gather", rules=memory_rules.GATHER_OR_KEEP)
 def load_or_keep(node: Node) -> VectorInstruction:
     """Load the active lanes, and take the others from the last operand."""
     gathers = mnemonic(node) == "gather"
