@@ -53,7 +53,7 @@ class UbAccess(NamedTuple):
     name: str | None
 
     def pieces(self) -> tuple[Array, int]:
-        """The first byte of every piece that takes part, and the size of a piece."""
+        """Give the first byte of every piece that takes part, and the size of a piece."""
         live = self._live()
         if live is None:
             return np.ravel(self.address), self.size
@@ -66,7 +66,7 @@ class UbAccess(NamedTuple):
         return starts[live], size
 
     def ranges(self, iterations: Array) -> tuple[Array, Array, Array]:
-        """The starts and ends of ranges that cover the bytes, and the iteration of each."""
+        """Give the starts and ends of ranges that cover the bytes, and the iteration of each."""
         live, start = self._live(), self.address
         end = start + self.size
         if self.site.indexed:
@@ -82,7 +82,7 @@ class UbAccess(NamedTuple):
         return start, end, iterations
 
     def signature(self) -> bytes:
-        """Tells it from any other access."""
+        """Give bytes that tell this access from any other."""
         address, live = np.asarray(self.address), np.asarray(self._live(), np.bool_)
         header = id(self.site), self.size, self.name, address.shape, live.shape
         return repr(header).encode() + address.tobytes() + live.tobytes()
@@ -101,7 +101,7 @@ class UbAccess(NamedTuple):
 
 
 def _coarsened(live: Array, parts: int) -> Array:
-    """Which of some equal parts have a live lane."""
+    """Say which of some equal parts have a live lane."""
     return live if live.shape[-1] == parts else np.asarray(split(live, parts).any(-1))
 
 

@@ -16,7 +16,7 @@ from npusim.isa.pto.vecscope.access_log import LiveParts
 from npusim.isa.pto.vecscope.body import Body
 from npusim.isa.pto.vecscope.instruction import VectorInstruction
 from npusim.isa.pto.vecscope.live_lanes import LiveLanes
-from npusim.isa.pto.vecscope.registers import is_register
+from npusim.isa.pto.vecscope.registers import Mask, is_register
 
 
 class BodyEmitter(Emitter):
@@ -106,8 +106,11 @@ class BodyEmitter(Emitter):
 
     def _wanted(self, operation: Operation) -> str:
         parts, terms = self.live_lanes[operation]
-        masks = ("".join(f"({self.name(mask)}, {n})," for mask, n in term) for term in terms)
+        masks = ("".join(f"({self._mask(mask)}, {n})," for mask, n in term) for term in terms)
         return f"{self.bind(LiveParts)}({parts}, ({''.join(f'({term}),' for term in masks)}))"
+
+    def _mask(self, mask: Value | Mask) -> str:
+        return self.bind(mask) if isinstance(mask, Mask) else self.name(mask)
 
     def move(self, targets: Sequence[Value], sources: Sequence[Value]) -> None:
         """Pass values into or out of a region."""

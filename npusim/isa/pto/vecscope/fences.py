@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from npusim.base.finding import Finding
+from npusim.base.location import Location
 from npusim.core.access import Access, AccessKind
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.vecscope.access_log import AccessSite, UbAccess
-from npusim.isa.pto.vecscope.registers import (
-    per_row,
-)
+from npusim.isa.pto.vecscope.registers import is_register, per_row
 from npusim.isa.pto.vecscope.unit import Entry
 from npusim.memory.space import Space
 
@@ -42,7 +42,7 @@ class _Ranges:
         self._ends.append(starts + size)
 
     def runs(self) -> tuple[Array, Array]:
-        """Where each unbroken run starts and ends, in order."""
+        """Give the starts and the ends of the unbroken runs, in order."""
         starts, ends = np.sort(np.concatenate(self._starts)), np.sort(np.concatenate(self._ends))
         gaps = np.flatnonzero(starts[1:] > ends[:-1])
         starts, ends = np.append(starts[0], starts[gaps + 1]), np.append(ends[gaps], ends[-1])
@@ -51,7 +51,7 @@ class _Ranges:
 
 
 class FenceChecker:
-    """Is fed the accesses of one run of a scope, in order."""
+    """Takes the accesses of one run of a scope in order, and reports those that lack a fence."""
 
     def __init__(self, space: Space, report: Callable[[Finding], None] | None) -> None:
         self.space = space
@@ -62,9 +62,12 @@ class FenceChecker:
         self._writer = np.zeros(size, np.int32)
         """For each byte, the number in `_stores` of the last store to it; 0 for none."""
         self._stamp = np.zeros(size, np.int32)
-        """And how many fences had been passed by then."""
+        """For each byte, how many fences had been passed at its last store."""
         self._fences = 0
         self._ordered: dict[tuple[str, str], int] = {}
+        self._loads: dict[Location, int] = {}
+        """For each line of a vector load, the last `VST_VLD` fence before its latest run."""
+        self._sources: dict[AccessSite, set[Location]] = {}
 
     def feed(self, log: Iterable[Entry]) -> None:
         """Take the next accesses and fences."""
@@ -78,7 +81,7 @@ class FenceChecker:
                 self._follow(UbAccess(*entry))
 
     def accesses(self) -> list[Access]:
-        """What each instruction wrote, and what it read that the scope had not written."""
+        """List what each instruction wrote, and what it read that the scope had not written."""
         found: list[Access] = []
         for (site, name), ranges in self._covered.items():
             kind: AccessKind = "write" if site.writes else "read"
@@ -91,6 +94,8 @@ class FenceChecker:
         starts, size = access.pieces()
         index = (per_row(starts) + np.arange(size)).ravel()
         writers = self._writer[index]
+        if site.kind == "VLD" and self._fences:
+            self._loads[site.op.location] = self._ordered.get(("VST", "VLD"), 0)
         if writers.any():
             if self.report:
                 for finding in self._hazards(site, writers, self._stamp[index]):
@@ -104,15 +109,35 @@ class FenceChecker:
             self._stamp[index] = self._fences
 
     def _hazards(self, site: AccessSite, writers: Array, stamps: Array) -> Iterator[Finding]:
-        """Hardware orders two accesses by itself only if they use the same register."""
+        """Find the stores that an access may overtake. Two of one register stay in order."""
         stores = list(self._stores)
         for number in np.flatnonzero(np.bincount(writers)[1:]).tolist():
             store = stores[number]
             if site.writes and site.register is store.register:
                 continue
             fenced_before = self._ordered.get((store.kind, site.kind), 0)
+            if store.kind == "VST" and site.writes:
+                fenced_before = max(fenced_before, self._fence_of_sources(site))
             if (stamps[writers == number + 1] >= fenced_before).any():
                 yield _race(store, site)
+
+    def _fence_of_sources(self, store: AccessSite) -> int:
+        """Find the last fence that a store follows because a load of what it stores does."""
+        if store not in self._sources:
+            self._sources[store] = _lines_behind(store.register)
+        sources = self._sources[store]
+        return max((fence for line, fence in self._loads.items() if line in sources), default=0)
+
+
+def _lines_behind(register: Value | None) -> set[Location]:
+    """Find the lines whose results a register is computed from, whatever path was taken."""
+    pending, seen = [register] if register else [], set()
+    while pending:
+        owner = pending.pop().owner
+        if owner and not owner.regions and owner not in seen:
+            seen.add(owner)
+            pending += filter(is_register, owner.operands)
+    return {owner.location for owner in seen}
 
 
 def _race(store: AccessSite, later: AccessSite) -> Finding:
@@ -129,7 +154,7 @@ def _race(store: AccessSite, later: AccessSite) -> Finding:
 
 
 def _patterns(access: Access, starts: Array, ends: Array) -> Iterator[Access]:
-    """Runs of bytes as one access for each length of run, strided where it can be."""
+    """Turn runs of bytes into one access for each length of run, strided where it can be."""
     sizes = ends - starts
     for size in sorted(set(sizes.tolist())):
         same = starts[sizes == size]
@@ -144,7 +169,7 @@ def _patterns(access: Access, starts: Array, ends: Array) -> Iterator[Access]:
 
 
 def unflushed_tail(site: AccessSite) -> Finding:
-    """The warning about a stream that this store ended."""
+    """Word the warning about a stream that ends with this store."""
     return Finding(
         "unflushed",
         "warning",

@@ -21,7 +21,7 @@ class _Remembered(BoundedCache[tuple[bool, bytes], list[Access]]):
 
 
 class FootprintBuilder:
-    """Of one run. If that is `checked`, the hazards inside it are reported.
+    """Builds the footprint of one run of a scope, and reports its hazards if it is `checked`.
 
     A log that is too long to keep is followed as it comes if the footprint is sure to be `needed`,
     and otherwise given up.
@@ -41,7 +41,7 @@ class FootprintBuilder:
             self._feed(log)
 
     def footprint(self, log: Sequence[Entry]) -> list[Access]:
-        """Given the rest of the log."""
+        """Take the rest of the log, and give the footprint of the whole run."""
         if self._overflowed:
             return self._feed(log).accesses() if self._needed else anything(self._core)
         remembered, key = self._core.device.state(_Remembered), (self._checked, _digest(log))
@@ -59,7 +59,7 @@ class FootprintBuilder:
 
 
 def anything(core: AICore) -> list[Access]:
-    """The footprint of a scope of which nothing is known."""
+    """Give the footprint of a scope of which nothing is known."""
     space = core.space("ub")
     everything = Access(space, "read", 0, space.allocations[0].data.size)
     return [everything, everything._replace(kind="write")]

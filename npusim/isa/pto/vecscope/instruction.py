@@ -9,6 +9,7 @@ from npusim.isa.pto.ir.kinds import Kind, is_mask
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.translate.registry import Step
+from npusim.isa.pto.vecscope.registers import Mask
 
 T = TypeVar("T")
 
@@ -30,6 +31,8 @@ class VectorInstruction(NamedTuple):
     """The lanes that its last mask is read as, if what that turns off is not used; or else 0."""
     masked_operands: int | None = None
     """The number of vector operands whose inactive lanes are not used, or None for all of them."""
+    only_lanes: Mask | None = None
+    """The lanes of its vector operands that it can use at all, if those are not all."""
     load_parts: int = 0
     """The number of equal parts of a load's results that each come from the same part of the bytes.
     If that is not 0, the step takes `wanted`: the parts that are used."""

@@ -240,7 +240,7 @@ def comparison(
     def step(unit: VectorUnit, lhs: Array, rhs: Any, seed: Mask | None = None) -> Mask:
         return Mask.of(holds(lhs, rhs) & (seed.lanes(lanes) if seed else True), width)
 
-    return VectorInstruction(step, mask_lanes=lanes * seeded, indirect=True)
+    return VectorInstruction(step, lanewise=True, mask_lanes=lanes * seeded, indirect=True)
 
 
 @ops.instruction("pto.vcmp", "pto.vcmps", price="simple", rules=(*_MASKED, rules.scalar_fits))

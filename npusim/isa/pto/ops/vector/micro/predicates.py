@@ -149,7 +149,7 @@ def logic(node: Node) -> VectorInstruction:
     def step(unit: VectorUnit, *masks: Mask) -> Mask:
         return Mask(function(*[mask.bits for mask in masks[:-1]]) & masks[-1].bits)
 
-    return VectorInstruction(step)
+    return VectorInstruction(step, lanewise=True)
 
 
 @ops.instruction("pto.psel", price="simple", rules=(rules.masks_alike,))

@@ -121,7 +121,9 @@ def broadcast(node: Node) -> VectorInstruction:
         vector = lift(value).repeat(type.lanes, axis=-1)
         return mask.zeroing(vector) if mask else vector
 
-    return VectorInstruction(step)
+    used = np.zeros(type.lanes, np.bool_)
+    used[lane] = True
+    return VectorInstruction(step, only_lanes=Mask(used))
 
 
 @ops.instruction("pto.vci", price="simple", types=RAMPS, rules=(rules.scalar_fits,))
