@@ -80,7 +80,7 @@ def observers_for(machine: Machine, options: Options) -> list[Observer]:
     if options.sanitize and machine.get("pes") != 1:  # one PE orders all that it does
         from npusim.analysis.sanitize import Sanitizer
 
-        observers.append(Sanitizer(machine))
+        observers.append(Sanitizer(machine, values=options.values))
     if options.trace:
         from npusim.analysis.timeline import Timeline
 

@@ -15,6 +15,21 @@ Dims = tuple[tuple[int, int], ...]
 """The repetitions of a strided pattern, as (count, stride in bytes), outermost first."""
 
 
+class TileName(str):
+    """A tile's name, with what tells it from others of that name and on the same bytes."""
+
+    declared: Location
+    is_view: bool
+    """Whether it is declared as a part of another tile."""
+
+    @classmethod
+    def of(cls, text: str, declared: Location, *, is_view: bool) -> "TileName":
+        """Name the tile that one line declares."""
+        name = cls(text)
+        name.declared, name.is_view = declared, is_view
+        return name
+
+
 class MappedRange(Protocol):
     """A named range of addresses, such as an argument's buffer."""
 

@@ -115,6 +115,13 @@ class Op:
         """List the op's accesses. Before `read`, a gather lists all that it might touch."""
         return ()
 
+    def trial(self) -> "Op | None":
+        """Give a stand-in for a started op, which an analysis may run again on other bytes.
+
+        Its `read` and `publish` change nothing outside its footprint. None means there is none.
+        """
+        return None
+
     def detail(self) -> str:
         """Describe the op's decoded controls for a timeline."""
         return ""

@@ -87,6 +87,10 @@ class Task(Op):
         for result in self.results:
             result.invalidate()
 
+    def trial(self) -> Op | None:
+        in_memory = all(result.accesses("write") for result in self.results)
+        return self if self.results and in_memory and not self.essential else None
+
     def detail(self) -> str:
         return self.describe() if self.describe else ""
 

@@ -96,7 +96,7 @@ PAIRS = {
     "small matmuls accumulate back to back": Pair(
         "race warning", on_cube(f"{OPERANDS}; {MATMUL}!; +barrier M; {ADD_ON}!"), "a3"),
     "the first matmul accumulates": Pair(
-        "uninitialized warning", on_cube(f"{OPERANDS}; -{ADD_ON}!; +{MATMUL}")),
+        "uninitialized warning", on_cube(f"{OPERANDS}; -{ADD_ON}!; +{MATMUL}; flag M FIX; {DRAIN}")),
     "a buffer id is nested": Pair(
         "deadlock error", "get V 0!; +rls V 0; get V 0!; rls V 0; -rls V 0"),
     "the wrong buffer id is released": Pair(

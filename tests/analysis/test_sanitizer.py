@@ -110,6 +110,36 @@ def test_the_scalar_cache(body, words):
     )
 
 
+DMA = "pto.tstore ins(%a : !tile) outs(%to : !part)  // dma"
+OVER_WORDS = f"""{READY}%floats = pto.castptr %words : !pto.ptr<i32> -> !pto.ptr<f32>
+    %past = pto.addptr %floats, %c8 : !pto.ptr<f32> -> !pto.ptr<f32>
+    %all = pto.make_tensor_view %past, shape = [%c8, %c32], strides = [%c32, %c1] : !whole
+    %to = pto.partition_view %all, offsets = [%c0, %c0], sizes = [%c8, %c32] : !whole -> !part
+"""
+"""The store starts at word 8, halfway through the first cache line."""
+POKE = "poke %c0 1  // poke"
+
+
+@pytest.mark.parametrize(
+    ("steps", "is_lost"),
+    [
+        (["peek v %c1", "barrier ALL", DMA, "barrier ALL", POKE], True),
+        (["peek v %c1", "barrier ALL", DMA, "barrier ALL", "dcci", POKE], False),
+        ([DMA, "barrier ALL", POKE], False),
+        ([POKE, "barrier ALL", DMA], True),
+        ([POKE, "dcci", "barrier ALL", DMA], False),
+        ([DMA, POKE], True),
+        ([DMA, *["fill b", "flag V S"] * 4, POKE], True),
+        ([DMA, *["fill b", "flag V S"] * 4, "peek v %c1", "barrier ALL", POKE], True),
+    ],
+)
+def test_a_cached_line_is_written_back_over_a_dma_store(steps, is_lost):
+    sketch = Sketch(OVER_WORDS + "\n".join(steps))
+    sketch.words = np.zeros(512, np.int32)
+    found = [(each.kind, each.severity, set(lines(each))) for each in sketch.problems()]
+    assert found == [("race", "warning", set(sketch.marked("dma", "poke")))] * is_lost
+
+
 @pytest.mark.parametrize(("drain", "expected"), [("flag MTE3 S", []), ("", [("race", "error")])])
 def test_a_poll_acquires_what_its_writer_had_finished(drain, expected):
     body = two_blocks(f"{READY}store a y 0\n{drain}\npoke %c0 1\ndcci", f"{SPIN}\nload a y 0", "")
@@ -120,19 +150,6 @@ def test_unwritten_bytes_are_counted():
     (finding,) = Sketch("tile d 256\nfill a\nflag V MTE3\nstore d y 0").problems()
     assert (finding.kind, finding.severity) == ("uninitialized", "warning")
     assert "256 bytes of %d that nothing has written, in UB bytes 1024 to 1279" in finding.message
-
-
-@pytest.mark.parametrize(
-    ("body", "expected"),
-    [
-        ("tile d 512\nfill a\nfill d\nadd c a a", True),
-        ("tile d 0\nfill a\nfill d\nadd b d d\nadd c a a", True),
-        ("tile d 0\nfill a\nadd b a a\nadd d b b\nadd c a a", False),
-        ("tile d 512\nfill a\nfill d\nfill a\nadd c a a", False),
-    ],
-)
-def test_a_live_tile_is_overwritten_under_another_name(body, expected):
-    assert grades(body) == [("overwritten", "warning")] * expected
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,10 @@ even if that load happened to end in time. `races` grades the pair and gives the
 `MissingFlag` from MTE2 to V as its fix. `finding_log` keeps one finding for each set of lines,
 and counts the repeats.
 
-The other checks see the same ops: `contents` finds reads of unwritten or overwritten tiles,
-`counters` finds flags that are set twice or left raised, and `cache` finds stale or unflushed
-lines of the scalar cache. `updates` works out which signals in memory a poll really needed.
+The other checks see the same ops: `undefined` follows unwritten and scratch bytes to the results
+that they reach, `live_tiles` finds two tiles in use on the same bytes, `counters` finds flags that
+are set twice or left raised, and `cache` finds stale or unflushed lines of the scalar cache.
+`updates` works out which signals in memory a poll really needed.
 """
 
 from npusim.analysis.sanitize.sanitizer import Sanitizer

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from npusim.analysis.sanitize.clocks import Agent, Stamp
@@ -32,6 +32,14 @@ _STALE = Verdict(
     "put pto.dcci before the load, or use pto.ld_dev",
     ordered=True,
 )
+_WRITTEN_BACK = Verdict(
+    "warning",
+    f"the scalar cache may hold the {CACHE_LINE}-byte line from before that write, "
+    "and writing the line back undoes it",
+    "change the word in UB and store it with the rest, or wait for that write and put pto.dcci "
+    "before the scalar store",
+    ordered=True,
+)
 
 
 @dataclass
@@ -51,23 +59,19 @@ class _Store:
 
 @dataclass
 class _Line:
-    fresh: set[Core] = field(default_factory=set)
-    """The cores whose copy of the line matches memory."""
-    stale: dict[Core, OpAccess] = field(default_factory=dict)
-    """The cores that hold an older copy, each with the write that it missed."""
+    copies: dict[Core, dict[Hashable, OpAccess]] = field(default_factory=dict)
+    """The cores that hold the line, each with the writes that its copy has missed."""
     stores: dict[int, _Store] = field(default_factory=dict)
     """The last store to each address."""
-
-    def forget(self, core: Core) -> None:
-        self.fresh.discard(core)
-        self.stale.pop(core, None)
 
 
 class ScalarCaches:
     """Tracks which lines of one space each core's cache holds, assuming that none is evicted."""
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, writes: History) -> None:
         self._report = report
+        self._writes = writes
+        """All the writes to the space."""
         self._lines: dict[int, _Line] = {}
         self._numbers: list[int] = []
         self._held: dict[Core, set[int]] = defaultdict(set)
@@ -90,11 +94,10 @@ class ScalarCaches:
         line = self._lines[number]
         self._visit(op_access, stamp, number, core)
         self._held[core].add(number)
-        missed = line.stale.get(core)
-        if missed is None:
-            line.fresh.add(core)
-        elif access.kind == "read" and (shared := overlap(missed.access, access)):
-            self._report(missed, op_access, shared, _STALE)
+        if core not in line.copies:
+            line.copies[core] = self._in_flight(op_access, number)
+        for missed in line.copies[core].values():
+            self._use_stale(op_access, missed, number)
         if access.kind != "read":
             if replaced := line.stores.get(access.address):
                 self._report_polls(replaced)
@@ -108,7 +111,7 @@ class ScalarCaches:
         for number in set(held) if address is None else held & {address // CACHE_LINE}:
             line = self._lines[number]
             held.remove(number)
-            line.forget(core)
+            del line.copies[core]
             for store in line.stores.values():
                 if store.flush is None and store.op_access.agent.core is core:
                     self._write_back(store, stamp)
@@ -116,13 +119,37 @@ class ScalarCaches:
     def retire(self, core: Core) -> None:
         """Drop the lines of a core that has ended, since it reads none of them again."""
         for number in self._held.pop(core, ()):
-            self._lines[number].forget(core)
+            del self._lines[number].copies[core]
 
     def close(self) -> None:
         """Report the polls that still wait for a cached store when the run ends."""
         for line in self._lines.values():
             for store in line.stores.values():
                 self._report_polls(store)
+
+    def _in_flight(self, op_access: OpAccess, number: int) -> dict[Hashable, OpAccess]:
+        """Find the uncached writes to a line that may land after an access has fetched it.
+
+        One to the access's own bytes is a plain race, and is reported as that.
+        """
+        agent, whole = op_access.agent, _whole_line(op_access.access, number)
+        return {
+            _key(write): write
+            for write, _, _ in self._writes.conflicts(whole, agent.clock, agent)
+            if not (write.access.cached or overlap(write.access, op_access.access))
+            and not (agent.core.auto_sync and write.agent.core is agent.core)
+        }
+
+    def _use_stale(self, op_access: OpAccess, missed: OpAccess, number: int) -> None:
+        """Report a load of bytes that a copy has missed, or a store that writes them back."""
+        access = op_access.access
+        if access.kind == "read":
+            if shared := overlap(missed.access, access):
+                self._report(missed, op_access, shared, _STALE)
+        elif shared := overlap(missed.access, _whole_line(access, number)):
+            low, high = access.extent
+            if shared[0] < low or high < shared[1]:
+                self._report(missed, op_access, shared, _WRITTEN_BACK)
 
     def _write_back(self, store: _Store, stamp: Stamp) -> None:
         """Flush a store, which ends the polls for it unless the flush had to wait for them."""
@@ -157,7 +184,7 @@ class ScalarCaches:
     def _visit(self, op_access: OpAccess, stamp: Stamp, number: int, own: Core | None) -> None:
         """Check an access against the caches other than `own`. A write makes their copies stale."""
         line, writes = self._lines[number], op_access.access.kind != "read"
-        if not (line.stores or (writes and line.fresh)):
+        if not (line.stores or (writes and line.copies)):
             return
         whole = _whole_line(op_access.access, number)
         if not overlap(whole, op_access.access):
@@ -166,8 +193,9 @@ class ScalarCaches:
         cached = [store for store in foreign if not store.is_flushed_before(op_access.agent)]
         self._meet(cached, op_access, stamp, whole)
         if writes:
-            line.stale.update({core: op_access for core in line.fresh if core is not own})
-            line.fresh &= {own}
+            for core, missed in line.copies.items():
+                if core is not own:
+                    missed.setdefault(_key(op_access), op_access)
 
     def _share(self, op_access: OpAccess, stamp: Stamp, number: int) -> None:
         """Report unordered stores to one line, which collide even if each is flushed at once."""
@@ -175,6 +203,10 @@ class ScalarCaches:
         for conflict in self._stores.conflicts(whole, stamp.clock, op_access.agent):
             self._report(conflict.op_access, op_access, conflict.shared, _SHARED_LINE)
         self._stores.add(op_access._replace(access=whole), stamp, 0)
+
+
+def _key(write: OpAccess) -> Hashable:
+    return write.location.key, write.access.pattern
 
 
 def _whole_line(access: Access, number: int) -> Access:

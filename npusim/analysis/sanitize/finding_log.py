@@ -60,7 +60,7 @@ class FindingLog:
         for (kind, severity), entries in self._entries.items():
             for lines, entry in entries.items():
                 repeats = severity != "error" and lines <= failing.get(kind, set())
-                follows = kind in ("uninitialized", "overwritten") and lines & racing
+                follows = kind in ("uninitialized", "scratch", "overwritten") and lines & racing
                 if not (repeats or follows):
                     kept.append(replace(entry.finding, count=entry.count))
         for kind in sorted(self._overflowed):

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from npusim.analysis.sanitize.cache import ScalarCaches
 from npusim.analysis.sanitize.clocks import Agent, Stamp
-from npusim.analysis.sanitize.contents import Contents
 from npusim.analysis.sanitize.counters import CounterChecks
 from npusim.analysis.sanitize.finding_log import FindingLog
 from npusim.analysis.sanitize.history import History
+from npusim.analysis.sanitize.live_tiles import LiveTiles
 from npusim.analysis.sanitize.op_access import Conflict, OpAccess
 from npusim.analysis.sanitize.order import FENCES, Order
 from npusim.analysis.sanitize.races import (
@@ -19,6 +19,8 @@ from npusim.analysis.sanitize.races import (
     race,
     unchained,
 )
+from npusim.analysis.sanitize.shadow_bytes import ShadowBytes
+from npusim.analysis.sanitize.undefined import UndefinedBytes
 from npusim.analysis.sanitize.updates import Updates
 from npusim.core.access import Access, AddressSpace
 from npusim.core.block import Block
@@ -41,7 +43,9 @@ class _Shadow:
         self.writes = History()
         self.updates = History()
         """The atomic updates of signals. They are many, and do not conflict with each other."""
-        self.contents = Contents(log)
+        self.tiles = LiveTiles(log)
+        self.bytes: ShadowBytes | None = None
+        """Which bytes are defined, in a space on the chip."""
         self.has_scalar_stores = False
 
     def history(self, op: Op, access: Access) -> History:
@@ -78,7 +82,7 @@ class Sanitizer(Observer):
 
     needs = Observer.needs | Detail.INNER_CHECKS
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, *, values: bool = True) -> None:
         self._overlapping = _OVERLAPPING_UNITS
         if machine["generation"] == "a5":
             self._overlapping -= {"V"}
@@ -86,6 +90,7 @@ class Sanitizer(Observer):
         self._blocks: dict[BlockKey, _BlockState] = defaultdict(lambda: _BlockState(log))
         self._shadows: dict[AddressSpace, _Shadow] = defaultdict(lambda: _Shadow(log))
         self._caches: dict[AddressSpace, ScalarCaches] = {}
+        self._undefined = UndefinedBytes(log, values=values)
         self._order = Order()
         self._updates = Updates()
         self._serial = 0
@@ -149,7 +154,12 @@ class Sanitizer(Observer):
         return self._blocks[core.block_key]
 
     def _shadow(self, space: AddressSpace, core: Core) -> _Shadow:
-        return (self._block(core).shadows if space.on_chip else self._shadows)[space]
+        if not space.on_chip:
+            return self._shadows[space]
+        shadow = self._block(core).shadows[space]
+        if shadow.bytes is None:
+            shadow.bytes = ShadowBytes(space.allocations[0], defined=False)
+        return shadow
 
     def _observe(self, poll: Poll, agent: Agent) -> None:
         """Order a poll after the writes that it saw, unless a meeting says whom it waited for."""
@@ -202,7 +212,9 @@ class Sanitizer(Observer):
             history.add(op_access, stamp, position)
             shadow.has_scalar_stores |= op.unit == SCALAR and history is shadow.writes
             if not isinstance(op, Claim):
-                self._follow_contents(op_access, shadow, stamp, footprint)
+                self._follow_contents(op, op_access, shadow, stamp, footprint)
+        if not isinstance(op, Claim | Block):
+            self._undefined.follow(op, [(each, shadow.bytes) for each, shadow in placed])
 
     def _insert_sync(self, op: Op, placed: _Placed) -> None:
         """Model ideal sync: order an op after its conflicts inside its own core."""
@@ -257,17 +269,22 @@ class Sanitizer(Observer):
                     self._report(other, op_access, shared, UNFENCED_STORE)
 
     def _follow_contents(
-        self, op_access: OpAccess, shadow: _Shadow, stamp: Stamp, footprint: Sequence[Access]
+        self,
+        op: Op,
+        op_access: OpAccess,
+        shadow: _Shadow,
+        stamp: Stamp,
+        footprint: Sequence[Access],
     ) -> None:
         access = op_access.access
         if access.space.on_chip:
             if access.kind == "read":
-                shadow.contents.read(op_access)
+                shadow.tiles.read(op_access)
             else:
-                shadow.contents.write(op_access, footprint)
+                shadow.tiles.write(op_access, footprint, op.work)
         elif access.cached:
             if access.space not in self._caches:
-                self._caches[access.space] = ScalarCaches(self._report)
+                self._caches[access.space] = ScalarCaches(self._report, shadow.writes)
             self._caches[access.space].through(op_access, stamp)
         elif access.space in self._caches:
             self._caches[access.space].bypass(op_access, stamp)

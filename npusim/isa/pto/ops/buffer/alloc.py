@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from npusim.base.cache import BoundedCache
 from npusim.base.errors import InputError, KernelError
+from npusim.core.access import TileName
 from npusim.isa.pto.hardware.state import AICore, capacity
 from npusim.isa.pto.hardware.values import MAX_REGIONS, Regions, Tile, layout_of
 from npusim.isa.pto.ir.node import Node
@@ -30,7 +31,9 @@ def _regions(core: AICore, node: Node, address: int) -> Regions:
 def _allocate(out: Emitter, node: Node, type: TileType) -> str:
     """The expression that makes the tile."""
     type = as_expanded(node, type)
-    name, layout = node.results[0].name, layout_of(type)
+    is_view = node.attribute("pto.view_semantics") == "subview"  # what ptoas makes of pto.subview
+    name = TileName.of(node.results[0].name, node.site.location, is_view=is_view)
+    layout = layout_of(type)
 
     def operand(keyword: str, otherwise: int) -> str:
         given = node.group(keyword).values

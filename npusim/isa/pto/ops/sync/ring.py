@@ -274,7 +274,7 @@ class Ring:
         (rows, cols), element = shape, type.element
         top, left, width = share.place(shape, part)
         offset = self.gm_offset + slot * self.slot_size + (top * width + left) * element.size
-        start = self.gm.pointer.plus(offset)
+        start = self.gm.pointer.plus(offset)._replace(name=SLOT + self.name)
         return start.window(element, (rows, width * element.size), (cols, element.size))
 
     def _entry(self, split: Split, type: ViewType, slot: int) -> View:
@@ -285,7 +285,8 @@ class Ring:
         offset = 0
         if self.core.kind == "vector" and split.axis is not None:
             offset = self.core.index * (cols if split.axis else rows * cols) * view.element.size
-        return view._replace(base=view.base.plus(slot * self.slot_size + offset))
+        start = view.base.plus(slot * self.slot_size + offset)
+        return view._replace(base=start._replace(name=SLOT + self.name))
 
 
 def dense_view(base: Pointer, type: ViewType) -> View:

@@ -9,6 +9,7 @@ from npusim.core.access import Access
 from npusim.core.blame import FAILURES
 from npusim.core.observer import Detail
 from npusim.core.op import Op, Site
+from npusim.isa.pto.hardware.special_registers import SpecialRegisters
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.tree import VECTOR_SCOPES
@@ -49,7 +50,8 @@ class VectorFunction:
         self.run = self._translate(RunEmitter(body, find_live_lanes(body)))
         self.stores = any(each.memory == "store" for each in body.instructions_by_op.values())
         indirect = any(each.indirect for each in body.instructions_by_op.values())
-        self.predictable = not indirect and not body.has_scalar_effect(body.region.operations)
+        self.sets_scalars = body.has_scalar_effect(body.region.operations)
+        self.predictable = not indirect and not self.sets_scalars
         """Whether a trial run accesses the bytes that the real one will, and changes nothing."""
 
     @cached_property
@@ -78,6 +80,8 @@ class Scope(Op):
         self._observe: Callable[[], Sequence[Access]] | None = None
         """A function that gives the footprint, once the scope has run."""
         self._footprint: Sequence[Access] | None = None
+        self._special: SpecialRegisters | None = None
+        """The special registers as a checked run found them."""
 
     def apply(self) -> None:
         self._run(held=False)
@@ -104,6 +108,11 @@ class Scope(Op):
             self._observe = None
         return self._footprint
 
+    def trial(self) -> Op | None:
+        if self._special is None or self.function.sets_scalars:
+            return None
+        return _Trial(self, self._special)
+
     def _run(self, *, held: bool) -> VectorUnit:
         device = self.aicore.device
         checked = Detail.INNER_CHECKS in device.detail
@@ -111,6 +120,8 @@ class Scope(Op):
             self.aicore, checked=checked, needed=Detail.FOOTPRINTS in device.detail
         )
         unit = VectorUnit(self.aicore, builder.drain)
+        if checked:
+            self._special = replace(unit.special)
         if held:
             unit.hold_stores()
         self.function.run(self.aicore, unit, *self.captures)
@@ -125,14 +136,38 @@ class Scope(Op):
         """Try the scope, and take its stores back."""
         if not self.function.predictable:
             return anything(self.aicore)
-        builder = FootprintBuilder(self.aicore, checked=False, needed=True)
-        unit = VectorUnit(self.aicore, builder.drain)
-        unit.hold_stores()
-        unit.special = replace(unit.special)
+        trial = _Trial(self, self.aicore.state(SpecialRegisters))
         try:
-            self.function.run(self.aicore, unit, *self.captures)
+            trial.read()
         except FAILURES:
             return anything(self.aicore)
+        return trial.footprint()
+
+
+class _Trial(Op):
+    """A run of a scope that has special registers of its own, and is not checked."""
+
+    def __init__(self, scope: Scope, special: SpecialRegisters) -> None:
+        super().__init__(scope.site, scope.unit)
+        self._scope = scope
+        self._special = special
+        self._footprint: Sequence[Access] = ()
+
+    def read(self) -> list[HeldPage]:
+        scope = self._scope
+        builder = FootprintBuilder(scope.aicore, checked=False, needed=True)
+        unit = VectorUnit(scope.aicore, builder.drain)
+        unit.hold_stores()
+        unit.special = replace(self._special)
+        try:
+            scope.function.run(scope.aicore, unit, *scope.captures)
         finally:
-            unit.take_back()
-        return builder.footprint(unit.log)
+            stores = unit.take_back()
+        self._footprint = builder.footprint(unit.log)
+        return stores
+
+    def publish(self, staged: list[HeldPage]) -> None:
+        self._scope.publish(staged)
+
+    def footprint(self) -> Sequence[Access]:
+        return self._footprint

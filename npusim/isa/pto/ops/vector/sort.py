@@ -91,6 +91,9 @@ class _Merge(Task):
     def apply(self) -> None:
         self.publish(self.read())
 
+    def trial(self) -> None:
+        """A merge has no stand-in, since it also sets a register."""
+
 
 def _one_element(node: Node) -> str | None:
     wanted = element_of(node, 0)
