@@ -30,6 +30,10 @@ class TileName(str):
         return name
 
 
+LIBRARY_SCRATCH = "the library's scratch"
+"""The name of bytes that ops use unasked. No kernel can order those uses, and none has to."""
+
+
 class MappedRange(Protocol):
     """A named range of addresses, such as an argument's buffer."""
 

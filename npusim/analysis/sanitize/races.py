@@ -11,7 +11,7 @@ from npusim.analysis.sanitize.op_access import Conflict, OpAccess
 from npusim.analysis.wording import iteration, set_flag
 from npusim.base.finding import Finding, MissingBarrier, MissingFlag, Severity
 from npusim.base.location import Location
-from npusim.core.access import Access, describe_bytes
+from npusim.core.access import LIBRARY_SCRATCH, Access, describe_bytes
 from npusim.core.op import Core
 from npusim.core.sync import EVENT_IDS, SLOT, SyncCore
 from npusim.core.work.aicore import Matmul, Work
@@ -142,6 +142,8 @@ def _fills_slot(op_access: OpAccess) -> bool:
 
 def _on_one_pipe(first: OpAccess, second: OpAccess, work: Work | None) -> Verdict | None:
     if isinstance(work, Matmul) and work.m * work.n >= _SAFE_ACCUMULATOR:
+        return None
+    if first.access.name == second.access.name == LIBRARY_SCRATCH:
         return None
     unit = first.agent.unit
     certain = unit == "V" or (unit == "MTE3" and not first.access.space.on_chip)

@@ -131,13 +131,19 @@ def partial(function: Function, first: Array, second: Array, neither: Array | in
 
 
 def partial_arg(
-    name: str, first: tuple[Array, Array], second: tuple[Array, Array], format: Format
+    name: str,
+    first: tuple[Array, Array],
+    second: tuple[Array, Array],
+    format: Format,
+    *,
+    first_if_nan: bool = False,
 ) -> tuple[Array, Array]:
-    """The partial `max` or `min` of two (values, indices) pairs. A tie goes to the second."""
+    """Take the partial `max` or `min` of two (values, indices) pairs. A tie goes to the first."""
     (values0, indices0), (values1, indices1) = first, second
     rows, cols = np.minimum(values0.shape, values1.shape)
-    beats = {"max": "gt", "min": "lt"}[name]
-    wins = compare(beats, values0[:rows, :cols], values1[:rows, :cols], format)
+    holds, loses = {"max": ("ge", "lt"), "min": ("le", "gt")}[name]
+    both = values0[:rows, :cols], values1[:rows, :cols]
+    wins = ~compare(loses, *both, format) if first_if_nan else compare(holds, *both, format)
 
     def choose(a: Array, b: Array) -> Array:
         return np.where(wins, a, b)

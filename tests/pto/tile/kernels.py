@@ -15,6 +15,7 @@ class In(NamedTuple):
 
     array: np.ndarray
     extra: str = ""
+    room: tuple | None = None
 
 
 class Out(NamedTuple):
@@ -23,6 +24,7 @@ class Out(NamedTuple):
     shape: tuple
     dtype: type
     extra: str = ""
+    room: tuple | None = None
 
 
 def random(shape, dtype, low=-8, high=8, seed=0):
@@ -31,9 +33,11 @@ def random(shape, dtype, low=-8, high=8, seed=0):
     return draw(low, high, shape).astype(dtype)
 
 
-def _room(shape, extra):
+def _room(shape, extra, room):
     """A row-major tile has spare columns, and so a pitch that differs from its valid width."""
     rows, cols = shape
+    if room:
+        return room, ", ".join(filter(None, [f"valid={rows}x{cols}", extra]))
     if "col_major" in extra:
         return (-(-rows // 32) * 32, cols), f"valid={rows}x{cols}, {extra}"
     return (rows, -(-cols // 32) * 32), ", ".join(filter(None, [f"valid={rows}x{cols}", extra]))
@@ -46,11 +50,11 @@ def build(name, ins, outs, attributes="", target="a5", builder=None):
         if isinstance(operand, np.generic):
             kernel.scalar(f"in{index}", operand.item(), ELEMENTS[operand.dtype.name].lstrip("u"))
             continue
-        array, extra = operand if isinstance(operand, In) else (operand, "")
-        shape, extra = _room(array.shape, extra)
+        array, extra, room = operand if isinstance(operand, In) else In(operand)
+        shape, extra = _room(array.shape, extra, room)
         kernel.load(f"in{index}", np.ascontiguousarray(array), shape, extra=extra)
     for index, out in enumerate(outs):
-        shape, extra = _room(out.shape, out.extra)
+        shape, extra = _room(out.shape, out.extra, out.room)
         kernel.load(f"out{index}", np.full(out.shape, UNTOUCHED, out.dtype), shape, extra=extra)
     names = [
         [f"{side}{n}" for n in range(len(each))] for side, each in (("in", ins), ("out", outs))

@@ -82,7 +82,6 @@ def test_fused_and_reversed_forms():
         ("tsubc", [a, b, c], a - b + c),
         ("taddsc", [a, two, b], a + 2 + b),
         ("tsubsc", [a, two, b], a - 2 + b),
-        ("taddrelu", [a, b], np.clip(a + b, 0, None)),
         ("tprelu", [a, b], np.where(a > 0, a, a * b)),
         ("tlrelu", [a, two], np.where(a > 0, a, a * 2)),
         ("tdivs", [two, a], 2 / a),
@@ -93,6 +92,7 @@ def test_fused_and_reversed_forms():
         ),
     ]:
         close(run(name, ins, like(a)), expected)
+    close(run("taddrelu", [a, b], like(a), target="a3"), np.clip(a + b, 0, None))
 
 
 def test_integer_division_truncates_and_bf16_rounds_to_even():
@@ -114,12 +114,15 @@ def test_expanding_a_column_and_a_row(name):
 
 def test_the_narrow_source_may_come_first():
     a, column = random(SHAPE, np.float32), random((3, 1), np.float32, seed=1)
-    assert_array_equal(run("trowexpandsub", [column, a], like(a)), column - a)
+    assert_array_equal(
+        run("trowexpandsub", [In(column, "blayout=col_major"), a], like(a)), column - a
+    )
 
 
 def test_the_libraries_differ_on_a_block_for_each_row():
     a, block = random((2, 16), np.float32), random((2, 8), np.float32, seed=1)
-    assert_array_equal(run("trowexpandadd", [a, block], like(a)), a + np.tile(block, 2))
+    packed = In(block, room=block.shape)
+    assert_array_equal(run("trowexpandadd", [a, packed], like(a)), a + np.tile(block, 2))
     assert_array_equal(run("trowexpandadd", [a, block], like(a), builder=TILELIB), a + block[:, :1])
 
 
@@ -135,16 +138,18 @@ def test_reductions_see_only_the_valid_region(name, direction, axis):
 def test_partial_ops_copy_the_source_that_is_alone():
     tall, wide = np.array([[1], [5]], np.int32), np.array([[3, 4]], np.int32)
     out = Out((2, 2), np.int32)
-    assert run("tpartadd", [tall, wide], out).tolist() == [[4, 4], [5, 0]]
-    assert run("tpartmax", [tall, wide], out).tolist() == [[3, 4], [5, -(2**31)]]
     full = np.array([[9, 0], [2, 2]], np.int32)
-    values, indices = run("tpartargmin", [full, wide, full + 10, wide + 20], [out, out])
+    assert run("tpartadd", [tall, full], out).tolist() == [[10, 0], [7, 2]]
+    wide, wide_index = (In(each, room=(2, 32)) for each in (wide, wide + 20))
+    greatest = run("tpartmax", [tall, wide], out, builder=TILELIB)
+    assert greatest.tolist() == [[3, 4], [5, -(2**31)]]
+    values, indices = run("tpartargmin", [full, wide, full + 10, wide_index], [out, out])
     assert (values.tolist(), indices.tolist()) == ([[3, 0], [2, 2]], [[23, 10], [12, 12]])
 
 
 def test_partial_ops_write_all_of_the_valid_result():
     one, out = np.ones((1, 1), np.float16), Out((1, 2), np.float16)
-    assert run("tpartmin", [one, 2 * one], out).tolist() == [[1, np.inf]]
+    assert run("tpartmin", [one, 2 * one], out, builder=TILELIB).tolist() == [[1, 65504]]
     assert run("tpartmax", [one, 2 * one], out, builder=TILELIB).tolist() == [[2, -65504]]
 
 
@@ -168,10 +173,12 @@ def test_histograms_count_one_byte_of_the_elements_that_pass_the_filter(dtype, b
     size = np.dtype(dtype).itemsize
     octets = random((2, 64, size), np.uint8, 0, 3)
     filters = np.array([[1], [2]], np.uint8)
+    filters = In(filters, "blayout=col_major") if size == 2 else filters.repeat(64, axis=1)
+    rows = 32 if size == 2 else 2
     result = run(
         "thistogram",
-        [octets.view(dtype)[..., 0], filters],
-        Out((2, 256), np.uint32),
+        [In(octets.view(dtype)[..., 0], room=(rows, 64)), filters],
+        Out((2, 256), np.uint32, room=(rows, 256)),
         f"{{byte = {byte} : i32}}",
     )
     for row, elements in enumerate(octets.tolist()):
@@ -183,7 +190,7 @@ def test_histograms_count_one_byte_of_the_elements_that_pass_the_filter(dtype, b
 @pytest.mark.parametrize(("target", "status"), [("a3", "race"), ("a5", None)])
 def test_only_older_cores_write_to_a_scratch_tile(target, status):
     kernel = Builder(target)
-    kernel.load("src", random((8, 64), np.float32))
+    kernel.load("src", random((8, 128), np.float32))
     kernel.flag("MTE2", "V")
     kernel.load("scratch", random((8, 64), np.float32))
     kernel.tile("sums", (8, 1), np.float32, extra="blayout=col_major")

@@ -123,5 +123,5 @@ def test_reaching_past_a_tile_into_its_neighbour_is_a_fault(line):
     kernel.tile("large", (8, 16), np.float32)
     kernel.scalar("six", 6, "index")
     kernel.line(line)
-    (finding,) = kernel.run(check=False).findings
+    (finding,) = [each for each in kernel.run(check=False).findings if each.severity == "error"]
     assert (finding.kind, finding.locations[0].text[:12]) == ("out-of-bounds", line[:12])

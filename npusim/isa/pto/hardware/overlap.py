@@ -8,6 +8,7 @@ from npusim.base.finding import Finding
 from npusim.base.location import Location
 from npusim.core.access import Access, describe_bytes, overlap
 from npusim.core.task import Operand, Task
+from npusim.core.work.aicore import VECTOR_BYTES
 from npusim.isa.pto.hardware.values import Tile
 from npusim.isa.pto.ir.facts import Overlap
 from npusim.isa.pto.ir.legality import target_name
@@ -25,12 +26,12 @@ def overlaps(
             continue
         exact = _patterns(result) == _patterns(source)
         forward = exact or _stays_behind(result, source)
-        if {"never": False, "exact": exact, "forward": forward}[allowed]:
+        in_order = exact or (forward and _walked_by_row(node, result))
+        if {"never": False, "exact": in_order, "forward": forward}[allowed]:
             continue
         written, read, place = shared
         message = f"{node.name} writes {written.name} over its source {read.name}, at {place}; "
         message += f"on {target_name(node)} it "
-        # Most shapes are walked from the first byte up, which spares a result that stays behind.
         may_survive = allowed == "exact" and forward
         message += "may overwrite" if may_survive else "overwrites"
         message += " elements that it has yet to read"
@@ -60,6 +61,16 @@ def tile_places(node: Node, operands: Sequence[Any], *names: str | None) -> tupl
 
 def _patterns(operand: Operand) -> list[object]:
     return [access.pattern for access in operand.accesses("read")]
+
+
+def _walked_by_row(node: Node, result: Operand) -> bool:
+    """Whether each row is sure to end before the next begins.
+
+    A2 and A3 may instead do the first 256 bytes of every row, then the next, and so on.
+    """
+    assert isinstance(result, Window)
+    row_size = result.shape[-1] * result.dtype.itemsize
+    return node.machine.is_a5 or result.shape[0] == 1 or row_size <= VECTOR_BYTES
 
 
 def _stays_behind(result: Operand, source: Operand) -> bool:

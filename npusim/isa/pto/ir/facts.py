@@ -24,8 +24,8 @@ Pitfall = Callable[..., Finding | None]
 """Is given the node and the op's operands, less its scratch tile, and says what the card would get
 wrong. It runs once for each set of addresses, valid shapes and integers."""
 Overlap = Literal["never", "exact", "forward", "any"]
-"""How a result may lie on a source: not at all; element on element; also earlier, so that writing
-never overtakes reading; or anyhow."""
+"""How a result may lie on a source: not at all; element on element, or earlier if the rows are done
+one by one; earlier in any case, since writing never overtakes reading; or anyhow."""
 
 
 class _ByTarget(NamedTuple):
@@ -59,6 +59,8 @@ class Scratch(NamedTuple):
     """Whether A5 uses it too. There most ops work in registers, and leave the tile alone."""
     pipe: str | None = None
     """The pipe that writes it before the op reads it, if that is not the op's own."""
+    may_share: bool = False
+    """Whether it may start where a source or the result does, since it is worked on in order."""
 
 
 class Flag(NamedTuple):
@@ -67,6 +69,10 @@ class Flag(NamedTuple):
     source: str
     target: str
     event: int = 0
+
+
+V_TO_S = Flag("V", "S")
+S_TO_V = Flag("S", "V")
 
 
 class Facts(NamedTuple):

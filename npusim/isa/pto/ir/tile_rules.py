@@ -10,6 +10,7 @@ so does a valid size that is not in the type.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.ir.facts import Rule
 from npusim.isa.pto.ir.legality import target_name
 from npusim.isa.pto.ir.node import Node
@@ -31,6 +32,16 @@ class Named(NamedTuple):
     def valid(self) -> tuple[int | None, int | None]:
         """The tile's valid rows and columns, with None for one that only a run knows."""
         return self.type.valid_rows, self.type.valid_cols
+
+    @property
+    def row_size(self) -> int:
+        """The bytes in one of the tile's rows."""
+        return self.type.cols * self.type.element.size
+
+    @property
+    def size(self) -> int:
+        """The bytes in all of the tile's rows."""
+        return self.type.rows * self.row_size
 
 
 def tiles(node: Node, positions: Sequence[int] = ()) -> list[Named]:
@@ -146,3 +157,90 @@ def same_valid_rows(*positions: int) -> Rule:
 def same_valid_cols(*positions: int) -> Rule:
     """Ask for tiles with as many valid columns as the first of them."""
     return _agree("one number of valid columns", lambda tile: tile.valid[1:], positions)
+
+
+def ordinary_tiles(node: Node) -> str | None:
+    """Ask that every tile has room for its valid shape, and holds no low-precision floats."""
+    for tile in tiles(node, range(len(node.operands))):
+        element = tile.type.element
+        if element.is_float and (element.bits == 8 or element.packed > 1):
+            return f"does not take {element}, which {tile.name} holds"
+        if any(map(exceeds, tile.valid, tile.shape)):
+            valid, shape = spelt(tile.valid), spelt(tile.shape)
+            return f"needs the valid shape of {tile.name}, {valid}, to fit in its {shape}"
+    return None
+
+
+def exceeds(first: int | None, second: int | None) -> bool:
+    """Whether two sizes are both known, and the first is the greater."""
+    return first is not None and second is not None and first > second
+
+
+def distinct(node: Node) -> str | None:
+    """Ask that no value is given as two of an op's tiles."""
+    names = [tile.name for tile in tiles(node, range(len(node.operands)))]
+    twice = (name for name in names if names.count(name) > 1)
+    return next((f"needs different tiles, and is given {name} twice" for name in twice), None)
+
+
+def signless_scalars(node: Node) -> str | None:
+    """Ask that no scalar operand is of an unsigned type, such as `ui16`."""
+    for value in node.operands:
+        if isinstance(value.type, Format) and value.type.kind == "unsigned" and value.type.bits > 1:
+            return f"needs {value.name} to be i{value.type.bits}, whatever the tile's sign"
+    return None
+
+
+def scalar_of_element_type(node: Node) -> str | None:
+    """Ask that the second operand is a scalar of the type that the first holds."""
+    (src,), scalar = tiles(node, [0]), node.operands[1]
+    if scalar.type is src.type.element:
+        return None
+    return f"needs {scalar.name} to be {src.type.element}, as the elements of {src.name} are"
+
+
+def precise_only_with_scratch(node: Node) -> str | None:
+    """Ask for a scratch tile where high precision is wanted."""
+    if node.scratch_at is None and is_precise(node):
+        return "needs a scratch tile for high precision"
+    return None
+
+
+def is_precise(node: Node) -> bool:
+    """Whether an op asks for its high-precision form."""
+    word = node.attribute("precisionType", node.attribute("precision_mode", "default"))
+    return node.choose("precisionType", word, {"default": False, "high_precision": True})
+
+
+def scratch_of_same_element(node: Node) -> str | None:
+    """Ask that a scratch tile has the element type of the op's first operand."""
+    return None if node.scratch_at is None else same_element(0, node.scratch_at)(node)
+
+
+def scratch_of_same_valid_shape(node: Node) -> str | None:
+    """Ask that a scratch tile has the valid shape of the op's last operand."""
+    return None if node.scratch_at is None else same_valid_shape(-1, node.scratch_at)(node)
+
+
+def scratch_bytes(least: Callable[..., int]) -> Rule:
+    """Ask that a scratch tile has as many bytes as a function of the op's other tiles gives."""
+
+    def rule(node: Node) -> str | None:
+        tile = scratch_tile(node)
+        if tile is None or tile.size >= (wanted := least(*tiles(node))):
+            return None
+        return f"needs {wanted} bytes in {tile.name} on {target_name(node)}, which has {tile.size}"
+
+    return rule
+
+
+def scratch_valid(least: Callable[..., tuple[int | None, int | None]]) -> Rule:
+    """Ask that a scratch tile has at least the valid shape that a function of the others gives."""
+
+    def rule(node: Node) -> str | None:
+        tile = scratch_tile(node)
+        if tile is None or not any(map(exceeds, wanted := least(*tiles(node)), tile.valid)):
+            return None
+        return f"needs a valid shape of at least {spelt(wanted)} in {tile.name}"
+
+    return rule

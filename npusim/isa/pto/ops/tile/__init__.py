@@ -4,12 +4,15 @@ from npusim.isa.pto.ops.tile import (
     convert,
     debug,
     elementwise,
+    expand,
     fill,
     gather,
     global_gather,
     masks,
+    partial,
     rearrange,
     reduce,
+    remainders,
     sort,
 )
 
@@ -17,6 +20,9 @@ TABLES = tuple(
     module.ops
     for module in (
         elementwise,
+        remainders,
+        expand,
+        partial,
         reduce,
         convert,
         masks,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from npusim.base.errors import KernelError
-from npusim.core.access import Access
-from npusim.core.task import Operand, Task
+from npusim.core.access import Access, AccessKind
+from npusim.core.task import Adapter, Operand, Task
 from npusim.core.work.aicore import TileWork
 from npusim.core.work.vector import PriceClass
 from npusim.isa.numerics.formats import U8, Array, Format
@@ -15,12 +15,11 @@ from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile, require_aligned
 from npusim.isa.pto.ir.facts import Overlap
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.tile_rules import is_precise
 from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.translate.registry import Step
 from npusim.memory.matrix import Matrix
 from npusim.memory.window import Window
-
-_PRECISIONS = {"default": False, "high_precision": True}
 
 
 class TileTask(Task):
@@ -30,6 +29,8 @@ class TileTask(Task):
     """What it overwrites besides its results. Every bit there is set, so floats read as NaN."""
     overlap: Overlap | tuple[Overlap, ...] | None = None
     """A rule in place of that in the op's facts, where the valid shapes decide it."""
+    takes_flags = True
+    """Whether the library takes the flags in the op's facts, where the valid shapes decide it."""
 
     def publish(self, staged: list[Array]) -> None:
         for operand in self.scratch:
@@ -45,6 +46,13 @@ class TileTask(Task):
     def footprint(self) -> list[Access]:
         clobbered = [access for operand in self.scratch for access in operand.accesses("write")]
         return [access._replace(scratch=True) for access in clobbered] + super().footprint()
+
+
+class Unseen(Adapter[Operand]):
+    """An operand that no check sees: bytes that an op reads in passing, or puts back as it goes."""
+
+    def accesses(self, kind: AccessKind) -> list[Access]:
+        return []
 
 
 class TileOp:
@@ -67,8 +75,7 @@ class TileOp:
         self._kind = pattern, operation, element.name, element.bits
         self._result_bits = result_bits
         # Precision changes only the price here: the hardware's approximations are unpublished.
-        older_spelling = node.attribute("precision_mode", "default")
-        self._precise = node.choice("precisionType", _PRECISIONS, older_spelling)
+        self._precise = is_precise(node)
         node.ignore("candidates")  # the templates that `ptoas` may choose from
         require_vec_tiles(node)
 
@@ -164,3 +171,25 @@ def row_bytes(tile: Tile, rows: int, size: int, pitch: int | None = None) -> Win
     """The first `size` bytes of each row of a tile, whatever its element type."""
     require_aligned(tile.pointer)
     return tile.pointer.window(U8, (rows, pitch or tile.layout.rows.outer), (size, 1))
+
+
+def valid_row_size(tile: Tile) -> int:
+    """Count the bytes in the valid part of one of a tile's rows."""
+    return tile.shape[1] * tile.type.element.size
+
+
+def row_pitch(tile: Tile) -> int:
+    """Count the bytes from row to row as the device library does, which goes by the columns."""
+    if tile.type.blayout == "row_major" and not tile.layout.boxed:
+        return tile.layout.rows.outer
+    return tile.type.cols * tile.type.element.size
+
+
+def lies_on(first: Tile, second: Tile) -> bool:
+    """Whether two tiles keep their elements at the same addresses."""
+    return first.address == second.address and first.layout == second.layout
+
+
+def refine(node: Node, **facts: Any) -> None:
+    """Replace some of an op's facts, where its types or attributes choose another form of it."""
+    node.facts = node.facts._replace(**facts)

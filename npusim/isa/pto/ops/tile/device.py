@@ -115,10 +115,10 @@ def _with_flags(node: Node, step: Step) -> Step:
             early = TileTask(site, writer, Duration(0, 0), tuple, (), ())
             early.scratch = task.scratch
             yield early
-        for flag in facts.flags_before:
+        for flag in facts.flags_before if task.takes_flags else ():
             yield from hand_over(core, site, *flag)
         yield task
-        for flag in facts.flags_after:
+        for flag in facts.flags_after if task.takes_flags else ():
             yield from hand_over(core, site, *flag)
 
     return steps
