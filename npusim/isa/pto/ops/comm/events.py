@@ -47,7 +47,7 @@ class Event(NamedTuple):
 
 @dataclass(eq=False)
 class Session:
-    """`!pto.async_session`."""
+    """The state behind a `!pto.async_session`."""
 
     workspace: Pointer
     scratch: Pointer
@@ -57,10 +57,10 @@ class Session:
     sync_id: int = 0
     offset: int = 0
     width: int = 1
-    """How many queues its group has."""
+    """How many queues the session's group has."""
     queues: list[Queue] = field(default_factory=list)
     fault: str | None = None
-    """Why it has no queues, once it has been opened."""
+    """Why an opened session has no queues."""
     last: Event = field(default_factory=Event)
 
     def open(self, core: AICore, site: Site) -> Ops:
@@ -125,7 +125,7 @@ def build_async_session(node: Node) -> Step:
 
 @ops.value("pto.make_prefetch_async_context")
 def make_prefetch_context(node: Node) -> Step:
-    """The context is a session that the first prefetch opens."""
+    """Make a prefetch context, which is a session that the first prefetch opens."""
     require_route(node, "gm")
 
     def step(core: AICore, workspace: Buffer) -> Session:
@@ -142,7 +142,7 @@ def get_prefetch_session(node: Node) -> Step:
 
 @ops.sequence("pto.tprefetch_async")
 def tprefetch_async(node: Node) -> Step:
-    """Brings a view into L2, and changes no data."""
+    """Bring a view into L2, without changing any data."""
     static_view(node, 0)
 
     def step(core: AICore, view: View, session: Session) -> Ops:
@@ -159,7 +159,7 @@ def tprefetch_async(node: Node) -> Step:
 
 @ops.sequence("pto.comm.tget_async", "pto.comm.tput_async")
 def copy_async(node: Node) -> Step:
-    """A5's engine cannot write to a peer, so every put goes through the scratch tile there."""
+    """Post a copy. A5's engine cannot write to a peer, so its puts use the scratch tile."""
     require_alike(node, static_view(node, 0), static_view(node, 1))
     generation = records.GENERATIONS[node.machine["generation"]]
     site, is_soft = node.site, "tput" in node.name and not generation.remote_writes
@@ -223,12 +223,12 @@ def _post(core: AICore, site: Site, session: Session, blocks: Blocks) -> Ops:
 
 
 def _last_posts(core: AICore) -> dict[int, tuple[Session, Site]]:
-    """By the address of a group's first doorbell."""
+    """Make the record of a core's last post to each group, by its first doorbell's address."""
     return {}
 
 
 def _require_live(core: AICore, site: Site, session: Session) -> None:
-    """A session caches its tails, so another's post on the same group leaves them stale."""
+    """Refuse a post by a session whose cached tails another session has left stale."""
     queue, posts = session.queues[0], core.state(_last_posts)
     other, other_site = posts.get(queue.doorbell.address, (session, site))
     if other is not session and queue.is_stale:
@@ -257,7 +257,7 @@ def _reached(words: Sequence[Window], event: Event) -> bool:
 
 
 def _wait(site: Site, session: Session, event: Event) -> Ops:
-    """Only the last round of polling is played out: a read into the scratch, and a barrier."""
+    """Wait for an event, and play out the last poll: a read into the scratch, and a barrier."""
     words = [session.done_word(queue) for queue in range(event.queues)]
     if not words:
         return

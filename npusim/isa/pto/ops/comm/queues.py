@@ -30,7 +30,7 @@ class Blocks(NamedTuple):
     source: int
     size: int
     starts: range
-    """Where in the transfer each of them begins."""
+    """Where in the transfer each block begins."""
     block_bytes: int
     opcode: int = records.COPY
 
@@ -55,7 +55,7 @@ class Queue:
     def __init__(
         self, core: AICore, record: Mapping[str, int], depth: int, head: int, tail: int
     ) -> None:
-        """`record` is a channel record or a descriptor; `head` and `tail` are addresses."""
+        """Open a channel from its record or descriptor, and its head's and tail's addresses."""
         self.core = core
         self.generation = records.GENERATIONS[core.device.machine["generation"]]
         self.depth = depth
@@ -74,7 +74,7 @@ class Queue:
         return int(self._tail_word.load()) % self.depth != self.tail
 
     def read_positions(self, site: Site) -> Op:
-        """The head only numbers the tasks, so reading it is no proof that anything has finished."""
+        """Read the head and the tail. The head only numbers tasks, and proves none finished."""
 
         def read() -> None:
             self.head, self.tail = int(self._head_word.load()), int(self._tail_word.load())

@@ -48,7 +48,7 @@ def _syntax(type: Type) -> str:
 
 @ops.sequence("pto.session_init")
 def session_init(node: Node) -> Step:
-    """Copies the template into the core. Either kind of session is kept as the larger struct."""
+    """Copy the template into the core. Either kind of session is kept as the larger struct."""
     if not node.results:
         node.require_operands(2)
     template = TEMPLATES[_syntax((node.results or node.operands)[0].type)]
@@ -65,7 +65,7 @@ def session_init(node: Node) -> Step:
 
 @ops.sequence("pto.sdma_gm_gm")
 def sdma_gm_gm(node: Node) -> Step:
-    """Posts a copy and returns at once. The result is the address of the channel's record."""
+    """Post a copy and return at once. The result is the address of the channel's record."""
     node.require_operands(4)
     require_route(node, "gm", "gm")
     _syntax(node.operands[3].type)
@@ -120,7 +120,7 @@ def _invalid(message: str, hint: str = _HOST_HINT) -> KernelError:
 
 
 def _scratch(core: AICore, session: Session) -> Pointer:
-    """Its place in UB. Every use of it comes with a flag, so the id is checked here too."""
+    """Find a session's scratch in UB, and check the id of the flag that guards it."""
     address, ub = session["scratch"], core.space("ub")
     if address % BLOCK_BYTES or not 0 <= address < ub.allocations[0].end:
         raise _invalid(
@@ -167,12 +167,12 @@ def _record_address(core: AICore, session: Session) -> int:
 
 
 def _last_rings(core: AICore) -> dict[int, DoorbellCopy]:
-    """By the address of the doorbell."""
+    """Make the record of a core's last copy to each doorbell, by the doorbell's address."""
     return {}
 
 
 def _ring_through_ub(core: AICore, site: Site, session: Session, queue: Queue) -> Ops:
-    """Nothing guards the scratch word between two posts.
+    """Ring an A2/A3 doorbell from a word of UB, which nothing guards between two posts.
 
     On one channel a newer tail does no harm, so those are kept in order. Across channels it is a
     real race, which is left for the run to show.

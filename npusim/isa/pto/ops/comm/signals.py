@@ -47,7 +47,7 @@ def _reach(core: AICore, words: Window) -> float:
 
 @ops.sequence("pto.comm.tnotify")
 def tnotify(node: Node) -> Step:
-    """Sets the signal's first word, or adds to it. The barrier comes after the store."""
+    """Set the signal's first word, or add to it. The barrier comes after the store."""
     _require_signal(node)
     site, adds = node.site, node.choice("notifyOp", _ADDS)
 
@@ -69,7 +69,7 @@ def tnotify(node: Node) -> Step:
 
 @ops.issue("pto.comm.twait")
 def twait(node: Node) -> Step:
-    """Spins until every word of the signal passes the comparison, and does not reset it."""
+    """Spin until every word of the signal passes the comparison, without resetting it."""
     _require_signal(node)
     compare, relation = node.choice("cmp", _COMPARISONS)
 

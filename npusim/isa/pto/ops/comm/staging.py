@@ -27,13 +27,13 @@ class Chunk(NamedTuple):
 
 
 def load(site: Site, chunk: Chunk) -> Op:
-    """A chunk's way into UB."""
+    """Make the op that loads a chunk into UB."""
     work = Transfer("gm", "ub", chunk.size, chunk.bursts)
     return Task(site, "MTE2", work, copy, [chunk.source], [chunk.stage])
 
 
 def stores(site: Site, chunk: Chunk) -> list[Op]:
-    """A chunk's ways out of UB."""
+    """Make the ops that store a chunk from UB."""
     work = Transfer("ub", "gm", chunk.size, chunk.bursts)
     return [Task(site, "MTE3", work, copy, [chunk.stage], [target]) for target in chunk.targets]
 
@@ -62,7 +62,7 @@ def relay(core: AICore, site: Site, chunks: Iterable[Chunk]) -> Ops:
 def byte_chunks(
     target: Pointer, source: Pointer, size: int, scratch: Pointer, room: int, event: int
 ) -> Iterator[Chunk]:
-    """Contiguous bytes, through a scratch buffer that has room for so many."""
+    """Cut contiguous bytes into chunks that fit a scratch buffer of `room` bytes."""
     require_aligned(scratch)
     for start in range(0, size, room):
         run = min(room, size - start), 1

@@ -83,7 +83,7 @@ def _chunk(route: _Route, piece: Piece, tile: Tile, event: int = 0) -> Chunk:
 
 
 def _chunks(routes: Iterable[_Route], tiles: Sequence[Tile]) -> Iterator[Chunk]:
-    """The tiles take turns, each with the event id of its position."""
+    """Cut routes into chunks. The tiles take turns, each with the event id of its position."""
     turns = cycle(enumerate(tiles))
     for route in routes:
         _require_shape(route.source, route.targets)
@@ -142,7 +142,7 @@ _COLLECTIVES = {
 
 @ops.sequence(*_COLLECTIVES)
 def collective(node: Node) -> Step:
-    """The root does all the work, through the members' windows."""
+    """Copy between the root's view and the members' windows. The root does all the work."""
     tiles, (group, _), routes = _stages(node, "recv"), _group(node), _COLLECTIVES[node.name]
 
     def step(core: AICore, *operands: Any) -> Ops:

@@ -21,7 +21,7 @@ class Piece(NamedTuple):
     cols: int
 
     def of(self, view: View) -> Window:
-        """Its elements."""
+        """Select the piece's elements in a view."""
         strides = [stride * view.element.size for stride in _as_matrices(view).strides]
         start = sum(index * stride for index, stride in zip(self.corner, strides, strict=True))
         dims = (self.rows, strides[-2]), (self.cols, strides[-1])

@@ -9,13 +9,13 @@ from npusim.isa.pto.ops.sync.ring import Ring, Split
 
 
 def require_same_ring(ring: Ring) -> None:
-    """Both ends give the same number and size of slots."""
+    """Refuse a pipe whose ends differ in the number or the size of its slots."""
     shape = f"slot_num = {ring.slots}, slot_size = {ring.slot_size}"
     _agree(ring, "its slots", shape, ring.site, "set both ends up with the same numbers")
 
 
 def require_same_sharing(ring: Ring, site: Site, split: Split) -> None:
-    """A pipe's entries are all split between the vector cores, or all whole."""
+    """Refuse a pipe that has both split entries and whole ones."""
     sharing = "whole entries" if split.axis is None else "split entries"
     hint = "use split = 0 in every push, pop and free of the pipe, or in none"
     _agree(ring, "split", sharing, site, hint)

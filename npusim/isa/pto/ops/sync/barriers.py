@@ -26,7 +26,7 @@ def barrier(node: Node) -> Step:
 
 @ops.issue("pto.tsync")
 def tsync(node: Node) -> Step:
-    """Its operands are tiles rather than events, so it is taken to wait for everything."""
+    """`pto.tsync` names tiles rather than events, so it is taken to wait for everything."""
     return lambda core, *operands: Barrier(node.site, SCALAR)
 
 
@@ -51,7 +51,7 @@ def fence(node: Node) -> Step:
 
 @ops.issue("pto.dcci", "pto.cmo.cacheinvalid")
 def flush(node: Node) -> Step:
-    """Values are coherent here. The sanitizer follows what a real cache would hold."""
+    """Flush the scalar cache. Values are always coherent; the sanitizer follows the cache."""
     node.ignore("cache", "dst", "space")
     whole = not node.operands or node.choose("extent", node.literals[0], _WHOLE_CACHE)
 

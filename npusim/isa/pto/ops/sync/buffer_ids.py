@@ -14,7 +14,7 @@ ops = OpTable(explicit_sync=True, outside_vecscope=True)
 
 BUFFER_IDS = 32
 _GET_BLOCKS = {0: True, 1: False}
-"""By mode. In mode 1 it is the release that waits for the id's earlier users."""
+"""Whether a get waits for the id's earlier users, by mode. In mode 1 the release does."""
 
 
 def _lock(core: AICore, number: int) -> Counter:

@@ -5,7 +5,7 @@ from npusim.base.location import Location
 from npusim.isa.pto.hardware.state import AICore
 
 IDS = 16
-"""For each core. The hardware keeps the low bits of a larger id."""
+"""Each core has this many ids. The hardware keeps the low bits of a larger one."""
 
 
 def reserve(core: AICore, number: int, user: str, location: Location, *, intra: bool) -> None:

@@ -18,7 +18,7 @@ ops = OpTable()
 MAX_COUNT = 15
 
 Route = Callable[[Site, str, AICore, int], Signal]
-"""Makes the signal that a core sends on a pipe, given its id."""
+"""A route makes the signal that a core sends on a pipe, given its id."""
 
 
 def counter(core: AICore, number: int, intra: bool) -> Counter:
@@ -61,7 +61,7 @@ def _to_other_kind(site: Site, unit: str, core: AICore, number: int) -> Signal:
 
 
 def _point_to_point(site: Site, unit: str, core: AICore, number: int) -> Signal:
-    """The cube's ids from 16 on pair with the second vector core's from 0."""
+    """Signal an intra-block flag. The cube's ids from 16 on pair with vector 1's from 0."""
     if core.kind == "cube":
         target = core.cluster.vectors[number // IDS].state(counter, number % IDS, True)
     else:
@@ -73,12 +73,12 @@ _FFTS_MODES: dict[int, Route] = {0: _to_all, 1: _to_sibling, 2: _to_other_kind}
 
 
 def wait_unit(core: AICore, unit: str) -> str:
-    """Before A5, a wait for another core stops the scalar unit, whichever pipe it names."""
+    """Return the unit that a wait for another core stops: before A5, always the scalar unit."""
     return unit if core.device.machine.is_a5 and unit != ALL else SCALAR
 
 
 def _is_intra_block(device: Device, module: Module, name: str) -> bool:
-    """Until August 2026, `sync.set` and `sync.wait` meant intra-block flags on A5."""
+    """Whether an op means intra-block flags, as A5's `sync.set` did until August 2026."""
     if not device.machine.is_a5 or name.endswith("_cross_block"):
         return False
     if name.endswith("_intra_block"):
@@ -147,5 +147,5 @@ def wait(out: Emitter, node: Node) -> None:
 
 @ops.value("pto.set_ffts")
 def set_ffts(node: Node) -> Step:
-    """The counters here need no address."""
+    """`pto.set_ffts` does nothing, since the simulated counters need no address."""
     return lambda core, address: None

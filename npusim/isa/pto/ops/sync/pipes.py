@@ -26,11 +26,11 @@ from npusim.isa.pto.translate.registry import OpTable, Step
 ops = OpTable()
 
 _PRODUCERS = {1: ("cube",), 2: ("vector",), 3: ("cube", "vector")}
-"""By `dir_mask`."""
+"""The kinds of core that push, by `dir_mask`."""
 _DEFAULT_SLOTS = 8
-"""Shared between a pipe's directions."""
+"""A pipe has this many slots by default, shared between its directions."""
 _IDS_PER_DIRECTION = 2
-"""One tells the consumer of an entry, and the next tells the producer of a free slot."""
+"""One id tells the consumer of an entry, and the next tells the producer of a free slot."""
 _SPLITS = {0: Split(None), 1: Split(0), 2: Split(1), 3: Split(0, odd=True), 4: Split(1, odd=True)}
 _OTHER = {"cube": "vector", "vector": "cube"}
 _GM_OPERANDS = ("gm_slot_buffer", "gm_slot_tensor")
@@ -49,7 +49,7 @@ class _Pipes:
     sharing: dict[Hashable, list[Hashable]] = field(default_factory=dict)
 
     def identity(self, place: Hashable, owner: Hashable) -> Hashable:
-        """Two ends belong together if their rings lie in one place, and come in the same order."""
+        """Name a ring so that both ends agree: by its place, and its turn among those there."""
         owners = self.sharing.setdefault(place, [])
         if owner not in owners:
             owners.append(owner)
@@ -88,7 +88,7 @@ def import_reserved_buffer(out: Emitter, node: Node) -> None:
 
 
 def _opener(node: Node) -> Callable[[AICore, Any, dict[str, Any]], Pipe]:
-    """Makes a core's end of a pipe from its GM slots and each direction's local address."""
+    """Return a function that opens a core's end of a pipe, given its GM and local slots."""
     node.ignore("nosplit")
     producers = node.choice("dir_mask", _PRODUCERS)
     slot_size = int(node.attribute("slot_size", 0))

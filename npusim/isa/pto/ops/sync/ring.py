@@ -50,7 +50,7 @@ class Split(NamedTuple):
         return replace(type, rows=rows, cols=cols)
 
     def place(self, shape: tuple[int, int], part: int) -> tuple[int, int, int]:
-        """For a vector core's part of this shape: its top, its left and the entry's width."""
+        """Return the top and the left of a vector core's part, and the width of the entry."""
         rows, cols = shape
         if self.axis is None:
             return 0, 0, cols
@@ -73,12 +73,12 @@ class Ring:
     """One direction of a pipe, as one core sees it."""
 
     site: Site
-    """The op that set it up."""
+    """The op that set the pipe up."""
     core: AICore
     producer: str
     """The kind of core that pushes."""
     identity: Hashable
-    """The same at both ends."""
+    """A key that both of the ring's ends share."""
     name: str
     slots: int
     slot_size: int
@@ -92,9 +92,9 @@ class Ring:
     started: int = 0
     """Entries that this core has begun to push, or has popped."""
     ended: int = 0
-    """Entries that it has pushed, or has freed."""
+    """Entries that this core has pushed, or has freed."""
     returned: int = 0
-    """Slots that it has given back."""
+    """Slots that this core has given back."""
 
     @property
     def period(self) -> int:
@@ -201,7 +201,7 @@ class Ring:
             yield from self._signal(site, unit, "credit", split)
 
     def _claim(self, site: Site, index: int) -> Ops:
-        """Under ideal sync, every pipe's use of a slot lies between its pop and its release."""
+        """Make ideal sync keep every pipe's use of a slot between its pop and its release."""
         core = self.core
         if core.auto_sync:
             address = self.local + index % self.slots * self.slot_size

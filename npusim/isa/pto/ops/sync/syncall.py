@@ -38,7 +38,7 @@ def syncall(node: Node) -> Step:
 
 
 def _hard(node: Node, kinds: tuple[str, ...]) -> Step:
-    """A mixed one's three steps are taken as one meeting, which ends on each core's last id."""
+    """Build a hard barrier. A mixed one's three steps are one meeting, on each core's last id."""
     node.require_operands(0)
     site, is_mixed = node.site, len(kinds) > 1
     ids = {"cube": _ALL_CUBES, "vector": _CUBE_TO_VECTORS if is_mixed else _ALL_VECTORS}
@@ -61,7 +61,7 @@ def _hard(node: Node, kinds: tuple[str, ...]) -> Step:
 
 
 def _require_mixed_launch(site: Site, core: AICore) -> Ops:
-    """On A2 and A3, only a mixed launch turns the sync unit on (pto-isa's SYNCALL.md)."""
+    """Hang unless the sync unit is on: before A5, only in a mixed launch (SYNCALL.md)."""
     if core.device.machine.is_a5:
         return
     device = core.device
@@ -76,7 +76,7 @@ def _require_mixed_launch(site: Site, core: AICore) -> Ops:
 
 
 def _soft(node: Node, kinds: tuple[str, ...]) -> Step:
-    """The older form has on-chip workspaces between the GM one and the count. They go unused."""
+    """Build a barrier on a word of GM. The older form's on-chip workspaces go unused."""
     if not node.operands:
         raise InputError("a soft pto.syncall needs a workspace in GM")
     has_count = isinstance(node.operands[-1].type, Format)
