@@ -46,8 +46,8 @@ class SyncCore(Core):
         """The counters that the core has used so far."""
         return []
 
-    def may_spin(self, trip: Trip, unit: str) -> bool:
-        """Whether a unit's reads in a loop may be polling, as they can decide when it ends."""
+    def may_spin(self, trip: Trip, op: Op) -> bool:
+        """Whether an op's reads in a loop may be polling, as they can decide when it ends."""
         return False
 
 

@@ -1,6 +1,6 @@
 """Watches a kernel use its queues, and reports the mistakes that hardware keeps silent about."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -28,8 +28,8 @@ class QueueMonitor(Observer):
         self._channels = channels
         self._parts = channels[0].parts
         self._findings: dict[tuple[str, Channel], Finding] = {}
-        self._bookkeepers: set[int | None] = set()
-        """The lines that write to the workspace or its rings."""
+        self._bookkeepers: set[Hashable] = set()
+        """The keys of the places that write to the workspace or its rings."""
         self._moment = 0
         self._posts: dict[Channel, _Post] = {}
         self._last_sync: dict[Core, int] = {}
@@ -40,10 +40,10 @@ class QueueMonitor(Observer):
             if access.kind == "read" or access.space is not rings.space:
                 continue
             if rings.base <= access.address < rings.end:
-                self._bookkeepers.add(op.site.location.line)
+                self._bookkeepers.add(op.site.location.key)
                 self._write_entries(op, access)
             elif control.base <= access.address < control.end:
-                self._bookkeepers.add(op.site.location.line)
+                self._bookkeepers.add(op.site.location.key)
             elif registers.base <= access.address < registers.end:
                 self._ring(op, access)
 
@@ -71,8 +71,8 @@ class QueueMonitor(Observer):
 
     def _is_on_queues(self, finding: Finding) -> bool:
         """Whether a finding is a race on the queues' own words, as a shared channel has many."""
-        lines = {where.line for where in finding.locations}
-        return finding.kind == "race" and lines <= self._bookkeepers
+        places = {where.key for where in finding.locations}
+        return finding.kind == "race" and places <= self._bookkeepers
 
     def _write_entries(self, op: Op, access: Access) -> None:
         low, high = (address - self._parts.rings.base for address in access.extent)
@@ -154,7 +154,7 @@ class ScratchMonitor(Observer):
 
     def __init__(self) -> None:
         self._spoilt: dict[AddressSpace, dict[tuple[int, int], tuple[Access, Location]]] = {}
-        self._findings: dict[tuple[Location, Location], Finding] = {}
+        self._findings: dict[Hashable, Finding] = {}
 
     def started(self, op: Op) -> None:
         for access in op.footprint():
@@ -182,4 +182,4 @@ class ScratchMonitor(Observer):
                 places = reader.labelled("reads them"), user.labelled("overwrites them")
                 hint = "give the session bytes of its own; a prefetch always uses UB address 0"
                 finding = Finding("scratch-collision", "error", message, places, hint)
-                self._findings.setdefault((reader, user), finding)
+                self._findings.setdefault((reader.key, user.key), finding)

@@ -147,6 +147,38 @@ def test_a_buffer_is_used_before_completion(target, use):
     assert kinds(copy_views(late, target, **options)) == []
 
 
+WORDS = "%words = pto.castptr %dst : !p -> !p32"
+EARLY_READS = {
+    "cached": "%got = pto.load_scalar %words[%c0] : !p32 -> i32",
+    "uncached": "%got = pto.ld_dev %words[%c0] : !p32 -> i32",
+    "in a counted loop": """%end = scf.while (%k = %c0) : (index) -> index {
+        %more = arith.cmpi slt, %k, %c4 : index scf.condition(%more) %k : index
+      } do { ^bb0(%j: index):
+        %got = pto.ld_dev %words[%j] : !p32 -> i32
+        %next = arith.addi %j, %c1 : index scf.yield %next : index }""",
+}
+
+
+@targets
+@pytest.mark.parametrize("read", EARLY_READS.values(), ids=EARLY_READS)
+def test_a_scalar_read_of_the_destination_has_to_wait(target, read):
+    early, late = (
+        kernel(COPY, WORDS, init("handle"), post("handle"), *rest)
+        for rest in ([read, drain()], [drain(), read])
+    )
+    result = copy(early, target, **SANITIZE)
+    assert [each.kind for each in result.errors] == ["race"]
+    assert set(lines(result)) == {line_of(early, "%got"), line_of(early, "sdma_gm_gm")}
+    assert kinds(copy(late, target, **SANITIZE)) == []
+
+
+@targets
+def test_a_kernel_may_poll_the_destination_itself(target):
+    spin = f"""scf.while : () -> () {{ {EARLY_READS["uncached"]}
+        %empty = arith.cmpi eq, %got, %i0 : i32 scf.condition(%empty) }} do {{ scf.yield }}"""
+    assert kinds(copy(kernel(COPY, WORDS, init(), post(), spin), target, **SANITIZE)) == []
+
+
 @targets
 def test_a_post_does_not_wait_for_the_store_to_its_source(target):
     def found(between):

@@ -112,7 +112,10 @@ def _between_cores(first: OpAccess, second: OpAccess) -> Verdict | None:
     if polling or (both_scalar and "atomic" in kinds):
         return None
     may_be_a_flag = both_scalar and "read" in kinds
-    doubtful = may_be_a_flag or first.access.cached or second.access.cached
+    is_transfer = any(
+        each.agent.core.kind == "sdma" and not each.scalar for each in (first, second)
+    )
+    doubtful = not is_transfer and (may_be_a_flag or first.access.cached or second.access.cached)
     return Verdict("warning" if doubtful else "error", *_unordered(first, second))
 
 

@@ -310,5 +310,5 @@ def _scalar_role(op: Op) -> tuple[bool, bool]:
         scalar = op.code.engine == "scalar"
         return scalar, scalar and op.code.branches and not op.code.stores
     core, trip = op.core, op.trip
-    spins = trip is not None and isinstance(core, SyncCore) and core.may_spin(trip, op.unit)
+    spins = trip is not None and isinstance(core, SyncCore) and core.may_spin(trip, op)
     return spins or op.unit == SCALAR, spins

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, TypeVar
 from npusim.base.errors import LimitError, UnsupportedError
 from npusim.base.finding import Finding
 from npusim.core.observer import Detail
-from npusim.core.op import SCALAR, Site, Trip
+from npusim.core.op import SCALAR, Op, Site, Trip
 from npusim.core.options import Options
 from npusim.core.sync import Peer, SyncCore
 from npusim.machines import Machine
@@ -115,15 +115,19 @@ class AICore(SyncCore, Stateful):
         self.spaces = {"gm": device.gm}
         self.dma_polls: set[Site] = set()
         """The loops that only poll, and do so by copying from GM."""
+        self.data_loads: set[Site] = set()
+        """The loads in an `scf.while` that have no say in when it ends."""
 
     @property
     def partners(self) -> list["AICore"]:
         """Its block's cores of the other kind."""
         return self.cluster.running_vectors if self.kind == "cube" else [self.cluster.cube]
 
-    def may_spin(self, trip: Trip, unit: str) -> bool:
+    def may_spin(self, trip: Trip, op: Op) -> bool:
         loop, *_ = trip
-        return loop.name == "scf.while" if unit == SCALAR else loop in self.dma_polls
+        if op.unit != SCALAR:
+            return loop in self.dma_polls
+        return loop.name == "scf.while" and op.site not in self.data_loads
 
     def space(self, name: str) -> Space:
         """GM or an on-chip buffer. The cube's buffers are the block's; its `ub` is vector 0's."""

@@ -30,6 +30,8 @@ def only_polls(loop: Operation) -> bool:
 @contextmanager
 def watch(out: Emitter, node: Node) -> Iterator[None]:
     """Wrap the translation of one iteration, and add the wait if the loop only polls."""
+    if data_loads := _data_loads(node.operation):
+        out.line(f"core.data_loads.update({out.bind(data_loads)})")
     if not only_polls(node.operation):
         yield
         return
@@ -42,6 +44,20 @@ def watch(out: Emitter, node: Node) -> Iterator[None]:
     with out.recording(seen):
         yield
     out.issue_all([], f"{out.bind(_pause)}({out.bind(node.site)}, {before}, {state}, {seen})")
+
+
+def _data_loads(loop: Operation) -> frozenset[Site]:
+    """Find the loads of a counted loop that have no say in when it ends, and so are no polls."""
+    flow, (_, *inside) = While.of(loop), loop.walk()
+    nested = [op for op in inside if op.regions]
+    roots = [value for op in nested for value in op.operands]
+    roots += [value for op in nested for region in op.regions for value in region.yielded]
+    needed = _needed(flow, [flow.condition, *roots])
+    if needed.isdisjoint(flow.before.arguments):
+        return frozenset()
+    own = [*flow.before.operations, *flow.after.operations]
+    loads = [op for op in own if op.name not in TERMINATORS and facts_of(op.name).loads]
+    return frozenset(Site(op.name, op.location) for op in loads if needed.isdisjoint(op.results))
 
 
 def _facts(operations: Sequence[Operation]) -> list[Facts]:
@@ -62,14 +78,21 @@ def _changes_nothing(operation: Operation) -> bool:
 def _deciding(loop: Operation, inside: Sequence[Operation]) -> list[Value]:
     """The carried values that an address or a branch depends on; a count of tries is not one."""
     flow = While.of(loop)
-    feeds = dict(zip(flow.after.arguments, flow.forwarded, strict=False))
-    feeds.update(zip(flow.before.arguments, flow.after.yielded, strict=False))
     ends = [*flow.before.operations[-1:], *flow.after.operations[-1:]]
     pending = [flow.condition]
     for operation in inside:
         is_end = operation in ends and operation.name in TERMINATORS
         if not is_end and not lookup(operation.name, "arrays"):
             pending += operation.operands
+    needed = _needed(flow, pending)
+    return [value for value in flow.before.arguments if value in needed]
+
+
+def _needed(flow: While, roots: Sequence[Value]) -> set[Value]:
+    """Find the values that some others depend on, also by way of earlier iterations."""
+    feeds = dict(zip(flow.after.arguments, flow.forwarded, strict=False))
+    feeds.update(zip(flow.before.arguments, flow.after.yielded, strict=False))
+    pending = list(roots)
     needed: set[Value] = set()
     while pending:
         value = pending.pop()
@@ -77,7 +100,7 @@ def _deciding(loop: Operation, inside: Sequence[Operation]) -> list[Value]:
             needed.add(value)
             pending += [feeds[value]] if value in feeds else []
             pending += value.owner.operands if value.owner else []
-    return [value for value in flow.before.arguments if value in needed]
+    return needed
 
 
 def _pause(
