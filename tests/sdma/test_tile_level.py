@@ -148,6 +148,75 @@ def test_a_static_valid_shape_has_to_divide_the_view():
         run(staged_copy("tget", 1, valid=""), "a3", floats(2, 5, 24), floats(2, 5, 19))
 
 
+def reduction(tiles, *before, after=""):
+    """A sum of three views of 2x8, which its tiles just hold."""
+    allocations, (total, *names), types = stages(tiles + 1)
+    views = [view(name, f"%{name}_gm", [2, 8], "f32") for name in ("sum", "g0", "g1", "g2")]
+    all_types = ", ".join([view_type([2, 8], "f32"), *types, *[view_type([2, 8], "f32")] * 3])
+    op = f"pto.comm.treduce(%sum, {total}, recv({', '.join(names)}), group(%g0, %g1, %g2) : {all_types}) {{root = 0 : i32}}"
+    parameters = ", ".join(f"%{name}_gm: {FLOATS}" for name in ("sum", "g0", "g1", "g2"))
+    return kernel(parameters, *views, allocations, *before, op, after)
+
+
+def held(pipes, event):
+    """The ops that raise a flag, and that take it again."""
+    source, target = pipes.split()
+    flag = f"[<PIPE_{source}>, <PIPE_{target}>, <EVENT_ID{event}>]"
+    return f"pto.set_flag{flag}", f"pto.wait_flag{flag}"
+
+
+@pytest.mark.parametrize(
+    ("tiles", "event", "collides"), [(1, 0, 1), (1, 1, 1), (1, 2, 0), (2, 2, 1), (2, 3, 0)]
+)
+def test_a_reduction_takes_an_event_id_for_each_of_its_tiles(tiles, event, collides):
+    before, after = held("MTE2 V", event)
+    result = run(reduction(tiles, before, after=after), "a3", *floats(4, 2, 8), check=False)
+    assert kinds(result) == ["event-collision"] * collides
+
+
+@pytest.mark.parametrize(
+    ("verb", "chunks", "collides"),
+    [("tput", 7, 0), ("tput", 8, 1), ("tput", 17, 0), ("tget", 17, 1)],
+)
+def test_a_long_copy_through_one_tile_takes_event_id_1_too(verb, chunks, collides):
+    shape, (before, after) = [2 * chunks, 8], held("MTE3 MTE2", 1)
+    text = copy_through(verb, shape, stages(1), before, after=after)
+    result = run(text, "a3", *floats(2, *shape), check=False)
+    assert kinds(result) == ["event-collision"] * collides
+
+
+def copy_through(verb, shape, tiles, *before, after=""):
+    allocations, names, types = tiles
+    all_types = ", ".join([view_type(shape, "f32")] * 2 + types)
+    views = view("to", "%dst", shape, "f32"), view("from", "%src", shape, "f32")
+    op = f"pto.comm.{verb}(%to, %from, buf({', '.join(names)}) : {all_types})"
+    return kernel(f"%dst: {FLOATS}, %src: {FLOATS}", *views, allocations, *before, op, after)
+
+
+def test_a_reduction_whose_tiles_share_bytes():
+    text = reduction(1).replace("alloc_tile", "alloc_tile addr = %l0")
+    arrays = floats(4, 2, 8)
+    assert kinds(run(text, "a3", *arrays, check=False)) == ["overlap"]
+    assert np.array_equal(arrays[0], 2 * arrays[3])
+
+
+@pytest.mark.parametrize(("cols", "expected"), [(8, []), (5, ["device"])])
+def test_a_staging_tile_that_is_wider_than_the_view(cols, expected):
+    text = copy_through("tget", [2, cols], stages(1))
+    assert kinds(run(text, "a3", *floats(2, 2, cols))) == expected
+
+
+def test_a_staging_tile_keeps_the_shape_of_its_last_chunk():
+    tiles = stages(1)
+    after = f"""%rows, %cols = pto.get_validshape %t0 : {tiles[2][0]}
+        %count = arith.muli %rows, %cols : index %word = arith.index_cast %count : index to i32
+        %out = pto.castptr %src : {FLOATS} -> !p32 pto.barrier <PIPE_ALL>
+        pto.store_scalar %word, %out[%c0] : !p32, i32"""
+    dst, src = floats(2, 3, 11)
+    run(copy_through("tput", [3, 11], tiles, after=after), "a5", dst, src)
+    assert src.view(np.int32)[0, 0] == 1 * 3
+
+
 def collective(verb, own, target, mode, tiles, attributes=""):
     """Rank 1 is the root of three. Returns its own array and the windows, before and after."""
     allocations, names, types = stages(tiles + (verb == "treduce"))

@@ -17,10 +17,10 @@ def flag(core: AICore, source: str, target: str, event: int) -> Counter:
 
 
 def hidden_flag(core: AICore, site: Site, source: str, target: str, event: int) -> Counter:
-    """A flag for an op's own use, which the kernel must not be holding."""
+    """Get a flag for an op's own use, and report it if the kernel is holding that flag."""
     counter = core.state(flag, source, target, event)
-    if counter.sets != counter.tickets:
-        holder = counter.last_set if counter.sets > counter.tickets else None
+    holder = counter.last_set if counter.sets > counter.tickets else None
+    if counter.sets != counter.tickets and not (holder and holder.site is site):
         places = [site.location.labelled("uses it inside")]
         places += [holder.site.location.labelled("the kernel's own set")] if holder else []
         message = f"{site.name} uses {counter.name} itself, while the kernel has it in use"
@@ -30,7 +30,7 @@ def hidden_flag(core: AICore, site: Site, source: str, target: str, event: int) 
 
 
 def hand_over(core: AICore, site: Site, source: str, target: str, event: int) -> Ops:
-    """One pipe's later work follows another's earlier work."""
+    """Make one pipe's later work follow another's earlier work, with a hidden flag."""
     counter = hidden_flag(core, site, source, target, event)
     yield Signal(site, source, (counter,))
     yield Wait(site, target, counter)

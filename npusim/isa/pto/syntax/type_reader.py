@@ -189,9 +189,9 @@ def _pointer(_: str, parameters: list[str]) -> Type:
     return PointerType(_element(pointee), space)
 
 
-def _view(_: str, parameters: list[str]) -> Type:
+def _view(name: str, parameters: list[str]) -> Type:
     shape, element = _shaped(parameters[0])
-    return ViewType(_element(element), shape)
+    return ViewType(_element(element), shape, is_partition="partition" in name)
 
 
 def _array(_: str, parameters: list[str]) -> Type:
@@ -267,6 +267,7 @@ def _tile(_: str, parameters: list[str]) -> TileType:
     layout: dict[str, Any] = {k: _tile_word(k, fields[k]) for k in _TILE_WORDS if k in fields}
     if "fractal" in fields:
         layout["fractal"] = _integer(fields["fractal"])
+    layout["signless"] = fields["dtype"][:1] == "i" and fields["dtype"][1:].isdigit()
     space, element = _space(fields["loc"]), _element(fields["dtype"])
     return TileType(space, element, rows, cols, valid_rows, valid_cols, **layout)
 

@@ -31,6 +31,7 @@ class ViewType:
 
     element: Format
     shape: Shape
+    is_partition: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +61,8 @@ class TileType:
     fractal: int = 512
     pad: Literal["null", "zero", "max", "min"] = "null"
     compact: str = "null"
+    signless: bool = field(default=False, compare=False)
+    """Whether the element is spelt `iN`, rather than `siN` or `uiN`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,6 +24,7 @@ from npusim.isa.pto.hardware.values import Buffer, Pointer, Tile, View, require_
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ir.sync_operands import require_id
 from npusim.isa.pto.ops.comm.queues import Blocks, DoorbellCopy, Queue, read_record, store
+from npusim.isa.pto.ops.comm.rules import session_settings, tensor_views, workspace_of_bytes
 from npusim.isa.pto.ops.comm.staging import byte_chunks, relay
 from npusim.isa.pto.ops.comm.views import require_alike, static_view
 from npusim.isa.pto.syntax.types import TileType
@@ -99,7 +100,7 @@ class Session:
         return self.workspace.plus(offset)._replace(name=name).window(U64)
 
 
-@ops.sequence("pto.comm.build_async_session")
+@ops.sequence("pto.comm.build_async_session", rules=(session_settings, workspace_of_bytes))
 def build_async_session(node: Node) -> Step:
     require_route(node, "ub", "gm")
     type, group = node.operand_type(0, TileType), node.attribute("channel_group_idx", -1)
@@ -123,7 +124,7 @@ def build_async_session(node: Node) -> Step:
     return step
 
 
-@ops.value("pto.make_prefetch_async_context")
+@ops.value("pto.make_prefetch_async_context", rules=(workspace_of_bytes,))
 def make_prefetch_context(node: Node) -> Step:
     """Make a prefetch context, which is a session that the first prefetch opens."""
     require_route(node, "gm")
@@ -140,7 +141,7 @@ def get_prefetch_session(node: Node) -> Step:
     return lambda core, context: context
 
 
-@ops.sequence("pto.tprefetch_async")
+@ops.sequence("pto.tprefetch_async", rules=(tensor_views,))
 def tprefetch_async(node: Node) -> Step:
     """Bring a view into L2, without changing any data."""
     static_view(node, 0)
@@ -157,7 +158,7 @@ def tprefetch_async(node: Node) -> Step:
     return step
 
 
-@ops.sequence("pto.comm.tget_async", "pto.comm.tput_async")
+@ops.sequence("pto.comm.tget_async", "pto.comm.tput_async", rules=(tensor_views,))
 def copy_async(node: Node) -> Step:
     """Post a copy. A5's engine cannot write to a peer, so its puts use the scratch tile."""
     require_alike(node, static_view(node, 0), static_view(node, 1))

@@ -16,11 +16,12 @@ from npusim.isa.numerics.formats import I32, Array
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import View
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ops.comm.rules import static_views, tensor_views, value_is_i32
 from npusim.isa.pto.ops.comm.views import view_type
 from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.window import Window
 
-ops = OpTable()
+ops = OpTable(pipe=SCALAR, types="i32", rules=(tensor_views, static_views, value_is_i32))
 
 _COMPARISONS = {
     "eq": (operator.eq, "equal to"),

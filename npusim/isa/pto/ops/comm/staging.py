@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from npusim.core.launch import Ops
-from npusim.core.op import Op, Site
-from npusim.core.sync import Counter, Signal, Wait
+from npusim.core.op import SCALAR, Op, Site
+from npusim.core.sync import Barrier, Counter, Signal, Wait
 from npusim.core.task import Operand, Task, copy
 from npusim.core.work.aicore import Transfer
 from npusim.isa.numerics.formats import U8
@@ -38,8 +38,11 @@ def stores(site: Site, chunk: Chunk) -> list[Op]:
     return [Task(site, "MTE3", work, copy, [chunk.stage], [target]) for target in chunk.targets]
 
 
-def relay(core: AICore, site: Site, chunks: Iterable[Chunk]) -> Ops:
-    """Move chunks, overlapping those of different events. Returns the last one's stores."""
+def relay(core: AICore, site: Site, chunks: Iterable[Chunk], *, drains: bool = False) -> Ops:
+    """Move chunks, overlapping those of different events, and return the last one's stores.
+
+    If it `drains`, a barrier on all pipes comes between each load and its stores.
+    """
     in_use: dict[int, Counter] = {}
     written: list[Op] = []
     for chunk in chunks:
@@ -50,6 +53,8 @@ def relay(core: AICore, site: Site, chunks: Iterable[Chunk]) -> Ops:
             yield Wait(site, "MTE2", in_use[chunk.event])
         yield load(site, chunk)
         yield from hand_over(core, site, "MTE2", "MTE3", chunk.event)
+        if drains:
+            yield Barrier(site, SCALAR)
         written = stores(site, chunk)
         yield from written
         in_use[chunk.event] = hidden_flag(core, site, "MTE3", "MTE2", chunk.event)

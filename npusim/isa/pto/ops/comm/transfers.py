@@ -1,39 +1,51 @@
 """Synchronous puts, gets and collectives. They move tiles with MTE2 and MTE3, not with SDMA."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import cycle
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import Sequence
+from math import inf, prod
+from typing import Any
 
 from npusim.base.errors import InputError, KernelError
 from npusim.core.launch import Ops
 from npusim.core.op import Site
-from npusim.core.task import Operand, Task, copy
+from npusim.core.sync import Barrier, Counter, Signal, Wait
+from npusim.core.task import Task, copy
 from npusim.core.work.aicore import TileWork
 from npusim.core.work.vector import PriceClass
 from npusim.isa.pto.hardware.atomic import atomic
-from npusim.isa.pto.hardware.flags import hand_over
+from npusim.isa.pto.hardware.flags import hand_over, hidden_flag
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile, View
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.ops.comm.staging import Chunk, load, relay, stores
-from npusim.isa.pto.ops.comm.views import Piece, pieces, require_alike, view_type
+from npusim.isa.pto.ops.comm.routes import (
+    Route,
+    check_tiles,
+    chunk_of,
+    chunks_of,
+    leave_narrowed,
+    require_shape,
+)
+from npusim.isa.pto.ops.comm.rules import (
+    dynamic_only_in_partitions,
+    source_like_members,
+    static_views,
+    tensor_views,
+    tiles_of_one_type,
+)
+from npusim.isa.pto.ops.comm.staging import load, relay, stores
+from npusim.isa.pto.ops.comm.views import Piece, fits, pieces, require_alike, view_type
 from npusim.isa.pto.syntax.tree import Group
 from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.translate.registry import OpTable, Step
-from npusim.memory.window import runs
+from npusim.memory.layout import blocks
 
 ops = OpTable()
 
 _ATOMICS = {"atomic_none": None, "atomic_add": "add"}
 _REDUCTIONS = {"sum": "add", "max": "max", "min": "min"}
-
-
-class _Route(NamedTuple):
-    """A view, and those of the same shape that it is copied to."""
-
-    source: View
-    targets: Sequence[View]
-    combine: str | None = None
+_GROUP_RULES = tensor_views, static_views, tiles_of_one_type
+_LEAST_HALVED, _MOST_HALVED = 8, {"pto.comm.tput": 16, "pto.comm.tget": inf}
+"""The numbers of chunks between which pto-isa uses the halves of a lone tile as two tiles."""
 
 
 def _span(node: Node, keyword: str) -> slice:
@@ -73,43 +85,39 @@ def _group(node: Node) -> tuple[slice, int]:
     return span, root
 
 
-def _chunk(route: _Route, piece: Piece, tile: Tile, event: int = 0) -> Chunk:
-    element, source = route.source.element, piece.of(route.source)
-    targets: list[Operand] = [piece.of(target) for target in route.targets]
-    if route.combine:
-        targets = [atomic(target, element, route.combine) for target in targets]
-    size, bursts = piece.rows * piece.cols * element.size, runs(element.size, source.dims)
-    return Chunk(source, tile.region(piece.rows, piece.cols), targets, event, size, bursts)
-
-
-def _chunks(routes: Iterable[_Route], tiles: Sequence[Tile]) -> Iterator[Chunk]:
-    """Cut routes into chunks. The tiles take turns, each with the event id of its position."""
-    turns = cycle(enumerate(tiles))
-    for route in routes:
-        _require_shape(route.source, route.targets)
-        for piece in pieces(route.source, tiles[0]):
-            event, tile = next(turns)
-            yield _chunk(route, piece, tile, event)
-
-
-def _require_shape(view: View, others: Iterable[View]) -> None:
-    for other in others:
-        if other.shape != view.shape:
-            names = f"{view.base.name} and {other.base.name}"
-            raise KernelError(f"{names} differ in shape: {view.shape} and {other.shape}")
-
-
-@ops.sequence("pto.comm.tput", "pto.comm.tget")
+@ops.sequence(
+    "pto.comm.tput",
+    "pto.comm.tget",
+    rules=(tensor_views, dynamic_only_in_partitions, tiles_of_one_type),
+)
 def put_or_get(node: Node) -> Step:
-    """`target[i] = source[i]`, or `+=` for an atomic put."""
+    """`target[i] = source[i]`, or `+=` for an atomic put (pto-isa's TPut.hpp and TGet.hpp)."""
     require_alike(node, view_type(node, 0), view_type(node, 1))
     _stages(node, "buf")
-    combine = node.choice("atomicType", _ATOMICS, "atomic_none") if "put" in node.name else None
+    is_put = node.name == "pto.comm.tput"
+    combine = node.choice("atomicType", _ATOMICS, "atomic_none") if is_put else None
 
     def step(core: AICore, target: View, source: View, *tiles: Tile) -> Ops:
-        return relay(core, node.site, _chunks([_Route(source, [target], combine)], tiles))
+        check_tiles(core, node, source, tiles)
+        if len(tiles) == 1 and _is_halved(source, tiles[0], _MOST_HALVED[node.name]):
+            hidden_flag(core, node.site, "MTE2", "MTE3", 1)
+            hidden_flag(core, node.site, "MTE3", "MTE2", 1)
+        is_direct = is_put and len(tiles) == 1 and fits(source, tiles[0])
+        chunks = chunks_of([Route(source, [target], combine)], tiles)
+        return relay(core, node.site, chunks, drains=not is_direct)
 
     return step
+
+
+def _is_halved(view: View, tile: Tile, most: float) -> bool:
+    """Whether pto-isa uses the halves of a lone tile as two, and so takes event id 1 too."""
+    type = tile.type
+    is_plain = (type.blayout, type.slayout) == ("row_major", "none_box")
+    if not is_plain or tile.shape != (type.rows, type.cols) or type.rows % 2:
+        return False
+    *outer, rows, cols = (1, *view.shape)
+    count = prod(outer) * blocks(rows, type.rows) * blocks(cols, type.cols)
+    return rows >= type.rows and cols >= type.cols and _LEAST_HALVED <= count <= most
 
 
 def _share(whole: View, member: View, index: int) -> View:
@@ -121,16 +129,16 @@ def _share(whole: View, member: View, index: int) -> View:
     return whole._replace(base=whole.base.plus(start), shape=member.shape)
 
 
-def _broadcast(own: View, group: Sequence[View]) -> list[_Route]:
-    return [_Route(own, group)]
+def _broadcast(own: View, group: Sequence[View]) -> list[Route]:
+    return [Route(own, group)]
 
 
-def _gather(own: View, group: Sequence[View]) -> list[_Route]:
-    return [_Route(member, [_share(own, member, n)]) for n, member in enumerate(group)]
+def _gather(own: View, group: Sequence[View]) -> list[Route]:
+    return [Route(member, [_share(own, member, n)]) for n, member in enumerate(group)]
 
 
-def _scatter(own: View, group: Sequence[View]) -> list[_Route]:
-    return [_Route(_share(own, member, n), [member]) for n, member in enumerate(group)]
+def _scatter(own: View, group: Sequence[View]) -> list[Route]:
+    return [Route(_share(own, member, n), [member]) for n, member in enumerate(group)]
 
 
 _COLLECTIVES = {
@@ -140,42 +148,80 @@ _COLLECTIVES = {
 }
 
 
-@ops.sequence(*_COLLECTIVES)
+@ops.sequence("pto.comm.tgather", "pto.comm.tscatter", rules=_GROUP_RULES)
+@ops.sequence("pto.comm.tbroadcast", rules=(*_GROUP_RULES, source_like_members))
 def collective(node: Node) -> Step:
     """Copy between the root's view and the members' windows. The root does all the work."""
     tiles, (group, _), routes = _stages(node, "recv"), _group(node), _COLLECTIVES[node.name]
 
     def step(core: AICore, *operands: Any) -> Ops:
-        chunks = _chunks(routes(operands[0], operands[group]), operands[tiles])
+        check_tiles(core, node, operands[group][0], operands[tiles])
+        chunks = chunks_of(routes(operands[0], operands[group]), operands[tiles])
         return relay(core, node.site, chunks)
 
     return step
 
 
-@ops.sequence("pto.comm.treduce")
+@ops.sequence("pto.comm.treduce", rules=_GROUP_RULES)
 def treduce(node: Node) -> Step:
-    """`target[i] = op(member[i] for each member)`, starting from the root's."""
-    tiles, (group, root), site = _stages(node, "recv"), _group(node), node.site
+    """`target[i] = op(member[i] for each member)`, from the root's on (pto-isa's TReduce.hpp)."""
+    stages, (group, root), site = _stages(node, "recv"), _group(node), node.site
     operation = node.choice("reduceOp", _REDUCTIONS, "sum")
     node.operand_type(1, TileType)
 
     def step(core: AICore, *operands: Any) -> Ops:
-        (target, total), others = operands[:2], list(operands[group])
-        _require_shape(target, others)
-        first = _Route(others.pop(root), [target])
+        (target, total), others, tiles = operands[:2], list(operands[group]), operands[stages]
+        require_shape(target, others)
+        first, is_whole = Route(others.pop(root), [target]), fits(target, total)
+        check_tiles(core, node, target, [total, *tiles[: len(others)]])
         for piece in pieces(target, total):
-            result = _chunk(first, piece, total)
+            result = chunk_of(first, piece, total)
             yield load(site, result)
-            for member, tile in zip(others, cycle(operands[tiles])):
-                yield load(site, _chunk(_Route(member, ()), piece, tile))
-                yield from hand_over(core, site, "MTE2", "V", 0)
-                yield _accumulate(site, operation, piece, tile, total)
-                yield from hand_over(core, site, "V", "MTE2", 0)
+            if others:
+                yield from _fold_in(core, site, operation, piece, others, tiles, total)
             yield from hand_over(core, site, "V" if others else "MTE2", "MTE3", 0)
             yield from stores(site, result)
             yield from hand_over(core, site, "MTE3", "MTE2", 0)
+            if not is_whole:
+                leave_narrowed(dict.fromkeys([total, *tiles], piece))
 
     return step
+
+
+def _fold_in(
+    core: AICore,
+    site: Site,
+    operation: str,
+    piece: Piece,
+    members: Sequence[View],
+    tiles: Sequence[Tile],
+    total: Tile,
+) -> Ops:
+    """Combine the members' pieces into a total. With two tiles, the loads run one member ahead.
+
+    From MTE2 to V, event id 0 guards the total, and ids 1 and 2 the tiles.
+    """
+    ahead, loaded = len(tiles) - 1, deque[tuple[Tile, Counter]]()
+
+    def fetch(index: int) -> Ops:
+        turn = index % len(tiles)
+        yield load(site, chunk_of(Route(members[index], ()), piece, tiles[turn]))
+        loaded.append((tiles[turn], hidden_flag(core, site, "MTE2", "V", 1 + turn)))
+        yield Signal(site, "MTE2", (loaded[-1][1],))
+
+    yield from hand_over(core, site, "MTE2", "V", 0)
+    if ahead:
+        yield from fetch(0)
+    for index in range(len(members)):
+        if index + ahead < len(members):
+            yield from fetch(index + ahead)
+        tile, ready = loaded.popleft()
+        yield Wait(site, "V", ready)
+        if ahead and index:
+            yield Barrier(site, "V")  # the library leaves this order to the pipe
+        yield _accumulate(site, operation, piece, tile, total)
+        if index + ahead < len(members):
+            yield from hand_over(core, site, "V", "MTE2", 0)
 
 
 def _accumulate(site: Site, operation: str, piece: Piece, part: Tile, total: Tile) -> Task:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
+from math import prod
 from typing import NamedTuple
 
 from npusim.base.errors import InputError, KernelError
@@ -56,6 +57,12 @@ def _as_matrices(view: View) -> View:
     if len(view.shape) > 1:
         return view
     return view._replace(shape=(1, *view.shape), strides=(0, *view.strides))
+
+
+def fits(view: View, tile: Tile) -> bool:
+    """Whether a tile's valid region has room for all the rows of a view at once."""
+    *rows, cols = _as_matrices(view).shape
+    return prod(rows) <= tile.shape[0] and cols <= tile.shape[1]
 
 
 def pieces(view: View, tile: Tile) -> Iterator[Piece]:
