@@ -1,6 +1,7 @@
 """A kernel that is ready to run on a machine."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,20 @@ from npusim.core.observer import Observer, needed_by
 from npusim.core.options import Options
 from npusim.core.result import Result
 from npusim.isa.program import Program
-from npusim.machines import Machine
+from npusim.machines import Machine, load_machine
 from npusim.memory.host import DeviceArgument
 
 
 class Kernel:
     """What `npusim.load` returns. It keeps nothing from one run to the next but translations."""
 
-    def __init__(self, path: Path, program: Program, machine: Machine) -> None:
+    def __init__(
+        self, path: Path, program: Program, machine: Machine, other_target: str | None = None
+    ) -> None:
         self.path = path
         self.program = program
         self.machine = machine
+        self._other_target = other_target
 
     def run(self, *args: Any, observers: Sequence[Observer] = (), **options: Any) -> Result:
         """Run once. NumPy arrays are GM buffers, updated in place; numbers are scalars.
@@ -52,8 +56,23 @@ class Kernel:
         return simulate(str(self.path), launches, self.machine, chosen, [*own, *observers])
 
     def check(self) -> list[Finding]:
-        """Whatever can be known without running."""
-        return self.program.check(self.machine)
+        """Find whatever can be known without running.
+
+        If nothing has named a target, what is illegal on the default one alone is only a warning.
+        """
+        findings, other = self.program.check(self.machine), self._other_target
+        if other is None or all(each.kind != "illegal" for each in findings):
+            return findings
+        refused = {
+            f.locations for f in self.program.check(load_machine(other)) if f.kind == "illegal"
+        }
+        hint = f"the file names no target, and this is legal with --target {other}"
+        return [
+            replace(each, severity="warning", hint=hint)
+            if each.kind == "illegal" and each.locations not in refused
+            else each
+            for each in findings
+        ]
 
     def __repr__(self) -> str:
         return f"<Kernel {self.path} on {self.machine.name}>"

@@ -36,7 +36,8 @@ def load(
     if machine["family"] != program.family:
         hint = f"try {program.default_target}"
         raise InputError(f"{path} cannot run on the machine {machine.name}", hint=hint)
-    return Kernel(path, program, machine if settings is None else machine.changed(settings))
+    machine = machine if settings is None else machine.changed(settings)
+    return Kernel(path, program, machine, program.other_target if target is None else None)
 
 
 def _read(path: Path, encoding: str | None) -> Program:

@@ -31,6 +31,10 @@ class Program(Protocol):
     def default_target(self) -> str:
         """The preset that the file itself points to."""
 
+    @property
+    def other_target(self) -> str | None:
+        """Another preset that the file may be meant for, if it does not say."""
+
     def parameters(self, options: Options) -> list[Parameter]:
         """The entry's parameters in order, as far as the file describes them."""
 

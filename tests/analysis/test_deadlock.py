@@ -47,10 +47,12 @@ def test_a_double_buffer_that_is_primed_with_the_wrong_id(wrong):
     assert lines(finding)[:2] == sketch.marked("half 1", "stray")
 
 
-def test_a_second_set_before_a_barrier():
-    body = "set V MTE2 0  // one\nset V MTE2 0  // two\nbarrier ALL\nwait V MTE2 0\nwait V MTE2 0"
-    sketch, finding = hang(body)
-    assert lines(finding) == sketch.marked("two", "one")
+@pytest.mark.parametrize("settings", [None, {"sync.second_set": "stall"}])
+@pytest.mark.parametrize("pause", ["", "flag V S"])
+def test_a_second_set_before_a_barrier(settings, pause):
+    body = f"set V MTE2 0  // one\nset V MTE2 0  // two\n{pause}\nbarrier ALL\nwait V MTE2 0\nwait V MTE2 0"
+    sketch, finding = hang(body, settings=settings)
+    assert set(lines(finding)) == set(sketch.marked("two", "one"))
 
 
 def test_a_buffer_id_names_its_holder():

@@ -142,7 +142,7 @@ PAIRS = {
         "+pto.wait_intra_block <PIPE_M>, 2; +pto.wait_intra_block <PIPE_M>, 18",
         "-pto.set_intra_block <PIPE_V>, 1; +pto.set_intra_block <PIPE_V>, 2")),
     "a wait takes the other buffer's flag": Pair("deadlock error", double_buffered(
-        "wait MTE2 V 1", "-wait MTE2 V 0!; +wait MTE2 V 1")),
+        "set MTE2 V 1; wait MTE2 V 1", "set MTE2 V 1!; -wait MTE2 V 0!; +wait MTE2 V 1")),
     "a set has its pipes swapped": Pair("invalid error", double_buffered(
         "set V MTE3 1", "-set MTE3 V 1!; +set V MTE3 1")),
     "a buffer is refilled without a wait": Pair("invalid error", double_buffered(

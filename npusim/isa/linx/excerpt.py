@@ -50,6 +50,7 @@ class Excerpt:
         self.generation = max(grades, key=lambda choice: sum(grades[choice]))
         self._grades = grades[self.generation]
         self.default_target = f"linx-{self.generation}"
+        self.other_target = None
 
     def check(self, machine: Machine) -> list[Finding]:
         findings = hazards(list(_outlines(self._statements)), self.generation, machine)

@@ -59,6 +59,7 @@ class LinxProgram:
         self.four_pe_target = f"linx-{code.generation if is_later else Generation.AUGUST}-4pe"
         one_pe = f"linx-{code.generation}"
         self.default_target = self.four_pe_target if self._needs_four_pes else one_pe
+        self.other_target = None
 
     def parameters(self, options: Options) -> list[Parameter]:
         return []

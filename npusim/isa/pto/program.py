@@ -50,6 +50,13 @@ class PtoProgram:
         named = [each.inherited("pto.target_arch") for each in self.module.functions]
         return next((_TARGETS.get(str(name).lower(), str(name)) for name in named if name), "a5")
 
+    @property
+    def other_target(self) -> str | None:
+        """A3, if the file names no generation."""
+        marks = ("pto.target_arch", "pto.device-spec")
+        is_named = any(each.inherited(mark) for each in self.module.functions for mark in marks)
+        return None if is_named else "a3"
+
     def parameters(self, options: Options) -> list[Parameter]:
         """The entry's parameters in order."""
         return describe(find_roles(self.module, options.entry)[0].function)
@@ -101,6 +108,7 @@ class PtoProgram:
                 raise InputError(f"the option {name} is only for an ELF", hint=hint)
         roles = find_roles(self.module, options.entry, machine)
         programs = [self._translate(device, role) for role in roles]
+        self._warn_of_illegal_pipes(device)
         values = bind(roles[0].function, args, device)
         automatic = [self._auto_sync(role, options) for role in roles]
         if options.timed and any(automatic):
@@ -147,6 +155,13 @@ class PtoProgram:
         for each in self._translators[key].findings:
             device.report(replace(each, severity="warning") if each.kind == "illegal" else each)
         return program
+
+    def _warn_of_illegal_pipes(self, device: Device) -> None:
+        if self.module.has_pipes:
+            from npusim.isa.pto.verify import pipes
+
+            for each in pipes.check(self.module, device.machine):
+                device.report(replace(each, severity="warning"))
 
     def _auto_sync(self, role: Role, options: Options) -> bool:
         if options.sync is None:

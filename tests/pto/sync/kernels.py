@@ -90,9 +90,9 @@ class Sketch:
         return self.load(settings).run(*self.args, **{"sync": "explicit", "check": False} | options)
 
     def problems(self, **options):
-        """What a checked run finds."""
+        """What a checked run finds. A sketch is often terser than `ptoas` allows."""
         findings = self.run(**{"sanitize": True} | options).findings
-        return [finding for finding in findings if finding.severity != "note"]
+        return [each for each in findings if each.severity != "note" and each.kind != "illegal"]
 
     def marked(self, *marks):
         return [line_of(self.text, f"// {mark}") for mark in marks]

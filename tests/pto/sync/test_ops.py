@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import npusim
-from tests.pto.sync.kernels import Sketch, sections
+from tests.pto.sync.kernels import Sketch, lines, sections
 from tests.support import both_modes
 
 
@@ -140,6 +140,14 @@ SWAP = """
 UP_AND_DOWN = "pto.sync.set <PIPE_MTE3>, 1\npto.sync.wait <PIPE_MTE2>, 2"
 INTRA = "pto.set_intra_block <PIPE_MTE3>, 1\npto.wait_intra_block <PIPE_MTE2>, 2"
 RELAY = "{0} <PIPE_FIX>, 1\n{0} <PIPE_FIX>, 17\n{1} <PIPE_FIX>, 2\n{1} <PIPE_FIX>, 18"
+SET_CORE, WAIT_DEV = (
+    f"pto.{name} %w0, %w{{}} : i64, i64" for name in ("set_cross_core", "wait_flag_dev")
+)
+SET_INTRA = "pto.set_intra_block %w0, %w{} : i64, i64"
+WAIT_INTRA = 'pto.wait_intra_core "PIPE_MTE2", %w{} : i64, i64'
+MANUAL_RELAY = [f"pto.wait_intra_core %w0, %w{n} : i64, i64" for n in (1, 17)] + [
+    SET_INTRA.format(n) for n in (2, 18)
+]
 
 
 @pytest.mark.parametrize(
@@ -152,10 +160,37 @@ RELAY = "{0} <PIPE_FIX>, 1\n{0} <PIPE_FIX>, 17\n{1} <PIPE_FIX>, 2\n{1} <PIPE_FIX
         ("a5", RELAY.format("pto.wait_intra_block", "pto.set_intra_block"), INTRA),
         ("a5", RELAY.format("pto.sync.wait", "pto.sync.set"), UP_AND_DOWN),
         ("a5", "hard mix", "hard mix"),
+        (
+            "a3",
+            f"{WAIT_DEV.format(1)}\n{SET_CORE.format(2)}",
+            f"{SET_CORE.format(1)}\n{WAIT_DEV.format(2)}",
+        ),
+        ("a5", "\n".join(MANUAL_RELAY), f"{SET_INTRA.format(1)}\n{WAIT_INTRA.format(2)}"),
     ],
 )
 def test_the_vector_cores_of_a_block_swap_tiles(target, cube, vector):
     assert_copies(sections(cube, SWAP.format(vector)), target, parts=2)
+
+
+def test_the_manuals_spellings_are_not_the_dialects():
+    (finding,) = Sketch(SET_CORE.format(1), "a3").load().check()
+    assert (finding.kind, finding.severity) == ("illegal", "error")
+    assert "use pto.sync.set" in finding.message
+
+
+PRIMED_TWICE = "set MTE2 MTE3 0  // one\nload a x 0\nset MTE2 MTE3 0  // two\nwait MTE2 MTE3 0\nstore a y 0\nwait MTE2 MTE3 0"
+
+
+@both_modes
+def test_a_flag_that_is_set_twice_ends_a_wait_too_early(mode):
+    sketch = Sketch(PRIMED_TWICE)
+    (finding,) = sketch.run(**mode).findings
+    assert (finding.severity, lines(finding)) == ("warning", sketch.marked("two", "one"))
+    assert sketch.y.any() != bool(mode)
+    assert {(each.kind, each.severity) for each in sketch.problems()} == {
+        ("invalid", "error"),
+        ("race", "error"),
+    }
 
 
 def test_on_a5_a_cross_core_wait_holds_only_its_pipe():

@@ -24,7 +24,7 @@ def pipe_text(
         %a_all = pto.make_tensor_view %a, shape = [%c160, %c32], strides = [%c32, %c1] : !whole
         %y_all = pto.make_tensor_view %y, shape = [%c160, %c32], strides = [%c32, %c1] : !whole_y
         %slot = pto.make_tensor_view %ring, shape = [%c32, %c32], strides = [%c32, %c1] : !slot"""
-    buffers = "c2v_consumer_buf = %up : i32, v2c_consumer_buf = %down : i32"
+    buffers = "c2v_consumer_buf = %up : i32" + ", v2c_consumer_buf = %down : i32" * (mask > 1)
     init = f"initialize_pipe {{dir_mask = {mask}, slot_size = 4096, slot_num = 2{settings}}} ({ring}{buffers})"
     cube_init, cube = cube if isinstance(cube, tuple) else (f"pto.aic_{init}", cube)
     vector_init, vector = vector if isinstance(vector, tuple) else (f"pto.aiv_{init}", vector)
@@ -181,7 +181,7 @@ def test_entries_in_gm_are_filled_and_read_by_the_kernel():
     [("a5", "l2l_pipe {}(%up : i32)"), ("a3", "l2g2l_pipe {}(%ring : !pto.ptr<f32>, %up : i32)")],
 )
 def test_the_compilers_lowered_form(target, operands):
-    settings = "{dir_mask = 1, slot_size = 4096, slot_num = 4, flag_base = 0}"
+    settings = "{dir_mask = 1, slot_size = 4096, slot_num = 2, flag_base = 0}"
     init = f"%pipe = pto.initialize_{operands.format(settings)} -> !pto.pipe"
     cube = PRODUCT + "pto.tpush(%acc, %pipe : !acc, !pto.pipe) {split = 1}"
     vector = f"""%got = pto.declare_tile -> !vec
@@ -196,13 +196,17 @@ def test_the_compilers_lowered_form(target, operands):
     [
         ("f32_f16", "normal_relu", np.float16, lambda product: np.maximum(product, 0)),
         ("qf322b8_pre_scalar", "no_relu", np.int8, lambda product: np.clip(product * 4, -128, 127)),
+        ("qf322b8_pre_scalar", "no_relu", np.uint8, lambda product: np.clip(product * 4, 0, 255)),
     ],
 )
 def test_the_fixpipe_converts_on_the_way(target, quant, relu, out, expect):
-    settings = f", acc_push_epilogue = #pto.acc_push_epilogue<layout = nz2nd, quant = {quant}, relu = {relu}>"
+    settings = f", nosplit = true, acc_push_epilogue = #pto.acc_push_epilogue<layout = nz2nd, quant = {quant}, relu = {relu}>"
     scale = "%four = arith.constant 4.0 : f32\npto.set_quant_scalar(%four : f32) {id = 0}\n"
-    cube, vector = PRODUCT + scale + PUSH.format(0), POP.format(0, only_first(STORE, 0))
-    element = "f16" if out is np.float16 else "i8"
+    cube, vector = (
+        PRODUCT + scale * ("scalar" in quant) + PUSH.format(0),
+        POP.format(0, only_first(STORE, 0)),
+    )
+    element = {np.float16: "f16", np.int8: "si8", np.uint8: "ui8"}[out]
     check(pipe_text(target, cube, vector, settings=settings, out=element), expect, out)
 
 

@@ -62,7 +62,6 @@ def test_mistakes_are_found_at_their_lines(body, expected):
         ("pto.vecscope { pto.barrier <PIPE_V> }", "invalid", "cannot be inside pto.vecscope"),
         ("pto.set_flag_dyn[<PIPE_V>, <PIPE_S>, %c8]", "invalid", "0 to 7"),
         ('pto.rls_buf "PIPE_V", 3, 0', "invalid", "nothing acquires"),
-        (f"%t = pto.tpop_from_aic {{split = 0}} -> {TILE}", "unfreed-slot", "tfree_from_aic"),
     ],
 )
 def test_misused_sync(body, kind, words):

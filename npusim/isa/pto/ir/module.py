@@ -1,11 +1,16 @@
 """The functions of a `.pto` file, and what its attributes say about them."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from npusim.base.errors import Error, InputError, UnsupportedError, suggestion
 from npusim.isa.pto.syntax.tree import Operation
 
 MAX_CALL_DEPTH = 16
+_PIPE_OPS = (
+    *("pto.aic_init", "pto.aiv_init", "pto.initialize_l2", "pto.set_quant_"),
+    *("pto.talloc", "pto.tpush", "pto.tpop", "pto.tfree", "pto.reserve_", "pto.import_reserved"),
+)
 
 
 class Module:
@@ -29,6 +34,11 @@ class Module:
                 defined = [operation] if operation.regions else []
                 self.functions += defined
                 self._by_name.setdefault(name_of(operation), []).extend(defined)
+
+    @cached_property
+    def has_pipes(self) -> bool:
+        """Whether any op sets up or uses a pipe between cores, or reserves a buffer for one."""
+        return any(op.name.startswith(_PIPE_OPS) for op in self.root.walk())
 
     def kind(self, function: Operation) -> str | None:
         """The kind of core that the text says a function is for: `cube`, `vector` or None."""

@@ -10,14 +10,14 @@ from npusim.isa.pto.ir import structure
 from npusim.isa.pto.ir.module import Module, name_of
 from npusim.isa.pto.translate.entry import Role, find_roles
 from npusim.isa.pto.translators import translator
-from npusim.isa.pto.verify import addresses, fragments, loads, pairing, scopes, threads
+from npusim.isa.pto.verify import addresses, fragments, loads, pairing, pipes, scopes, threads
 from npusim.isa.pto.verify.code import Code
 from npusim.machines import Machine
 
 
 def verify(module: Module, machine: Machine) -> list[Finding]:
     """The findings for every kernel of a file, in the order of the text, one for each place."""
-    findings: list[Finding] = []
+    findings = pipes.check(module, machine) if module.has_pipes else []
     for function in module.functions:
         findings += [*structure.sections(module, function), *scopes.check(function)]
         findings += fragments.check(function, machine)

@@ -1,80 +1,26 @@
-"""Counters between cores: FFTS in its three modes, and A5's flags inside a block."""
+"""The ops that set and wait for a counter of another core."""
 
 from collections.abc import Callable
 
 from npusim.base.finding import Finding
-from npusim.core.op import SCALAR, Op, Site
-from npusim.core.sync import Counter, Meeting, Signal, Wait
-from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK, AICore, Cluster, Device
+from npusim.core.op import SCALAR, Op
+from npusim.isa.pto.hardware.state import AICore, Device
+from npusim.isa.pto.ir.facts import Facts, by_target
+from npusim.isa.pto.ir.kinds import INTEGER
+from npusim.isa.pto.ir.legality import target_name
 from npusim.isa.pto.ir.module import Module
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.ir.sync_operands import ALL, pipe, pipe_or_all, require_id, static_id
-from npusim.isa.pto.ops.sync.core_ids import IDS, id_name, reserve
+from npusim.isa.pto.ir.sync_operands import pipe, pipe_or_all, static_id
+from npusim.isa.pto.ops.sync.core_ids import IDS
+from npusim.isa.pto.ops.sync.counters import FFTS_MODES, own_id, require_any_id, signal, take
+from npusim.isa.pto.syntax.types import PointerType
 from npusim.isa.pto.translate.emit import Emitter
 from npusim.isa.pto.translate.registry import Definition, OpTable, Step
 
 ops = OpTable()
 
-MAX_COUNT = 15
-
-Route = Callable[[Site, str, AICore, int], Signal]
-"""A route makes the signal that a core sends on a pipe, given its id."""
-
-
-def counter(core: AICore, number: int, intra: bool) -> Counter:
-    """An FFTS counter or an intra-block flag; get it with `core.state(counter, number, intra)`."""
-    senders = core.partners
-    if intra and core.kind == "cube":
-        senders = [core.cluster.vectors[number // IDS]]
-    key, name = ("intra" if intra else "ffts", number), id_name(number, intra)
-    return Counter("cross-core", core, key, name, limit=MAX_COUNT, senders=senders)
-
-
-def _ffts(core: AICore, number: int) -> Counter:
-    return core.state(counter, number, False)
-
-
-def launch_meeting(device: Device, number: int, *kinds: str) -> Meeting:
-    """Where all the launched cores of some kinds meet on an id."""
-    return Meeting(device.peers(kinds, range(device.options.blocks)))
-
-
-def vector_meeting(cluster: Cluster, *purpose: object) -> Meeting:
-    """Where a block's vector cores meet."""
-    return Meeting(cluster.device.peers(["vector"], [cluster.block]))
-
-
-def _to_all(site: Site, unit: str, core: AICore, number: int) -> Signal:
-    meeting = core.device.state(launch_meeting, number, core.kind)
-    return Signal(site, unit, [_ffts(core, number)], meeting)
-
-
-def _to_sibling(site: Site, unit: str, core: AICore, number: int) -> Signal:
-    meeting = core.cluster.state(vector_meeting, _to_sibling, number)
-    return Signal(site, unit, [_ffts(core, number)], meeting if core.kind == "vector" else None)
-
-
-def _to_other_kind(site: Site, unit: str, core: AICore, number: int) -> Signal:
-    meeting = core.cluster.state(vector_meeting, _to_other_kind, number)
-    targets = [_ffts(each, number) for each in core.partners]
-    return Signal(site, unit, targets, meeting if core.kind == "vector" else None)
-
-
-def _point_to_point(site: Site, unit: str, core: AICore, number: int) -> Signal:
-    """Signal an intra-block flag. The cube's ids from 16 on pair with vector 1's from 0."""
-    if core.kind == "cube":
-        target = core.cluster.vectors[number // IDS].state(counter, number % IDS, True)
-    else:
-        target = core.cluster.cube.state(counter, core.index * IDS + number, True)
-    return Signal(site, unit, [target])
-
-
-_FFTS_MODES: dict[int, Route] = {0: _to_all, 1: _to_sibling, 2: _to_other_kind}
-
-
-def wait_unit(core: AICore, unit: str) -> str:
-    """Return the unit that a wait for another core stops: before A5, always the scalar unit."""
-    return unit if core.device.machine.is_a5 and unit != ALL else SCALAR
+_DATA_PIPES = ("V", "MTE1", "MTE2", "MTE3", "FIX")
+_STORE_PIPES = {"cube": "FIX", "vector": "MTE3"}
 
 
 def _is_intra_block(device: Device, module: Module, name: str) -> bool:
@@ -93,37 +39,67 @@ def _is_intra_block(device: Device, module: Module, name: str) -> bool:
 
 def _issue(out: Emitter, node: Node, make: Callable[[AICore, int, bool], Op]) -> None:
     """Translate to `make(core, id, whether the id is an intra-block flag's)`."""
-
-    def checked(number: int) -> int:
-        return require_id("cross-core id", number, IDS * VECTORS_PER_BLOCK)
-
-    static, module = checked(static_id(node, 1)), out.translator.module
+    static, module = require_any_id(static_id(node, 1)), out.translator.module
 
     def step(core: AICore, number: int = static) -> Op:
         intra = core.device.state(_is_intra_block, module, node.name)
-        if checked(number) >= IDS and not (intra and core.kind == "cube"):
-            if not (intra and core.index):  # vector 1 may spell an id as the cube does
-                core.device.report(_truncated(node.site, number))
-            number %= IDS
-        return make(core, number, intra)
+        return make(core, own_id(node.site, core, number, intra=intra), intra)
 
     out.translate(node, Definition("issue", lambda _: step, node.facts))
 
 
-def _truncated(site: Site, number: int) -> Finding:
-    message = f"the id {number} counts as {number % IDS} here, where ids run from 0 to {IDS - 1}"
-    hint = f"ids above {IDS - 1} are only for A5's intra-block flags between the cube and vector 1"
-    return Finding("invalid", "warning", message, (site.location,), hint)
+def _names_a_data_pipe(node: Node) -> str | None:
+    unit = pipe_or_all(node)
+    return None if unit in _DATA_PIPES else f"takes one of {', '.join(_DATA_PIPES)}, not {unit}"
 
 
-@ops.inline("pto.sync.set", "pto.set_cross_block", "pto.set_intra_block", outside_vecscope=True)
+def _id_below_16(node: Node) -> str | None:
+    number = static_id(node, 1)
+    return None if number < IDS else f"takes an id below {IDS} on {target_name(node)}, not {number}"
+
+
+def _only_mode_0(node: Node) -> str | None:
+    return "takes only ffts_mode = 0" if node.attribute("ffts_mode", 0) else None
+
+
+def _known_mode(node: Node) -> str | None:
+    return (
+        None if node.attribute("ffts_mode", 0) in (0, 1, 2) else "takes an ffts_mode of 0, 1 or 2"
+    )
+
+
+def _has_base_address(node: Node) -> str | None:
+    """Ask for the FFTS unit's address, as the back end that emits C++ does."""
+    has_base = any(op.name == "pto.set_ffts" for op in node.function.walk())
+    if has_base or node.function.inherited("pto.backend") == "vpto":
+        return None
+    return "needs a pto.set_ffts in the same function on A2 and A3"
+
+
+_NAMED_RULES = _id_below_16, _names_a_data_pipe
+_FFTS = Facts(rules=by_target(a3=(_known_mode, _has_base_address), a5=(_known_mode, *_NAMED_RULES)))
+_CROSS_BLOCK = Facts(rules=(_only_mode_0, *_NAMED_RULES))
+_INTRA_BLOCK = Facts(rules=by_target(a3=_NAMED_RULES, a5=(_names_a_data_pipe,)))
+
+
+@ops.inline(
+    {
+        "pto.sync.set": _FFTS,
+        "pto.set_cross_block": _CROSS_BLOCK,
+        "pto.set_intra_block": _INTRA_BLOCK,
+    },
+    outside_vecscope=True,
+)
 def set_(out: Emitter, node: Node) -> None:
+    if node.name == "pto.set_intra_block" and not node.literals:
+        out.translate(node, Definition("issue", manual_set, Facts(rules=(_only_in_manuals,))))
+        return
     unit = pipe(node)
-    route = node.choice("ffts_mode", _FFTS_MODES, 0 if node.name == "pto.set_cross_block" else 2)
+    route = node.choice("ffts_mode", FFTS_MODES, 0 if node.name == "pto.set_cross_block" else 2)
 
     def make(core: AICore, number: int, intra: bool) -> Op:
         if intra:
-            return _point_to_point(node.site, unit, core, number)
+            return signal(node.site, unit, core, number, intra=True)
         if unit == SCALAR:
             message = f"{node.name} names PIPE_S, which cannot set a cross-core counter"
             hint = "name the pipe whose work the other core needs, after a flag from S if need be"
@@ -133,19 +109,81 @@ def set_(out: Emitter, node: Node) -> None:
     _issue(out, node, make)
 
 
-@ops.inline("pto.sync.wait", "pto.wait_cross_block", "pto.wait_intra_block", outside_vecscope=True)
+@ops.inline(
+    {
+        "pto.sync.wait": _FFTS,
+        "pto.wait_cross_block": _CROSS_BLOCK,
+        "pto.wait_intra_block": _INTRA_BLOCK,
+    },
+    outside_vecscope=True,
+)
 def wait(out: Emitter, node: Node) -> None:
     node.ignore("ffts_mode")
     unit = pipe_or_all(node)
 
     def make(core: AICore, number: int, intra: bool) -> Op:
-        reserve(core, number, "the kernel", node.site.location, intra=intra)
-        return Wait(node.site, wait_unit(core, unit), core.state(counter, number, intra))
+        return take(node.site, unit, core, number, intra=intra)
 
     _issue(out, node, make)
 
 
-@ops.value("pto.set_ffts")
+def _only_in_manuals(node: Node) -> str:
+    """Refuse a spelling that the manuals have and the dialect lacks."""
+    return (
+        f"is written as in the manuals, which ptoas does not read; use {_IN_THE_DIALECT[node.name]}"
+    )
+
+
+_IN_THE_DIALECT = {
+    "pto.set_cross_core": "pto.sync.set <PIPE_...>, id",
+    "pto.wait_flag_dev": "pto.sync.wait <PIPE_...>, id",
+    "pto.set_intra_block": "pto.set_intra_block <PIPE_...>, id",
+    "pto.wait_intra_core": "pto.wait_intra_block <PIPE_...>, id",
+}
+
+
+def _manual_operands(node: Node) -> tuple[str | None, bool]:
+    """Read `%core, %id` or `"PIPE", %id`: the pipe if one is named, and whether it is intra-block.
+
+    The id alone decides who is signalled, so `%core` changes nothing.
+    """
+    node.takes(*[INTEGER] * (1 if node.literals else 2))
+    return pipe(node) if node.literals else None, node.machine.is_a5 and "intra" in node.name
+
+
+@ops.issue("pto.set_cross_core", rules=(_only_in_manuals,), outside_vecscope=True)
+def manual_set(node: Node) -> Step:
+    """Signal the other kind of core. With no pipe named, that follows the core's stores."""
+    unit, intra = _manual_operands(node)
+
+    def step(core: AICore, *operands: int) -> Op:
+        number = own_id(node.site, core, operands[-1], intra=intra)
+        return signal(node.site, unit or _STORE_PIPES[core.kind], core, number, intra=intra)
+
+    return step
+
+
+@ops.issue(
+    "pto.wait_flag_dev", "pto.wait_intra_core", rules=(_only_in_manuals,), outside_vecscope=True
+)
+def manual_wait(node: Node) -> Step:
+    """Wait for the other kind of core. With no pipe named, the scalar unit waits."""
+    unit, intra = _manual_operands(node)
+
+    def step(core: AICore, *operands: int) -> Op:
+        number = own_id(node.site, core, operands[-1], intra=intra)
+        return take(node.site, unit or SCALAR, core, number, intra=intra)
+
+    return step
+
+
+def _points_to_words(node: Node) -> str | None:
+    type = node.operands[0].type
+    fits = isinstance(type, PointerType) and type.element.name in ("i64", "u64", "i8", "u8")
+    return None if fits else "needs a !pto.ptr to i64 or i8"
+
+
+@ops.value("pto.set_ffts", rules=(_points_to_words,))
 def set_ffts(node: Node) -> Step:
     """`pto.set_ffts` does nothing, since the simulated counters need no address."""
     return lambda core, address: None

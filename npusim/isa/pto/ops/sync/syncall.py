@@ -1,18 +1,20 @@
 """A barrier among all the cores of a launch: in hardware, or on a word of GM."""
 
+from math import prod
 from typing import Any
 
 from npusim.base.errors import InputError, KernelError
 from npusim.base.finding import Finding
 from npusim.core.launch import Ops
 from npusim.core.op import SCALAR, Site
-from npusim.core.sync import Barrier, Meeting, Poll, Signal, Update, Wait
-from npusim.isa.numerics.formats import I32, Format
+from npusim.core.sync import CACHE_LINE, Barrier, Meeting, Poll, Signal, Update, Wait
+from npusim.isa.numerics.formats import I32, U32, Format
 from npusim.isa.pto.hardware.state import AICore, Device
 from npusim.isa.pto.hardware.values import Buffer
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.sync.core_ids import reserve
-from npusim.isa.pto.ops.sync.cross_core import counter, launch_meeting
+from npusim.isa.pto.ops.sync.counters import counter, launch_meeting
+from npusim.isa.pto.syntax.types import PointerType, ViewType
 from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable(outside_vecscope=True)
@@ -22,7 +24,29 @@ _ALL_CUBES, _VECTORS_TO_CUBE, _CUBE_TO_VECTORS, _ALL_VECTORS = 11, 12, 13, 14
 """The ids that pto-isa's SyncAll.hpp waits on. A kernel's own flags can collide with them."""
 
 
-@ops.sequence("pto.syncall")
+def _workspace(node: Node) -> str | None:
+    """Ask for a soft barrier's one workspace: a cache line of 32-bit integers in GM."""
+    buffers = [value for value in node.operands if not isinstance(value.type, Format)]
+    if not buffers:
+        return None
+    type, name = buffers[0].type, buffers[0].name
+    if len(buffers) > 1:
+        return "takes one workspace, in GM; those on chip are of an older ptoas"
+    is_in_gm = isinstance(type, ViewType) or (isinstance(type, PointerType) and type.space == "gm")
+    if not (is_in_gm and isinstance(type, ViewType | PointerType) and type.element in (I32, U32)):
+        return f"needs {name} to be a pointer or a tensor view of i32 in GM"
+    shape = type.shape if isinstance(type, ViewType) else (None,)
+    if None not in shape and (words := prod(size or 0 for size in shape)) * I32.size < CACHE_LINE:
+        return f"needs {CACHE_LINE // I32.size} words in {name}, a whole cache line, not {words}"
+    return None
+
+
+def _count_is_i32(node: Node) -> str | None:
+    counts = [value for value in node.operands if isinstance(value.type, Format)]
+    return None if all(each.type == I32 for each in counts) else "needs its count of cores as i32"
+
+
+@ops.sequence("pto.syncall", rules=(_workspace, _count_is_i32))
 def syncall(node: Node) -> Step:
     node.ignore("mode", "core_type")
     kinds = node.choose("core type", node.operation.option("core_type"), _KINDS)
