@@ -206,6 +206,21 @@ def test_a_staging_tile_that_is_wider_than_the_view(cols, expected):
     assert kinds(run(text, "a3", *floats(2, 2, cols))) == expected
 
 
+@pytest.mark.parametrize(
+    ("target", "strides", "words"),
+    [
+        ("a5", [16, 2], "stride of 2 between columns"),
+        ("a3", [0, 1], "gap of -8"),
+        ("a5", [0, 1], None),
+    ],
+)
+def test_a_view_that_bursts_cannot_follow(target, strides, words):
+    dense, strided = (view("from", "%src", [2, 8], "f32", each) for each in (None, strides))
+    text = copy_through("tget", [2, 8], stages(1)).replace(dense, strided)
+    result = run(text, target, floats(2, 8), floats(2, 16), check=False)
+    assert [words in each.message for each in result.errors] == [True] * bool(words)
+
+
 def test_a_staging_tile_keeps_the_shape_of_its_last_chunk():
     tiles = stages(1)
     after = f"""%rows, %cols = pto.get_validshape %t0 : {tiles[2][0]}

@@ -108,6 +108,12 @@ def test_the_fixpipe_halves_only_an_even_number_of_rows():
     assert any(each.kind == "device" and "has 15" in each.message for each in findings)
 
 
+def test_a_padded_tile_that_outgrows_its_slot():
+    text = popping("a3", "16x96xf32, valid=?x?", valid=(16, 32))
+    (finding,) = run(text)[1]
+    assert (finding.kind, finding.hint) == ("overlap", "raise slot_size to 6144")
+
+
 def test_slots_that_outgrow_their_reservation():
     text = popping("a5", "16x32xf32").replace('"up", size = 8192', '"up", size = 4096')
     (finding,) = run(text)[1]

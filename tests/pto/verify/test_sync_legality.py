@@ -10,6 +10,7 @@ from tests.support import load_text
 
 EPILOGUE = "acc_push_epilogue = #pto.acc_push_epilogue<layout = nz2nd, quant = qf322b8_pre_scalar, relu = no_relu>"
 SCALE = "%four = arith.constant 4.0 : f32\npto.set_quant_scalar(%four : f32) {id = 0}\n"
+MODULE = 'module attributes {pto.target_arch = "a5"} {'
 SETTINGS = "{dir_mask = 1, slot_size = 4096, slot_num = 2"
 AIC, AIV = (f"pto.{core}_initialize_pipe {SETTINGS}" for core in ("aic", "aiv"))
 
@@ -24,8 +25,8 @@ def quantising(target="a5"):
 
 
 def in_two_modules():
-    text = plain().replace("func.func @cube", "module { func.func @cube")
-    return text.replace("func.func @vector", "} module { func.func @vector") + "}"
+    text = plain().replace("func.func @cube", f"{MODULE} func.func @cube")
+    return text.replace("func.func @vector", f"}} {MODULE} func.func @vector") + "}"
 
 
 def refusals(text, target=None):
@@ -46,7 +47,7 @@ PIPE_FAULTS = [
     (plain(), "auto = true", "auto = true, base = 0", "only with auto = false"),
     (plain(), "peer_func = @vector", "peer_func = @cube", "does not reserve"),
     (in_two_modules(), "func.func @vector", "func.func private @vector", "no public one"),
-    (in_two_modules(), "} module {", "} module { func.func @vector() { return } } module {", "cannot tell which"),
+    (in_two_modules(), f"}} {MODULE}", f"}} {MODULE} func.func @vector() {{ return }} }} {MODULE}", "cannot tell which"),
     (plain(), "kernel_kind<cube>", "kernel_kind<vector>", "has to be in a cube section"),
     (plain(), AIC, AIC + ", local_slot_num = 1", "only on A2 and A3"),
     (plain("a3"), AIC, AIC + ", local_slot_num = 3", "from 1 to its slot_num, 2"),

@@ -15,6 +15,8 @@ from npusim.isa.pto.ops.comm.staging import Chunk
 from npusim.isa.pto.ops.comm.views import Piece, fits, pieces
 from npusim.memory.window import runs
 
+_GAP_BITS, _MOST_BURSTS = 32, 4095
+
 
 class Route(NamedTuple):
     """A view, and those of the same shape that it is copied to."""
@@ -76,6 +78,28 @@ def check_tiles(core: AICore, node: Node, view: View, tiles: Sequence[Tile]) -> 
             )
             hint = "give each of its tiles bytes of its own"
             core.device.report(node.finding("overlap", "error", message, hint))
+
+
+def check_strides(core: AICore, node: Node, views: Iterable[View], tile: Tile) -> None:
+    """Report a view that the bursts of a chunk cannot follow (pto-isa's tload_common.hpp)."""
+    for view in views if tile.type.blayout == "row_major" else ():
+        if flaw := _burst_flaw(view, tile, is_a5=node.machine.is_a5):
+            message = f"on the card {node.name} moves other bytes of {view.base.name}: {flaw}"
+            hint = "pass views whose rows are contiguous and apart, through a tile of fewer rows"
+            core.device.report(node.finding("device", "error", message, hint))
+
+
+def _burst_flaw(view: View, tile: Tile, *, is_a5: bool) -> str | None:
+    (rows, cols), (pitch, step) = (1, *view.shape)[-2:], (0, *view.strides)[-2:]
+    rows, cols = min(rows, tile.shape[0]), min(cols, tile.shape[1])
+    if cols > 1 and step != 1:
+        return f"each row is one burst, so its stride of {step} between columns is ignored"
+    field, size = ("stride", pitch) if is_a5 else ("gap", pitch - cols)
+    if rows > 1 and not 0 <= size * view.element.size < 1 << _GAP_BITS:
+        return f"a {field} of {size} elements between rows does not fit {_GAP_BITS} unsigned bits"
+    if rows > _MOST_BURSTS and not is_a5:
+        return f"one copy has at most {_MOST_BURSTS} rows, and a chunk has {rows}"
+    return None
 
 
 def _share_bytes(one: Tile, other: Tile) -> bool:

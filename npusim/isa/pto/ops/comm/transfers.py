@@ -19,6 +19,7 @@ from npusim.isa.pto.hardware.values import Tile, View
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.comm.routes import (
     Route,
+    check_strides,
     check_tiles,
     chunk_of,
     chunks_of,
@@ -99,6 +100,7 @@ def put_or_get(node: Node) -> Step:
 
     def step(core: AICore, target: View, source: View, *tiles: Tile) -> Ops:
         check_tiles(core, node, source, tiles)
+        check_strides(core, node, (source, target), tiles[0])
         if len(tiles) == 1 and _is_halved(source, tiles[0], _MOST_HALVED[node.name]):
             hidden_flag(core, node.site, "MTE2", "MTE3", 1)
             hidden_flag(core, node.site, "MTE3", "MTE2", 1)
@@ -156,6 +158,7 @@ def collective(node: Node) -> Step:
 
     def step(core: AICore, *operands: Any) -> Ops:
         check_tiles(core, node, operands[group][0], operands[tiles])
+        check_strides(core, node, (operands[0], *operands[group]), operands[tiles][0])
         chunks = chunks_of(routes(operands[0], operands[group]), operands[tiles])
         return relay(core, node.site, chunks)
 
@@ -174,6 +177,7 @@ def treduce(node: Node) -> Step:
         require_shape(target, others)
         first, is_whole = Route(others.pop(root), [target]), fits(target, total)
         check_tiles(core, node, target, [total, *tiles[: len(others)]])
+        check_strides(core, node, (target, *operands[group]), total)
         for piece in pieces(target, total):
             result = chunk_of(first, piece, total)
             yield load(site, result)

@@ -21,7 +21,7 @@ from npusim.isa.pto.ir.pipes import number
 from npusim.isa.pto.ops.sync.agreement import Agreement
 from npusim.isa.pto.ops.sync.counters import vector_meeting, wait_unit
 from npusim.isa.pto.ops.sync.epilogue import Epilogue
-from npusim.isa.pto.ops.sync.shares import Share, Split, misfit
+from npusim.isa.pto.ops.sync.shares import Share, Split, misfit, reach
 from npusim.isa.pto.ops.sync.slots import Slots, gm_work, tile_bytes
 from npusim.isa.pto.syntax.tree import Operation
 from npusim.isa.pto.syntax.types import ViewType
@@ -94,12 +94,11 @@ class Ring:
         core, slots, index, type = self.core, self.slots, self.started, share.type
         unit = _READ_UNIT[core.kind] if slots.gm is None else "MTE2"
         slots.require_fit(name, share)
-        tile = Tile(
-            type, core.space(type.space), slots.local_address(index, type), share.shape, name
-        )
+        address = slots.local + index % slots.local_count * slots.stride(type)
+        tile = Tile(type, core.space(type.space), address, share.shape, name)
         if slots.gm is not None:
             self._check_tile(site, share)
-        self._check_room(site, tile)
+        self._check_room(site, tile, reach(share))
         self._match(site, share, pushes=False)
         yield from self._receive(site, unit)
         if slots.gm is None:
@@ -133,16 +132,24 @@ class Ring:
             finding = Finding("device", "warning", flaw.message, (site.location,), flaw.hint)
             self.core.device.report(finding)
 
-    def _check_room(self, site: Site, tile: Tile) -> None:
-        """Warn of a popped tile that reaches past the bytes that are reserved for the pipe."""
-        end = tile.address + tile_bytes(tile.type) - self.slots.local
-        if self.reservation and end > (room := number(self.reservation, "size", end)):
+    def _check_room(self, site: Site, tile: Tile, size: int) -> None:
+        """Warn of a popped tile that reaches past its local slot, or past all that are reserved."""
+        slots, end = self.slots, tile.address + size - self.slots.local
+        if size > slots.stride(tile.type) and slots.local_count > 1:
+            message = (
+                f"with its padding {tile.name} spans {size} bytes, and the slots of {self.name} "
+                f"are {slots.size} apart, so it lies over the next entry"
+            )
+            places = site.location, self.site.location.labelled("sets up the pipe")
+            hint = f"raise slot_size to {tile_bytes(tile.type)}"
+            self.core.device.report(Finding("overlap", "warning", message, places, hint))
+        elif self.reservation and end > (room := number(self.reservation, "size", end)):
             message = (
                 f"{tile.name} ends {end} bytes into the slots of {self.name}, and only {room} are "
                 "reserved, so it can lie over other tiles"
             )
             places = site.location, self.reservation.location.labelled(f"reserves {room} bytes")
-            hint = f"reserve {self.slots.local_count * self.slots.size} bytes, or use fewer slots"
+            hint = f"reserve {slots.local_count * slots.size} bytes, or use fewer slots"
             self.core.device.report(Finding("overlap", "warning", message, places, hint))
 
     def _match(self, site: Site, share: Share, *, pushes: bool) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from npusim.isa.pto.hardware.values import holds_scales, is_nz, layout_of
+from npusim.isa.pto.hardware.values import holds_scales, in_elements, is_nz, layout_of
 from npusim.isa.pto.syntax.types import TileType
 from npusim.memory.layout import FRACTAL_ROW_BYTES, Pair
 
@@ -67,6 +67,15 @@ class Flaw(NamedTuple):
 
     message: str
     hint: str
+
+
+@lru_cache(maxsize=256)
+def reach(share: Share) -> int:
+    """How many bytes lie from a tile's start to the end of its valid region."""
+    type, (rows, cols) = share.type, in_elements(share.type, *share.shape)
+    layout = layout_of(type)
+    last = layout.rows.offset(rows - 1) + layout.cols.offset(cols - 1)
+    return last + type.element.size if rows and cols else 0
 
 
 def is_plain_rows(type: TileType) -> bool:

@@ -56,12 +56,10 @@ class Slots:
             return cluster.cube.space("l1")
         return cluster.vectors[part].space("ub")
 
-    def local_address(self, index: int, type: TileType) -> int:
-        """Where a popped tile lies. A5 packs those that it loads from GM by their own size."""
+    def stride(self, type: TileType) -> int:
+        """The bytes between local slots. A5 packs tiles that it loads from GM by their own size."""
         is_packed = self.gm is not None and self.core.device.machine.is_a5
-        return self.local + index % self.local_count * (
-            tile_bytes(type) if is_packed else self.size
-        )
+        return tile_bytes(type) if is_packed else self.size
 
     def written(self, pushed: Share) -> Share:
         """Describe a push as its slot holds it. On chip, plain rows stay plain rows."""
