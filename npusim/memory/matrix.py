@@ -35,6 +35,7 @@ class FractalMatrix:
         shape: Pair,
         corner: Pair,
         name: str | None,
+        window: type[Window] = Window,
     ) -> None:
         if min(shape) < 0:
             raise KernelError(f"an access has the negative shape {shape}")
@@ -53,7 +54,7 @@ class FractalMatrix:
                 dims = (down, rows.outer), (height, rows.inner), (across, cols.outer)
                 line = np.dtype((np.void, width * dtype.itemsize))
                 place = slice(top, top + down * height), slice(left, left + across * width)
-                self._pieces.append((place, Window(space, start, line, dims, name)))
+                self._pieces.append((place, window(space, start, line, dims, name)))
         self.lines = self._pieces[0][1] if len(self._pieces) == 1 else None
         """The whole matrix, if one window holds it, as it does when it is made of whole boxes."""
         self.cut = self.lines and (self._by_column, shape, self.lines.dtype.itemsize)
@@ -174,13 +175,14 @@ def matrix(
     shape: Pair,
     corner: Pair = (0, 0),
     name: str | None = None,
+    window: type[Window] = Window,
 ) -> Matrix:
     """Make the operand for a rectangle of `shape` that starts at `corner`, checking its bounds."""
     if layout.boxed:
-        return FractalMatrix(space, address, dtype, layout, shape, corner, name)
+        return FractalMatrix(space, address, dtype, layout, shape, corner, name, window)
     rows, cols = layout
     start = address + rows.offset(corner[0]) + cols.offset(corner[1])
-    return Window(space, start, dtype, ((shape[0], rows.outer), (shape[1], cols.outer)), name)
+    return window(space, start, dtype, ((shape[0], rows.outer), (shape[1], cols.outer)), name)
 
 
 def ends_of_copy(source: Operand, target: Operand) -> tuple[Operand, Operand]:

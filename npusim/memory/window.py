@@ -12,6 +12,9 @@ from npusim.memory.space import Allocation, Space
 
 MAX_ELEMENTS = 1 << 28
 """The most elements in a window. Zero strides could otherwise ask for any amount of memory."""
+MAX_PADDED_BYTES = 1 << 22
+"""The most bytes in a padded read, which is more than any on-chip buffer holds."""
+MAX_ADDRESS = 1 << 62
 
 
 class Window:
@@ -68,6 +71,47 @@ class Window:
             return []
         size, dims = coalesce(self.dtype.itemsize, self.dims)
         return [Access(self._allocation.space, kind, self.address, size, dims, self.name)]
+
+
+class PaddedWindow(Window):
+    """A window that is only read, and whose bytes outside every allocation read as zero."""
+
+    def _check(self) -> Allocation:
+        if min(self.shape, default=0) < 0:
+            raise KernelError(f"an access has the negative shape {self.shape}")
+        if prod(self.shape) * self.dtype.itemsize > MAX_PADDED_BYTES:
+            raise LimitError(f"a padded read has more than the limit of {MAX_PADDED_BYTES} bytes")
+        low, high = extent(self.address, self.dtype.itemsize, self.dims)
+        if not -MAX_ADDRESS < low <= high < MAX_ADDRESS:
+            raise LimitError("a padded read reaches past all addresses")
+        self._reached = [a for a in self.space.allocations if a.base < high and low < a.end]
+        return Allocation("nothing", self.address, np.empty(0, np.uint8))
+
+    @property
+    def stale(self) -> bool:
+        return any(allocation.stale for allocation in self._reached)
+
+    def load(self) -> NDArray[Any]:
+        size = self.dtype.itemsize
+        addresses = Access(self.space, "read", self.address, 1, (*self.dims, (size, 1))).starts()
+        data = np.zeros(addresses.size, np.uint8)
+        for allocation in self._reached:
+            inside = (allocation.base <= addresses) & (addresses < allocation.end)
+            data[inside] = allocation.data[addresses[inside] - allocation.base]
+        return data.view(self.dtype).reshape(self.shape)
+
+    def accesses(self, kind: AccessKind) -> list[Access]:
+        size, dims = coalesce(self.dtype.itemsize, self.dims)
+        starts = Access(self.space, kind, self.address, size, dims).starts()
+        found = []
+        for each in self._reached:
+            firsts = starts.clip(each.base, each.end)
+            sizes = (starts + size).clip(each.base, each.end) - firsts
+            for length in np.unique(sizes[sizes > 0]).tolist():
+                chosen = firsts[sizes == length]
+                first = Access(each.space, kind, int(chosen[0]), length, name=self.name)
+                found.append(first._replace(offsets=chosen - first.address))
+        return found
 
 
 def runs(size: int, dims: Dims) -> int:

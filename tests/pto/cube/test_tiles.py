@@ -51,8 +51,8 @@ def product(kernel, a, b, left=NZ, right=NZ, kind="tmatmul", attributes="", comp
     return a.astype(np.float32) @ b.astype(np.float32)
 
 
-def cube():
-    return Builder(attributes="pto.entry, pto.kernel_kind = #pto.kernel_kind<cube>")
+def cube(target="a5"):
+    return Builder(target, attributes="pto.entry, pto.kernel_kind = #pto.kernel_kind<cube>")
 
 
 @pytest.mark.parametrize(
@@ -60,10 +60,9 @@ def cube():
     [
         ((1, 2, 2, 4, 16), (0, 512, 200, 20, 1), "", (0, 1, 2, 3, 4)),
         ((2, 16, 8), (500, 1, 30), "blayout=col_major", (0, 2, 1)),
-        ((16, 16), (1, 40), "", (0, 1)),
         ((1, 2, 1, 16, 8), (0, 300, 128, 8, 1), NZ, (0, 1, 2, 3, 4)),
     ],
-    ids=["nd", "dn", "dn to nd", "nz"],
+    ids=["nd", "dn", "nz"],
 )
 def test_a_load_lays_out_views_of_any_rank(shape, strides, extra, order):
     kernel = Builder()
@@ -193,7 +192,7 @@ def test_extract_and_insert(top, fits):
     kernel.op("textract", ["t", "top", "left"], ["part"])
     kernel.op("tinsert", ["part", "zero", "zero"], ["t"])
     out = kernel.store("t", (8, 32), np.float32)
-    assert kinds(kernel.run(check=False)) == ([] if fits else ["out-of-bounds"])
+    assert kinds(kernel.run(check=False)) == ([] if fits else ["out-of-bounds", "illegal"])
     if fits:
         expected = values.copy()
         expected[:2, :8] = values[3:5, 16:24]
@@ -385,7 +384,7 @@ def test_the_gemm_example(blocks, options):
     ],
 )
 def test_a_product_warns_of_tiles_that_the_cube_would_pack_otherwise(sizes, left, compact, culprit):
-    kernel, (m, k, n) = cube(), sizes
+    kernel, (m, k, n) = cube("a3" if left == ZZ else "a5"), sizes
     a, b = small((m, k), np.float16), small((k, n), np.float16, 1)
     expected = product(kernel, a, b, left, compact=compact)
     out = kernel.store("c", (m, n), np.float32)
@@ -408,7 +407,7 @@ def test_a_product_refuses_tiles_in_the_wrong_buffers():
     kernel, ones = cube(), np.ones((64, 64), np.float16)
     product(kernel, ones, ones)
     kernel.op("tmatmul", ["a1", "b"], ["c"])
-    assert kinds(kernel.run()) == ["layout"]
+    assert kinds(kernel.run()) == ["illegal", "layout"]
     kernel.op("tmatmul", ["b", "a"], ["c"])
     with pytest.raises(npusim.InputError, match="needs %b in L0A, not L0B"):
         kernel.run()

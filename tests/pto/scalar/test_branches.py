@@ -61,7 +61,7 @@ def test_a_branch_may_change_the_argument_that_it_tests():
 
 def test_tiles_keep_their_bytes_around_a_loop_of_blocks():
     kernel = Builder()
-    data = np.ones((128, 256), np.float32)
+    data = np.ones((96, 256), np.float32)
     kernel.view("x", data)
     kernel.line("cf.br ^start ^start:")
     for name in ("kept", "first", "second"):

@@ -22,8 +22,10 @@ def test_rows_gathered_into_subviews_of_l1_make_an_operand(mode, transposed):
     kernel.types["row"] = f"!pto.tile_buf<mat, 16x16xf16, valid={valid[0]}x{valid[1]}, {layout}>"
     sizes, strides = (", ".join(map(kernel.const, pair)) for pair in (valid, (1, 1)))
     for place, pick in enumerate(picks):
-        corner = ", ".join(map(kernel.const, (0, place) if transposed else (place, 0)))
+        zero = kernel.const(0)
+        corner = f"{zero}, %place" if transposed else f"%place, {zero}"
         kernel.line(f"""scf.execute_region {{
+          %place = arith.addi {zero}, {kernel.const(place)} : index
           %start = pto.addptr %table, {kernel.const(16 * pick)} : <f16> -> <f16>
           %from = pto.make_tensor_view %start, shape = [{sizes}], strides = [{strides}] : !pto.tensor_view<?x?xf16>
           %row = pto.subview %b1[{corner}] sizes [16, 16] valid [{sizes}] : {{b1}} -> {{row}}

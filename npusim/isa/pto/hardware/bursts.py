@@ -12,6 +12,8 @@ from npusim.core.op import Site
 from npusim.core.task import Operand, Task, copy
 from npusim.core.work.aicore import BLOCK_BYTES, Transfer
 from npusim.isa.numerics.formats import U8, Array
+from npusim.isa.pto.hardware.gm_source import read_from
+from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Pointer, require_aligned
 from npusim.memory.layout import round_up
 from npusim.memory.window import Window, runs
@@ -52,10 +54,10 @@ class Bursts(NamedTuple):
         strides = (blocks + gapped.source) * block, (blocks + gapped.target) * block
         return cls(source, target, blocks * block, [Repeat(gapped.times, *strides)])
 
-    def read(self) -> Window:
+    def read(self, core: AICore) -> Window:
         """The source, with one axis for each loop and a last one for the bytes."""
         dims = [(repeat.times, repeat.source) for repeat in reversed(self.repeats)]
-        return _bytes_at(self.source, dims, self.length)
+        return read_from(core, self.source, lambda start: _bytes_at(start, dims, self.length))
 
     def written(self, length: int | None = None) -> Window:
         """The target, whose bursts may have grown on the way."""
@@ -72,18 +74,18 @@ class Bursts(NamedTuple):
         size = self.length * prod(repeat.times for repeat in self.repeats)
         return Transfer(source, target, size, count)
 
-    def task(self, site: Site, unit: str, target: Operand | None = None) -> Task:
+    def task(self, core: AICore, site: Site, unit: str, target: Operand | None = None) -> Task:
         """The copy as an op."""
-        return Task(site, unit, self.work, copy, [self.read()], [target or self.written()])
+        return Task(site, unit, self.work, copy, [self.read(core)], [target or self.written()])
 
-    def padded_task(self, site: Site, unit: str, padding: Padding) -> Task:
+    def padded_task(self, core: AICore, site: Site, unit: str, padding: Padding) -> Task:
         """The copy with each burst padded, and filled up to a whole block if there is room."""
         width = self.length + (padding.left + padding.right) * padding.size
         inner = self.repeats[0]
         if inner.times == 1 or inner.target != width:
             width = round_up(width, BLOCK_BYTES)
         return Task(
-            site, unit, self.work, _pad, [self.read()], [self.written(width)], [padding, width]
+            site, unit, self.work, _pad, [self.read(core)], [self.written(width)], [padding, width]
         )
 
 

@@ -77,7 +77,7 @@ class Conversion(NamedTuple):
         return saturated
 
     def _to_integer(self, values: Array, words: Array) -> Array:
-        """The offset is added after rounding, and a byte's sign is the word's choice."""
+        """Round values, add each word's offset, and clamp a byte with the sign that it chooses."""
         fields = words.astype(np.int64)
         sign = 1 << (_OFFSET.width - 1)
         values = np.rint(values) + ((_OFFSET.of(fields) ^ sign) - sign)

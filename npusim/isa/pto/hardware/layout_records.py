@@ -1,4 +1,4 @@
-"""Remembers, in checked runs, how parts of L1 were written and which K range L0 was given.
+"""Remembers, in checked runs, how parts of L1 and L0 were written, and with which K range.
 
 A load with the wrong stride or K block stays in bounds and reads initialised bytes, so only this
 can tell that it is wrong.
@@ -12,6 +12,7 @@ from npusim.core.op import Site
 from npusim.core.task import Task
 from npusim.isa.pto.hardware.state import AICore, Cluster
 from npusim.isa.pto.hardware.values import Pointer
+from npusim.memory.layout import Layout, Pair
 
 
 class Shaped(NamedTuple):
@@ -33,7 +34,16 @@ class Slice(NamedTuple):
     depth: int
 
 
-Record = Shaped | Slice
+class Packed(NamedTuple):
+    """A matrix that a tile op or the cube has written to L0, and the layout that it used."""
+
+    site: Site
+    start: int
+    shape: Pair
+    layout: Layout
+
+
+Record = Shaped | Slice | Packed
 
 
 class LayoutRecords:
@@ -62,6 +72,11 @@ class LayoutRecords:
         """The slice that starts at an address in L0."""
         record = self._at(pointer)
         return record if isinstance(record, Slice) and record.start == pointer.address else None
+
+    def packed_at(self, pointer: Pointer) -> Packed | None:
+        """The packed matrix that covers an address in L0."""
+        record = self._at(pointer)
+        return record if isinstance(record, Packed) else None
 
     def _at(self, pointer: Pointer) -> Record | None:
         for low, high, record in self._records.get(pointer.space, ()):

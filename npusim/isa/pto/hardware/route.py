@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
+from npusim.base.cache import BoundedCache
 from npusim.base.errors import InputError
+from npusim.base.finding import Finding
 from npusim.core.access import Access, AccessKind
 from npusim.core.task import Adapter, Operand, Task, copy
 from npusim.core.work.aicore import TileWork, Transfer, Work
@@ -11,7 +13,11 @@ from npusim.isa.numerics.convert import convert, repack_nibbles
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.hardware.fixpipe import halved
 from npusim.isa.pto.hardware.fixpipe_options import Epilogue, Quant
+from npusim.isa.pto.hardware.flags import hidden_flag
 from npusim.isa.pto.hardware.layout_records import flat_write
+from npusim.isa.pto.hardware.move_limits import Move
+from npusim.isa.pto.hardware.overlap import overlaps
+from npusim.isa.pto.hardware.packing import check_packing, note_packing
 from npusim.isa.pto.hardware.scales import is_bound, scale_buffer
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import (
@@ -21,19 +27,23 @@ from npusim.isa.pto.hardware.values import (
     packed_axis,
     vector_buffer,
 )
+from npusim.isa.pto.ir.library import follows_tilelib
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.types import TileType
 from npusim.memory.layout import FRACTAL_ROW_BYTES, Pair, blocks
 from npusim.memory.matrix import Joined, ends_of_copy
 
 _SHAPES_KEPT = 64
-_UNITS = {
+PIPES = {
     ("ub", "ub"): "V",
     ("ub", "l1"): "MTE3",
     **{("l1", target): "MTE1" for target in ("l0a", "l0b", "bt", "ub")},
     ("l1", "fb"): "FIX",
     **{("l0c", target): "FIX" for target in ("l1", "ub")},
 }
+"""The pipe between each pair of buffers. MX scales that are named in FB go by MTE1."""
+_SCALAR_FLAGS = (("V", "S", 0), ("S", "V", 0))
+"""The flags around the scalar copy by which pto-isa extracts or inserts one element in UB."""
 _VECTOR_MODES = {
     None: (0, None),
     "single_mode_vec0": (0, None),
@@ -55,7 +65,7 @@ class Route:
         count = node.require_operands(first + 1, first + 2, first + 3)
         position = node.span("outs").start or first
         source, target = node.operand_type(0, TileType), node.operand_type(position, TileType)
-        unit = _UNITS.get((source.space, target.space))
+        unit = PIPES.get((source.space, target.space))
         if unit is None:
             raise InputError(f"no pipe moves {source.space.upper()} to {target.space.upper()}")
         self.source, self.target = source, target
@@ -69,9 +79,19 @@ class Route:
         self._unit = "MTE1" if self._to_scales else unit
         loads_factors = source.space == "l1" and self._unit == "FIX"
         self._manual_says_mte1 = loads_factors and node.name == "pto.tmov"
-        self._epilogue = Epilogue(node, source.space, count - first - 1)
+        self._epilogue = Epilogue(node, source, target.element, count - first - 1)
         self._compute = copy if self.from_accumulator else _element_function(node, source, target)
         self._work = lru_cache(_SHAPES_KEPT)(self._cost)
+        verb = next(verb for verb in ("mov", "extract", "insert") if verb in node.name)
+        self._move = (
+            None if follows_tilelib(node) else Move(verb, source, target, node.machine.is_a5)
+        )
+        self._node, self._position = node, position
+        smaller = source if verb == "insert" else target
+        is_scalar = verb != "mov" and (smaller.valid_rows, smaller.valid_cols) == (1, 1)
+        self._flags = _SCALAR_FLAGS if is_scalar and self._move else ()
+        self._overlaps = BoundedCache[object, list[Finding]](_SHAPES_KEPT)
+        self._on_card = lru_cache(_SHAPES_KEPT)(self._plan)
 
     def task(
         self,
@@ -85,31 +105,76 @@ class Route:
     ) -> Task:
         """Move the rectangle of this shape at `start` in the source to `end` in the target."""
         read: Operand = source.region(*shape, *start)
+        whole, finding = self._on_card(shape, start, end, source.shape[0], target.type.compact)
+        if finding:
+            core.device.report(finding)
+        if quant and isinstance(quant[0], Tile):
+            whole = whole[0], shape[1]  # Further columns may have no factors.
+        if whole != shape:
+            read = _WithMargin(source.region(*whole, *start), read)
+        work = self._work(whole if self.to_operand else shape)
         if self.from_accumulator:
-            conversion = self._epilogue(core, self.target.element, shape[1], quant)
-            written = self._fixpipe_target(core, target, shape, end)
-            return flat_write(core, conversion.task(self._site, self._work(shape), read, written))
+            check_packing(core, self._site, source, (start[0] + shape[0], start[1] + shape[1]))
+            conversion = self._epilogue(core, whole[1], quant, start[1])
+            written = self._fixpipe_target(core, target, whole, end)
+            return flat_write(core, conversion.task(self._site, work, read, written))
         if self._to_scales and not is_bound(target):
             target.rebind(scale_buffer(core, self.target), target.address)
-        if self.to_operand and (whole := self._with_margin(target, shape, start)) != shape:
-            shape, read = whole, _WithMargin(source.region(*whole, *start), read)
-        written = target.region(*shape, *end)
+        written = target.region(*whole, *end)
+        if self._unit == "V":
+            self._check_in_ub(core, source, target, (shape, start, end))
         if self._compute is copy:
             read, written = ends_of_copy(read, written)
-        task = Task(self._site, self._unit, self._work(shape), self._compute, [read], [written])
+        task = Task(self._site, self._unit, work, self._compute, [read], [written])
         if self._manual_says_mte1:
             task.documented_unit = "MTE1"
+        if self.to_operand:
+            return note_packing(core, task, target, whole)
         return task if self._unit == "V" else flat_write(core, task)
 
-    def _with_margin(self, target: Tile, shape: Pair, start: Pair) -> Pair:
-        """A load into L0 fills a tile that is not compact as far as the source reaches."""
-        rows, cols = self.target.rows, self.target.cols
-        if shape == (rows, cols) or target.type.compact == "normal" or 0 in shape:
-            return shape
-        return min(rows, self.source.rows - start[0]), min(cols, self.source.cols - start[1])
+    def _check_in_ub(
+        self, core: AICore, source: Tile, target: Tile, rectangle: tuple[Pair, Pair, Pair]
+    ) -> None:
+        """Report a target that lies on its source, and library flags that the kernel is using."""
+        node, (shape, start, end) = self._node, rectangle
+        key = source.address, target.address, rectangle
+        if (findings := self._overlaps.get(key)) is None:
+            ends = [source.region(*shape, *start)], [target.region(*shape, *end)]
+            task = Task(node.site, self._unit, self._work(shape), copy, *ends)
+            tiles = [{0: source, self._position: target}.get(n) for n in range(len(node.operands))]
+            layouts = {(tile.type.blayout, tile.type.slayout) for tile in (source, target)}
+            rule = "never" if len(layouts) > 1 and 1 not in shape else node.facts.overlap
+            findings = list(overlaps(node, tiles, task, rule or "any"))
+            self._overlaps[key] = findings
+        for finding in findings:
+            core.device.report(finding)
+        for flag in self._flags:
+            hidden_flag(core, node.site, *flag)
+
+    def _plan(
+        self, shape: Pair, start: Pair, end: Pair, valid_rows: int, compact: str
+    ) -> tuple[Pair, Finding | None]:
+        """Find the rectangle that the card writes, and what it would get wrong.
+
+        A load into L0 fills a tile that is not compact as far as the source reaches.
+        """
+        source, target, move = self.source, self.target, self._move
+        if 0 in shape:
+            return shape, None
+        whole, finding = shape, None
+        if self.to_operand and compact != "normal":
+            whole = target.rows, target.cols
+        elif move and self.split_axis is None and not self._to_scales:
+            whole = move.written(shape)
+        if move and (fault := next(move.faults(shape, max(start, end), valid_rows), None)):
+            message = f"on the card, {self._node.name} gives other values: {fault.effect}"
+            finding = self._node.finding("device", fault.severity, message, fault.hint)
+        rows = min(whole[0], source.rows - start[0], target.rows - end[0])
+        cols = min(whole[1], source.cols - start[1], target.cols - end[1])
+        return (max(rows, shape[0]), max(cols, shape[1])), finding
 
     def _fixpipe_target(self, core: AICore, target: Tile, shape: Pair, corner: Pair) -> Operand:
-        """In a dual mode, each vector core gets half of the rectangle at the target's address."""
+        """Find where the fixpipe writes. In a dual mode, each vector core gets half."""
 
         def region(sub_block: int, part: Pair) -> Operand:
             elsewhere = sub_block or self.split_axis is not None

@@ -117,11 +117,18 @@ class AICore(SyncCore, Stateful):
         """The loops that only poll, and do so by copying from GM."""
         self.data_loads: set[Site] = set()
         """The loads in an `scf.while` that have no say in when it ends."""
+        self.exit_checks: list[Callable[[], None]] = []
+        """What looks at the core's state once its program has run to the end."""
 
     @property
     def partners(self) -> list["AICore"]:
         """Its block's cores of the other kind."""
         return self.cluster.running_vectors if self.kind == "cube" else [self.cluster.cube]
+
+    def finish(self) -> None:
+        """Check the state in which the core's program has run to its end."""
+        for check in self.exit_checks:
+            check()
 
     def may_spin(self, trip: Trip, op: Op) -> bool:
         loop, *_ = trip

@@ -46,7 +46,7 @@ class Pointer(NamedTuple):
 
     @property
     def pointer(self) -> "Pointer":
-        """Itself, so that it serves wherever a view or a tile does."""
+        """The pointer itself, so that it serves wherever a view or a tile does."""
         return self
 
     def plus(self, size: int) -> "Pointer":
@@ -79,7 +79,7 @@ class View(NamedTuple):
         return self.base
 
     def window(self) -> Window:
-        """All its elements."""
+        """All the view's elements as an operand."""
         size = self.element.size
         dims = [(n, stride * size) for n, stride in zip(self.shape, self.strides, strict=True)]
         return self.base.window(self.element, *dims)
@@ -147,12 +147,12 @@ class Tile:
             )
 
     def twin(self, space: Space, address: int | None = None) -> "Tile":
-        """The same tile in another buffer, and perhaps at another address."""
+        """Make a tile like this one in another buffer, and perhaps at another address."""
         address = self.address if address is None else address
         return Tile(self.type, space, address, self.shape, self.name, self.layout)
 
     def seen_as(self, type: TileType, layout: Layout) -> "Tile":
-        """The same bytes and valid shape, in another layout."""
+        """Make a tile with this one's bytes and valid shape, in another layout."""
         return Tile(type, self.space, self.address, self.shape, self.name, layout)
 
     def rebind(self, space: Space, address: int) -> None:
@@ -214,6 +214,11 @@ def require_aligned(pointer: Pointer, alignment: int = BLOCK_BYTES) -> None:
             f"{pointer.space.name.upper()}, which is not a multiple of {alignment}",
             kind="misaligned",
         )
+
+
+def alignment_of(space: str) -> int:
+    """What the address of a tile in a buffer must be a multiple of."""
+    return FRACTAL_BYTES if space in ("l0a", "l0b", "l0c") else BLOCK_BYTES
 
 
 def packed_axis(type: TileType) -> int:

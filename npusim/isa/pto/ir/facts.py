@@ -6,7 +6,7 @@ A builder reads them as `node.facts`, for the node's machine. Passes over the te
 liveness, read them through the registry, so that none keeps a list of op names.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
 
 from npusim.base.finding import Finding
@@ -84,6 +84,8 @@ class Facts(NamedTuple):
     """The price class of a vector instruction, or that of each instruction in a tile op's chain."""
     pipe: str | None = None
     """The pipe that runs it, if its operands do not decide that."""
+    routes: Mapping[tuple[str, str], str] | None = None
+    """The pipe for each pair of buffers, source and target, between which it can move data."""
     overlap: Overlap | tuple[Overlap, ...] | None = None
     """How a tile op's results may lie on its sources: one rule, or one for each of the task's."""
     scratch: Scratch | None = None
@@ -106,6 +108,8 @@ class Facts(NamedTuple):
 
     explicit_sync: bool = False
     """A function that holds this op has its sync written out, so none is assumed for it."""
+    sets_mode: bool = False
+    """What it sets may outlast the kernel, so the core's state is checked when the kernel ends."""
     outside_vecscope: bool = False
     """`ptoas` refuses it inside a vector scope."""
     pure: bool = False

@@ -16,6 +16,16 @@ from npusim.isa.pto.ir.legality import target_name
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.types import TileType
 
+LAYOUTS = {
+    "nd": ("row_major", "none_box"),
+    "dn": ("col_major", "none_box"),
+    "nz": ("col_major", "row_major"),
+    "zn": ("row_major", "col_major"),
+    "zz": ("row_major", "row_major"),
+    "nn": ("col_major", "col_major"),
+}
+"""The `blayout` and `slayout` that each short name stands for."""
+
 
 class Named(NamedTuple):
     """A tile operand as a rule sees it."""
@@ -91,7 +101,9 @@ def on_scratch(*rules: Callable[[int], Rule]) -> Rule:
 def in_space(spaces: str, *positions: int) -> Rule:
     """Ask for tiles in one of some buffers, such as `ub l1`."""
     names = spaces.split()
-    return each(lambda type: type.space in names, f"in {' or '.join(names).upper()}", *positions)
+    return each(
+        lambda type: type.space in names, f"in {' or '.join(map(str.upper, names))}", *positions
+    )
 
 
 def row_major(*positions: int) -> Rule:
@@ -107,6 +119,18 @@ def col_major(*positions: int) -> Rule:
 def unboxed(*positions: int) -> Rule:
     """Ask for tiles whose `slayout` is `none_box`."""
     return each(lambda type: type.slayout == "none_box", "without fractal boxes", *positions)
+
+
+def laid_out(layouts: str, *positions: int) -> Rule:
+    """Ask for tiles in one of some layouts, such as `nd nz`."""
+    pairs = [LAYOUTS[name] for name in layouts.split()]
+    wanted = " or ".join(f"blayout={outer}, slayout={inner}" for outer, inner in pairs)
+    return each(lambda type: (type.blayout, type.slayout) in pairs, f"to have {wanted}", *positions)
+
+
+def first_broken(node: Node, *rules: Rule) -> str | None:
+    """Apply rules in turn, and give the first reason that any of them has."""
+    return next(filter(None, (rule(node) for rule in rules)), None)
 
 
 def holds(types: str, *positions: int) -> Rule:

@@ -19,7 +19,8 @@ _NAMED = {
     "pto.partition_view": "src offsets sizes",
     "pto.aic_initialize_pipe": _PIPE_BUFFERS,
     "pto.aiv_initialize_pipe": _PIPE_BUFFERS,
-    "pto.tload": "ins outs pad_value left_padding_num right_padding_num init_condition",
+    "pto.timg2col": "dst image pos_m pos_k",
+    "pto.tload": "ins outs pad_value left_padding_num right_padding_num init_condition offset",
 }
 """Ops in which each segment but `src` is a clause of its own."""
 

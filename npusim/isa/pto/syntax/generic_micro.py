@@ -18,6 +18,7 @@ _COPIES = {
     "pto.mte_ub_ub": "source target count length source_stride target_stride",
     "pto.mte_ub_l1": "source target count length source_stride target_stride",
 }
+_MAD_FLAGS = "unit_flag_value acc_init disable_gemv_value bias_init"
 _MATRIX = "source target m n source_stride target_stride"
 _LOOP3 = "count3 source_stride3 target_stride3"
 _WRITEBACKS = {
@@ -69,8 +70,11 @@ def _fractal_load(op: Operation) -> Items:
 
 
 def _mad(op: Operation) -> Items:
+    fixed = f"left right result {'bias' if op.name.endswith('bias') else ''} m n k"
+    parts = segments(op, f"{fixed} {_MAD_FLAGS}")
     return (
-        *op.items,
+        *joined(parts, fixed),
+        *[Group(flag, parts[flag]) for flag in _MAD_FLAGS.split() if parts[flag]],
         *clause("unit_flag", *_word(op, "unit_flag_mode")),
         *[flag for flag in ("disable_gemv", "n_dir") if op.attributes.pop(flag, False)],
         *_saturation(op),

@@ -28,7 +28,7 @@ from npusim.isa.pto.syntax.types import Type
 
 _SHORT_NAMES = {"module": "builtin.module", "return": "func.return", "call": "func.call"}
 _CLOSING = {"(": ")", "[": "]", "<<<": ">>>"}
-_WITH_REGION = ("pto.section.", *VECTOR_SCOPES, *PLAIN_REGIONS)
+_WITH_REGION = ("pto.section.", "pto.ctrl_state_guard", *VECTOR_SCOPES, *PLAIN_REGIONS)
 _ENDINGS = (*TERMINATORS, *JUMPS)
 MAX_RESULTS = 4096
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from math import prod
 from typing import Any
 
 from npusim.base.errors import InputError, LimitError, UnsupportedError, suggestion
@@ -267,9 +268,23 @@ def _tile(_: str, parameters: list[str]) -> TileType:
     layout: dict[str, Any] = {k: _tile_word(k, fields[k]) for k in _TILE_WORDS if k in fields}
     if "fractal" in fields:
         layout["fractal"] = _integer(fields["fractal"])
-    layout["signless"] = fields["dtype"][:1] == "i" and fields["dtype"][1:].isdigit()
+    layout["spelling"] = fields["dtype"]
     space, element = _space(fields["loc"]), _element(fields["dtype"])
     return TileType(space, element, rows, cols, valid_rows, valid_cols, **layout)
+
+
+def _conv_tile(name: str, parameters: list[str]) -> TileType:
+    """Read a feature map, such as `<mat, 1x2x4x4x16xf16, layout=#pto.conv_layout<nc1hwc0>>`."""
+    if len(parameters) < 3:
+        raise InputError(f"the type {name} is a buffer, a shape and a layout")
+    shape, element = _shaped(parameters[1])
+    if not any("nc1hwc0" in each for each in parameters[2:]) or shape[:1] != (1,):
+        raise UnsupportedError(f"a {name} is supported only as one image in the layout nc1hwc0")
+    sizes = tuple(size for size in shape[1:] if size)
+    if len(sizes) != 4 or len(shape) != 5:
+        raise InputError("the layout nc1hwc0 has five positive sizes")
+    rows, cols = prod(sizes[:-1]), sizes[-1]
+    return TileType(_space(parameters[0]), _element(element), rows, cols, rows, cols, image=sizes)
 
 
 def _multi_tile(name: str, parameters: list[str]) -> Type:
@@ -290,6 +305,7 @@ _READERS: Mapping[str, Callable[[str, list[str]], Type]] = {
     "pto.partition_tensor_view": _view,
     "pto.tile_view": _view,
     "pto.tile_buf": _tile,
+    "pto.conv_tile_buf": _conv_tile,
     "pto.multi_tile_buf": _multi_tile,
     "pto.local_array": _array,
     "pto.vreg": _vector,

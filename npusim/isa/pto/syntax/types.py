@@ -61,8 +61,15 @@ class TileType:
     fractal: int = 512
     pad: Literal["null", "zero", "max", "min"] = "null"
     compact: str = "null"
-    signless: bool = field(default=False, compare=False)
-    """Whether the element is spelt `iN`, rather than `siN` or `uiN`."""
+    spelling: str = field(default="", compare=False)
+    """The element type as it is written, since one format may have several names."""
+    image: tuple[int, ...] = ()
+    """C1, H, W and C0, for a `!pto.conv_tile_buf`, which has a row for each C0 channels."""
+
+    @property
+    def signless(self) -> bool:
+        """Whether the element is spelt `iN`, rather than `siN` or `uiN`."""
+        return self.spelling[:1] == "i" and self.spelling[1:].isdigit()
 
 
 @dataclass(frozen=True, slots=True)

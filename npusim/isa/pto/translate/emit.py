@@ -67,6 +67,7 @@ class Translator:
         """What the text shows to be wrong with the ops that have been translated."""
         self._done: dict[Operation, Step] = {}
         self._callers: list[Operation] = []
+        self._sets_mode = False
 
     @cached_property
     def addresses(self) -> dict[Operation, int]:
@@ -96,6 +97,7 @@ class Translator:
         node.finish()
         check_legality(node)
         self.findings += node.findings
+        self._sets_mode |= node.facts.sets_mode
 
     def _translate(self, function: Operation) -> Step:
         if self.problems is None and (faults := list(structure.sections(self.module, function))):
@@ -103,7 +105,10 @@ class Translator:
         body = function.regions[0]
         out = Emitter(self, function)
         out.line("yield from ()")
-        out.line(f"return {out.pack(out.names(out.region(body)))}")
+        returned = out.region(body)
+        if function is self.entry and self._sets_mode:
+            out.line("core.finish()")
+        out.line(f"return {out.pack(out.names(returned))}")
         return out.compile(body.arguments)
 
 

@@ -13,9 +13,8 @@ from npusim.base.errors import InputError, KernelError, LimitError, UnsupportedE
 from npusim.base.finding import Finding, Table
 from npusim.core.blame import FAILURES, blame
 from npusim.core.op import Site
-from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.pto.hardware.state import capacity
-from npusim.isa.pto.hardware.values import holds_scales, layout_of
+from npusim.isa.pto.hardware.values import alignment_of, holds_scales, layout_of
 from npusim.isa.pto.ir.module import Module
 from npusim.isa.pto.ir.node import constant
 from npusim.isa.pto.syntax.tree import Operation
@@ -27,7 +26,6 @@ from npusim.memory.layout import round_up
 
 MAX_SHARING_TILES = 4096
 """How many tiles of one buffer are searched for bytes to share."""
-_ALIGNMENTS = {"l0a": 512, "l0b": 512, "l0c": 512}
 _NAMED_IN_FINDING = 4
 
 
@@ -135,7 +133,7 @@ def _reserve(operations: Iterable[Operation], placed: Placed) -> None:
 
 
 def _aligned(address: int, space: str) -> int:
-    return round_up(address, _ALIGNMENTS.get(space, BLOCK_BYTES))
+    return round_up(address, alignment_of(space))
 
 
 def _lowest(block: Block, placed: Placed, start: int = 0) -> int:

@@ -1,4 +1,4 @@
-"""Gives a name to on-chip bytes."""
+"""The ops that give a name to on-chip bytes: tiles and multi-tiles."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from npusim.core.access import TileName
 from npusim.isa.pto.hardware.state import AICore, capacity
 from npusim.isa.pto.hardware.values import MAX_REGIONS, Regions, Tile, layout_of
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ops.buffer import name_rules as rules
 from npusim.isa.pto.ops.buffer.handles import as_expanded, require_room, valid_shape
 from npusim.isa.pto.syntax.types import MultiTileType, TileType
 from npusim.isa.pto.translate.emit import Emitter
@@ -15,6 +16,7 @@ from npusim.isa.pto.translate.placement import slot_stride
 from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
+_NEW_TILE = (rules.known_fractal, rules.whole_blocks, rules.aligned_address, rules.valid_operands)
 
 
 class Slots(NamedTuple):
@@ -24,7 +26,7 @@ class Slots(NamedTuple):
 
 
 def _regions(core: AICore, node: Node, address: int) -> Regions:
-    """Compilers declare tiles inside loops, so each iteration reuses the last one's operands."""
+    """Make the cache of operands that a tile which is declared in a loop keeps between trips."""
     return BoundedCache(MAX_REGIONS)
 
 
@@ -50,26 +52,29 @@ def _allocate(out: Emitter, node: Node, type: TileType) -> str:
     return f"{out.bind(allocate)}(core, {address}, {rows}, {cols})"
 
 
-@ops.inline("pto.alloc_tile", idempotent=True)
+@ops.inline("pto.alloc_tile", idempotent=True, rules=_NEW_TILE)
 def alloc_tile(out: Emitter, node: Node) -> None:
-    out.assign(node.results, _allocate(out, node, node.result_type(TileType)))
+    type = node.result_type(TileType)
+    if type.image:
+        node.ignore("config")  # The ops that unfold the image read it.
+    out.assign(node.results, _allocate(out, node, type))
 
 
-@ops.value("pto.declare_tile")
+@ops.value("pto.declare_tile", rules=(rules.known_fractal,))
 def declare_tile(node: Node) -> Step:
-    """It lies past the end of its buffer until `tassign` or `tpop` gives it an address."""
+    """Make a tile that lies past the end of its buffer until `tassign` or `tpop` places it."""
     type, name = node.result_type(TileType), node.results[0].name
     address = capacity(node.machine, type.space)
     return lambda core: Tile(type, core.space(type.space), address, valid_shape(type), name)
 
 
-@ops.inline("pto.alloc_multi_tile")
+@ops.inline("pto.alloc_multi_tile", rules=(rules.slots, *_NEW_TILE))
 def alloc_multi_tile(out: Emitter, node: Node) -> None:
     first = _allocate(out, node, node.result_type(MultiTileType).tile)
     out.assign(node.results, f"{out.bind(Slots)}({first})")
 
 
-@ops.value("pto.multi_tile_get")
+@ops.value("pto.multi_tile_get", rules=(rules.slot_exists,))
 def multi_tile_get(node: Node) -> Step:
     source = node.operand_type(0, MultiTileType)
     if node.result_type(TileType) != source.tile:

@@ -1,25 +1,33 @@
 """Tile loads and stores."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from npusim.base.errors import InputError
+from npusim.base.errors import InputError, KernelError
 from npusim.base.finding import Finding
 from npusim.core.task import Operand, Task, copy
 from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.numerics.formats import Array, Format
-from npusim.isa.pto.hardware.atomic import atomic
+from npusim.isa.pto.hardware.atomic import atomic, atomic_mode
+from npusim.isa.pto.hardware.ctrl import ATOMIC_TYPE, Control
 from npusim.isa.pto.hardware.fixpipe_options import Epilogue, pick
+from npusim.isa.pto.hardware.gm_source import read_from
 from npusim.isa.pto.hardware.layout_records import Shaped, layout_records
+from npusim.isa.pto.hardware.packing import check_packing
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.unit_flags import PHASES, obey_unit_flags
 from npusim.isa.pto.hardware.values import Tile, View, holds_scales, packed_axis
 from npusim.isa.pto.ir.clauses import Clauses
-from npusim.isa.pto.ir.library import pad_value
+from npusim.isa.pto.ir.facts import by_target
+from npusim.isa.pto.ir.kinds import INTEGER
+from npusim.isa.pto.ir.library import follows_tilelib, pad_value
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.tile_rules import in_space
+from npusim.isa.pto.ops.buffer import transfer_rules as rules
+from npusim.isa.pto.ops.buffer.burst_limits import misfit
 from npusim.isa.pto.ops.buffer.mapping import Mapping, map_view
 from npusim.isa.pto.syntax.types import MemRefType, TileType, ViewType
 from npusim.isa.pto.translate.registry import OpTable, Step
@@ -27,6 +35,8 @@ from npusim.isa.tile.indexing import padded
 from npusim.memory.layout import FRACTAL_ROWS, SCALE_GROUPS, Pair, blocks, round_up
 
 ops = OpTable()
+_LOAD = rules.partition, in_space("ub l1", 1)
+_STORE_ROUTES = {("ub", "gm"): "MTE3", ("l0c", "gm"): "FIX"}
 _ATOMICS = {"atomic_none": None, "atomic_add": "add"}
 _MAPPINGS_KEPT = 64
 _PADDING_CLAUSES = (
@@ -46,21 +56,49 @@ def _view_element(node: Node, index: int, tile: TileType) -> Format:
 def _mapper(
     node: Node, type: TileType, element: Format, *, loads: bool
 ) -> Callable[[AICore, View, Tile], Mapping]:
-    """Maps the views of one static op, which seldom change anything but their address."""
-    cached = lru_cache(_MAPPINGS_KEPT)(partial(map_view, type, element, loads))
+    """Make a cached `map_view` for one static op, whose views seldom change but in address."""
+
+    @lru_cache(_MAPPINGS_KEPT)
+    def checked(name: str, valid: Pair, *view: Any) -> tuple[Mapping, Finding | None]:
+        found = map_view(type, element, loads, valid, *view)
+        described = f"{name} is {valid[0]}x{valid[1]}"
+        if found.warning:
+            return found, node.finding("layout", "warning", f"{described}, but {found.warning}")
+        if fault := misfit(type, found, is_a5=node.machine.is_a5, loads=loads):
+            message = f"the card cannot move {name} as this view says: {fault.effect}"
+            return found, node.finding("device", fault.severity, message, fault.hint)
+        if _follows_view(node, type, found, loads=loads):
+            message = (
+                f"{described}, and npusim moves only that; the card takes its bursts from the "
+                f"view, which is {found.whole[0]}x{found.whole[1]}"
+            )
+            return found, node.finding("device", "warning", message, "give both the same shape")
+        return found, None
 
     def mapping(core: AICore, view: View, tile: Tile) -> Mapping:
-        found = cached(tile.shape, view.shape, view.strides, view.layout)
-        if found.warning:
-            message = f"{tile.name} is {tile.shape[0]}x{tile.shape[1]}, but {found.warning}"
-            core.device.report(Finding("layout", "warning", message, (node.site.location,)))
+        found, finding = checked(tile.name, tile.shape, view.shape, view.strides, view.layout)
+        if finding:
+            core.device.report(finding)
         return found
 
     return mapping
 
 
+def _follows_view(node: Node, type: TileType, mapping: Mapping, *, loads: bool) -> bool:
+    """Whether a view that is larger than the valid region makes pto-isa move the wrong bytes.
+
+    It counts bursts by the view, which spoils GM in a store. A2 and A3 also take the gap from it.
+    """
+    if type.slayout != "none_box" or 0 in mapping.stored or follows_tilelib(node):
+        return False
+    axis = packed_axis(type)
+    more, longer = (mapping.whole[each] > mapping.stored[each] for each in (1 - axis, axis))
+    shifted = longer and mapping.stored[1 - axis] > 1 and not node.machine.is_a5
+    return shifted or (more and not loads)
+
+
 def _pad_value(node: Node, type: TileType) -> Array | None:
-    """What a load writes up to the next 32 bytes. Those into L1 always pad."""
+    """The element that a load pads each burst to 32 bytes with, if any. Loads to L1 always pad."""
     if holds_scales(type) or (type.pad == "null" and type.space != "l1"):
         return None
     if type.pad in ("null", "zero") or type.slayout != "none_box":
@@ -68,23 +106,34 @@ def _pad_value(node: Node, type: TileType) -> Array | None:
     return pad_value(node, type.pad, type.element)
 
 
-@ops.issue("pto.tload", pipe="MTE2", copies_in=True)
-@ops.issue("pto.tprefetch", pipe="MTE2")
+@ops.issue(
+    "pto.tload",
+    pipe="MTE2",
+    copies_in=True,
+    types=rules.MOVABLE,
+    typed_operand=1,
+    rules=by_target(a3=_LOAD, a5=(rules.partition, rules.loadable_on_a5)),
+)
+@ops.issue("pto.tprefetch", pipe="MTE2", types=rules.MOVABLE, typed_operand=1, rules=_LOAD)
 def tload(node: Node) -> Step:
-    """`tile[i, j] = view[i, j]` in the valid region."""
+    """`tile[i, j] = view[i, j]` in the valid region.
+
+    A cache hint changes no value: `offset` leads to an uncached alias of the same bytes.
+    """
     dropped = _padding_clauses(node)
-    node.ignore("layout")
+    node.choice("cache_policy", dict.fromkeys(("default", "l2_bypass")), "default")
+    node.ignore("layout", "l2_hint")
     site, type = node.site, node.operand_type(1, TileType)
     _view_element(node, 0, type)
     mapper, filler = _mapper(node, type, type.element, loads=True), _pad_value(node, type)
     axis, limit = packed_axis(type), (type.rows, type.cols)
     block = BLOCK_BYTES // type.element.size * (1 if type.space == "ub" else type.element.packed)
 
-    def step(core: AICore, view: View, tile: Tile, *_padding: object) -> Task:
+    def step(core: AICore, view: View, tile: Tile, *_clauses: object) -> Task:
         if dropped:
             core.device.report(dropped)
         mapping = mapper(core, view, tile)
-        source, shape = mapping.operand(view.base), mapping.shape
+        source, shape = read_from(core, view.base, mapping.operand), mapping.shape
         if filler is None or shape[axis] % block == 0:
             task = Task(site, node.pipe, mapping.work, copy, [source], [tile.region(*shape)])
         else:
@@ -99,10 +148,19 @@ def tload(node: Node) -> Step:
     return step
 
 
+@ops.value("pto.get_l2_cache_offset", pure=True)
+def get_l2_cache_offset(node: Node) -> Step:
+    """Give the distance to GM's uncached alias: 0, as on a card whose driver has mapped none."""
+    return lambda core: 0
+
+
 def _padding_clauses(node: Node) -> Finding | None:
     """A warning, if a load has clauses that ptoas accepts and then leaves out of its code."""
-    clauses = Clauses(node, "ins", "outs", *_PADDING_CLAUSES)
-    node.require_operands(2 + sum(len(clauses.values(word)) for word in _PADDING_CLAUSES))
+    clauses = Clauses(node, "ins", "outs", "offset", *_PADDING_CLAUSES)
+    optional = (clauses.values(word) for word in ("offset", *_PADDING_CLAUSES))
+    node.require_operands(2 + sum(map(len, optional)))
+    for offset in clauses.values("offset"):
+        node.require(offset, INTEGER)
     given = [
         word for word in _PADDING_CLAUSES if node.attribute(word) or any(node.group(word).items)
     ]
@@ -126,7 +184,14 @@ def _shape_in_l1(node: Node, tile: Tile, shape: Pair) -> Shaped | None:
     return Shaped(node.site, tile.address, strips, across, layout[axis].outer)
 
 
-@ops.issue("pto.tstore", "pto.tstore_fp", "pto.tstore.fp")
+@ops.issue(
+    "pto.tstore",
+    "pto.tstore_fp",
+    "pto.tstore.fp",
+    routes=by_target(a3=_STORE_ROUTES | {("l1", "gm"): "MTE3"}, a5=_STORE_ROUTES),
+    types=rules.MOVABLE,
+    rules=(rules.partition, rules.has_route, rules.factors_in_fb, rules.fills_view, rules.storable),
+)
 def tstore(node: Node) -> Step:
     """`view[i, j] = tile[i, j]` in the valid region, through the fixpipe from an accumulator."""
     count = node.require_operands(2, 3, 4)
@@ -134,7 +199,7 @@ def tstore(node: Node) -> Step:
     site, type = node.site, node.operand_type(0, TileType)
     position = node.span("outs").start or 1
     element = _view_element(node, position, type)
-    epilogue = Epilogue(node, type.space, count - 2)
+    epilogue = Epilogue(node, type, element, count - 2)
     operation = node.choice("atomicType", _ATOMICS, "atomic_none")
     phase = node.choice("stPhase", PHASES, "unspecified")
     mapper = _mapper(node, type, element if type.space == "l0c" else type.element, loads=False)
@@ -144,11 +209,18 @@ def tstore(node: Node) -> Step:
         mapping = mapper(core, view, tile)
         source = tile.region(*mapping.shape)
         target: Operand = mapping.operand(view.base)
+        control = core.state(Control)
         if operation:
             target = atomic(target, element, operation)
+            control.set(ATOMIC_TYPE, 0, site)  # pto-isa ends with set_atomic_none.
+        elif mode := atomic_mode(control.value):
+            if mode[0].size != element.size:
+                raise KernelError(f"an atomic {mode[0]} store cannot write {element}")
+            target = atomic(target, *mode)
         if type.space != "l0c":
             return Task(site, "MTE3", mapping.work, copy, [source], [target])
-        conversion = epilogue(core, element, mapping.shape[1], quant)
+        check_packing(core, site, tile, mapping.shape)
+        conversion = epilogue(core, mapping.shape[1], quant)
         task = conversion.task(site, mapping.work, source, target)
         if phase:
             obey_unit_flags(core, task, source, phase)

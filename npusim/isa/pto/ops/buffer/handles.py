@@ -7,8 +7,12 @@ from npusim.isa.pto.hardware.scales import is_bound, scale_pointer
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, Pointer, Tile, View, in_elements, layout_of
 from npusim.isa.pto.hardware.views import view_at
+from npusim.isa.pto.ir.facts import by_target
 from npusim.isa.pto.ir.library import follows_tilelib
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.operand_rules import NARROW_TYPES, PLAIN_TYPES
+from npusim.isa.pto.ir.tile_rules import in_space
+from npusim.isa.pto.ops.buffer import name_rules as rules
 from npusim.isa.pto.ops.buffer.views import partition_view
 from npusim.isa.pto.syntax.types import MemRefType, TileType, ViewType
 from npusim.isa.pto.translate.registry import OpTable, Step
@@ -18,7 +22,12 @@ ops = OpTable()
 
 
 def as_expanded(node: Node, type: TileType) -> TileType:
-    """A new tile's type. TileLib lays tiles out in L0 by their valid shape, as compact ones are."""
+    """A new tile's type as `ptoas` takes it.
+
+    The target decides the order of L0A's boxes, and TileLib makes every tile in L0 compact.
+    """
+    if type.space == "l0a" and type.slayout == "row_major":
+        type = replace(type, blayout="col_major" if node.machine.is_a5 else "row_major")
     if type.space.startswith("l0") and follows_tilelib(node):
         return replace(type, compact="normal")
     return type
@@ -42,14 +51,15 @@ def require_room(type: TileType, name: str, rows: int, cols: int) -> None:
         )
 
 
-@ops.value("pto.subview")
+@ops.value("pto.subview", rules=(rules.part_of_tile,))
 def subview(node: Node) -> Step:
     """A rectangle of a tile, which keeps its parent's strides."""
     if isinstance(node.results[0].type, ViewType):
         return partition_view(node)
     node.require_operands(3, 5)
     node.ignore("sizes")
-    type, name = replace(node.result_type(TileType), compact="null"), node.results[0].name
+    type, name = as_expanded(node, node.result_type(TileType)), node.results[0].name
+    type = replace(type, compact="null")
     stated = valid_shape(type)
 
     def step(core: AICore, parent: Tile, top: int, left: int, *valid: int) -> Tile:
@@ -87,7 +97,8 @@ def _part(parent: Tile, type: TileType, name: str, corner: Pair, shape: Pair) ->
     return Tile(type, parent.space, address, shape, parent.name, layout)
 
 
-@ops.value("pto.treshape", "pto.bitcast")
+@ops.value("pto.treshape", types=PLAIN_TYPES, rules=(rules.same_bytes,))
+@ops.value("pto.bitcast", rules=(rules.other_element,))
 def reinterpret(node: Node) -> Step:
     """The same bytes as another type. The `outs` form points an existing tile at them."""
     if not node.results:
@@ -110,7 +121,7 @@ def reinterpret(node: Node) -> Step:
     return step
 
 
-@ops.value("pto.set_validshape")
+@ops.value("pto.set_validshape", rules=(rules.settable,))
 def set_validshape(node: Node) -> Step:
     type = node.operand_type(0, TileType)
 
@@ -132,7 +143,7 @@ def tile_valid_extent(node: Node) -> Step:
     return lambda core, tile: tile.shape[axis]
 
 
-@ops.value("pto.tile_buf_addr", pure=True, uniform=True)
+@ops.value("pto.tile_buf_addr", pure=True, uniform=True, rules=(rules.address_of_same,))
 def tile_buf_addr(node: Node) -> Step:
     type = node.results[0].type
 
@@ -142,7 +153,7 @@ def tile_buf_addr(node: Node) -> Step:
     return step
 
 
-@ops.value("pto.tassign")
+@ops.value("pto.tassign", rules=(rules.assignable,))
 def tassign(node: Node) -> Step:
     def step(core: AICore, target: Tile | View, address: int) -> Tile | View:
         if isinstance(target, View):
@@ -153,9 +164,13 @@ def tassign(node: Node) -> Step:
     return step
 
 
-@ops.value("pto.tget_scale_addr")
+@ops.value(
+    "pto.tget_scale_addr",
+    types=by_target(a3="", a5=f"{PLAIN_TYPES} {NARROW_TYPES}"),
+    rules=(in_space("l0a l0b", 0), in_space("fb", 1), rules.scales_of_operand),
+)
 def tget_scale_addr(node: Node) -> Step:
-    """Kernels whose tiles are planned do this after filling the scales, which then stay put."""
+    """Place a scale tile beside its operand, unless a move has already filled it elsewhere."""
 
     def step(core: AICore, operand: Tile, scales: Tile) -> None:
         if not is_bound(scales):

@@ -31,6 +31,11 @@ class Mapping(NamedTuple):
     element: Format
     dims: Dims
     """The view's axes in bytes: those of the rows, then those of the columns."""
+    row_axes: int
+    """How many of `dims` make up the rows."""
+    layout: str | None
+    whole: Pair
+    """The rows and columns of all the view."""
     stored: Pair
     work: Transfer
     warning: str | None = None
@@ -58,11 +63,12 @@ def map_view(
     """Pair a view with a tile's valid region. Where they differ, only what both have is moved."""
     element = U8 if holds_scales(type) else element
     dims = tuple((n, stride * element.size) for n, stride in zip(shape, strides, strict=True))
-    layout = _boxed_layout(type, shape, layout)
+    stated, layout = layout, _boxed_layout(type, shape, layout)
     rows, cols = _rows_and_columns(type, dims, layout)
     found, wanted = (_count(rows), _count(cols)), in_elements(type, *valid)
     if found != wanted and found[::-1] == wanted:
         rows, cols = cols, rows
+    whole = _count(rows), _count(cols)
     rows, cols = _clip(rows, wanted[0]), _clip(cols, wanted[1])
     stored = _count(rows), _count(cols)
     moved = valid if stored == wanted else _in_values(type, stored)
@@ -80,7 +86,8 @@ def map_view(
     reshapes = gathers or (type.slayout != "none_box" and not layout)
     route = ("gm", type.space) if loads else (type.space, "gm")
     work = Transfer(*route, prod(stored) * element.size, bursts, reshapes)
-    return Mapping(moved, element, rows + cols, stored, work, _mismatch(found, wanted), boxes)
+    axes = rows + cols, len(rows), layout or stated
+    return Mapping(moved, element, *axes, whole, stored, work, _mismatch(found, wanted), boxes)
 
 
 def _rows_and_columns(type: TileType, dims: Dims, layout: str | None) -> tuple[Dims, Dims]:
@@ -94,7 +101,7 @@ def _rows_and_columns(type: TileType, dims: Dims, layout: str | None) -> tuple[D
 
 
 def _mismatch(found: Pair, wanted: Pair) -> str | None:
-    """A view may be larger than the valid region, or empty, or a row that stands for a column."""
+    """Say how a view fails a valid region. It may be larger, empty, or a row for a column."""
     view = f"the view is {found[0]}x{found[1]}"
     if 0 in (*found, *wanted) or (found[0] >= wanted[0] and found[1] >= wanted[1]):
         return None
@@ -128,7 +135,7 @@ def _fragments(layout: str, shape: tuple[int, ...]) -> Layout:
 
 
 def _plain_axes(type: TileType, dims: Dims) -> tuple[Dims, Dims]:
-    """Leading axes add rows to a tile that lies by row, and columns to one that lies by column."""
+    """Split an ND or DN view's axes. Leading ones add rows, or columns to a column-major tile."""
     if len(dims) < 2:
         return (dims, ()) if type.cols == 1 else ((), dims)
     leading = tuple(dim for dim in dims[:-2] if dim[0] != 1)

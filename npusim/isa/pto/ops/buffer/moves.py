@@ -1,34 +1,53 @@
 """Moves between on-chip tiles: all of one, a rectangle out of one, or a rectangle into one."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from npusim.base.finding import Finding
 from npusim.core.task import Task
-from npusim.core.work.aicore import TileWork
-from npusim.isa.numerics.formats import U8
 from npusim.isa.pto.hardware.fixpipe_options import pick
-from npusim.isa.pto.hardware.route import Route
+from npusim.isa.pto.hardware.route import PIPES, Route
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile, is_nz, layout_of
+from npusim.isa.pto.ir.facts import by_target
 from npusim.isa.pto.ir.library import follows_tilelib
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ops.buffer import transfer_rules as rules
+from npusim.isa.pto.ops.buffer.exponents import pack_exponents
 from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.translate.registry import OpTable, Step
-from npusim.memory.layout import FRACTAL_BYTES, FRACTAL_ROWS, round_up, scales
+from npusim.memory.layout import FRACTAL_BYTES
 
 ops = OpTable()
 
 _ORIGIN = (0, 0)
+_COMMON = rules.has_route, rules.factors_in_fb, rules.vector_mode
+_SOURCES = f"{rules.CUBE_TYPES} i32 u32"
 
 
-@ops.issue("pto.tmov", "pto.tmov.fp")
+def _routes(everywhere: str, on_a5: str) -> Mapping[tuple[str, str], str]:
+    """State an op's routes, which are spelt as in `l1>l0a`, with the pipe of each."""
+
+    def chosen(names: str) -> dict[tuple[str, str], str]:
+        return {route: pipe for route, pipe in PIPES.items() if ">".join(route) in names.split()}
+
+    return by_target(a3=chosen(everywhere), a5=chosen(f"{everywhere} {on_a5}"))
+
+
+@ops.issue(
+    "pto.tmov",
+    "pto.tmov.fp",
+    routes=_routes("ub>ub l1>l0a l1>l0b l1>bt l1>fb l0c>l1", on_a5="ub>l1 l0c>ub"),
+    overlap="exact",
+    types=rules.MOVABLE,
+    rules=(*_COMMON, rules.movable),
+)
 def tmov(node: Node) -> Step:
     """`target[i, j] = source[i, j]`."""
     if node.operand_type(0, TileType).space == "ub" and len(node.operands) == 3:
-        return _pack_exponents(node)
+        return pack_exponents(node)
+    node.ignore("grpAxis")  # `rules.movable` refuses it.
     route = Route(node, indices=0)
 
     def step(core: AICore, source: Tile, *rest: Any) -> Task:
@@ -44,7 +63,14 @@ def tmov(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.textract", "pto.textract_fp")
+@ops.issue(
+    "pto.textract",
+    "pto.textract_fp",
+    routes=_routes("ub>ub l1>l0a l1>l0b l0c>l1", on_a5="ub>l1 l1>fb l0c>ub"),
+    overlap="forward",
+    types=by_target(a3=_SOURCES, a5=f"{_SOURCES} {rules.NARROW_CUBE_TYPES}"),
+    rules=(*_COMMON, rules.inside_larger, rules.extractable),
+)
 def textract(node: Node) -> Step:
     """`target[i, j] = source[top + i, left + j]` in the target's valid region.
 
@@ -64,7 +90,7 @@ def textract(node: Node) -> Step:
 
 
 def _factors_first(move: Step) -> Step:
-    """The older `_fp` ops have their scaling tile before the indices."""
+    """Adapt a step to the older `_fp` ops, which have their scaling tile before the indices."""
 
     def step(core: AICore, source: Tile, factors: Tile, top: int, left: int, target: Tile) -> Task:
         return move(core, source, top, left, factors, target)
@@ -73,7 +99,7 @@ def _factors_first(move: Step) -> Step:
 
 
 def _as_tilelib_reads(node: Node, core: AICore, tile: Tile) -> Tile:
-    """TileLib copies an NZ tile's fractals into L0B as they are, so rows become columns."""
+    """Warn and transpose an NZ tile, since TileLib copies its fractals into L0B as they are."""
     message = f"TileLib's {node.name} gives L0B the transpose of {tile.name}, unlike pto-isa's"
     hint = "pto.tmov gives the tile itself with both"
     core.device.report(Finding("layout", "warning", message, (node.site.location,), hint))
@@ -81,7 +107,14 @@ def _as_tilelib_reads(node: Node, core: AICore, tile: Tile) -> Tile:
     return tile.seen_as(type, tile.layout.transposed)
 
 
-@ops.issue("pto.tinsert", "pto.tinsert_fp")
+@ops.issue(
+    "pto.tinsert",
+    "pto.tinsert_fp",
+    routes=_routes("ub>ub l0c>l1", on_a5="ub>l1 l0c>ub"),
+    overlap="forward",
+    types=by_target(a3=_SOURCES, a5=f"{_SOURCES} {rules.NARROW_CUBE_TYPES}"),
+    rules=(*_COMMON, rules.inside_larger, rules.insertable),
+)
 def tinsert(node: Node) -> Step:
     """`target[top + i, left + j] = source[i, j]` in the source's valid region."""
     route = Route(node, indices=2)
@@ -99,24 +132,3 @@ def tinsert(node: Node) -> Step:
         return route.task(core, source, target, source.shape, _ORIGIN, (top, left), quant)
 
     return _factors_first(step) if node.name.endswith("_fp") else step
-
-
-def _pack_exponents(node: Node) -> Step:
-    """The `tmov` with a scratch tile, which lays E8M0 exponents out as fragments in UB."""
-    axis = node.choice("grpAxis", {"axis0": 0, "axis1": 1}, "axis1")
-    position = node.span("outs").start or 1
-
-    def step(core: AICore, source: Tile, *rest: Tile) -> Task:
-        target = rest[position - 1]
-        rows, groups = target.shape if axis else source.shape[::-1]
-        padded = round_up(rows, FRACTAL_ROWS), groups
-        row_step, group_step = (groups, 1) if axis else (1, rows)
-        read = source.pointer.window(U8, (rows, row_step), (groups, group_step))
-        written = target.pointer.matrix(U8, scales(*padded), padded)
-        work = TileWork(
-            "gather", "copy", U8.name, U8.bits, 1, rows * groups, rows * groups, chain=("gather",)
-        )
-        margins = (0, padded[0] - rows), (0, 0)
-        return Task(node.site, "V", work, np.pad, [read], [written], [margins])
-
-    return step

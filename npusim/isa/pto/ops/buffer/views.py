@@ -6,6 +6,7 @@ from npusim.base.errors import InputError
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, View
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ops.buffer import name_rules as rules
 from npusim.isa.pto.syntax.types import ViewType
 from npusim.isa.pto.translate.registry import OpTable, Step
 
@@ -21,7 +22,7 @@ def _rank(node: Node, first: str, second: str) -> int:
     return len(node.operands) // 2
 
 
-@ops.value("pto.make_tensor_view")
+@ops.value("pto.make_tensor_view", rules=(rules.view_of_pointer,))
 def make_tensor_view(node: Node) -> Step:
     element, layout = node.result_type(ViewType).element, node.choice("layout", _LAYOUTS)
     rank = _rank(node, "shape", "strides")
@@ -32,7 +33,7 @@ def make_tensor_view(node: Node) -> Step:
     return step
 
 
-@ops.value("pto.partition_view")
+@ops.value("pto.partition_view", rules=(rules.part_of_view,))
 def partition_view(node: Node) -> Step:
     written = tuple(size for size in node.group("sizes").items if isinstance(size, int))
     rank = len(written) or _rank(node, "offsets", "sizes")

@@ -1,6 +1,7 @@
 """The cube: matrix products on tiles, and the micro-instructions that feed and drain it."""
 
 from npusim.isa.pto.ops.cube import (
+    img2col,
     l0_loads,
     mad,
     registers,
@@ -11,6 +12,7 @@ from npusim.isa.pto.ops.cube import (
 )
 
 TABLES = (
+    img2col.ops,
     l0_loads.ops,
     mad.ops,
     registers.ops,

@@ -1,8 +1,13 @@
 """The six controls of a load from L1 into L0, and how ptoas derives them from a shape."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
 
+from npusim.base.errors import InputError
 from npusim.isa.numerics.formats import Format
+from npusim.isa.pto.hardware.values import require_route
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.syntax.tree import Group
 from npusim.isa.tile.matmul import MX_GROUP
 from npusim.memory.layout import (
     FRACTAL_ROW_BYTES,
@@ -13,6 +18,7 @@ from npusim.memory.layout import (
     round_up,
 )
 
+T = TypeVar("T")
 DATA_NAMES = ("m_start", "k_start", "m_step", "k_step", "src_stride", "dst_stride")
 SCALE_NAMES = ("x_start", "y_start", "x_step", "y_step", "src_stride", "dst_stride")
 FIELD_BITS = (16, 16, 8, 8, 16, 16)
@@ -32,6 +38,38 @@ class LoadControls(NamedTuple):
     cols: int
     source_stride: int
     target_stride: int
+
+
+class Form:
+    """Which of its forms a static load has, and where its controls stand."""
+
+    def __init__(self, node: Node, full_names: Sequence[str]) -> None:
+        self.right = "_l0b" in node.name or "_to_cb" in node.name
+        require_route(node, "l1", "l0b" if self.right else "l0a")
+        count = node.require_operands(4, 6, 8, 9) - 2
+        self.full = count >= len(full_names)
+        shape = ("k", "n") if self.right else ("m", "k")
+        names = full_names if self.full else (*shape, "start_row", "start_col")[:count]
+        self._order = list(range(len(names)))
+        if any(isinstance(item, Group) for item in node.operation.items):
+            named = [node.span(name) for name in names]
+            if not all(span.stop for span in named):
+                raise InputError(f"{node.name} needs all of {', '.join(names)}")
+            self._order = [span.start - 2 for span in named]
+
+    def ordered(self, operands: Sequence[T]) -> list[T]:
+        """Put the operands that follow the two pointers into the order of the manual."""
+        return [operands[index] for index in self._order]
+
+    def controls(self, numbers: Sequence[int]) -> LoadControls:
+        """The six controls of the full form."""
+        return LoadControls(*self.ordered(numbers))
+
+    def shape(self, numbers: Sequence[int]) -> tuple[int, int, Pair]:
+        """M or N, K, and the start, which older kernels leave out."""
+        first, second, *start = self.ordered(numbers)
+        row, col = start or (0, 0)
+        return (second, first, (row, col)) if self.right else (first, second, (row, col))
 
 
 def strip_width(element: Format) -> int:

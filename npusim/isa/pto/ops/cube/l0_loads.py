@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from npusim.base.errors import InputError
 from npusim.base.finding import Finding
 from npusim.core.task import Operand, Task, copy
 from npusim.core.work.aicore import BLOCK_BYTES, Transfer
@@ -18,31 +17,32 @@ from npusim.isa.pto.hardware.values import (
     Pointer,
     element_of,
     require_aligned,
-    require_route,
 )
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.operand_rules import pointers, same_width
 from npusim.isa.pto.ops.cube import layout_checks
+from npusim.isa.pto.ops.cube import load_rules as rules
 from npusim.isa.pto.ops.cube.controls import (
     DATA_NAMES,
     FIELD_BITS,
     SCALE_NAMES,
+    Form,
     LoadControls,
     data_controls,
     scale_controls,
 )
 from npusim.isa.pto.ops.cube.operands import operand_layout, require_fits
-from npusim.isa.pto.syntax.tree import Group
 from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.layout import (
     FRACTAL_BYTES,
     FRACTAL_ROW_BYTES,
     FRACTAL_ROWS,
     FRAGMENT_BYTES,
-    Pair,
     nz,
 )
 
-ops = OpTable(explicit_sync=True)
+ops = OpTable(explicit_sync=True, pipe="MTE1")
+_ENDS = pointers(2), same_width
 
 _RANGES_SHOWN = 4
 
@@ -92,34 +92,6 @@ def _load_scales(
     return task
 
 
-class Form:
-    """Which of its forms a static load has, and where its controls stand."""
-
-    def __init__(self, node: Node, full_names: Sequence[str]) -> None:
-        self.right = "_l0b" in node.name or "_to_cb" in node.name
-        require_route(node, "l1", "l0b" if self.right else "l0a")
-        count = node.require_operands(4, 6, 8, 9) - 2
-        self.full = count >= len(full_names)
-        shape = ("k", "n") if self.right else ("m", "k")
-        names = full_names if self.full else (*shape, "start_row", "start_col")[:count]
-        self._order = list(range(len(names)))
-        if any(isinstance(item, Group) for item in node.operation.items):
-            named = [node.span(name) for name in names]
-            if not all(span.stop for span in named):
-                raise InputError(f"{node.name} needs all of {', '.join(names)}")
-            self._order = [span.start - 2 for span in named]
-
-    def controls(self, numbers: Sequence[int]) -> LoadControls:
-        """The six controls of the full form."""
-        return LoadControls(*(numbers[index] for index in self._order))
-
-    def shape(self, numbers: Sequence[int]) -> tuple[int, int, Pair]:
-        """M or N, K, and the start, which older kernels leave out."""
-        first, second, *start = (numbers[index] for index in self._order)
-        row, col = start or (0, 0)
-        return (second, first, (row, col)) if self.right else (first, second, (row, col))
-
-
 class DataLoad:
     """A static load of an operand. Its methods take the numbers that follow its two pointers."""
 
@@ -132,7 +104,7 @@ class DataLoad:
             self.element = self.element if self.element.packed > 1 else FORMATS["i4x2"]
 
     def transposes(self, numbers: Sequence[int]) -> bool:
-        """An attribute says so, or for 4-bit values a seventh number."""
+        """Whether the load transposes, as an attribute says, or for FP4 a seventh number."""
         return self._always_transposes or any(numbers[len(DATA_NAMES) :])
 
     def controls(self, numbers: Sequence[int]) -> LoadControls:
@@ -142,7 +114,7 @@ class DataLoad:
         return data_controls(self.element, *self.form.shape(numbers), self.transposes(numbers))
 
     def warnings(self, numbers: Sequence[int]) -> Iterator[Finding]:
-        """What is suspicious whatever L1 holds."""
+        """Yield the warnings that follow from the controls, whatever L1 holds."""
         controls, transposes = self.controls(numbers), self.transposes(numbers)
         if self.element.packed > 1 and not self.form.full:
             _, _, (_, start_col) = self.form.shape(numbers)
@@ -152,7 +124,7 @@ class DataLoad:
             yield from layout_checks.partial_squares(self.site, self.element, controls)
 
     def task(self, core: AICore, source: Pointer, target: Pointer, numbers: Sequence[int]) -> Task:
-        """Whole fractals move. Transposed, they land as the NZ image of their transpose."""
+        """Move whole fractals. Transposed, they land as the NZ image of their transpose."""
         element, controls, transposes = (
             self.element,
             self.controls(numbers),
@@ -179,13 +151,13 @@ class DataLoad:
         return task
 
 
+@ops.issue("pto.mte_l1_l0a", "pto.mte_l1_l0b", rules=(*_ENDS, rules.data_controls))
 @ops.issue(
-    "pto.mte_l1_l0a",
-    "pto.mte_l1_l0b",
     "pto.load_cbuf_to_ca",
     "pto.load_cbuf_to_cb",
     "pto.load_cbuf_to_ca_s4",
     "pto.load_cbuf_to_cb_s4",
+    rules=(*_ENDS, rules.raw_types, rules.data_controls),
 )
 def load_data(node: Node) -> Step:
     load = DataLoad(node)
@@ -199,10 +171,13 @@ def load_data(node: Node) -> Step:
 
 
 @ops.issue(
-    "pto.mte_l1_l0a_mx", "pto.mte_l1_l0b_mx", "pto.load_cbuf_to_ca_mx", "pto.load_cbuf_to_cb_mx"
+    "pto.mte_l1_l0a_mx",
+    "pto.mte_l1_l0b_mx",
+    rules=(*_ENDS, rules.scale_controls, rules.scale_addresses),
 )
+@ops.issue("pto.load_cbuf_to_ca_mx", "pto.load_cbuf_to_cb_mx", rules=(*_ENDS, rules.scale_controls))
 def load_scales(node: Node) -> Step:
-    """A wrapper names the operand's address in L0, and a raw load the address in the MX buffer."""
+    """Load MX scales. A wrapper names their operand's address, and a raw load their own."""
     form, element = Form(node, SCALE_NAMES), element_of(node, 0)
     raw = node.name.startswith("pto.load")
 

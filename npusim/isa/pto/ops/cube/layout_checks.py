@@ -26,7 +26,7 @@ _FP4_STRIP = 2 * FRACTAL_ROW_BYTES
 
 
 def halved_start(site: Site, start_col: int, controls: LoadControls, transpose: bool) -> Finding:
-    """What a four-control FP4 load really reads."""
+    """Make the warning that says which values a four-control FP4 load really reads."""
 
     def values(strip: int) -> str:
         first = strip * _FP4_STRIP
@@ -68,19 +68,19 @@ def _lies_as(tile: Tile, shape: Pair, room: Pair) -> bool:
 
 
 def other_accumulator(site: Site, addend: Tile, result: Tile) -> Finding:
-    """The cube's instruction has one address for both."""
+    """Warn of an addend that is not the result, since the cube has one address for both."""
     message = f"npusim adds the product to {addend.name}, and hardware to what {result.name} holds"
     return Finding("layout", "warning", message, (site.location,), "use one tile for both")
 
 
 def outside_l0(site: Site, name: str) -> Finding:
-    """The cube reads its operands from L0A and L0B alone."""
+    """Warn of an operand in L1, since the cube reads from L0A and L0B alone."""
     message = f"npusim multiplies {name} where it is, in L1, which the cube cannot read"
     return Finding("layout", "warning", message, (site.location,), "move it with pto.tmov first")
 
 
 def partial_squares(site: Site, element: Format, controls: LoadControls) -> Iterator[Finding]:
-    """The hardware transposes squares, which take several fractals unless elements have 16 bits."""
+    """Warn of a transposing load that ends inside a square, which may take several fractals."""
     width = strip_width(element)
     side = max(FRACTAL_ROWS, width)
     steps = {
@@ -120,7 +120,7 @@ def check_data_load(
 def check_scale_load(
     core: AICore, task: Task, first: Pointer, target: Pointer, controls: LoadControls
 ) -> None:
-    """The same for scales, whose strips are row blocks and whose rows are fragments."""
+    """Compare a load of scales with how L1 was written, and note which K range it takes."""
     if records := layout_records(core):
         taken = None
         if shaped := records.matrix_at(first):
@@ -146,7 +146,7 @@ def _check_stride(
 
 
 def check_depths(core: AICore, product: Product, left: Pointer, right: Pointer) -> None:
-    """The inputs of an MX product that were cut from equally deep matrices start at one K."""
+    """Warn if an MX product's inputs, cut from equally deep matrices, start at different K."""
     records = layout_records(core)
     if records is None or not product.scaled:
         return

@@ -2,17 +2,21 @@
 
 from typing import Any, NamedTuple
 
-from npusim.base.errors import KernelError
+from npusim.base.errors import InputError, KernelError
 from npusim.core.task import Operand, Task
 from npusim.core.work.aicore import Matmul
 from npusim.isa.numerics.formats import FORMATS, U8
 from npusim.isa.pto.hardware.ctrl import HIF8, NO_SATURATION, TF32, TF32_ROUNDS_AWAY, Control, Field
+from npusim.isa.pto.hardware.layout_records import flat_write
 from npusim.isa.pto.hardware.scales import scale_pointer
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.unit_flags import CHECK, CHECK_AND_FLIP, OFF
 from npusim.isa.pto.hardware.values import Buffer, Pointer, element_of, require_route
 from npusim.isa.pto.ir.clauses import Clauses
+from npusim.isa.pto.ir.kinds import INTEGER
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.operand_rules import pointers
+from npusim.isa.pto.ops.cube import micro_rules as rules
 from npusim.isa.pto.ops.cube.layout_checks import check_depths
 from npusim.isa.pto.ops.cube.operands import operand_layout, require_fits
 from npusim.isa.pto.ops.cube.product import Product
@@ -29,11 +33,19 @@ from npusim.memory.layout import (
     scales,
 )
 
-ops = OpTable(explicit_sync=True)
+ops = OpTable(explicit_sync=True, pipe="M", rules=(pointers(3), rules.mad_types, rules.mad_flags))
 
 _SIZE_BITS = 12
 _UNIT_FLAGS = {None: OFF, "check_only": CHECK, "check_and_set": CHECK_AND_FLIP}
 _TF32_MODES = {None: (0, 0), "round_even": (1, 0), "round_away": (1, 1)}
+_CLAUSES = ("unit_flag", "disable_gemv", "sat", "nosat", "tf32_mode", "n_dir")
+_FLAG_OPERANDS = {
+    "unit_flag_value": "unit_flag",
+    "acc_init": "from_zero",
+    "disable_gemv_value": "disable_gemv",
+    "bias_init": "from_bias",
+}
+"""The clauses that give a control as a value, and the control that each overrides."""
 
 
 class MadControls(NamedTuple):
@@ -74,7 +86,7 @@ class Mad:
     def task(
         self, core: AICore, buffers: list[Buffer], controls: MadControls, control: int
     ) -> Task:
-        """Operands are dense: their strides follow from M, K and N alone."""
+        """Make the op. Its operands are dense, so their strides follow from M, K and N alone."""
         left, right, accumulator, *bias = (buffer.pointer for buffer in buffers)
         m, k, n = controls.m, controls.k, controls.n
         product, size = self.product, self.result.size
@@ -94,7 +106,7 @@ class Mad:
         work = Matmul(m, k, n, product.left.name, not (controls.from_zero or controls.from_bias))
         task = product.task(core, work, sources, result, control, controls.unit_flag)
         task.describe = lambda: f"m={m} k={k} n={n}"
-        return task
+        return flat_write(core, task)
 
     def _operands(
         self, core: AICore, left: Pointer, right: Pointer, controls: MadControls, flat: bool
@@ -125,8 +137,14 @@ class Mad:
 def mad(node: Node) -> Step:
     """`acc = left @ right`, plus the old `acc` or a bias if the name says so."""
     static = Mad(node)
-    node.require_operands(len(static.spaces) + 3)
-    clauses = Clauses(node, "unit_flag", "disable_gemv", "sat", "nosat", "tf32_mode", "n_dir")
+    clauses = Clauses(node, *_CLAUSES, *_FLAG_OPERANDS)
+    fixed = len(static.spaces) + 3
+    given = {word: node.span(word).start for word in _FLAG_OPERANDS if word in clauses}
+    node.require_operands(fixed + len(given))
+    if any(len(clauses.values(word)) != 1 for word in given):
+        raise InputError(f"{node.name} takes one value in each of {', '.join(given)}")
+    for value in node.operands[len(static.spaces) :]:
+        node.require(value, INTEGER)
     unit_flag = node.choose("unit flag", clauses.word("unit_flag"), _UNIT_FLAGS)
     tf32, away = node.choose("TF32 mode", clauses.word("tf32_mode"), _TF32_MODES)
     settings = {TF32: tf32, TF32_ROUNDS_AWAY: away, HIF8: 0}
@@ -136,11 +154,16 @@ def mad(node: Node) -> Step:
     flags = unit_flag, "disable_gemv" in clauses, static.biased, from_zero
 
     def step(core: AICore, *operands: Any) -> Task:
-        *buffers, m, n, k = operands
+        *buffers, m, n, k = operands[:fixed]
         for name, size in (("m", m), ("n", n), ("k", k)):
             require_fits(name, size, _SIZE_BITS)
         control = core.state(Control).changed(settings)
-        return static.task(core, buffers, MadControls(m, k, n, *flags), control)
+        controls = MadControls(m, k, n, *flags)
+        for word, position in given.items():
+            name = _FLAG_OPERANDS[word]
+            bits = Field(0, _FIELDS[name].width).of(operands[position])
+            controls = controls._replace(**{name: bits})
+        return static.task(core, buffers, controls, control)
 
     return step
 

@@ -12,9 +12,12 @@ from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import F32, FORMATS, Array, Format
 from npusim.isa.pto.hardware.ctrl import NO_SATURATION, TF32, TF32_ROUNDS_AWAY
 from npusim.isa.pto.hardware.state import AICore
-from npusim.isa.pto.hardware.unit_flags import obey_unit_flags
+from npusim.isa.pto.hardware.unit_flags import CHECK, obey_unit_flags
 from npusim.isa.tile.matmul import matmul, mx_matmul
 from npusim.memory.matrix import FractalMatrix, Sum
+
+MAX_SIZE = 4095
+"""The most that M, K or N can be."""
 
 
 class Product(NamedTuple):
@@ -41,13 +44,13 @@ class Product(NamedTuple):
         control: int,
         unit_flag: int,
     ) -> Task:
-        """The op. Its sources are the two operands, any two sets of scales, and any addend."""
+        """Make the op, whose sources are two operands, any two sets of scales, and any addend."""
         target = result
         in_place = sources[-1] is result and not self._saturates(control)
         if in_place and isinstance(result, FractalMatrix):
             sources, target = sources[:-1], Sum(result)
         task = Task(self.site, "M", work, partial(self._compute, control), sources, (target,))
-        if unit_flag:
+        if unit_flag >= CHECK:
             obey_unit_flags(core, task, result, unit_flag)
         return task
 
@@ -70,7 +73,7 @@ class Product(NamedTuple):
 
 
 def _finite(stored: Array, format: Format) -> Array:
-    """Infinities become the format's extremes, and NaN becomes zero."""
+    """Replace infinities by the format's extremes, and NaN by zero."""
     return stored if format.packed > 1 else encode(decode(stored, format), format, saturate=True)
 
 

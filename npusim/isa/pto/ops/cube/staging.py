@@ -13,11 +13,14 @@ from npusim.isa.numerics.convert import decode
 from npusim.isa.numerics.formats import F32, U16, U32, Array, Format
 from npusim.isa.pto.hardware.bursts import Bursts, Repeat
 from npusim.isa.pto.hardware.ctrl import Field
+from npusim.isa.pto.hardware.gm_source import read_from
 from npusim.isa.pto.hardware.layout_records import Shaped, flat_write, layout_records
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, element_of, require_aligned, require_route
 from npusim.isa.pto.ir.clauses import Clauses
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.operand_rules import pointers, same_width
+from npusim.isa.pto.ops.cube import micro_rules as rules
 from npusim.isa.pto.ops.cube.registers import Registers, parameter_table
 from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.layout import blocks, round_up
@@ -60,7 +63,7 @@ class Placement(NamedTuple):
 def _to_nz(
     node: Node, *, by_column: bool
 ) -> Callable[[AICore, Buffer, Buffer, Matrices, Placement], Task]:
-    """Matrices become strips of 32 bytes a row, the last of them padded with zeros."""
+    """Make a load that cuts matrices into strips of 32 bytes a row, and zero-pads the last."""
     require_route(node, "gm", "l1")
     element = element_of(node, 0)
     size = element.size
@@ -71,9 +74,8 @@ def _to_nz(
         rows, cols, count = given.rows, given.cols, placement.matrices
         row_step, strip_step, matrix_step = (stride * BLOCK_BYTES for stride in placement[1:])
         down, across = (size, given.pitch) if by_column else (given.pitch, size)
-        read = source.pointer.window(
-            element, (count, given.matrix_stride), (rows, down), (cols, across)
-        )
+        steps = (count, given.matrix_stride), (rows, down), (cols, across)
+        read = read_from(core, source.pointer, lambda start: start.window(element, *steps))
         work = Transfer("gm", "l1", count * rows * cols * size, runs(size, read.dims), True)
         width = BLOCK_BYTES // size
         if given.small_c0:
@@ -86,7 +88,7 @@ def _to_nz(
         dims = (count, matrix_step), (rows, row_step), (strips, strip_step), (width, size)
         written = start.window(element, *dims)
         sizes = (count, rows, strips * width), written.shape
-        task = Task(node.site, "MTE2", work, _zero_extended, [read], [written], sizes)
+        task = Task(node.site, node.pipe, work, _zero_extended, [read], [written], sizes)
         if records := layout_records(core):
             shaped = Shaped(node.site, start.address, strips, rows, strip_step)
             records.note(task, shaped if count == 1 and row_step == BLOCK_BYTES else None)
@@ -95,7 +97,9 @@ def _to_nz(
     return load
 
 
-@ops.issue("pto.mte_gm_l1_frac")
+@ops.issue(
+    "pto.mte_gm_l1_frac", pipe="MTE2", rules=(pointers(2), same_width, rules.fractal_geometry)
+)
 def mte_gm_l1_frac(node: Node) -> Step:
     node.require_operands(11, 12)
     clauses = Clauses(node, "nd2nz", "dn2nz", "shape", "src_layout", "dst_group", "ctrl")
@@ -112,7 +116,7 @@ def mte_gm_l1_frac(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.copy_gm_to_cbuf_multi_nd2nz", "pto.copy_gm_to_cbuf_multi_dn2nz")
+@ops.issue("pto.copy_gm_to_cbuf_multi_nd2nz", "pto.copy_gm_to_cbuf_multi_dn2nz", pipe="MTE2")
 def copy_gm_to_cbuf_multi(node: Node) -> Step:
     load = _to_nz(node, by_column=node.name.endswith("dn2nz"))
 
@@ -125,7 +129,12 @@ def copy_gm_to_cbuf_multi(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.raw_fill_l1", "pto.create_cbuf_matrix")
+@ops.issue(
+    "pto.raw_fill_l1",
+    "pto.create_cbuf_matrix",
+    pipe="MTE2",
+    rules=(pointers(1), rules.fill_geometry),
+)
 def fill_l1(node: Node) -> Step:
     require_route(node, "l1")
     word = node.choice("fill_word_bits", {16: U16, 32: U32})
@@ -136,7 +145,7 @@ def fill_l1(node: Node) -> Step:
         dims = (count, (length + gap) * BLOCK_BYTES), (length * BLOCK_BYTES // word.size, word.size)
         work = Transfer("l1", "l1", count * length * BLOCK_BYTES, count)
         filler = [Field(0, word.bits).of(pattern)]
-        task = Task(node.site, "MTE2", work, np.asarray, [], [start.window(word, *dims)], filler)
+        task = Task(node.site, node.pipe, work, np.asarray, [], [start.window(word, *dims)], filler)
         return flat_write(core, task)
 
     def wrapper(core: AICore, target: Buffer, offset: int, *controls: int) -> Task:
@@ -158,9 +167,10 @@ def _widen(element: Format, converts: bool, data: Array) -> Array:
     return wide.view(np.uint8)
 
 
-@ops.issue("pto.mte_l1_bt", "pto.copy_cbuf_to_bt")
+@ops.issue("pto.mte_l1_bt", pipe="MTE1", rules=(pointers(2), rules.bias_types))
+@ops.issue("pto.copy_cbuf_to_bt", pipe="MTE1")
 def l1_to_bias_table(node: Node) -> Step:
-    """The table's slots have 32 bits, so 16-bit values are widened."""
+    """Copy to the bias table, whose slots have 32 bits, so that 16-bit values are widened."""
     require_route(node, "l1", "bt")
     element, block = element_of(node, 0), _table_block(node, "bt")
     raw = node.name == "pto.copy_cbuf_to_bt"
@@ -176,7 +186,7 @@ def l1_to_bias_table(node: Node) -> Step:
         growth = F32.size // element.size
         gaps = Repeat(count, source_gap, target_gap + length * (growth - 1))
         bursts = Bursts.of_blocks(source.pointer, target.pointer, length, gaps, block)
-        task = bursts.task(node.site, "MTE1", bursts.written(bursts.length * growth))
+        task = bursts.task(core, node.site, node.pipe, bursts.written(bursts.length * growth))
         if growth > 1:
             task.compute = partial(_widen, element, bool(converts) or element.name == "bf16")
         return task
@@ -184,7 +194,8 @@ def l1_to_bias_table(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.mte_l1_fb", "pto.copy_cbuf_to_fbuf")
+@ops.issue("pto.mte_l1_fb", pipe="FIX", rules=(pointers(2), rules.into_fb))
+@ops.issue("pto.copy_cbuf_to_fbuf", pipe="FIX")
 def l1_to_fixpipe_table(node: Node) -> Step:
     require_route(node, "l1")
     block, raw = _table_block(node, "fb"), node.name == "pto.copy_cbuf_to_fbuf"
@@ -196,6 +207,8 @@ def l1_to_fixpipe_table(node: Node) -> Step:
             length, count, source_gap, target_gap = controls
         start = parameter_table(core, target.pointer.address)
         gaps = Repeat(count, source_gap, target_gap)
-        return Bursts.of_blocks(source.pointer, start, length, gaps, block).task(node.site, "FIX")
+        return Bursts.of_blocks(source.pointer, start, length, gaps, block).task(
+            core, node.site, node.pipe
+        )
 
     return step

@@ -21,7 +21,7 @@ from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.layout import ACCUMULATOR_COLS, Axis, Layout, Pair, blocks, plain
 from npusim.memory.matrix import Joined
 
-ops = OpTable(explicit_sync=True)
+ops = OpTable(explicit_sync=True, pipe="FIX")
 
 
 def _both(*families: str) -> list[str]:
@@ -36,7 +36,7 @@ QUANT_MODES = (
     *_both("qf162b8_pre", "qf162s4_pre", "req4", "qf322b8_pre", "qf322s4_pre", "deqs16"),
     *_both("qf162s16_pre", "qf322f16_pre", "qf322bf16_pre", "qs322bf16_pre"),
 )
-"""In the order of their codes."""
+"""The quantisation modes, in the order of their codes."""
 RELU_MODES = ("no_relu", "normal_relu", "scalar_relu", "vector_relu")
 _SPLIT_AXES = (None, 0, 1)
 _ROW_BYTES = ACCUMULATOR_COLS * F32.size
@@ -56,7 +56,7 @@ _XT = {
     "nz2nd": Field(43),
     "nz2dn": Field(62),
 }
-"""The second."""
+"""The fields of the second packed operand."""
 LOOP3_FIELDS = Field(0, 16), Field(16, 16), Field(32, 32)
 """The count, and the steps in L0C and in the target, in the register `loop3_para`."""
 ROW_STEP = Field(48, 16)
@@ -105,7 +105,7 @@ class WritebackControls(NamedTuple):
 
     @classmethod
     def decode(cls, xm: int, xt: int, to_ub: bool) -> "WritebackControls":
-        """Only a writeback to UB has a choice of vector core."""
+        """Unpack the two operands. Only a writeback to UB has a choice of vector core."""
         given = {name: field.of(xt) for name, field in _XT.items()}
         quant = given["quant_high"] << _XT["quant_low"].width | given["quant_low"]
         relu, dual_mode = given["relu"], given["dual_mode"] if to_ub else 0
@@ -146,7 +146,7 @@ class Writeback:
         controls: WritebackControls,
         control: int,
     ) -> Task:
-        """The op. `loop3` repeats it, with the matrices stacked here as further rows."""
+        """Make the op. `loop3` repeats it, with the matrices stacked here as further rows."""
         registers, size = core.state(Registers), self.target.size
         count, source_step, target_step = (f.of(registers["loop3_para"]) for f in LOOP3_FIELDS)
         count = 1 if controls.layout == "nz2nz" else count

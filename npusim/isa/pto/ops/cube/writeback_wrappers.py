@@ -21,6 +21,8 @@ from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.unit_flags import CHECK, CHECK_AND_FLIP, OFF
 from npusim.isa.pto.ir.clauses import Clauses
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.operand_rules import pointers
+from npusim.isa.pto.ops.cube import micro_rules as rules
 from npusim.isa.pto.ops.cube.operands import require_fits
 from npusim.isa.pto.ops.cube.registers import Registers
 from npusim.isa.pto.ops.cube.writeback import (
@@ -38,7 +40,8 @@ from npusim.isa.pto.ops.cube.writeback import (
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.translate.registry import OpTable, Step
 
-ops = OpTable(explicit_sync=True)
+ops = OpTable(explicit_sync=True, pipe="FIX")
+_RULES = pointers(2), rules.quantiser, rules.activation, rules.writeback_layout
 
 _CLAUSES = (
     "unit_flag",
@@ -110,7 +113,8 @@ def _set_registers(
         registers["fix_clip_relu"] = bit_pattern(limit, F16) if isinstance(limit, float) else limit
 
 
-@ops.issue("pto.mte_l0c_gm", "pto.mte_l0c_l1", "pto.mte_l0c_ub")
+@ops.issue("pto.mte_l0c_gm", "pto.mte_l0c_l1", rules=_RULES)
+@ops.issue("pto.mte_l0c_ub", rules=(*_RULES, rules.vector_cores))
 def mte_l0c(node: Node) -> Step:
     static = Writeback(node)
     clauses = Clauses(node, *_CLAUSES, *_MORE_CLAUSES[static.space])

@@ -11,13 +11,26 @@ from npusim.isa.pto.hardware.atomic import atomic, atomic_mode
 from npusim.isa.pto.hardware.bursts import Bursts, Padding, Repeat, repeats_of
 from npusim.isa.pto.hardware.ctrl import Control, bit_pattern
 from npusim.isa.pto.hardware.layout_records import flat_write
+from npusim.isa.pto.hardware.route import PIPES
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, Pointer, element_of, require_route, vector_buffer
+from npusim.isa.pto.ir.facts import Facts, Rule
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.ops.dma.registers import Path
+from npusim.isa.pto.ir.operand_rules import outside, pointers, same_width
+from npusim.isa.pto.ops.dma.registers import Path, pad_type
 from npusim.isa.pto.translate.registry import OpTable, Step
 
-ops = OpTable(explicit_sync=True)
+ops = OpTable(explicit_sync=True, rules=(pointers(2), same_width))
+
+
+def _cache_control(node: Node) -> str | None:
+    given = node.group("l2_cache_ctl").values
+    return outside(given[0], "l2_cache_ctl", 0, 15) if given else None
+
+
+def _padding(node: Node) -> str | None:
+    given = node.group("pad").values
+    return pad_type(given[0]) if given else None
 
 
 def _looped(
@@ -26,7 +39,7 @@ def _looped(
     return Bursts(source.pointer, target.pointer, length, core.state(Path, path).around(repeats))
 
 
-@ops.issue("pto.mte_gm_ub", copies_in=True)
+@ops.issue("pto.mte_gm_ub", pipe="MTE2", copies_in=True, rules=(pointers(2), same_width, _padding))
 def mte_gm_ub(node: Node) -> Step:
     require_route(node, "gm", "ub")
     size, pad = element_of(node, 0).size, node.group("pad").values
@@ -38,18 +51,18 @@ def mte_gm_ub(node: Node) -> Step:
         loops = rest[: len(rest) - len(pad)]
         bursts = _looped(core, "outtoub", source, target, length, repeats_of(loops))
         if pad_format is None:
-            return bursts.task(node.site, "MTE2")
+            return bursts.task(core, node.site, node.pipe)
         value, *counts = rest[len(loops) :]
         left, right = counts or (0, 0)
         path = core.state(Path, "outtoub")
         path.pad_value = bit_pattern(value, pad_format)
         padding = Padding(size, left, right, path.pad_bytes(size))
-        return bursts.padded_task(node.site, "MTE2", padding)
+        return bursts.padded_task(core, node.site, node.pipe, padding)
 
     return step
 
 
-@ops.issue("pto.copy_gm_to_ubuf", copies_in=True)
+@ops.issue("pto.copy_gm_to_ubuf", pipe="MTE2", copies_in=True)
 def copy_gm_to_ubuf(node: Node) -> Step:
     require_route(node, "gm", "ub")
     node.ignore("has_pad", "layout", "ub_pad", "data_select_bit")
@@ -60,9 +73,9 @@ def copy_gm_to_ubuf(node: Node) -> Step:
         repeat = Repeat(count, gm_stride, ub_stride)
         bursts = _looped(core, "outtoub", source, target, length, [repeat])
         if not (use_pad_value or left or right):
-            return bursts.task(node.site, "MTE2")
+            return bursts.task(core, node.site, node.pipe)
         value = core.state(Path, "outtoub").pad_bytes(size) if use_pad_value else None
-        return bursts.padded_task(node.site, "MTE2", Padding(size, left, right, value))
+        return bursts.padded_task(core, node.site, node.pipe, Padding(size, left, right, value))
 
     return step
 
@@ -70,13 +83,13 @@ def copy_gm_to_ubuf(node: Node) -> Step:
 def _store(node: Node, core: AICore, bursts: Bursts) -> Task:
     mode = atomic_mode(core.state(Control).value)
     if mode is None:
-        return bursts.task(node.site, "MTE3")
+        return bursts.task(core, node.site, node.pipe)
     if bursts.length % mode[0].size:
         raise KernelError(f"an atomic {mode[0]} store cannot have bursts of {bursts.length} bytes")
-    return bursts.task(node.site, "MTE3", atomic(bursts.written(), *mode))
+    return bursts.task(core, node.site, node.pipe, atomic(bursts.written(), *mode))
 
 
-@ops.issue("pto.mte_ub_gm")
+@ops.issue("pto.mte_ub_gm", pipe="MTE3", rules=(pointers(2), same_width, _cache_control))
 def mte_ub_gm(node: Node) -> Step:
     require_route(node, "ub", "gm")
     cache = node.span("l2_cache_ctl")  # It changes nothing here, and is left out.
@@ -89,9 +102,9 @@ def mte_ub_gm(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.copy_ubuf_to_gm")
+@ops.issue("pto.copy_ubuf_to_gm", pipe="MTE3")
 def copy_ubuf_to_gm(node: Node) -> Step:
-    """A2 and A3 move whole blocks, unless the op is marked as byte-granular."""
+    """Copy from UB to GM. A2 and A3 move whole blocks, unless it is marked as byte-granular."""
     require_route(node, "ub", "gm")
     node.ignore("layout")
     is_exact = node.machine.is_a5 or node.attribute("vpto.byte_granular")
@@ -106,13 +119,14 @@ def copy_ubuf_to_gm(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.mte_gm_l1", "pto.copy_gm_to_cbuf")
+@ops.issue("pto.mte_gm_l1", pipe="MTE2")
+@ops.issue("pto.copy_gm_to_cbuf", pipe="MTE2", rules=())
 def gm_to_l1(node: Node) -> Step:
     require_route(node, "gm", "l1")
 
     def wrapper(core: AICore, source: Buffer, target: Buffer, length: int, *loops: int) -> Task:
         bursts = _looped(core, "outtol1", source, target, length, repeats_of(loops))
-        return flat_write(core, bursts.task(node.site, "MTE2"))
+        return flat_write(core, bursts.task(core, node.site, node.pipe))
 
     def raw(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
         count, length, gm_stride, l1_stride = controls
@@ -121,27 +135,33 @@ def gm_to_l1(node: Node) -> Step:
     return wrapper if node.name == "pto.mte_gm_l1" else raw
 
 
+def _between(source: str, target: str, *rules: Rule) -> Facts:
+    pipe = PIPES[source, target]
+    return Facts(pipe=pipe, routes={(source, target): pipe}, rules=(pointers(2), *rules))
+
+
 _ON_CHIP = {
-    "pto.mte_ub_ub": ("ub", "ub", "V"),
-    "pto.mte_ub_l1": ("ub", "l1", "MTE3"),
-    "pto.mte_l1_ub": ("l1", "ub", "MTE1"),
-    "pto.copy_ubuf_to_ubuf": ("ub", "ub", "V"),
-    "pto.copy_ubuf_to_cbuf": ("ub", "l1", "MTE3"),
-    "pto.copy_cbuf_to_ubuf": ("l1", "ub", "MTE1"),
+    "pto.mte_ub_ub": _between("ub", "ub"),
+    "pto.mte_ub_l1": _between("ub", "l1"),
+    "pto.mte_l1_ub": _between("l1", "ub", same_width),
+    "pto.copy_ubuf_to_ubuf": _between("ub", "ub"),
+    "pto.copy_ubuf_to_cbuf": _between("ub", "l1"),
+    "pto.copy_cbuf_to_ubuf": _between("l1", "ub", same_width),
 }
 
 
-@ops.issue(*_ON_CHIP)
+@ops.issue(_ON_CHIP)
 def copy_on_chip(node: Node) -> Step:
-    """Lengths and gaps count blocks. The manual says bytes for `mte_l1_ub`; ptoas emits blocks."""
-    origin, destination, unit = _ON_CHIP[node.name]
+    """Copy on chip, counting in blocks. The manual says bytes for `mte_l1_ub`; ptoas does not."""
+    origin, destination = next(iter(node.facts.routes or {}))
+    unit = node.pipe
     require_route(node, origin, destination)
 
     def task(core: AICore, source: Pointer, target: Pointer, blocks: int, *loops: int) -> Task:
         repeats = repeats_of(loops)
         bursts = Bursts.of_blocks(source, target, blocks, repeats[0])
         bursts = bursts._replace(repeats=[*bursts.repeats, *repeats[1:]])
-        return flat_write(core, bursts.task(node.site, unit))
+        return flat_write(core, bursts.task(core, node.site, unit))
 
     def wrapper(core: AICore, source: Buffer, target: Buffer, blocks: int, *loops: int) -> Task:
         return task(core, source.pointer, target.pointer, blocks, *loops)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from npusim.base.errors import InputError
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import I64, Format
 from npusim.isa.pto.hardware.bursts import Repeat
@@ -16,10 +17,13 @@ from npusim.isa.pto.hardware.ctrl import (
 )
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.translate.emit import Emitter
 from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
 
+_PAD_TYPES = ("i8", "i16", "i32", "f16", "bf16", "f32")
 _PACKED_COUNTS = Field(21, 21), Field(0, 21)
 _PACKED_STRIDES = Field(0, 40), Field(40, 24)
 
@@ -79,7 +83,14 @@ def set_loop_stride(node: Node) -> Step:
     return step
 
 
-@ops.value("pto.set_mov_pad_val", "pto.set_pad_val_outtol1")
+def pad_type(value: Value) -> str | None:
+    """Say so if `ptoas` would refuse a value as what a copy pads with."""
+    fits = getattr(value.type, "name", None) in _PAD_TYPES
+    return None if fits else f"pads with {', '.join(_PAD_TYPES)}, and {value.name} is {value.type}"
+
+
+@ops.value("pto.set_mov_pad_val", rules=(lambda node: pad_type(node.operands[0]),))
+@ops.value("pto.set_pad_val_outtol1")
 def set_pad_value(node: Node) -> Step:
     format = node.operand_type(0, Format)
     path = "outtol1" if node.name.endswith("l1") else "outtoub"
@@ -95,12 +106,37 @@ def get_ctrl(node: Node) -> Step:
     return lambda core: constant(core.state(Control).value, I64).item()
 
 
-@ops.value("pto.set_ctrl")
+@ops.value("pto.set_ctrl", sets_mode=True)
 def set_ctrl(node: Node) -> Step:
     def step(core: AICore, value: int) -> None:
-        core.state(Control).value = value
+        core.state(Control).replace(value, node.site)
 
     return step
+
+
+@ops.inline("pto.ctrl_state_guard")
+def ctrl_state_guard(out: Emitter, node: Node) -> None:
+    """Run a region with CTRL's `controlled_bits` as in `required_bits`, and then restore CTRL."""
+    names = "controlled_bits", "required_bits"
+    node.ignore(*names)
+    node.require_operands(0)
+    controlled, required = map(node.operation.option, names)
+    if type(controlled) is not int or type(required) is not int or len(node.operation.regions) != 1:
+        raise InputError(f"{node.name} needs controlled_bits(N), required_bits(N) and a region")
+
+    def enter(core: AICore) -> int:
+        control = core.state(Control)
+        saved = control.value
+        control.replace(saved & ~controlled | required & controlled, node.site)
+        return saved
+
+    def leave(core: AICore, saved: int) -> None:
+        core.state(Control).replace(saved, node.site)
+
+    saved = out.fresh()
+    out.line(f"{saved} = {out.bind(enter)}(core)")
+    out.region(node.operation.regions[0])
+    out.line(f"{out.bind(leave)}(core, {saved})")
 
 
 @ops.value(
@@ -111,6 +147,7 @@ def set_ctrl(node: Node) -> Step:
     "pto.set_atomic_s32",
     "pto.set_atomic_s8",
     "pto.set_atomic_bf16",
+    sets_mode=True,
 )
 @ops.value("pto.set_atomic_add", "pto.set_atomic_max", "pto.set_atomic_min")
 def set_atomic(node: Node) -> Step:
@@ -121,13 +158,12 @@ def set_atomic(node: Node) -> Step:
         field, code = ATOMIC_OPERATION, ATOMIC_OPERATIONS.index(word)
 
     def step(core: AICore) -> None:
-        control = core.state(Control)
-        control.value = field.set(control.value, code)
+        core.state(Control).set(field, code, node.site)
 
     return step
 
 
 @ops.value("pto.set_store_atomic_cfg")
 def set_store_atomic_cfg(node: Node) -> Step:
-    """It steers only the scalar unit's `st_atomic`, which no op of the dialect lowers to."""
+    """Accept the setting of the scalar unit's `st_atomic`, to which no op of the dialect lowers."""
     return lambda core, config: None

@@ -14,7 +14,7 @@ from npusim.core.work.aicore import BLOCK_BYTES, TileWork
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import FORMATS, Array, Format
 from npusim.isa.pto.arith.elementwise import function_of
-from npusim.isa.pto.hardware.ctrl import Control, Field
+from npusim.isa.pto.hardware.ctrl import COUNT_MODE, Control, Field
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, element_of, require_aligned, require_route
 from npusim.isa.pto.ir.facts import Facts, by_target
@@ -31,7 +31,6 @@ from npusim.memory.window import Window
 RULES = (pointer_in("ub"), numbers(*["i64"] * 7))
 ops = OpTable(explicit_sync=True, rules=RULES)
 
-_COUNT_MODE = Field(56)
 _WORD = Field(0, 64)
 _COUNT = Field(0, 32)
 _FIELD_VALUES = 1 << 8
@@ -108,7 +107,7 @@ class Patch(NamedTuple):
 def active_patches(core: AICore, repeats: int, per_block: int) -> Iterator[Patch]:
     """Yield the elements that the mask register leaves active in some repeats."""
     bits, lanes = core.state(_MaskRegister).bits, BLOCKS * per_block
-    if _COUNT_MODE.of(core.state(Control).value):
+    if COUNT_MODE.of(core.state(Control).value):
         whole, rest = divmod(_COUNT.of(bits), lanes)
         yield Patch(range(whole), range(BLOCKS), range(per_block))
         yield from _masked(range(whole, whole + 1), (1 << rest) - 1, per_block)
@@ -198,12 +197,11 @@ def set_mask(node: Node) -> Step:
     return step
 
 
-@ops.value("pto.ub.set_mask_count", "pto.ub.set_mask_norm")
+@ops.value("pto.ub.set_mask_count", "pto.ub.set_mask_norm", sets_mode=True)
 def set_mask_mode(node: Node) -> Step:
     counts = node.name.endswith("count")
 
     def step(core: AICore) -> None:
-        control = core.state(Control)
-        control.value = _COUNT_MODE.set(control.value, counts)
+        core.state(Control).set(COUNT_MODE, counts, node.site)
 
     return step
