@@ -108,9 +108,11 @@ class _Page:
             if not self._agents[oldest]:
                 del self._agents[oldest]
 
-    def conflicts(self, access: Access, clock: Clock, ignored: Agent | None) -> list[Conflict]:
-        """Find the earlier accesses that share bytes with one, and that a clock does not cover."""
-        (low, high), found, effort = access.extent, [], 0
+    def conflicts(
+        self, access: Access, low: int, high: int, clock: Clock, ignored: Agent | None
+    ) -> list[Conflict]:
+        """Find the page's conflicts with an access, whose extent is from `low` to `high`."""
+        found, effort = [], 0
         for agent in self._candidates(access):
             if agent is ignored:
                 continue
@@ -118,8 +120,11 @@ class _Page:
             for run in reversed(self._agents[agent].values()):
                 if run.stamp.epoch <= known:
                     break
+                effort += 1
+                if high <= run.low or run.high <= low:
+                    continue
                 ages = run.ages(low, high, known)
-                effort += 1 + len(ages)
+                effort += len(ages)
                 if ages and (conflict := run.conflict(access, ages)):
                     found.append(conflict)
         if effort > _LONG_SEARCH and not self._owners:
@@ -194,17 +199,15 @@ class History:
 
     def conflicts(self, access: Access, clock: Clock, ignored: Agent | None) -> list[Conflict]:
         """Find the earlier accesses that share bytes with one, and that a clock does not cover."""
-        if self._is_covered(clock, ignored):
-            return []
-        pages = self._pages(*access.extent)
-        return [each for page in pages for each in page.conflicts(access, clock, ignored)]
-
-    def _is_covered(self, clock: Clock, ignored: Agent | None) -> bool:
-        """Whether a clock covers every access, as it does on chip in most correct kernels."""
         for agent, epoch in self._newest.items():
             if clock.get(agent, 0) < epoch and agent is not ignored:
-                return False
-        return True
+                break
+        else:
+            return []  # The clock covers every access, as it does on chip in most correct kernels.
+        (low, high), found = access.extent, []
+        for page in self._pages(low, high):
+            found += page.conflicts(access, low, high, clock, ignored)
+        return found
 
     def _page(self, low: int, high: int) -> _Page:
         bits = _SMALLEST_PAGE_BITS

@@ -77,26 +77,40 @@ class LiveTiles:
     def write(self, op_access: OpAccess, footprint: Sequence[Access], work: Work | None) -> None:
         """Give the bytes of a write to its tile. `footprint` holds all the accesses of its op."""
         access = op_access.access
-        is_part = isinstance(access.name, TileName) and access.name.is_view
-        if access.name is None or access.location or access.scratch or op_access.scalar or is_part:
+        name = access.name
+        if name is None or access.location or access.scratch or op_access.scalar:
             return
-        tile, (low, high), start = _identity(access), access.extent, op_access
+        if isinstance(name, TileName) and name.is_view:
+            return
+        tile = _identity(access)
+        if self._suspicions:
+            self._suspicions.pop(tile, None)
+        reads = [each for each in footprint if each.space is access.space and each.kind == "read"]
+        value = self._intact.get(tile)
+        if value and _has_same_bytes(value.write.access, access):
+            # Intact tiles share no bytes, so this write can replace no other.
+            if not (reads and any(overlap(read, access) for read in reads)):
+                value.start = op_access
+            value.write, value.used = op_access, False
+            return
         self._lost.pop(tile, None)
-        self._suspicions.pop(tile, None)
-        reads = [each for each in footprint if each.kind == "read" and each.space is access.space]
-        if _is_copy(work) and any(read.pattern == access.pattern for read in reads):
-            return  # A copy of bytes onto themselves only gives them a second name.
+        renames = _is_copy(work) and any(read.pattern == access.pattern for read in reads)
+        if not renames:
+            self._replace(tile, op_access, reads)
+
+    def _replace(self, tile: Hashable, write: OpAccess, reads: Sequence[Access]) -> None:
+        """Give a tile a new value, and mark the tiles that held any of its bytes as lost."""
+        (low, high), start = write.access.extent, write
         for other, value in list(self._intact.items()):
             old = value.write.access
-            if value.extent[0] < high and low < value.extent[1] and overlap(old, access):
+            if value.extent[0] < high and low < value.extent[1] and overlap(old, write.access):
                 sources = [_identity(read) for read in reads if overlap(read, old)]
                 if sources:
                     start = value.start
                 if other != tile:
                     del self._intact[other]
-                    loss = _Loss(value.write, op_access, bool(sources), other in sources)
-                    self._lost[other] = loss
-        self._intact[tile] = _Value(op_access, (low, high), start)
+                    self._lost[other] = _Loss(value.write, write, bool(sources), other in sources)
+        self._intact[tile] = _Value(write, (low, high), start)
 
     def _read_lost(self, read: OpAccess, loss: _Loss) -> None:
         owner, overwriter = loss.owner, loss.overwriter
@@ -147,7 +161,12 @@ def _identity(access: Access) -> Hashable:
     return (name, name.declared.line) if isinstance(name, TileName) else name
 
 
+def _has_same_bytes(a: Access, b: Access) -> bool:
+    return a.offsets is None and b.offsets is None and a.pattern == b.pattern
+
+
 def _is_copy(work: Work | None) -> bool:
+    """Whether an op only copies, so that over its own source it changes no byte."""
     return isinstance(work, TileWork) and (work.pattern, work.operation) == ("unary", "copy")
 
 

@@ -38,7 +38,7 @@ class Origin:
             places.append(spoiler.location.labelled("overwrites them"))
         else:
             state = "nothing has written"
-            hint = "they hold what an earlier kernel left; fill them first, or use fewer of them"
+            hint = "on a card they hold leftovers; fill them first, or narrow the valid shape"
         message = (
             f"{self.read.agent.unit} reads {self.count} bytes of {name} that {state}, "
             f"in {describe_bytes(access.space, *self.extent)}, and some {fate}"

@@ -7,8 +7,6 @@ from npusim.analysis.sanitize.cache import ScalarCaches
 from npusim.analysis.sanitize.clocks import Agent, Stamp
 from npusim.analysis.sanitize.counters import CounterChecks
 from npusim.analysis.sanitize.finding_log import FindingLog
-from npusim.analysis.sanitize.history import History
-from npusim.analysis.sanitize.live_tiles import LiveTiles
 from npusim.analysis.sanitize.op_access import Conflict, OpAccess
 from npusim.analysis.sanitize.order import FENCES, Order
 from npusim.analysis.sanitize.races import (
@@ -19,7 +17,7 @@ from npusim.analysis.sanitize.races import (
     race,
     unchained,
 )
-from npusim.analysis.sanitize.shadow_bytes import ShadowBytes
+from npusim.analysis.sanitize.shadow import Shadow
 from npusim.analysis.sanitize.undefined import UndefinedBytes
 from npusim.analysis.sanitize.updates import Updates
 from npusim.core.access import Access, AddressSpace
@@ -35,35 +33,7 @@ _OVERLAPPING_UNITS = frozenset({"V", "M", "MTE1", "MTE2", "MTE3", "FIX"})
 """Pipes whose next op can start before the last has ended. A5's V is not one."""
 
 
-class _Shadow:
-    """The shadow state of one address space: its earlier accesses, and what it holds."""
-
-    def __init__(self, log: FindingLog) -> None:
-        self.reads = History()
-        self.writes = History()
-        self.updates = History()
-        """The atomic updates of signals. They are many, and do not conflict with each other."""
-        self.tiles = LiveTiles(log)
-        self.bytes: ShadowBytes | None = None
-        """Which bytes are defined, in a space on the chip."""
-        self.has_scalar_stores = False
-
-    def history(self, op: Op, access: Access) -> History:
-        """Choose the history that records an access."""
-        if isinstance(op, Update):
-            return self.updates
-        return self.reads if access.kind == "read" else self.writes
-
-    def conflicting(self, op: Op, access: Access) -> tuple[History, ...]:
-        """Choose the histories whose accesses can conflict with this one."""
-        if isinstance(op, Update):
-            return self.writes, self.reads
-        if access.kind == "read":
-            return self.writes, self.updates
-        return self.writes, self.updates, self.reads
-
-
-_Placed = Sequence[tuple[OpAccess, _Shadow]]
+_Placed = Sequence[tuple[OpAccess, Shadow]]
 """An op's accesses, each with the shadow state of its space."""
 
 
@@ -73,7 +43,7 @@ class _BlockState:
     def __init__(self, log: FindingLog) -> None:
         self.cores: dict[Core, bool] = {}
         """The cores that have issued an op, and whether each is still running."""
-        self.shadows: dict[AddressSpace, _Shadow] = defaultdict(lambda: _Shadow(log))
+        self.shadows: dict[AddressSpace, Shadow] = {}
         self.counters = CounterChecks(log)
 
 
@@ -88,7 +58,7 @@ class Sanitizer(Observer):
             self._overlapping -= {"V"}
         self._log = log = FindingLog()
         self._blocks: dict[BlockKey, _BlockState] = defaultdict(lambda: _BlockState(log))
-        self._shadows: dict[AddressSpace, _Shadow] = defaultdict(lambda: _Shadow(log))
+        self._shadows: dict[AddressSpace, Shadow] = {}
         self._caches: dict[AddressSpace, ScalarCaches] = {}
         self._undefined = UndefinedBytes(log, values=values)
         self._order = Order()
@@ -153,13 +123,9 @@ class Sanitizer(Observer):
     def _block(self, core: Core) -> _BlockState:
         return self._blocks[core.block_key]
 
-    def _shadow(self, space: AddressSpace, core: Core) -> _Shadow:
-        if not space.on_chip:
-            return self._shadows[space]
-        shadow = self._block(core).shadows[space]
-        if shadow.bytes is None:
-            shadow.bytes = ShadowBytes(space.allocations[0], defined=False)
-        return shadow
+    def _shadow(self, space: AddressSpace, core: Core) -> Shadow:
+        shadows = self._blocks[core.block_key].shadows if space.on_chip else self._shadows
+        return shadows.get(space) or shadows.setdefault(space, Shadow(space, self._log))
 
     def _observe(self, poll: Poll, agent: Agent) -> None:
         """Order a poll after the writes that it saw, unless a meeting says whom it waited for."""
@@ -192,16 +158,11 @@ class Sanitizer(Observer):
             return
         scalar, loops = _scalar_role(op)
         trip, unit = op.trip, op.documented_unit
-        op_accesses = [
-            OpAccess(
-                each, op.site, agent, serial, trip, scalar, loops and each.kind == "read", unit
-            )
-            for each in footprint
-        ]
-        placed = [
-            (op_access, self._shadow(op_access.access.space, agent.core))
-            for op_access in op_accesses
-        ]
+        placed = []
+        for access in footprint:
+            polling = loops and access.kind == "read"
+            op_access = OpAccess(access, op.site, agent, serial, trip, scalar, polling, unit)
+            placed.append((op_access, self._shadow(access.space, agent.core)))
         if agent.core.auto_sync:
             self._insert_sync(op, placed)
         if not isinstance(op, Claim):
@@ -211,10 +172,8 @@ class Sanitizer(Observer):
             history = shadow.history(op, op_access.access)
             history.add(op_access, stamp, position)
             shadow.has_scalar_stores |= op.unit == SCALAR and history is shadow.writes
-            if not isinstance(op, Claim):
-                self._follow_contents(op, op_access, shadow, stamp, footprint)
-        if not isinstance(op, Claim | Block):
-            self._undefined.follow(op, [(each, shadow.bytes) for each, shadow in placed])
+        if not isinstance(op, Claim):
+            self._follow_contents(op, placed, stamp, footprint)
 
     def _insert_sync(self, op: Op, placed: _Placed) -> None:
         """Model ideal sync: order an op after its conflicts inside its own core."""
@@ -230,7 +189,7 @@ class Sanitizer(Observer):
             if shadow.has_scalar_stores and not (op_access.scalar or op.core.auto_sync):
                 self._find_unfenced_stores(op_access, shadow)
 
-    def _conflicts(self, op: Op, op_access: OpAccess, shadow: _Shadow) -> list[Conflict]:
+    def _conflicts(self, op: Op, op_access: OpAccess, shadow: Shadow) -> list[Conflict]:
         access, agent = op_access.access, op_access.agent
         ignored = None if self._overlaps(agent) else agent
         found: list[Conflict] = []
@@ -255,7 +214,7 @@ class Sanitizer(Observer):
             foreign = [each for each in conflicts if each.op_access.agent.core is not agent.core]
             self._receive(agent, [each for each in foreign if each.op_access.access.kind != "read"])
 
-    def _find_unfenced_stores(self, op_access: OpAccess, shadow: _Shadow) -> None:
+    def _find_unfenced_stores(self, op_access: OpAccess, shadow: Shadow) -> None:
         """Report scalar stores to the same bytes that precede a pipe's op with no fence between."""
         clock, core = op_access.agent.clock, op_access.agent.core
         scalar = self._order.agent(core, SCALAR)
@@ -269,25 +228,22 @@ class Sanitizer(Observer):
                     self._report(other, op_access, shared, UNFENCED_STORE)
 
     def _follow_contents(
-        self,
-        op: Op,
-        op_access: OpAccess,
-        shadow: _Shadow,
-        stamp: Stamp,
-        footprint: Sequence[Access],
+        self, op: Op, placed: _Placed, stamp: Stamp, footprint: Sequence[Access]
     ) -> None:
-        access = op_access.access
-        if access.space.on_chip:
-            if access.kind == "read":
-                shadow.tiles.read(op_access)
-            else:
-                shadow.tiles.write(op_access, footprint, op.work)
-        elif access.cached:
-            if access.space not in self._caches:
-                self._caches[access.space] = ScalarCaches(self._report, shadow.writes)
-            self._caches[access.space].through(op_access, stamp)
-        elif access.space in self._caches:
-            self._caches[access.space].bypass(op_access, stamp)
+        for op_access, shadow in placed:
+            access = op_access.access
+            if access.space.on_chip:
+                if access.kind == "read":
+                    shadow.tiles.read(op_access)
+                else:
+                    shadow.tiles.write(op_access, footprint, op.work)
+            elif access.cached:
+                if access.space not in self._caches:
+                    self._caches[access.space] = ScalarCaches(self._report, shadow.writes)
+                self._caches[access.space].through(op_access, stamp)
+            elif access.space in self._caches:
+                self._caches[access.space].bypass(op_access, stamp)
+        self._undefined.follow(op, [(each, shadow.bytes) for each, shadow in placed])
 
     def _report(
         self, old: OpAccess, new: OpAccess, shared: tuple[int, int], verdict: Verdict

@@ -1,0 +1,37 @@
+"""What the sanitizer keeps for each address space."""
+
+from npusim.analysis.sanitize.finding_log import FindingLog
+from npusim.analysis.sanitize.history import History
+from npusim.analysis.sanitize.live_tiles import LiveTiles
+from npusim.analysis.sanitize.shadow_bytes import ShadowBytes
+from npusim.core.access import Access, AddressSpace
+from npusim.core.op import Op
+from npusim.core.sync import Update
+
+
+class Shadow:
+    """The shadow state of one address space: its earlier accesses, and what it holds."""
+
+    def __init__(self, space: AddressSpace, log: FindingLog) -> None:
+        self.reads = History()
+        self.writes = History()
+        self.updates = History()
+        """The atomic updates of signals. They are many, and do not conflict with each other."""
+        self.tiles = LiveTiles(log)
+        self.bytes = ShadowBytes(space.allocations[0], defined=False) if space.on_chip else None
+        """Which bytes are defined, in a space on the chip."""
+        self.has_scalar_stores = False
+
+    def history(self, op: Op, access: Access) -> History:
+        """Choose the history that records an access."""
+        if isinstance(op, Update):
+            return self.updates
+        return self.reads if access.kind == "read" else self.writes
+
+    def conflicting(self, op: Op, access: Access) -> tuple[History, ...]:
+        """Choose the histories whose accesses can conflict with this one."""
+        if isinstance(op, Update):
+            return self.writes, self.reads
+        if access.kind == "read":
+            return self.writes, self.updates
+        return self.writes, self.updates, self.reads
