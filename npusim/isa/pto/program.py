@@ -43,6 +43,7 @@ class PtoProgram:
         self.text = text
         self.module = Module(parse(text, path))
         self._translators: dict[tuple[int, str, Operation], Translator] = {}
+        self._pipe_faults: dict[bool, list[Finding]] = {}
 
     @property
     def default_target(self) -> str:
@@ -157,11 +158,13 @@ class PtoProgram:
         return program
 
     def _warn_of_illegal_pipes(self, device: Device) -> None:
-        if self.module.has_pipes:
+        target = device.machine.is_a5
+        if self.module.has_pipes and target not in self._pipe_faults:
             from npusim.isa.pto.verify import pipes
 
-            for each in pipes.check(self.module, device.machine):
-                device.report(replace(each, severity="warning"))
+            self._pipe_faults[target] = pipes.check(self.module, device.machine)
+        for each in self._pipe_faults.get(target, ()):
+            device.report(replace(each, severity="warning"))
 
     def _auto_sync(self, role: Role, options: Options) -> bool:
         if options.sync is None:

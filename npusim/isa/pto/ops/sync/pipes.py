@@ -103,7 +103,7 @@ def initialize(out: Emitter, node: Node) -> None:
     end = _read_end(node)
     epilogue, first_id = read_epilogue(node, out.translator.module), _first_id(end)
     reserved = {each: reservation(value, node.function) for each, value in end.buffers.items()}
-    gm_names = _gm_operands(end, is_a5=node.machine.is_a5)
+    keywords, gm_names = end.keywords, _gm_operands(end, is_a5=node.machine.is_a5)
 
     def open_ring(core: AICore, producer: str, gm: Any, buffer: Any) -> Ring:
         position = end.producers.index(producer)
@@ -136,7 +136,7 @@ def initialize(out: Emitter, node: Node) -> None:
         )
 
     def step(core: AICore, *operands: Any) -> Pipe:
-        given = dict(zip(end.keywords, operands, strict=False))
+        given = dict(zip(keywords, operands, strict=False))
         gm = next((given[name] for name in gm_names if name in given), None)
         buffers = {each: given.get(LOCAL_OPERANDS[each], 0) for each in end.producers}
         pipe = {each: open_ring(core, each, gm, buffer) for each, buffer in buffers.items()}
