@@ -108,6 +108,19 @@ def test_the_fixpipe_halves_only_an_even_number_of_rows():
     assert any(each.kind == "device" and "has 15" in each.message for each in findings)
 
 
+@pytest.mark.parametrize(("rows", "warned"), [(16, False), (32, True)])
+def test_a_compact_accumulator_that_is_widened_for_its_push(rows, warned):
+    acc = f"!pto.tile_buf<acc, 32x32xf32, valid=?x?, {NZ}, fractal=1024, compact=1>"
+    left = "!pto.tile_buf<left, 16x32xf32, blayout=row_major, slayout=row_major>"
+    cube = f"""%short = pto.alloc_tile : {left}
+        %sum = pto.alloc_tile valid_row = %c16 valid_col = %c32 : {acc}
+        pto.tmatmul ins(%short, %rhs : {left}, !right) outs(%sum : {acc})
+        pto.set_validshape %sum, %c{rows}, %c32 : {acc}
+        pto.tpush_to_aiv(%sum : {acc}) {{split = 0}}"""
+    findings = run(pipe_text("a3", cube, POP.format(0, "")), sanitize=True)[1]
+    assert any("fractals of %sum" in each.message for each in findings) == warned
+
+
 def test_a_padded_tile_that_outgrows_its_slot():
     text = popping("a3", "16x96xf32, valid=?x?", valid=(16, 32))
     (finding,) = run(text)[1]

@@ -15,6 +15,7 @@ from npusim.core.op import Site
 from npusim.core.sync import Claim, Counter, CounterKind, Hold, Signal, Wait
 from npusim.core.task import Task, copy
 from npusim.isa.pto.hardware.layout_records import flat_write
+from npusim.isa.pto.hardware.packing import check_packing
 from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK, AICore
 from npusim.isa.pto.hardware.values import Tile
 from npusim.isa.pto.ir.pipes import number
@@ -66,6 +67,8 @@ class Ring:
         own = Share(self.epilogue.entry_type(tile.type), tile.shape, split, part)
         written = self.slots.written(own)
         self._check_tile(site, own)
+        if tile.type.space == "l0c":
+            check_packing(self.core, site, tile, tile.shape)
         self._match(site, written, pushes=True)
         slot = yield from self._allocate(site, split)
         for source, left, target, work in self.slots.moves(tile, written, slot):
