@@ -63,8 +63,8 @@ def build(name, ins, outs, attributes="", target="a5", builder=None):
     return kernel, [kernel.store(f"out{n}", out.shape, out.dtype) for n, out in enumerate(outs)]
 
 
-def run(name, ins, outs, attributes="", **keywords):
-    """The op's results, which must be the same in timing mode with every check on."""
+def run(name, ins, outs, attributes="", warns=(), **keywords):
+    """The op's results, which must be the same in timing mode, with only the warnings `warns`."""
     single = isinstance(outs, Out)
     kernel, results = build(name, ins, [outs] if single else outs, attributes, **keywords)
     kernel.run()
@@ -72,7 +72,9 @@ def run(name, ins, outs, attributes="", **keywords):
     for result in results:
         result[...] = 0
     findings = kernel.run(timing=True, sanitize=True).findings
-    assert [finding for finding in findings if finding.severity != "note"] == []
+    assert [finding.kind for finding in findings if finding.severity != "note"] == list(warns), (
+        findings
+    )
     assert [a.tobytes() for a in results] == [a.tobytes() for a in functional]
     return results[0] if single else results
 

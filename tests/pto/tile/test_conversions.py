@@ -21,12 +21,39 @@ SYMMETRIC = "{quant_type = #pto<quant_type INT8_SYM>}"
         ("FLOOR", [-3, -2, -1, 0, 1, 2]),
         ("CEIL", [-2, -1, 0, 1, 2, 3]),
         ("TRUNC", [-2, -1, 0, 0, 1, 2]),
-        ("ODD", [-3, -1, -1, 1, 1, 3]),
     ],
 )
 def test_rounding_to_whole_numbers(mode, expected, dtype):
     result = run("tcvt", [HALVES], Out((1, 6), dtype), f"{{rmode = #pto<round_mode {mode}>}}")
     assert result.tolist() == [expected]
+
+
+@pytest.mark.parametrize("mode", ["NONE", "ODD"])
+def test_a_mode_that_a_pair_lacks_truncates_to_integers_but_in_tilelib(mode):
+    attributes, out = f"{{rmode = #pto<round_mode {mode}>}}", Out((1, 6), np.int32)
+    for target in ("a3", "a5"):
+        assert_array_equal(run("tcvt", [HALVES], out, attributes, target=target), np.trunc(HALVES))
+    if mode == "NONE":
+        assert_array_equal(run("tcvt", [HALVES], out, attributes, builder=TILELIB), np.rint(HALVES))
+
+
+def test_rounding_to_odd_halves():
+    src = np.array([[1 + 2**-12, 1]], np.float32)
+    result = run("tcvt", [src], Out((1, 2), np.float16), "{rmode = #pto<round_mode ODD>}")
+    assert result.tolist() == [[1 + 2**-10, 1]]
+
+
+def test_older_cores_saturate_every_pair_but_six_unless_given_a_scratch_tile():
+    src, out = np.array([[3e9, -np.inf]], np.float32), Out((1, 2), np.int32)
+    assert run("tcvt", [src], out, target="a3").tolist() == [[2**31 - 1, -(2**31)]]
+    assert run("tcvt", [src, src], out, target="a3").tolist() == [[3 * 10**9 - 2**32, 0]]
+
+
+@pytest.mark.parametrize(("target", "huge"), [("a3", -1), ("a5", 0)])
+def test_a_float_wraps_to_a_short_integer_by_way_of_i32(target, huge):
+    src = np.array([[40000, np.inf, -np.inf, np.nan, 2**32]], np.float32)
+    result = run("tcvt", [src], Out((1, 5), np.int16), target=target)
+    assert result.tolist() == [[40000 - 2**16, -1, 0, 0, huge]]
 
 
 def test_saturation_is_off_unless_asked_for_or_the_default_of_tilelib():
@@ -87,7 +114,7 @@ def test_a_row_of_scales_still_holds_one_for_each_row():
 def test_older_cores_quantise_in_place(target, found):
     kernel = Builder(target)
     kernel.load("src", np.ones((8, 32), np.float32))
-    kernel.load("scales", np.ones((1, 8), np.float32))
+    kernel.load("scales", np.ones((8, 1), np.float32), extra="blayout=col_major")
     kernel.tile("dst", (8, 32), np.int8)
     kernel.flag("MTE2", "V")
     kernel.flag("MTE2", "MTE3")
@@ -106,16 +133,33 @@ def test_mx_quantisation(form):
     outs = [Out(src.shape, np.uint8), Out(groups if form == "axis0" else (1, 64), np.uint8)]
     interleave = str(form == "interleaved").lower()
     attributes = f"{{quant_type = #pto<quant_type MXFP8>, grpAxis = #pto<mx_group_axis axis{axis}>, interleave = {interleave}}}"
-    elements, exponents, greatest, scaling = run(
-        "tquant.mx", [src], outs + [Out(groups, np.float32)] * 2, attributes
-    )
+    # The library stores each multiplier of a large f32 tile twice, if exponents are in one row.
+    outs += [Out(groups, np.float32), Out((1, 128) if axis else groups, np.float32)]
+    warns = [] if form == "axis0" else ["illegal"]
+    elements, exponents, greatest, scaling = run("tquant.mx", [src], outs, attributes, warns)
     scaled = np.clip(src / np.repeat(2**power, 32, axis), -448, 448)
     assert_array_equal(elements, scaled.astype(ml_dtypes.float8_e4m3fn).view(np.uint8))
     assert_array_equal(
         exponents.ravel(), (power.T if form == "interleaved" else power).ravel() + 127
     )
     assert_array_equal(greatest.ravel(), maxima.ravel())
-    assert_array_equal(scaling.ravel(), 2 ** -power.ravel())
+    assert_array_equal(scaling.ravel(), np.repeat(2 ** -power.ravel(), 1 + axis))
+
+
+def test_mx_quantisation_of_halves_gives_bf16_multipliers_and_clears_the_padding():
+    kernel = Builder()
+    kernel.load("whole", np.full((32, 32), 3, np.float16))
+    kernel.tile("src", (32, 32), np.float16, extra="valid=32x16", address=0)
+    kernel.tile("dst", (32, 32), np.uint8, extra="valid=32x16")
+    for name, dtype in (("exp", np.uint8), ("max", np.float16), ("scaling", np.float16)):
+        kernel.tile(name, (1, 32), dtype, extra="valid=1x16")
+    attributes = "{quant_type = #pto<quant_type MXFP8>, grpAxis = #pto<mx_group_axis axis0>}"
+    kernel.op("tquant.mx", ["src"], ["dst", "exp", "max", "scaling"], attributes)
+    scaling = kernel.store("scaling", (1, 16), np.float16)
+    whole = kernel.store("whole", (32, 32), np.float16)
+    kernel.run()
+    assert_array_equal(scaling.view(ml_dtypes.bfloat16).astype(float), 2.0 ** (8 - 1))
+    assert whole.tolist() == [[3] * 16 + [0] * 16] * 32
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import npusim
-from tests.pto.tile.kernels import UNTOUCHED, Out, like, random, run
+from tests.pto.tile.kernels import TILELIB, UNTOUCHED, Out, like, random, run
 from tests.support import Builder, both_modes
 
 
@@ -21,7 +21,8 @@ def test_indexed_gather_and_scatter_count_from_the_start_of_the_tile():
 
 def test_a_gather_reads_only_what_it_picks():
     src = random((2, 5), np.float32)  # the rest of each row of its tile is never written
-    assert run("tgather", [src, np.array([[33]], np.int32)], Out((1, 1), np.float32)) == src[1, 1]
+    indices = np.full((1, 32), 33, np.int32)
+    assert_array_equal(run("tgather", [src, indices], Out((1, 32), np.float32)), src[1, 1])
 
 
 @pytest.mark.parametrize("index", [-1, 32])
@@ -39,23 +40,25 @@ def test_an_index_outside_the_tile_is_a_fault(index):
 @pytest.mark.parametrize("pattern", ["P0101", "P1010", "P0001", "P0100", "P1111"])
 def test_mask_patterns(pattern, axis):
     src, attributes = (
-        random((8, 8), np.int16),
+        random((128, 128), np.int16),
         f'{{maskPattern = #pto.mask_pattern<{pattern}>, axis = "{axis}"}}',
     )
-    picked = np.array([digit == "1" for digit in pattern[:0:-1] * 2])
+    picked = np.array([digit == "1" for digit in pattern[:0:-1] * 32])
     expected = src[:, picked] if axis == "row" else src[picked]
-    assert_array_equal(run("tgather", [src], like(expected), attributes), expected)
+    assert_array_equal(run("tgather", [src], like(expected), attributes, builder=TILELIB), expected)
     kept = picked if axis == "row" else picked[:, None]
     assert_array_equal(run("tscatter", [expected], like(src), attributes), src * kept)
 
 
-def test_gathering_the_positions_that_pass_a_comparison():
+@pytest.mark.parametrize(("target", "row_step", "warns"), [("a3", 32, ["scratch"]), ("a5", 64, [])])
+def test_gathering_the_positions_that_pass_a_comparison(target, row_step, warns):
     src = np.array([[1, 5, 7], [9, 0, 0]], np.float32)
     outs = [Out((2, 3), np.int32), Out((1, 2), np.int32)]
+    attributes = "{cmpMode = #pto<cmp gt>, offset = 10 : i32}"
     positions, counts = run(
-        "tgather", [src, np.float32(4)], outs, "{cmpMode = #pto<cmp gt>, offset = 10 : i32}"
+        "tgather", [src, np.float32(4), src], outs, attributes, warns, target=target
     )
-    assert positions.tolist() == [[11, 12, UNTOUCHED], [13, UNTOUCHED, UNTOUCHED]]
+    assert positions.tolist() == [[11, 12, UNTOUCHED], [10 + row_step, UNTOUCHED, UNTOUCHED]]
     assert counts.tolist() == [[2, 1]]
 
 

@@ -23,6 +23,15 @@ CASES = {
         "in0 out0 out1 in2 in1",
         "1, 1, 1, 0, 1, 1",
     ),
+    "interleave": ("tinterleave", [TILE, TILE / 4], [RESULT] * 2, "", "in0 in1 out0 out1", None),
+    "deinterleave": (
+        "tdeinterleave",
+        [TILE],
+        [Out((8, 16), np.float32)] * 2,
+        "",
+        "in0 out0 out1",
+        "1, 2",
+    ),
     "quant": (
         "tquant",
         [TILE, SCALES],

@@ -28,10 +28,14 @@ def test_sorting_runs_of_32_and_merging_them(dtype):
         [pair for at in range(0, 140, 32) for pair in descending(pairs[at : at + 32])], dtype
     )
     indices = np.arange(140, dtype=np.uint32)[None]
-    assert run("tsort32", [scores, indices], like(runs)).tobytes() == runs.tobytes()
+    # The tile has no room for the whole group of records that the last 12 scores make.
+    result = run("tsort32", [scores, indices], like(runs), warns=["device"])
+    assert result.tobytes() == runs.tobytes()
     merged = records(descending(pairs[:128]), dtype)
     block = np.int32(merged.size // 4)
-    assert run("tmrgsort", [runs, block], like(merged)).tobytes() == merged.tobytes()
+    assert (
+        run("tmrgsort", [runs[:, : merged.size], block], like(merged)).tobytes() == merged.tobytes()
+    )
 
 
 FIRST, SECOND = [(0, 9), (1, 8), (2, 7), (3, 5)], [(4, 6), (5, 4), (6, 2), (7, 1)]

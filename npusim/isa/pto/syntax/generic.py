@@ -42,6 +42,8 @@ _INS_AND_OUTS = {
     "pto.tpows": ("base exp dst tmp", "base exp tmp", "dst"),
     "pto.trsqrt": ("src dst tmp", "src tmp", "dst"),
     "pto.mgather": ("mem idx dst scratch", "mem idx scratch", "dst"),
+    "pto.tinterleave": ("src0 src1 dst0 dst1", "src0 src1", "dst0 dst1"),
+    "pto.tdeinterleave": ("srcs dsts", "srcs", "dsts"),
     "pto.tgetval": ("src offset", "src offset", ""),
     "pto.tsetval": ("dst offset value", "offset value", "dst"),
 }

@@ -43,7 +43,7 @@ def scratch_of(
     if scratch and node.scratch_at is not None:
         if scratch.on_a5 or not node.machine.is_a5:
             window, findings = _in_tile(node, operands, operands[node.scratch_at], scratch.need)
-    elif hidden and _gives_addresses(node.function):
+    elif hidden and gives_addresses(node.function):
         rows, width = _rows_and_width(hidden.size(*operands))
         start = Pointer(core.space("ub"), HIDDEN_UB, LIBRARY_SCRATCH)
         window = start.window(U8, (rows * width, 1)) if rows and width else None
@@ -72,13 +72,18 @@ def _in_tile(
     message += f" in rows of {pitch}" if rows > 1 else ""
     message += ", so it runs on past the tile" if span > room else ", so the rows run together"
     hint = f"enlarge {tile.name}: the op needs {need.description}"
-    finding = Finding("scratch", "error", message, tile_places(node, operands, tile.name), hint)
+    places = tile_places(node, operands, tile.name)
+    if span > room and not gives_addresses(node.function):
+        # Only `ptoas` knows what follows a tile that it places, and that may be nothing.
+        finding = Finding("scratch", "warning", message, places, hint)
+        return tile.pointer.window(U8, (room, 1)), [finding]
+    finding = Finding("scratch", "error", message, places, hint)
     span = min(span, capacity(node.machine, "ub") - tile.address)
     return tile.pointer.window(U8, (span, 1)), [finding]
 
 
 @lru_cache(maxsize=4)
-def _gives_addresses(function: Operation) -> bool:
+def gives_addresses(function: Operation) -> bool:
     """Whether a function places its own tiles. Otherwise nothing shows what lies where in UB."""
     return any(op.name == "pto.alloc_tile" and op.group("addr").values for op in function.walk())
 

@@ -23,6 +23,8 @@ class Table:
         self.window = window
         self.axes = axes
         self.combine = combine
+        self.is_atomic = combine is not None
+        """Whether other cores may combine their own values with the same entries meanwhile."""
         self.entries = prod(window.shape[:axes])
         self._picked: tuple[Array, ...] | None = None
 
@@ -32,9 +34,9 @@ class Table:
         return self.window.shape[self.axes :]
 
     @classmethod
-    def of_valid(cls, tile: Tile) -> Self:
-        """A table whose entries are the valid elements of a tile."""
-        if not isinstance(window := tile.valid, Window):
+    def of_region(cls, tile: Tile, rows: int, cols: int) -> Self:
+        """Make a table whose entries are the elements in a tile's first rows and columns."""
+        if not isinstance(window := tile.region(rows, cols), Window):
             raise KernelError(f"{tile.name} must not have a fractal layout")
         return cls(window, axes=2)
 
@@ -76,7 +78,7 @@ class Table:
         self.window.invalidate()
 
     def accesses(self, kind: AccessKind) -> list[Access]:
-        kind = "atomic" if self.combine else kind
+        kind = "atomic" if self.is_atomic else kind
         window = self.window
         if self._picked is None:
             return window.accesses(kind)
