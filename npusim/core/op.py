@@ -1,6 +1,6 @@
 """The seam: a front end yields ops, and everything else consumes them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from npusim.base.location import Location
@@ -77,6 +77,11 @@ class Op:
     """Whether it takes effect even when only cycles are wanted, as ringing a doorbell must."""
     documented_unit: str | None = None
     """The unit that a manual names for it, where the compiler puts it on another."""
+    preludes: Iterator["Op"] | None = None
+    """The ops that its unit runs first, if it can stop part-way to wait. Each is asked for only
+    when the one before it has ended, and this op is the rest of the work."""
+    prelude_of: "Op | None" = None
+    """The op that this one leads up to, with which it was issued."""
 
     # The runner fills in the rest. It clears `after` and `cause` once observers have seen them.
     core: Core
@@ -94,6 +99,15 @@ class Op:
         self.site = site
         self.unit = unit
         self.work = work
+
+    def next_prelude(self) -> "Op | None":
+        """Take the next of the op's `preludes`, as if it had been issued with the op."""
+        prelude = next(self.preludes, None) if self.preludes else None
+        if prelude:
+            prelude.core, prelude.trip, prelude.unit = self.core, self.trip, self.unit
+            prelude.issued, prelude.prelude_of = self.start, self
+            prelude.after = [*self.after, *prelude.after]
+        return prelude
 
     def read(self) -> Any:
         """Take the inputs and work out the results at the op's start, changing nothing."""

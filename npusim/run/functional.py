@@ -30,8 +30,11 @@ class _Thread:
 
     def take_turn(self) -> bool:
         """Run until blocked, ended or out of turn. Returns whether anything happened."""
-        if self.current and not self.current.done and not self._attempt(self.current):
-            return False
+        if self.current and not self.current.done:
+            if not self._attempt(self.current):
+                return False
+            if self.current.prelude_of and not self._attempt(self.current.prelude_of):
+                return True
         core = self.core
         for _ in range(TURN):
             try:
@@ -60,12 +63,25 @@ class _Thread:
         elif isinstance(op, Poll):
             if not op.ready():
                 return False
+        elif op.preludes and not self._run_preludes(op):
+            return False
         else:
             self._apply(op)
         op.done = True
         for observer in self.observers:
             observer.finished(op)
         op.after = ()
+        return True
+
+    def _run_preludes(self, op: Op) -> bool:
+        """Run what leads up to an op. If that blocks, the stream is left at the prelude."""
+        while prelude := _blaming(op, op.next_prelude):
+            self.current = prelude
+            for observer in self.observers:
+                observer.issued(prelude)
+            if not self._attempt(prelude):
+                return False
+        self.current = op
         return True
 
     def _apply(self, op: Op) -> None:

@@ -28,7 +28,10 @@ class Order:
 
     def issue(self, op: Op) -> None:
         """Record what the scalar unit had done when it issued an op."""
-        self._issues[op] = self.agent(op.core, op.unit), self.agent(op.core, SCALAR).stamp
+        if op.prelude_of:
+            self._issues[op] = self._issues[op.prelude_of]
+        else:
+            self._issues[op] = self.agent(op.core, op.unit), self.agent(op.core, SCALAR).stamp
 
     def begin(self, op: Op) -> Agent:
         """Order an op after its issue and the ops that it is `after`, and return its agent."""

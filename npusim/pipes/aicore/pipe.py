@@ -154,7 +154,7 @@ class Pipe:
     def work(self, op: Op) -> bool:
         """Start an op that does work. It reads at its start, and publishes at its end."""
         model = self.model
-        if model.random:
+        if model.random and not self._has_begun(op):
             op.start += MAX_HESITATION * model.random.random() ** 3
         if op.start > model.now:
             return self._at(op.start, self._start)
@@ -178,6 +178,8 @@ class Pipe:
     def _read(self, op: Op) -> bool:
         model, work, delay = self.model, op.work, 0.0
         try:
+            if op.preludes and model.values and (prelude := op.next_prelude()):
+                return self._put_first(prelude)
             if type(work) is Transfer and (work.source == "gm" or work.target == "gm"):
                 # Before the read, which would make a gather's footprint depend on values.
                 delay = model.memory.delay(op, work, model.costs[work].occupancy)
@@ -195,6 +197,19 @@ class Pipe:
         self.busy += end - (start if start > self.drained else self.drained)
         self.ops += 1
         return self._at(end, self._publish)
+
+    def _put_first(self, prelude: Op) -> bool:
+        """Run an op ahead of the one that was about to start, and then try that one again."""
+        for observer in self.model.observers:
+            observer.issued(prelude)
+        prelude.cause = self.queue[0].cause
+        self.queue.appendleft(prelude)
+        self.advance()
+        return False
+
+    def _has_begun(self, op: Op) -> bool:
+        """Whether an op is part of work that is under way, and so cannot start late."""
+        return bool(op.prelude_of or (self.last and self.last.prelude_of is op))
 
     def _publish(self, _: Event) -> None:
         model, op = self.model, self.queue[0]

@@ -90,14 +90,6 @@ def test_threads_of_one_warp_that_wait_for_each_other_deadlock(mode):
     assert result.errors[0].locations[0].line == line_of(kernel(PRELUDE + body), "// spin")
 
 
-def test_waiting_for_another_core_is_refused():
-    poll = f"%flag = pto.ldg %out[%zero] : {P} -> i32\n%busy = arith.cmpi eq, %flag, %c0 : i32"
-    body = f"{spin(poll)}\n%y = pto.get_laneid : i32"
-    with pytest.raises(npusim.UnsupportedError, match="another core"):
-        run(body, blocks=2)
-    assert run(body, check=False)[2].status == "deadlock"
-
-
 FILL = f"pto.store %c0, %ub[%i] : {U}, i32\npto.syncthreads"
 COUNT_UP = f"%old = pto.atomic_add %ub, %c1 signed : {U}, i32 -> i32 // put"
 TOTAL = f"%y = pto.load %ub[%zero] : {U} -> i32 // get"

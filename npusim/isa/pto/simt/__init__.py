@@ -12,7 +12,8 @@ narrows the mask in `Threads` to the first 40, and `select` merges any results o
 
 `schedule` runs all the warps in this lockstep if it can. It cannot if some of them wait for the
 others, at a barrier inside a branch or by polling memory. Then `undo_log` takes the stores back,
-and the launch runs again one warp at a time. That log is also the op's footprint.
+and the launch runs again one warp at a time. That log is also the op's footprint. If the warps
+all wait for another core, `launch` lets the V pipe wait for GM to change, and then they go on.
 
 `atomics` applies many threads' updates as if they took turns, `races` finds accesses of two warps
 with no barrier between, and `uniform` lets threads run an op of the scalar unit. A cycles-only run

@@ -8,6 +8,7 @@ import numpy as np
 
 from npusim.base.errors import KernelError, LimitError, UnsupportedError, suggestion
 from npusim.base.finding import Finding
+from npusim.base.location import Location
 from npusim.core.blame import FAILURES, blame
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.arith.constants import CONSTANTS
@@ -19,7 +20,8 @@ from npusim.isa.pto.simt.threads import MAX_THREADS, Threads, ThreadStep
 from npusim.isa.pto.simt.uniform import on_scalar_unit
 from npusim.isa.pto.syntax.tree import PLAIN_REGIONS, TERMINATORS, Operation, Region
 from npusim.isa.pto.translate.emit import Translator
-from npusim.isa.pto.translate.registry import Definition, definitions, lookup
+from npusim.isa.pto.translate.polling import deciding, is_spin
+from npusim.isa.pto.translate.registry import Definition, definitions, facts_of, lookup
 
 MAX_NESTING = 48
 """The limit on the depth of regions and calls, taken together."""
@@ -48,6 +50,8 @@ class Compiler:
         translator.findings += wrong_limits(function)
         self.pauses = False
         """Whether any code so far could pause."""
+        self.polls: set[Location] = set()
+        """The loads and atomics so far that stand in a loop which waits for memory to change."""
         self._callers = [function]
         self._nesting = 0
         self._functions: dict[tuple[Operation, int], Code] = {}
@@ -162,19 +166,24 @@ class Compiler:
         loop.check(node)
         before, after = self.region(loop.before), self.region(loop.after)
         self.pauses = True
+        needed = deciding(node.operation)
+        steering = [place for place, value in enumerate(loop.after.arguments) if value in needed]
+        if is_spin(node.operation):
+            loads = (op for op in node.operation.walk() if facts_of(op.name, "simt").loads)
+            self.polls.update(op.location for op in loads)
 
         def run(threads: Threads, frame: Frame, *initial: Any) -> Running:
             entered = threads.mask
             condition, *results = yield from before(threads, frame, initial)
             while threads.narrow(threads.mask, condition):
-                previous, changes, gm_rounds = results, threads.changes, threads.gm_rounds
+                previous, changes = results, threads.changes
                 carried = yield from after(threads, frame, previous)
                 condition, *forwarded = yield from before(threads, frame, carried)
                 results = _merge(node, threads, forwarded, previous)
-                idle = threads.changes == changes and all(map(_is_same, results, previous))
+                repeats = all(_is_same(results[place], previous[place]) for place in steering)
+                idle = repeats and threads.changes == changes
                 if idle and not (threads.mask & ~condition).any():
-                    reads_gm = threads.gm_rounds > gm_rounds
-                    yield Pause(node.site, "polls GM" if reads_gm else "polls UB")
+                    yield Pause(node.site, "poll")
             threads.activate(entered)
             return results
 

@@ -2,24 +2,49 @@
 
 Lockstep ends the first arm of a branch, or a loop, before any thread goes on. That fails if the
 running warps wait there for the others: at a barrier, or by polling memory.
+
+If all the warps that could run poll GM, only another core can help. The launch then ends a stretch,
+and its next stretch goes on from the same place.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
-from npusim.base.errors import DeadlockError, Error, UnsupportedError
-from npusim.core.op import Site
+from npusim.base.errors import DeadlockError
+from npusim.core.op import Core, Site
+from npusim.core.work.aicore import ThreadWork
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.arith.locals import Local
 from npusim.isa.pto.simt.threads import WARP, Registers, Threads
+from npusim.isa.pto.simt.undo_log import UndoLog
 from npusim.isa.pto.syntax.tree import Value
+
+ONE_WARP = "a warp leaves a loop together, so its threads cannot wait for one another in one"
 
 
 class Pause(NamedTuple):
     """Threads are at a barrier, or in a loop that will repeat itself until some memory changes."""
 
     site: Site
-    reason: Literal["barrier", "polls UB", "polls GM"]
+    reason: Literal["barrier", "poll"]
+
+
+class Stall(NamedTuple):
+    """The loop that a launch cannot leave, and the accesses of one of its iterations."""
+
+    site: Site
+    polled: UndoLog
+
+
+class Stretch(NamedTuple):
+    """What a launch did up to its end, or up to a wait for another core."""
+
+    undo_log: UndoLog
+    work: ThreadWork
+    fenced: bool
+    """Whether a thread passed a `pto.threadfence`."""
+    stall: Stall | None = None
 
 
 Frame = dict[Value, Any]
@@ -28,8 +53,10 @@ Code = Callable[[Threads, Frame, Sequence[Any]], Running]
 """A function that runs a region with some arguments, and returns its terminator's operands."""
 
 
-def run(code: Code, make_threads: Callable[[], Threads], arguments: Sequence[Any]) -> Threads:
-    """Run a launch to its end, and return the threads that did."""
+def run(
+    code: Code, make_threads: Callable[[], Threads], arguments: Sequence[Any]
+) -> Iterator[Stretch]:
+    """Run a launch, a stretch at a time. All but the last of them end with a stall."""
     threads = make_threads()
     registers = threads.core.state(Registers)
     slots = dict(registers.slots)
@@ -37,14 +64,22 @@ def run(code: Code, make_threads: Callable[[], Threads], arguments: Sequence[Any
         (each.storage, each.storage.rows.copy()) for each in arguments if type(each) is Local
     ]
     if _in_lockstep(code, threads, arguments):
-        return threads
+        yield Stretch(
+            threads.undo_log, ThreadWork(threads.issues, threads.gm_rounds), threads.fenced
+        )
+        return
     threads.undo_log.undo()
     registers.slots = slots
     for storage, rows in buffers:
         storage.rows = rows
     threads = make_threads()
-    _warp_by_warp(code, threads, arguments)
-    return threads
+    issued, count = 0, threads.warps
+    for stall in chain(_warp_by_warp(code, threads, arguments), [None]):
+        rounds = -(-threads.gm_rounds // count)  # The warps wait for GM side by side.
+        work = ThreadWork(threads.issues - issued, rounds)
+        yield Stretch(threads.undo_log, work, threads.fenced, stall)
+        issued, threads.gm_rounds, threads.fenced = threads.issues, 0, False
+        threads.undo_log = UndoLog(undoable=True)
 
 
 def _in_lockstep(code: Code, threads: Threads, arguments: Sequence[Any]) -> bool:
@@ -76,7 +111,7 @@ class _Warp:
         self.mask = threads.mask
 
 
-def _warp_by_warp(code: Code, threads: Threads, arguments: Sequence[Any]) -> None:
+def _warp_by_warp(code: Code, threads: Threads, arguments: Sequence[Any]) -> Iterator[Stall]:
     """Give the warps turns. A barrier waits for every warp that has not ended."""
     count = threads.warps
     masks = [threads.mask & (threads.ids // WARP == number) for number in range(count)]
@@ -91,9 +126,8 @@ def _warp_by_warp(code: Code, threads: Threads, arguments: Sequence[Any]) -> Non
             warp.resume(threads)
         polls = [warp.pause for warp in ready if warp.pause and not warp.at_barrier]
         if len(polls) == len(ready) and threads.changes == changes:
-            raise _stuck(threads, polls)
+            yield _stall(threads, ready, polls[0].site)
         warps = [warp for warp in warps if warp.pause]
-    threads.gm_rounds = -(-threads.gm_rounds // count)  # The warps wait for GM side by side.
 
 
 def _pass_barrier(threads: Threads) -> None:
@@ -102,15 +136,18 @@ def _pass_barrier(threads: Threads) -> None:
         threads.races.barrier()
 
 
-def _stuck(threads: Threads, polls: Sequence[Pause]) -> Error:
-    device = threads.core.device
-    alone = device.options.blocks * (device.cubes + device.vectors) == 1
-    for poll in polls:
-        if poll.reason == "polls GM" and not alone:
-            message = "a SIMT thread cannot wait for another core, since its launch runs in one go"
-            return UnsupportedError(message, poll.site.location)
-    return DeadlockError(
-        f"threads of {threads.core.name} wait in this loop for memory that no other can change",
-        polls[0].site.location,
-        hint="a warp leaves a loop together, so its threads cannot wait for one another in one",
-    )
+def _stall(threads: Threads, polling: Sequence[_Warp], loop: Site) -> Stall:
+    """Repeat the idle iteration of each polling warp, to see what it reads."""
+    own, threads.undo_log = threads.undo_log, UndoLog(undoable=False)
+    for warp in polling:
+        warp.resume(threads)
+    stall, threads.undo_log = Stall(loop, threads.undo_log), own
+    if all(each.space.on_chip or each.kind == "write" for each in stall.polled.accesses()):
+        raise stuck(threads.core, stall)
+    return stall
+
+
+def stuck(core: Core, stall: Stall) -> DeadlockError:
+    """Describe a stall that nothing can end."""
+    message = f"threads of {core.name} wait in this loop for memory that no other can change"
+    return DeadlockError(message, stall.site.location, hint=ONE_WARP)

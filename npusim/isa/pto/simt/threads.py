@@ -74,6 +74,7 @@ class Threads:
         self.steps = 0
         self.issues = 0
         self.gm_rounds = 0
+        self.fenced = False
         self.changes = 0
         """A count that grows whenever anything happens that a waiting thread could notice."""
         self.local_sizes: dict[Site, int] = {}

@@ -114,12 +114,12 @@ class UndoLog:
             for use, offsets in self._uses.items()
         ]
 
-    def contents(self, kind: AccessKind) -> list[tuple[Cells, Array]]:
-        """List the cells that had accesses of one kind, with what they hold now."""
+    def contents(self, kind: AccessKind, *, on_chip: bool) -> list[tuple[Cells, Array]]:
+        """List the cells in UB, or in GM, that had accesses of one kind, with what they hold."""
         accessed = (
             Cells(use.allocation, offsets.distinct(), use.size)
             for use, offsets in self._uses.items()
-            if use.kind == kind
+            if use.kind == kind and use.space.on_chip == on_chip
         )
         return [(cells, cells.get()) for cells in accessed]
 

@@ -14,8 +14,9 @@ from npusim.core.unknown import UNKNOWN
 from npusim.isa.pto.ir.facts import Facts
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ir.scf import While
-from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Value
+from npusim.isa.pto.syntax.tree import TERMINATORS, Operation
 from npusim.isa.pto.translate.emit import Emitter
+from npusim.isa.pto.translate.polling import behind, deciding
 from npusim.isa.pto.translate.registry import facts_of, lookup
 
 
@@ -36,7 +37,8 @@ def watch(out: Emitter, node: Node) -> Iterator[None]:
         yield
         return
     _, *inside = node.operation.walk()
-    state = f"[{', '.join(out.names(_deciding(node.operation, inside)))}]"
+    needed, carried = deciding(node.operation), While.of(node.operation).before.arguments
+    state = f"[{', '.join(out.names([value for value in carried if value in needed]))}]"
     before, seen = out.fresh(), out.fresh()
     out.line(f"{before}, {seen} = {state}, []")
     if any(each.copies_in for each in _facts(inside)):
@@ -52,7 +54,7 @@ def _data_loads(loop: Operation) -> frozenset[Site]:
     nested = [op for op in inside if op.regions]
     roots = [value for op in nested for value in op.operands]
     roots += [value for op in nested for region in op.regions for value in region.yielded]
-    needed = _needed(flow, [flow.condition, *roots])
+    needed = behind(flow, [flow.condition, *roots])
     if needed.isdisjoint(flow.before.arguments):
         return frozenset()
     own = [*flow.before.operations, *flow.after.operations]
@@ -73,34 +75,6 @@ def _changes_nothing(operation: Operation) -> bool:
     facts = definition.facts
     reads = definition.form == "issue" and (facts.loads or facts.copies_in)
     return reads or facts.pure or facts.idempotent
-
-
-def _deciding(loop: Operation, inside: Sequence[Operation]) -> list[Value]:
-    """The carried values that an address or a branch depends on; a count of tries is not one."""
-    flow = While.of(loop)
-    ends = [*flow.before.operations[-1:], *flow.after.operations[-1:]]
-    pending = [flow.condition]
-    for operation in inside:
-        is_end = operation in ends and operation.name in TERMINATORS
-        if not is_end and not lookup(operation.name, "arrays"):
-            pending += operation.operands
-    needed = _needed(flow, pending)
-    return [value for value in flow.before.arguments if value in needed]
-
-
-def _needed(flow: While, roots: Sequence[Value]) -> set[Value]:
-    """Find the values that some others depend on, also by way of earlier iterations."""
-    feeds = dict(zip(flow.after.arguments, flow.forwarded, strict=False))
-    feeds.update(zip(flow.before.arguments, flow.after.yielded, strict=False))
-    pending = list(roots)
-    needed: set[Value] = set()
-    while pending:
-        value = pending.pop()
-        if value not in needed:
-            needed.add(value)
-            pending += [feeds[value]] if value in feeds else []
-            pending += value.owner.operands if value.owner else []
-    return needed
 
 
 def _pause(

@@ -91,9 +91,11 @@ def syncthreads(node: Node) -> ThreadStep:
 
 @ops.thread("pto.threadfence", "pto.threadfence_block", rules=(in_simt_code,))
 def fence(node: Node) -> ThreadStep:
-    """Pass a fence. A thread's accesses already run in order, so only the race check sees it."""
+    """Pass a fence, which decides when other cores see stores, and what counts as a race."""
+    is_global = node.name == "pto.threadfence"
 
     def run(threads: Threads) -> None:
+        threads.fenced |= is_global
         if threads.races:
             threads.races.fence()
 

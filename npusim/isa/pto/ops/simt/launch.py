@@ -1,17 +1,14 @@
 """A launch is one op on the V pipe. The scalar unit runs SIMT arithmetic and atomics alone."""
 
 from collections.abc import Sequence
-from functools import partial
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 from npusim.base.errors import InputError, KernelError
-from npusim.core.access import Access
-from npusim.core.op import SCALAR, Op, Site
+from npusim.core.op import SCALAR
 from npusim.core.unknown import UNKNOWN
-from npusim.core.work.aicore import ThreadWork
-from npusim.isa.numerics.formats import Array, Format
-from npusim.isa.pto.arith.arrays import as_lanes, as_scalar
+from npusim.isa.numerics.formats import Format
+from npusim.isa.pto.arith.arrays import as_scalar
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.ir.kinds import described
 from npusim.isa.pto.ir.module import name_of
@@ -24,98 +21,23 @@ from npusim.isa.pto.ops.simt import memory
 from npusim.isa.pto.ops.simt.rules import (
     outside_simt_code,
 )
-from npusim.isa.pto.simt import schedule
 from npusim.isa.pto.simt.compiler import Compiler, thread_definition
 from npusim.isa.pto.simt.data_dependence import is_data_dependent
-from npusim.isa.pto.simt.schedule import Code, Frame, Running
+from npusim.isa.pto.simt.launch import SimtFunction, SimtLaunch
+from npusim.isa.pto.simt.schedule import Frame, Running
 from npusim.isa.pto.simt.threads import (
     MAX_THREADS,
     Dims,
     Registers,
     Threads,
-    check_dims,
     section_dims,
 )
-from npusim.isa.pto.simt.undo_log import Cells, UndoLog
-from npusim.isa.pto.syntax.tree import Operation, Region, Value
-from npusim.isa.pto.syntax.types import VectorType
+from npusim.isa.pto.syntax.tree import Operation, Region
 from npusim.isa.pto.translate.emit import Emitter
 from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable(explicit_sync=True)
 _AXES = 3
-
-
-class SimtFunction(NamedTuple):
-    """The code of a launch, with what its text tells about it."""
-
-    site: Site
-    unit: str
-    code: Code
-    parameters: Sequence[Value]
-    pauses: bool = False
-    branches: bool = False
-    data_dependent: bool = False
-    """Whether its cycles depend on data."""
-
-
-class SimtLaunch(Op):
-    """One launch of threads. It runs at its start, and takes its stores back until its end."""
-
-    def __init__(self, function: SimtFunction, core: AICore, dims: Dims, *arguments: Any) -> None:
-        super().__init__(function.site, function.unit)
-        check_dims(dims)
-        self.function = function
-        self.aicore = core
-        self.dims = dims
-        self.arguments = arguments
-        self._undo_log: UndoLog | None = None
-        """The log of the launch's accesses, once it has run."""
-
-    def apply(self) -> None:
-        self._run(undoable=self.function.pauses)
-
-    def read(self) -> list[tuple[Cells, Array]]:
-        undo_log = self._run(undoable=True)
-        stores, atomics = undo_log.contents("write"), undo_log.contents("atomic")
-        undo_log.undo()
-        self.publish(atomics)
-        return stores
-
-    def publish(self, staged: list[tuple[Cells, Array]]) -> None:
-        for cells, values in staged:
-            cells.put(values)
-
-    def skip(self) -> None:
-        unknown = any(argument is UNKNOWN for argument in self.arguments)
-        if self.function.data_dependent or (unknown and self.function.branches):
-            UNKNOWN.refuse()
-        self._run(dry=True)
-
-    def footprint(self) -> Sequence[Access]:
-        """List the accesses. Before the run, those are all of UB and of the given buffers."""
-        if self._undo_log:
-            return self._undo_log.accesses()
-        pointers = [each.pointer for each in self.arguments if hasattr(each, "pointer")]
-        places = [(each.space, each.space.below(each.address)) for each in pointers]
-        if self.unit != SCALAR:
-            ub = self.aicore.space("ub")
-            places.append((ub, ub.allocations[0]))
-        return [Access(space, "write", near.base, near.data.size) for space, near in places if near]
-
-    def _run(self, *, dry: bool = False, undoable: bool = False) -> UndoLog:
-        pairs = zip(self.function.parameters, self.arguments, strict=True)
-        arguments = [_lifted(*pair) for pair in pairs]
-        make_threads = partial(Threads, self.aicore, self.dims, dry=dry, undoable=undoable)
-        threads = schedule.run(self.function.code, make_threads, arguments)
-        self.work, self._undo_log = ThreadWork(threads.issues, threads.gm_rounds), threads.undo_log
-        return threads.undo_log
-
-
-def _lifted(parameter: Value, argument: Any) -> Any:
-    if isinstance(parameter.type, Format | VectorType):
-        return as_lanes(0 if argument is UNKNOWN else argument, parameter.type)
-    return argument
 
 
 def _check_callee(node: Node, callee: Operation) -> None:
@@ -141,6 +63,7 @@ def _launcher(out: Emitter, node: Node, owner: Operation, region: Region) -> str
         code,
         region.arguments,
         pauses=compiler.pauses,
+        polls=frozenset(compiler.polls),
         branches=any(operation.regions for operation in region.operations),
         data_dependent=is_data_dependent(region),
     )
