@@ -79,7 +79,7 @@ def run(
         work = ThreadWork(threads.issues - issued, rounds)
         yield Stretch(threads.undo_log, work, threads.fenced, stall)
         issued, threads.gm_rounds, threads.fenced = threads.issues, 0, False
-        threads.undo_log = UndoLog(undoable=True)
+        threads.undo_log = UndoLog(undoable=True, checked=threads.checked)
 
 
 def _in_lockstep(code: Code, threads: Threads, arguments: Sequence[Any]) -> bool:

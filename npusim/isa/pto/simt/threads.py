@@ -78,8 +78,8 @@ class Threads:
         self.changes = 0
         """A count that grows whenever anything happens that a waiting thread could notice."""
         self.local_sizes: dict[Site, int] = {}
-        checked = Detail.INNER_CHECKS in core.device.detail and not dry
-        self.undo_log = UndoLog(undoable=undoable)
+        self.checked = checked = Detail.INNER_CHECKS in core.device.detail and not dry
+        self.undo_log = UndoLog(undoable=undoable, checked=checked)
         self.races = RaceCheck(core.device.report) if checked and self.warps > 1 else None
 
     def activate(self, mask: Array) -> bool:

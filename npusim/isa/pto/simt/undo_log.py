@@ -81,9 +81,12 @@ class _Use(NamedTuple):
 class UndoLog:
     """The record of one launch's accesses. It is told of each before it happens."""
 
-    def __init__(self, *, undoable: bool) -> None:
+    def __init__(self, *, undoable: bool, checked: bool = False) -> None:
         self._journal = Journal() if undoable else None
         self._uses: dict[_Use, _Offsets] = defaultdict(_Offsets)
+        self._outward: dict[_Use, _Offsets] = defaultdict(_Offsets) if checked else self._uses
+        """The uses for the footprint. A checked run leaves out reads of its own stores to UB."""
+        self._stored: dict[Allocation, Array] = {}
 
     def follow(
         self, site: Site, kind: AccessKind, pointer: Pointer, size: int
@@ -97,7 +100,21 @@ class UndoLog:
                     self._journal.save(cells.allocation.data, cells.offsets, size)
             use = _Use(site, kind, pointer.space, cells.allocation, size, pointer.name)
             self._uses[use].add(cells.offsets)
+            if self._outward is not self._uses and (offsets := self._not_own(use, cells)).size:
+                self._outward[use].add(offsets)
         return found
+
+    def _not_own(self, use: _Use, cells: Cells) -> Array:
+        """Note a store to UB, or drop the cells of a read that an earlier one has covered."""
+        if not use.space.on_chip:
+            return cells.offsets
+        if use.allocation not in self._stored:
+            self._stored[use.allocation] = np.zeros(use.allocation.data.size, np.bool_)
+        stored = self._stored[use.allocation]
+        if use.kind != "write":
+            return cells.offsets[~stored[cells.positions()].all(axis=1)]
+        stored[cells.positions()] = True
+        return cells.offsets
 
     def accesses(self) -> list[Access]:
         """List the bytes that each line accessed."""
@@ -111,7 +128,7 @@ class UndoLog:
                 location=use.site.location,
                 offsets=offsets.distinct(),
             )
-            for use, offsets in self._uses.items()
+            for use, offsets in self._outward.items()
         ]
 
     def contents(self, kind: AccessKind, *, on_chip: bool) -> list[tuple[Cells, Array]]:

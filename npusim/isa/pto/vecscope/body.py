@@ -50,9 +50,10 @@ class Body:
         self._enclosing: list[Operation] = []
         operations: list[Operation] = []
         self._inline(scope.regions[0], scope.operands, {}, operations)
-        self.region = Region([], self._constants + operations)
-        self.captures = free_values(self.region.operations)
+        self.captures = free_values(self._constants + operations)
         """The scalars from outside, which the scope takes when it is issued."""
+        parameters = list(filter(is_register, self.captures))  # Only `check` allows any.
+        self.region = Region(parameters, self._constants + operations)
 
     def instructions(self, operations: Sequence[Operation]) -> Iterator[VectorInstruction]:
         """Yield the instructions among some ops, at any depth."""
