@@ -232,3 +232,26 @@ def test_calls_are_translated_once_for_each_depth_and_may_not_recurse():
     assert y[33] == 1
     with pytest.raises(npusim.LimitError, match="nest deeper"):
         chain(1, "func.call @f0() : () -> ()\n").run(y.copy(), y)
+
+
+@pytest.mark.parametrize(
+    ("op", "reference"),
+    [
+        ("addi %v", np.sum),
+        ("maxi %v signed", np.max),
+        ("mini %v signed", np.min),
+        ("maxi %v unsigned", lambda v, axis: v.view(np.uint32).max(axis).view(np.int32)),
+        ("addf %f", np.sum),
+        ("maxf %f", np.max),
+        ("minf %f", np.min),
+    ],
+)
+def test_the_typed_reductions_of_later_ptoas(op, reference):
+    lines = "%v = arith.subi %x, %c7 : i32\n%f = arith.sitofp %v : i32 to f32\n"
+    if op.endswith("%f"):
+        lines += f"%r = pto.redux_{op} : f32 -> f32\n%y = arith.fptosi %r : f32 to i32"
+    else:
+        lines += f"%y = pto.redux_{op} : i32 -> i32"
+    _, y, result = run(lines)
+    assert y.tolist() == reference((X - 7).reshape(-1, 32), axis=1).repeat(32).tolist()
+    assert not result.findings

@@ -78,7 +78,8 @@ def apply(line, dtype, *inputs, active=None):
         f'%m = pto.pset_b{bits} "{"PAT_ALL" if active is None else f"PAT_VL{active}"}" : !b{bits}',
         line if " : " in line.splitlines()[-1] else f"{line} : {register(out)}",
         '%every = pto.pset_b8 "PAT_ALL" : !b8',
-        'pto.vsts %r, %out[%c0], %every {dist = "NORM_B8"}',
+        "%octets = pto.vbitcast %r : !ui8",
+        'pto.vsts %octets, %out[%c0], %every {dist = "NORM_B8"}',
     ]
     run("\n".join(body), **arrays, out=out)
     return out

@@ -257,3 +257,19 @@ def test_masks(line, expected):
     masks = '%p = pto.pset_b8 "PAT_M3" : !b8\n%q = pto.pset_b8 "PAT_VL100" : !b8'
     run(f'{masks}\n{line}\npto.psts %r, %out[%c0], "NORM"', out=out)
     assert_array_equal(np.unpackbits(out, bitorder="little"), expected)
+
+
+@pytest.mark.parametrize(
+    ("op", "source", "target", "reference"),
+    [
+        ("vaddreluconv", np.float32, np.float16, lambda x, y: np.maximum(x + y, 0)),
+        ("vaddreluconv", np.float16, np.int8, lambda x, y: np.rint(x + y).clip(0, 127)),
+        ("vmulconv", np.float16, np.int8, lambda x, y: np.rint(x * y).clip(-128, 127)),
+        ("vmulconv", np.float16, np.uint8, lambda x, y: np.rint(x * y).clip(0, 255)),
+    ],
+)
+def test_fused_conversions_fill_the_first_lanes(op, source, target, reference):
+    lanes = 256 // np.dtype(source).itemsize
+    x, y = random(lanes, source, low=-150, high=150), random(lanes, source, seed=1)
+    expected = padded(reference(x, y).astype(target), 2 * lanes)
+    assert_array_equal(apply(f"%r = pto.{op} %x, %y", target, x, y), expected)

@@ -7,6 +7,7 @@ from npusim.base.errors import Error, InputError, UnsupportedError, suggestion
 from npusim.isa.pto.syntax.tree import Operation
 
 MAX_CALL_DEPTH = 16
+ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore")
 _PIPE_OPS = (
     *("pto.aic_init", "pto.aiv_init", "pto.initialize_l2", "pto.set_quant_"),
     *("pto.talloc", "pto.tpush", "pto.tpop", "pto.tfree", "pto.reserve_", "pto.import_reserved"),

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.ir.facts import Rule
 from npusim.isa.pto.ir.kinds import described
+from npusim.isa.pto.ir.module import ENTRY_MARKS
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import MemRefType, PointerType, Type, VectorType
 from npusim.isa.pto.syntax.value_ops import is_number
-
-_ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore", "hacc.entry")
 
 
 def spelling(type: Type) -> str:
@@ -73,7 +72,7 @@ def pointer_in(*spaces: str) -> Rule:
 
 def is_marked_entry(function: Operation) -> bool:
     """Whether a function's attributes tell `ptoas` that it is a kernel."""
-    return any(mark in function.attributes for mark in _ENTRY_MARKS)
+    return any(mark in function.attributes for mark in (*ENTRY_MARKS, "hacc.entry"))
 
 
 def _past_the_cache(node: Node) -> str | None:

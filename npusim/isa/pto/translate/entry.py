@@ -5,13 +5,12 @@ from typing import NamedTuple
 from npusim.base.errors import InputError
 from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK
 from npusim.isa.pto.ir.kinds import can_stand_for
-from npusim.isa.pto.ir.module import Module, name_of
+from npusim.isa.pto.ir.module import ENTRY_MARKS, Module, name_of
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import PointerType, TileType
 from npusim.isa.pto.translate.registry import facts_of
 from npusim.machines import Machine
 
-_ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore")
 _CUBE_SPACES = ("l1", "l0a", "l0b", "l0c")
 _PIPE_OPS = ("pto.tpush", "pto.tpop")
 
@@ -72,7 +71,7 @@ def _require_same_arguments(cube: Operation, vector: Operation, told_index: bool
 
 
 def _default_entry(module: Module) -> list[Operation]:
-    marked = [f for f in module.functions if any(mark in f.attributes for mark in _ENTRY_MARKS)]
+    marked = [f for f in module.functions if any(mark in f.attributes for mark in ENTRY_MARKS)]
     candidates = marked or module.uncalled()
     is_pair = sorted(str(module.kind(function)) for function in candidates) == ["cube", "vector"]
     if len(candidates) == 1 or is_pair:

@@ -10,7 +10,17 @@ from npusim.isa.pto.ops.vector.vmi import (
     masks,
     memory,
     parts,
+    rearrange,
     reduce,
 )
 
-TABLES = (compute.ops, convert.ops, elementwise.ops, masks.ops, memory.ops, parts.ops, reduce.ops)
+TABLES = (
+    compute.ops,
+    convert.ops,
+    elementwise.ops,
+    masks.ops,
+    memory.ops,
+    parts.ops,
+    rearrange.ops,
+    reduce.ops,
+)

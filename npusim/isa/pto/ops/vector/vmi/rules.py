@@ -7,7 +7,7 @@ from npusim.isa.pto.ir.facts import Rule
 from npusim.isa.pto.ir.kinds import is_mask
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ir.value_rules import numbers_of, spelling
-from npusim.isa.pto.ops.vector.rules import differing, granularity, masks_of, vectors_of
+from npusim.isa.pto.ops.vector.rules import differing, granularity, masks_of, one_type, vectors_of
 from npusim.isa.pto.ops.vector.vmi.layouts import layout_of
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.vecscope.registers import mask_shape, vector_type
@@ -129,3 +129,7 @@ def scalar_is_element(node: Node) -> str | None:
                 f"has lanes of {element}, and the scalar {scalar.name} is {spelling(scalar.type)}"
             )
     return None
+
+
+LANEWISE = vmi(one_type, one_layout, masks_govern(0))
+"""The rules of an op whose vectors and masks all have the same lanes."""
