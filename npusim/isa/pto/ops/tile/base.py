@@ -1,6 +1,7 @@
 """What the definitions of tile ops share: type checks, scratch operands and the work done."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,11 @@ from npusim.memory.matrix import Matrix
 from npusim.memory.window import Window
 
 
+@cache
+def _all_ones(dtype: np.dtype[Any]) -> Array:
+    return np.frombuffer(b"\xff" * dtype.itemsize, dtype).reshape(())
+
+
 class TileTask(Task):
     """A task that may also overwrite scratch bytes, with values that no manual defines."""
 
@@ -34,7 +40,7 @@ class TileTask(Task):
 
     def publish(self, staged: list[Array]) -> None:
         for operand in self.scratch:
-            operand.store(np.frombuffer(b"\xff" * operand.dtype.itemsize, operand.dtype))
+            operand.store(_all_ones(operand.dtype))
         super().publish(staged)
 
     def apply(self) -> None:

@@ -89,11 +89,14 @@ def on_card(node: Node, step: Step) -> Step:
         for finding in plan.findings:
             core.device.report(finding)
         if plan.scratch:
-            address, dims, name = plan.scratch
-            task.scratch += (Window(core.space("ub"), address, U8.dtype, dims, name),)
+            task.scratch += (core.state(_window, *plan.scratch),)
         return task
 
     return step_on_card
+
+
+def _window(core: AICore, address: int, dims: Dims, name: str | None) -> Window:
+    return Window(core.space("ub"), address, U8.dtype, dims, name)
 
 
 def _plan(node: Node, core: AICore, operands: Sequence[Any], task: TileTask) -> _Plan:

@@ -190,12 +190,14 @@ def of_rows(node: Node) -> Step:
     by_blocks = name == "prod" or not (element.is_float or finds_index)
     if by_blocks:
         refine(node, scratch=Scratch(1, ONE_BLOCK))
+    elif not finds_index:
+        refine(node, flags_after=())
     op = TileOp(node, "row_reduce", name, element)
 
     def step(core: AICore, src: Tile, dst: Tile) -> TileTask:
         task = op.task(src, compute, [src.valid], [dst.region(src.shape[0], 1)])
         is_long = valid_row_size(src) > VECTOR_BYTES
-        task.takes_flags = by_blocks or (finds_index and is_long)
+        task.takes_flags = by_blocks or is_long
         if is_long and not (by_blocks or node.machine.is_a5):
             task.overlap = "any"  # All of the source has gone into the scratch by then.
         return task
