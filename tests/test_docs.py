@@ -103,6 +103,10 @@ def test_the_op_table_is_current():
     assert op_table.PAGE.read_text() == op_table.page(op_table.names_in_page())
 
 
+def test_the_table_of_tile_facts_is_current():
+    assert op_table.FACTS_PAGE.read_text() == op_table.facts_page(), "run python docs/op_table.py"
+
+
 def test_the_table_of_linx_encodings_is_current():
     assert linx_table.PAGE.read_text() == linx_table.page(), "run python docs/linx_table.py"
 

@@ -50,6 +50,8 @@ class TileTask(Task):
             super().apply()
 
     def footprint(self) -> list[Access]:
+        if not self.scratch:
+            return super().footprint()
         clobbered = [access for operand in self.scratch for access in operand.accesses("write")]
         return [access._replace(scratch=True) for access in clobbered] + super().footprint()
 
