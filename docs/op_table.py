@@ -36,9 +36,10 @@ shown in its commonest one.
 | Column | Says |
 |---|---|
 | Types | The element types of the op's main operand. `int8` is `i8` or `ui8`, and so on |
-| Overlap | How the result may lie on a source: `never`; `exact`, at the same address and pitch; `forward`, also earlier or narrower; `any`. Several words are for the sources in turn |
+| Overlap | How the result may lie on a source, or on each source in turn: \
+`never`; `exact`, at the same address and pitch; `forward`, also earlier or narrower; `any` |
 | Scratch | How much of a scratch tile is overwritten |
-| Pipe | Where the op runs, and the flags (all `EVENT_ID0` unless numbered) that some or all of its forms take inside |
+| Pipe | Where the op runs, and the flags that any form takes inside (`EVENT_ID0` unless numbered) |
 """
 TARGETS = ("A2 and A3", "A5")
 COLUMNS = 4
@@ -94,7 +95,7 @@ def tile_ops() -> dict[str, Facts]:
 
 def _types(facts: Facts) -> str:
     if facts.types is None:
-        return "not checked"
+        return "any"
     text = facts.types
     for bits in (8, 16, 32, 64):
         if {f"i{bits}", f"u{bits}"} <= set(text.split()):

@@ -155,6 +155,11 @@ def test_an_operand_at_the_top_of_ub_is_found_in_every_mode():
     assert f"move %t0 below byte {HIDDEN}" in finding.hint
 
 
+def test_the_hidden_scratch_is_not_in_the_peak_of_ub():
+    (ub,) = kernel("a3", "trowexpandmul", "8x64xf32@0", SUMS, "8x64xf32@0").run(timing=True).buffers
+    assert ub[:2] == ("ub", 49152 + 32)
+
+
 def test_two_uses_of_the_hidden_scratch_need_no_barrier():
     k = kernel("a3", "trowexpandmul", "8x64xf32", SUMS, "8x64xf32")
     k.tile("other", (8, 64), np.float32, address=0)

@@ -26,7 +26,7 @@ from npusim.isa.pto.hardware.values import Tile
 from npusim.isa.pto.ir.facts import NO_FACTS, Facts, for_each_target
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.tile.base import TileTask
-from npusim.isa.pto.ops.tile.scratch import scratch_of, without_scratch
+from npusim.isa.pto.ops.tile.scratch import scratch_of, scratch_window, without_scratch
 from npusim.isa.pto.translate.registry import Builder, Names, OpTable, Step
 from npusim.isa.pto.translate.signatures import check_step
 from npusim.memory.window import Window
@@ -89,14 +89,10 @@ def on_card(node: Node, step: Step) -> Step:
         for finding in plan.findings:
             core.device.report(finding)
         if plan.scratch:
-            task.scratch += (core.state(_window, *plan.scratch),)
+            task.scratch += (core.state(scratch_window, *plan.scratch),)
         return task
 
     return step_on_card
-
-
-def _window(core: AICore, address: int, dims: Dims, name: str | None) -> Window:
-    return Window(core.space("ub"), address, U8.dtype, dims, name)
 
 
 def _plan(node: Node, core: AICore, operands: Sequence[Any], task: TileTask) -> _Plan:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from npusim.base.finding import Finding
-from npusim.core.access import LIBRARY_SCRATCH
+from npusim.core.access import LIBRARY_SCRATCH, Dims
 from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.numerics.formats import U8
 from npusim.isa.pto.hardware.overlap import shared_bytes, tile_places
@@ -45,9 +45,18 @@ def scratch_of(
             window, findings = _in_tile(node, operands, operands[node.scratch_at], scratch.need)
     elif hidden and gives_addresses(node.function):
         rows, width = _rows_and_width(hidden.size(*operands))
-        start = Pointer(core.space("ub"), HIDDEN_UB, LIBRARY_SCRATCH)
-        window = start.window(U8, (rows * width, 1)) if rows and width else None
+        if rows and width:
+            window = scratch_window(core, HIDDEN_UB, ((rows * width, 1),), LIBRARY_SCRATCH)
     return window, findings + list(_collisions(node, operands, task, window) if window else ())
+
+
+def scratch_window(core: AICore, address: int, dims: Dims, name: str | None) -> Window:
+    """Make an operand of scratch bytes. The library's own stay out of the kernel's peak of UB."""
+    ub = core.space("ub")
+    peak, window = ub.high_water, Window(ub, address, U8.dtype, dims, name)
+    if name == LIBRARY_SCRATCH:
+        ub.high_water = peak
+    return window
 
 
 def _rows_and_width(size: int | tuple[int, int]) -> tuple[int, int]:
