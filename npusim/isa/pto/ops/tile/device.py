@@ -18,7 +18,6 @@ from npusim.core.access import Dims
 from npusim.core.launch import Ops
 from npusim.core.op import Op
 from npusim.core.work.aicore import Duration
-from npusim.isa.numerics.formats import U8
 from npusim.isa.pto.hardware.flags import hand_over
 from npusim.isa.pto.hardware.overlap import overlaps
 from npusim.isa.pto.hardware.state import AICore
@@ -29,7 +28,6 @@ from npusim.isa.pto.ops.tile.base import TileTask
 from npusim.isa.pto.ops.tile.scratch import scratch_of, scratch_window, without_scratch
 from npusim.isa.pto.translate.registry import Builder, Names, OpTable, Step
 from npusim.isa.pto.translate.signatures import check_step
-from npusim.memory.window import Window
 
 _MAX_PLANS = 256
 

@@ -10,7 +10,7 @@ from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.numerics.formats import U8
 from npusim.isa.pto.hardware.overlap import shared_bytes, tile_places
 from npusim.isa.pto.hardware.state import AICore, capacity
-from npusim.isa.pto.hardware.values import Pointer, Tile, require_aligned
+from npusim.isa.pto.hardware.values import Tile, require_aligned
 from npusim.isa.pto.ir.facts import Need
 from npusim.isa.pto.ir.legality import target_name
 from npusim.isa.pto.ir.node import Node
