@@ -15,6 +15,7 @@ import pytest
 
 from docs import linx_table, op_table
 from npusim.base.finding import KINDS
+from npusim.isa.pto.ir.facts import for_each_target
 from tests.support import EXAMPLES
 
 ROOT = EXAMPLES.parent
@@ -105,6 +106,27 @@ def test_the_op_table_is_current():
 
 def test_the_table_of_tile_facts_is_current():
     assert op_table.FACTS_PAGE.read_text() == op_table.facts_page(), "run python docs/op_table.py"
+
+
+def test_every_tile_op_states_its_facts():
+    any_types = "taddc tsubc taddsc tsubsc"  # ptoas asks nothing of their elements
+    no_source_tile = "texpands tci ttri trandom tsetval tload tprefetch"
+    no_result_tile = "tgetval tprint tdump tstore tstore_fp tstore.fp"
+    between_buffers = ("tmatmul", "tgemv", "timg2col")
+    lacking = []
+    for full_name, stated in op_table.tile_ops().items():
+        name = full_name.removeprefix("pto.")
+        apart = name in f"{no_source_tile} {no_result_tile}".split()
+        for facts in (each for each in for_each_target(stated) if each.types != ""):
+            known = {
+                "types": facts.types or name in any_types.split(),
+                "pipe": facts.pipe or facts.routes,
+                "overlap": facts.overlap or apart or name.startswith(between_buffers),
+                "scratch size": not facts.scratch or facts.scratch.need,
+            }
+            lacking += [(name, fact) for fact, is_known in known.items() if not is_known]
+    assert len(op_table.tile_ops()) > 100
+    assert lacking == []
 
 
 def test_the_table_of_linx_encodings_is_current():
