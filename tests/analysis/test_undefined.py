@@ -223,3 +223,20 @@ def test_lanes_are_followed_through_a_shuffle_and_a_later_scope(lanes, count):
     line = line_of(text_of(body, arrays, scope=False), "%v = ")
     assert [(each.kind, lines(each)[0]) for each in found] == [("uninitialized", line)] * count
     assert_array_equal(arrays["y"][:16], arrays["x"].repeat(2))
+
+
+@pytest.mark.parametrize(("records", "count"), [(2, 0), (3, 1)])
+def test_a_merge_that_ends_early_leaves_the_rest_unwritten(records, count):
+    ub = "!pto.ptr<f32, ub>"
+    two_lists_of_two, until_exhausted = 2 << 16 | 2, 1 << 12 | 0b11 << 8 | 1
+    body = f"""%out = pto.castptr %c65536_i64 : i64 -> {ub}
+    %low = pto.addptr %x, %c4 : {ub} -> {ub}
+    pto.vmrgsort4 %out, %x, %low, %x, %x, %c{two_lists_of_two}_i64, %c{until_exhausted}_i64 : {f"{ub}, " * 5}i64, i64
+    pto.vecscope {{
+      %m, %rest = pto.plt_b32 %c{2 * records}_i32 : !b32, i32
+      %w = pto.vlds %out[%c0] : !f32
+      pto.vsts %w, %y[%c0], %m
+    }}"""
+    arrays = {"x": np.float32([9, 0, 8, 0, 2, 0, 1, 0]), "y": random(64)}
+    found = run(body, scope=False, options={"sanitize": True}, **arrays).findings
+    assert [each.kind for each in found] == ["uninitialized"] * count

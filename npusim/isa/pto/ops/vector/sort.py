@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from npusim.base.errors import KernelError
+from npusim.core.access import Access
 from npusim.core.op import SCALAR, Op, Site
 from npusim.core.task import Task
 from npusim.core.unknown import UNKNOWN
@@ -72,12 +73,15 @@ class _Merge(Task):
 
     special: SpecialRegisters
     ways: Sequence[int]
+    _lengths: Sequence[int] = ()
+    """How many records each repeat gave, once the merge has run."""
 
     def read(self) -> list[Array]:
         rows = zip(*(source.load() for source in self.sources), strict=True)
         merged, taken = zip(*map(self.compute, rows), strict=True)
         counts = np.zeros(_WAYS, np.int64)
         counts[list(self.ways)] = taken[-1]
+        self._lengths = [len(records) for records in merged]
         return [counts, *merged]
 
     def publish(self, staged: list[Array]) -> None:
@@ -90,6 +94,18 @@ class _Merge(Task):
 
     def apply(self) -> None:
         self.publish(self.read())
+
+    def footprint(self) -> list[Access]:
+        """List the accesses, less the records that an early end leaves as they were."""
+        *reads, write = super().footprint()
+        if not self._lengths:
+            return [*reads, write]
+        pitch = write.size // len(self._lengths)
+        return reads + [
+            write._replace(address=write.address + row * pitch, size=length * RECORD_BYTES)
+            for row, length in enumerate(self._lengths)
+            if length
+        ]
 
     def trial(self) -> None:
         """A merge has no stand-in, since it also sets a register."""
