@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 import npusim
 from tests.pto.cube.support import ACC, NZ, ZN, ZZ, Micro, kinds, small
 from tests.pto.cube.test_tiles import bytes_of, cube, indices, product, strided
-from tests.support import Builder, line_of
+from tests.support import Builder, line_of, load_text
 
 NZ_VIEW = "{layout = #pto.layout<nz>}"
 NZ_STRIPS = (1, 4, 8, 16, 16), (0, 2048, 256, 16, 1)
@@ -180,6 +180,16 @@ def test_a_mode_that_is_left_on_gets_a_warning(first, last):
     )
     kernel.do(last)
     assert kernel.run().findings == []
+
+
+@pytest.mark.parametrize(("target", "expected"), [("a3", ["out-of-bounds"]), ("a5", [])])
+def test_the_scaling_buffer_is_smaller_before_a5(target, expected):
+    kernel = Builder(target)
+    kernel.load("staged", np.zeros((1, 384), np.uint64), space="mat")
+    kernel.tile("words", (1, 384), np.uint64, "scaling")
+    kernel.op("tmov", ["staged"], ["words"])
+    assert {each.kind for each in load_text(kernel.text).check()} == set(expected)
+    assert kinds(kernel.run(check=False)) == expected
 
 
 def test_a_plain_store_obeys_the_atomic_mode():

@@ -175,6 +175,7 @@ CASES = [
     ("a5", to_gm("pre_relu(mode = normal_relu, clip = %h), nz2nd", more_types=["f16"]), None),
     ("a5", to_gm("pre_relu(mode = normal_relu, clip = %x), nz2nd", more_types=["f32"]), "limit"),
     ("a5", to_gm("pre_relu(%x, mode = normal_relu), nz2nd", more_types=["f32"]), "no slope"),
+    ("a5", to_gm("pre_relu(mode = pwl), nz2nd"), "piecewise-linear"),
     ("a5", to_gm("nz2nz"), "only f32"),
     ("a5", to_gm("unit_flag(check_only), nz2dn(%n2)"), "unit flag"),
     ("a5", to_ub("split_n"), None),

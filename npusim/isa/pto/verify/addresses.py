@@ -6,6 +6,7 @@ from npusim.base.finding import Finding
 from npusim.core.blame import FAILURES
 from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.pto.hardware.state import capacity
+from npusim.isa.pto.hardware.values import holds_scales
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import PointerType, TileType
 from npusim.isa.pto.translate.placement import extent_of
@@ -58,8 +59,8 @@ def _constant_pointers(code: Code) -> dict[Value, tuple[str, int]]:
 def _bytes(
     code: Code, op: Operation, value: Value, space: str, address: int, size: int
 ) -> Iterator[Finding]:
-    if space == "fb":  # The high bits of its addresses choose among several tables.
-        return
+    if space == "fb" and (not isinstance(value.type, TileType) or holds_scales(value.type)):
+        return  # A pointer's high bits choose among several tables, and MX scales lie elsewhere.
     start = f"{value.name} starts at byte {address} of {space.upper()}"
     limit = capacity(code.machine, space)
     if address % BLOCK_BYTES:

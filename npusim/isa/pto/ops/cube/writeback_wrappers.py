@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from npusim.base.errors import InputError
+from npusim.base.errors import InputError, KernelError
 from npusim.core.task import Task
 from npusim.isa.numerics.formats import F16, F32, Format
 from npusim.isa.pto.hardware.ctrl import (
@@ -77,6 +77,8 @@ def _control_settings(node: Node, clauses: Clauses) -> dict[Field, int]:
 
 def _mode(node: Node, clauses: Clauses, keyword: str, modes: Sequence[str]) -> str:
     word = clauses.word(keyword, "mode") or modes[0]
+    if word.lower() == "pwl":  # The dialect has the word, and no target has the mode.
+        raise KernelError(f"{node.name} has no piecewise-linear ReLU", kind="illegal")
     mode = node.choose(f"{keyword} mode", word, {each: each for each in modes})
     if ("vec" in mode or "scalar" in mode) and not clauses.values(keyword):
         raise InputError(f"the {keyword} mode {word} needs a payload")
