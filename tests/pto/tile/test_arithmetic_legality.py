@@ -77,6 +77,11 @@ def test_attributes_bring_rules_of_their_own():
     assert "4096 bytes" in refusals(kernel("a3", "tcolsum", F, ROW, ROW, attributes=BINARY))[0]
 
 
+def test_a_result_of_0x0_waives_the_rules_on_shapes():
+    assert refusals(kernel("a3", "trowexpandmax", F, COL, F, f"{F}, valid=0x0")) == []
+    assert refusals(kernel("a3", "trowsum", F, f"32x1xf32, valid=0x0, {COLUMN}")) == []
+
+
 def test_an_illegal_op_still_runs_with_a_warning():
     (finding,) = findings(kernel("a3", "tadd", B, B, B))
     assert (finding.kind, finding.severity) == ("illegal", "warning")

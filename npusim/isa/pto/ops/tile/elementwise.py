@@ -66,12 +66,13 @@ def _skipped_unless_alike(node: Node, *operands: Any) -> Finding | None:
 _IN_STEPS = Facts(overlap=by_target(a3="never", a5="exact"))
 """The facts of an op whose first steps, on A2 and A3, write the result before a source is read."""
 _STRICT = Facts(pitfalls=by_target(a3=(_skipped_unless_alike,), a5=()))
-_BY_SCALAR_UNIT = Facts(
+_SHIFT = Facts(
+    rules=rules.LIKE_RESULT,
     pipe=by_target(a3="S", a5="V"),
     flags_before=by_target(a3=(V_TO_S,), a5=()),
     flags_after=by_target(a3=(S_TO_V,), a5=()),
 )
-"""The facts of an op that A2 and A3 compute in a scalar loop, between two flags."""
+"""The facts of a shift by a tile, which A2 and A3 compute in a scalar loop, between two flags."""
 _POWER = Facts(
     "pow",
     price=("log", "multiply", "exp"),
@@ -123,8 +124,8 @@ BINARY = {
     "pto.txor": Facts(
         "xor", price="simple", types=INTEGERS, rules=rules.TXOR, scratch=Scratch(2, LIKE_RESULT)
     ),
-    "pto.tshl": Facts("shl", price="simple", types=INTEGERS).over(_BY_SCALAR_UNIT),
-    "pto.tshr": Facts("shr", price="simple", types=INTEGERS).over(_BY_SCALAR_UNIT),
+    "pto.tshl": Facts("shl", price="simple", types=INTEGERS).over(_SHIFT),
+    "pto.tshr": Facts("shr", price="simple", types=INTEGERS).over(_SHIFT),
     "pto.tprelu": Facts(
         "prelu",
         price=("multiply", "simple"),

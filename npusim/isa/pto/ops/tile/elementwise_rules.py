@@ -108,7 +108,8 @@ _POWER: Rules = (
     scratch_of_same_element,
     scratch_of_same_valid_shape,
 )
-_PRELU: Rules = (*ROW_MAJOR_ALIKE, same_shape(), ROW_MAJOR_SCRATCH)
+LIKE_RESULT: Rules = (ordinary_tiles, row_major(), same_valid_shape(-1, 0, 1))
+_PRELU: Rules = (*LIKE_RESULT, same_shape(), ROW_MAJOR_SCRATCH)
 
 TNEG = by_target(a3=ALIKE, a5=(ordinary_tiles, same_valid_cols()))
 TRSQRT: Rules = (

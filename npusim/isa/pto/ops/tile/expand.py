@@ -28,6 +28,7 @@ from npusim.isa.pto.ir.tile_rules import (
     scratch_bytes,
     scratch_of_same_element,
     tiles,
+    unless_result_is_empty,
 )
 from npusim.isa.pto.ops.tile.base import TileOp, TileTask, row_pitch, shared_element, with_scratch
 from npusim.isa.pto.ops.tile.device import TileOps
@@ -125,8 +126,6 @@ def _second_is_narrow(node: Node) -> str | None:
 
 def _one_wide_one_narrow(node: Node) -> str | None:
     src0, src1, dst = tiles(node)
-    if dst.valid == (0, 0):
-        return None
     reasons = [
         f"needs {wide.name} to be row-major"
         if wide.type.blayout != "row_major"
@@ -151,14 +150,22 @@ def _least_scratch(src0: Named, src1: Named, dst: Named) -> int:
     return _SPREAD_FOR_ANY_ROWS if rows is None else _spread_size(rows)
 
 
-def _by_row_rules(*own: Rule, sized: bool = True) -> tuple[Rule, ...]:
+def _by_row_rules(*own: Rule) -> tuple[Rule, ...]:
     common = (ordinary_tiles, row_major(-1), *own)
-    on_a3 = (*common, _scratch_only_for_a_column, scratch_of_same_element)
-    return by_target(a3=(*on_a3, scratch_bytes(_least_scratch)) if sized else on_a3, a5=common)
+    return by_target(a3=(*common, scratch_of_same_element, *_SPREADING), a5=common)
+
+
+def _either_way_rules(*on_a3: Rule) -> tuple[Rule, ...]:
+    """Make the rules of an op whose narrow source may come first, and whose result may be 0x0."""
+    common = (ordinary_tiles, row_major(-1), scratch_of_same_element)
+    return by_target(
+        a3=(*common, unless_result_is_empty(_one_wide_one_narrow, *on_a3)),
+        a5=(*common, unless_result_is_empty(_one_wide_one_narrow)),
+    )
 
 
 _SPREAD = Need(_spread_column, "32 bytes for each row of a column-major source, in 256s")
-_EITHER_WAY = _one_wide_one_narrow, scratch_of_same_element
+_SPREADING = _scratch_only_for_a_column, scratch_bytes(_least_scratch)
 BY_ROW = {
     "pto.trowexpandadd": Facts(
         "add",
@@ -173,10 +180,13 @@ BY_ROW = {
         types=FLOATS_AND_A5_INTEGERS,
         rules=_by_row_rules(precise_only_with_scratch),
     ),
-    "pto.trowexpandmax": Facts("max", price="simple", rules=_by_row_rules(*_EITHER_WAY)),
-    "pto.trowexpandmin": Facts("min", price="simple", rules=_by_row_rules(*_EITHER_WAY)),
+    "pto.trowexpandmax": Facts("max", price="simple", rules=_either_way_rules(*_SPREADING)),
+    "pto.trowexpandmin": Facts("min", price="simple", rules=_either_way_rules(*_SPREADING)),
     "pto.trowexpandexpdif": Facts(
-        "expdif", price=("add", "exp"), types=FLOATS, rules=_by_row_rules(*_EITHER_WAY, sized=False)
+        "expdif",
+        price=("add", "exp"),
+        types=FLOATS,
+        rules=_either_way_rules(_scratch_only_for_a_column),
     ),
 }
 BY_COLUMN = {

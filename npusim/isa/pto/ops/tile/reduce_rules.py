@@ -10,6 +10,7 @@ from npusim.isa.pto.ir.tile_rules import (
     differ,
     each,
     exceeds,
+    first_broken,
     holds,
     not_empty,
     on_scratch,
@@ -24,6 +25,7 @@ from npusim.isa.pto.ir.tile_rules import (
     spelt,
     tiles,
     unboxed,
+    unless_result_is_empty,
 )
 from npusim.isa.tile.reduce import HISTOGRAM_BINS
 from npusim.memory.layout import blocks, round_up
@@ -35,15 +37,6 @@ def candidates_size(row_size: int, element_size: int) -> int:
     """Count the bytes in which A2 and A3 keep the best value and index of each 256 of a row."""
     values = blocks(row_size, VECTOR_BYTES) * element_size
     return round_up(2 * values, BLOCK_BYTES) + round_up(values, BLOCK_BYTES)
-
-
-def _first_broken(node: Node, *rules: Rule) -> str | None:
-    return next(filter(None, (rule(node) for rule in rules)), None)
-
-
-def _unless_result_is_empty(*rules: Rule) -> Rule:
-    """Waive some rules for a result of 0x0, which marks a core that has no share of the work."""
-    return lambda node: None if tiles(node)[-1].valid == (0, 0) else _first_broken(node, *rules)
 
 
 def _candidate_cols(src: Named) -> int | None:
@@ -60,14 +53,12 @@ def _row_candidates_fit(node: Node) -> str | None:
         if tile.type.rows != src.type.rows:
             return f"needs {tile.name} to have the {src.type.rows} rows of {src.name}"
         least = scratch_valid(lambda *_: (rows, _candidate_cols(src)))
-        return _first_broken(node, on_scratch(row_major), least)
+        return first_broken(node, on_scratch(row_major), least)
     if tile.type.blayout == "row_major":
-        return _first_broken(node, on_scratch(unboxed), scratch_valid(lambda *_: (rows, 2)))
+        return first_broken(node, on_scratch(unboxed), scratch_valid(lambda *_: (rows, 2)))
     if tile.type.cols != 1 or differ(tile.valid[1], 1):
         return f"needs the column-major {tile.name} to be one column"
-    return _first_broken(
-        node, on_scratch(unboxed), scratch_valid(lambda *_: (rows and 2 * rows, 1))
-    )
+    return first_broken(node, on_scratch(unboxed), scratch_valid(lambda *_: (rows and 2 * rows, 1)))
 
 
 def _column_candidates_fit(node: Node) -> str | None:
@@ -116,7 +107,7 @@ def _histogram_shapes(node: Node) -> str | None:
         return None
     if idx.shape != shape or any(map(differ, idx.valid, valid)):
         return f"needs {idx.name} to be {spelt(shape)}, with {spelt(valid)} valid"
-    return _first_broken(node, layout, unboxed(1))
+    return first_broken(node, layout, unboxed(1))
 
 
 _INDICES = holds(WORDS, -1)
@@ -132,12 +123,12 @@ _ROW_SHAPES: Rules = (
     same_valid_rows(),
     each(lambda type: not differ(type.valid_cols, 1), "to have one valid column", -1),
 )
-_ROWS: Rules = (*_ROW_LAYOUTS, _unless_result_is_empty(*_ROW_SHAPES))
+_ROWS: Rules = (*_ROW_LAYOUTS, unless_result_is_empty(*_ROW_SHAPES))
 _ROW_INDICES: Rules = (*_ROW_LAYOUTS, *_ROW_SHAPES, _INDICES)
 _COLUMN_LAYOUTS: Rules = (ordinary_tiles, row_major(), unboxed())
 _FILLED_COLUMNS: Rules = (
     *_COLUMN_LAYOUTS,
-    _unless_result_is_empty(not_empty(0), same_valid_cols()),
+    unless_result_is_empty(not_empty(0), same_valid_cols()),
 )
 _COLUMN_INDICES: Rules = (
     *_FILLED_COLUMNS,
@@ -151,7 +142,7 @@ ROWS = by_target(a3=(*_ROWS, *_A_BLOCK), a5=_ROWS)
 ROW_INDICES = by_target(
     a3=(*_ROW_INDICES, *_A_BLOCK, _row_candidates_fit), a5=(*_ROW_INDICES, on_scratch(row_major))
 )
-COLUMNS: Rules = (*_COLUMN_LAYOUTS, _unless_result_is_empty(same_valid_cols()))
+COLUMNS: Rules = (*_COLUMN_LAYOUTS, unless_result_is_empty(same_valid_cols()))
 COLUMN_EXTREMES = by_target(a3=COLUMNS, a5=_FILLED_COLUMNS)
 COLUMN_SUMS = by_target(a3=(*COLUMNS, *_PAIRS), a5=(*_FILLED_COLUMNS, *_PAIRS))
 COLUMN_INDICES = by_target(
