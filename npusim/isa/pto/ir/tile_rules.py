@@ -270,11 +270,6 @@ def scratch_valid(least: Callable[..., tuple[int | None, int | None]]) -> Rule:
     return rule
 
 
-def first_broken(node: Node, *rules: Rule) -> str | None:
-    """Give the reason of the first of some rules that an op breaks."""
-    return next(filter(None, (rule(node) for rule in rules)), None)
-
-
 def unless_result_is_empty(*rules: Rule) -> Rule:
     """Waive some rules for a result of 0x0, which marks a core that has no share of the work."""
     return lambda node: None if tiles(node)[-1].valid == (0, 0) else first_broken(node, *rules)
