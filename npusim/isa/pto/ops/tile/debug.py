@@ -18,13 +18,12 @@ from npusim.isa.pto.hardware.values import Tile, View, require_aligned
 from npusim.isa.pto.ir.kinds import TILE, VIEW
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ir.tile_rules import (
-    holds,
     in_space,
     spelt,
     tiles,
 )
-from npusim.isa.pto.ops.tile.base import require_vec_tiles
-from npusim.isa.pto.ops.tile.element_types import INT8, INT16, INT32, INT64, UP_TO_32_BITS
+from npusim.isa.pto.ops.tile.base import refine, require_vec_tiles
+from npusim.isa.pto.ops.tile.element_types import INT8, INT16, INT32, INT64
 from npusim.isa.pto.ops.tile.global_rules import plain_partition
 from npusim.isa.pto.syntax.types import TileType, ViewType
 from npusim.isa.pto.translate.registry import OpTable, Step
@@ -86,17 +85,21 @@ def _printable(node: Node) -> str | None:
     if not tiles(node, [0]):
         return "takes a scratch view only with a tile" if is_staged else None
     spaces = "ub" if not is_staged else "ub l0c" if node.machine.is_a5 else "ub l1 l0c"
-    rules = [holds(f"{INT8} {INT16} {INT32} f16 f32", 0), in_space(spaces, 0)]
+    rules = [in_space(spaces, 0)]
     rules += [plain_partition(1, like=0)] if is_staged else []
     return next(filter(None, (rule(node) for rule in rules)), None)
 
 
-@ops.sequence("pto.tprint", pipe=SCALAR, types=f"{UP_TO_32_BITS} {INT64}", rules=(_printable,))
+@ops.sequence(
+    "pto.tprint", pipe=SCALAR, types=f"{INT8} {INT16} {INT32} f16 f32", rules=(_printable,)
+)
 def tprint(node: Node) -> Step:
     """Wait for every pipe, then print the valid region of a tile, or all of a view."""
     width, digits = node.choice("printFormat", _PRINT_FORMATS, 0)
     node.require_operands(1, 2)
     name = node.operands[0].name
+    if not tiles(node, [0]):
+        refine(node, types=None)
 
     def compute(stored: Array, core: AICore, element: Format) -> tuple[()]:
         values = np.atleast_2d(decode(stored, element))
