@@ -7,7 +7,7 @@ from npusim.base.location import Location
 
 Severity = Literal["error", "warning", "note"]
 _Fault = Literal["deadlock", "out-of-bounds", "misaligned", "invalid", "trap"]
-_Card = Literal["illegal", "device", "overlap", "scratch", "leftover-mode"]
+_Card = Literal["illegal", "library", "device", "overlap", "scratch", "leftover-mode"]
 _Hazard = Literal["race", "uninitialized", "overwritten", "layout", "unflushed"]
 _Sync = Literal["leftover-flag", "unfreed-slot", "shared-id", "unit-flag", "launch", "auto-sync"]
 _Queue = Literal["queue-overrun", "never-rung", "shared-channel", "failed-post", "remote-write"]

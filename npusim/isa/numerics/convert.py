@@ -8,6 +8,7 @@ Overflow and NaN are ordinary results here; callers turn NumPy's warnings off.
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,9 @@ from npusim.isa.numerics.rounding import (
 
 _TABLE_BEATS_CAST = 2048
 """From this many elements on, a lookup widens f16 faster than NumPy's cast."""
+_F64_PAYLOAD_BITS = 52
+_NAN_PAYLOAD_BITS = {"f32": 23, "f16": 10, "bf16": 7, "e5m2": 2}
+"""The narrower formats that have more than one NaN of each sign."""
 
 
 def convert(
@@ -85,10 +89,35 @@ def constant(number: float, format: Format) -> Array:
     if format.packed > 1:
         return encode(np.full(format.packed, float(number)), format).reshape(())
     if format.is_float:
+        if number != number and format.name in _NAN_PAYLOAD_BITS:
+            return _narrowed_nan(number, format)
         return np.asarray(encode(np.array(number, np.float64), format))
     if isinstance(number, float):
         return np.asarray(encode(np.array(number), format, "trunc"))
     return np.array(int(number) % (1 << format.bits), format.raw).view(format.dtype)
+
+
+def scalar(stored: Array, format: Format) -> Any:
+    """Turn one stored element into a Python number. `constant` gives a NaN all its bits back."""
+    number = decode(stored, format).item()
+    if number == number or format.name not in _NAN_PAYLOAD_BITS:
+        return number
+    bits, width = stored.view(format.raw).item(), _NAN_PAYLOAD_BITS[format.name]
+    sign, payload = bits >> format.bits - 1, bits % (1 << width)
+    wide = sign << 63 | 0x7FF << _F64_PAYLOAD_BITS | payload << _F64_PAYLOAD_BITS - width
+    return np.array(wide, np.uint64).view(np.float64).item()
+
+
+def _narrowed_nan(number: float, format: Format) -> Array:
+    """Keep a NaN's sign and the top of its payload, which a cast would make quiet."""
+    bits, width = (
+        np.array(number, np.float64).view(np.uint64).item(),
+        _NAN_PAYLOAD_BITS[format.name],
+    )
+    payload = bits % (1 << _F64_PAYLOAD_BITS) >> _F64_PAYLOAD_BITS - width or 1 << width - 1
+    exponent = (1 << format.bits - 1) - (1 << width)
+    narrow = bits >> 63 << format.bits - 1 | exponent | payload
+    return np.array(narrow, format.raw).view(format.dtype)
 
 
 def extremes(format: Format) -> tuple[float, float]:

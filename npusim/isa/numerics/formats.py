@@ -1,7 +1,7 @@
 """The element types of tiles, registers and scalars."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from types import MappingProxyType
 from typing import Any, Literal
 
@@ -95,3 +95,11 @@ FORMATS = MappingProxyType({format.name: format for format in _ALL})
 F64, F32, F16, BF16 = (FORMATS[name] for name in ("f64", "f32", "f16", "bf16"))
 I8, I16, I32, I64 = (FORMATS[name] for name in ("i8", "i16", "i32", "i64"))
 U8, U16, U32, U64 = (FORMATS[name] for name in ("u8", "u16", "u32", "u64"))
+
+
+@cache
+def odd_integer(bits: int, *, signed: bool) -> Format:
+    """The format of an integer whose width no array has. Its values are Python numbers only."""
+    return Format(
+        f"{'i' if signed else 'u'}{bits}", bits, "signed" if signed else "unsigned", "object_"
+    )

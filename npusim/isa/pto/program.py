@@ -24,6 +24,7 @@ from npusim.machines import Machine
 from npusim.memory.space import Space
 
 _TARGETS = {"a2": "a2", "a3": "a3", "a2a3": "a3", "a5": "a5"}
+_A5_DEVICES = ("Ascend950", "Ascend910_95")
 _TAKE_A_WORKSPACE = ("pto.comm.build_async_session", "pto.make_prefetch_async_context")
 _FOR_AN_ELF = ("memory", "dump", "stack_top", "files")
 _IDEAL_SYNC = Finding(
@@ -48,8 +49,16 @@ class PtoProgram:
     @property
     def default_target(self) -> str:
         """The generation that the file names, or else A5, which has every op and buffer."""
-        named = [each.inherited("pto.target_arch") for each in self.module.functions]
-        return next((_TARGETS.get(str(name).lower(), str(name)) for name in named if name), "a5")
+        architecture, device = map(self._stated, ("pto.target_arch", "pto.device-spec"))
+        if device.startswith(_A5_DEVICES) or not (architecture or device):
+            return "a5"
+        if architecture:
+            return _TARGETS.get(architecture.lower(), architecture)
+        return "a2" if device.startswith("Ascend910B") else "a3"
+
+    def _stated(self, attribute: str) -> str:
+        values = (function.inherited(attribute) for function in self.module.functions)
+        return str(next(filter(None, values), ""))
 
     @property
     def other_target(self) -> str | None:
@@ -140,7 +149,7 @@ class PtoProgram:
         launch = Launch(
             start=start,
             blocks=options.blocks,
-            slots=machine["cores"] * (1 if device.cubes else VECTORS_PER_BLOCK),
+            slots=machine["cores"] * (1 if device.is_mixed else VECTORS_PER_BLOCK),
             epilogue=[device.host.write_back, measure_buffers],
             findings=device.findings,
             output=device.output,

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npusim.base.errors import InputError, KernelError
-from npusim.isa.numerics.convert import constant, convert, decode, encode
+from npusim.base.errors import InputError, KernelError, UnsupportedError
+from npusim.isa.numerics.convert import constant, convert, decode, encode, scalar
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.numerics.rounding import Rounding
 from npusim.isa.pto.arith import floating, integer
@@ -41,6 +41,8 @@ def lanewise(node: Node) -> Function:
     A lane that divides by zero gets an arbitrary result, because it may be a masked one.
     """
     node.ignore("fastmath", "fastmathFlags")
+    for value in node.operands + node.results:
+        format_of(value.type)  # which refuses what no array can hold
     return ops.definitions["arrays", node.name].build(node)
 
 
@@ -58,7 +60,7 @@ def as_lanes(value: Any, type: Type) -> Array:
 
 def as_scalar(stored: Array, format: Format) -> Any:
     """Turn a stored element into a Python number. A format of packed values gives its bits."""
-    return (stored.view(format.raw) if format.packed > 1 else decode(stored, format)).item()
+    return stored.view(format.raw).item() if format.packed > 1 else scalar(stored, format)
 
 
 def format_of(type: Type) -> Format:
@@ -67,6 +69,8 @@ def format_of(type: Type) -> Format:
         return type.element
     if not isinstance(type, Format):
         raise InputError(f"this op works on numbers and on vector<...>, not on {described(type)}")
+    if type.dtype == object:
+        raise UnsupportedError(f"only the scalar unit's integer arithmetic works on {type}")
     return type
 
 
@@ -103,7 +107,7 @@ def element_shape(type: Type) -> tuple[int, ...]:
 
 def integer_format(value: Value) -> Format:
     """The format of a value that has to hold integers."""
-    format = format_of(value.type)
+    format = value.type if isinstance(value.type, Format) else format_of(value.type)
     if format.is_float:
         raise InputError(f"{value.name} is of type {format}, and this op needs an integer")
     return format

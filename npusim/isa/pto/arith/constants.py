@@ -23,6 +23,9 @@ CONSTANTS = (
 def constant_value(node: Node) -> Any:
     """What an `arith.constant` holds: a Python number, or a stored array for a `vector<...>`."""
     type, written = node.results[0].type, node.attribute("value", next(iter(node.literals), 0))
+    if isinstance(type, Format) and type.dtype == object:
+        least, count = type.integer_range[0], 1 << type.bits
+        return (_integer(written, type) - least) % count + least
     format = arrays.format_of(type)
     if not isinstance(type, VectorType):
         return arrays.as_scalar(_element(written, format), format)
@@ -37,6 +40,10 @@ def _element(written: Any, format: Format) -> Any:
     if format.is_float and isinstance(written, int | float):
         with np.errstate(all="ignore"):
             return arrays.as_lanes(written, format)
+    return arrays.as_lanes(_integer(written, format), format)
+
+
+def _integer(written: Any, format: Format) -> int:
     if not isinstance(written, int) or not -(1 << format.bits - 1) <= written < 1 << format.bits:
         raise InputError(f"{str(written)[:40]} is not a value of type {format}")
-    return arrays.as_lanes(written, format)
+    return written

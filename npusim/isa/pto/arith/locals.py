@@ -14,7 +14,6 @@ from npusim.isa.pto.ir.node import Node, constant
 from npusim.isa.pto.syntax.types import OtherType, PointerType
 
 MAX_LOCAL_BYTES = 1 << 16
-ACCESS_HINTS = ("alignment", "volatile_", "nontemporal")
 _DYNAMIC_INDEX = -(1 << 31)
 LOCAL = Kind("a local buffer", lambda type: type == OtherType("llvm.ptr"))
 POINTER = Kind("a pointer", lambda type: isinstance(type, PointerType) or LOCAL.holds(type))
@@ -51,6 +50,12 @@ class Local(NamedTuple):
         if threads[-1] >= count:
             storage.rows = np.pad(storage.rows, ((0, threads[-1] + 1 - count), (0, 0)))
         return storage.rows, (threads[:, None], starts[:, None] + np.arange(size))
+
+
+def read_access_attributes(node: Node) -> None:
+    """Accept the hints of an LLVM load or store, and refuse an atomic ordering."""
+    node.ignore("alignment", "volatile_", "nontemporal")
+    node.choice("ordering", dict.fromkeys((0, "not_atomic")), 0)
 
 
 def _element_size(node: Node) -> int:

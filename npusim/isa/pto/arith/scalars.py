@@ -2,9 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
+from npusim.core.op import Site
+from npusim.core.task import Operand, ScalarLoad
 from npusim.core.unknown import UNKNOWN
 from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.arith import arrays
+from npusim.isa.pto.arith.arrays import as_scalar, format_of
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.types import Type
@@ -33,3 +38,15 @@ def on_one_lane(node: Node, function: arrays.Function) -> Step:
         return tuple(map(plain, results, targets))
 
     return step
+
+
+class TypedLoad(ScalarLoad):
+    """A scalar load that decodes what it reads, as bf16 and short vectors need."""
+
+    def __init__(self, site: Site, source: Operand, type: Type, *, cached: bool = False) -> None:
+        super().__init__(site, source, cached=cached)
+        self.type = type
+
+    def read(self) -> Any:
+        stored = np.array(self.source.load())
+        return stored if stored.ndim else as_scalar(stored, format_of(self.type))

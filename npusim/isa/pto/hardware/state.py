@@ -64,6 +64,11 @@ class Device(Stateful):
         """The bytes of each physical core's buffers, which its blocks use in turn."""
         self._reported: set[Hashable] = set()
 
+    @property
+    def is_mixed(self) -> bool:
+        """Whether each block has a whole AI core to itself, and not just one vector core."""
+        return bool(self.cubes) or self.vectors > 1
+
     def report(self, finding: Finding) -> None:
         """Add a finding that does not stop the run, unless its places already have one like it."""
         key = (finding.kind, finding.severity, finding.locations or finding.message)

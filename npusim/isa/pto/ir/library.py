@@ -6,6 +6,7 @@ templates. The two differ in a few corners, which docs/tile-ops.md lists.
 
 from functools import lru_cache
 
+from npusim.base.finding import Finding
 from npusim.isa.numerics.convert import constant, extremes
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.numerics.grids import GRIDS
@@ -24,6 +25,13 @@ _WITHOUT_TEMPLATE = frozenset(
     for name in names
 )
 """Tile ops that only pto-isa implements."""
+_GUESSED = Finding(
+    "library",
+    "note",
+    "the file names no pto.backend, and was taken to be for TileLib. Plain ptoas takes it to be "
+    "for pto-isa, which gives other values for some ops that it has",
+    hint="say which with --set tile.library=tilelib or pto-isa, or name pto.backend in the module",
+)
 
 
 def follows_tilelib(node: Node) -> bool:
@@ -31,7 +39,11 @@ def follows_tilelib(node: Node) -> bool:
     library = node.machine["tile.library"]
     if library != "auto":
         return library == "tilelib"
-    return node.machine.is_a5 and _uses_vpto(node.function)
+    if not (node.machine.is_a5 and _uses_vpto(node.function)):
+        return False
+    if not node.function.inherited("pto.backend"):
+        node.findings.append(_GUESSED)
+    return True
 
 
 @lru_cache(maxsize=4)
@@ -49,7 +61,7 @@ def _uses_vpto(function: Operation) -> bool:
 def pad_value(node: Node, word: str, element: Format) -> Array:
     """The element that `zero`, `min` or `max` stands for. TileLib's floats stay finite."""
     least, greatest = extremes(element)
-    if element.is_float and follows_tilelib(node):
+    if element.is_float and word != "zero" and follows_tilelib(node):
         greatest = GRIDS[element.part or element.name].largest
         least = -greatest
     return constant(node.choose("pad", word, {"zero": 0, "min": least, "max": greatest}), element)

@@ -1,6 +1,6 @@
 """The functions of a `.pto` file, and what its attributes say about them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from npusim.base.errors import Error, InputError, UnsupportedError, suggestion
@@ -48,7 +48,7 @@ class Module:
 
     def named(self, name: str) -> list[Operation]:
         """The functions of this name: one, or one for each kind of core."""
-        name = name.removeprefix("@")
+        name = name.rpartition("@")[2]
         found = self._by_name.get(name)
         if not found and name in self._by_name:
             raise UnsupportedError(
@@ -63,15 +63,15 @@ class Module:
     def uncalled(self) -> list[Operation]:
         """The functions that nothing in the file calls or launches."""
         callees = (op.attributes.get("callee") for op in self.root.walk())
-        called = {str(callee).removeprefix("@") for callee in callees if callee}
+        called = {str(callee).rpartition("@")[2] for callee in callees if callee}
         return [function for function in self.functions if name_of(function) not in called]
 
     def callee(self, caller: Operation, name: str) -> Operation:
         """The function that a name means to a caller, whose own module comes first."""
         return max(self.named(name), key=lambda found: found.parent is caller.parent)
 
-    def reachable(self, function: Operation) -> Iterator[Operation]:
-        """Every op of a function and of those that it calls or launches."""
+    def reachable(self, function: Operation, skipping: Collection[str] = ()) -> Iterator[Operation]:
+        """Yield every op of a function and its callees, `skipping` those with some attributes."""
         pending, seen = [function], {function}
         while pending:
             caller = pending.pop()
@@ -83,7 +83,7 @@ class Module:
                     callee = self.callee(caller, str(operation.attributes["callee"]))
                 except Error as error:
                     raise error.at(operation.location) from None
-                if callee not in seen:
+                if callee not in seen and callee.attributes.keys().isdisjoint(skipping):
                     seen.add(callee)
                     pending.append(callee)
 

@@ -15,7 +15,8 @@ from npusim.isa.pto.syntax.tree import Group, Operation, Value
 from npusim.machines import Machine
 
 T = TypeVar("T")
-_STRUCTURAL = ("operandSegmentSizes", "operand_segment_sizes", "resultSegmentSizes")
+_STRUCTURAL = ("operandSegmentSizes", "operand_segment_sizes", "resultSegmentSizes", "candidates")
+"""Any op may have these. `candidates` lists the templates that `ptoas` may lower it with."""
 
 
 class Node:

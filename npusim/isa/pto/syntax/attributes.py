@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from npusim.base.errors import Error, InputError
+from npusim.isa.numerics.convert import scalar
 from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.syntax.tokens import Tokens, quoted
 from npusim.isa.pto.syntax.type_reader import expand, is_type, read_type, split_parameters
@@ -14,9 +15,10 @@ from npusim.isa.pto.syntax.types import OtherType, Type
 _LONGEST_NUMBER = 400
 _MAX_LOCATION_ALIASES = 16
 _BOOLEANS = {"true": True, "false": False}
-_NUMBER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|\d+(\.\d*)?([eE][-+]?\d+)?|inf)", re.ASCII)
-_ESCAPE = re.compile(r"\\([0-9a-fA-F]{2}|.)")
-_ESCAPED = {"n": "\n", "t": "\t"}
+_NUMBER = re.compile(r"(\+|-[ \t]*)?(0[xX][0-9a-fA-F]+|\d+(\.\d*)?([eE][-+]?\d+)?|inf)", re.ASCII)
+_ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)")
+_ESCAPED = {b"n": b"\n", b"t": b"\t"}
+_HEX_ELEMENTS = re.compile(r'"0x((?:[0-9a-fA-F]{2})*+)"')
 _FILE_POSITION = re.compile(r'"([^"]*+)"\s*:\s*(\d+)(?:\s*:\s*(\d+))?')
 _LOCATION_PART = re.compile(r'"([^"]*+)"|(#[\w$.]+)')
 
@@ -39,6 +41,7 @@ def is_word(token: str) -> bool:
 def _number(text: str) -> int | float:
     if len(text) > _LONGEST_NUMBER or not is_number(text):
         raise InputError(f"{quoted(text)} is not a number that fits any type")
+    text = "".join(text.split())
     if "x" in text.lower():
         return int(text, 16)
     return int(text) if text.lstrip("+-").isdigit() else float(text)
@@ -52,15 +55,20 @@ def _typed(text: str, type: Type | None) -> Any:
     if not isinstance(type, Format) or type.kind != "float":
         return number
     if "x" not in text.lower():
-        return float(text)
+        return float("".join(text.split()))
     if not 0 <= number < 1 << type.bits:
         raise InputError(f"{quoted(text)} does not fit in the {type.bits} bits of {type}")
-    return float(np.array(number, f"u{type.size}").view(type.dtype))
+    return scalar(np.array(number, type.raw).view(type.dtype), type)
 
 
-def _unescaped(escape: re.Match[str]) -> str:
-    code = escape[1]
-    return chr(int(code, 16)) if len(code) == 2 else _ESCAPED.get(code, code)
+def _unescaped(text: str) -> str:
+    """Resolve a string's escapes, each of which stands for one byte of its UTF-8."""
+
+    def byte(escape: re.Match[bytes]) -> bytes:
+        code = escape[1]
+        return bytes([int(code, 16)]) if len(code) == 2 else _ESCAPED.get(code, code)
+
+    return _ESCAPE.sub(byte, text.encode(errors="replace")).decode(errors="replace")
 
 
 class AttributeReader:
@@ -148,6 +156,10 @@ class AttributeReader:
             return OtherType("function", (*inputs, "->", *results)), None
         if is_type(token):
             return self.type(), None
+        if token == "distinct" and tokens.peek(1) == "[":
+            tokens.take()
+            self.attribute()  # Its number only tells it from others with the same contents.
+            return self.literal(), None
         if not is_number(token) and not (token.startswith(("dense", "array")) and "<" in token):
             value = self.literal()
             return value, self.type() if tokens.accept(":") else None
@@ -174,7 +186,7 @@ class AttributeReader:
             mark, _, body = token.partition('"')
             if not body.endswith('"'):
                 raise InputError("this string does not end on its line")
-            return mark + _ESCAPE.sub(_unescaped, body[:-1])
+            return mark + _unescaped(body[:-1])
         if token[-1] == ">" and "<" in token:
             return _bracketed_word(token)
         if token[0] == "#" and "." not in token:
@@ -218,7 +230,7 @@ class AttributeReader:
 def _bracketed_word(token: str) -> str | dict[str, str]:
     """Extract the word of `<W>`, `#pto.kind<W>` or `#pto<kind W>`, or the fields of `#x<a = W>`."""
     name, _, body = token[:-1].partition("<")
-    if name.strip() == "#pto":
+    if name.strip() in ("#pto", "#index"):
         body = "".join(body.split(maxsplit=1)[1:]) or body
     if "=" not in body:
         return body.strip().strip('"')
@@ -232,6 +244,16 @@ def _elements(token: str, type: Type | None) -> Any:
     element = getattr(type, "element", None)
     if name.strip() == "array":
         body = body.partition(":")[2]
+    elif (digits := _HEX_ELEMENTS.fullmatch(body.strip())) and element:
+        return _from_bytes(bytes.fromhex(digits[1]), element)
     elif "[" not in body:
         return _typed(body.strip(), element)
     return [_typed(text, element) for text in re.findall(r"[^\s,\[\]]+", body)]
+
+
+def _from_bytes(data: bytes, element: Format) -> Any:
+    """Convert the bytes of `dense<"0x...">` to a list, or to its element if there is only one."""
+    if not data or len(data) % element.size or element.bits == 1:
+        raise InputError(f"these {len(data)} bytes are not a whole number of {element} elements")
+    values = [scalar(np.asarray(each), element) for each in np.frombuffer(data, element.dtype)]
+    return values[0] if len(values) == 1 else values

@@ -19,8 +19,9 @@ def join_blocks(entry: Region, labelled: dict[str, Region]) -> Region:
     numbers = {label: number for number, label in enumerate(labelled, 1)}
     successors = [_resolve(block.operations[-1], numbers) for block in blocks]
     _require_dominance(blocks, successors)
+    span = first.span[0], blocks[-1].operations[-1].span[1]
+    blocks = _definitions_first(blocks, successors)
     ends = [block.operations[-1] for block in blocks]
-    span = first.span[0], ends[-1].span[1]
     joined = Operation(BLOCKS, first.location, [], (), {}, blocks, span=span)
     operations = [*entry.operations[:-1], joined]
     if end := next((end for end in ends if end.name in TERMINATORS), None):
@@ -42,13 +43,37 @@ def _resolve(end: Operation, numbers: dict[str, int]) -> list[int]:
     return end.attributes["successors"]
 
 
-def _require_dominance(blocks: list[Region], successors: list[list[int]]) -> None:
-    """Refuse the use of a value that some path to the use does not define."""
-    homes = {
+def _homes(blocks: list[Region]) -> dict[Value, int]:
+    """The number of the block that defines each value."""
+    return {
         value: number
         for number, block in enumerate(blocks)
         for value in (*block.arguments, *(v for op in block.operations for v in op.results))
     }
+
+
+def _definitions_first(blocks: list[Region], successors: list[list[int]]) -> list[Region]:
+    """Reorder the blocks, if that is needed to put each definition before its uses."""
+    homes = _homes(blocks)
+    if not any(
+        homes.get(value, 0) > number
+        for number, block in enumerate(blocks)
+        for op in block.operations
+        for user in op.walk()
+        for value in user.operands
+    ):
+        return blocks
+    order = [0]  # A breadth-first search meets a block only after all that dominate it.
+    for number in order:
+        order += [each for each in dict.fromkeys(successors[number]) if each not in order]
+    for number in order:
+        successors[number][:] = map(order.index, successors[number])
+    return [blocks[number] for number in order]
+
+
+def _require_dominance(blocks: list[Region], successors: list[list[int]]) -> None:
+    """Refuse the use of a value that some path to the use does not define."""
+    homes = _homes(blocks)
     bypassing = {home: _reached(successors, avoiding=home) for home in set(homes.values())}
     for number, block in enumerate(blocks):
         for user in (inner for op in block.operations for inner in op.walk()):

@@ -3,6 +3,7 @@
 from typing import Any
 
 from npusim.isa.pto.syntax.generic_micro import WRAPPERS
+from npusim.isa.pto.syntax.generic_sync import SYNC_FORMS
 from npusim.isa.pto.syntax.segments import clause, joined, segments
 from npusim.isa.pto.syntax.tree import Group, Item, Operation
 
@@ -73,8 +74,15 @@ _LEADING_ATTRIBUTES = {
     "pto.barrier_sync": ("op_type",),
     "pto.fence.barrier_all": ("scope",),
     "pto.mem_bar": ("kind",),
+    "pto.dsb": ("mem",),
+    "pto.dcci": ("cache",),
 }
 """Attributes that the custom syntax writes as words before the operands."""
+
+_VALUE_LAST = ("pto.store_scalar", "pto.store", "pto.stg")
+"""The stores whose custom syntax has their value first, and whose generic form has it last."""
+_DEFAULTS = {"reluPreMode": "no_relu", "exhausted": False}
+"""Generic syntax prints these attributes of tile ops even for forms that do not use them."""
 
 _PLAIN_OPERANDS = (
     *("pto.tpush", "pto.tpop", "pto.tfree", "pto.talloc", "pto.tassign", "pto.trap"),
@@ -95,6 +103,11 @@ def normalise(op: Operation) -> None:
         op.items = _named_clauses(op)
     elif op.name in _INS_AND_OUTS:
         op.items = _ins_and_outs(op)
+        op.attributes = {k: v for k, v in op.attributes.items() if (k, v) not in _DEFAULTS.items()}
+    elif op.name in _VALUE_LAST:
+        op.items = (*op.items[-1:], *op.items[:-1])
+    elif op.name in SYNC_FORMS:
+        op.items = SYNC_FORMS[op.name](op)
     elif op.name in WRAPPERS:
         op.items = WRAPPERS[op.name](op)
     elif op.name in ("pto.subview", "pto.subset"):

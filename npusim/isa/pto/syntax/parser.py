@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from npusim.base.errors import InputError
-from npusim.isa.pto.syntax import value_ops
+from npusim.isa.pto.syntax import index_ops, value_ops
 from npusim.isa.pto.syntax.attributes import AttributeReader, is_location, is_word
 from npusim.isa.pto.syntax.blocks import join_blocks
 from npusim.isa.pto.syntax.generic import normalise
@@ -37,10 +37,15 @@ def parse(text: str, path: str) -> Operation:
     """Parse a text into its `builtin.module`. Loose functions are wrapped in one."""
     parser = Parser(Tokens(text, path))
     try:
-        return parser.file()
+        module = parser.file()
     except InputError:
         parser.scopes.check()  # An unknown name came first.
         raise
+    if "pto.bridge." in text:
+        from npusim.isa.pto.syntax.bridge import expand_bridges
+
+        expand_bridges(module)
+    return module
 
 
 def _check_ending(region: Region, owner: str) -> None:
@@ -97,6 +102,8 @@ class Parser:
             types = self.custom(op, len(names))
         if op.name in value_ops.NAMES:
             value_ops.respell(op, types)
+        elif op.name.startswith("index."):
+            types = index_ops.respell(op, types)
         if origin := self.reader.origin():
             op.location = replace(op.location, origin=origin)
         op.span = tokens.span(first)
@@ -104,9 +111,10 @@ class Parser:
             message = f"this op names {len(names)} result(s) but gives {len(types)} result type(s)"
             raise InputError(message, op.location)
         for name, type in zip(names or ["%_"] * len(types), types, strict=True):
-            op.results.append(Value(name, type, op.location, op))
-            if names:
-                self.scopes.define(name.removesuffix("#0"), op.results[-1])
+            value = Value(name, type, op.location, op)
+            op.results.append(
+                self.scopes.define(name.removesuffix("#0"), value) if names else value
+            )
         return op
 
     def region(self, owner: str, arguments: Sequence[Value] = ()) -> Region:
@@ -122,6 +130,7 @@ class Parser:
                 label = tokens.peek()
                 if label in labelled:
                     raise tokens.error(f"the block {label} is defined twice")
+                self.scopes.next_block()
                 labelled[label] = last = self._block(owner, (), opening)
         if not labelled and not (entry.operations and entry.operations[-1].name in JUMPS):
             return entry
@@ -136,8 +145,7 @@ class Parser:
             tokens.take()
             block.arguments += self.arguments() if tokens.accept("(") else []
             tokens.expect(":")
-        for argument in block.arguments:
-            self.scopes.define(argument.name, argument)
+        block.arguments = [self.scopes.define(each.name, each) for each in block.arguments]
         while tokens.peek()[0] not in "}^":
             if tokens.peek() == END:
                 raise tokens.error("this '{' is never closed", opening)

@@ -9,6 +9,7 @@ _INDEX_RESULTS = frozenset(
     {"memref.dim", "memref.rank", "memref.extract_aligned_pointer_as_index"}
     | {"pto.get_block_idx", "pto.get_block_num", "pto.get_subblock_idx", "pto.get_subblock_num"}
     | {"pto.get_validshape", "pto.eventid_array_get", "pto.get_l2_cache_offset"}
+    | {"affine.apply", "affine.min", "affine.max"}
 )
 _ELEMENT_RESULTS = frozenset(
     {"memref.load", "llvm.extractelement", "vector.extractelement", "vector.extract"}

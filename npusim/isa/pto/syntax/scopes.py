@@ -17,6 +17,7 @@ class _Section(NamedTuple):
 
 
 class _UnknownName(NamedTuple):
+    value: Value
     token: int
     section: _Section | None
     hint: str | None
@@ -26,7 +27,7 @@ class Scopes:
     """The values that the op being read may use.
 
     An unknown name is reported only at the end of its function, because the definition that
-    explains it may be in a section further down.
+    explains it may be in a section further down. A later block may also define it after all.
     """
 
     def __init__(self, tokens: Tokens) -> None:
@@ -36,15 +37,30 @@ class Scopes:
         """The names that the innermost region defines, and what each meant outside it."""
         self._section: _Section | None = None
         self._ended: dict[str, tuple[Value, _Section | None]] = {}
-        self._unknown: _UnknownName | None = None
+        self._unknown: dict[str, _UnknownName] = {}
+        self._earlier_blocks = range(0)
+        """The tokens of the blocks of the innermost region that come before the current one."""
 
-    def define(self, name: str, value: Value) -> None:
-        """Make a value visible until the end of the current region."""
+    def next_block(self) -> None:
+        """Note that a further block of the innermost region starts here."""
+        self._earlier_blocks = range(self._earlier_blocks.start, self._tokens.index)
+
+    def define(self, name: str, value: Value) -> Value:
+        """Make a value visible until the end of the current region, and return it.
+
+        If an earlier block has used the name, the value that it got is filled in and returned.
+        """
+        early = self._unknown.get(name)
+        if early and early.token in self._earlier_blocks:
+            del self._unknown[name]
+            early.value.type, early.value.location = value.type, value.location
+            early.value.owner, value = value.owner, early.value
         if name in self._shadowed:
             first = self.visible[name].location.labelled("first defined here")
             raise InputError(f"{quoted(name)} is defined twice", value.location, first)
         self._shadowed[name] = self.visible.get(name)
         self.visible[name] = value
+        return value
 
     def use(self) -> Value:
         """Read the next token, and return the value that it names."""
@@ -54,21 +70,26 @@ class Scopes:
         if value is None:
             if name[0] != "%" or len(name) == 1:
                 raise tokens.unexpected("a value, such as %x")
-            value = Value(name, OtherType("unknown"), tokens.location(tokens.index))
-            if self._unknown is None:
-                self._unknown = _UnknownName(
-                    tokens.index, self._section, suggestion(name, self.visible)
-                )
-                if name.removesuffix("#0") in self._ended:
-                    raise self._explain()
+            value = self._not_yet_defined(name)
         tokens.index += 1
         return value
+
+    def _not_yet_defined(self, name: str) -> Value:
+        key, index = name.removesuffix("#0"), self._tokens.index
+        if key not in self._unknown:
+            is_first = not self._unknown
+            value = Value(name, OtherType("unknown"), self._tokens.location(index))
+            hint = suggestion(name, self.visible) if is_first else None
+            self._unknown[key] = _UnknownName(value, index, self._section, hint)
+            if is_first and key in self._ended and not self._earlier_blocks:
+                raise self._explain()
+        return self._unknown[key].value
 
     @contextmanager
     def region(self, owner: str) -> Iterator[None]:
         """Open the scope of a region of the op with this name, and close it afterwards."""
-        outer = self.visible, self._shadowed, self._section
-        self._shadowed = {}
+        outer = self.visible, self._shadowed, self._section, self._earlier_blocks
+        self._shadowed, self._earlier_blocks = {}, range(self._tokens.index, 0)
         if owner == "func.func":
             self.visible = {}
         if owner.startswith("pto.section."):
@@ -78,19 +99,18 @@ class Scopes:
             self._ended[name] = self.visible.pop(name), self._section
             if hidden is not None:
                 self.visible[name] = hidden
-        self.visible, self._shadowed, self._section = outer
+        self.visible, self._shadowed, self._section, self._earlier_blocks = outer
         if owner == "func.func":
             self.check()
             self._ended.clear()
 
     def check(self) -> None:
         """Raise the error for the first unknown name, if there was one."""
-        if self._unknown is not None:
+        if self._unknown:
             raise self._explain()
 
     def _explain(self) -> Error:
-        assert self._unknown is not None
-        index, used_in, hint = self._unknown
+        _, index, used_in, hint = next(iter(self._unknown.values()))
         name = self._tokens.all[index]
         use = self._tokens.location(index)
         if name.removesuffix("#0") not in self._ended:

@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 from npusim.base.errors import InputError, LimitError, UnsupportedError, suggestion
-from npusim.isa.numerics.formats import FORMATS, U8, Format
+from npusim.isa.numerics.formats import FORMATS, U8, Format, odd_integer
 from npusim.isa.pto.syntax.tokens import MAX_TYPE_NESTING, quoted
 from npusim.isa.pto.syntax.types import (
     ArrayType,
@@ -23,6 +23,7 @@ from npusim.isa.pto.syntax.types import (
 
 MAX_TYPE_CHARACTERS = 4096
 MAX_LANES = 1 << 16
+MAX_INTEGER_BITS = 128
 
 SPACES = {
     **{space: space for space in ("gm", "ub", "l1", "l0a", "l0b", "l0c", "bt", "fb")},
@@ -55,6 +56,20 @@ SCALARS = {
 }
 """Every spelling of an element type, and the name of its format."""
 
+_ODD_INTEGERS = (
+    frozenset(
+        f"{sign}{bits}" for sign in ("i", "si", "ui") for bits in range(2, MAX_INTEGER_BITS + 1)
+    )
+    - SCALARS.keys()
+)
+"""The integer types that only the scalar unit's arithmetic has, such as `i4` and `i128`."""
+_OPAQUE = (
+    *("pto.mask", "pto.vmi.mask", "pto.align", "pto.pipe", "pto.struct", "pto.eventid_array"),
+    *("pto.async_session", "pto.async_event", "pto.prefetch_async_context"),
+    *("pto.dma_session", "pto.comm_session"),
+    *("llvm.ptr", "llvm.array", "llvm.struct", "llvm.func", "llvm.void"),
+)
+"""The types that are known by name alone. The ops that take them read their parameters."""
 _NUMBERED_SPACES = ("gm", "gm", "l1", "l0a", "l0b", "l0c", "ub", "bt", "fb")
 _TILE_WORDS = {
     "blayout": ("row_major", "col_major"),
@@ -67,7 +82,7 @@ _DIMENSIONS = re.compile(r"(?:(?:\?|-?\d+)x)*")
 _INTEGER = re.compile(r"-?\d{1,19}", re.ASCII)
 _UNMODELLED_SCALAR = re.compile(r"[su]?i\d+|f\d+(E\w+)?|tf32|!pto\.\w+")
 _STRIDED = re.compile(r"strided<\[([^\]]*)\](?:,offset:(.*))?>")
-_ALIAS = re.compile(r"[!#][\w$]+(?![\w$.<])")
+_ALIAS = re.compile(r"[!#](?:[\w$]|-(?!>))++(?![.<])")
 _BRACKETS = re.compile(r"([<(\[]|(?<!-)>|[)\],])")
 
 
@@ -76,6 +91,7 @@ def is_type(token: str) -> bool:
     return (
         token[0] == "!"
         or token in SCALARS
+        or token in _ODD_INTEGERS
         or (token.startswith(("memref", "vector", "tensor")) and token[-1] == ">")
     )
 
@@ -130,6 +146,8 @@ def _unabbreviated(text: str) -> str:
 def _type(text: str, depth: int) -> Type:
     if text in SCALARS:
         return _element(text)
+    if text in _ODD_INTEGERS:
+        return odd_integer(int(text.lstrip("sui")), signed=text[0] != "u")
     if depth > MAX_TYPE_NESTING:
         raise LimitError(f"types are nested deeper than the limit of {MAX_TYPE_NESTING}")
     name, bracket, body = text.partition("<")
@@ -143,6 +161,9 @@ def _type(text: str, depth: int) -> Type:
         if not parameters:
             raise InputError(f"the type {name} needs its parameters between '<' and '>'")
         return _READERS[name](name, parameters)
+    if name not in _OPAQUE:
+        known = [f"!{each}" for each in (*_READERS, *_OPAQUE)] + list(SCALARS)
+        raise UnsupportedError(f"unknown type !{name[:80]}", hint=suggestion(f"!{name}", known))
     inner = (_type(part, depth + 1) if part and is_type(part) else part for part in parameters)
     return OtherType(name, tuple(inner))
 

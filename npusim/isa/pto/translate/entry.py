@@ -11,6 +11,8 @@ from npusim.isa.pto.syntax.types import PointerType, TileType
 from npusim.isa.pto.translate.registry import facts_of
 from npusim.machines import Machine
 
+_HELPER_MARKS = ("pto.tileop.helper", "pto.ptodsl.subkernel_helper")
+"""`ptoas` treats the call of such a function as one tile op, and puts sync around it."""
 _CUBE_SPACES = ("l1", "l0a", "l0b", "l0c")
 _PIPE_OPS = ("pto.tpush", "pto.tpop")
 
@@ -41,6 +43,9 @@ def find_roles(
     else:
         cube = vector = functions[0]
         kinds = _kinds(module, cube)
+        if kinds == {"vector"}:
+            count = VECTORS_PER_BLOCK if _shares_its_block(module, vector, machine) else 1
+            return [Role("vector", index, vector) for index in range(count)]
         if len(kinds) == 1:
             return [Role(kinds.pop(), 0, cube)]
         told_index, both = False, _needs_both_vectors(module, vector, machine, otherwise=True)
@@ -55,8 +60,8 @@ def parameters(function: Operation) -> list[Value]:
 
 
 def has_explicit_sync(module: Module, function: Operation) -> bool:
-    """Whether a function or its callees hold flags, buffer ids or micro-instructions."""
-    names = dict.fromkeys(operation.name for operation in module.reachable(function))
+    """Whether a function or its callees, helpers apart, hold sync or micro-instructions."""
+    names = dict.fromkeys(operation.name for operation in module.reachable(function, _HELPER_MARKS))
     return any(facts_of(name).explicit_sync for name in names if name.startswith("pto."))
 
 
@@ -93,6 +98,20 @@ def _needs_both_vectors(
     if splits and machine is not None:
         return not machine.is_a5
     return otherwise
+
+
+def _shares_its_block(module: Module, function: Operation, machine: Machine | None) -> bool:
+    """Whether a kernel with only vector code runs on both vector cores of each block.
+
+    A function of no declared kind is built as a mixed kernel if it has a section, even a lone one.
+    That shows only if it asks which of the two cores it is on.
+    """
+    setting = machine["launch.vectors"] if machine else "infer"
+    if setting != "infer":
+        return setting == "both"
+    names = {op.name for op in module.reachable(function)}
+    asks = not names.isdisjoint(("pto.get_subblock_idx", "pto.get_subblock_num"))
+    return asks and "pto.section.vector" in names and module.kind(function) is None
 
 
 def _kinds(module: Module, function: Operation) -> set[str]:

@@ -10,7 +10,16 @@ from npusim.isa.pto.ir import structure
 from npusim.isa.pto.ir.module import Module, name_of
 from npusim.isa.pto.translate.entry import Role, find_roles
 from npusim.isa.pto.translators import translator
-from npusim.isa.pto.verify import addresses, fragments, loads, pairing, pipes, scopes, threads
+from npusim.isa.pto.verify import (
+    addresses,
+    constant_ops,
+    fragments,
+    loads,
+    pairing,
+    pipes,
+    scopes,
+    threads,
+)
 from npusim.isa.pto.verify.code import Code
 from npusim.machines import Machine
 
@@ -58,4 +67,5 @@ def _check_role(module: Module, machine: Machine, role: Role) -> Iterator[Findin
     checker = translator(module, machine, role, problems)
     with np.errstate(all="ignore"):
         checker.function(role.function)
-    yield from problems + checker.findings
+        on_the_card = list(constant_ops.check(code, checker))
+    yield from problems + checker.findings + on_the_card

@@ -21,6 +21,8 @@ class Code:
         self.entry = role.function
         self.known: dict[Value, Any] = {}
         self.operations: list[Operation] = []
+        self.by_function: dict[Operation, list[Operation]] = {}
+        """Each function's share of `operations`."""
         self._module = module
         self._kind = role.kind
         self._certain: set[Operation] = set()
@@ -46,6 +48,7 @@ class Code:
         for region in regions:
             for op in region.operations:
                 self.operations.append(op)
+                self.by_function.setdefault(function, []).append(op)
                 if certain and entered:
                     self._certain.add(op)
                 if "callee" in op.attributes:

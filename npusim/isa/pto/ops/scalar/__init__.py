@@ -3,6 +3,7 @@
 from npusim.isa.pto.arith import arrays
 from npusim.isa.pto.ops.scalar import (
     access,
+    affine,
     aggregates,
     arith,
     branches,
@@ -24,4 +25,5 @@ TABLES = (
     memrefs.ops,
     llvm.ops,
     special.ops,
+    affine.ops,
 )

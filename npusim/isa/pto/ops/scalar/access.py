@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from npusim.base.errors import KernelError
-from npusim.core.op import Op, Site
-from npusim.core.task import Operand, ScalarLoad, ScalarStore
+from npusim.core.op import Op
+from npusim.core.task import ScalarStore
 from npusim.core.unknown import UNKNOWN
-from npusim.isa.pto.arith.arrays import as_lanes, as_scalar, format_of
+from npusim.isa.pto.arith.arrays import as_lanes, format_of
+from npusim.isa.pto.arith.scalars import TypedLoad
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, Pointer, View, require_aligned
 from npusim.isa.pto.ir.node import Node
@@ -21,18 +20,6 @@ from npusim.memory.window import Window
 
 ops = OpTable()
 _BYPASS_CACHE = ("pto.ld_dev", "pto.st_dev")
-
-
-class _TypedLoad(ScalarLoad):
-    """A scalar load that decodes what it reads, as bf16 and short vectors need."""
-
-    def __init__(self, site: Site, source: Operand, type: Type, *, cached: bool) -> None:
-        super().__init__(site, source, cached=cached)
-        self.type = type
-
-    def read(self) -> Any:
-        stored = np.array(self.source.load())
-        return stored if stored.ndim else as_scalar(stored, format_of(self.type))
 
 
 def _addressing(node: Node, buffer: Value, type: Type) -> Callable[..., Window]:
@@ -65,7 +52,7 @@ def load(node: Node) -> Step:
 
     def step(core: AICore, base: Buffer, *indices: int) -> Op:
         source = locate(base, *indices)
-        return _TypedLoad(node.site, source, type, cached=_cached(node, source))
+        return TypedLoad(node.site, source, type, cached=_cached(node, source))
 
     return step
 

@@ -8,13 +8,15 @@ from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.arith.locals import Aggregate
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ops.scalar import rules
 from npusim.isa.pto.syntax.types import ArrayType, OtherType, Shape, Type
 from npusim.isa.pto.translate.registry import OpTable, Step
 
 ops = OpTable()
 
 
-@ops.value("pto.declare_struct", "pto.declare_local_array", "pto.declare_eventid_array")
+@ops.value("pto.declare_struct", rules=(rules.has_scalar_fields, rules.stays_in_its_region))
+@ops.value("pto.declare_local_array", "pto.declare_eventid_array")
 def declare(node: Node) -> Step:
     return lambda core: {}
 
@@ -38,14 +40,14 @@ def _field(node: Node, scalar: Type) -> tuple[int, ...]:
     return path
 
 
-@ops.value("pto.struct_get", pure=True)
+@ops.value("pto.struct_get", pure=True, rules=(rules.declared_here,))
 def struct_get(node: Node) -> Step:
     type = node.results[0].type
     path, zero = _field(node, type), _zero(type)
     return lambda core, struct: struct.get(path, zero)
 
 
-@ops.value("pto.struct_set")
+@ops.value("pto.struct_set", rules=(rules.declared_here,))
 def struct_set(node: Node) -> Step:
     node.require_operands(2)
     path = _field(node, node.operands[1].type)

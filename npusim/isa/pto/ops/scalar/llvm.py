@@ -10,7 +10,14 @@ import numpy as np
 from npusim.core.unknown import UNKNOWN
 from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.arith.arrays import Element, as_lanes, as_scalar
-from npusim.isa.pto.arith.locals import ACCESS_HINTS, LOCAL, POINTER, Local, alloca, element_offset
+from npusim.isa.pto.arith.locals import (
+    LOCAL,
+    POINTER,
+    Local,
+    alloca,
+    element_offset,
+    read_access_attributes,
+)
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.ir.kinds import ANY
 from npusim.isa.pto.ir.node import Node
@@ -63,7 +70,7 @@ def load_or_store(out: Emitter, node: Node) -> None:
     """Access a local buffer, or else GM or UB as `pto.load` and `pto.store` do at index 0."""
     stores = node.name == "llvm.store"
     node.takes(*((ANY, POINTER) if stores else (POINTER,)))
-    node.ignore(*ACCESS_HINTS)
+    read_access_attributes(node)
     if LOCAL.holds(node.operands[-1].type):
         step = _store_local(node.operands[0].type) if stores else _load_local(node.results[0].type)
         out.count()

@@ -9,6 +9,7 @@ from npusim.isa.pto.hardware.values import Pointer, Tile, View
 from npusim.isa.pto.hardware.views import view_at
 from npusim.isa.pto.ir.kinds import described
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ops.scalar import rules
 from npusim.isa.pto.syntax.types import MemRefType, PointerType, TileType, Type, ViewType
 from npusim.isa.pto.translate.registry import OpTable, Step
 
@@ -16,7 +17,7 @@ ops = OpTable()
 _ADDRESSED = (PointerType, MemRefType, ViewType, TileType)
 
 
-@ops.value("pto.addptr", pure=True)
+@ops.value("pto.addptr", pure=True, rules=(rules.keeps_its_type,))
 def addptr(node: Node) -> Step:
     size = node.operand_type(0, PointerType).step
 
@@ -26,15 +27,12 @@ def addptr(node: Node) -> Step:
     return step
 
 
+@ops.value("pto.castptr", pure=True, rules=(rules.keeps_its_space,))
+@ops.value("pto.ptrtoint", pure=True, rules=(rules.address_has_64_bits,))
 @ops.value(
-    "pto.castptr",
-    "pto.ptrtoint",
-    "pto.inttoptr",
-    "llvm.inttoptr",
-    "llvm.ptrtoint",
-    "memref.extract_aligned_pointer_as_index",
-    pure=True,
+    "pto.inttoptr", pure=True, rules=(rules.address_has_64_bits, rules.only_for_scalar_access)
 )
+@ops.value("llvm.inttoptr", "llvm.ptrtoint", "memref.extract_aligned_pointer_as_index", pure=True)
 @ops.value(
     "pto.tensor_view_addr", "memref.cast", "memref.memory_space_cast", pure=True, uniform=True
 )

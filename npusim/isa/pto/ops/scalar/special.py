@@ -19,9 +19,11 @@ def set_bit(node: Node) -> Step:
     return step
 
 
-@ops.value("cf.assert")
+@ops.value("cf.assert", "pto.assert")
 def assert_(node: Node) -> Step:
-    message = node.attribute("msg", "".join(map(str, node.literals)))
+    """End the run with a fault unless a condition holds."""
+    written = node.attribute("message", "".join(map(str, node.literals)))
+    message = node.attribute("msg", written)
 
     def step(core: AICore, condition: int) -> None:
         if not condition:

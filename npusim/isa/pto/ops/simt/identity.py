@@ -38,7 +38,7 @@ def _coordinate(axis: int) -> Callable[[Threads], Array]:
 
 def _core_number(threads: Threads) -> int:
     core = threads.core
-    return core.slot * VECTORS_PER_BLOCK + core.index if core.device.cubes else core.slot
+    return core.slot * VECTORS_PER_BLOCK + core.index if core.device.is_mixed else core.slot
 
 
 def _clock(threads: Threads) -> int:

@@ -9,13 +9,13 @@ from npusim.base.errors import LimitError
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.arith.arrays import Element, format_of
 from npusim.isa.pto.arith.locals import (
-    ACCESS_HINTS,
     LOCAL,
     MAX_LOCAL_BYTES,
     POINTER,
     Local,
     alloca,
     element_offset,
+    read_access_attributes,
 )
 from npusim.isa.pto.hardware.values import Buffer, Pointer
 from npusim.isa.pto.ir.facts import Facts
@@ -97,7 +97,8 @@ ATOMICS = {
 
 
 def _element(node: Node, type: Type) -> Element:
-    node.ignore("l1cache", "l2cache", *ACCESS_HINTS)
+    node.ignore("l1cache", "l2cache")
+    read_access_attributes(node)
     return Element.of(type)
 
 

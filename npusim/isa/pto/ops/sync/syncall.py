@@ -93,7 +93,7 @@ def _require_mixed_launch(site: Site, core: AICore) -> Ops:
         awaited = "the sync unit, which is off in a launch of cube cores alone"
         remedy = "add an empty pto.section.vector to make the kernel a mixed one, or use soft mode"
         yield Poll(site, lambda: False, awaited, remedy=remedy)
-    elif not device.cubes:
+    elif not device.is_mixed:
         message = "a hard pto.syncall hangs unless the host launches this kernel as a mixed one"
         hint = "declare it with PTO_SYNCALL_AIV_KERNEL_META, or use soft mode"
         device.report(Finding("launch", "note", message, (site.location,), hint))

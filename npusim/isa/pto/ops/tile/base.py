@@ -84,7 +84,6 @@ class TileOp:
         self._result_bits = result_bits
         # Precision changes only the price here: the hardware's approximations are unpublished.
         self._precise = is_precise(node)
-        node.ignore("candidates")  # the templates that `ptoas` may choose from
         require_vec_tiles(node)
 
     def work(self, rows: int, cols: int, pitch: int) -> TileWork:

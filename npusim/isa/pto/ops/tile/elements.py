@@ -3,9 +3,10 @@
 from typing import Any
 
 from npusim.base.errors import KernelError
-from npusim.core.task import ScalarLoad, ScalarStore
+from npusim.core.task import ScalarStore
 from npusim.core.unknown import UNKNOWN
 from npusim.isa.numerics.convert import constant
+from npusim.isa.pto.arith.scalars import TypedLoad
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile
 from npusim.isa.pto.ir.kinds import INTEGER, NUMBER, TILE
@@ -36,7 +37,9 @@ def tgetval(node: Node) -> Step:
     """Read the element at an offset from the start of a tile."""
     node.takes(TILE, INTEGER)
     require_vec_tiles(node)
-    return lambda core, src, offset: ScalarLoad(node.site, _element_at(src, offset))
+    return lambda core, src, offset: TypedLoad(
+        node.site, _element_at(src, offset), src.type.element
+    )
 
 
 @ops.issue("pto.tsetval", rules=(signless_scalars,))

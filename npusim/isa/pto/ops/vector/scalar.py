@@ -1,5 +1,6 @@
 """Scalar ops that have a meaning of their own inside a scope, where the vector unit runs them."""
 
+from npusim.isa.pto.arith.arrays import as_scalar
 from npusim.isa.pto.hardware.values import Buffer
 from npusim.isa.pto.ir.kinds import ANY, BUFFER, INTEGER, NUMBER
 from npusim.isa.pto.ir.node import Node
@@ -21,7 +22,8 @@ def load(node: Node) -> VectorInstruction:
     site = AccessSite(node.site, "LD", element.size)
 
     def step(unit: VectorUnit, src: Buffer, index: int) -> float:
-        return unit.load(site, src, index * element.size, element.size).view(element.dtype).item()
+        octets = unit.load(site, src, index * element.size, element.size)
+        return as_scalar(octets.view(element.dtype), element)
 
     return VectorInstruction(step, memory="load", serial=True, indirect=True)
 
