@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 from npusim.analysis.verdict import ISSUE, judge
-from npusim.core.block import Block
 from npusim.core.observer import Detail, Notes, Observer
 from npusim.core.op import Core, Op
 from npusim.core.profile import SiteUse
@@ -21,7 +20,6 @@ class _Tally:
     def __init__(self, op: Op) -> None:
         self.site = op.site
         self.unit = op.core.unit_name(op.unit)
-        self.dtype = op.code.dtype if isinstance(op, Block) else None
         self.ops = 0
         self.cycles = 0.0
 
@@ -136,14 +134,15 @@ class CriticalPath(Observer):
                 path[tally.unit if tally else ISSUE] += cycles
         sites = [
             SiteUse(
-                *tally.site,
+                tally.site.name,
+                tally.site.location,
                 tally.unit,
                 tally.ops,
                 tally.cycles,
                 totals.get((tally, None), 0),
                 sum(cycles for cycles, _ in waits[tally]),
                 max(waits[tally])[1] if waits[tally] else None,
-                tally.dtype,
+                tally.site.dtype,
             )
             for tally in self._tallies.values()
         ]

@@ -4,6 +4,8 @@ A command is a module with `EXAMPLE`, `configure(parser)` and `execute(args) -> 
 that is asked for is imported.
 """
 
+import atexit
+import gc
 import re
 import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
@@ -15,7 +17,7 @@ from npusim.base.errors import Error, ExitCode, InputError, LimitError, Unexpect
 from npusim.base.finding import Finding
 from npusim.cli.output import report_failure
 from npusim.cli.process import prepared_process
-from npusim.run import Interrupted
+from npusim.run import COLLECT_AFTER, Interrupted
 
 COMMANDS = {
     "run": ("run", "run a kernel for its values, its cycles or its races"),
@@ -90,6 +92,9 @@ def _attach_values(argv: Sequence[str]) -> list[str]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
+    if argv is None:  # the process is npusim's own, and is mostly modules that stay to its end
+        gc.set_threshold(COLLECT_AFTER)
+        atexit.register(gc.freeze)
     args = Namespace()
     with prepared_process():
         try:

@@ -89,7 +89,7 @@ class BlockCode:
     @cached_property
     def site(self) -> Site:
         """The site that every execution of the block shares."""
-        return Site(self.opcode, self.location)
+        return Site(self.opcode, self.location, self.dtype)
 
     @cached_property
     def read_registers(self) -> tuple[int, ...]:

@@ -16,6 +16,8 @@ class Site(NamedTuple):
 
     name: str
     location: Location
+    dtype: str | None = None
+    """The data type that a Linx block names."""
 
 
 Trip = tuple[Site, int, "Trip | None"]

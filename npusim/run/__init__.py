@@ -15,7 +15,7 @@ from npusim.run.dispatch import Dispatcher
 from npusim.run.functional import run_functional
 from npusim.run.interrupt import Interrupted, standing
 
-__all__ = ["Interrupted", "execute"]
+__all__ = ["COLLECT_AFTER", "Interrupted", "execute"]
 
 COLLECT_AFTER = 20_000
 """How many new objects start a garbage collection during a run.

@@ -24,6 +24,13 @@ FAMILIES: Mapping[Context, tuple[str, ...]] = {
     "arrays": ("scalar",),
 }
 """The packages under `ops/`. Each lists its `TABLES`, and is imported when a search gets there."""
+_LIKELY_NAMES = {
+    "scalar": ("",),
+    "sync": ("",),
+    "dma": ("pto.mte_", "pto.copy_"),
+    "vector": ("pto.v", "pto.pset_", "pto.plt_", "pto.pge_"),
+}
+"""A family is searched early for names that start so. That only saves importing the others."""
 _CONTEXTS: Mapping[Form, Context] = {
     "instruction": "vecscope",
     "thread": "simt",
@@ -127,19 +134,16 @@ def merged(tables: Iterable[OpTable]) -> dict[tuple[Context, str], Definition]:
 
 
 @cache
-def _loaded(*families: str) -> dict[tuple[Context, str], Definition]:
-    packages = [import_module(f"npusim.isa.pto.ops.{family}") for family in families]
-    return merged(table for package in packages for table in package.TABLES)
+def _tables(family: str) -> tuple[OpTable, ...]:
+    return tuple(import_module(f"npusim.isa.pto.ops.{family}").TABLES)
 
 
 @lru_cache(maxsize=1024)
 def lookup(name: str, context: Context = "function") -> Definition | None:
     """Find an op's definition, importing no more families than that takes."""
-    families = FAMILIES[context]
-    for count in range(1, len(families) + 1):
-        if found := _loaded(*families[:count]).get((context, name)):
-            return found
-    return None
+    order = sorted(FAMILIES[context], key=lambda f: not name.startswith(_LIKELY_NAMES.get(f, ())))
+    tables = (table for family in order for table in _tables(family))
+    return next(filter(None, (table.definitions.get((context, name)) for table in tables)), None)
 
 
 def facts_of(name: str, context: Context = "function") -> Facts:
@@ -150,6 +154,7 @@ def facts_of(name: str, context: Context = "function") -> Facts:
 
 def definitions(context: Context = "function") -> Iterator[tuple[str, Definition]]:
     """Yield every op of a context, with its definition."""
-    for (where, name), definition in _loaded(*FAMILIES[context]).items():
+    tables = (table for family in FAMILIES[context] for table in _tables(family))
+    for (where, name), definition in merged(tables).items():
         if where == context:
             yield name, definition
