@@ -4,7 +4,8 @@ Such findings come from an op's step, which sees addresses and shapes. So these 
 alone, without their loops and branches, and their steps are called. No data is moved.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from npusim.base.finding import Finding
@@ -23,10 +24,12 @@ from npusim.memory.space import Space
 
 _STAND_IN_BYTES = 1 << 40
 """Every GM parameter is taken to point to this many addresses, with no bytes behind them."""
+_WRONG_RESULT = ("overlap", "device")
+"""The kinds of finding that say that an op's own result is wrong."""
 
 
 def check(code: Code, translator: Translator) -> Iterator[Finding]:
-    """Yield the findings of those ops. An error in one that may not run becomes a warning."""
+    """Yield the findings of those ops. One that may do no harm is at most a warning."""
     device = Device(code.machine, Options(values=False), Space("gm"))
     cluster = Cluster(device, block=0, slot=0)
     core = cluster.cube if translator.kind == "cube" else cluster.vectors[0]
@@ -40,11 +43,24 @@ def check(code: Code, translator: Translator) -> Iterator[Finding]:
             steps = _straight_line(Emitter(translator, function), code, constant, pointers)
             for _ in steps(core, *[start._replace(name=each.name) for each in pointers]):
                 pass
-    certain = {op.location.key for op in code.operations if code.severity(op) == "error"}
-    for finding in device.findings:
-        may_not_run = any(place.key not in certain for place in finding.locations)
+    yield from _graded(code, device.findings)
+
+
+def _graded(code: Code, findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Keep an error only if its op is sure to run, and any wrong values in a tile are used."""
+    certain = {op.location: op for op in code.operations if code.severity(op) == "error"}
+    users = Counter(value for op in code.operations for value in set(op.operands))
+    for finding in findings:
+        op = certain.get(finding.locations[0])
+        is_harmless = op is None or (finding.kind in _WRONG_RESULT and _is_unused(op, users))
         is_error = finding.severity == "error"
-        yield replace(finding, severity="warning") if is_error and may_not_run else finding
+        yield replace(finding, severity="warning") if is_error and is_harmless else finding
+
+
+def _is_unused(op: Operation, users: Counter[Value]) -> bool:
+    """Whether an op writes only tiles that no other op names."""
+    outs = op.group("outs").values
+    return bool(outs) and all(TILE.holds(each.type) and users[each] == 1 for each in outs)
 
 
 def _is_gm_pointer(value: Value) -> bool:
@@ -60,7 +76,7 @@ def _constant_ops(operations: Sequence[Operation], known: set[Value]) -> list[Op
     changed = {
         value
         for op in operations
-        if not _is_tile_op(op) and not _only_names_bytes(op)
+        if not (_is_tile_op(op) or op.group("ins").values or _only_names_bytes(op))
         for value in op.operands
         if TILE.holds(value.type)
     }
