@@ -403,9 +403,3 @@ def test_a_doorbell_that_is_rung_through_the_cache():
     text = by_hand("a5", doorbell="scalar").replace("%registers[%c2]", "%registers[%c0]")
     (finding,) = copy(text, "a5").findings
     assert (finding.kind, finding.severity) == ("never-rung", "warning")
-
-
-def test_the_proposed_session_type_is_told_from_a_mistake():
-    opening = "%s = pto.session_init %template channel(%l0) : !p -> !pto.comm_session<sdma>"
-    with pytest.raises(npusim.UnsupportedError, match="dma_session<sdma> or a struct"):
-        copy(kernel(COPY, opening), "a5")

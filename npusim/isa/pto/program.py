@@ -14,6 +14,7 @@ from npusim.isa.program import Parameter
 from npusim.isa.pto.arguments import bind, describe, resolve
 from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK, Cluster, Device
 from npusim.isa.pto.ir.module import Module
+from npusim.isa.pto.ir.sessions import template_of
 from npusim.isa.pto.syntax.parser import parse
 from npusim.isa.pto.syntax.tree import Operation
 from npusim.isa.pto.translate.emit import Translator
@@ -83,7 +84,8 @@ class PtoProgram:
                 if op.name in _TAKE_A_WORKSPACE and op.operands:
                     uses[positions.get(op.operands[-1])] = "workspace"
                 elif op.name == "pto.session_init" and op.operands:
-                    uses[positions.get(op.operands[-1])] = "handle" if op.results else "struct"
+                    template, layout = template_of(op)
+                    uses[positions.get(template)] = layout
         return uses
 
     def symbol(self, name: str) -> Parameter | None:

@@ -322,6 +322,7 @@ def _multi_tile(name: str, parameters: list[str]) -> Type:
 
 _READERS: Mapping[str, Callable[[str, list[str]], Type]] = {
     "pto.ptr": _pointer,
+    "pto.comm_session_template": lambda name, engine: PointerType(U8, "gm"),
     "pto.tensor_view": _view,
     "pto.partition_tensor_view": _view,
     "pto.tile_view": _view,

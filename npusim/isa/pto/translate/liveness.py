@@ -12,6 +12,7 @@ from typing import NamedTuple
 from npusim.base.errors import LimitError
 from npusim.isa.pto.ir.module import MAX_CALL_DEPTH, Module
 from npusim.isa.pto.ir.scf import CONTROL, LOOPS, control_flow, passed_values
+from npusim.isa.pto.ir.sessions import is_session
 from npusim.isa.pto.syntax.tree import BLOCKS, TERMINATORS, Operation, Value
 from npusim.isa.pto.syntax.types import MemRefType, MultiTileType, PointerType, TileType
 from npusim.isa.pto.translate.registry import facts_of
@@ -133,7 +134,8 @@ class _Timeline:
         else:
             operands = self._without_idle_scratch(op)
         self._use(operands, kind)
-        if op.name in _ESCAPES:  # As an integer, the address can go anywhere.
+        # As an integer, an address can go anywhere, and a session goes on using its scratch.
+        if op.name in _ESCAPES or any(is_session(result.type) for result in op.results):
             self._keep(operands)
 
     def _keep(self, values: Iterable[Value]) -> None:

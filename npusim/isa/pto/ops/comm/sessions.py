@@ -1,4 +1,4 @@
-"""`pto.session_init` and `pto.sdma_gm_gm`, in the struct syntax and the handle syntax."""
+"""`pto.session_init` and `pto.sdma_gm_gm`, on a session that is a struct or a handle."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,10 +14,13 @@ from npusim.isa.pto.arith.locals import Aggregate
 from npusim.isa.pto.hardware.flags import hand_over
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, Pointer, require_route
+from npusim.isa.pto.ir.kinds import INTEGER, Kind
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.sessions import template_of
 from npusim.isa.pto.ops.comm.queues import Blocks, DoorbellCopy, Queue, read_record, store
 from npusim.isa.pto.ops.comm.staging import byte_chunks, relay
-from npusim.isa.pto.syntax.types import OtherType, Type
+from npusim.isa.pto.syntax.tree import Group, Value
+from npusim.isa.pto.syntax.types import OtherType, PointerType, TileType, Type
 from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.machines import records
 from npusim.machines.records import BLOCK_ALIGNMENT, RECORD_BYTES, SCRATCH, TEMPLATES
@@ -29,38 +32,63 @@ SOFT_PUT_BYTES = 32768
 _STATIC_CHANNELS = 40
 _FIELDS = TEMPLATES["struct"].names or ()
 _HOST_HINT = "make the template with SdmaWorkspace.session_template, or --arg sdma:template"
+_IN_UB = Kind(
+    "a tile or a pointer in UB",
+    lambda type: isinstance(type, TileType | PointerType) and type.space == "ub",
+)
+_CLAUSES = {"scratch": _IN_UB, "channel": INTEGER, "sync_id": INTEGER}
 Session = dict[str, int]
 
 
-def _syntax(type: Type) -> str:
-    forms = f"a session is a !pto.dma_session<sdma> or a struct of {len(_FIELDS)} fields"
+def _require_session(type: Type) -> None:
     name, parameters = (type.name, type.parameters) if isinstance(type, OtherType) else ("", ())
     if name == "pto.struct" and len(parameters) == len(_FIELDS):
-        return "struct"
-    if name == "pto.comm_session":
-        raise UnsupportedError("!pto.comm_session is a proposal that no PTOAS reads", hint=forms)
-    if name != "pto.dma_session":
-        raise InputError(forms)
+        return
+    if name not in ("pto.dma_session", "pto.comm_session"):
+        struct = f"a struct of {len(_FIELDS)} fields"
+        raise InputError(f"a session is a !pto.dma_session<sdma>, a !pto.comm_session or {struct}")
     if [str(each).lower() for each in parameters] != ["sdma"]:
         raise UnsupportedError("only a session of the engine `sdma` is modelled")
-    return "handle"
 
 
 @ops.sequence("pto.session_init")
 def session_init(node: Node) -> Step:
-    """Copy the template into the core. Either kind of session is kept as the larger struct."""
-    if not node.results:
-        node.require_operands(2)
-    template = TEMPLATES[_syntax((node.results or node.operands)[0].type)]
-    node.require_operands(1 if node.results else 2)
+    """Copy the template into the core. Every kind of session is kept as the struct.
 
-    def fill(core: AICore, session: Aggregate, source: Buffer) -> Ops:
-        found = {"flags": records.VALID}
+    Clauses after the template, such as `channel(%block)`, replace its fields.
+    """
+    clauses = _clauses(node)
+    named = sum(len(node.group(field).values) for field in clauses)
+    node.require_operands(named + (1 if node.results else 2))
+    _require_session((node.results or node.operands)[0].type)
+    template = TEMPLATES[template_of(node.operation)[1]]
+
+    def fill(core: AICore, session: Aggregate, source: Buffer, *values: Any) -> Ops:
+        found, given = {"flags": records.VALID}, iter(values)
         found |= yield read_record(core, node.site, source.pointer, template)
+        for field, item in clauses.items():
+            value = next(given) if isinstance(item, Value) else item
+            found[field] = value.pointer.address if isinstance(value, Buffer) else int(value)
         session.update({(index,): found.get(name, 0) for index, name in enumerate(_FIELDS)})
         return session
 
-    return (lambda core, source: fill(core, {}, source)) if node.results else fill
+    return (lambda core, *operands: fill(core, {}, *operands)) if node.results else fill
+
+
+def _clauses(node: Node) -> dict[str, Value | int]:
+    """The fields that the kernel gives itself, in the order of the text."""
+    found: dict[str, Value | int] = {}
+    for group in (item for item in node.operation.items if isinstance(item, Group)):
+        field = str(group.keyword)
+        kind = node.choose("clause", field, _CLAUSES)
+        match group.items:
+            case (Value() as value,) if kind.holds(value.type) and field not in found:
+                found[field] = value
+            case (int() as number,) if field not in found:
+                found[field] = number
+            case _:
+                raise InputError(f"{node.name} takes {field}(...) once, with {kind.description}")
+    return found
 
 
 @ops.sequence("pto.sdma_gm_gm")
@@ -68,7 +96,7 @@ def sdma_gm_gm(node: Node) -> Step:
     """Post a copy and return at once. The result is the address of the channel's record."""
     node.require_operands(4)
     require_route(node, "gm", "gm")
-    _syntax(node.operands[3].type)
+    _require_session(node.operands[3].type)
     site, overrides = node.site, _overrides(node)
     generation = records.GENERATIONS[node.machine["generation"]]
     is_soft = node.attribute("soft_put") and not generation.remote_writes
