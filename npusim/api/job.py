@@ -3,21 +3,16 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from npusim.analysis.compare import compare
-from npusim.api.arrays import (
-    is_device_spec,
-    make_value,
-    number,
-    retype,
-    source_file,
-    split_spread,
-    split_type,
-)
+from npusim.api.argument_specs import make_device_values, make_host_values, place_specs, split_name
+from npusim.api.arrays import make_value, number, retype, source_file, split_type
+from npusim.api.goldens import Golden, check_tolerances
 from npusim.api.kernel import Kernel
 from npusim.api.load import load
 from npusim.api.session import graded, make_options
@@ -49,10 +44,11 @@ class Job:
     settings: Mapping[str, Any] = field(default_factory=dict)
     encoding: str | None = None
     args: Sequence[str] = ()
+    """A spec or `NAME=SPEC` for each. If any has a name, those that are left take defaults."""
     memory: Mapping[str, str] = field(default_factory=dict)
     """A spec for each place of an ELF to fill."""
-    golden: Mapping[str, str] = field(default_factory=dict)
-    """A spec for each place to compare."""
+    golden: Mapping[str, str] | Sequence[Golden] = ()
+    """What to compare: a list, which may name a place twice, or `Golden.parse`'s text by place."""
     outputs: Sequence[str] = ()
     """The places whose values are kept after the run."""
     rtol: float | None = None
@@ -61,14 +57,20 @@ class Job:
     """Keyword arguments of `Kernel.run`."""
 
     def __post_init__(self) -> None:
-        for name, tolerance in (("rtol", self.rtol), ("atol", self.atol)):
-            if tolerance is not None and not 0 <= tolerance < math.inf:
-                raise InputError(f"{name} must be a number of at least 0, not {tolerance}")
+        check_tolerances(self.rtol, self.atol)
+
+    @property
+    def goldens(self) -> list[Golden]:
+        """The goldens as a list, however they were given."""
+        if isinstance(self.golden, Mapping):
+            return [Golden.parse(place, text) for place, text in self.golden.items()]
+        return list(self.golden)
 
     @property
     def inputs(self) -> list[str]:
         """The files that the job reads, as it names them."""
-        specs = [*self.args, *self.memory.values(), *self.golden.values()]
+        specs = [split_name(text, self.folder)[1] for text in self.args]
+        specs += [*self.memory.values(), *(golden.spec for golden in self.goldens)]
         named = [self.kernel, *filter(None, map(source_file, specs))]
         return [*named, self.machine_file] if self.machine_file else named
 
@@ -78,6 +80,30 @@ class Job:
         if self.target is None or self.target.lower() in preset_names():
             return None
         return self.target if is_file(self.folder / self.target) else None
+
+    def with_argument(self, name: str, spec: str) -> "Job":
+        """Make the same job with another spec for one parameter."""
+        same = (name.removeprefix("%"), f"%{name.removeprefix('%')}")
+        others = [text for text in self.args if split_name(text, self.folder)[0] not in same]
+        return replace(self, args=[*others, f"{name}={spec}"])
+
+    def with_files(self, folder: Path, copies: Mapping[str, Path]) -> "Job":
+        """Make the same job in another folder, given the path of a copy of each of its `inputs`."""
+
+        def moved(spec: str) -> str:
+            name = source_file(spec)
+            return spec if name is None else str(copies[name]) + spec.removeprefix(name)
+
+        args = [split_name(text, self.folder) for text in self.args]
+        return replace(
+            self,
+            kernel=str(copies[self.kernel]),
+            target=str(copies[self.machine_file]) if self.machine_file else self.target,
+            folder=folder,
+            args=[f"{name}={moved(spec)}" if name else moved(spec) for name, spec in args],
+            memory={place: moved(spec) for place, spec in self.memory.items()},
+            golden=[replace(golden, spec=moved(golden.spec)) for golden in self.goldens],
+        )
 
     def load(self) -> Kernel:
         """Load the kernel for its machine."""
@@ -100,31 +126,41 @@ class Prepared:
         self._chosen = chosen = make_options(job.options)
         if not chosen.values and (job.golden or job.outputs):
             raise InputError("a cycles-only run has no outputs to save or compare")
-        specs = job.args or kernel.program.default_arguments(kernel.machine, chosen)
-        self.args = _make_arguments(specs, job.folder)
         self._parameters = kernel.program.parameters(chosen)
+        specs, takes_defaults = place_specs(job.args, self._parameters, job.folder)
+        values = given = make_host_values(specs, job.folder)
+        if takes_defaults:
+            defaults = kernel.program.default_arguments(kernel.machine, chosen, given)
+            values = dict(enumerate(defaults)) | given
+        self.args = make_device_values(values)
+        self.made_up = [position for position in values if position not in given]
+        """The positions of the arguments that took defaults."""
         self.options = {**job.options, "check": False}
         if job.memory:
             filled = job.memory.items()
             self.options["memory"] = {_where(place): self._array(spec) for place, spec in filled}
-        self._goldens = {place: self._array(spec) for place, spec in job.golden.items()}
+        self._goldens = [(golden, self._array(golden.spec)) for golden in job.goldens]
         self.outputs = {
-            place: self._output(place, self._goldens.get(place))
-            for place in dict.fromkeys([*job.golden, *job.outputs])
+            golden.place: self._output(golden.place, want) for golden, want in self._goldens
         }
         """The array that each place to compare or keep will be in after the run."""
-        for place, golden in self._goldens.items():  # a misfit should not wait for the run
-            _aligned(place, self.outputs[place], golden)
+        for place in job.outputs:
+            if place not in self.outputs:
+                self.outputs[place] = self._output(place, None)
+        for golden, want in self._goldens:  # a misfit should not wait for the run
+            _aligned(golden.place, self.outputs[golden.place], want)
 
     def run(self, **options: Any) -> Result:
         """Run, and add a finding for each output that differs from its golden."""
         result = self.kernel.run(*self.args, **self.options | options)
         if result.status == "ok":
-            result.findings[:0] = filter(None, map(self._judge, self._goldens))
-        if self.args and not self.job.args:
-            pairs = zip(self._parameters, self.args, strict=False)
-            listed = ", ".join(f"{each.name} = {_described(arg)}" for each, arg in pairs)
-            message = f"no arguments were given, so the kernel ran with {listed}"
+            result.findings[:0] = filter(None, starmap(self._judge, self._goldens))
+        if self.made_up:
+            listed = ", ".join(
+                f"{self._parameters[n].name} = {_described(self.args[n])}" for n in self.made_up
+            )
+            what = "some arguments were not" if self.job.args else "no arguments were"
+            message = f"{what} given, so the kernel ran with {listed}"
             result.findings.append(Finding("arguments", "note", message, hint="pass --arg"))
         result.findings = graded([*result.findings, *self._misfits()], self._chosen)
         return result
@@ -203,10 +239,12 @@ class Prepared:
         size = self.outputs[place].nbytes
         return lambda index: program.name_of(_where(name), index * size // got.size)
 
-    def _judge(self, place: str) -> Finding | None:
-        got, want = _aligned(place, self.outputs[place], self._goldens[place])
+    def _judge(self, golden: Golden, want: Array) -> Finding | None:
+        place = golden.place
+        got, want = _aligned(place, self.outputs[place], want)
         default = 0 if got.dtype.kind in "iub" else _TOLERANCES.get(got.itemsize, 0)
-        rtol, atol = (default if each is None else each for each in (self.job.rtol, self.job.atol))
+        rtol = next(each for each in (golden.rtol, self.job.rtol, default) if each is not None)
+        atol = next(each for each in (golden.atol, self.job.atol, default) if each is not None)
         finding = compare(split_type(place)[0], got, want, rtol, atol, self._locator(place, got))
         if finding and got.dtype == np.uint8 and got.ndim == 1:
             return replace(finding, hint=f"these are bytes; {place}:f32 would compare f32 values")
@@ -221,26 +259,6 @@ def entry_from(text: str | None) -> str | int | tuple[str, str] | None:
     return (
         (cube, vector) if plus and cube.isidentifier() and vector.isidentifier() else _where(text)
     )
-
-
-def _make_arguments(specs: Sequence[Any], folder: Path) -> list[Any]:
-    """Build a kernel's arguments from their specs. Whatever is not text is already an argument."""
-    values = list(specs)
-    texts = {position: spec for position, spec in enumerate(specs) if isinstance(spec, str)}
-    from_host = {position: spec for position, spec in texts.items() if is_device_spec(spec)}
-    for position in sorted(texts.keys() - from_host.keys()):
-        plain, how = split_spread(texts[position])
-        values[position] = make_value(plain, folder, seed=position)
-        if how:
-            from npusim.api.device_specs import spread
-
-            values[position] = spread(values[position], how, plain)
-    if from_host:
-        from npusim.api.device_specs import make_device_arguments
-
-        for position, value in make_device_arguments(from_host).items():
-            values[position] = value
-    return values
 
 
 def _described(arg: Any) -> str:

@@ -15,7 +15,7 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
-from npusim.api.arrays import MAX_ARRAY_BYTES, source_file
+from npusim.api.arrays import MAX_ARRAY_BYTES
 from npusim.api.job import Job
 from npusim.base.errors import Error, LimitError
 from npusim.base.finding import Finding, Kind
@@ -62,21 +62,7 @@ class Parcel:
         for name, copy in copies.items():
             copy.parent.mkdir()
             copy.write_bytes(self.files[name])
-
-        def moved(spec: str) -> str:
-            name = source_file(spec)
-            return spec if name is None else str(copies[name]) + spec.removeprefix(name)
-
-        job = self.job
-        job = replace(
-            job,
-            kernel=str(copies[job.kernel]),
-            target=str(copies[job.target]) if job.target in copies else job.target,
-            folder=folder,
-            args=[moved(spec) for spec in job.args],
-            memory={place: moved(spec) for place, spec in job.memory.items()},
-            golden={place: moved(spec) for place, spec in job.golden.items()},
-        )
+        job = self.job.with_files(folder, copies)
         return job, {str(copy): name for name, copy in copies.items()}
 
 

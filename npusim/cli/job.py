@@ -59,8 +59,9 @@ def add_launch_options(parser: ArgumentParser) -> None:
         "--arg",
         action="append",
         default=[],
-        metavar="SPEC",
-        help="once for each argument: a number, a .npy or raw file, or a generator such as "
+        metavar="[NAME=]SPEC",
+        help="once for each argument, or by name for some, and the rest take defaults: "
+        "a number, a .npy or raw file, or a generator such as "
         "zeros:64x64xf32, ones:, arange:, random:[SEED:] or fill:VALUE:; "
         "for SDMA and several ranks, sdma:workspace, sdma:template, comm:peers, comm:rank, "
         "or an array followed by @window or @ranks",

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from npusim.api.goldens import Golden
 from npusim.cli import job as options
 from npusim.cli import pictures
 from npusim.cli.output import add_report_options, check_outputs, publish, publish_test, terminal
@@ -29,7 +30,9 @@ def configure(parser: ArgumentParser) -> None:
         "Add a type where the data has none: out:64x64xf32.",
     )
     options.add_pairs(values, "--out", "--dump", metavar="PLACE=FILE", help="save as .npy or raw")
-    options.add_pairs(values, "--golden", metavar="PLACE=SPEC", help="compare with a file")
+    options.add_pairs(
+        values, "--golden", metavar="PLACE=SPEC", help="compare; SPEC may end in ,rtol=X,atol=X"
+    )
     values.add_argument("--rtol", type=float, metavar="X", help="relative tolerance")
     values.add_argument("--atol", type=float, metavar="X", help="absolute tolerance")
     options.add_finding_options(parser)
@@ -47,7 +50,8 @@ def execute(args: Namespace) -> int:
         explain=True,
     )
     places = [place for place, _ in args.out]
-    job = replace(job, golden=dict(args.golden), outputs=places, rtol=args.rtol, atol=args.atol)
+    goldens = [Golden.parse(place, text) for place, text in args.golden]
+    job = replace(job, golden=goldens, outputs=places, rtol=args.rtol, atol=args.atol)
     check_outputs(args, job.inputs, [name for _, name in args.out] + pictures.targets(args))
     prepared = job.prepare()
     result = pictures.run(prepared, args)

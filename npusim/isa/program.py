@@ -1,6 +1,6 @@
 """What each front end offers to the API."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from npusim.base.finding import Finding
@@ -41,8 +41,10 @@ class Program(Protocol):
     def symbol(self, name: str) -> Parameter | None:
         """The data that the file has under a name."""
 
-    def default_arguments(self, machine: Machine, options: Options) -> list[Any]:
-        """Arguments for a first run, when the user gives none."""
+    def default_arguments(
+        self, machine: Machine, options: Options, given: Mapping[int, Any] | None = None
+    ) -> list[Any]:
+        """Arguments for a first run, made up to go with any that are given by position."""
 
     def check(self, machine: Machine) -> list[Finding]:
         """Whatever can be known without running."""

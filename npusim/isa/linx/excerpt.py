@@ -1,7 +1,7 @@
 """An excerpt without words as a program: it can be checked, and not run."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NoReturn
 
@@ -82,7 +82,9 @@ class Excerpt:
     def symbol(self, name: str) -> Parameter | None:
         self._refuse()
 
-    def default_arguments(self, machine: Machine, options: Options) -> list[Any]:
+    def default_arguments(
+        self, machine: Machine, options: Options, given: Mapping[int, Any] | None = None
+    ) -> list[Any]:
         self._refuse()
 
     def _refuse(self) -> NoReturn:

@@ -1,6 +1,6 @@
 """A Linx ELF or listing, as the API sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,7 +72,9 @@ class LinxProgram:
         address = self.image.resolve(place) + offset
         return self.image.describe_data(address) or f"{address:#x}"
 
-    def default_arguments(self, machine: Machine, options: Options) -> list[Any]:
+    def default_arguments(
+        self, machine: Machine, options: Options, given: Mapping[int, Any] | None = None
+    ) -> list[Any]:
         return []
 
     def check(self, machine: Machine) -> list[Finding]:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from math import prod
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -49,28 +50,34 @@ def default_arguments(
     options: Options,
     sdma_uses: Mapping[int | None, str],
     launch_on: Launcher,
+    given: Mapping[int, Any],
 ) -> list[Any]:
     """Make up zeros for each buffer, 0 for a scalar that is named like an index, and else 1.
 
-    A workspace or a template is the host's to make, so it is returned as its spec.
+    A workspace or a template is the host's to make, so it is returned as its spec. The
+    `given` arguments are kept, and the buffers are sized for them.
     """
     functions = dict.fromkeys(role.function for role in find_roles(module, options.entry))
     first = next(iter(functions))
     wanted = parameters(first)
-    scalars = [_scalar(parameter, first) for parameter in wanted]
+    scalars = [
+        given[n] if isinstance(given.get(n), Real) else _scalar(parameter, first)
+        for n, parameter in enumerate(wanted)
+    ]
     shapes: list[Shape] = [(1,)] * len(wanted)
     for function in functions:
         for index, shape in enumerate(_declared_shapes(function, machine, scalars)[: len(wanted)]):
             shapes[index] = max(shapes[index], shape, key=prod)
-    reached = _rehearse(launch_on, machine, options, scalars)
-    arguments = [
-        _buffer(parameter, shape, size) if scalar is None else scalar
-        for parameter, scalar, shape, size in zip(wanted, scalars, shapes, reached, strict=False)
-    ]
-    for position, use in sdma_uses.items():
-        if position is not None and position < len(arguments):
-            arguments[position] = "sdma:workspace" if use == "workspace" else "sdma:template"
-    return arguments
+    reached = _rehearse(launch_on, machine, options, scalars, given)
+    arguments = {
+        position: "sdma:workspace" if use == "workspace" else "sdma:template"
+        for position, use in sdma_uses.items()
+        if position is not None
+    } | dict(given)
+    for n, (parameter, scalar) in enumerate(zip(wanted, scalars, strict=True)):
+        if n not in arguments:
+            arguments[n] = _buffer(parameter, shapes[n], reached[n]) if scalar is None else scalar
+    return [arguments[n] for n in range(len(wanted))]
 
 
 def _scalar(parameter: Value, function: Operation) -> int | None:
@@ -90,7 +97,7 @@ def _declared_shapes(
 ) -> list[Shape]:
     """Find the largest view of each parameter. One that is not dense becomes one dimension."""
     given = zip(parameters(function), scalars, strict=False)
-    known = fold(function, machine, {each: value for each, value in given if value is not None})
+    known = fold(function, machine, {each: n for each, n in given if isinstance(n, int)})
     shapes: dict[Value, Shape] = {
         each: tuple(n or 1 for n in getattr(each.type, "shape", [1]))
         for each in parameters(function)
@@ -109,14 +116,18 @@ def _declared_shapes(
 
 
 def _rehearse(
-    launch_on: Launcher, machine: Machine, options: Options, scalars: Sequence[int | None]
+    launch_on: Launcher,
+    machine: Machine,
+    options: Options,
+    scalars: Sequence[int | None],
+    given: Mapping[int, Any],
 ) -> list[int]:
     """How many bytes of each argument are reached by the last block, and by the first few.
 
     Where blocks outnumber the work, it is one of the first few that reaches furthest.
     """
     device = Device(machine, replace(options, values=False), Space("gm"))
-    bases = _stand_ins(device, scalars)
+    bases = _stand_ins(device, scalars, given)
     ends = dict.fromkeys((each.base for each in device.gm.allocations), 0)
     with suppress(*FAILURES):  # The run itself will report it.
         launch = launch_on(device, bases)
@@ -129,14 +140,24 @@ def _rehearse(
     return [ends.get(base, 0) for base in bases]
 
 
-def _stand_ins(device: Device, scalars: Sequence[int | None]) -> list[int]:
+def _stand_ins(
+    device: Device, scalars: Sequence[int | None], given: Mapping[int, Any]
+) -> list[int]:
     """Make the arguments of a rehearsal: the scalars, and an address for each buffer.
 
     To spare the host's address space the buffers share their zeros, each from its own start.
+    A given array of integers is copied instead, since it may hold lengths or indices.
     """
     zeros = _zeros((MAX_BUFFER_BYTES + len(scalars) * _STAGGER,), np.dtype(np.uint8))
+
+    def content(n: int) -> Array:
+        array = given.get(n)
+        if isinstance(array, np.ndarray) and array.dtype.kind in "iu":
+            return array.flatten().view(np.uint8)
+        return zeros[n * _STAGGER :][:MAX_BUFFER_BYTES]
+
     return [
-        device.host.attach("", zeros[n * _STAGGER :][:MAX_BUFFER_BYTES]) if each is None else each
+        device.host.attach("", content(n)) if each is None else each
         for n, each in enumerate(scalars)
     ]
 

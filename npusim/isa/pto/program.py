@@ -1,6 +1,6 @@
 """A `.pto` file, ready to launch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -92,12 +92,14 @@ class PtoProgram:
         """Find no symbol, since a `.pto` file holds no data."""
         return None
 
-    def default_arguments(self, machine: Machine, options: Options) -> list[Any]:
+    def default_arguments(
+        self, machine: Machine, options: Options, given: Mapping[int, Any] | None = None
+    ) -> list[Any]:
         """Make up buffers of zeros that are large enough for the kernel, and plain scalars."""
         from npusim.isa.pto.defaults import default_arguments
 
         uses = self.sdma_uses(options)
-        return default_arguments(self.module, machine, options, uses, self.launch_on)
+        return default_arguments(self.module, machine, options, uses, self.launch_on, given or {})
 
     def check(self, machine: Machine) -> list[Finding]:
         """Find whatever can be known without running."""
