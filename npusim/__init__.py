@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from npusim.api.kernel import Kernel
-from npusim.api.load import load
+from npusim.api.load import load, loads
 from npusim.base.errors import (
     DeadlockError,
     Error,
@@ -48,6 +48,7 @@ __all__ = [
     "diff",
     "load",
     "load_machine",
+    "loads",
 ]
 
 _ON_FIRST_USE = {

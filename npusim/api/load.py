@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from npusim.api.kernel import Kernel
-from npusim.base.errors import InputError
-from npusim.base.text import as_path, decode, read_bytes
+from npusim.base.errors import InputError, LimitError
+from npusim.base.text import MAX_FILE_BYTES, as_path, decode, read_bytes
 from npusim.isa.program import Program
 from npusim.machines import Machine, load_machine
 
@@ -30,7 +30,34 @@ def load(
     path = as_path(path, "a kernel")
     if not isinstance(encoding, str | None):
         raise InputError(f"encoding must be a name, not {encoding!r}")
-    program = _read(path, encoding)
+    return _place(path, _read(path, encoding), target, settings)
+
+
+def loads(
+    text: str,
+    target: str | PathLike[str] | Machine | None = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    name: str = "kernel.pto",
+) -> Kernel:
+    """Read `.pto` text as `load` reads a file. Findings and results call the text `name`."""
+    from npusim.isa.pto.program import PtoProgram
+
+    if not (isinstance(text, str) and isinstance(name, str)):
+        raise InputError("a kernel's text and its name must be strings")
+    if len(text) > MAX_FILE_BYTES:
+        raise LimitError(f"{name} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    program = PtoProgram(decode(text.encode(errors="replace")), name)
+    return _place(Path(name), program, target, settings)
+
+
+def _place(
+    path: Path,
+    program: Program,
+    target: str | PathLike[str] | Machine | None,
+    settings: Mapping[str, Any] | None,
+) -> Kernel:
+    """Put a program on the machine that the caller asks for, or else on its own."""
     chosen = program.default_target if target is None else target
     machine = chosen if isinstance(chosen, Machine) else load_machine(chosen)
     if machine["family"] != program.family:

@@ -21,6 +21,7 @@ from npusim.run import COLLECT_AFTER, Interrupted
 
 COMMANDS = {
     "run": ("run", "run a kernel for its values, its cycles or its races"),
+    "exec": ("exec", "run a PTODSL, PyPTO or pto-dsl script with npusim as the card"),
     "diff": ("diff", "compare functional with timing mode, or two saved results"),
     "check": ("check", "find what can be known without running"),
     "suite": ("suite", "run many kernels against their goldens and cycle budgets"),
@@ -63,7 +64,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         parser.exit(ExitCode.USAGE, parser.format_help())
     if argv[0] not in COMMANDS and (hint := suggestion(argv[0], COMMANDS)):
         parser.error(f"there is no command '{argv[0]}': {hint}")
-    args, unknown = parser.parse_known_args(_attach_values(argv))
+    args, unknown = parser.parse_known_args(argv if argv[0] == "exec" else _attach_values(argv))
     if unknown:
         command = commands.choices[args.command]
         hint = suggestion(unknown[0], re.findall(r"--[\w-]+", command.format_help()))

@@ -1,0 +1,128 @@
+"""What `npusim exec` and `pytest --npusim` share: the card's options, and its summary."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+from npusim.api.session import make_options
+from npusim.base.finding import Cell, Finding, Table
+from npusim.base.text import plural
+from npusim.cli.job import add_target_options, anchored_target, suppressed
+from npusim.core.observer import Observer
+from npusim.integrations.card import Card, Launch
+from npusim.integrations.hooks import HOOKS
+from npusim.integrations.ptoas import Ptoas
+from npusim.machines import Machine
+from npusim.report.result_json import findings_document, result_document
+from npusim.report.terminal import Terminal
+
+MAX_ROWS = 30
+STATUSES = ("ok", "failed", "error", "deadlock", "error")
+"""The status of a whole script, by its exit code."""
+
+
+def add_card_options(group: Any) -> None:
+    """Add the options that say how launches are simulated, apart from those for findings."""
+    add = group.add_argument
+    add("--timing", action="store_true", help="simulate time: cycles, hangs and why")
+    add("--sanitize", action="store_true", help="also look for races")
+    add("--report", metavar="FILE", help="draw the failed or else the longest launch, in HTML")
+    add("--max-steps", type=int, metavar="N", help="instructions a core may run")
+    add("--ptoas", metavar="FILE", help="the ptoas that inserts sync and places tiles")
+    add("--no-ptoas", action="store_true", help="assume ideal sync even if ptoas is there")
+    add_target_options(group)
+
+
+def set_up(card: Card, args: Namespace) -> None:
+    """Give a card what the user asked for, and refuse mistakes before the script starts."""
+    card.target, card.settings = anchored_target(args), dict(args.set)
+    card.options = {
+        "timing": args.timing,
+        "sanitize": args.sanitize,
+        "trace": bool(args.report),
+        "explain": True,
+        "strict": args.strict,
+        "suppress": suppressed(args),
+        "max_steps": args.max_steps,
+    }
+    make_options(card.options)
+    if card.target or card.settings:
+        card.machine("a5")
+    card.ptoas = None if args.no_ptoas else Ptoas.find(args.ptoas)
+    if args.report:
+        card.observers = _report_observers
+
+
+def _report_observers(machine: Machine) -> list[Observer]:
+    from npusim.analysis.occupancy import Occupancy
+    from npusim.analysis.roofline import RooflineCounter
+
+    return [Occupancy(), RooflineCounter(machine)]
+
+
+def nothing_launched(who: str) -> Finding:
+    """Say that a script or a set of tests, whatever it printed, has shown nothing."""
+    known = "; ".join(hook.versions for hook in HOOKS if hook.adapter != "torch_npu")
+    hint = f"npusim sees launches made in this process by: {known}"
+    return Finding("input", "error", f"{who} launched no kernel through npusim", hint=hint)
+
+
+def show(
+    terminal: Terminal,
+    name: str,
+    launches: Sequence[Launch],
+    findings: Sequence[Finding],
+    code: int,
+) -> None:
+    """Print the findings, a row for each kernel, and the outcome."""
+    terminal.findings(findings)
+    if launches:
+        terminal.table(_table(launches))
+        terminal.line()
+    longest = max((each.result for each in launches), key=lambda r: r.cycles or 0, default=None)
+    if longest and longest.profile and not code:
+        terminal.prose(f"{longest.kernel}: {longest.profile.verdict}")
+    count = "1 launch" if len(launches) == 1 else f"{len(launches):,} launches"
+    times = [each.result.time_us for each in launches if each.result.time_us is not None]
+    facts = [count, *([f"{sum(times):,.2f} us on the card"] if times else [])]
+    if warnings := sum(finding.severity == "warning" for finding in findings):
+        facts.append(plural(warnings, "warning"))
+    outcome = STATUSES[code], "bold red" if code else "bold green"
+    terminal.prose(f"{name}: ", outcome, "".join(f", {fact}" for fact in facts))
+
+
+def _table(launches: Sequence[Launch]) -> Table:
+    """Sum the launches of each kernel. Of many kernels, the failed and the longest are shown."""
+    groups: dict[tuple[str, str, str], list[Launch]] = {}
+    for launch in launches:
+        key = launch.result.kernel, launch.result.machine, launch.sync
+        groups.setdefault(key, []).append(launch)
+    rows: list[tuple[Any, ...]] = []
+    for key, group in groups.items():
+        results = [launch.result for launch in group]
+        code = max(result.verdict_code for result in results)
+        cycles = sum(result.cycles or 0 for result in results)
+        time = sum(result.time_us or 0 for result in results)
+        rows.append((*key, len(results), STATUSES[code], float(cycles), time))
+    title = ""
+    if len(rows) > MAX_ROWS:
+        title = f"{MAX_ROWS} of {len(rows):,} kernels; the output of --json has them all"
+        rows = sorted(rows, key=lambda row: (row[4] == "ok", -row[6]))[:MAX_ROWS]
+    columns = ("kernel", "machine", "sync", "launches", "result", "cycles", "us")
+    width = len(columns) if any(row[5] for row in rows) else -2
+    cells: tuple[tuple[Cell, ...], ...] = tuple(row[:width] for row in rows)
+    return Table(title, columns[:width], cells)
+
+
+def document(launches: Sequence[Launch], findings: Sequence[Finding], code: int) -> dict[str, Any]:
+    """Make the JSON object of a script: its status, all its findings, and each launch's result."""
+    results = [{**result_document(launch.result), "sync": launch.sync} for launch in launches]
+    return {**findings_document(STATUSES[code], findings), "launches": results}
+
+
+def draw(card: Card, target: str | None) -> None:
+    """Write the HTML report, if one was asked for and anything was launched."""
+    if target and card.drawn:
+        from npusim.report.html import write_html
+
+        write_html(target, card.drawn.result, card.drawn.text)
