@@ -67,7 +67,7 @@ def graded(findings: Iterable[Finding], options: Options) -> list[Finding]:
             continue
         if options.strict and finding.severity == "warning":
             finding = replace(finding, severity="error")
-        places = tuple((where.path, where.line, where.pc) for where in finding.locations)
+        places = tuple(where.key for where in finding.locations)
         key = (finding.kind, finding.severity, places or finding.message)
         first = merged.get(key)
         merged[key] = replace(first, count=first.count + finding.count) if first else finding

@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-LocationKey = tuple[str | None, int | None, int | None]
+LocationKey = tuple[str | None, int | None, int | None, int | None]
+
+MAX_QUOTED = 2000
+"""The longest line, symbol or origin that a report repeats whole. Compilers write shorter ones."""
+_BEFORE, _EXCERPT = 80, 240
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -19,6 +23,8 @@ class Location:
     symbol: str | None = None
     text: str | None = None
     """The source line, or the disassembled instruction."""
+    text_column: int = 1
+    """The column at which `text` starts. It is above 1 only in the excerpt of a long line."""
     origin: str | None = None
     """Where the compiler says that this came from, such as MLIR's `loc(...)`."""
     label: str | None = None
@@ -28,10 +34,26 @@ class Location:
         """Copy the location, with a label that says what part it plays in a finding."""
         return replace(self, label=label)
 
+    def abridged(self) -> "Location":
+        """Give the location with each overlong text cut short, and its line cut round the column.
+
+        Any number of ops can share one line, so a report that quoted it for each would grow as the
+        square of the kernel.
+        """
+        where = self
+        if self.text and len(self.text) > MAX_QUOTED:
+            start = max((self.column or 1) - 1 - _BEFORE, 0)
+            where = replace(where, text=self.text[start : start + _EXCERPT], text_column=start + 1)
+        if self.symbol and len(self.symbol) > MAX_QUOTED:
+            where = replace(where, symbol=f"{self.symbol[:_EXCERPT]}...")
+        if self.origin and len(self.origin) > MAX_QUOTED:
+            where = replace(where, origin=f"...{self.origin[-_EXCERPT:]}")
+        return where
+
     @property
     def key(self) -> LocationKey:
-        """The path, line and pc. Findings treat locations with equal keys as one place."""
-        return self.path, self.line, self.pc
+        """The path, line, column and pc. Findings treat locations with equal keys as one place."""
+        return self.path, self.line, self.column, self.pc
 
     @property
     def brief(self) -> str:
@@ -40,5 +62,5 @@ class Location:
 
     def __str__(self) -> str:
         if self.pc is not None:
-            return f"{self.pc:#x} <{self.symbol}>" if self.symbol else f"{self.pc:#x}"
+            return f"{self.pc:#x} <{self.abridged().symbol}>" if self.symbol else f"{self.pc:#x}"
         return ":".join(str(part) for part in (self.path, self.line, self.column) if part)

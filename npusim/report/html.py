@@ -7,6 +7,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from npusim.base.location import MAX_QUOTED
 from npusim.core.result import Result, Span
 from npusim.report.files import replacing
 from npusim.report.result_json import result_document
@@ -15,6 +16,8 @@ PAGE = Path(__file__).with_name("page")
 SCRIPTS = ("dom.js", "timeline.js", "charts.js", "sections.js")
 MAX_SOURCE_LINES = 5000
 """The most lines that are shown in full. A longer file shows only the lines that ran."""
+OP_WIDTH = 120
+"""How many characters are shown for each op of a line that is too long."""
 
 
 def write_html(target: str | Path, result: Result, source: str | None = None) -> None:
@@ -69,15 +72,24 @@ def _critical_path(spans: list[Span]) -> list[int]:
 
 
 def _listing(result: Result, source: str | None) -> list[list[Any]]:
-    """Build the source listing, as rows of (place, text, ops, cycles, critical cycles)."""
+    """Build the source listing, as rows of (place, text, ops, cycles, critical cycles).
+
+    A line that is too long to show has a row for each of its ops that ran.
+    """
     lines = [] if source is None else source.split("\n")
-    texts = dict(enumerate(lines, 1)) if len(lines) <= MAX_SOURCE_LINES else {}
-    totals: dict[int, list[float]] = defaultdict(lambda: [0, 0, 0])
+    shown = enumerate(lines if len(lines) <= MAX_SOURCE_LINES else (), 1)
+    texts = {(number, 0): line[:MAX_QUOTED] for number, line in shown}
+    totals: dict[tuple[int, int], list[float]] = defaultdict(lambda: [0, 0, 0])
     sites = result.profile.sites if result.profile else []
     for site in sites:
-        place = site.location.pc or site.location.line or 0
-        texts[place] = site.location.text or site.name
+        where, text = site.location, site.location.text or site.name
+        column = (where.column or 0) if len(text) > MAX_QUOTED else 0
+        place = where.pc or where.line or 0, column
+        texts[place] = text[column - 1 : column - 1 + OP_WIDTH] if column else text
         for index, amount in enumerate((site.ops, site.cycles, site.critical)):
             totals[place][index] += amount
     spell = hex if any(site.location.pc for site in sites) else str
-    return [[spell(place), texts[place], *totals.get(place, ())] for place in sorted(texts)]
+    return [
+        [spell(row) + (f":{column}" if column else ""), text, *totals.get((row, column), ())]
+        for (row, column), text in sorted(texts.items())
+    ]

@@ -13,6 +13,7 @@ import numpy as np
 
 from npusim.base.errors import InputError
 from npusim.base.finding import Finding
+from npusim.base.location import Location
 from npusim.base.text import read_text
 from npusim.core.result import Result
 from npusim.report.files import replacing
@@ -24,6 +25,8 @@ def plain(thing: Any) -> Any:
     """Convert dataclasses and named tuples to the dicts, lists and scalars that JSON can hold."""
     if isinstance(thing, np.generic):
         return plain(thing.item())
+    if isinstance(thing, Location):
+        thing = thing.abridged()
     if dataclasses.is_dataclass(thing):
         return {each.name: plain(getattr(thing, each.name)) for each in dataclasses.fields(thing)}
     if hasattr(thing, "_asdict"):

@@ -88,7 +88,8 @@ class Terminal:
         if where.line is None or where.text is None:
             self.line(("  --> ", "blue"), "  ".join(filter(None, [str(where), where.text, label])))
         else:
-            source, start = _window(where.text.replace("\t", " "), (where.column or 1) - 1)
+            offset = (where.column or 1) - where.text_column
+            source, start = _window(where.text.replace("\t", " "), offset)
             carets = "^" * max(1, cell_len(source[start : start + where.length]))
             self.line(("  --> ", "blue"), str(where))
             self.line((f"  {where.line:{gutter}} | ", "blue"), source)
