@@ -7,6 +7,7 @@ from typing import Any
 
 from npusim.base.errors import DeadlockError, InputError, KernelError, suggestion
 from npusim.base.finding import Finding
+from npusim.core.coverage import coverage_of
 from npusim.core.launch import Launch, Outcome
 from npusim.core.observer import Observer
 from npusim.core.options import Options
@@ -37,6 +38,7 @@ def simulate(
     findings = outcome.findings + [each for launch in launches for each in launch.findings]
     if outcome.status == "deadlock" and not outcome.findings:
         findings = _explain_deadlock(outcome, machine) + findings
+    visits = [launch.visits for launch in launches if launch.visits]
     result = Result(
         kernel=name,
         machine=machine.name,
@@ -50,6 +52,7 @@ def simulate(
         drain_cycles=_whole(outcome.drain_cycles),
         units=outcome.units,
         buffers=launches[0].buffers,
+        coverage=coverage_of(visits) if visits else None,
     )
     for observer in observers:
         observer.conclude(result)

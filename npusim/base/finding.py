@@ -15,7 +15,10 @@ _Session = Literal["invalid-template", "scratch-collision", "event-collision"]
 _Linx = Literal["bare-tmov", "tile-spill", "tile-overrun", "unverified", "host-file", "no-data"]
 _Comparison = Literal["mismatch", "diff", "regression", "cycles", "budget", "expectation", "exit"]
 _Refusal = Literal["input", "arguments", "unsupported", "limit", "interrupted", "timeout", "crash"]
-Kind = Literal[_Fault, _Card, _Hazard, _Sync, _Queue, _Session, _Linx, _Comparison, _Refusal]
+_Doubt = Literal["coverage", "golden"]
+Kind = Literal[
+    _Fault, _Card, _Hazard, _Sync, _Queue, _Session, _Linx, _Comparison, _Refusal, _Doubt
+]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Cell = str | int | float | bool | None
 

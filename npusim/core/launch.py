@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from npusim.base.finding import Finding
+from npusim.core.coverage import Visits
 from npusim.core.op import Core, Op
 from npusim.core.result import BufferUse, Status, UnitUse
 
@@ -38,6 +39,7 @@ class Launch:
     exit_code: int | None = None
     output: bytearray = field(default_factory=bytearray)
     buffers: list[BufferUse] = field(default_factory=list)
+    visits: Visits | None = None
 
 
 class Stall(NamedTuple):

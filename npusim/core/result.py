@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from npusim.base.errors import ExitCode
 from npusim.base.finding import Finding
 from npusim.base.location import Location
+from npusim.core.coverage import Coverage
 from npusim.core.profile import Lifetime, Profile, Roofline
 
 Status = Literal["ok", "deadlock", "fault"]
@@ -77,6 +78,8 @@ class Result:
     roofline: Roofline | None = None
     lifetimes: list[Lifetime] = field(default_factory=list)
     timeline: list[Span] = field(default_factory=list)
+    coverage: Coverage | None = None
+    """The lines of a `.pto` kernel that never ran, and its loops that made only one trip."""
 
     @property
     def time_us(self) -> float | None:

@@ -31,7 +31,7 @@ _FOR_AN_ELF = ("memory", "dump", "stack_top", "files")
 _IDEAL_SYNC = Finding(
     "auto-sync",
     "note",
-    "the kernel ran as if ptoas had inserted ideal sync inside each core",
+    "the kernel ran as if ptoas had inserted ideal sync, so races inside a core were not checked",
     hint="--sync explicit takes it as written",
 )
 
@@ -157,6 +157,7 @@ class PtoProgram:
             epilogue=[device.host.write_back, measure_buffers],
             findings=device.findings,
             output=device.output,
+            visits=device.visits,
         )
         return launch
 
@@ -166,6 +167,7 @@ class PtoProgram:
         if key not in self._translators:
             self._translators[key] = translator(self.module, device.machine, role)
         program = self._translators[key].function(role.function)
+        device.visits.stretches.update(self._translators[key].stretches.items())
         for each in self._translators[key].findings:
             device.report(replace(each, severity="warning") if each.kind == "illegal" else each)
         return program

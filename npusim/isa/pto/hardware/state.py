@@ -5,6 +5,7 @@ from typing import Any, NoReturn, TypeVar
 
 from npusim.base.errors import LimitError, UnsupportedError
 from npusim.base.finding import Finding
+from npusim.core.coverage import Visits
 from npusim.core.observer import Detail
 from npusim.core.op import SCALAR, Op, Site, Trip
 from npusim.core.options import Options
@@ -60,6 +61,7 @@ class Device(Stateful):
         """Vector cores that run in each block."""
         self.findings: list[Finding] = []
         self.output = bytearray()
+        self.visits = Visits()
         self.on_chip: dict[tuple[int, str, int, str], Bytes] = {}
         """The bytes of each physical core's buffers, which its blocks use in turn."""
         self._reported: set[Hashable] = set()
@@ -117,6 +119,7 @@ class AICore(SyncCore, Stateful):
         self.cluster = cluster
         self.device = device
         self.max_steps = device.options.max_steps or MAX_STEPS
+        self.marks = device.visits.marks
         self.spaces = {"gm": device.gm}
         self.dma_polls: set[Site] = set()
         """The loops that only poll, and do so by copying from GM."""

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from npusim.base.errors import KernelError, LimitError, UnsupportedError, suggestion
 from npusim.base.finding import Finding
 from npusim.core.blame import FAILURES, blame
+from npusim.core.coverage import Stretch
 from npusim.core.op import Site
 from npusim.isa.pto.ir import structure
 from npusim.isa.pto.ir.legality import check_legality
@@ -65,6 +66,8 @@ class Translator:
         self.override = override
         self.findings: list[Finding] = []
         """What the text shows to be wrong with the ops that have been translated."""
+        self.stretches: dict[Region, Stretch] = {}
+        """The regions that leave a mark in `core.marks` when they run."""
         self._done: dict[Operation, Step] = {}
         self._callers: list[Operation] = []
         self._sets_mode = False

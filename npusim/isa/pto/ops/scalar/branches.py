@@ -6,6 +6,7 @@ from npusim.base.errors import InputError
 from npusim.isa.pto.ir.kinds import INTEGER
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ops.scalar.control import open_ended_loop, pass_on
+from npusim.isa.pto.ops.scalar.marks import mark
 from npusim.isa.pto.syntax.tree import BLOCKS, JUMPS, Region
 from npusim.isa.pto.translate.emit import Emitter
 from npusim.isa.pto.translate.registry import OpTable
@@ -28,6 +29,7 @@ def blocks(out: Emitter, node: Node) -> None:
         for number, region in enumerate(regions):
             with out.block(f"if {current} == {number}:"):
                 end = region.operations[-1]
+                mark(out, region.operations[0], region)
                 out.region(Region([], region.operations[:-1]))
                 if end.name in JUMPS:
                     _branch(out, Node(end, node.machine, node.function), regions, current)

@@ -10,6 +10,7 @@ from npusim.isa.pto.ir.module import name_of
 from npusim.isa.pto.ir.node import Node, constant
 from npusim.isa.pto.ir.scf import Branch, For, While, control_flow, loop_range
 from npusim.isa.pto.ops.scalar import spin
+from npusim.isa.pto.ops.scalar.marks import mark
 from npusim.isa.pto.syntax.tree import PLAIN_REGIONS, TERMINATORS, Region, Value
 from npusim.isa.pto.translate.emit import Emitter
 from npusim.isa.pto.translate.registry import OpTable, lookup
@@ -64,19 +65,20 @@ def pass_on(out: Emitter, values: Sequence[Value], targets: Sequence[Value]) -> 
 
 
 @contextmanager
-def open_ended_loop(out: Emitter, header: str, *, limited: bool = True) -> Iterator[None]:
-    """Open a loop whose length is not known as it starts, and limit the ops that it issues."""
+def open_ended_loop(out: Emitter, header: str, *, limited: bool = True) -> Iterator[str]:
+    """Open a loop of unknown length, limit the ops that it issues, and yield its trip's local."""
     trip, issued = out.fresh(), out.fresh()
     out.line(f"{trip}, {issued} = -1, core.issued")
     with out.loop(header, f"({trip} := {trip} + 1)"):
         if limited:
             out.line(f"{out.bind(_limit_ops)}(core, {issued})")
-        yield
+        yield trip
 
 
 def _arm(out: Emitter, node: Node, header: str, region: Region, *, dead: bool = False) -> None:
     with out.block(header):
         if not dead:
+            mark(out, node.operation, region)
             pass_on(out, out.region(region), node.results)
 
 
@@ -91,6 +93,8 @@ def for_(out: Emitter, node: Node) -> None:
         bits = node.operand_type(0, Format).bits
         trips = f"{out.bind(_unsigned_trips)}(core, {cost}, {bits}, {bounds})"
     with out.loop(f"for {trip}, {out.name(loop.induction)} in {trips}:", trip):
+        if any(constant(bound) is None for bound in loop.bounds):
+            mark(out, node.operation, loop.body, trip)
         pass_on(out, out.region(loop.body), loop.carried)
     pass_on(out, loop.carried, loop.results)
 
@@ -101,11 +105,13 @@ def while_(out: Emitter, node: Node) -> None:
     loop.check(node)
     pass_on(out, loop.initial, loop.before.arguments)
     polls = spin.only_polls(node.operation)  # It may have to wait long for another core.
-    with open_ended_loop(out, "while True:", limited=not polls), spin.watch(out, node):
+    with open_ended_loop(out, "while True:", limited=not polls) as trip, spin.watch(out, node):
         out.region(loop.before)
         with out.block(f"if not {out.name(loop.condition)}:"):
             pass_on(out, loop.forwarded, loop.results)
             out.line("break")
+        if not polls:
+            mark(out, node.operation, loop.after, trip)
         pass_on(out, loop.forwarded, loop.after.arguments)
         pass_on(out, out.region(loop.after), loop.before.arguments)
 
@@ -147,6 +153,7 @@ def call(out: Emitter, node: Node) -> None:
         assert launch is not None
         launch.inline(out, node)
     elif translator.module.kind(callee) in (None, translator.kind):
+        mark(out, callee, callee.regions[0])
         out.flush()
         out.line("if core.steps > core.max_steps: core.exhausted()")
         out.issue_all(node.results, out.call(node, translator.function(callee)))
