@@ -18,6 +18,8 @@ class Parameter(NamedTuple):
     element: Format | None = None
     size: int | None = None
     """In bytes, where the file says."""
+    is_buffer: bool = False
+    """Whether the file says that it takes an array."""
 
 
 class Program(Protocol):

@@ -34,7 +34,10 @@ def signature(function: Operation) -> str:
 
 def describe(function: Operation) -> list[Parameter]:
     """The name and the element format of each parameter."""
-    return [Parameter(each.name, _element(each.type)) for each in parameters(function)]
+    return [
+        Parameter(each.name, _element(each.type), is_buffer=is_buffer(each.type))
+        for each in parameters(function)
+    ]
 
 
 def is_buffer(type: Type) -> TypeGuard[BufferType]:
