@@ -6,7 +6,7 @@ from typing import Any
 
 from npusim.api.session import make_options
 from npusim.base.finding import Cell, Finding, Table
-from npusim.base.text import plural
+from npusim.base.text import as_path, plural
 from npusim.cli.job import add_target_options, anchored_target, suppressed
 from npusim.core.observer import Observer
 from npusim.integrations.card import Card, Launch
@@ -30,6 +30,7 @@ def add_card_options(group: Any) -> None:
     add("--max-steps", type=int, metavar="N", help="instructions a core may run")
     add("--ptoas", metavar="FILE", help="the ptoas that inserts sync and places tiles")
     add("--no-ptoas", action="store_true", help="assume ideal sync even if ptoas is there")
+    add("--keep", metavar="DIR", help="save the .pto text of each kernel that is simulated")
     add_target_options(group)
 
 
@@ -49,6 +50,9 @@ def set_up(card: Card, args: Namespace) -> None:
     if card.target or card.settings:
         card.machine("a5")
     card.ptoas = None if args.no_ptoas else Ptoas.find(args.ptoas)
+    if args.keep:
+        card.keep = as_path(args.keep, "--keep").absolute()
+        card.keep.mkdir(parents=True, exist_ok=True)
     if args.report:
         card.observers = _report_observers
 

@@ -4,16 +4,20 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from npusim.api.kernel import Kernel
 from npusim.api.load import loads
 from npusim.api.session import graded
+from npusim.base.cache import BoundedCache
 from npusim.base.errors import DeadlockError, Error, ExitCode, KernelError, exit_code_of
 from npusim.base.finding import Finding
 from npusim.core.observer import Observer
 from npusim.core.options import Options
 from npusim.core.result import Result
+from npusim.integrations.origins import in_script, restore
+from npusim.integrations.pointers import Memory
 from npusim.integrations.ptoas import Ptoas
 from npusim.machines import Machine, load_machine
 
@@ -64,6 +68,11 @@ class Card:
     """Why other launches could not be simulated."""
     drawn: Launch | None = None
     """The one launch that keeps its timeline: the first that failed, or else the longest."""
+    memory: Memory = field(default_factory=Memory)
+    keep: Path | None = None
+    """A folder in which to save the text of each kernel that is simulated."""
+    _compiled: BoundedCache[object, Compiled] = field(default_factory=lambda: BoundedCache(64))
+    _variants: dict[str, dict[str, int]] = field(default_factory=dict)
     _machines: dict[tuple[str, str], Machine] = field(default_factory=dict)
 
     def machine(self, target: str, defaults: Mapping[str, Any] | None = None) -> Machine:
@@ -71,7 +80,8 @@ class Card:
         name, settings = self.target or target, {**(defaults or {}), **self.settings}
         key = name, repr(settings)
         if key not in self._machines:
-            self._machines[key] = load_machine(name).changed(settings)
+            with self.refusing():
+                self._machines[key] = load_machine(name).changed(settings)
         return self._machines[key]
 
     def compile(self, text: str, name: str, machine: Machine, flags: Sequence[str]) -> Compiled:
@@ -79,16 +89,32 @@ class Card:
 
         Without `ptoas`, or if it refuses, npusim places the tiles and assumes ideal sync.
         """
+        key = text, name, id(machine), *flags  # A kernel keeps its machine alive.
+        if key not in self._compiled:
+            self._compiled[key] = self._compile(text, name, machine, flags)
+        return self._compiled[key]
+
+    def _compile(self, text: str, name: str, machine: Machine, flags: Sequence[str]) -> Compiled:
         wants_sync = any(flag.startswith("--enable-") and "sync" in flag for flag in flags)
         sync, findings = IDEAL if wants_sync else AS_WRITTEN, []
         if self.ptoas and (wants_sync or "--pto-level=level3" not in flags):
             try:
-                text, sync = self.ptoas.lower(text, flags), BY_PTOAS if wants_sync else AS_WRITTEN
+                text = restore(text, self.ptoas.lower(text, flags))
+                sync = BY_PTOAS if wants_sync else AS_WRITTEN
             except KernelError as why:
                 message = f"{name} ran without ptoas's sync and addresses, since {why}"
                 findings.append(Finding("illegal", "warning", message))
+        name = self._numbered(name, text)
+        if self.keep:
+            (self.keep / Path(name).name).write_text(text, encoding="utf-8")
         with self.refusing():
             return Compiled(loads(text, machine, name=name), text, sync, tuple(findings))
+
+    def _numbered(self, name: str, text: str) -> str:
+        """Tell apart the texts that share a name, as `add.pto`, `add.2.pto` and so on."""
+        variants = self._variants.setdefault(name, {})
+        number = variants.setdefault(text, len(variants) + 1)
+        return name if number == 1 else f"{name.removesuffix('.pto')}.{number}.pto"
 
     def run_options(self, machine: Machine) -> dict[str, Any]:
         """Make the keyword arguments of one run whose result goes to `record`."""
@@ -103,6 +129,15 @@ class Card:
         self.record(result, compiled.sync, compiled.text, compiled.findings)
         return result
 
+    def launch_by_address(
+        self, compiled: Compiled, args: Sequence[Any], entry: str, blocks: int
+    ) -> None:
+        """Run a kernel whose buffers are given as a card takes them: as tensors or addresses."""
+        with self.refusing():
+            values, findings = self.memory.arguments(compiled.kernel, args, entry)
+        compiled = compiled._replace(findings=(*compiled.findings, *findings))
+        self.launch(compiled, values, entry=entry, blocks=blocks)
+
     def record(
         self, result: Result, sync: str, text: str | None = None, more: Sequence[Finding] = ()
     ) -> None:
@@ -110,18 +145,23 @@ class Card:
 
         A race does not stop the script, just as on a card, but it does decide the exit code.
         """
-        findings = graded([*result.findings, *more], Options(**self.options))
+        findings = graded(map(in_script, [*result.findings, *more]), Options(**self.options))
         launch = Launch(replace(result, findings=findings), sync, text)
-        if self.drawn is None or _interest(launch.result) > _interest(self.drawn.result):
-            self.drawn = launch
+        self.offer_to_draw(launch)
         brief = replace(launch.result, timeline=[], lifetimes=[])
         self.launches.append(launch._replace(result=brief))
         sys.stdout.write(result.output)
         if result.status != "ok":
             raise (DeadlockError if result.status == "deadlock" else KernelError).of(findings)
 
+    def offer_to_draw(self, launch: Launch) -> None:
+        """Make a launch the `drawn` one, if it says more than the one so far."""
+        if self.drawn is None or _interest(launch.result) > _interest(self.drawn.result):
+            self.drawn = launch
+
     def refuse(self, error: Error) -> Error:
         """Keep and return the reason why a launch cannot run, in case the script catches it."""
+        error.findings = [in_script(finding) for finding in error.findings]
         self.refusals += error.findings
         return error
 

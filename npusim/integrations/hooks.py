@@ -25,9 +25,19 @@ class Hook(NamedTuple):
     """The dotted names in `module` that the adapter leans on."""
     versions: str
     """The versions of the front end that are known to have those names."""
+    is_stand_in: bool = False
+    """Whether the adapter fills an empty module, in place of any that is installed."""
 
 
-HOOKS: tuple[Hook, ...] = ()
+_TORCH = "torch 2.13"
+HOOKS = (
+    Hook("PTODSL", "ptodsl._runtime.launch", "ptodsl", ("LaunchHandle",), "PTODSL of ptoas 0.60"),
+    Hook(
+        "pto-dsl", "ptodsl.compiler.jit", "pto_dsl", ("JitWrapper", "to_ir_module"), "pto-dsl 0.1.2"
+    ),
+    Hook("torch", "torch", "torch_npu", (), _TORCH),
+    Hook("torch", "torch_npu", "torch_npu", (), _TORCH, is_stand_in=True),
+)
 
 
 class Patches:
@@ -66,8 +76,8 @@ def hooked(card: Card, hooks: Sequence[Hook] = HOOKS) -> Iterator[None]:
         finder = _Finder(card, hooks, undo)
         sys.meta_path.insert(0, finder)
         undo.callback(sys.meta_path.remove, finder)
-        for name in [name for name in finder.hooks if sys.modules.get(name)]:
-            finder.apply(sys.modules[name])
+        for module in list(filter(None, map(sys.modules.get, finder.hooks))):
+            finder.apply(module)
         yield
 
 
@@ -84,6 +94,9 @@ class _Finder:
     ) -> ModuleSpec | None:
         if name not in self.hooks:
             return None
+        if self.hooks[name].is_stand_in:
+            self._undo.callback(sys.modules.pop, name, None)
+            return ModuleSpec(name, _Loader(_Empty(), self), is_package=True)
         others = sys.meta_path[sys.meta_path.index(self) + 1 :]
         spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
         if spec and spec.loader:
@@ -95,6 +108,13 @@ class _Finder:
         patches = Patches(hook, self._card, self._undo)
         patches.require(module, *hook.needs)
         import_module(f"npusim.integrations.{hook.adapter}").attach(module, self._card, patches)
+
+
+class _Empty(Loader):
+    """Makes a module with nothing in it."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
 
 
 class _Loader(Loader):

@@ -1,0 +1,75 @@
+"""Keeps track of the script's line behind each op, from the front end to the findings."""
+
+import linecache
+import re
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from npusim.base.finding import Finding
+from npusim.base.location import Location
+
+_FUNCTION = re.compile(r"\s*func\.func\b[^@]*@([\w.$-]+)")
+_OP = re.compile(r'\s*(?:%[^=]*=\s*)?"?([a-z]+\.[\w.]+)')
+_ALIAS = re.compile(r"^#\w+ = loc\(.*$", re.MULTILINE)
+_PYTHON_LINE = re.compile(r"(.*\.py):(\d{1,9})(?::\d+)?")
+
+
+def located_text(module: Any) -> str:
+    """Print an MLIR module with each op's `loc(...)` on the op's own line."""
+    if not hasattr(module, "operation"):
+        return str(module)
+    return module.operation.get_asm(enable_debug_info=True, use_local_scope=True)
+
+
+def restore(source: str, lowered: str) -> str:
+    """Give the ops that `ptoas` printed the locations that they had, since it prints none.
+
+    Its passes keep a function's ops in order. So where a function has as many ops of a name as
+    before, they are the same ops. The others get no location, which is better than a wrong one.
+    """
+    before, after = source.split("\n"), lowered.split("\n")
+    known = _ops_by_name(before)
+    for key, indices in _ops_by_name(after).items():
+        if len(indices) != len(known[key]):
+            continue
+        for old, new in zip(known[key], indices, strict=True):
+            _, mark, place = before[old].rpartition(" loc(")
+            is_whole = place.endswith(")") and not after[new].endswith("{")
+            if mark and is_whole and " loc(" not in after[new]:
+                after[new] += mark + place
+    return "\n".join([*after, *_ALIAS.findall(source)])
+
+
+def _ops_by_name(lines: list[str]) -> dict[tuple[str, str], list[int]]:
+    """List the lines of the `pto` ops of each name in each function."""
+    ops, function = defaultdict(list), ""
+    for index, line in enumerate(lines):
+        if header := _FUNCTION.match(line):
+            function = header[1]
+        elif (op := _OP.match(line)) and op[1].startswith("pto."):
+            ops[function, op[1]].append(index)
+    return ops
+
+
+def in_script(finding: Finding) -> Finding:
+    """Move a finding's places to the Python lines that they came from, where those are known."""
+    return replace(finding, locations=tuple(map(_in_script, finding.locations)))
+
+
+def _in_script(place: Location) -> Location:
+    found = _PYTHON_LINE.fullmatch(place.origin or "")
+    text = linecache.getline(found[1], int(found[2])).rstrip() if found else ""
+    if not (found and text):
+        return place
+    path, indent = Path(found[1]).absolute(), len(text) - len(text.lstrip())
+    return Location(
+        path=str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path),
+        line=int(found[2]),
+        column=indent + 1,
+        length=len(text) - indent,
+        text=text,
+        origin=f"{place.path}:{place.line}",
+        label=place.label,
+    )
