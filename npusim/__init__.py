@@ -18,8 +18,10 @@ from npusim.base.location import Location
 from npusim.core.options import Options
 from npusim.core.result import Result
 from npusim.machines import Machine, load_machine
+from npusim.memory.host import PerBlock
 
 if TYPE_CHECKING:
+    from npusim.api.device import Device
     from npusim.api.diff import Diff, diff
     from npusim.api.ranks import PeerTable, PerRank, RankIndex, Window
     from npusim.sdma.workspace import SdmaWorkspace
@@ -28,6 +30,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DeadlockError",
+    "Device",
     "Diff",
     "Error",
     "Finding",
@@ -39,6 +42,7 @@ __all__ = [
     "Machine",
     "Options",
     "PeerTable",
+    "PerBlock",
     "PerRank",
     "RankIndex",
     "Result",
@@ -54,6 +58,7 @@ __all__ = [
 _ON_FIRST_USE = {
     **dict.fromkeys(("Diff", "diff"), "npusim.api.diff"),
     **dict.fromkeys(("PeerTable", "PerRank", "RankIndex", "Window"), "npusim.api.ranks"),
+    "Device": "npusim.api.device",
     "SdmaWorkspace": "npusim.sdma.workspace",
 }
 """What a plain run does not need, and so should not wait for."""

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from npusim.analysis.verdict import ISSUE, judge
+from npusim.core.launch import Launch
 from npusim.core.observer import Detail, Notes, Observer
 from npusim.core.op import Core, Op
 from npusim.core.profile import SiteUse
@@ -60,18 +61,20 @@ class CriticalPath(Observer):
     needs = Detail.EVERY_OP
 
     def __init__(self, launch_cycles: float) -> None:
-        self._origin = self._longest = _Link(None, launch_cycles, {}, None)
+        self._origin = self._longest = self._latest = _Link(None, launch_cycles, {}, None)
         self._links: Notes[_Link] = Notes()
         self._tallies: dict[tuple[int, str, str], _Tally] = {}
         self._first: dict[Core, _Link] = {}
         """The link that each running core's block had to wait for before it could start."""
         self._idle_since: dict[Core, dict[str, float]] = {}
-        self._slots: dict[tuple[int, int], _Link] = {}
+        self._last: dict[Core, _Link] = {}
+        self._ends: dict[int | None, _Link] = {}
+        """The link with which each launch's latest core ended."""
 
     def issued(self, op: Op) -> None:
         core = op.core
         if core not in self._first:
-            self._first[core] = self._slots.get((core.rank, core.slot), self._origin)
+            self._first[core] = self._ends.get(core.follows, self._origin)
             self._idle_since[core] = {}
 
     def finished(self, op: Op) -> None:
@@ -100,9 +103,8 @@ class CriticalPath(Observer):
             self._extend(core, link)
 
     def _extend(self, core: Core, link: _Link) -> None:
-        slot = core.rank, core.slot
-        if link.end >= self._slots.get(slot, self._origin).end:
-            self._slots[slot] = link
+        if link.end >= self._last.get(core, self._origin).end:
+            self._last[core] = link
             if link.end >= self._longest.end:
                 self._longest = link
 
@@ -115,7 +117,12 @@ class CriticalPath(Observer):
         tally.cycles += op.end - op.start
         return tally
 
+    def completed(self, launch: Launch) -> None:
+        self._ends.setdefault(launch.number, self._latest).fold()
+
     def retired(self, core: Core) -> None:
+        if core in self._last:
+            self._ends[core.launch] = self._latest = self._last.pop(core)
         self._first.pop(core, None)
         self._idle_since.pop(core, None)
 

@@ -21,7 +21,7 @@ class Occupancy(Observer):
 
     def finished(self, op: Op) -> None:
         core = op.core
-        if core.rank or core.block or core.index:
+        if core.launch or core.rank or core.block or core.index:
             return
         if isinstance(op, Block):
             self._rename(op)

@@ -18,7 +18,7 @@ class RooflineCounter(Observer):
         self._machine = machine
         self._bytes = 0.0
         self._operations = {"cube": 0.0, "vector": 0.0}
-        self._peaks: dict[str, dict[tuple[int, int, int], float]] = {"cube": {}, "vector": {}}
+        self._peaks: dict[str, dict[tuple[int, int], float]] = {"cube": {}, "vector": {}}
 
     def finished(self, op: Op) -> None:
         machine = self._machine
@@ -41,7 +41,7 @@ class RooflineCounter(Observer):
 
     def _count(self, op: Op, engine: str, operations: float, peak: float) -> None:
         self._operations[engine] += operations
-        peaks, place = self._peaks[engine], (op.core.rank, op.core.slot, op.core.index)
+        peaks, place = self._peaks[engine], (op.core.rank, op.core.number)
         peaks[place] = max(peak, peaks.get(place, 0))
 
     def conclude(self, result: Result) -> None:

@@ -31,7 +31,7 @@ class Timeline(Observer):
                 op.site.name,
                 op.start,
                 op.end,
-                op.core.name,
+                op.core.track,
                 op.unit,
                 op.site.location,
                 op.issued,
@@ -39,6 +39,7 @@ class Timeline(Observer):
                 isinstance(op, Wait | Barrier | Poll),
                 tuple(index[other] for other in earlier if other in index),
                 None if op.cause is None else index.get(op.cause),
+                op.core.task,
             )
         )
 

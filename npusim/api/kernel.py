@@ -1,53 +1,60 @@
 """A kernel that is ready to run on a machine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from npusim.api.session import make_options, observers_for, simulate
-from npusim.base.errors import InputError, LimitError
+from npusim.api.session import (
+    finished_run,
+    make_options,
+    observers_for,
+    require_observers,
+    simulate,
+)
 from npusim.base.finding import Finding
 from npusim.core.observer import Observer, needed_by
 from npusim.core.options import Options
 from npusim.core.result import Result
 from npusim.isa.program import Program
 from npusim.machines import Machine, load_machine
-from npusim.memory.host import DeviceArgument
+from npusim.memory.host import DeviceArgument, as_argument
 
 
 class Kernel:
     """What `npusim.load` returns. It keeps nothing from one run to the next but translations."""
 
     def __init__(
-        self, path: Path, program: Program, machine: Machine, other_target: str | None = None
+        self,
+        path: Path,
+        program: Program,
+        machine: Machine,
+        other_target: str | None = None,
+        read: Callable[[], Program] | None = None,
     ) -> None:
         self.path = path
         self.program = program
         self.machine = machine
         self._other_target = other_target
+        self._read = read
 
     def run(self, *args: Any, observers: Sequence[Observer] = (), **options: Any) -> Result:
-        """Run once. NumPy arrays are GM buffers, updated in place; numbers are scalars.
+        """Run once. Arrays and tensors are GM buffers, updated in place; numbers are scalars.
 
         SDMA workspaces and templates, windows and values for each rank are arguments too.
         The keyword arguments are the fields of `npusim.Options`.
         """
         chosen = make_options(options)
-        if not isinstance(observers, Sequence) or not all(
-            isinstance(each, Observer) for each in observers
-        ):
-            raise InputError("observers must be a list of npusim.core.observer.Observer")
-        try:
-            return self._run(args, chosen, observers)
-        except MemoryError as why:
-            raise LimitError.out_of_memory(why) from None
+        require_observers(observers)
+        given = [as_argument(arg) for arg in args]
+        chosen = replace(chosen, memory=_arrays(chosen.memory), dump=_arrays(chosen.dump))
+        return finished_run(lambda: self._run(given, chosen, observers), chosen)
 
     def _run(self, args: Sequence[Any], chosen: Options, observers: Sequence[Observer]) -> Result:
         own = observers_for(self.machine, chosen)
         detail = needed_by([*own, *observers])
         if any(isinstance(arg, DeviceArgument) for arg in args):
-            from npusim.api.devices import launch_devices
+            from npusim.api.world import launch_devices
 
             launches, monitors = launch_devices(self.program, self.machine, args, chosen, detail)
             own += monitors
@@ -74,5 +81,16 @@ class Kernel:
             for each in findings
         ]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the program, whose translations cannot be pickled. It is parsed anew."""
+        return {name: value for name, value in vars(self).items() if name != "program"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, program=state["_read"]())
+
     def __repr__(self) -> str:
         return f"<Kernel {self.path} on {self.machine.name}>"
+
+
+def _arrays(places: Mapping[int | str, Any] | None) -> Mapping[int | str, Any] | None:
+    return places and {place: as_argument(array) for place, array in places.items()}

@@ -1,6 +1,7 @@
 """Opens a kernel file with the front end that its content calls for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ def load(
     path = as_path(path, "a kernel")
     if not isinstance(encoding, str | None):
         raise InputError(f"encoding must be a name, not {encoding!r}")
-    return _place(path, _read(path, encoding), target, settings)
+    return _place(path, partial(_read, read_bytes(path), path, encoding), target, settings)
 
 
 def loads(
@@ -47,29 +48,29 @@ def loads(
         raise InputError("a kernel's text and its name must be strings")
     if len(text) > MAX_FILE_BYTES:
         raise LimitError(f"{name} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-    program = PtoProgram(decode(text.encode(errors="replace")), name)
-    return _place(Path(name), program, target, settings)
+    read = partial(PtoProgram, decode(text.encode(errors="replace")), name)
+    return _place(Path(name), read, target, settings)
 
 
 def _place(
     path: Path,
-    program: Program,
+    read: Callable[[], Program],
     target: str | PathLike[str] | Machine | None,
     settings: Mapping[str, Any] | None,
 ) -> Kernel:
     """Put a program on the machine that the caller asks for, or else on its own."""
+    program = read()
     chosen = program.default_target if target is None else target
     machine = chosen if isinstance(chosen, Machine) else load_machine(chosen)
     if machine["family"] != program.family:
         hint = f"try {program.default_target}"
         raise InputError(f"{path} cannot run on the machine {machine.name}", hint=hint)
     machine = machine if settings is None else machine.changed(settings)
-    return Kernel(path, program, machine, program.other_target if target is None else None)
+    return Kernel(path, program, machine, program.other_target if target is None else None, read)
 
 
-def _read(path: Path, encoding: str | None) -> Program:
+def _read(data: bytes, path: Path, encoding: str | None) -> Program:
     """Read a file with the front end that fits it, importing only that one to save time."""
-    data = read_bytes(path)
     if data.startswith(_ELF_MAGIC):
         return _linx(data, path, encoding)
     text, suffix = decode(data), path.suffix.lower()

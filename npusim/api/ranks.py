@@ -10,17 +10,18 @@ from numpy.typing import NDArray
 
 from npusim.base.errors import InputError, LimitError
 from npusim.machines.records import MAX_RANKS
-from npusim.memory.host import DeviceArgument
+from npusim.memory.host import DeviceArgument, as_argument
 
 
 class PerRank(DeviceArgument):
     """A number or a private array for each rank: a list, or an array with a row for each."""
 
     def __init__(self, values: Iterable[Any]) -> None:
+        values = as_argument(values)
         if not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
             raise InputError(f"{type(self).__name__} needs a value for each rank")
         self.whole = values if isinstance(values, np.ndarray) else None
-        self.values = list(islice(values, MAX_RANKS + 1))
+        self.values = [as_argument(each) for each in islice(values, MAX_RANKS + 1)]
         if not self.values:
             raise InputError(f"{type(self).__name__} needs at least one rank")
         if len(self.values) > MAX_RANKS:

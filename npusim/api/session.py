@@ -1,14 +1,16 @@
 """One run from launch to result: choose the observers, execute, explain, grade."""
 
+import gc
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
-from npusim.base.errors import DeadlockError, InputError, KernelError, suggestion
+from npusim.analysis.tasks import record_tasks, whole_cycles, with_running_tasks
+from npusim.base.errors import DeadlockError, InputError, KernelError, LimitError, suggestion
 from npusim.base.finding import Finding
 from npusim.core.coverage import coverage_of
-from npusim.core.launch import Launch, Outcome
+from npusim.core.launch import Host, Launch, Outcome
 from npusim.core.observer import Observer
 from npusim.core.options import Options
 from npusim.core.result import Result
@@ -26,15 +28,47 @@ def make_options(keywords: Mapping[str, Any]) -> Options:
     return Options(**keywords)
 
 
+def require_observers(observers: object) -> None:
+    """Refuse what a caller gave as observers, unless it is a list of them."""
+    if not isinstance(observers, Sequence) or not all(isinstance(o, Observer) for o in observers):
+        raise InputError("observers must be a list of npusim.core.observer.Observer")
+
+
+def finished_run(run: Callable[[], Result], options: Options) -> Result:
+    """Call a function that simulates, free its memory, and raise its errors if that is wanted.
+
+    A run's objects refer to each other, and to the caller's arrays. Unless it was long, they are
+    all still young, and collecting just those costs little.
+    """
+    promotions = _promotions()
+    try:
+        result = run()
+    except MemoryError as why:
+        raise LimitError.out_of_memory(why) from None
+    gc.collect(1 if promotions == _promotions() else 2)
+    if options.check and result.errors:
+        raise (DeadlockError if result.status == "deadlock" else KernelError).of(result.findings)
+    return result
+
+
+def _promotions() -> int:
+    """Count the collections so far that have moved objects to the oldest generation."""
+    return sum(generation["collections"] for generation in gc.get_stats()[1:])
+
+
 def simulate(
     name: str,
     launches: Sequence[Launch],
     machine: Machine,
     options: Options,
     observers: Sequence[Observer] = (),
+    host: Host | None = None,
 ) -> Result:
-    """Run launches together, one for each device. The observers include `observers_for`'s."""
-    outcome = execute(launches, machine, options, observers)
+    """Run launches, one for each device, or a host's tasks. Observers include `observers_for`'s."""
+    outcome = execute(launches, machine, options, observers, host)
+    launches = [state.launch for state in outcome.launches]
+    if host:
+        outcome.findings = [with_running_tasks(f, outcome.launches) for f in outcome.findings]
     findings = outcome.findings + [each for launch in launches for each in launch.findings]
     if outcome.status == "deadlock" and not outcome.findings:
         findings = _explain_deadlock(outcome, machine) + findings
@@ -45,20 +79,20 @@ def simulate(
         clock_mhz=machine["clock_mhz"],
         status=outcome.status,
         findings=findings,
-        exit_code=launches[0].exit_code,
+        exit_code=None if host else launches[0].exit_code,
         output=b"".join(launch.output for launch in launches).decode(errors="replace"),
-        cycles=_whole(outcome.cycles),
+        cycles=whole_cycles(outcome.cycles),
         launch_cycles=math.ceil(outcome.launch_cycles),
-        drain_cycles=_whole(outcome.drain_cycles),
+        drain_cycles=whole_cycles(outcome.drain_cycles),
         units=outcome.units,
-        buffers=launches[0].buffers,
         coverage=coverage_of(visits) if visits else None,
+        buffers=[] if host else launches[0].buffers,
     )
+    if host:
+        record_tasks(result, outcome)
     for observer in observers:
         observer.conclude(result)
     result.findings = graded(result.findings, options)
-    if options.check and result.errors:
-        raise (DeadlockError if result.status == "deadlock" else KernelError).of(result.findings)
     return result
 
 
@@ -77,8 +111,8 @@ def graded(findings: Iterable[Finding], options: Options) -> list[Finding]:
     return sorted(merged.values(), key=lambda finding: _SEVERITIES.index(finding.severity))
 
 
-def observers_for(machine: Machine, options: Options) -> list[Observer]:
-    """Make the observers that the options ask for."""
+def observers_for(machine: Machine, options: Options, *, tasks: bool = False) -> list[Observer]:
+    """Make the observers that the options ask for, for one kernel or for a chip's tasks."""
     observers: list[Observer] = []
     if options.sanitize and machine.get("pes") != 1:  # one PE orders all that it does
         from npusim.analysis.sanitize import Sanitizer
@@ -91,7 +125,7 @@ def observers_for(machine: Machine, options: Options) -> list[Observer]:
     if options.explain and options.timed:
         from npusim.analysis.critical import CriticalPath
 
-        observers.append(CriticalPath(machine["launch.cycles"]))
+        observers.append(CriticalPath(0 if tasks else machine["launch.cycles"]))
     return observers
 
 
@@ -101,7 +135,3 @@ def _explain_deadlock(outcome: Outcome, machine: Machine) -> list[Finding]:
     else:
         from npusim.analysis.deadlock import explain_deadlock
     return explain_deadlock(outcome, machine)
-
-
-def _whole(cycles: float | None) -> int | None:
-    return None if cycles is None else math.ceil(round(cycles, 6))

@@ -6,7 +6,7 @@ from functools import reduce
 from operator import or_
 from typing import Generic, TypeVar
 
-from npusim.core.launch import Progress
+from npusim.core.launch import Launch, Progress
 from npusim.core.op import Core, Op
 from npusim.core.result import Result
 
@@ -51,6 +51,12 @@ class Observer:
     """An observer is told of every op and changes none. It keeps data on an op in `Notes`."""
 
     needs = Detail.EVERY_OP | Detail.FOOTPRINTS
+
+    def submitted(self, launch: Launch) -> None:
+        """The host has given a task to the chip. A run of one kernel has no tasks."""
+
+    def completed(self, launch: Launch) -> None:
+        """A task's last block has ended."""
 
     def issued(self, op: Op) -> None:
         """The op has left its front end. Each core's ops come in program order."""

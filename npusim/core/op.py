@@ -38,6 +38,10 @@ class Core:
     """Whether ops are ordered as if a compiler had inserted ideal sync."""
     launch = 0
     """Which of the run's launches it belongs to, counted from 0. The runner sets this."""
+    follows: int | None = None
+    """The launch whose end, or the end of one of whose blocks, let this core's block start."""
+    task: str | None = None
+    """The task that it runs, where several share the chip."""
 
     def __init__(
         self, name: str, kind: str, *, block: int = 0, index: int = 0, slot: int = 0, rank: int = 0
@@ -51,6 +55,10 @@ class Core:
         self.slot = slot
         """The physical place that the block runs in."""
         self.rank = rank
+        self.number = slot + index
+        """The physical core, among those of its kind."""
+        self.track = name
+        """The core's row in a timeline: its name, or the physical core if tasks share the chip."""
 
     @property
     def block_key(self) -> BlockKey:

@@ -52,6 +52,30 @@ class Span(NamedTuple):
     """The indices in the timeline of the ops that this one waited for."""
     cause: int | None = None
     """The index in the timeline of the op that last held this one up."""
+    task: str | None = None
+    """The task that the op belongs to. Then `core` is a physical core."""
+
+
+class TaskUse(NamedTuple):
+    """One task of a `Device`, in cycles from the run's start. Functional mode has no times."""
+
+    name: str
+    start: int | None
+    end: int | None
+    cycles: int | None
+    kernel: str | None
+    """The path of the kernel's file, or None for a join."""
+    blocks: int
+    occupies: str | None
+    """What each block takes: a `cube` core, a `vector` core or a `cluster`."""
+    after: tuple[int, ...]
+    """The positions of the tasks that it depends on."""
+    ready: int | None
+    """When it could have started, had there been free cores."""
+    held_by: int | None
+    """The position of the task that last held it up: a dependency, or one that had the cores."""
+    critical: bool
+    """Whether it lies on the critical path, which follows `held_by` back from the last task."""
 
 
 @dataclass(kw_only=True)
@@ -80,6 +104,7 @@ class Result:
     timeline: list[Span] = field(default_factory=list)
     coverage: Coverage | None = None
     """The lines of a `.pto` kernel that never ran, and its loops that made only one trip."""
+    tasks: list[TaskUse] = field(default_factory=list)
 
     @property
     def time_us(self) -> float | None:

@@ -1,13 +1,15 @@
 """The caller's NumPy arrays as buffers in global memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from npusim.base.errors import InputError
+from npusim.base.errors import InputError, LimitError
+from npusim.core.options import MAX_BLOCKS
 from npusim.memory.space import Bytes, Space
 
 FIRST_ADDRESS = 0x12_0000_0000
@@ -39,6 +41,38 @@ class DeviceArgument:
         return lambda: None
 
 
+class PerBlock(DeviceArgument):
+    """A number or an array for each block: a list, or an array with a row for each."""
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        values = as_argument(values)
+        if not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
+            raise InputError("PerBlock needs a value for each block")
+        self.whole = values if isinstance(values, np.ndarray) else None
+        self.values = [as_argument(each) for each in islice(values, MAX_BLOCKS + 1)]
+        if len(self.values) > MAX_BLOCKS:
+            raise LimitError(f"there are values for more blocks than the limit of {MAX_BLOCKS}")
+
+    def arrays(self, name: str) -> dict[str, NDArray[Any]]:
+        numbered = enumerate(self.values)
+        return {f"{name} of block {n}": a for n, a in numbered if isinstance(a, np.ndarray)}
+
+    def __repr__(self) -> str:
+        return f"PerBlock of {len(self.values)} blocks"
+
+
+def as_argument(value: Any) -> Any:
+    """View a tensor with DLPack or the array interface as an array. Leave all else as it is."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value
+    if hasattr(value, "__dlpack__"):
+        from npusim.memory.tensors import from_tensor
+
+        return from_tensor(value)
+    is_array = hasattr(value, "__array_interface__") or isinstance(value, bytearray | memoryview)
+    return np.asarray(value) if is_array else value
+
+
 class HostArrays:
     """Maps arrays into a space. Those that overlap in the host overlap there too.
 
@@ -56,7 +90,7 @@ class HostArrays:
         self._kept += flat
         starts = [data.ctypes.data for data in flat]
         addresses = [0] * len(flat)
-        for group in _overlapping(starts, [data.size for data in flat]):
+        for group in overlapping(starts, [data.size for data in flat]):
             origin, base = starts[group[0]], self._free_address()
             size = max(starts[index] + flat[index].size for index in group) - origin
             writable = all(flat[index].flags.writeable for index in group)
@@ -78,7 +112,7 @@ class HostArrays:
             array[...] = copy
 
     def _free_address(self) -> int:
-        end = max((allocation.end for allocation in self.space.allocations), default=0)
+        end = max((allocation.end for allocation in self.space.allocations[-1:]), default=0)
         first = FIRST_ADDRESS + self.space.rank * RANK_SPACING
         return max(first, (end // SPACING + 2) * SPACING)
 
@@ -95,7 +129,7 @@ class HostArrays:
         return np.asarray(array).reshape(-1).view(np.uint8)
 
 
-def _overlapping(starts: list[int], sizes: list[int]) -> list[list[int]]:
+def overlapping(starts: list[int], sizes: list[int]) -> list[list[int]]:
     """Group the indices of ranges that overlap.
 
     Each group is in order of address, and the groups are in the caller's order.

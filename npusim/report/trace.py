@@ -43,6 +43,8 @@ class _TraceWriter(Observer):
         start, end = self._microseconds(op.start), self._microseconds(op.end)
         place = self._places[op] = {**self._thread(op, start, end), "ts": start}
         details = {"at": str(op.site.location), "cycles": round(op.end - op.start, 1)}
+        if op.core.task:
+            details["task"] = op.core.task
         if detail := op.detail():
             details["detail"] = detail
         self._event(ph="X", name=op.site.name, dur=round(end - start, 3), args=details, **place)
@@ -60,7 +62,7 @@ class _TraceWriter(Observer):
         return round(cycle / self._clock_mhz, 3)
 
     def _thread(self, op: Op, start: float, end: float) -> dict[str, int]:
-        core = op.core.name
+        core = op.core.track
         if core not in self._processes:
             self._processes[core] = len(self._processes) + 1
             self._event(ph="M", name="process_name", pid=len(self._processes), args={"name": core})

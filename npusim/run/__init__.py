@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from npusim.base.errors import DeadlockError, KernelError
-from npusim.core.launch import Launch, Outcome
+from npusim.core.launch import Host, Launch, Outcome
 from npusim.core.observer import Monitor, Observer
 from npusim.core.options import Options
 from npusim.machines import Machine
@@ -29,9 +29,11 @@ def execute(
     machine: Machine,
     options: Options,
     observers: Sequence[Observer] = (),
+    host: Host | None = None,
 ) -> Outcome:
-    """Run launches side by side, one for each device, until they end or nothing can move."""
-    outcome, dispatcher = Outcome(), Dispatcher(launches)
+    """Run launches, each on its own device, or a host's tasks, until nothing can move."""
+    dispatcher = Dispatcher(launches, observers, host, machine["cores"] if host else 0)
+    outcome = Outcome(launches=dispatcher.states)
     for observer in observers:
         if isinstance(observer, Monitor):
             observer.watch(dispatcher.progress)
@@ -51,10 +53,9 @@ def execute(
         finding = standing(dispatcher.progress(), dispatcher.cores, outcome.stalls)
         raise Interrupted(finding) from None
     finally:
-        for launch in launches:
-            for step in launch.epilogue:
-                step()
-    outcome.cores, outcome.unstarted_blocks = dispatcher.cores, dispatcher.unstarted
+        for state in dispatcher.states:
+            state.launch.finish()
+    outcome.cores = dispatcher.cores
     if outcome.status == "ok" and outcome.cores:
         outcome.status = "deadlock"
     return outcome
@@ -67,4 +68,7 @@ def _rare_collections() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.set_threshold(*usual)
+        if (
+            usual[0] != COLLECT_AFTER
+        ):  # or else another thread's run has set it, and will restore it
+            gc.set_threshold(*usual)

@@ -10,7 +10,7 @@ from npusim.core.observer import Observer
 from npusim.core.options import Options
 from npusim.machines import Machine
 from npusim.pipes.model import Model, Process
-from npusim.run.dispatch import Dispatcher
+from npusim.run.dispatch import Action, Dispatcher
 
 MODELS = {
     "aicore": ("npusim.pipes.aicore.model", "AICoreModel"),
@@ -41,10 +41,19 @@ def run_timed(
         outcome.cycles = env.now
         start(dispatcher.ended(stream.core))
 
+    def resume(cycles: float, action: Action) -> Process:
+        yield env.timeout(cycles)
+        outcome.cycles = env.now
+        start(dispatcher.resume(action))
+
     def launch() -> Process:
-        yield env.timeout(model.launch_cycles)
+        yield env.timeout(0 if dispatcher.host else model.launch_cycles)  # each task pays its own
         start(dispatcher.begin())
 
+    def defer(cycles: float, action: Action) -> None:
+        env.process(resume(cycles, action))
+
+    dispatcher.defer = defer
     env.process(launch())
     try:
         env.run()

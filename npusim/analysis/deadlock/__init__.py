@@ -6,6 +6,7 @@ from dataclasses import replace
 from npusim.analysis.deadlock.causes import cause, is_rendezvous
 from npusim.analysis.deadlock.dump import dump
 from npusim.analysis.deadlock.graph import Unit, WaitGraph, lacks_slot
+from npusim.analysis.deadlock.tasks import across_tasks
 from npusim.analysis.wording import iteration
 from npusim.base.finding import Finding
 from npusim.base.location import Location, LocationKey
@@ -34,6 +35,8 @@ def explain_deadlock(outcome: Outcome, machine: Machine) -> list[Finding]:
     findings: dict[Hashable, Finding] = {}
     for group in alike.values():  # both ends of a pipe can be roots that name the same lines
         finding = replace(_finding(group, graph), tables=(queues,), graph=edges)
+        if (first := graph.culprits(group[0])[0]).core.task:
+            finding = across_tasks(finding, first, graph)
         findings.setdefault(_lines(finding.locations), finding)
     unexplained = Finding("deadlock", "error", f"nothing can move on {machine.name}")
     return list(findings.values()) or [unexplained]

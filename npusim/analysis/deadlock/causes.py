@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from npusim.analysis.deadlock.graph import WaitGraph, too_early
 from npusim.analysis.deadlock.near_miss import strays
+from npusim.analysis.deadlock.tasks import holders
 from npusim.analysis.wording import ONE_BIT, listed, set_flag
 from npusim.base.location import Location
 from npusim.base.text import plural
@@ -198,10 +199,14 @@ def _unmet(op: Op, meeting: Meeting, graph: WaitGraph) -> Cause:
     text += f"; {len(arrived)} arrived{came}"
     blocks = max(peer.block for peer in meeting.expected) + 1
     spans_launch = meeting.expected[0].block != meeting.expected[-1].block
-    if graph.unstarted and spans_launch:
-        started = blocks - graph.unstarted
-        text += f", but {plural(graph.unstarted, 'block')} of {blocks} cannot start until one ends"
-        return Cause(text, f"all must be on a core at once: launch at most {started} blocks")
+    state = graph.launches[op.core.launch]
+    if (unstarted := state.launch.blocks - state.started) and spans_launch:
+        text += f", but {plural(unstarted, 'block')} of {blocks} cannot start until one ends"
+        if op.core.task and blocks <= state.launch.slots:
+            text += f", as other cores are held by {listed(holders(graph.launches, state))}"
+            return Cause(text, "all must be on a core at once: launch it with together=True")
+        most = min(blocks - 1, state.launch.slots)
+        return Cause(text, f"all must be on a core at once: launch at most {most} blocks")
     if meeting.quorum > len(meeting.expected):
         return Cause(f"{text}, and the launch has no more", "lower the count of cores in use")
     text += f", but {_whereabouts(op, graph)}"

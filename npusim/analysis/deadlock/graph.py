@@ -14,7 +14,7 @@ class WaitGraph:
     """The stalled units, with an edge to each unit that would have to move first."""
 
     def __init__(self, outcome: Outcome) -> None:
-        self.unstarted = outcome.unstarted_blocks
+        self.launches = outcome.launches
         self.stalls: dict[Unit, Stall] = {(each.core, each.unit): each for each in outcome.stalls}
         self._cores = {_key(core, core.name): core for core in outcome.cores}
         in_order = outcome.cycles is None  # in functional mode, any wait stops its whole core

@@ -21,7 +21,8 @@ and counts the repeats.
 The other checks see the same ops: `undefined` follows unwritten and scratch bytes to the results
 that they reach, `live_tiles` finds two tiles in use on the same bytes, `counters` finds flags that
 are set twice or left raised, and `cache` finds stale or unflushed lines of the scalar cache.
-`updates` works out which signals in memory a poll really needed.
+`updates` works out which signals in memory a poll really needed. Where tasks share a chip, each
+has its own history, and `dependencies` compares them by the order that `task_order` keeps.
 """
 
 from npusim.analysis.sanitize.sanitizer import Sanitizer

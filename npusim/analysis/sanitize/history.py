@@ -181,7 +181,7 @@ class History:
         """
         self._newest: dict[Agent, int] = {}
 
-    def add(self, op_access: OpAccess, stamp: Stamp, position: int) -> None:
+    def add(self, op_access: OpAccess, stamp: Stamp, position: Hashable) -> None:
         """Remember the access that stands at a position in its op's footprint."""
         access, line = op_access.access, id(op_access.location)
         run, home = self._open.get((op_access.agent, line, position), (None, None))

@@ -22,6 +22,8 @@ class OpAccess(NamedTuple):
     polling: bool = False
     """Whether it is a load whose value may decide if its loop goes on."""
     documented_unit: str | None = None
+    source: Stamp | None = None
+    """The stamp of the unit that made the access, where `agent` stands for a chain of tasks."""
 
     @property
     def location(self) -> Location:

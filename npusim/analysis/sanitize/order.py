@@ -80,7 +80,7 @@ class Order:
         Its agents live on in the histories, so they get a bare core that holds no buffers.
         """
         bare = Core(core.name, core.kind, rank=core.rank)
-        bare.auto_sync, bare.launch = core.auto_sync, core.launch
+        bare.auto_sync, bare.launch, bare.task = core.auto_sync, core.launch, core.task
         for agent in self._agents.pop(core, {}).values():
             agent.core = bare
 

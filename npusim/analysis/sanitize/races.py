@@ -161,8 +161,8 @@ def race(first: OpAccess, second: OpAccess, shared: tuple[int, int], verdict: Ve
     place = describe_bytes(first.access.space, *shared)
     when = "after" if verdict.ordered else "while"
     message = (
-        f"{_actor(second, apart)} {_action(second)} {when} {_actor(first, apart)} "
-        f"({first.location.brief}) {_action(first)}, at {place}: {verdict.reason}"
+        f"{_actor(second, apart)} {action(second)} {when} {_actor(first, apart)} "
+        f"({first.location.brief}) {action(first)}, at {place}: {verdict.reason}"
     )
     places = labelled(second), labelled(first)
     fix = verdict.fix or _missing_flag(first, second)
@@ -176,14 +176,15 @@ def labelled(op_access: OpAccess) -> Location:
     """Label an access's line with who did what, and in which iteration."""
     agent = op_access.agent
     who = agent.core.name if agent.core.kind == "pe" else f"{agent.unit} of {agent.core.name}"
-    return op_access.location.labelled(f"{who} {_action(op_access)}{iteration(op_access.trip)}")
+    return op_access.location.labelled(f"{who} {action(op_access)}{iteration(op_access.trip)}")
 
 
 def _actor(op_access: OpAccess, name_core: bool) -> str:
     return op_access.agent.core.name if name_core else op_access.agent.unit
 
 
-def _action(op_access: OpAccess) -> str:
+def action(op_access: OpAccess) -> str:
+    """Word what an access does to what, as in `reads %x`."""
     return f"{_VERBS[op_access.access.kind]} {op_access.access.name or 'memory'}"
 
 

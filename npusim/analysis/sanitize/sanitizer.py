@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from npusim.analysis.sanitize.cache import ScalarCaches
 from npusim.analysis.sanitize.clocks import Agent, Stamp
 from npusim.analysis.sanitize.counters import CounterChecks
+from npusim.analysis.sanitize.dependencies import Dependencies
 from npusim.analysis.sanitize.finding_log import FindingLog
 from npusim.analysis.sanitize.op_access import Conflict, OpAccess
 from npusim.analysis.sanitize.order import FENCES, Order
@@ -22,6 +23,7 @@ from npusim.analysis.sanitize.undefined import UndefinedBytes
 from npusim.analysis.sanitize.updates import Updates
 from npusim.core.access import Access, AddressSpace
 from npusim.core.block import Block
+from npusim.core.launch import Launch
 from npusim.core.observer import Detail, Observer
 from npusim.core.op import SCALAR, BlockKey, Core, Op
 from npusim.core.result import Result
@@ -47,6 +49,18 @@ class _BlockState:
         self.counters = CounterChecks(log)
 
 
+class _GlobalState:
+    """What is known of global memory: to one task, or else to the whole run."""
+
+    def __init__(self) -> None:
+        self.shadows: dict[AddressSpace, Shadow] = {}
+        self.caches: dict[AddressSpace, ScalarCaches] = {}
+
+    def close(self) -> None:
+        for caches in self.caches.values():
+            caches.close()
+
+
 class Sanitizer(Observer):
     """Checks each op's footprint against the earlier ones that nothing orders it after."""
 
@@ -58,14 +72,20 @@ class Sanitizer(Observer):
             self._overlapping -= {"V"}
         self._log = log = FindingLog()
         self._blocks: dict[BlockKey, _BlockState] = defaultdict(lambda: _BlockState(log))
-        self._shadows: dict[AddressSpace, Shadow] = {}
-        self._caches: dict[AddressSpace, ScalarCaches] = {}
+        self._globals: dict[str | None, _GlobalState] = defaultdict(_GlobalState)
+        self._dependencies = Dependencies(log)
         self._undefined = UndefinedBytes(log, values=values)
         self._order = Order()
         self._updates = Updates()
         self._serial = 0
         self._serials: dict[Op, int] = {}
         """The serial number of each op that has not finished."""
+
+    def submitted(self, launch: Launch) -> None:
+        self._dependencies.order.add(launch)
+
+    def completed(self, launch: Launch) -> None:
+        self._globals.pop(launch.label, _GlobalState()).close()
 
     def issued(self, op: Op) -> None:
         self._serial += 1
@@ -102,12 +122,12 @@ class Sanitizer(Observer):
         elif isinstance(op, Update):
             self._updates.add(op, agent.stamp)
         elif isinstance(op, CacheFlush):
-            for caches in self._caches.values():
+            for caches in self._globals[op.core.task].caches.values():
                 caches.flush(op.address, agent.stamp)
 
     def retired(self, core: Core) -> None:
         block = self._block(core)
-        for caches in self._caches.values():
+        for caches in self._globals[core.task].caches.values():
             caches.retire(core)
         self._order.retire(core)
         block.cores[core] = False
@@ -116,15 +136,16 @@ class Sanitizer(Observer):
             del self._blocks[core.block_key]
 
     def conclude(self, result: Result) -> None:
-        for caches in self._caches.values():
-            caches.close()
+        for state in self._globals.values():
+            state.close()
         result.findings += self._log.findings()
 
     def _block(self, core: Core) -> _BlockState:
         return self._blocks[core.block_key]
 
     def _shadow(self, space: AddressSpace, core: Core) -> Shadow:
-        shadows = self._blocks[core.block_key].shadows if space.on_chip else self._shadows
+        owner = self._blocks[core.block_key] if space.on_chip else self._globals[core.task]
+        shadows = owner.shadows
         return shadows.get(space) or shadows.setdefault(space, Shadow(space, self._log))
 
     def _observe(self, poll: Poll, agent: Agent) -> None:
@@ -134,6 +155,8 @@ class Sanitizer(Observer):
         for access in poll.watched:
             shadow = self._shadow(access.space, agent.core)
             self._receive(agent, shadow.writes.conflicts(access, agent.clock, agent))
+            if agent.core.task:
+                self._dependencies.observe(access, agent)
             if poll.accepts:
                 for stamp in self._updates.needed(access, poll.accepts):
                     agent.acquire(stamp)
@@ -172,6 +195,8 @@ class Sanitizer(Observer):
             history = shadow.history(op, op_access.access)
             history.add(op_access, stamp, position)
             shadow.has_scalar_stores |= op.unit == SCALAR and history is shadow.writes
+            if agent.core.task and not op_access.access.space.on_chip:
+                self._dependencies.check(op_access, stamp, position)
         if not isinstance(op, Claim):
             self._follow_contents(op, placed, stamp, footprint)
 
@@ -230,6 +255,7 @@ class Sanitizer(Observer):
     def _follow_contents(
         self, op: Op, placed: _Placed, stamp: Stamp, footprint: Sequence[Access]
     ) -> None:
+        caches = self._globals[op.core.task].caches
         for op_access, shadow in placed:
             access = op_access.access
             if access.space.on_chip:
@@ -238,11 +264,11 @@ class Sanitizer(Observer):
                 else:
                     shadow.tiles.write(op_access, footprint, op.work)
             elif access.cached:
-                if access.space not in self._caches:
-                    self._caches[access.space] = ScalarCaches(self._report, shadow.writes)
-                self._caches[access.space].through(op_access, stamp)
-            elif access.space in self._caches:
-                self._caches[access.space].bypass(op_access, stamp)
+                if access.space not in caches:
+                    caches[access.space] = ScalarCaches(self._report, shadow.writes)
+                caches[access.space].through(op_access, stamp)
+            elif access.space in caches:
+                caches[access.space].bypass(op_access, stamp)
         self._undefined.follow(op, [(each, shadow.bytes) for each, shadow in placed])
 
     def _report(

@@ -2,7 +2,7 @@
 
 import reprlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 from numbers import Integral, Real
 from typing import Any, TypeGuard
@@ -10,6 +10,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from npusim.base.errors import InputError
+from npusim.base.text import plural
 from npusim.isa.numerics.formats import Format
 from npusim.isa.program import Parameter
 from npusim.isa.pto.arith.arrays import as_lanes, as_scalar
@@ -17,10 +18,11 @@ from npusim.isa.pto.hardware.state import AICore, Device
 from npusim.isa.pto.hardware.values import Pointer
 from npusim.isa.pto.hardware.views import view_at
 from npusim.isa.pto.ir.module import name_of
+from npusim.isa.pto.spmd import ByCore, completed, explicit_count, spread
 from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import MemRefType, PointerType, Type, ViewType
 from npusim.isa.pto.translate.entry import parameters
-from npusim.memory.host import Mapped
+from npusim.memory.host import Mapped, PerBlock
 
 BufferType = PointerType | MemRefType | ViewType
 _ADDRESS_LIMIT = 1 << 64
@@ -55,25 +57,49 @@ def _element(type: Type) -> Format | None:
 
 def bind(function: Operation, args: Sequence[Any], device: Device) -> list[Any]:
     """The value of each parameter. Arrays are mapped into the device's GM."""
-    wanted = parameters(function)
+    wanted, args = parameters(function), completed(function, args)
     try:
         if len(args) != len(wanted):
-            raise InputError(f"the kernel takes {len(wanted)} arguments, and got {len(args)}")
+            count = len(wanted) if len(args) > len(wanted) else explicit_count(function)
+            raise InputError(f"the kernel takes {count} arguments, and got {len(args)}")
         pairs = list(zip(wanted, args, strict=True))
-        arrays = [(each.name, arg) for each, arg in pairs if isinstance(arg, np.ndarray)]
+        arrays = [each for parameter, arg in pairs for each in _arrays(parameter.name, arg)]
         addresses = iter(device.host.map(arrays))
-        placed = [Mapped(next(addresses), a) if isinstance(a, np.ndarray) else a for a in args]
-        return [
-            _buffer(each, *arg, device) if isinstance(arg, Mapped) else _number(each, arg)
-            for each, arg in zip(wanted, placed, strict=True)
-        ]
+        values = [_value(parameter, arg, addresses, device) for parameter, arg in pairs]
     except InputError as error:
         hint = f"its signature is {signature(function)}"
         raise InputError(error.findings[0].message, function.location, hint=hint) from None
+    spread(function, args, values, device)
+    return values
+
+
+def _arrays(name: str, arg: Any) -> Iterable[tuple[str, np.ndarray[Any, Any]]]:
+    if isinstance(arg, PerBlock):
+        return arg.arrays(name).items()
+    return [(name, arg)] if isinstance(arg, np.ndarray) else []
+
+
+def _value(parameter: Value, arg: Any, addresses: Iterator[int], device: Device) -> Any:
+    """Bind one argument. Its arrays take the next of the addresses."""
+    match arg:
+        case ByCore():
+            return arg
+        case PerBlock():
+            if len(arg.values) != (blocks := device.options.blocks):
+                count = plural(len(arg.values), "block")
+                raise InputError(f"{parameter.name} has values for {count}, and {blocks} are run")
+            values = [_value(parameter, each, addresses, device) for each in arg.values]
+            return ByCore(lambda core: values[core.block])
+        case Mapped():
+            return _buffer(parameter, *arg, device)
+        case np.ndarray():
+            return _buffer(parameter, next(addresses), arg, device)
+    return _number(parameter, arg)
 
 
 def resolve(function: Operation, values: Sequence[Any], core: AICore) -> list[Any]:
     """Give the arguments to one core. An integer given for a pointer is an address on that core."""
+    values = [value.value(core) if isinstance(value, ByCore) else value for value in values]
     return [
         Pointer(core.space(each.type.space), value, each.name)
         if isinstance(each.type, PointerType) and isinstance(value, int)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from threading import Lock
 from typing import Any
 
 from npusim.base.errors import InputError
@@ -15,6 +16,7 @@ from npusim.isa.pto.arguments import bind, describe, resolve
 from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK, Cluster, Device
 from npusim.isa.pto.ir.module import Module
 from npusim.isa.pto.ir.sessions import template_of
+from npusim.isa.pto.spmd import completed, explicit_count
 from npusim.isa.pto.syntax.parser import parse
 from npusim.isa.pto.syntax.tree import Operation
 from npusim.isa.pto.translate.emit import Translator
@@ -45,6 +47,7 @@ class PtoProgram:
         self.text = text
         self.module = Module(parse(text, path))
         self._translators: dict[tuple[int, str, Operation], Translator] = {}
+        self._translating = Lock()
         self._pipe_faults: dict[bool, list[Finding]] = {}
 
     @property
@@ -99,7 +102,16 @@ class PtoProgram:
         from npusim.isa.pto.defaults import default_arguments
 
         uses = self.sdma_uses(options)
-        return default_arguments(self.module, machine, options, uses, self.launch_on, given or {})
+        function = find_roles(self.module, options.entry)[0].function
+        count = explicit_count(function)
+
+        def launch_on(device: Device, args: Sequence[Any]) -> Launch:
+            return self.launch_on(device, args[:count])
+
+        given = given or {}
+        made_up = default_arguments(self.module, machine, options, uses, launch_on, given)
+        filled = completed(function, made_up[:count])
+        return [given.get(position, value) for position, value in enumerate(filled)]
 
     def check(self, machine: Machine) -> list[Finding]:
         """Find whatever can be known without running."""
@@ -121,7 +133,8 @@ class PtoProgram:
                 hint = "a `.pto` kernel takes its buffers as arguments"
                 raise InputError(f"the option {name} is only for an ELF", hint=hint)
         roles = find_roles(self.module, options.entry, machine)
-        programs = [self._translate(device, role) for role in roles]
+        with self._translating:
+            programs = [self._translate(device, role) for role in roles]
         self._warn_of_illegal_pipes(device)
         values = bind(roles[0].function, args, device)
         automatic = [self._auto_sync(role, options) for role in roles]
@@ -147,6 +160,7 @@ class PtoProgram:
         def measure_buffers() -> None:
             for cluster in clusters.values():
                 _record_peaks(cluster, peaks)
+            clusters.clear()
             sizes = machine.section("buffers")
             launch.buffers += [BufferUse(n, peaks[n], sizes[n]) for n in sizes if peaks.get(n)]
 

@@ -45,7 +45,7 @@ class AICoreModel:
         self.random = None if options.schedule is None else Random(options.schedule)
         self._running: dict[Core, ScalarUnit] = {}
         self._totals: dict[str, UnitUse] = {}
-        self._places: dict[str, set[tuple[int, int, int]]] = defaultdict(set)
+        self._places: dict[str, set[tuple[int, int]]] = defaultdict(set)
 
     def sleep(self, pipe: Pipe, key: Hashable) -> bool:
         """Leave a pipe until the next `wake(key)`. Returns False, for its handler to pass on."""
@@ -84,7 +84,7 @@ class AICoreModel:
             self._totals[name] = UnitUse(
                 name, busy + pipe.busy, stalled + pipe.stalled, ops + pipe.ops
             )
-            self._places[name].add((core.rank, core.slot, core.index))
+            self._places[name].add((core.rank, core.number))
 
     def stalls(self) -> list[Stall]:
         """List every pipe that still has work."""

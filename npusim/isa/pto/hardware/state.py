@@ -6,6 +6,7 @@ from typing import Any, NoReturn, TypeVar
 from npusim.base.errors import LimitError, UnsupportedError
 from npusim.base.finding import Finding
 from npusim.core.coverage import Visits
+from npusim.core.launch import Occupancy
 from npusim.core.observer import Detail
 from npusim.core.op import SCALAR, Op, Site, Trip
 from npusim.core.options import Options
@@ -62,7 +63,7 @@ class Device(Stateful):
         self.findings: list[Finding] = []
         self.output = bytearray()
         self.visits = Visits()
-        self.on_chip: dict[tuple[int, str, int, str], Bytes] = {}
+        self.on_chip: dict[Hashable, Bytes] = {}
         """The bytes of each physical core's buffers, which its blocks use in turn."""
         self._reported: set[Hashable] = set()
 
@@ -70,6 +71,13 @@ class Device(Stateful):
     def is_mixed(self) -> bool:
         """Whether each block has a whole AI core to itself, and not just one vector core."""
         return bool(self.cubes) or self.vectors > 1
+
+    @property
+    def occupies(self) -> Occupancy:
+        """What each block takes of a chip that it shares with other launches."""
+        if not self.is_mixed:
+            return "vector"
+        return "cluster" if self.vectors else "cube"
 
     def report(self, finding: Finding) -> None:
         """Add a finding that does not stop the run, unless its places already have one like it."""
@@ -116,6 +124,8 @@ class AICore(SyncCore, Stateful):
             self, name, kind, block=cluster.block, index=index, slot=cluster.slot, rank=device.rank
         )
         Stateful.__init__(self)
+        if kind == "vector" and device.is_mixed:
+            self.number = cluster.slot * VECTORS_PER_BLOCK + index
         self.cluster = cluster
         self.device = device
         self.max_steps = device.options.max_steps or MAX_STEPS
@@ -155,7 +165,8 @@ class AICore(SyncCore, Stateful):
         owner = vector if name == "ub" else self.cluster.cube
         if owner is not self:
             return owner.space(name)
-        device, place = self.device, (self.slot, self.kind, self.index, name)
+        device = self.device
+        place = device.occupies, self.slot, self.kind, self.index, name
         space = Space.buffer(name, capacity(device.machine, name), device.on_chip.get(place))
         device.on_chip[place] = space.allocations[0].data
         return space
