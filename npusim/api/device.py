@@ -1,7 +1,7 @@
 """Several launches on one chip, in stream order or by explicit dependencies."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from math import inf
 from numbers import Real
 from os import PathLike
@@ -57,6 +57,7 @@ class Device:
         name: str | None = None,
         latency: float | None = None,
         together: bool = False,
+        when: Callable[[], bool] | None = None,
         **options: Any,
     ) -> Task:
         """Queue a kernel behind the last launch or, if `after` is given, behind just those tasks.
@@ -64,6 +65,7 @@ class Device:
         Its blocks may start `latency` cycles after those have ended, and if they start `together`
         they wait until there are cores for all. The options are `blocks`, `entry` and `sync`, and
         `values=True` to compute this task's values even in a run that only counts cycles.
+        `when` is called as the blocks may start, and if it returns False none of them runs.
         """
         if not (isinstance(kernel, Kernel) and isinstance(kernel.program, PtoProgram)):
             raise InputError(f"a Device launches `.pto` kernels from npusim.load, not {kernel!r}")
@@ -78,7 +80,8 @@ class Device:
             raise UnsupportedError("a Device is one chip, with no SDMA workspaces and no ranks")
         cycles = self.machine["launch.cycles"] if latency is None else _cycles(latency, "latency")
         task = self._next_task(kernel.path.stem if name is None else name, after)
-        return self._queue(Request.of(task, kernel, given, options, cycles, bool(together)))
+        request = Request.of(task, kernel, given, options, cycles, bool(together))
+        return self._queue(replace(request, when=when))
 
     def join(self, after: Iterable[Task] | None = None, name: str = "join") -> Task:
         """Queue a task that runs nothing, and ends when the given ones have."""

@@ -1,6 +1,6 @@
 """One run of a `Device`: turns its tasks into launches on a shared chip."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -50,6 +50,7 @@ class Request:
     options: Mapping[str, Any] = field(default_factory=dict)
     latency: float = 0
     together: bool = False
+    when: Callable[[], bool] | None = None
 
     @classmethod
     def of(
@@ -132,7 +133,7 @@ class TaskRun:
         launch = kernel.program.launch_on(context, args)
         launch.name, launch.kernel, launch.after = task.name, str(kernel.path), task.after
         launch.latency, launch.together = request.latency, request.together
-        launch.occupies = context.occupies
+        launch.occupies, launch.when = context.occupies, request.when
         launch.addresses = [self._memory.place(array).address for _, array in request.arrays]
         if launch.together and launch.blocks > launch.slots:
             raise InputError(

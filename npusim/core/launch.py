@@ -51,6 +51,8 @@ class Launch:
     """The cycles from the end of those in `after` until its blocks may start."""
     together: bool = False
     """Whether its blocks wait until there are cores for all of them."""
+    when: Callable[[], bool] | None = None
+    """A test that is made when its blocks may start. If that fails, it ends with none run."""
     addresses: Sequence[int] = ()
     """Where its arrays lie in global memory."""
 

@@ -133,7 +133,7 @@ class Dispatcher:
 
     def _release(self, state: LaunchState) -> None:
         state.ready = self.clock()
-        if not state.launch.blocks:
+        if not state.launch.blocks or (state.launch.when and not state.launch.when()):
             state.start = state.ready
             self._complete(state)
             return
