@@ -12,6 +12,18 @@ SHOWN = 5
 """How many of the first mismatches are listed."""
 _CHUNK = 1 << 20
 """How many elements are compared at a time, so that their f64 copies stay small."""
+_SMALL_CHUNK = 1 << 14
+
+
+class Census(NamedTuple):
+    """What the values of a golden are like."""
+
+    nonzero: int
+    """How many are finite and not zero."""
+    faint: int
+    """How many of those a zero would pass for."""
+    nans: int
+    largest: float
 
 
 class _Mismatch(NamedTuple):
@@ -29,7 +41,7 @@ def compare(
 ) -> Finding | None:
     """List the first and the worst elements that are not within `atol + rtol * |want|`.
 
-    `locate` says where in memory an element lies, from its flat index.
+    `locate` says where in memory an element lies, from its offset in bytes.
     """
     count = 0
     first: list[_Mismatch] = []
@@ -60,9 +72,30 @@ def compare(
         f"(rtol {rtol:g}, atol {atol:g})"
     )
     if locate:
-        message += f", the first at {locate(int(first[0].place))}"
+        message += f", the first at {locate(int(first[0].place) * got.itemsize)}"
     table = Table("Mismatches", ("", "index", "got", "golden", "error"), rows)
     return Finding("mismatch", "error", message, tables=(table,))
+
+
+def agree(got: NDArray[Any], want: NDArray[Any], rtol: float, atol: float) -> bool:
+    """Whether every element is within the tolerance. It stops soon after one that is not."""
+    parts = (slice(start, start + _SMALL_CHUNK) for start in range(0, got.size, _SMALL_CHUNK))
+    return not any(_judge(got.flat[part], want.flat[part], rtol, atol)[0].any() for part in parts)
+
+
+def take_census(want: NDArray[Any], rtol: float, atol: float) -> Census:
+    """Count the values of a golden that tell a right output from an empty one."""
+    nonzero = faint = nans = 0
+    largest = 0.0
+    for start in range(0, want.size, _CHUNK):
+        with np.errstate(all="ignore"):
+            sizes = np.abs(want.reshape(-1)[start : start + _CHUNK].astype(np.float64))
+            values = sizes[np.isfinite(sizes) & (sizes > 0)]
+            faint += int(np.count_nonzero(values <= atol + rtol * values))
+        nonzero += values.size
+        nans += int(np.count_nonzero(np.isnan(sizes)))
+        largest = max(largest, float(values.max(initial=0)))
+    return Census(nonzero, faint, nans, largest)
 
 
 def _judge(

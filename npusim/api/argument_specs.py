@@ -3,13 +3,18 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from npusim.api.arrays import is_device_spec, make_value, split_spread
+import numpy as np
+
+from npusim.api.arrays import is_device_spec, make_value, spec_of, split_spread
 from npusim.base.errors import InputError, suggestion
 from npusim.base.text import is_file
-from npusim.isa.program import Parameter
+from npusim.core.options import Options
+from npusim.isa.program import Parameter, Program
+from npusim.machines import Machine
 
+T = TypeVar("T")
 _NAMED = re.compile(r"\s*(%?[\w.$-]+)\s*=\s*(.*)")
 
 
@@ -21,7 +26,7 @@ def split_name(text: str, folder: Path) -> tuple[str | None, str]:
     return match[1], match[2]
 
 
-def position_of(name: str, parameters: Sequence[Parameter]) -> int:
+def _position_of(name: str, parameters: Sequence[Parameter]) -> int:
     """Find a parameter by its name, with or without `%`, or by its position from 0."""
     names = [parameter.name.removeprefix("%") for parameter in parameters]
     bare = name.removeprefix("%")
@@ -35,6 +40,17 @@ def position_of(name: str, parameters: Sequence[Parameter]) -> int:
     )
 
 
+def by_position(named: Sequence[tuple[str, T]], parameters: Sequence[Parameter]) -> dict[int, T]:
+    """Key some named values by the positions of their parameters."""
+    placed: dict[int, T] = {}
+    for name, value in named:
+        position = _position_of(name, parameters)
+        if position in placed:
+            raise InputError(f"{parameters[position].name} is given twice")
+        placed[position] = value
+    return placed
+
+
 def place_specs(
     texts: Sequence[str], parameters: Sequence[Parameter], folder: Path
 ) -> tuple[dict[int, str], bool]:
@@ -45,15 +61,9 @@ def place_specs(
     """
     pairs = [split_name(text, folder) for text in texts]
     plain = [spec for name, spec in pairs if name is None]
-    named: dict[int, str] = {}
-    for name, spec in pairs:
-        if name is not None:
-            position = position_of(name, parameters)
-            if position in named:
-                raise InputError(f"{parameters[position].name} is given twice")
-            named[position] = spec
+    named = by_position([(name, spec) for name, spec in pairs if name is not None], parameters)
     free: Sequence[int] = range(len(texts))
-    if len(plain) < len(parameters):
+    if len(plain) < sum(not each.is_optional for each in parameters):
         free = [position for position in free if position not in named]
     return dict(zip(free, plain, strict=False)) | named, bool(named) or not texts
 
@@ -72,9 +82,28 @@ def make_host_values(specs: Mapping[int, str], folder: Path) -> dict[int, Any]:
     return values
 
 
+def complete(
+    program: Program, machine: Machine, options: Options, given: Mapping[int, Any]
+) -> tuple[list[Any], dict[int, str]]:
+    """Add defaults to the arguments given by position. Return all, and a spec for each default."""
+    values = dict(enumerate(program.default_arguments(machine, options, given))) | dict(given)
+    for position, parameter in reversed([*enumerate(program.parameters(options))]):
+        if position in given or not parameter.is_optional:
+            break
+        del values[position]
+    specs = {
+        position: spec_of("zeros", value) if isinstance(value, np.ndarray) else str(value)
+        for position, value in values.items()
+        if position not in given
+    }
+    return make_device_values(values), specs
+
+
 def make_device_values(values: Mapping[int, Any]) -> list[Any]:
     """List the arguments in order, with those that are still specs made, on one workspace."""
-    specs = {position: each for position, each in values.items() if isinstance(each, str)}
+    specs = {
+        n: each for n, each in values.items() if isinstance(each, str) and is_device_spec(each)
+    }
     if specs:
         from npusim.api.device_specs import make_device_arguments
 

@@ -1,6 +1,5 @@
 """Arrays and numbers as users name them on a command line or in a suite file."""
 
-import io
 import math
 import re
 from collections.abc import Callable
@@ -9,31 +8,46 @@ from typing import Any
 
 import numpy as np
 
+from npusim.api.array_files import MAX_ARRAY_BYTES as MAX_ARRAY_BYTES
+from npusim.api.array_files import read_array, split_tensor
 from npusim.base.errors import InputError, LimitError, suggestion
-from npusim.base.text import is_file, read_bytes
-from npusim.isa.numerics.formats import FORMATS, Array, Format
+from npusim.base.text import is_file
+from npusim.isa.numerics.formats import FORMATS, U8, Array, Format
 
-MAX_ARRAY_BYTES = 8 << 30
 RANDOM_INTEGERS = 16
 """Random integers lie below this, so that they are safe as indices and in products."""
 
 _SHAPE = re.compile(r"((?:\d{1,12}x){0,16})([a-z]\w*)")
-_ALIASES = {"fp16": "f16", "fp32": "f32", "half": "f16", "float": "f32"}
+_ALIASES = {"fp16": "f16", "fp32": "f32", "half": "f16", "float": "f32", "uint8": "u8"}
 _SPREAD = re.compile(r"(.+)@(ranks|window(?::\d{1,4})?)", re.IGNORECASE)
-_NPY_MAGIC = b"\x93NUMPY"
+_CHUNK = 1 << 16
+"""How many elements are generated at a time, since NumPy makes them in a wider type."""
+
+
+def _in_chunks(shape: tuple[int, ...], element: Format, make: Callable[[int, int], Array]) -> Array:
+    """Build an array from pieces, each made from its first index and its length."""
+    array = np.empty(math.prod(shape), element.dtype)
+    for start in range(0, array.size, _CHUNK):
+        piece = array[start : start + _CHUNK]
+        piece[:] = make(start, piece.size).astype(element.dtype)
+    return array.reshape(shape)
+
+
+def _arange(shape: tuple[int, ...], element: Format, seed: int) -> Array:
+    return _in_chunks(shape, element, lambda start, size: np.arange(start, start + size))
 
 
 def _random(shape: tuple[int, ...], element: Format, seed: int) -> Array:
-    generator = np.random.default_rng(seed)
+    draw = np.random.default_rng(seed)
     if element.dtype.kind in "iub":
-        return generator.integers(0, RANDOM_INTEGERS, shape)
-    return generator.random(shape, np.float32) * 2 - 1
+        return _in_chunks(shape, element, lambda _, size: draw.integers(0, RANDOM_INTEGERS, size))
+    return _in_chunks(shape, element, lambda _, size: draw.random(size, np.float32) * 2 - 1)
 
 
 def _filled(shape: tuple[int, ...], element: Format, value: float) -> Array:
     """Fill an array with a value. For an integer format it must fit, signed or unsigned."""
-    if element.dtype.kind not in "iub":
-        return np.full(shape, float(str(value))).astype(element.dtype)  # too large is infinite
+    if element.dtype.kind not in "iub":  # too large is infinite
+        return np.full(shape, np.array(float(str(value))).astype(element.dtype))
     if not (-(1 << element.bits - 1) <= value < 1 << element.bits and value == int(value)):
         raise InputError(f"{value} is not a value of {element}")
     return np.full(shape, int(value) % (1 << element.bits), element.raw).view(element.dtype)
@@ -42,7 +56,7 @@ def _filled(shape: tuple[int, ...], element: Format, value: float) -> Array:
 GENERATORS: dict[str, Callable[[tuple[int, ...], Format, int], Array]] = {
     "zeros": lambda shape, element, _: np.zeros(shape, element.dtype),
     "ones": lambda shape, element, _: np.ones(shape, element.dtype),
-    "arange": lambda shape, _element, _: np.arange(math.prod(shape)).reshape(shape),
+    "arange": _arange,
     "random": _random,
 }
 _GENERATOR_NAMES = (*GENERATORS, "fill")
@@ -90,13 +104,13 @@ def is_device_spec(spec: str) -> bool:
 def source_file(spec: str) -> str | None:
     """The file that a spec reads, if it reads one."""
     spec = split_spread(spec)[0]
-    name = split_type(spec)[0]
+    name = split_tensor(split_type(spec)[0])[0]
     is_generated = ":" in spec and spec.partition(":")[0].lower() in _GENERATOR_NAMES
     return None if is_generated or is_device_spec(spec) or number(spec) is not None else name
 
 
 def make_value(spec: str, folder: Path, seed: int = 0) -> Any:
-    """Make what a spec names: a number, a generated array, or a `.npy` or raw file's content."""
+    """Make what a spec names: a number, a generated array, or a file's content."""
     if (value := number(spec)) is not None:
         return value
     if not spec.strip():
@@ -105,7 +119,12 @@ def make_value(spec: str, folder: Path, seed: int = 0) -> Any:
         raise InputError(f"'{spec}' can only be an argument of a kernel")
     name, shape, element = split_type(spec)
     if source_file(spec) is not None:
-        return retype(_read_array(folder / name, spec), shape, element, spec)
+        file, tensor = split_tensor(name)
+        hint = suggestion(spec.partition(":")[0], _GENERATOR_NAMES) if ":" in spec else None
+        if hint and not is_file(folder / file):
+            raise InputError(f"'{spec}' is not a number, a generator or a file", hint=hint)
+        array = read_array(folder / file, tensor, wants_bytes=element is U8)
+        return retype(array, shape, element, spec)
     kind, _, setting = name.lower().partition(":")
     if "@" in spec:
         hint = "write @ranks, @window, or @window:1 for rank 1's"
@@ -121,7 +140,13 @@ def make_value(spec: str, folder: Path, seed: int = 0) -> Any:
             seed = given
         elif setting or kind == "fill":
             raise InputError(f"cannot read '{spec}'", hint="write fill:1.5:8xf32 or random:7:8xf32")
-        return GENERATORS[kind](shape, element, seed).astype(element.dtype, copy=False)
+        return GENERATORS[kind](shape, element, seed)
+
+
+def spec_of(generator: str, array: Array) -> str:
+    """Write the spec that generates an array of the same shape and type."""
+    element = _format(array.dtype.name)
+    return f"{generator}:{'x'.join([*map(str, array.shape), str(element)])}"
 
 
 def retype(array: Array, shape: tuple[int, ...] | None, element: Format | None, what: str) -> Array:
@@ -134,19 +159,3 @@ def retype(array: Array, shape: tuple[int, ...] | None, element: Format | None, 
     if size != array.nbytes:
         raise InputError(f"{what} does not fit its data, which is {array.nbytes} bytes")
     return array.reshape(-1).view(np.uint8).view(element.dtype).reshape(shape or -1)
-
-
-def _read_array(path: Path, spec: str) -> Array:
-    hint = suggestion(spec.partition(":")[0], _GENERATOR_NAMES) if ":" in spec else None
-    if hint and not is_file(path):
-        raise InputError(f"'{spec}' is not a number, a generator or a file", hint=hint)
-    if path.suffix.lower() == ".npz":
-        raise InputError(f"{path} is an archive of arrays", hint="save each with numpy.save")
-    data = read_bytes(path, MAX_ARRAY_BYTES)
-    if not data.startswith(_NPY_MAGIC) and path.suffix.lower() != ".npy":
-        return np.frombuffer(data, np.uint8).copy()
-    try:
-        array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-    except Exception as why:  # NumPy's header parser lets many types through
-        raise InputError(f"{path} is not a readable .npy array: {why}") from None
-    return np.ascontiguousarray(array, array.dtype.newbyteorder("<"))

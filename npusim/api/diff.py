@@ -1,7 +1,8 @@
 """Compares what a kernel's author meant with what happens in time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -9,9 +10,12 @@ import numpy as np
 
 from npusim.analysis.compare import compare
 from npusim.analysis.divergence import Tracer, explain
+from npusim.api.argument_specs import complete
 from npusim.api.kernel import Kernel
 from npusim.api.load import load
 from npusim.api.session import graded, make_options
+from npusim.api.telling import telling_arguments
+from npusim.api.unchecked import coverage_notes, made_up_note
 from npusim.base.errors import DeadlockError, ExitCode, InputError, KernelError, LimitError
 from npusim.base.finding import Finding
 from npusim.core.access import AddressSpace, MappedRange
@@ -21,7 +25,7 @@ from npusim.core.op import Core
 from npusim.core.result import Result
 from npusim.isa.numerics.convert import decode
 from npusim.isa.numerics.formats import FORMATS, Array, Format
-from npusim.memory.host import DeviceArgument
+from npusim.memory.host import DeviceArgument, as_argument
 
 MAX_SCHEDULES = 1000
 _REORDERING_ERROR = {1: 2**-2, 2: 2**-5, 4: 2**-16, 8: 2**-44}
@@ -43,10 +47,11 @@ class Diff:
     @property
     def verdict_code(self) -> ExitCode:
         """The exit code of the command line for this comparison."""
-        if any(result.status == "deadlock" for result in (self.functional, *self.timed)):
+        statuses = {result.status for result in (self.functional, *self.timed)}
+        if "deadlock" in statuses:
             return ExitCode.DEADLOCK
-        failed = any(finding.severity == "error" for finding in self.findings)
-        return ExitCode.WRONG if failed or self.functional.exit_code else ExitCode.CLEAN
+        failed = "fault" in statuses or self.functional.exit_code or _has_errors(self.findings)
+        return ExitCode.WRONG if failed else ExitCode.CLEAN
 
 
 def diff(
@@ -54,30 +59,69 @@ def diff(
 ) -> Diff:
     """Run functionally, in time, and under `schedules` seeded variations of the latencies.
 
-    The other keywords are those of `Kernel.run`. The arrays are left as they were given.
+    It also looks for races, unless `sanitize` is False; True adds the sanitizer's other checks.
+    The other keywords are those of `Kernel.run`. The arrays are left as they were given, and
+    if there are none, arguments are made up.
     """
+    loaded = kernel if isinstance(kernel, Kernel) else load(kernel)
+    if args:
+        return compare_modes(loaded, [*map(as_argument, args)], {}, schedules, options)
+    defaults, specs = complete(loaded.program, loaded.machine, make_options(options), {})
+    return compare_modes(loaded, defaults, specs, schedules, options)
+
+
+def compare_modes(
+    kernel: Kernel,
+    args: Sequence[Any],
+    made_up: Mapping[int, str],
+    schedules: int,
+    options: dict[str, Any],
+) -> Diff:
+    """Do what `diff` does, given the spec of each argument that is a default, by its position."""
     chosen = make_options(options)
-    if schedules < 0:
+    if not isinstance(schedules, Integral) or schedules < 0:
         raise InputError(f"schedules must be at least 0, not {schedules}")
     if schedules > MAX_SCHEDULES:
         raise LimitError(f"{schedules} schedules are more than the limit of {MAX_SCHEDULES}")
     if not chosen.values or chosen.schedule is not None:
         raise InputError("a diff needs values, and chooses its own schedules")
-    trial = _Trial(kernel if isinstance(kernel, Kernel) else load(kernel), args, options)
-    meant, timed, findings = trial.functional(), [], []
+
+    findings: list[Finding] = []
+
+    def fails() -> bool:
+        return _has_errors(graded(findings, replace(chosen, strict=False)))
+
+    def attempt(values: Sequence[Any], observers: Sequence[Observer]) -> Result:
+        return _Trial(kernel, values, options).functional(*observers).result
+
+    parameters = kernel.program.parameters(chosen)
+    args, made_up = telling_arguments(parameters, args, made_up, attempt)
+    trial = _Trial(kernel, args, options)
+    meant, timed = trial.functional(), []
     for seed in (None, *range(1, schedules + 1)):
         run = trial.timed(seed)
         timed.append(run.result)
         findings += trial.differences(meant, run, seed)
-        if run.result.errors or any(finding.severity == "error" for finding in findings):
+        if run.result.errors or run.result.status != "ok" or fails():
             break
     findings += timed[-1].errors or meant.result.errors
     findings += [finding for finding in timed[0].findings if finding.severity != "error"]
+    if "sanitize" not in options and timed[0].status == "ok" and (made_up or not fails()):
+        findings += trial.races(findings)
+    if any(finding.kind == "race" for finding in findings):
+        findings = [replace(f, hint=None) if f.hint == _RACE_HINT else f for f in findings]
+    findings += made_up_note(parameters, made_up)
+    if meant.result.status == "ok" and not fails():
+        findings += [*trial.blind_spots(meant), *coverage_notes(meant.result.coverage)]
     outcome = Diff(meant.result, timed, graded(findings, chosen))
-    if chosen.check and any(finding.severity == "error" for finding in outcome.findings):
+    if chosen.check and _has_errors(outcome.findings):
         hung = outcome.verdict_code == ExitCode.DEADLOCK
         raise (DeadlockError if hung else KernelError).of(outcome.findings)
     return outcome
+
+
+def _has_errors(findings: Sequence[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
 
 
 class _Run(NamedTuple):
@@ -130,7 +174,7 @@ class _Trial:
             for index, value in enumerate(args)
         }
         for where, array in {**(chosen.memory or {}), **(chosen.dump or {})}.items():
-            named[where if isinstance(where, str) else f"{where:#x}"] = array
+            named[where if isinstance(where, str) else f"{where:#x}"] = as_argument(array)
         hosted = {name: arg for name, arg in named.items() if isinstance(arg, DeviceArgument)}
         for name, arg in hosted.items():
             named |= arg.arrays(name)
@@ -165,6 +209,37 @@ class _Trial:
                 array[...] = self._initial[name]
             for rewind in self._rewinds:
                 rewind()
+
+    def races(self, known: Sequence[Finding]) -> list[Finding]:
+        """Run the sanitizer for its races, and for any error that stops it looking."""
+        if self._kernel.machine.get("pes") == 1:
+            return []
+        found = self._run((), sanitize=True, strict=False).result.findings
+        wanted = (each for each in found if each.kind == "race" or each.severity == "error")
+        return [each for each in wanted if each not in known]
+
+    def blind_spots(self, meant: _Run) -> Iterator[Finding]:
+        """Say if the data is such that the modes could hardly have disagreed on it."""
+        before = self._initial
+        if not before or meant.result.output:
+            return
+        written = [
+            name for name in before if meant.memory[name].tobytes() != before[name].tobytes()
+        ]
+        if not any(array.tobytes().strip(b"\0") for array in before.values()):
+            reason = "every array held only zeros"
+        elif not written:
+            reason = "the kernel changed no array"
+        elif all(self._is_nan(name, meant.memory[name]) for name in written):
+            reason = "every result is NaN"
+        else:
+            return
+        message = f"{reason}, so comparing values could show little"
+        yield Finding("arguments", "note", message, hint="give other data, such as random:")
+
+    def _is_nan(self, name: str, array: Array) -> bool:
+        element = _format_of(array, self._formats.get(name))
+        return bool(np.isnan(_values(array, element)).all())
 
     def differences(self, meant: _Run, run: _Run, seed: int | None) -> list[Finding]:
         """Report how a timed run differs from the functional one."""
@@ -236,15 +311,19 @@ def _follows_atomics(traced: Tracer) -> bool:
     return divergent is None or any(write.access.kind == "atomic" for write in divergent.writes)
 
 
+def _is_raw(array: Array) -> bool:
+    return array.dtype.type in (np.uint8, np.void)
+
+
 def _format_of(array: Array, declared: Format | None) -> Format | None:
     """Find an array's format. Raw bytes take the one that the kernel declares."""
-    if array.dtype != np.uint8:
+    if not _is_raw(array):
         return next((each for each in FORMATS.values() if each.storage == array.dtype.name), None)
-    return declared if declared and array.size % declared.size == 0 else None
+    return declared if declared and array.nbytes % declared.size == 0 else None
 
 
 def _values(array: Array, element: Format | None) -> Array:
-    if element is not None and array.dtype != np.uint8:
+    if element is not None and not _is_raw(array):
         return decode(array, element)
     raw = np.frombuffer(array.tobytes(), np.uint8)
     return raw if element is None else decode(raw.view(element.dtype), element)

@@ -1,21 +1,27 @@
 """A run described in text alone, as the command line and suite files give it."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import starmap
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from npusim.analysis.compare import compare
-from npusim.api.argument_specs import make_device_values, make_host_values, place_specs, split_name
+from npusim.api.argument_specs import (
+    complete,
+    make_device_values,
+    make_host_values,
+    place_specs,
+    split_name,
+)
 from npusim.api.arrays import make_value, number, retype, source_file, split_type
-from npusim.api.goldens import Golden, check_tolerances
+from npusim.api.goldens import Comparison, Golden, check_tolerances
 from npusim.api.kernel import Kernel
 from npusim.api.load import load
 from npusim.api.session import graded, make_options
+from npusim.api.unchecked import coverage_notes, made_up_note
 from npusim.base.errors import InputError, suggestion
 from npusim.base.finding import Finding
 from npusim.base.text import is_file
@@ -25,8 +31,8 @@ from npusim.isa.program import NamesMemory
 from npusim.machines import preset_names
 from npusim.memory.host import DeviceArgument
 
-_TOLERANCES = {1: 0.125, 2: 1e-2, 4: 1e-4, 8: 1e-9}
-"""Default relative and absolute tolerance for floats, by their size in bytes."""
+if TYPE_CHECKING:
+    from npusim.api.diff import Diff
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,59 +134,59 @@ class Prepared:
             raise InputError("a cycles-only run has no outputs to save or compare")
         self._parameters = kernel.program.parameters(chosen)
         specs, takes_defaults = place_specs(job.args, self._parameters, job.folder)
-        values = given = make_host_values(specs, job.folder)
+        given = make_host_values(specs, job.folder)
+        self.made_up: dict[int, str] = {}
+        """The spec of each argument that took a default, by its position."""
         if takes_defaults:
-            defaults = kernel.program.default_arguments(kernel.machine, chosen, given)
-            values = dict(enumerate(defaults)) | given
-        self.args = make_device_values(values)
-        self.made_up = [position for position in values if position not in given]
-        """The positions of the arguments that took defaults."""
+            self.args, self.made_up = complete(kernel.program, kernel.machine, chosen, given)
+        else:
+            self.args = make_device_values(given)
         self.options = {**job.options, "check": False}
         if job.memory:
             filled = job.memory.items()
             self.options["memory"] = {_where(place): self._array(spec) for place, spec in filled}
-        self._goldens = [(golden, self._array(golden.spec)) for golden in job.goldens]
-        self.outputs = {
-            golden.place: self._output(golden.place, want) for golden, want in self._goldens
-        }
+        self.outputs: dict[str, Array] = {}
         """The array that each place to compare or keep will be in after the run."""
+        self._warnings: list[Finding] = []
+        self._comparisons = [self._comparison(golden) for golden in job.goldens]
         for place in job.outputs:
             if place not in self.outputs:
                 self.outputs[place] = self._output(place, None)
-        for golden, want in self._goldens:  # a misfit should not wait for the run
-            _aligned(golden.place, self.outputs[golden.place], want)
 
     def run(self, **options: Any) -> Result:
-        """Run, and add a finding for each output that differs from its golden."""
+        """Run, and add findings for the goldens, and for what the run could not have shown."""
         result = self.kernel.run(*self.args, **self.options | options)
+        findings = [*result.findings, *made_up_note(self._parameters, self.made_up)]
         if result.status == "ok":
-            result.findings[:0] = filter(None, starmap(self._judge, self._goldens))
-        if self.made_up:
-            listed = ", ".join(
-                f"{self._parameters[n].name} = {_described(self.args[n])}" for n in self.made_up
-            )
-            what = "some arguments were not" if self.job.args else "no arguments were"
-            message = f"{what} given, so the kernel ran with {listed}"
-            result.findings.append(Finding("arguments", "note", message, hint="pass --arg"))
-        result.findings = graded([*result.findings, *self._misfits()], self._chosen)
+            findings[:0] = (found for each in self._comparisons for found in each.findings())
+            findings += self._warnings
+            if self.made_up or self._chosen.sanitize:
+                findings += coverage_notes(result.coverage)
+        result.findings = graded(findings, self._chosen)
         return result
 
-    def _misfits(self) -> Iterator[Finding]:
-        """Warn of arrays whose element size is not their parameter's.
+    def diff(self, schedules: int = 3, **options: Any) -> "Diff":
+        """Compare the modes, with telling data in the made-up buffers. The job can still be run."""
+        from npusim.api.diff import compare_modes
 
-        Arrays are taken as bytes, so NumPy's default of f64 would silently give nonsense.
-        """
-        for parameter, arg in zip(self._parameters, self.args, strict=False):
-            element = parameter.element
-            if not isinstance(arg, np.ndarray) or element is None or element.packed > 1:
-                continue
-            if 1 not in (arg.itemsize, element.size) and arg.itemsize != element.size:
-                message = (
-                    f"{parameter.name} holds {element}, and was given an array of {arg.dtype}, "
-                    "whose bytes are taken as they are"
-                )
-                hint = f"convert it, or add :{element} to its spec if that is meant"
-                yield Finding("arguments", "warning", message, hint=hint)
+        return compare_modes(
+            self.kernel, self.args, self.made_up, schedules, self.options | options
+        )
+
+    def _comparison(self, golden: Golden) -> Comparison:
+        place, want = golden.place, self._array(golden.spec)
+        got = self.outputs[place] = self._output(place, want)
+        rtol = self.job.rtol if golden.rtol is None else golden.rtol
+        atol = self.job.atol if golden.atol is None else golden.atol
+        name, shape, _ = split_type(place)
+        is_argument = self._position(name) is not None
+        if not (is_argument or shape) and (size := self._size_of(name) or 0) > got.nbytes:
+            message = f"the golden of {name} covers only the first {got.nbytes} of its {size} bytes"
+            hint = f"if that is meant, give the place a shape, as in {name}:{got.nbytes}xu8"
+            self._warnings.append(Finding("golden", "warning", message, hint=hint))
+        locate = None if is_argument else self._locator(name)
+        golden = replace(golden, rtol=rtol, atol=atol)
+        return Comparison(golden, got, want, is_argument=is_argument, locate=locate)
 
     def _array(self, spec: str) -> Array:
         value = make_value(spec, self.job.folder)
@@ -221,9 +227,7 @@ class Prepared:
         raise InputError(f"the kernel was given no argument '{name}'", hint=hint)
 
     def _dump(self, name: str, size: int | None) -> Array:
-        where = _where(name)
-        symbol = self.kernel.program.symbol(where) if isinstance(where, str) else None
-        size = size or (symbol.size if symbol else None)
+        where, size = _where(name), size or self._size_of(name)
         if not size:
             raise InputError(f"cannot tell how large {name} is", hint=f"write {name}:64x64xf32")
         dump = self.options.setdefault("dump", {})
@@ -231,24 +235,15 @@ class Prepared:
             raise InputError(f"{name} is named twice, with different sizes")
         return dump[where]
 
-    def _locator(self, place: str, got: Array) -> Callable[[int], str] | None:
-        """Give a function that names an output's elements by symbol, if it lies at one."""
-        program, name = self.kernel.program, split_type(place)[0]
-        if not isinstance(program, NamesMemory) or self._position(name) is not None:
-            return None
-        size = self.outputs[place].nbytes
-        return lambda index: program.name_of(_where(name), index * size // got.size)
+    def _size_of(self, name: str) -> int | None:
+        where = _where(name)
+        symbol = self.kernel.program.symbol(where) if isinstance(where, str) else None
+        return symbol.size if symbol else None
 
-    def _judge(self, golden: Golden, want: Array) -> Finding | None:
-        place = golden.place
-        got, want = _aligned(place, self.outputs[place], want)
-        default = 0 if got.dtype.kind in "iub" else _TOLERANCES.get(got.itemsize, 0)
-        rtol = next(each for each in (golden.rtol, self.job.rtol, default) if each is not None)
-        atol = next(each for each in (golden.atol, self.job.atol, default) if each is not None)
-        finding = compare(split_type(place)[0], got, want, rtol, atol, self._locator(place, got))
-        if finding and got.dtype == np.uint8 and got.ndim == 1:
-            return replace(finding, hint=f"these are bytes; {place}:f32 would compare f32 values")
-        return finding
+    def _locator(self, name: str) -> Callable[[int], str] | None:
+        """Give a function that names an output's bytes by symbol, if the file has symbols."""
+        program = self.kernel.program
+        return partial(program.name_of, _where(name)) if isinstance(program, NamesMemory) else None
 
 
 def entry_from(text: str | None) -> str | int | tuple[str, str] | None:
@@ -261,24 +256,6 @@ def entry_from(text: str | None) -> str | int | tuple[str, str] | None:
     )
 
 
-def _described(arg: Any) -> str:
-    return f"{arg.nbytes} bytes" if isinstance(arg, np.ndarray) else str(arg)
-
-
 def _where(place: str) -> int | str:
     address = number(place)
     return address if isinstance(address, int) else place
-
-
-def _aligned(place: str, got: Array, want: Array) -> tuple[Array, Array]:
-    """Give an output and its golden one shape. Whichever is raw bytes takes the other's type."""
-    misfit = f"{place} holds {got.size} x {got.dtype}, but its golden {want.size} x {want.dtype}"
-    if got.nbytes == want.nbytes:
-        if want.dtype == np.uint8 or want.dtype.str.startswith("|V"):
-            want = want.reshape(-1).view(got.dtype)
-        elif got.dtype == np.uint8:
-            got = got.reshape(-1).view(want.dtype)
-    if got.size != want.size or want.dtype.kind in "SUMmc" or want.dtype.names:
-        raise InputError(misfit)
-    shape = max(got.shape, want.shape, key=len)
-    return got.reshape(shape), want.reshape(shape)

@@ -12,6 +12,7 @@ from npusim.api.session import (
     require_observers,
     simulate,
 )
+from npusim.base.errors import InputError
 from npusim.base.finding import Finding
 from npusim.core.observer import Observer, needed_by
 from npusim.core.options import Options
@@ -61,6 +62,22 @@ class Kernel:
         else:
             launches = [self.program.launch(self.machine, args, chosen, detail)]
         return simulate(str(self.path), launches, self.machine, chosen, [*own, *observers])
+
+    def default_arguments(
+        self, given: Mapping[str | int, Any] | None = None, **options: Any
+    ) -> list[Any]:
+        """Make up the arguments of a run with these options, but for those `given` by name.
+
+        Buffers are zeros, and large enough for the scalars that are given.
+        """
+        from npusim.api.argument_specs import by_position, complete
+
+        chosen = make_options(options)
+        if not isinstance(given, Mapping | None):
+            raise InputError("the given arguments must be a dict, by name or position")
+        named = [(str(name), as_argument(value)) for name, value in (given or {}).items()]
+        placed = by_position(named, self.program.parameters(chosen))
+        return complete(self.program, self.machine, chosen, placed)[0]
 
     def check(self) -> list[Finding]:
         """Find whatever can be known without running.

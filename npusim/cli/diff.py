@@ -1,14 +1,14 @@
 """`npusim diff` compares functional with timing mode, or two saved results."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
-from npusim.api.diff import diff
 from npusim.base.errors import ExitCode, InputError
 from npusim.base.text import plural
 from npusim.cli import compare
 from npusim.cli import job as options
 from npusim.cli.output import add_report_options, check_outputs, publish, publish_test, terminal
 from npusim.report.result_json import findings_document
+from npusim.report.terminal import race_caveat
 
 EXAMPLE = (
     "npusim diff add.pto --arg random:64xf32 --arg zeros:64xf32 --schedules 8 --junit diff.xml"
@@ -26,7 +26,11 @@ def configure(parser: ArgumentParser) -> None:
         metavar="N",
         help="runs with random latencies, besides the nominal one (default 3)",
     )
-    parser.add_argument("--sanitize", action="store_true", help="also look for races")
+    parser.add_argument(
+        "--sanitize",
+        action=BooleanOptionalAction,
+        help="make all the sanitizer's checks, or none; by default, it looks only for races",
+    )
     compare.configure(parser)
     options.add_launch_options(parser)
     options.add_finding_options(parser)
@@ -41,9 +45,9 @@ def execute(args: Namespace) -> int:
         raise InputError("a kernel is compared with itself, so diff takes only one", hint=hint)
     job = options.launch_job(args, sanitize=args.sanitize)
     check_outputs(args, job.inputs)
-    prepared = job.prepare()
-    outcome = diff(prepared.kernel, *prepared.args, schedules=args.schedules, **prepared.options)
+    outcome = job.prepare().diff(args.schedules)
     status, first = _STATUS[outcome.verdict_code], outcome.functional
+    looked = args.sanitize is not False and "race" not in options.suppressed(args)
     screen = terminal(args)
     screen.findings(outcome.findings)
     screen.line(
@@ -51,6 +55,7 @@ def execute(args: Namespace) -> int:
         (status, "bold red" if outcome.verdict_code else "bold green"),
         f", functional against {plural(len(outcome.timed), 'schedule')}",
         f", exit code {first.exit_code}" if first.exit_code else "",
+        race_caveat(outcome.findings, looked=looked),
     )
     publish_test(args, first.kernel, outcome.findings, outcome.verdict_code)
     document = findings_document(status, outcome.findings)

@@ -199,6 +199,8 @@ def _report(result: Result, watch: _Watch) -> int:
         print("Deadlock detected" + (f", cycles={result.cycles}" if result.cycles else ""))
     if result.status != "ok" and not stops:
         return result.verdict_code
+    if watch.args.r is not None and not stops:
+        _notice(f"no block at {watch.args.r:#x} ever ran, so -r stopped nothing")
     for index, pe in sorted(watch.pes.items()):
         print(f"Thread:{index}Total Block number = {pe.blocks}")
         print(f"Thread:{index}Total Inst number = {pe.steps}")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from npusim.api.job import Job, entry_from
+from npusim.base.errors import InputError
 from npusim.base.text import is_file
 
 KERNEL_HELP = "a Linx ELF, its objdump listing, or a .pto file"
@@ -99,6 +100,9 @@ def launch_job(args: Namespace, **more: Any) -> Job:
     options = {name: getattr(args, name, None) for name in names}
     options |= {"entry": entry_from(args.entry), "suppress": suppressed(args), **more}
     given = {name: value for name, value in options.items() if value is not None}
+    places = [place for place, _ in args.mem]
+    if twice := [place for place in places if places.count(place) > 1]:
+        raise InputError(f"--mem fills {twice[0]} twice")
     return replace(
         kernel_job(args, args.kernel), args=args.arg, memory=dict(args.mem), options=given
     )

@@ -3,8 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 
-import numpy as np
-
+from npusim.api.array_files import write_npy
 from npusim.api.goldens import Golden
 from npusim.cli import job as options
 from npusim.cli import pictures
@@ -55,7 +54,7 @@ def execute(args: Namespace) -> int:
     check_outputs(args, job.inputs, [name for _, name in args.out] + pictures.targets(args))
     prepared = job.prepare()
     result = pictures.run(prepared, args)
-    terminal(args).result(result)
+    terminal(args).result(result, sanitized=args.sanitize)
     if result.status == "ok":
         for place, name in args.out:
             _save(name, prepared.outputs[place])
@@ -67,6 +66,6 @@ def execute(args: Namespace) -> int:
 def _save(name: str, array: Array) -> None:
     with replacing(name, binary=True) as file:
         if name.lower().endswith(".npy"):
-            np.save(file, array if array.dtype.isbuiltin == 1 else array.view(f"V{array.itemsize}"))
+            write_npy(file, array)
         else:
             file.write(array.tobytes())

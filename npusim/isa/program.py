@@ -20,6 +20,8 @@ class Parameter(NamedTuple):
     """In bytes, where the file says."""
     is_buffer: bool = False
     """Whether the file says that it takes an array."""
+    is_optional: bool = False
+    """Whether the launch fills it in if it is left out, as it does PyPTO's block number."""
 
 
 class Program(Protocol):

@@ -98,12 +98,12 @@ class Terminal:
         if where.origin:
             self.line(("      from ", "blue"), where.origin)
 
-    def result(self, result: Result) -> None:
+    def result(self, result: Result, *, sanitized: bool = False) -> None:
         """Print the kernel's output, the findings, and where the time and the buffers went."""
         if result.output:
             self.line(result.output.removesuffix("\n"))
         self.findings(result.findings)
-        self._headline(result)
+        self._headline(result, race_caveat(result.findings) if sanitized else "")
         if result.units:
             self.line()
             self.table(_unit_table(result))
@@ -131,7 +131,7 @@ class Terminal:
         self.line()
         self.prose(profile.verdict)
 
-    def _headline(self, result: Result) -> None:
+    def _headline(self, result: Result, caveat: Part) -> None:
         outcome = "failed" if result.status == "ok" and result.verdict_code else result.status
         facts = [] if result.exit_code is None else [f"exit code {result.exit_code}"]
         if result.cycles is not None:
@@ -143,7 +143,16 @@ class Terminal:
             facts.append(f"engines drained at cycle {result.drain_cycles:,}")
         colour = "bold red" if result.verdict_code else "bold green"
         rest = "".join(f", {fact}" for fact in facts)
-        self.prose(f"{result.kernel} on {result.machine}: ", (outcome, colour), rest)
+        self.prose(f"{result.kernel} on {result.machine}: ", (outcome, colour), caveat, rest)
+
+
+def race_caveat(findings: Iterable[Finding], *, looked: bool = True) -> Part:
+    """Word, for the headline of a check, the races that it could not have found."""
+    if not looked:
+        return ", races not checked", COLOURS["warning"]
+    if any(finding.kind == "auto-sync" for finding in findings):
+        return ", races inside a core not checked", COLOURS["warning"]
+    return ""
 
 
 def _styled(parts: Iterable[Part]) -> Text:

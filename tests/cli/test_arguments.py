@@ -46,7 +46,7 @@ def test_arguments_go_by_name_and_defaults_are_sized_for_them(fill, specs):
 
 
 def test_the_note_lists_only_what_was_made_up(fill):
-    assert "the kernel ran with %x = 4 bytes, %y = 20 bytes" in fill("n=5").out
+    assert "the kernel ran with %x = zeros:1xf32, %y = zeros:5xf32" in fill("n=5").out
 
 
 @pytest.mark.parametrize(

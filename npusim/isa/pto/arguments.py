@@ -14,6 +14,7 @@ from npusim.base.text import plural
 from npusim.isa.numerics.formats import Format
 from npusim.isa.program import Parameter
 from npusim.isa.pto.arith.arrays import as_lanes, as_scalar
+from npusim.isa.pto.hardware.argument_types import type_warning
 from npusim.isa.pto.hardware.state import AICore, Device
 from npusim.isa.pto.hardware.values import Pointer
 from npusim.isa.pto.hardware.views import view_at
@@ -36,9 +37,10 @@ def signature(function: Operation) -> str:
 
 def describe(function: Operation) -> list[Parameter]:
     """The name and the element format of each parameter."""
+    needed = explicit_count(function)
     return [
-        Parameter(each.name, _element(each.type), is_buffer=is_buffer(each.type))
-        for each in parameters(function)
+        Parameter(each.name, _element(each.type), None, is_buffer(each.type), position >= needed)
+        for position, each in enumerate(parameters(function))
     ]
 
 
@@ -112,6 +114,8 @@ def _buffer(parameter: Value, address: int, array: np.ndarray[Any, Any], device:
     type, base = parameter.type, Pointer(device.gm, address, parameter.name)
     if not is_buffer(type):
         raise InputError(f"{parameter.name} needs a number, and got an array")
+    if warning := type_warning(parameter.name, type.element, array.dtype):
+        device.report(warning)
     if isinstance(type, PointerType):
         return base
     if array.ndim == len(type.shape):

@@ -1,6 +1,6 @@
 """What can be known about a `.pto` kernel without running it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -33,7 +33,9 @@ def verify(module: Module, machine: Machine) -> list[Finding]:
     for function in filter(threads.is_simt_entry, module.uncalled()):
         findings += threads.check(module, machine, function)
     try:
-        for role in _roles(module):
+        roles = _roles(module)
+        findings += _unreached(module, roles)
+        for role in roles:
             if not threads.is_simt_entry(role.function):
                 findings += _check_role(module, machine, role)
     except Error as error:
@@ -56,6 +58,15 @@ def _roles(module: Module) -> list[Role]:
             raise
         roles = [role for name in names for role in find_roles(module, name)]
     return [role for role in roles if role.core == 0]
+
+
+def _unreached(module: Module, roles: Sequence[Role]) -> Iterator[Finding]:
+    """Note the functions whose ops are not checked, since the entry never calls them."""
+    entries = [role.function for role in roles]
+    for function in module.uncalled():
+        if function not in entries and not threads.is_simt_entry(function):
+            message = f"the entry never calls {name_of(function)}, so its ops were not checked"
+            yield Finding("coverage", "note", message, (function.location,))
 
 
 def _check_role(module: Module, machine: Machine, role: Role) -> Iterator[Finding]:
