@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from npusim.api.array_files import write_npy
 from npusim.api.goldens import Golden
+from npusim.api.job import Job
 from npusim.cli import job as options
 from npusim.cli import pictures
 from npusim.cli.output import add_report_options, check_outputs, publish, publish_test, terminal
@@ -17,12 +18,17 @@ EXAMPLE = "npusim run add.pto --arg x.npy --arg zeros:64xf32 --timing --golden y
 
 def configure(parser: ArgumentParser) -> None:
     options.add_kernel_options(parser)
+    options.add_launch_options(parser)
+    add_run_options(parser)
+
+
+def add_run_options(parser: ArgumentParser) -> None:
+    """Add the options for the mode, the values and the reports, which `program` shares."""
     mode = parser.add_argument_group("mode")
     mode.add_argument("--timing", action="store_true", help="simulate time: cycles, hangs and why")
     mode.add_argument("--sanitize", action="store_true", help="also look for races")
     mode.add_argument("--no-values", action="store_true", help="count cycles without moving data")
     mode.add_argument("--schedule", type=int, metavar="SEED", help="vary latencies at random")
-    options.add_launch_options(parser)
     values = parser.add_argument_group(
         "values",
         "A PLACE is an argument's name or position from 0, or an ELF's symbol or address.\n"
@@ -40,6 +46,11 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
+    return run_job(args, job_of(args))
+
+
+def job_of(args: Namespace) -> Job:
+    """Make the job that the options describe."""
     job = options.launch_job(
         args,
         timing=args.timing or args.schedule is not None or bool(pictures.targets(args)),
@@ -50,7 +61,11 @@ def execute(args: Namespace) -> int:
     )
     places = [place for place, _ in args.out]
     goldens = [Golden.parse(place, text) for place, text in args.golden]
-    job = replace(job, golden=goldens, outputs=places, rtol=args.rtol, atol=args.atol)
+    return replace(job, golden=goldens, outputs=places, rtol=args.rtol, atol=args.atol)
+
+
+def run_job(args: Namespace, job: Job) -> int:
+    """Run a job, write what the options ask for, and give the exit code."""
     check_outputs(args, job.inputs, [name for _, name in args.out] + pictures.targets(args))
     prepared = job.prepare()
     result = pictures.run(prepared, args)
