@@ -32,7 +32,7 @@ def test_every_example_is_listed_and_every_reference_has_its_example():
     kernels = {
         path.relative_to(examples).as_posix()
         for path in examples.rglob("*")
-        if path.suffix in (".elf", ".pto")
+        if path.suffix in (".elf", ".pto") and path.parent.name != "ptoas"  # not of a program
     }
     assert kernels == {case.job.kernel for case in CASES}
     assert set(HERE.glob("*.json")) == set(map(path_of, CASES))

@@ -22,6 +22,7 @@ from npusim.run import COLLECT_AFTER, Interrupted
 COMMANDS = {
     "run": ("run", "run a kernel for its values, its cycles or its races"),
     "exec": ("exec", "run a PTODSL, PyPTO or pto-dsl script with npusim as the card"),
+    "program": ("program", "run a PyPTO build folder: all its tasks, on one chip"),
     "diff": ("diff", "compare functional with timing mode, or two saved results"),
     "check": ("check", "find what can be known without running"),
     "suite": ("suite", "run many kernels against their goldens and cycle budgets"),

@@ -35,6 +35,13 @@ HOOKS = (
     Hook(
         "pto-dsl", "ptodsl.compiler.jit", "pto_dsl", ("JitWrapper", "to_ir_module"), "pto-dsl 0.1.2"
     ),
+    Hook(
+        "PyPTO",
+        "pypto",
+        "pypto.hook",
+        ("runtime.execute_compiled", "runtime.runner.execute_compiled"),
+        "hw-native-sys/pypto of August 2026 (e2d0f78)",
+    ),
     Hook("torch", "torch", "torch_npu", (), _TORCH),
     Hook("torch", "torch_npu", "torch_npu", (), _TORCH, is_stand_in=True),
 )

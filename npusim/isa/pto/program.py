@@ -16,7 +16,7 @@ from npusim.isa.pto.arguments import bind, describe, resolve
 from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK, Cluster, Device
 from npusim.isa.pto.ir.module import Module
 from npusim.isa.pto.ir.sessions import template_of
-from npusim.isa.pto.spmd import completed, explicit_count
+from npusim.isa.pto.spmd import completed, explicit_count, pipe_buffers
 from npusim.isa.pto.syntax.parser import parse
 from npusim.isa.pto.syntax.tree import Operation
 from npusim.isa.pto.translate.emit import Translator
@@ -74,6 +74,10 @@ class PtoProgram:
     def parameters(self, options: Options) -> list[Parameter]:
         """The entry's parameters in order."""
         return describe(find_roles(self.module, options.entry)[0].function)
+
+    def pipe_buffers(self, options: Options) -> dict[int, int]:
+        """The bytes that one block needs of each parameter that holds pipes' slots, by position."""
+        return pipe_buffers(find_roles(self.module, options.entry)[0].function)
 
     def sdma_uses(self, options: Options) -> dict[int | None, str]:
         """What the kernel needs from the host: a `workspace`, or a `struct` or `handle` template.

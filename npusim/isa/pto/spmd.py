@@ -63,7 +63,7 @@ def spread(function: Operation, args: Sequence[Any], values: list[Any], device: 
         hint = "leave out the trailing %__pypto_spmd arguments, and each block gets its own"
         device.report(Finding("launch", "warning", message, (parameter.location,), hint))
         return
-    for position, needed in _pipe_buffers(function).items():
+    for position, needed in pipe_buffers(function).items():
         arg, value = args[position], values[position]
         array = arg.array if isinstance(arg, Mapped) else arg
         size = array.nbytes // 4 // blocks * 4 if isinstance(array, np.ndarray) else needed
@@ -79,7 +79,7 @@ def _sliced(start: Pointer | int, size: int) -> ByCore:
     return ByCore(lambda core: start + core.block * size)
 
 
-def _pipe_buffers(function: Operation) -> Counter[int]:
+def pipe_buffers(function: Operation) -> Counter[int]:
     """Find the parameters that hold pipes' slots, and the bytes that one block needs of each."""
     positions = {each: position for position, each in enumerate(parameters(function))}
     needed: Counter[int] = Counter()

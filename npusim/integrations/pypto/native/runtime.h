@@ -1,0 +1,3 @@
+// Older orchestrations include this name as well.
+#pragma once
+#include "pto_orchestration_api.h"
