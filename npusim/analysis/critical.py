@@ -86,7 +86,8 @@ class CriticalPath(Observer):
         begin = end if only_waits else op.start
         cycles: dict[_Key, float]
         if begin > ready:
-            cycles = {(tally, None): end - begin, (None, None): begin - ready}
+            issued = min(max(op.issued, ready), begin)  # any later delay is the op's own
+            cycles = {(tally, None): end - issued, (None, None): issued - ready}
         else:
             cycles = {(tally, None): end - ready} if end > ready else {}
         idle_since = self._idle_since[core]

@@ -26,7 +26,7 @@ MIN_GAIN = 0.1
 """The share of the squared error that one more figure must remove."""
 
 _TIMING_FIGURE = re.compile(
-    r".*(cycles|latency|interval)|cube\.macs\..*|(transfer|l2|gm)\.(.*[._])?bytes"
+    r".*(cycles|latency|interval|cost)|cube\.macs\..*|(transfer|l2|gm)\.(.*[._])?bytes"
 )
 Vector = NDArray[np.float64]
 Settings = dict[str, float]

@@ -61,6 +61,11 @@ class Core:
         """The core's row in a timeline: its name, or the physical core if tasks share the chip."""
 
     @property
+    def place(self) -> tuple[int, str, int]:
+        """The identity of its physical core, which blocks and launches take turns on."""
+        return self.rank, self.kind, self.number
+
+    @property
     def block_key(self) -> BlockKey:
         """The identity of its block, which differs between launches and between ranks."""
         return self.launch, self.rank, self.block

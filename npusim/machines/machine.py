@@ -27,7 +27,7 @@ class Machine(Mapping[str, Any]):
     """A machine's figures by dotted key, such as `machine["buffers.ub"]`.
 
     A preset constrains a key `k` with `choices.k = [...]`. A number may be set to zero only if it
-    is zero in the preset or its name ends in `cycles` or `latency`, since the rest are divisors.
+    is zero in the preset or its name ends in `cycles`, `latency` or `cost`. The rest are divisors.
     """
 
     def __init__(self, name: str, figures: Mapping[str, Any], preset: str | None = None) -> None:
@@ -102,7 +102,7 @@ def _number(key: str, word: str, old: float) -> float:
         number = float(int(word, 16) if word.startswith("0x") else word)
     except (ValueError, OverflowError):
         raise InputError(f"{key} must be a number, not {word!r}") from None
-    may_be_zero = old == 0 or key.endswith(("cycles", "latency"))
+    may_be_zero = old == 0 or key.endswith(("cycles", "latency", "cost"))
     if not math.isfinite(number) or number < min(old, 0) or (number == 0 and not may_be_zero):
         raise InputError(f"{key} must be {'at least' if may_be_zero else 'above'} 0, not {word}")
     if number > (most := MAX_GROWTH * max(abs(old), 1024)):

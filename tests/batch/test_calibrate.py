@@ -68,7 +68,7 @@ def test_the_saved_machine_predicts_the_rows_held_out(cli):
     for repeats in (10, 20, 40, 80):
         Path(f"{repeats}.pto").write_text(add_kernel(repeats=repeats))
         card = npusim.load(f"{repeats}.pto", settings={"repeat.two_input_cycles": 9})
-        cycles = card.run(data, data, data.copy(), timing=True).cycles
+        cycles = card.run(data, data.copy(), data.copy(), timing=True).cycles
         lines.append(f"{repeats}.pto,{'zeros:8x64xf32 ' * 3},{cycles}")
     Path("m.csv").write_text("\n".join(lines))
     words = ["calibrate", "m.csv", "--fit", "repeat.two_input_cycles", "--json", "-"]

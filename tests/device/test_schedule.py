@@ -53,7 +53,7 @@ def test_a_later_task_finds_its_input_in_l2():
 
 def test_independent_launches_overlap_until_the_cores_run_out():
     def cycles(blocks):
-        device = npusim.Device("a5", settings={"cores": 2})
+        device = npusim.Device("a5", settings={"cores": 2, "launch.block_cycles": 0})
         for _ in range(2):
             device.launch(on_cores("vector"), *nothing(), blocks=blocks, after=[], latency=0)
         return device.run(timing=True).cycles

@@ -41,11 +41,12 @@ def test_cycles_do_not_depend_on_values_or_on_earlier_runs(arrays):
 
 
 def test_blocks_beyond_the_cores_wait_their_turn(arrays):
-    kernel = load_text(add_kernel(repeats=100), settings={"cores": 1})
+    settings = {"cores": 1, "gm.first_touch_cycles": 0, "launch.wave_cycles": 3000}
+    kernel = load_text(add_kernel(repeats=100), settings=settings)
     one, two, three = (kernel.run(*arrays, timing=True, blocks=blocks) for blocks in (1, 2, 3))
     alone = one.cycles - one.launch_cycles
     assert two.cycles - one.cycles < 0.1 * alone
-    assert three.cycles - one.cycles == pytest.approx(alone, rel=0.1)
+    assert three.cycles - one.cycles == pytest.approx(alone + 3000, rel=0.02)
 
 
 def test_a_read_only_array_is_refused_only_if_written(arrays):

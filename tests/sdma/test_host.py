@@ -33,7 +33,8 @@ def test_the_all_reduce_is_right_and_overlaps_with_compute(target):
     own = [span for span in timeline if span.core.startswith("rank 2 ")]
     *_, last_root = (span for span in own if span.name == "pto.tsqrt")
     copies = [span for span in own if span.name == "sdma.copy"]
-    assert copies[0].start < last_root.start < copies[-1].end
+    woken = next(span for span in own if span.name == "sdma.wake")
+    assert woken.start < last_root.start < copies[-1].end
 
 
 def test_a_remote_read_pays_for_the_link():

@@ -12,6 +12,10 @@ BLOCK_BYTES = 32
 VECTOR_BYTES = 256
 """What one repeat of A2 and A3, or one register of A5, holds."""
 REGISTER_BITS = 8 * VECTOR_BYTES
+BANK_GROUPS = 16
+"""On A2 and A3, neighbouring blocks of UB lie in this many groups of banks in turn."""
+BANK_SPAN = 1 << 16
+"""On A2 and A3, each stretch of this many bytes of UB has its own bank in every group."""
 
 
 class Transfer(NamedTuple):
@@ -24,6 +28,8 @@ class Transfer(NamedTuple):
     """Contiguous runs on the side that has more of them; for GM, on the GM side."""
     reshapes: bool = False
     """Whether the layout changes on the way, as from ND to NZ."""
+    uncached: bool = False
+    """Whether a hint sends it round L2, straight to or from HBM."""
 
 
 class Matmul(NamedTuple):
@@ -36,6 +42,22 @@ class Matmul(NamedTuple):
     """The name of the left operand's format."""
     accumulates: bool = False
     """Whether it adds to what the accumulator holds."""
+
+
+class Placement(NamedTuple):
+    """Where an operand lies among the banks of UB on A2 and A3."""
+
+    address: int
+    pitch: int
+    """Bytes from one row to the next."""
+    block_stride: int = 1
+    """Blocks from each block of a repeat to the next."""
+
+    @classmethod
+    def of(cls, address: int, pitch: int, block_stride: int = 1) -> "Placement":
+        """Keep only what selects a bank, so that ops which cost the same compare equal."""
+        turn = BANK_GROUPS * BLOCK_BYTES
+        return cls(address - address % BANK_SPAN + address % turn, pitch % turn, block_stride)
 
 
 class TileWork(NamedTuple):
@@ -60,6 +82,8 @@ class TileWork(NamedTuple):
     """Whether the op asks for high precision, which A5 gets by a long routine."""
     chain: tuple[PriceClass, ...] = ()
     """The instructions behind `operation`, each of which needs the one before it."""
+    placement: tuple[Placement, ...] = ()
+    """The result and then the sources of an elementwise op on A2 or A3."""
 
     @property
     def lanes(self) -> int:

@@ -16,6 +16,7 @@ from npusim.pipes.aicore.cost import Costs
 from npusim.pipes.aicore.memory import GlobalMemory
 from npusim.pipes.aicore.pipe import Handlers, Pipe
 from npusim.pipes.aicore.scalar import ScalarUnit
+from npusim.pipes.aicore.starts import BlockStarts
 from npusim.pipes.model import Process
 
 
@@ -42,6 +43,7 @@ class AICoreModel:
         """The op that last woke the polls."""
         self.costs = Costs(machine)
         self.memory = GlobalMemory(machine)
+        self.starts = BlockStarts(machine)
         self.random = None if options.schedule is None else Random(options.schedule)
         self._running: dict[Core, ScalarUnit] = {}
         self._totals: dict[str, UnitUse] = {}

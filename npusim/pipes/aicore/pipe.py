@@ -176,15 +176,15 @@ class Pipe:
         self._read(op)
 
     def _read(self, op: Op) -> bool:
-        model, work, delay = self.model, op.work, 0.0
+        model, work, delay, timed = self.model, op.work, 0.0, None
         try:
             if op.preludes and model.values and (prelude := op.next_prelude()):
                 return self._put_first(prelude)
             if type(work) is Transfer and (work.source == "gm" or work.target == "gm"):
                 # Before the read, which would make a gather's footprint depend on values.
-                delay = model.memory.delay(op, work, model.costs[work].occupancy)
+                timed = model.memory.duration(op, work, model.costs[work])
             self._staged = op.read() if model.values or op.essential else op.skip()
-            latency, occupancy = model.costs[op.work]  # a vector function knows its work only now
+            latency, occupancy = timed or model.costs[op.work]  # a scope knows its work only now
         except FAILURES as failure:
             raise blame(failure, op.site)  # noqa: B904 (blame sets the cause)
         for observer in model.observers:

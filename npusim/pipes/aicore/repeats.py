@@ -5,13 +5,19 @@ from math import ceil
 from npusim.core.work.aicore import Duration, TileWork
 from npusim.core.work.vector import PriceClass
 from npusim.machines import Machine
-
-BLOCKS = 8
-"""The 32-byte blocks in a repeat."""
+from npusim.pipes.aicore.banks import BLOCKS, repeat_cycles
 
 _SPECIAL = ("exp", "log", "sqrt")
+_SLOW_STEPS = {"divide": "divide_cycles", "convert": "two_input_cycles"}
 _TWO_INPUTS = ("binary", "compare", "select", "row_expand", "column_expand")
 _PER_ELEMENT = ("gather", "sort", "transpose")
+_BLOCK_REDUCTIONS = {
+    (64, 128): (128, 16, 8),
+    (32, 256): (256, 32, 16, 8),
+    (16, 512): (512, 64, 8),
+    (8, 1024): (1024, 128, 16, 8),
+}
+"""The f32 shapes that pto-isa reduces by blocks, each with a row's width before every step."""
 
 
 class RepeatUnit:
@@ -37,6 +43,9 @@ class RepeatUnit:
         """The busy cycles of each instruction, or run of independent ones."""
         cycles, rows = self._cycles, work.rows
         across = ceil(work.cols / work.lanes)
+        if work.pattern == "row_reduce" and _reduces_by_blocks(work):
+            widths = _BLOCK_REDUCTIONS[rows, work.cols]
+            return [rows * width / work.lanes * cycles["one_input_cycles"] for width in widths]
         if work.pattern == "row_reduce":
             folds = [rows * cycles["two_input_cycles"]] * (across - 1)
             return [*folds, rows * cycles["reduce_cycles"]]
@@ -61,9 +70,18 @@ class RepeatUnit:
         return work.rows * ceil(work.cols / lanes)
 
     def _repeat_cycles(self, step: PriceClass, work: TileWork) -> float:
-        if step == "divide":
-            return self._cycles["divide_cycles"]
+        """Price one repeat: by its arithmetic, or by UB's banks if they are slower."""
+        cycles = self._cycles
+        if work.placement:
+            in_ub = repeat_cycles(work, cycles)
+        else:
+            two_inputs = work.pattern in _TWO_INPUTS and step != "copy"
+            in_ub = cycles["two_input_cycles" if two_inputs else "one_input_cycles"]
         if step in _SPECIAL:
-            return self._cycles["special_cycles"] * 32 / work.bits
-        two_inputs = step == "convert" or (work.pattern in _TWO_INPUTS and step != "copy")
-        return self._cycles["two_input_cycles" if two_inputs else "one_input_cycles"]
+            return max(in_ub, cycles["special_cycles"] * 32 / work.bits)
+        return max(in_ub, cycles[_SLOW_STEPS[step]]) if step in _SLOW_STEPS else in_ub
+
+
+def _reduces_by_blocks(work: TileWork) -> bool:
+    is_plain = work.element == "f32" and work.operation in ("sum", "max", "min")
+    return is_plain and work.cols == work.pitch and (work.rows, work.cols) in _BLOCK_REDUCTIONS

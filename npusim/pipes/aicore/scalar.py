@@ -20,7 +20,7 @@ class ScalarUnit(Pipe):
 
     def __init__(self, model: "AICoreModel", stream: Stream) -> None:
         super().__init__(model, stream.core, SCALAR)
-        self.free = self.drained = model.now
+        self.free = self.drained = model.now + model.starts.delay(stream.core)
         self.pipes: dict[str, Pipe] = {SCALAR: self}
         self.held: Op | None = None
         """The op that is waiting for room in its queue."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from npusim.core.task import Task, copy
+from npusim.core.task import ScalarLoad, Task, copy
 from npusim.core.work.aicore import Transfer
 from npusim.memory.space import Space
 from npusim.memory.window import Window
@@ -16,6 +16,15 @@ PLAIN = {
     "transfer.gm_ub.first_bytes": 64,
     "gm.core_bytes": 32,
     "gm.bytes": 128,
+    "gm.latency": 0,
+    "gm.load_cost": 0,
+    "gm.start_cycles": 0,
+    "gm.short_row_cost": 0,
+    "gm.first_touch_cycles": 0,
+    "transfer.ub_gm.latency": 0,
+    "transfer.ub_gm.bytes": 1024,
+    "transfer.ub_gm.first_bytes": 1024,
+    "l2.write_bytes": 1024,
     "l2.read_bytes": 256,
     "l2.warm_size": 1,
 }
@@ -23,13 +32,33 @@ HIT, MISS = SIZE / 64, SIZE / 32
 
 
 @pytest.fixture
-def load():
-    gm = Space("gm")
-    gm.reserve("x", 0, 16 * SIZE)
+def gm():
+    space = Space("gm")
+    space.reserve("x", 0, 16 * SIZE)
+    space.reserve("y", 16 * SIZE, 16 * SIZE)
+    return space
 
-    def make(piece, target="ub"):
-        source = Window(gm, piece * SIZE, np.dtype(np.uint8), ((SIZE, 1),))
-        return Task(SITE, "MTE2", Transfer("gm", target, SIZE), copy, [source], [])
+
+def rows_at(gm, address, length, pitch):
+    """SIZE bytes in all."""
+    return Window(gm, address, np.dtype(np.uint8), ((SIZE // length, pitch), (length, 1)))
+
+
+@pytest.fixture
+def load(gm):
+    def make(piece, target="ub", *, length=SIZE, pitch=SIZE, offset=0, uncached=False):
+        source = rows_at(gm, piece * SIZE + offset, length, pitch)
+        work = Transfer("gm", target, SIZE, uncached=uncached)
+        return Task(SITE, "MTE2", work, copy, [source], [])
+
+    return make
+
+
+@pytest.fixture
+def store(gm):
+    def make(piece, *, uncached=False):
+        work = Transfer("ub", "gm", SIZE, uncached=uncached)
+        return Task(SITE, "MTE2", work, copy, [], [rows_at(gm, piece * SIZE, SIZE, SIZE)])
 
     return make
 
@@ -69,3 +98,89 @@ def test_hits_share_l2(load):
 
 def test_a_line_on_its_way_is_fetched_once_and_waited_for(load):
     assert durations(*[[load(0)] for _ in range(6)]) == [MISS] * 6
+
+
+def test_misses_overlap_their_latency_and_hits_have_none(load):
+    ops = [load(0), load(1), load(2)]
+    assert durations(ops, gm_latency=300) == [MISS + 300] * 3
+    assert ops[-1].end - ops[0].start == 3 * MISS + 300
+    assert durations([load(0)], gm_latency=300, l2_warm_size=16 * SIZE) == [HIT]
+
+
+def test_a_busy_hbm_slows_each_core_before_it_is_full(load):
+    def last(cores):
+        programs = [[load(8 * core + n) for n in range(8)] for core in range(cores)]
+        return durations(*programs, gm_load_cost=0.5)[-1]
+
+    # Three cores ask for three quarters of HBM, so none has to queue.
+    assert MISS < last(1) < 1.05 * MISS < 1.15 * MISS < last(3) < 1.5 * MISS
+
+
+def test_each_transfer_costs_hbm_a_start(load):
+    programs = [[load(piece)] for piece in range(16)]
+    assert max(durations(*programs, gm_start_cycles=10)) == 16 * (SIZE / 128 + 10)
+
+
+def test_a_short_transfer_does_not_wait_for_all_the_long_ones(gm, load):
+    line = Window(gm, 16 * SIZE, np.dtype(np.uint8), ((512, 1),))
+    short = Task(SITE, "MTE2", Transfer("gm", "ub", 512), copy, [line], [])
+    *long, own = durations(*[[load(piece)] for piece in range(16)], [short])
+    assert own < max(long) / 10
+
+
+@pytest.mark.parametrize(
+    ("length", "offset", "factor"),
+    [(512, 0, 1), (512, 32, 2), (2048, 2, 1.25), (256, 256, 1), (256, 258, 2)],
+)
+def test_a_row_pays_for_each_line_that_it_straddles(load, length, offset, factor):
+    op = load(0, length=length, pitch=2 * length + length % 512 * 2, offset=offset)
+    assert durations([op], l2_warm_size=16 * SIZE) == [HIT * factor]
+
+
+def test_short_rows_fetch_whole_lines_which_their_neighbours_then_hit(load):
+    left, right = (load(0, length=256, pitch=512, offset=offset) for offset in (0, 256))
+    assert durations([left, right]) == [2 * MISS, HIT]
+
+
+def test_an_uncached_read_never_hits_and_evicts_nothing(load):
+    ops = [load(0), load(1, uncached=True), load(1, uncached=True), load(0)]
+    assert durations(ops, l2_size=SIZE) == [MISS, MISS, MISS, HIT]
+
+
+def test_writes_go_to_hbm_only_if_the_buffers_exceed_l2(load, store):
+    kept, written_back = SIZE / 1024, SIZE / 128
+    assert durations([store(0)], l2_size=32 * SIZE) == [kept]
+    assert durations([store(0)], l2_size=8 * SIZE) == [written_back]
+    assert durations([store(0, uncached=True)], l2_size=32 * SIZE)[0] >= written_back
+
+
+def test_an_input_that_bypasses_l2_leaves_room_for_the_output(load, store):
+    def output(uncached):
+        return durations([load(16, uncached=uncached), store(0)], l2_size=17 * SIZE)[1]
+
+    assert output(uncached=True) == SIZE / 1024 < output(uncached=False) / 5
+
+
+def test_cores_take_turns_on_the_same_uncached_lines(load):
+    def slowest(pieces):
+        programs = [[load(piece, uncached=True)] for piece in pieces]
+        return max(durations(*programs, l2_same_line_cycles=100))
+
+    assert (slowest([0, 1, 2]), slowest([0, 0, 0])) == (MISS, MISS + 200)
+
+
+def test_a_core_waits_once_for_each_buffer(load):
+    first, same, other = ops = [load(0), load(1), load(16)]
+    durations(ops, gm_first_touch_cycles=1000)
+    gaps = first.start - first.issued, same.start - first.end, other.start - same.end
+    assert gaps == (1000, 0, 1000)
+
+
+@pytest.mark.parametrize(("cached", "second"), [(True, 5), (False, 200)])
+def test_the_scalar_cache_keeps_a_line(gm, cached, second):
+    words = (Window(gm, address, np.dtype(np.int32), ()) for address in (0, 60, 64))
+    ops = [ScalarLoad(SITE, word, cached=cached) for word in words]
+    for op in ops:
+        op.work = Transfer("gm", "scalar", 4)
+    found = durations(ops, l2_warm_size=16 * SIZE, scalar_access_cycles=5)
+    assert found == pytest.approx([200, second, 200], abs=3)

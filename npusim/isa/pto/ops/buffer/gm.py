@@ -15,6 +15,7 @@ from npusim.isa.pto.hardware.atomic import atomic, atomic_mode
 from npusim.isa.pto.hardware.ctrl import ATOMIC_TYPE, Control
 from npusim.isa.pto.hardware.fixpipe_options import Epilogue, pick
 from npusim.isa.pto.hardware.gm_source import read_from
+from npusim.isa.pto.hardware.l2_hints import bypasses_l2
 from npusim.isa.pto.hardware.layout_records import Shaped, layout_records
 from npusim.isa.pto.hardware.packing import check_packing
 from npusim.isa.pto.hardware.state import AICore
@@ -57,10 +58,12 @@ def _mapper(
     node: Node, type: TileType, element: Format, *, loads: bool
 ) -> Callable[[AICore, View, Tile], Mapping]:
     """Make a cached `map_view` for one static op, whose views seldom change but in address."""
+    uncached = bypasses_l2(node)
 
     @lru_cache(_MAPPINGS_KEPT)
     def checked(name: str, valid: Pair, *view: Any) -> tuple[Mapping, Finding | None]:
         found = map_view(type, element, loads, valid, *view)
+        found = found._replace(work=found.work._replace(uncached=uncached))
         described = f"{name} is {valid[0]}x{valid[1]}"
         if found.warning:
             return found, node.finding("layout", "warning", f"{described}, but {found.warning}")
@@ -121,8 +124,7 @@ def tload(node: Node) -> Step:
     A cache hint changes no value: `offset` leads to an uncached alias of the same bytes.
     """
     dropped = _padding_clauses(node)
-    node.choice("cache_policy", dict.fromkeys(("default", "l2_bypass")), "default")
-    node.ignore("layout", "l2_hint")
+    node.ignore("layout")
     site, type = node.site, node.operand_type(1, TileType)
     _view_element(node, 0, type)
     mapper, filler = _mapper(node, type, type.element, loads=True), _pad_value(node, type)

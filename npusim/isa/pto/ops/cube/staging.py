@@ -14,6 +14,7 @@ from npusim.isa.numerics.formats import F32, U16, U32, Array, Format
 from npusim.isa.pto.hardware.bursts import Bursts, Repeat
 from npusim.isa.pto.hardware.ctrl import Field
 from npusim.isa.pto.hardware.gm_source import read_from
+from npusim.isa.pto.hardware.l2_hints import with_cache_control
 from npusim.isa.pto.hardware.layout_records import Shaped, flat_write, layout_records
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Buffer, element_of, require_aligned, require_route
@@ -108,10 +109,10 @@ def mte_gm_l1_frac(node: Node) -> Step:
     def step(core: AICore, *operands: Any) -> Task:
         rows, cols = clauses.operands("shape", operands)
         pitch, *outer = clauses.operands("src_layout", operands)
-        _cache, small_c0 = clauses.operands("ctrl", operands)
+        cache, small_c0 = clauses.operands("ctrl", operands)
         given = Matrices(rows, cols, pitch, outer[0] if outer else 0, small_c0)
         placement = Placement(*clauses.operands("dst_group", operands))
-        return load(core, operands[0], operands[1], given, placement)
+        return with_cache_control(load(core, operands[0], operands[1], given, placement), cache)
 
     return step
 
@@ -121,10 +122,11 @@ def copy_gm_to_cbuf_multi(node: Node) -> Step:
     load = _to_nz(node, by_column=node.name.endswith("dn2nz"))
 
     def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
-        _sid, pitch, _cache, rows, cols, outer, small_c0 = controls
+        _sid, pitch, cache, rows, cols, outer, small_c0 = controls
         register = core.state(Registers)["mte2_nz_para"]
         placement = Placement(*(field.of(register) for field in _NZ_FIELDS))
-        return load(core, source, target, Matrices(rows, cols, pitch, outer, small_c0), placement)
+        given = Matrices(rows, cols, pitch, outer, small_c0)
+        return with_cache_control(load(core, source, target, given, placement), cache)
 
     return step
 

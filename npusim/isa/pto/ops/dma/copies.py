@@ -10,6 +10,7 @@ from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.hardware.atomic import atomic, atomic_mode
 from npusim.isa.pto.hardware.bursts import Bursts, Padding, Repeat, repeats_of
 from npusim.isa.pto.hardware.ctrl import Control, bit_pattern
+from npusim.isa.pto.hardware.l2_hints import with_cache_control
 from npusim.isa.pto.hardware.layout_records import flat_write
 from npusim.isa.pto.hardware.route import PIPES
 from npusim.isa.pto.hardware.state import AICore
@@ -46,18 +47,18 @@ def mte_gm_ub(node: Node) -> Step:
     pad_format = node.operand_type(node.span("pad").start, Format) if pad else None
 
     def step(
-        core: AICore, source: Buffer, target: Buffer, _cache: int, length: int, *rest: Any
+        core: AICore, source: Buffer, target: Buffer, cache: int, length: int, *rest: Any
     ) -> Task:
         loops = rest[: len(rest) - len(pad)]
         bursts = _looped(core, "outtoub", source, target, length, repeats_of(loops))
         if pad_format is None:
-            return bursts.task(core, node.site, node.pipe)
+            return with_cache_control(bursts.task(core, node.site, node.pipe), cache)
         value, *counts = rest[len(loops) :]
         left, right = counts or (0, 0)
         path = core.state(Path, "outtoub")
         path.pad_value = bit_pattern(value, pad_format)
         padding = Padding(size, left, right, path.pad_bytes(size))
-        return bursts.padded_task(core, node.site, node.pipe, padding)
+        return with_cache_control(bursts.padded_task(core, node.site, node.pipe, padding), cache)
 
     return step
 
@@ -69,13 +70,14 @@ def copy_gm_to_ubuf(node: Node) -> Step:
     size = element_of(node, 0).size
 
     def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
-        _sid, count, length, left, right, use_pad_value, _cache, gm_stride, ub_stride = controls
+        _sid, count, length, left, right, use_pad_value, cache, gm_stride, ub_stride = controls
         repeat = Repeat(count, gm_stride, ub_stride)
         bursts = _looped(core, "outtoub", source, target, length, [repeat])
         if not (use_pad_value or left or right):
-            return bursts.task(core, node.site, node.pipe)
+            return with_cache_control(bursts.task(core, node.site, node.pipe), cache)
         value = core.state(Path, "outtoub").pad_bytes(size) if use_pad_value else None
-        return bursts.padded_task(core, node.site, node.pipe, Padding(size, left, right, value))
+        padding = Padding(size, left, right, value)
+        return with_cache_control(bursts.padded_task(core, node.site, node.pipe, padding), cache)
 
     return step
 
@@ -92,12 +94,13 @@ def _store(node: Node, core: AICore, bursts: Bursts) -> Task:
 @ops.issue("pto.mte_ub_gm", pipe="MTE3", rules=(pointers(2), same_width, _cache_control))
 def mte_ub_gm(node: Node) -> Step:
     require_route(node, "ub", "gm")
-    cache = node.span("l2_cache_ctl")  # It changes nothing here, and is left out.
+    cache = node.span("l2_cache_ctl")
 
     def step(core: AICore, *operands: Any) -> Task:
         source, target, length, *loops = operands[: cache.start] + operands[cache.stop :]
         bursts = _looped(core, "ubtoout", source, target, length, repeats_of(loops))
-        return _store(node, core, bursts)
+        (control,) = operands[cache.start : cache.stop] or (0,)
+        return with_cache_control(_store(node, core, bursts), control)
 
     return step
 
@@ -111,10 +114,11 @@ def copy_ubuf_to_gm(node: Node) -> Step:
     unit = 1 if is_exact else BLOCK_BYTES
 
     def step(core: AICore, source: Buffer, target: Buffer, *controls: int) -> Task:
-        _sid, count, length, _cache, gm_stride, ub_stride = controls
+        _sid, count, length, cache, gm_stride, ub_stride = controls
         length -= length % unit
         repeat = Repeat(count, ub_stride, gm_stride)
-        return _store(node, core, _looped(core, "ubtoout", source, target, length, [repeat]))
+        bursts = _looped(core, "ubtoout", source, target, length, [repeat])
+        return with_cache_control(_store(node, core, bursts), cache)
 
     return step
 

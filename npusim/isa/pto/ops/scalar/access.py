@@ -7,6 +7,7 @@ from npusim.base.errors import KernelError
 from npusim.core.op import Op
 from npusim.core.task import ScalarStore
 from npusim.core.unknown import UNKNOWN
+from npusim.core.work.aicore import Transfer
 from npusim.isa.pto.arith.arrays import as_lanes, format_of
 from npusim.isa.pto.arith.scalars import TypedLoad
 from npusim.isa.pto.hardware.state import AICore
@@ -49,10 +50,14 @@ def _cached(node: Node, window: Window) -> bool:
 def load(node: Node) -> Step:
     type = node.results[0].type
     locate = _addressing(node, node.operands[0], type)
+    from_gm = Transfer("gm", "scalar", format_of(type).size)
 
     def step(core: AICore, base: Buffer, *indices: int) -> Op:
         source = locate(base, *indices)
-        return TypedLoad(node.site, source, type, cached=_cached(node, source))
+        op = TypedLoad(node.site, source, type, cached=_cached(node, source))
+        if not source.space.on_chip:
+            op.work = from_gm
+        return op
 
     return step
 

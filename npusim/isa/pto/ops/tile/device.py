@@ -17,19 +17,21 @@ from npusim.base.finding import Finding
 from npusim.core.access import Dims
 from npusim.core.launch import Ops
 from npusim.core.op import Op
-from npusim.core.work.aicore import Duration
+from npusim.core.work.aicore import Duration, Placement, TileWork, Work
 from npusim.isa.pto.hardware.flags import hand_over
 from npusim.isa.pto.hardware.overlap import overlaps
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile
 from npusim.isa.pto.ir.facts import NO_FACTS, Facts, for_each_target
 from npusim.isa.pto.ir.node import Node
-from npusim.isa.pto.ops.tile.base import TileTask
+from npusim.isa.pto.ops.tile.base import TileTask, row_pitch
 from npusim.isa.pto.ops.tile.scratch import scratch_of, scratch_window, without_scratch
 from npusim.isa.pto.translate.registry import Builder, Names, OpTable, Step
 from npusim.isa.pto.translate.signatures import check_step
 
 _MAX_PLANS = 256
+_TILES_OF = {"unary": 2, "scalar": 2, "binary": 3, "column_expand": 3}
+"""The patterns of work that UB's banks are modelled for, each with its number of tiles."""
 
 
 class TileOps(OpTable):
@@ -55,6 +57,8 @@ class _Plan(NamedTuple):
 
     findings: list[Finding]
     scratch: tuple[int, Dims, str | None] | None
+    work: Work | None
+    """The op's work, where that depends on its addresses."""
 
 
 def _has_sync(facts: Facts) -> bool:
@@ -88,6 +92,8 @@ def on_card(node: Node, step: Step) -> Step:
             core.device.report(finding)
         if plan.scratch:
             task.scratch += (core.state(scratch_window, *plan.scratch),)
+        if plan.work:
+            task.work = plan.work
         return task
 
     return step_on_card
@@ -98,7 +104,20 @@ def _plan(node: Node, core: AICore, operands: Sequence[Any], task: TileTask) -> 
     findings += overlaps(node, operands, task, task.overlap or node.facts.overlap or "any")
     others = without_scratch(node, operands)
     findings += filter(None, (pitfall(node, *others) for pitfall in node.facts.pitfalls))
-    return _Plan(findings, (window.address, window.dims, window.name) if window else None)
+    scratch = (window.address, window.dims, window.name) if window else None
+    return _Plan(findings, scratch, None if node.machine.is_a5 else _placed(task.work, others))
+
+
+def _placed(work: Work, operands: Sequence[Any]) -> TileWork | None:
+    """Add to an elementwise op's work where its tiles lie, of which the result is the last."""
+    tiles = [each for each in operands if type(each) is Tile]
+    if not isinstance(work, TileWork) or _TILES_OF.get(work.pattern) != len(tiles):
+        return None
+    placement = [
+        Placement.of(tile.address, row_pitch(tile) if tile.shape[0] > 1 else 0)
+        for tile in (tiles[-1], *tiles[:-1])
+    ]
+    return work._replace(placement=tuple(placement))
 
 
 def _with_flags(node: Node, step: Step) -> Step:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from npusim.base.errors import UnsupportedError
 from npusim.core.task import Task
-from npusim.core.work.aicore import BLOCK_BYTES, TileWork
+from npusim.core.work.aicore import BLOCK_BYTES, Placement, TileWork
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import FORMATS, Array, Format
 from npusim.isa.pto.arith.elementwise import function_of
@@ -172,18 +172,19 @@ def repeated(node: Node) -> Step:
         rows = max((patch.repeats.stop for patch in patches), default=0)
         require_moving(rows, repeat_strides[0])
         windows: list[Window] = []
+        placement: list[Placement] = []
         for buffer, block, repeat in zip(buffers, block_strides, repeat_strides, strict=False):
             require_aligned(buffer.pointer)
             windows += [patch.window(buffer, element, block, repeat) for patch in patches]
+            placement.append(Placement.of(buffer.pointer.address, repeat * BLOCK_BYTES, block))
         count = len(patches)
 
         def compute(*sources: Array) -> Any:
             values = [function(*sources[patch::count], *scalars) for patch in range(count)]
             return values[0] if count == 1 else values
 
-        work = TileWork(
-            form.name, name, element.name, element.bits, rows, lanes, lanes, chain=chain
-        )
+        kind = form.name, name, element.name, element.bits
+        work = TileWork(*kind, rows, lanes, lanes, chain=chain, placement=tuple(placement))
         return Task(node.site, node.pipe, work, compute, windows[count:], windows[:count])
 
     return step

@@ -1,0 +1,232 @@
+"""One device's L2 and the HBM behind it: which lines are where, and the bandwidth that cores share.
+
+The state that depends on time is each `Channel.free` and each `Buffer.arrivals`. The state that
+depends on order is `L2.evicted` and each `Buffer.ages`. The rest stops changing once every core has
+touched every buffer.
+"""
+
+from collections.abc import Hashable
+from math import exp, inf, prod
+from typing import NamedTuple, Protocol, cast
+
+import numpy as np
+
+from npusim.base.cache import BoundedCache
+from npusim.core.access import Access, Dims
+from npusim.core.work.aicore import Transfer
+from npusim.machines import Machine
+from npusim.pipes.aicore.lines import line_pattern
+
+NEVER = -inf
+"""The time at which the last miss of an access is served, if it has none."""
+_HITS_KEPT = 4096
+_LINES_WORTH_REMEMBERING = 32
+_SAMPLE = 64
+"""About how many lines of a table are sampled, to estimate the L2 miss rate of a gather."""
+_PIPES_A_BLOCK = 6
+"""Each of a block's three cores has one pipe that reads GM and one that writes it."""
+_MOST_OVERHEAD = 0.25
+"""Starting a transfer adds at most this share to its time in HBM."""
+_LOAD_CYCLES = 8192
+"""HBM's load is averaged over about this long, which is more than any one transfer takes."""
+
+
+class _Allocation(Protocol):
+    base: int
+    end: int
+
+
+class _Mapped(Protocol):
+    """What a footprint's global space offers beyond being an `AddressSpace`."""
+
+    def below(self, address: int) -> _Allocation:
+        """The allocation that an address lies in."""
+
+
+class Channel:
+    """Bandwidth that serves transfers in the order of their arrival.
+
+    Hardware interleaves transfers, so a short one does not wait for all of the long ones before it.
+    It gets at least the share that it would have if `sharers` pipes were all streaming.
+    """
+
+    def __init__(self, rate: float, sharers: float = inf) -> None:
+        self._rate = rate
+        self._sharers = sharers
+        self.free = 0.0
+
+    def serve(self, time: float, size: float) -> float:
+        """Queue a transfer of `size` bytes, and return when its last byte has passed."""
+        cycles = size / self._rate
+        self.free = free = (self.free if self.free > time else time) + cycles
+        fair = time + cycles * self._sharers
+        return fair if fair < free else free
+
+
+class Hbm(Channel):
+    """A channel that answers later the busier it has lately been, even before it is full."""
+
+    def __init__(self, machine: Machine, sharers: float) -> None:
+        super().__init__(machine["gm.bytes"], sharers)
+        self._start_bytes: float = machine["gm.start_cycles"] * self._rate
+        self._load_cost: float = machine["gm.load_cost"]
+        self.load = 0.0
+        """The share of recent cycles in which it was busy, as of the time `updated`."""
+        self.updated = 0.0
+
+    @property
+    def slowdown(self) -> float:
+        """The factor by which the load lengthens a round trip, and so slows a core's misses."""
+        return 1 + self._load_cost * min(self.load, 1) ** 2
+
+    def serve(self, time: float, size: float) -> float:
+        size += min(self._start_bytes, size * _MOST_OVERHEAD)
+        if time > self.updated:
+            self.load *= exp((self.updated - time) / _LOAD_CYCLES)
+            self.updated = time
+        self.load += size / self._rate / _LOAD_CYCLES
+        return super().serve(time, size)
+
+
+class Buffer:
+    """Records when each line of one allocation entered L2, in lines filled and in cycles."""
+
+    def __init__(self, base: int, lines: int) -> None:
+        self.base = base
+        self.ages = np.zeros(lines, np.int64)
+        self.arrivals = np.full(lines, NEVER)
+        self.cores: set[Hashable] = set()
+        """The physical cores that have touched the buffer."""
+        self.is_cached = False
+        """Whether any access so far has gone through L2 rather than round it."""
+
+
+class _Hit(NamedTuple):
+    """A read that found all its lines, and so does again until the oldest of them is evicted."""
+
+    oldest: int
+    arrival: float
+    stretch: float
+
+
+class L2:
+    """A cache that replaces its oldest line, and writes lines back to HBM."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._line: int = machine["l2.line"]
+        self._capacity: int = max(1, machine["l2.size"] // self._line)
+        self._warm_size: int = machine["l2.warm_size"]
+        self._same_line_cycles: float = machine["l2.same_line_cycles"]
+        self._gm = machine.section("gm")
+        sharers = _PIPES_A_BLOCK * machine["cores"]
+        self.reads = Channel(machine["l2.read_bytes"], sharers)
+        self.writes = Channel(machine["l2.write_bytes"], sharers)
+        self.contended = Channel(machine["l2.contended_bytes"])
+        self.hbm = Hbm(machine, sharers)
+        self.buffers: dict[_Allocation, Buffer] = {}
+        self.recent = BoundedCache[tuple[int, int, Dims], _Hit](_HITS_KEPT)
+        self.evicted = 0
+        """The greatest age of a line that is not in L2. Those in L2 have the next `capacity`."""
+        self._working_set = 0
+        """The lines of all the buffers that go through L2."""
+
+    @property
+    def miss_latency(self) -> float:
+        """The cycles from when HBM serves a line until a core has it, under the present load."""
+        return self._gm["latency"] * self.hbm.slowdown
+
+    def buffer(self, access: Access) -> Buffer:
+        """Find the record of the allocation that an access lies in."""
+        allocation = cast("_Mapped", access.space).below(access.address)
+        buffer = self.buffers.get(allocation)
+        if buffer is None:
+            size = allocation.end - allocation.base
+            buffer = self.buffers[allocation] = Buffer(allocation.base, size // self._line + 1)
+            if size <= self._warm_size:
+                buffer.ages[:] = self.evicted + self._capacity
+        return buffer
+
+    def serve(
+        self, buffer: Buffer, access: Access, work: Transfer, start: float, busy: float
+    ) -> tuple[float, float]:
+        """Time an access that would hold its pipe for `busy` cycles with L2 to itself.
+
+        Returns when L2 is done with it, and when HBM has served the last line that it needs.
+        """
+        size, is_read = work.size, access.kind == "read"
+        channel = self.reads if is_read else self.writes
+        if is_read and access.offsets is None and not work.uncached:
+            hit = self.recent.get(access[2:5])
+            if hit and hit.oldest > self.evicted:
+                served = channel.serve(start, size * hit.stretch)
+                return max(start + busy * hit.stretch, served), hit.arrival
+        if not (work.uncached or buffer.is_cached):
+            buffer.is_cached = True
+            self._working_set += buffer.ages.size
+        named = access.size * prod([count for count, _ in access.dims])
+        if access.offsets is not None or not 0 < named <= 2 * size:
+            # Timing must not depend on a gather's addresses, so it misses as its table would.
+            sample = buffer.ages[:: buffer.ages.size // _SAMPLE + 1]
+            share = float(np.mean(sample <= self.evicted))
+            missed = self._fetch(start, busy, share, size * share, size * share)
+            return max(start + busy, channel.serve(start, size)), missed
+        first, within = divmod(access.address - buffer.base, self._line)
+        gm = self._gm
+        pattern = line_pattern(within, access.size, access.dims, self._line, gm["alignment"])
+        lines, stretch = pattern.lines + first, 1 + pattern.splits * gm["split_cost"]
+        busy *= stretch
+        in_hbm = stretch * (1 + pattern.unused * gm["short_row_cost"])
+        done = max(start + busy, channel.serve(start, size * stretch))
+        arrival = float(buffer.arrivals[lines].max())
+        if work.uncached or not is_read:
+            done = max(done, self._take_turn(start, arrival, lines.size))
+        if work.uncached:
+            missed = self._fetch(start, busy, 1, size * stretch, size * in_hbm)
+            buffer.arrivals[lines] = done = max(done, missed)
+            return done, missed
+        ages = buffer.ages[lines]
+        absent = lines[ages <= self.evicted]
+        filled = absent.size * self._line
+        if access.kind == "write":
+            missed, done = NEVER, max(done, self._write_back(start, filled * in_hbm))
+        else:
+            share = absent.size / lines.size
+            missed = self._fetch(start, busy, share, filled * stretch, filled * in_hbm)
+        if absent.size:
+            self.evicted += absent.size
+            buffer.ages[absent] = self.evicted + self._capacity
+        if not is_read:
+            buffer.arrivals[lines] = max(done, missed)
+            return done, missed
+        if absent.size:
+            buffer.arrivals[absent] = max(done, missed)
+        elif lines.size >= _LINES_WORTH_REMEMBERING:
+            self.recent[access[2:5]] = _Hit(int(ages.min()), arrival, stretch)
+        return done, max(missed, arrival)
+
+    def _take_turn(self, start: float, previous: float, lines: int) -> float:
+        """Work out when an access ends that must follow one to its lines, ending at `previous`."""
+        if previous <= start:
+            return start
+        served = self.contended.serve(start, lines * self._line)
+        return max(served, previous + self._same_line_cycles)
+
+    def _fetch(self, start: float, busy: float, share: float, asked: float, size: float) -> float:
+        """Work out when HBM has served an access of which `share` misses.
+
+        The core's own rate for misses applies to `asked` bytes, and HBM's to `size`.
+        """
+        if not share:
+            return NEVER
+        served, rate = self.hbm.serve(start, size), self._gm["core_bytes"] / self.hbm.slowdown
+        own = busy * (1 - share) + max(busy * share, asked / rate)
+        return max(start + own, served)
+
+    def _write_back(self, start: float, size: float) -> float:
+        """Charge HBM for newly written lines, as far as L2 cannot keep them.
+
+        A kernel is timed as one of a series, so its writes push out those of the one before. None
+        does if its buffers fit in L2, and all do if they are twice as large, or once L2 is full.
+        """
+        excess = 1 if self.evicted > self._capacity else self._working_set / self._capacity - 1
+        return self.hbm.serve(start, size * min(excess, 1)) if size and excess > 0 else start
