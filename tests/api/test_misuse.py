@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 from contextlib import contextmanager
 from dataclasses import fields
 
@@ -90,3 +91,19 @@ def test_a_wrong_option_is_named_and_a_loose_one_is_understood(kernel):
 def test_paths_may_be_bytes_and_settings_nested():
     path = os.fsencode(EXAMPLES / "pto/vector_add.pto")
     assert npusim.load(path, settings={"buffers": {"ub": 4096}}).machine["buffers.ub"] == 4096
+
+
+def test_a_kernel_file_has_the_one_limit_that_the_docs_give(tmp_path):
+    pages = [
+        (EXAMPLES.parent / "docs" / name).read_text()
+        for name in ("commands.md", "pto.md", "linx.md")
+    ]
+    (limit,) = {
+        int(re.search(r"(?:kernel file|\| (?:A f|F)ile \|) (\d+) MiB", page)[1]) for page in pages
+    }
+    path, kernel = tmp_path / "k.pto", b"func.func @k() { return }\n//"
+    path.write_bytes(kernel.ljust(limit << 20))
+    assert npusim.load(path).run().status == "ok"
+    path.write_bytes(kernel.ljust((limit << 20) + 1))
+    with pytest.raises(npusim.LimitError, match=f"{limit} MiB"):
+        npusim.load(path)

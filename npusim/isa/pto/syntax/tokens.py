@@ -12,8 +12,9 @@ from itertools import accumulate
 
 from npusim.base.errors import InputError, LimitError
 from npusim.base.location import Location
+from npusim.base.text import MAX_FILE_BYTES
 
-MAX_CHARACTERS = 32 << 20
+MAX_CHARACTERS = MAX_FILE_BYTES
 MAX_NESTING = 64
 MAX_TYPE_NESTING = 8
 END = "\n"
