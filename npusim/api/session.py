@@ -77,6 +77,7 @@ def simulate(
         kernel=name,
         machine=machine.name,
         clock_mhz=machine["clock_mhz"],
+        settings=dict(machine.settings),
         status=outcome.status,
         findings=findings,
         exit_code=None if host else launches[0].exit_code,

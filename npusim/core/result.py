@@ -1,7 +1,7 @@
 """The answer to one run."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from npusim.base.errors import ExitCode
 from npusim.base.finding import Finding
@@ -85,6 +85,8 @@ class Result:
     kernel: str
     machine: str
     clock_mhz: float
+    settings: dict[str, Any] | None = None
+    """The machine's figures that differ from its preset's. None in a result saved without them."""
     status: Status
     findings: list[Finding] = field(default_factory=list)
     exit_code: int | None = None

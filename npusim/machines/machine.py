@@ -34,6 +34,9 @@ class Machine(Mapping[str, Any]):
         self.name = name
         self.preset = preset or name
         self._figures = dict(figures)
+        self.settings: dict[str, Any] = {}
+        """The figures that differ from the preset's."""
+        self._preset_figures = self._figures
 
     def __getitem__(self, key: str) -> Any:
         return self._figures[key]
@@ -66,7 +69,10 @@ class Machine(Mapping[str, Any]):
                 hint = suggestion(written, known.values()) or f"see `npusim machines {self.preset}`"
                 raise InputError(f"{self.name} has no setting '{written}'", hint=hint)
             figures[key] = self._checked(key, value)
-        return Machine(name or self.name, figures, self.preset)
+        machine = Machine(name or self.name, figures, self.preset)
+        machine._preset_figures = preset = self._preset_figures
+        machine.settings = {key: value for key, value in figures.items() if value != preset[key]}
+        return machine
 
     def as_toml(self) -> str:
         """Write the text of a machine file that holds every figure."""
