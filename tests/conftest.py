@@ -19,6 +19,15 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
+def in_process(monkeypatch):
+    """Runs the jobs of suites and sweeps without starting a process for each, which is slow."""
+    from npusim.batch import parcel
+
+    monkeypatch.setattr(parcel, "_end_with_parent", lambda: None)
+    monkeypatch.setattr(parcel, "_supervise", lambda folder, *_: parcel._serve(folder) or 0)
+
+
+@pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
     """Runs the command in an empty folder, and gives (exit code, stdout, stderr)."""
     monkeypatch.chdir(tmp_path)

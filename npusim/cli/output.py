@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 from npusim.base.errors import ExitCode, InputError
 from npusim.base.finding import Finding
 from npusim.base.text import as_path, is_file
-from npusim.report.files import STANDARD_OUTPUT
+from npusim.report.files import STANDARD_OUTPUT, descriptor_of
 from npusim.report.result_json import findings_document, write_json
 from npusim.report.terminal import Terminal
 
@@ -34,11 +34,24 @@ def add_report_options(parser: ArgumentParser, *, junit: bool = False) -> None:
 
 def terminal(args: Namespace) -> Terminal:
     """Make the terminal on standard output, which stays silent if an output file is sent there."""
-    return Terminal(sys.stdout, quiet=_owns_standard_output(args))
+    return Terminal(_guarded(args, sys.stdout), quiet=_owns_standard_output(args))
+
+
+def _guarded(args: Namespace, stream: IO[str]) -> IO[str]:
+    """Keep a kernel's text from giving commands to GitHub Actions, if that may read the stream."""
+    if getattr(args, "github", False) or os.environ.get("GITHUB_ACTIONS") == "true":
+        from npusim.report.github import GuardedLog
+
+        return cast(IO[str], GuardedLog(stream))
+    return stream
 
 
 def _owns_standard_output(args: Namespace) -> bool:
     return STANDARD_OUTPUT in getattr(args, "outputs", ())
+
+
+def _is_standard_output(name: str | None) -> bool:
+    return name is not None and (name == STANDARD_OUTPUT or descriptor_of(Path(name)) == 1)
 
 
 def check_outputs(
@@ -46,17 +59,18 @@ def check_outputs(
 ) -> None:
     """Refuse, before any work, the outputs that cannot be written or would replace an input.
 
-    Those that pass are listed in `args.outputs`.
+    Those that pass are listed in `args.outputs`, with `-` too if one is standard output.
     """
     named = [getattr(args, "json", None), getattr(args, "junit", None), *others]
     sources = [name for name in inputs if is_file(Path(name))]
     args.outputs, taken = [], set()
     for name in [name for name in named if name is not None]:
         place = name if name == STANDARD_OUTPUT else _writable(as_path(name, "an output"), sources)
+        place = STANDARD_OUTPUT if _is_standard_output(name) else place
         if place in taken and not Path(name).is_char_device():
             raise InputError(f"{name} is named for two outputs")
         taken.add(place)
-        args.outputs.append(name)
+        args.outputs += {name, place} if place == STANDARD_OUTPUT else {name}
 
 
 def _writable(path: Path, sources: Sequence[str | Path]) -> str:
@@ -92,7 +106,7 @@ def publish_test(args: Namespace, name: str, findings: Sequence[Finding], code: 
 
 
 def _annotate(args: Namespace, findings: Sequence[Finding]) -> None:
-    is_taken = _owns_standard_output(args) or getattr(args, "json", None) == STANDARD_OUTPUT
+    is_taken = _owns_standard_output(args) or _is_standard_output(getattr(args, "json", None))
     if getattr(args, "github", False) and not is_taken:
         from npusim.report.github import annotations
 
@@ -102,11 +116,13 @@ def _annotate(args: Namespace, findings: Sequence[Finding]) -> None:
 
 def report_failure(args: Namespace, status: str, findings: Sequence[Finding]) -> None:
     """Show why there is no result, and say so where an earlier one could be taken for it."""
-    with suppress(InputError, OSError):
-        Terminal(sys.stderr).findings(findings)
+    with suppress(InputError, OSError):  # the terminal may have hung up
+        Terminal(_guarded(args, sys.stderr)).findings(findings)
         _annotate(args, findings)
+    with suppress(InputError, OSError):
         if _may_replace(args, "json"):
             write_json(args.json, findings_document(status, findings))
+    with suppress(InputError, OSError):
         if _may_replace(args, "junit"):
             failure = [replace(finding, severity="error") for finding in findings]
             publish_test(args, status, failure, ExitCode.WRONG)
@@ -121,7 +137,7 @@ def _may_replace(args: Namespace, option: str) -> bool:
     name = getattr(args, option, None)
     if not name or "outputs" in args:
         return name in getattr(args, "outputs", ())
-    if name == STANDARD_OUTPUT or not is_file(Path(name)):
+    if name == STANDARD_OUTPUT or not is_file(Path(name)) or descriptor_of(Path(name)):
         return True
     with Path(name).open("rb") as file:
         return file.read(len(_OPENINGS[option])) == _OPENINGS[option]

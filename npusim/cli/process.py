@@ -41,16 +41,25 @@ def _tolerant(stream: TextIO | None) -> TextIO:
     return io.TextIOWrapper(pipe, stream.encoding, "backslashreplace", line_buffering=is_log)
 
 
+def _hang_up(number: int, _frame: object) -> None:
+    """Stop once. The shell and the terminal both send SIGHUP, and the second would cut tidying."""
+    signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 @contextmanager
 def prepared_process() -> Iterator[None]:
     """Set up the process so that no closed pipe or narrow encoding stops the block.
 
-    SIGTERM also acts as Ctrl-C does while the block runs.
+    SIGTERM and SIGHUP also act as Ctrl-C does while the block runs, unless `nohup` is in force.
     """
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(_tolerant(sys.stdout)))
         stack.enter_context(redirect_stderr(_tolerant(sys.stderr)))
         if threading.current_thread() is threading.main_thread():
-            usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            stack.callback(signal.signal, signal.SIGTERM, usual)
+            handlers: dict[int, Any] = {signal.SIGTERM: signal.default_int_handler}
+            if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+                handlers[signal.SIGHUP] = _hang_up
+            for number, handler in handlers.items():
+                stack.callback(signal.signal, number, signal.signal(number, handler))
         yield

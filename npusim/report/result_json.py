@@ -51,7 +51,8 @@ def findings_document(status: str, findings: Sequence[Finding]) -> dict[str, Any
 def write_json(target: str | Path, document: dict[str, Any]) -> None:
     """Write a document, with the format's version."""
     with replacing(target) as file:
-        json.dump({"version": FORMAT_VERSION, **document}, file, indent=1)
+        for part in json.JSONEncoder(indent=1).iterencode({"version": FORMAT_VERSION, **document}):
+            file.write(part.replace("##[", "#\\u0023["))  # a CI log would take it for a command
         file.write("\n")
 
 

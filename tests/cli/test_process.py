@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from npusim.cli.process import prepared_process
 from tests.support import EXAMPLES, add_kernel
 
 ADD, HANG = EXAMPLES / "pto/vector_add.pto", EXAMPLES / "bugs/hang.pto"
@@ -61,16 +62,48 @@ def test_memory_follows_the_job_and_a_lack_of_it_is_a_limit(cli, spec, code):
     assert finish(start("run", ADD, "--arg", spec, *ZEROS * 2, preexec_fn=cap))[0] == code
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=["term", "hup"])
 @pytest.mark.parametrize("words", [("run", "k.pto", "--trace", "t.json"), ("suite", ".")])
-def test_a_terminated_command_stops_at_once_and_leaves_no_drafts(cli, words):
+def test_a_terminated_command_stops_at_once_and_leaves_no_drafts(cli, words, number):
     Path("k.pto").write_text(add_kernel(repeats=10**6))
-    process = start(*words, "--json", "r.json", env={"TMPDIR": str(Path.cwd())})
+    process = start(
+        *words,
+        "--json",
+        "r.json",
+        env={"TMPDIR": str(Path.cwd())},
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    )
     while not [*Path().glob("*.tmp"), *Path().glob("*/log.txt")] and process.poll() is None:
         time.sleep(0.02)
-    process.send_signal(signal.SIGTERM)
+    process.send_signal(number)
     assert finish(process)[0] == 130
     assert sorted(path.name for path in Path().iterdir()) == ["k.pto", "r.json"]
     assert json.loads(Path("r.json").read_text())["status"] == "interrupted"
+
+
+def test_nohup_stays_in_force():
+    usual = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    with prepared_process():
+        inside = signal.getsignal(signal.SIGHUP)
+    signal.signal(signal.SIGHUP, usual)
+    assert inside == signal.SIG_IGN
+
+
+@pytest.mark.parametrize(("kernel", "status"), [(ADD, "ok"), ("absent.pto", "error")])
+def test_a_report_on_standard_output_is_added_to_its_log(cli, kernel, status):
+    Path("log").write_text("earlier\n")
+    with Path("log").open("a") as log:
+        finish(start("run", kernel, "--json", "/dev/stdout", stdout=log))
+        log.write("later\n")
+    first, *report, last = Path("log").read_text().splitlines()
+    assert (first, json.loads("".join(report))["status"], last) == ("earlier", status, "later")
+
+
+def test_a_report_is_added_to_any_open_descriptor(cli):
+    Path("log").write_text("earlier\n")
+    with Path("log").open("a") as log:
+        assert cli("run", ADD, "--junit", f"/dev/fd/{log.fileno()}").code == 0
+    assert Path("log").read_text().startswith("earlier\n<?xml")
 
 
 def test_a_module_in_the_current_folder_does_not_reach_the_workers(cli):
