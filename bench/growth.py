@@ -82,7 +82,14 @@ def saved_results(ops: int) -> Work:
     return command("diff", "saved.json", "saved.json")
 
 
+def many_cases(cases: int) -> Work:
+    """A suite whose cases each name a kernel that is missing, so that only the bookkeeping runs."""
+    Path("suite.toml").write_text(f"[[case]]\nkernel = 'absent.pto'\nvary.n = '1..{cases}'")
+    return command("suite", ".", "--github", "--json", "r.json", "--junit", "r.xml", code=1)
+
+
 CASES = [
+    Case("suite: cases", many_cases, 100),
     Case("one line: --json", one_line_with("--json", "r.json"), 300),
     Case("one line: --report", one_line_with("--report", "r.html"), 300),
     Case("one line: --trace, --msprof", one_line_with("--trace", "t.json", "--msprof", "m"), 300),

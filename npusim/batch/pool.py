@@ -2,19 +2,28 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from threading import Event
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from npusim.base.errors import InputError
+from npusim.batch.cluster import connected
 from npusim.batch.parcel import Parcel, Record, failure, run_isolated
 
 Key = TypeVar("Key")
-Workers = tuple[Callable[[Parcel], Future[Record]], int]
-"""A function that starts a job, and the number of jobs that can run at once."""
-CONNECT_SECONDS = 10
+WATCH_SECONDS = 0.5
+"""How often a pool that is waiting asks whether its workers are still there."""
+
+
+class Workers(NamedTuple):
+    """What a pool needs of the place where its jobs run."""
+
+    start: Callable[[Parcel], Future[Record]]
+    width: int
+    """How many jobs can run at once."""
+    loss: Callable[[], str | None] = lambda: None
+    """Says why no more jobs will end, once that is so."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,45 +39,36 @@ class Pool:
     def run(self, parcels: Iterable[tuple[Key, Parcel]]) -> Iterator[tuple[Key, Record]]:
         """Run parcels, and yield each one's key and record as it ends.
 
-        Parcels are drawn only as workers fall free, so few are in memory at a time.
+        Parcels are drawn only as workers fall free, so few are in memory at a time. Once the
+        workers are lost, each parcel that is left gets a record that says so.
         """
-        with self._cluster(self.scheduler) if self.scheduler else self._local() as (start, width):
+        with self._cluster(self.scheduler) if self.scheduler else self._local() as workers:
             running: dict[Future[Record], Key] = {}
             for key, parcel in parcels:
-                running[start(parcel)] = key
-                if len(running) >= (self.jobs or width):
-                    yield from _collect(running)
+                if reason := workers.loss():
+                    yield key, failure("crash", reason)
+                    continue
+                running[workers.start(parcel)] = key
+                if len(running) >= (self.jobs or workers.width):
+                    yield from _collect(running, workers)
             while running:
-                yield from _collect(running)
+                yield from _collect(running, workers)
 
     @contextmanager
     def _local(self) -> Iterator[Workers]:
         width, cancelled = self.jobs or _usable_cores(), Event()
         with ThreadPoolExecutor(width) as threads:
             try:
-                yield lambda job: threads.submit(run_isolated, job, self.timeout, cancelled), width
+                yield Workers(
+                    lambda job: threads.submit(run_isolated, job, self.timeout, cancelled), width
+                )
             finally:
                 cancelled.set()
 
     @contextmanager
     def _cluster(self, address: str) -> Iterator[Workers]:
-        try:
-            from distributed import Client
-            from distributed.comm import resolve_address
-        except ImportError:
-            raise InputError("--scheduler needs Dask", hint="install the `cluster` extra") from None
-        try:
-            resolve_address(address)  # a client with a malformed address never closes
-            client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as why:
-            raise InputError(f"cannot reach the scheduler at {address}: {why}") from None
-        with client:
-            try:
-                client.wait_for_workers(1, timeout=self.timeout)
-            except TimeoutError:
-                raise InputError(f"the scheduler at {address} has no workers") from None
-            executor, width = client.get_executor(pure=False), sum(client.nthreads().values())
-            yield lambda job: executor.submit(run_isolated, job, self.timeout), width
+        with connected(address, self.timeout) as cluster:
+            yield Workers(cluster.start, cluster.width, cluster.loss)
 
 
 def _usable_cores() -> int:
@@ -78,10 +78,20 @@ def _usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def _collect(running: dict[Future[Record], Key]) -> Iterator[tuple[Key, Record]]:
-    for future in wait(running, return_when=FIRST_COMPLETED).done:
+def _collect(running: dict[Future[Record], Key], workers: Workers) -> Iterator[tuple[Key, Record]]:
+    """Wait until some jobs end, or all are lost, and take those out of `running`."""
+    while not (done := wait(running, WATCH_SECONDS, FIRST_COMPLETED).done):
+        if reason := workers.loss():
+            for future in list(running):
+                yield running.pop(future), failure("crash", reason)
+            return
+    for future in done:
         try:
             record = future.result()
+        except CancelledError:
+            reason = workers.loss() or "the scheduler dropped the job, or its connection was lost"
+            record = failure("crash", reason)
         except Exception as why:  # whatever a cluster raises, the other jobs go on
-            record = failure("crash", f"the worker failed: {why}")
+            reason = workers.loss() or f"the worker failed: {str(why) or type(why).__name__}"
+            record = failure("crash", reason)
         yield running.pop(future), record

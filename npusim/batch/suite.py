@@ -1,21 +1,20 @@
-"""Runs cases and judges them. A journal lets an interrupted run go on where it stopped."""
+"""Runs cases and judges them."""
 
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
-import npusim
-from npusim.base.errors import Error, InputError
+from npusim.base.errors import Error
 from npusim.base.finding import Finding, Kind
+from npusim.batch.case import Case
+from npusim.batch.journal import Journal
 from npusim.batch.parcel import Parcel, Record
 from npusim.batch.pool import Pool
-from npusim.batch.suite_file import Case
 from npusim.report.result_json import findings_document, findings_from
 
 _WORTH_RETRYING = ("timeout", "crash")
+_ENDINGS: dict[str, Kind] = {"deadlock": "deadlock", "fault": "invalid"}
+"""The kind of failure for each status that a suppressed finding can leave unexplained."""
 
 
 @dataclass(frozen=True)
@@ -26,65 +25,61 @@ class Verdict:
     record: Record
     resumed: bool = False
 
+    @property
+    def is_final(self) -> bool:
+        """Whether another try would end the same way, as a time-out or a crash may not."""
+        return self.record["status"] not in _WORTH_RETRYING or not self.failures
+
     @cached_property
     def failures(self) -> list[Finding]:
-        """The findings that make the case fail. There are none if it passed."""
-        findings, expected = findings_from(self.record), self.case.expect
-        errors = [each for each in findings if each.severity == "error"]
-        errors += self._shortfalls(explained=bool(errors))
-        if any(error.kind == expected for error in errors):
-            return []
-        if expected and not any(finding.kind == expected for finding in findings):
-            return [_error("expectation", f"no {expected} was reported"), *errors]
-        return errors
+        """The findings that make the case fail. An expectation excuses its own kind alone."""
+        expected, reported = self.case.expected, {finding.kind for finding in self._findings}
+        missing = [kind for kind in expected if kind not in reported]
+        errors = [each for each in self._findings if each.severity == "error"]
+        return [
+            *[_error("expectation", f"no {kind} was reported") for kind in missing],
+            *[error for error in errors if error.kind not in expected],
+        ]
 
-    def _shortfalls(self, *, explained: bool) -> Iterator[Finding]:
+    @cached_property
+    def remarks(self) -> list[Finding]:
+        """The warnings and notes that the case did not expect."""
+        case, status = self.case, self.record["status"]
+        remarks = [
+            each
+            for each in self._findings
+            if each.severity != "error" and each.kind not in case.expected
+        ]
+        checks = {"goldens": bool(case.job.golden), "cycle budget": case.max_cycles is not None}
+        if status != "ok" and not self.failures and any(checks.values()):
+            skipped = " and ".join(name for name, is_set in checks.items() if is_set)
+            message = f"the run did not finish, so its {skipped} went unchecked"
+            remarks.append(Finding("expectation", "note", message))
+        return remarks
+
+    @cached_property
+    def _findings(self) -> list[Finding]:
+        findings = findings_from(self.record)
+        return [*findings, *self._shortfalls(findings)]
+
+    def _shortfalls(self, findings: Sequence[Finding]) -> Iterator[Finding]:
         """Yield the failures that no finding of the run states: its status, exit code or budget."""
-        record, budget = self.record, self.case.max_cycles
-        if record["status"] != "ok" and not explained:  # its finding was suppressed
-            kind: Kind = "deadlock" if record["status"] == "deadlock" else "invalid"
-            yield _error(kind, f"the run ended in a {record['status']}")
+        record, budget, status = self.record, self.case.max_cycles, self.record["status"]
+        if status in _ENDINGS and not any(map(self._could_end_the_run, findings)):
+            yield _error(_ENDINGS[status], f"the run ended in a {status}")
         if record.get("exit_code"):
             yield _error("exit", f"the program exited with code {record['exit_code']}")
-        if budget is not None and (record.get("cycles") or 0) > budget:
+        if budget is not None and status == "ok" and record["cycles"] > budget:
             yield _error("budget", f"{record['cycles']:,} cycles are over the budget of {budget:,}")
+
+    def _could_end_the_run(self, finding: Finding) -> bool:
+        if self.record["status"] == "deadlock":
+            return finding.kind == "deadlock"
+        return finding.severity == "error" and finding.kind not in ("race", "diff")
 
 
 def _error(kind: Kind, message: str) -> Finding:
     return Finding(kind, "error", message)
-
-
-class Journal:
-    """Finished records by their parcel's fingerprint, one JSON line each."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.records: dict[str, Record] = {}
-        content = path.read_bytes() if path.is_file() else b""
-        lines = content.splitlines()
-        if lines and not lines[0].startswith(b'{"npusim"'):
-            raise InputError(f"{path} is not a journal, and will not be overwritten")
-        if lines and not content.endswith(b"\n"):
-            path.write_bytes(content + b"\n")
-        for line in lines:
-            with suppress(ValueError, LookupError):  # the last line may have been cut short
-                entry = json.loads(line)
-                if entry["npusim"] == npusim.__version__:
-                    self.records[entry["fingerprint"]] = entry["record"]
-
-    def add(self, fingerprint: str, record: Record) -> None:
-        """Append a finished record to the journal's file."""
-        entry = {"npusim": npusim.__version__, "fingerprint": fingerprint, "record": record}
-        try:
-            with self.path.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(entry) + "\n")
-        except OSError as why:
-            raise InputError(f"cannot write {self.path}: {why.strerror}") from None
-
-    def discard(self) -> None:
-        """Delete the file, once its records are in a report."""
-        if self.path.is_file():
-            self.path.unlink()
 
 
 def run_cases(
@@ -96,7 +91,7 @@ def run_cases(
     def parcels() -> Iterator[tuple[tuple[Case, str], Parcel]]:
         for case in cases:
             try:
-                parcel = Parcel.pack(case.job)
+                parcel = Parcel.pack(case)
             except Error as error:
                 settled.append(Verdict(case, findings_document("error", error.findings)))
                 continue
@@ -106,10 +101,14 @@ def run_cases(
             else:
                 yield (case, fingerprint), parcel
 
-    for (case, fingerprint), record in pool.run(parcels()):
-        if journal and record["status"] not in _WORTH_RETRYING:
-            journal.add(fingerprint, record)
-        yield Verdict(case, record)
-        while settled:
-            yield settled.pop()
+    try:
+        for (case, fingerprint), record in pool.run(parcels()):
+            if journal and record["status"] not in _WORTH_RETRYING:
+                journal.add(fingerprint, record)
+            yield Verdict(case, record)
+            while settled:
+                yield settled.pop()
+    except KeyboardInterrupt:
+        yield from settled
+        raise
     yield from settled

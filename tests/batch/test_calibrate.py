@@ -34,6 +34,14 @@ def test_spreadsheets_read_alike(tmp_path, text, encoding):
 
 
 @pytest.mark.parametrize(
+    ("title", "kernel", "encoding"), [("测量", "加法.pto", "gbk"), ("Durée ", "k.pto", "cp1252")]
+)
+def test_a_spreadsheet_in_a_local_code_page_is_read(tmp_path, title, kernel, encoding):
+    text = f"{title}\nkernel;cycles;time, us\n{kernel};5;2,5"
+    assert read(tmp_path, text, encoding) == [(kernel, [], 1, 5)]
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ("kernel,cylces\nk,1", "m.csv:1.*did you mean 'cycles'"),

@@ -96,6 +96,22 @@ def test_what_a_case_can_expect(expect, severity, exit_code, want):
     assert [failure.kind for failure in verdict.failures] == want
 
 
+@pytest.mark.parametrize(
+    ("status", "shown", "want"),
+    [
+        ("fault", ["out-of-bounds"], "out-of-bounds"),
+        ("fault", [], "invalid"),
+        ("deadlock", ["deadlock"], "deadlock"),
+        ("deadlock", [], "deadlock"),
+    ],
+)
+def test_an_expected_race_excuses_no_early_end_even_a_suppressed_one(status, shown, want):
+    findings = [npusim.Finding(kind, "error", "") for kind in ("race", *shown)]
+    case = Case("k", Job(kernel="k.pto"), expect="race")
+    (failure,) = Verdict(case, findings_document(status, findings)).failures
+    assert failure.kind == want
+
+
 def test_a_time_out_loses_no_other_result(cli):
     Path("a.pto").write_text(add_kernel(repeats=10**6))
     Path("b.pto").write_text(add_kernel())
@@ -103,7 +119,7 @@ def test_a_time_out_loses_no_other_result(cli):
     assert failures("r.json") == {"a.pto": ["timeout"], "b.pto": []}
 
 
-def test_an_interrupted_run_resumes_and_reruns_what_changed(cli, monkeypatch):
+def test_an_interrupted_run_resumes_and_reruns_what_changed(cli, in_process, monkeypatch):
     for name in "abc":
         Path(f"{name}.pto").write_text(add_kernel())
     ran, real = [], pool.run_isolated

@@ -1,6 +1,7 @@
 """Files as released versions wrote them. They must keep opening, so never regenerate them."""
 
 import json
+import shutil
 import tomllib
 from pathlib import Path
 
@@ -36,3 +37,10 @@ def test_a_result_keeps_every_key(name):
 
 def test_a_suite_still_passes(cli):
     assert cli("suite", V1 / "suite.toml").out.endswith("2 passed, 0 failed\n")
+
+
+def test_a_journal_still_resumes(cli, monkeypatch):
+    shutil.copytree(V1 / "interrupted", "copy")
+    monkeypatch.setattr(npusim, "__version__", "0.1.0")
+    out = cli("suite", "copy", "--journal", "copy/suite.journal").out
+    assert out.endswith("1 passed, 0 failed (1 from an interrupted run)\n")
