@@ -25,6 +25,11 @@ COMMANDS = {"sh": re.compile(r"^ *(\S.*)", re.MULTILINE), "yaml": re.compile(r"-
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
+def commands_in(language, body):
+    """A command goes on after a backslash, and in YAML on a line that starts with an option."""
+    return COMMANDS[language].findall(re.sub(r"\\\n|\n +(?=--)", " ", body))
+
+
 def run_command(cli, line):
     """Gives what it printed."""
     program, *words = shlex.split(line, comments=True)
@@ -73,7 +78,7 @@ def test_commands_and_python_run(page, cli):
             for name in [name for name in names if name.startswith("test_")]:
                 names.pop(name)()
         elif language in COMMANDS:
-            lines = COMMANDS[language].findall(body.replace("\\\n", " "))
+            lines = commands_in(language, body)
             printed, printed_at = "".join(run_command(cli, line) for line in lines), block.end()
         elif language == "text" and not text[printed_at : block.start()].strip():
             real = " ".join(lines_of(printed))
