@@ -80,12 +80,11 @@ def compare_modes(
     """Do what `diff` does, given the spec of each argument that is a default, by its position."""
     chosen = make_options(options)
     if not isinstance(schedules, Integral) or schedules < 0:
-        raise InputError(f"schedules must be at least 0, not {schedules}")
+        raise InputError(f"schedules must be a whole number of at least 0, not {schedules}")
     if schedules > MAX_SCHEDULES:
         raise LimitError(f"{schedules} schedules are more than the limit of {MAX_SCHEDULES}")
     if not chosen.values or chosen.schedule is not None:
         raise InputError("a diff needs values, and chooses its own schedules")
-
     findings: list[Finding] = []
 
     def fails() -> bool:

@@ -6,6 +6,7 @@ import pytest
 
 import npusim
 from tests.cli.test_arguments import FILL
+from tests.pto.simt.kernels import kernel as simt_kernel
 from tests.support import EXAMPLES, load_text
 
 BF16, E4M3, E5M2 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
@@ -88,3 +89,10 @@ def test_diff_compares_and_restores_tensors():
     with pytest.raises(npusim.KernelError, match="disagree on %y"):
         npusim.diff(EXAMPLES / "bugs" / "race.pto", x, y, sanitize=False)
     assert not y.array.any()
+
+
+def test_default_buffers_cover_what_simt_threads_reach():
+    kernel = load_text(simt_kernel("%y = arith.addi %x, %tid : i32", dims=(40, 1, 1)))
+    x, y = kernel.default_arguments()
+    kernel.run(x, y)
+    assert y.tolist() == list(range(40))

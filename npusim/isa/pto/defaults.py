@@ -18,7 +18,7 @@ import numpy as np
 from npusim.base.errors import InputError, LimitError
 from npusim.core.blame import FAILURES
 from npusim.core.launch import Launch, Ops
-from npusim.core.op import SCALAR
+from npusim.core.op import SCALAR, Op
 from npusim.core.options import Options
 from npusim.core.sync import Poll
 from npusim.isa.numerics.formats import Array, Format
@@ -174,12 +174,24 @@ def _follow(ops: Ops, gm: Space, ends: dict[int, int], budget: Iterator[int]) ->
     reply = None
     for _ in islice(budget, _REHEARSED_OPS // 3):  # each core of a block gets its share
         op = ops.send(reply)
-        for access in op.watched if isinstance(op, Poll) else op.footprint():
-            low, high = access.extent
-            allocation = gm.below(low) if access.space is gm else None
-            if allocation and high - allocation.base < MAX_BUFFER_BYTES:
-                ends[allocation.base] = max(ends.get(allocation.base, 0), high - allocation.base)
+        if not _measure(op, gm, ends):
+            with suppress(*FAILURES):
+                op.read()  # Only now does a gather or a SIMT launch know its addresses.
+                _measure(op, gm, ends)
         reply = op.apply() if op.unit == SCALAR else None
+
+
+def _measure(op: Op, gm: Space, ends: dict[int, int]) -> bool:
+    """Move each buffer's end past an op's accesses. Return False if one claims a whole stand-in."""
+    is_exact = True
+    for access in op.watched if isinstance(op, Poll) else op.footprint():
+        low, high = access.extent
+        if allocation := gm.below(low) if access.space is gm else None:
+            if high - allocation.base < MAX_BUFFER_BYTES:
+                ends[allocation.base] = max(ends.get(allocation.base, 0), high - allocation.base)
+            else:
+                is_exact = False
+    return is_exact
 
 
 def _buffer(parameter: Value, shape: Shape, reached: int) -> Any:
