@@ -24,7 +24,7 @@ def test_the_modes_agree_unless_the_example_hangs_or_races(case):
     prepared = case.job.prepare()
     options = prepared.options | {"sanitize": False}
     outcome = npusim.diff(prepared.kernel, *prepared.args, schedules=1, **options)
-    assert bool(outcome.verdict_code) == (case.expect in ("deadlock", "race"))
+    assert bool(outcome.verdict_code) == bool({"deadlock", "race"} & set(case.expect))
 
 
 def test_every_example_is_listed_and_every_reference_has_its_example():
