@@ -11,6 +11,7 @@ from npusim.cli.job import add_target_options, anchored_target, suppressed
 from npusim.core.observer import Observer
 from npusim.integrations.card import Card, Launch
 from npusim.integrations.hooks import HOOKS
+from npusim.integrations.origins import reworded
 from npusim.integrations.ptoas import Ptoas
 from npusim.machines import Machine
 from npusim.report.result_json import findings_document, result_document
@@ -85,7 +86,8 @@ def show(
         terminal.line()
     longest = max((each.result for each in launches), key=lambda r: r.cycles or 0, default=None)
     if longest and longest.profile and not code:
-        terminal.prose(f"{longest.kernel}: {longest.profile.verdict}")
+        places = [site.location for site in longest.profile.sites]
+        terminal.prose(f"{longest.kernel}: {reworded(longest.profile.verdict, places)}")
     count = "1 launch" if len(launches) == 1 else f"{len(launches):,} launches"
     times = [each.result.time_us for each in launches if each.result.time_us is not None]
     facts = [count, *([f"{sum(times):,.2f} us on the card"] if times else [])]

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from npusim.base.errors import UnsupportedError
+from npusim.base.errors import Error, UnsupportedError
 from npusim.integrations.card import Card
 
 
@@ -42,6 +42,9 @@ HOOKS = (
         ("runtime.execute_compiled", "runtime.runner.execute_compiled"),
         "hw-native-sys/pypto of August 2026 (e2d0f78)",
     ),
+    Hook(
+        "TileLang", "tilelang", "tilelang", ("tvm.tirx", "env.is_cache_enabled"), "TileLang 0.1.16"
+    ),
     Hook("torch", "torch", "torch_npu", (), _TORCH),
     Hook("torch", "torch_npu", "torch_npu", (), _TORCH, is_stand_in=True),
 )
@@ -62,10 +65,21 @@ class Patches:
             for part in name.split("."):
                 if not hasattr(found, part):
                     where = getattr(owner, "__name__", type(owner).__name__)
-                    message = f"this {self._hook.name} has no {where}.{name}, which npusim needs"
-                    error = UnsupportedError(message, hint=f"use {self._hook.versions}")
-                    raise self._card.refuse(error)
+                    raise self._lacking(f"{where}.{name}")
                 found = getattr(found, part)
+
+    def require_module(self, name: str, *names: str) -> ModuleType:
+        """Import another module of the front end, and check it as `require` does."""
+        try:
+            module = import_module(name)
+        except ImportError:
+            raise self._lacking(name) from None
+        self.require(module, *names)
+        return module
+
+    def _lacking(self, name: str) -> Error:
+        message = f"this {self._hook.name} has no {name}, which npusim needs"
+        return self._card.refuse(UnsupportedError(message, hint=f"use {self._hook.versions}"))
 
     def replace(self, owner: object, name: str, value: object) -> None:
         """Set an attribute of a module or a class."""

@@ -3,6 +3,7 @@
 import linecache
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,30 @@ def _ops_by_name(lines: list[str]) -> dict[tuple[str, str], list[int]]:
 
 def in_script(finding: Finding) -> Finding:
     """Move a finding's places to the Python lines that they came from, where those are known."""
-    return replace(finding, locations=tuple(map(_in_script, finding.locations)))
+    places = finding.locations
+    if (moved := tuple(map(_in_script, places))) == places:
+        return finding
+    tables = [
+        replace(table, rows=tuple(tuple(reworded(c, places) for c in row) for row in table.rows))
+        for table in finding.tables
+    ]
+    message, hint = reworded(finding.message, places), reworded(finding.hint, places)
+    return replace(finding, message=message, hint=hint, locations=moved, tables=tuple(tables))
+
+
+def reworded(text: Any, places: Sequence[Location]) -> Any:
+    """Replace each `line N` in a text about one kernel with a place that names its file."""
+    paths = {place.path for place in places}
+    if not isinstance(text, str) or len(paths) != 1:
+        return text
+    by_line, path = {place.line: place for place in places}, paths.pop()
+
+    def name(words: re.Match[str]) -> str:
+        line = int(words[1])
+        place = _in_script(by_line.get(line, Location(path=path, line=line)))
+        return f"{Path(place.path or '').name}:{place.line}"
+
+    return re.sub(r"\bline (\d{1,9})\b", name, text)
 
 
 def _in_script(place: Location) -> Location:
