@@ -40,7 +40,8 @@ def attach(module: ModuleType, card: Card, patches: Patches) -> None:
 
     def generate_host_source(source: Any, function: Any, names: Any, calls: Any) -> str:
         code = generate(source, function, names, calls)
-        hosts[code] = _Host(module.tvm, *source._host_argument_infos(function), calls)
+        parameters, aliases = source._host_argument_infos(function)
+        hosts[code] = _Host(module.tvm, parameters, aliases, calls)
         return code
 
     def compile_lib(generator: Any, timeout: float | None = None) -> None:
