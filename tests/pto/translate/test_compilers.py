@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.support import Builder, add_kernel, both_modes, load_text
+import npusim
+from tests.support import EXAMPLES, Builder, add_kernel, both_modes, load_text
 
 
 @pytest.mark.parametrize(
@@ -104,3 +105,12 @@ def test_any_op_may_list_its_candidate_templates():
     text = add_kernel().replace(") \n", ') {candidates = [{id = 0 : i64, name = "t"}]}\n')
     assert text.count("candidates") == 4
     assert load_text(text).check() == []
+
+
+def test_a_partition_may_leave_its_type_to_its_sizes():
+    """As ptoas prints it, when the view's own sizes are constants."""
+    text = (EXAMPLES / "pto" / "vector_add.pto").read_text().replace(" -> !rows", "")
+    a, b, c = np.random.default_rng(0).random((3, 64, 256), np.float32)
+    kernel = npusim.loads(text)
+    assert kernel.check() == kernel.run(a, b, c).findings == []
+    np.testing.assert_array_equal(c, a + b)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from npusim.isa.numerics.formats import FORMATS
-from npusim.isa.pto.syntax.types import Type, VectorType
+from npusim.isa.pto.syntax.types import Type, VectorType, ViewType
 
 _INDEX_RESULTS = frozenset(
     {"memref.dim", "memref.rank", "memref.extract_aligned_pointer_as_index"}
@@ -46,6 +46,9 @@ class Signature:
         if name in _COMPARISONS:
             truth = FORMATS["i1"]
             return [replace(last, element=truth) if isinstance(last, VectorType) else truth]
+        if name == "pto.partition_view" and len(types) == 1 and isinstance(last, ViewType):
+            # ptoas prints only the source's type where the result's follows from the sizes.
+            return [ViewType(last.element, (None,) * len(last.shape), is_partition=True)]
         if name == "math.fpowi":
             return types[:1]
         return types * count if len(types) == 1 else types[-count:]
