@@ -48,7 +48,11 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def decode(data: bytes) -> str:
-    """Decode UTF-8, UTF-16 with its mark, or GB18030, and turn every line end into LF."""
+    """Decode UTF-8, UTF-16 with its mark, or GB18030, and turn every line end into LF.
+
+    Chinese Windows saves GB18030, file names included. A statistical detector takes such short
+    texts for other code pages, and bytes that fit none must not make a comment an error.
+    """
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = data.decode("utf-16", errors="replace")
     else:

@@ -35,15 +35,9 @@ class Case:
     def run(self) -> Result:
         """Run the job in this process. The findings of its diff join those of the result."""
         job, warnings = self._without_stray_defaults()
-        prepared = job.prepare()
-        diff = None if self.schedules is None else prepared.diff(self.schedules, schedule=None)
-        result = prepared.run()
-        compared = diff.findings if diff else []
-        if diff and diff.verdict_code and not (result.verdict_code or exit_code_of(compared)):
-            message = "a run of the diff failed, and the finding that ended it was suppressed"
-            compared = [Finding("diff", "error", message), *compared]
-        known = set(map(_identity, result.findings))
-        result.findings += [each for each in compared if _identity(each) not in known]
+        result = job.prepare().run()  # first, while the guest's files are as they were given
+        if self.schedules is not None:
+            result.findings += _diff_findings(job, self.schedules, result)
         result.findings += graded(warnings, make_options(job.options))
         return result
 
@@ -85,6 +79,17 @@ class Case:
             for place in sorted(unwanted | unfilled)
             if resolved(place) is None
         ]
+
+
+def _diff_findings(job: Job, schedules: int, result: Result) -> list[Finding]:
+    """Compare a job's modes, and give the findings that its plain result lacks."""
+    diff = job.prepare().diff(schedules, schedule=None)
+    known = set(map(_identity, result.findings))
+    findings = [each for each in diff.findings if _identity(each) not in known]
+    if diff.verdict_code and not (result.verdict_code or exit_code_of(findings)):
+        message = "a run of the diff failed, and the finding that ended it was suppressed"
+        return [Finding("diff", "error", message), *findings]
+    return findings
 
 
 def _identity(finding: Finding) -> object:

@@ -78,7 +78,10 @@ def _rows(text: str, delimiter: str, path: Path) -> Iterator[_Row]:
 
 
 def _find_header(text: str, path: Path) -> tuple[str, _Row]:
-    """Find the delimiter and the early row that together give the most names of columns."""
+    """Find the delimiter and the early row that together give the most names of columns.
+
+    `csv.Sniffer` cannot do this: it gives up on a title row, and can split at decimal commas.
+    """
     top = "\n".join(text.split("\n", _LINES_BEFORE_HEADER)[:_LINES_BEFORE_HEADER])
     candidates = [(each, row) for each in _DELIMITERS for row in _rows(top, each, path)]
 

@@ -19,7 +19,7 @@ def spec_of(value: object) -> str:
     if isinstance(value, list | dict):
         hint = "to run a case once for each of some values, list them in its `vary`"
         raise InputError(f"{value!s:.60} is not a number, a generator or a file", hint=hint)
-    return str(value).replace("\\", "/")
+    return str(int(value) if isinstance(value, bool) else value).replace("\\", "/")
 
 
 def arguments(default: Any, own: Any) -> list[str]:
@@ -27,7 +27,7 @@ def arguments(default: Any, own: Any) -> list[str]:
     if isinstance(own, list):
         return list(map(spec_of, own))
     plain = arguments({}, default) if isinstance(default, list) else []
-    named = merged({} if isinstance(default, list) else default, own)
+    named = ({} if isinstance(default, list) else default) | own
     kept = [text for text in plain if text.partition("=")[0].strip() not in named]
     return [*kept, *[f"{name}={spec_of(value)}" for name, value in named.items()]]
 

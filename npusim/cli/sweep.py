@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -82,7 +83,7 @@ def execute(args: Namespace) -> int:
 
 def _axes(job: Job, pairs: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
     """Read `--vary`. A name is a parameter's if the kernel has it, and it means nothing else."""
-    kernel = job.load()
+    kernel = replace(job, settings={}).load()  # they may be for a target that is an axis
     parameters = {each.name for each in kernel.program.parameters(make_options(job.options))}
 
     def axis(name: str) -> str:

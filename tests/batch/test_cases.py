@@ -120,6 +120,14 @@ def test_arguments_go_by_name(cli):
         assert failures(cli, text) == [[], ["mismatch"]]
 
 
+def test_true_and_false_are_arguments(cli):
+    text = "[defaults]\nkernel = 'count.pto'\nargs.trips = 5\ngolden.out = 'fill:5:1xi32'\n"
+    assert failures(cli, text + cases("args.Step = true", "args.Step = false")) == [
+        [],
+        ["mismatch"],
+    ]
+
+
 def test_a_case_runs_for_each_value_of_a_scalar(cli):
     text = """[[case]]
     kernel = 'count.pto'
@@ -179,6 +187,7 @@ def test_the_guest_gets_a_copy_of_its_folder(cli):
     text = "[defaults]\nkernel = 'reader.s'\nmount = '/in'\ngolden.buffer = 'fill:7:4xu8'\n"
     folders = [f"files = '{name}'" for name in ("good", "good", "bad", "linked", "absent")]
     assert failures(cli, text + cases(*folders)) == [[], [], ["mismatch"], ["mismatch"], ["input"]]
+    assert "mismatch" not in failures(cli, text + cases("files = 'good'\ndiff = true"))[0]
     assert Path("good/deep/x.bin").read_bytes() == bytes([7] * 4)
 
 
