@@ -13,9 +13,11 @@ import tempfile
 import tracemalloc
 from collections.abc import Callable
 from contextlib import chdir, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import crowds
 from measure import QUICK, exit_code, seconds
 
 from npusim.cli.main import main as npusim_main
@@ -95,6 +97,14 @@ CASES = [
     Case("one line: --trace, --msprof", one_line_with("--trace", "t.json", "--msprof", "m"), 300),
     Case("one line: findings", one_line_with("--sanitize", "--github", "--junit", "r.xml"), 300),
     Case("one line: saved results", saved_results, 300),
+    Case("sanitize: barrier of ranks", crowds.barrier, 6, power=2),
+    Case("sanitize: blocks add to a word", crowds.blocks(crowds.INCREMENT), 300),
+    Case("sanitize: and flush it", crowds.blocks(crowds.INCREMENT + crowds.FLUSH), 300),
+    Case("sanitize: blocks store a row", crowds.blocks(crowds.LOAD + crowds.STORE), 300),
+    Case("sanitize: atomic adds", crowds.blocks(crowds.LOAD + crowds.ACCUMULATE), 300),
+    Case("sanitize: racing lines", crowds.racing_lines, 90),
+    Case("tasks: two streams", partial(crowds.tasks, streams=2), 200),
+    Case("tasks: independent", partial(crowds.tasks, streams=0), 200),
 ]
 
 

@@ -1,14 +1,19 @@
 """The checks cost no more than the job. Work is counted rather than timed."""
 
+import cProfile
 import gc
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
 
+import npusim
 from npusim.analysis.sanitize import op_access
 from npusim.core.observer import Observer
 from tests.pto.sync.kernels import Sketch
+from tests.sdma import kernels as sdma
+from tests.support import load_text
 
 COLUMNS = """%wide = pto.make_tensor_view %y, shape = [%c8, %c16384], strides = [%c16384, %c1] : !whole
     fill a\nflag V MTE3
@@ -19,6 +24,19 @@ COLUMNS = """%wide = pto.make_tensor_view %y, shape = [%c8, %c16384], strides = 
     %strip = pto.partition_view %wide, offsets = [%c0, %column], sizes = [%c8, %c32] : !whole -> !part
     pto.tstore ins(%a : !tile) outs(%strip : !part)
     }"""
+
+
+BARRIER = """scf.for %peer = %c0 to %ranks step %c1 {
+    %entry = arith.addi %c4, %peer : index
+    %address = pto.load_scalar %peers[%entry] : !p64 -> i64
+    %theirs = pto.castptr %address : i64 -> !p32
+    %there = pto.make_tensor_view %theirs, shape = [%c1], strides = [%c1] : !pto.tensor_view<1xi32>
+    pto.comm.tnotify(%there, %i1 : !pto.tensor_view<1xi32>, i32) {notifyOp = #pto<notify_op atomic_add>}
+    }
+    %here = pto.make_tensor_view %word, shape = [%c1], strides = [%c1] : !pto.tensor_view<1xi32>
+    %all = arith.index_cast %ranks : index to i32
+    pto.comm.twait(%here, %all : !pto.tensor_view<1xi32>, i32) {cmp = #pto<wait_cmp ge>}"""
+RACING = {"sanitize": True, "sync": "explicit", "check": False}
 
 
 class AtTheEnd(Observer):
@@ -66,3 +84,34 @@ def test_columns_are_not_each_compared_with_all_the_others(blocks, monkeypatch):
     monkeypatch.setattr(op_access, "overlap", lambda *pair: compared.append(1) or overlap(*pair))
     checked(COLUMNS, blocks=blocks)
     assert len(compared) < 400
+
+
+def calls(work):
+    """Count the function calls of some work, which unlike its time do not vary."""
+    profile = cProfile.Profile()
+    profile.runcall(work)
+    return sum(each.callcount for each in profile.getstats())
+
+
+@pytest.mark.parametrize(
+    "body", ["peek v %c0\npoke %c0 1", "load a y 0\nflag MTE2 MTE3\naccumulate a y 0"]
+)
+def test_a_block_of_a_crowd_on_one_word_costs_little_more_than_one_of_a_few(body):
+    few, many = (calls(partial(Sketch(body).problems, blocks=blocks)) for blocks in (20, 200))
+    assert many < 15 * few
+
+
+def test_racing_lines_are_not_each_compared_with_all_the_others():
+    sketches = (Sketch("load a y 0\nadd a a a\nstore a y 0\n" * lines) for lines in (20, 100))
+    few, many = (calls(partial(s.load().run, *s.args, **RACING)) for s in sketches)
+    assert many < 6 * few
+
+
+def test_a_barrier_of_ranks_costs_as_its_signals_do():
+    text = sdma.kernel("%word: !p32, %peers: !p64, %ranks: index", BARRIER)
+
+    def per_signal(ranks):
+        args = npusim.Window(np.zeros((ranks, 1), np.int32)), npusim.PeerTable(), ranks
+        return calls(partial(load_text(text, "a3").run, *args, sanitize=True)) / ranks**2
+
+    assert per_signal(32) < 1.1 * per_signal(12)

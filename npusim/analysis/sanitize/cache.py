@@ -9,6 +9,7 @@ from npusim.analysis.sanitize.clocks import Agent, Stamp
 from npusim.analysis.sanitize.history import History
 from npusim.analysis.sanitize.op_access import OpAccess
 from npusim.analysis.sanitize.races import Verdict
+from npusim.analysis.sanitize.shadow import Shadow
 from npusim.core.access import Access, overlap
 from npusim.core.op import Core
 from npusim.core.sync import CACHE_LINE
@@ -68,10 +69,9 @@ class _Line:
 class ScalarCaches:
     """Tracks which lines of one space each core's cache holds, assuming that none is evicted."""
 
-    def __init__(self, report: Report, writes: History) -> None:
+    def __init__(self, report: Report, shadow: Shadow) -> None:
         self._report = report
-        self._writes = writes
-        """All the writes to the space."""
+        self._shadow = shadow
         self._lines: dict[int, _Line] = {}
         self._numbers: list[int] = []
         self._held: dict[Core, set[int]] = defaultdict(set)
@@ -135,7 +135,7 @@ class ScalarCaches:
         agent, whole = op_access.agent, _whole_line(op_access.access, number)
         return {
             _key(write): write
-            for write, _, _ in self._writes.conflicts(whole, agent.clock, agent)
+            for write, _, _ in self._shadow.stores(whole, agent.clock, agent)
             if not (write.access.cached or overlap(write.access, op_access.access))
             and not (agent.core.auto_sync and write.agent.core is agent.core)
         }

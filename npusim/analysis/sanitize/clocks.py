@@ -51,7 +51,10 @@ class Agent:
         """Put the agent's later ops after a stamp."""
         source, epoch, theirs = stamp
         if self.clock.get(source, 0) < epoch:
-            self.clock = join({**self.clock, source: epoch}, theirs)
+            ours = self.clock
+            small, large = (ours, theirs) if len(ours) < len(theirs) else (theirs, ours)
+            self.clock = clock = dict(ours) if theirs is ours else join(dict(large), small)
+            clock[source] = max(epoch, theirs.get(source, 0))
 
     def learn(self, clock: Clock) -> None:
         """Put the agent's later ops after all that a clock covers."""

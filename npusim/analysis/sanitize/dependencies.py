@@ -31,7 +31,7 @@ class Dependencies:
     def check(self, new: OpAccess, stamp: Stamp, position: int) -> None:
         """Report the unordered accesses of other tasks that clash with one, and then record it."""
         access, core = new.access, new.agent.core
-        for old, source, shared in self._unordered(access, new.agent):
+        for old, source, shared in self._unordered(access, new.agent, polls=new.polling):
             kinds = old.access.kind, access.kind
             if not (
                 old.polling or new.polling or (old.scalar and new.scalar and "atomic" in kinds)
@@ -47,17 +47,19 @@ class Dependencies:
 
     def observe(self, watched: Access, agent: Agent) -> None:
         """Order a poll after the writes of other tasks that it has seen."""
-        for _, source, _ in self._unordered(watched, agent):
+        for _, source, _ in self._unordered(watched, agent, polls=True):
             agent.acquire(source)
 
     def _unordered(
-        self, access: Access, agent: Agent
+        self, access: Access, agent: Agent, *, polls: bool
     ) -> Iterator[tuple[OpAccess, Stamp, tuple[int, int]]]:
         """Yield clashing accesses that neither a dependency nor a flag in memory puts first."""
         places = self.order.places
         place = places[agent.core.launch]
         for kind in _CLASHES[access.kind]:
-            found = self._histories[kind].conflicts(access, place.past.clock, place.chain)
+            found = self._histories[kind].conflicts(
+                access, place.past.clock, place.chain, every=polls
+            )
             for old, filed, shared in found:
                 assert old.source is not None
                 heard_from = (places[other.core.launch] for other in agent.clock)

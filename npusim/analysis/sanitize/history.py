@@ -1,7 +1,7 @@
 """The accesses made so far to one space, kept so that a loop adds nothing after its first trips."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator, Reversible
 from itertools import islice
 
 import numpy as np
@@ -15,6 +15,10 @@ _SMALLEST_PAGE_BITS = 12
 _PAGE_BITS_STEP = 4
 _MAX_COPIES = 128
 """How many agents a page lists one access for. It sets the rest aside, to stay linear."""
+_FEW_COPIES = 3
+_MAX_CONFLICTS = 12
+"""How many conflicts with one agent a search of a page finds. Sync that orders those, which are its
+newest, orders the rest too."""
 _LONG_SEARCH = 200
 """A page that examines more runs and accesses than this in one search gets an `_OwnerMap`."""
 _SMALLEST_CELL, _MAX_CELLS = 32, 1 << 24
@@ -67,7 +71,7 @@ class _Page:
     def __init__(self, start: int, size: int) -> None:
         self._reach = start, start + 2 * size
         self._agents: dict[Agent, dict[Hashable, StridedRun]] = {}
-        """Each agent's runs by key, oldest first."""
+        """Each agent's runs by key. Both agents and runs come oldest first."""
         self._holders: dict[Hashable, dict[Agent, None]] = {}
         """The agents that have a run of each key, oldest first. It is kept once there are many."""
         self._aside: dict[Hashable, list[StridedRun]] = {}
@@ -77,7 +81,7 @@ class _Page:
     def add(self, run: StridedRun, *, was_here: bool) -> None:
         """File a run as its agent's newest. If it was here before, only its last access is new."""
         agent = run.op_access.agent
-        runs = self._agents.setdefault(agent, {})
+        runs = self._agents[agent] = self._agents.pop(agent, {})
         runs.pop(run.key, None)
         runs[run.key] = run
         if self._owners:
@@ -109,17 +113,20 @@ class _Page:
                 del self._agents[oldest]
 
     def conflicts(
-        self, access: Access, low: int, high: int, clock: Clock, ignored: Agent | None
+        self, access: Access, low: int, high: int, clock: Clock, ignored: Agent | None, copies: int
     ) -> list[Conflict]:
         """Find the page's conflicts with an access, whose extent is from `low` to `high`."""
-        found, effort = [], 0
-        for agent in self._candidates(access):
+        found: list[Conflict] = []
+        effort, met = 0, defaultdict[Hashable, int](int)
+        for agent in reversed(self._candidates(access)):
             if agent is ignored:
                 continue
-            known = clock.get(agent, 0)
+            known, enough = clock.get(agent, 0), len(found) + _MAX_CONFLICTS
             for run in reversed(self._agents[agent].values()):
-                if run.stamp.epoch <= known:
+                if run.stamp.epoch <= known or len(found) == enough:
                     break
+                if met and met.get(run.key) == copies:
+                    continue
                 effort += 1
                 if high <= run.low or run.high <= low:
                     continue
@@ -127,13 +134,14 @@ class _Page:
                 effort += len(ages)
                 if ages and (conflict := run.conflict(access, ages)):
                     found.append(conflict)
-        if effort > _LONG_SEARCH and not self._owners:
+                    met[run.key] += not run.op_access.may_signal
+        if effort - 2 * len(found) > _LONG_SEARCH and not self._owners:
             self._owners = self._map_owners()
         if self._aside:
             found += self._conflicts_aside(access, clock, ignored)
         return found
 
-    def _candidates(self, access: Access) -> Iterable[Agent]:
+    def _candidates(self, access: Access) -> Reversible[Agent]:
         near = self._owners.near(access) if self._owners else None
         return self._agents if near is None else [agent for agent in near if agent in self._agents]
 
@@ -197,8 +205,14 @@ class History:
             self._open[op_access.agent, line, position] = run, page
         self._newest[op_access.agent] = stamp.epoch
 
-    def conflicts(self, access: Access, clock: Clock, ignored: Agent | None) -> list[Conflict]:
-        """Find the earlier accesses that share bytes with one, and that a clock does not cover."""
+    def conflicts(
+        self, access: Access, clock: Clock, ignored: Agent | None, *, every: bool = False
+    ) -> list[Conflict]:
+        """Find the earlier accesses that share bytes with one, and that a clock does not cover.
+
+        Of those that one line makes on many cores, only the newest few are given, unless `every`
+        is asked for or they may be signals.
+        """
         for agent, epoch in self._newest.items():
             if clock.get(agent, 0) < epoch and agent is not ignored:
                 break
@@ -206,7 +220,7 @@ class History:
             return []  # The clock covers every access, as it does on chip in most correct kernels.
         (low, high), found = access.extent, []
         for page in self._pages(low, high):
-            found += page.conflicts(access, low, high, clock, ignored)
+            found += page.conflicts(access, low, high, clock, ignored, -1 if every else _FEW_COPIES)
         return found
 
     def _page(self, low: int, high: int) -> _Page:

@@ -26,6 +26,11 @@ class OpAccess(NamedTuple):
     """The stamp of the unit that made the access, where `agent` stands for a chain of tasks."""
 
     @property
+    def may_signal(self) -> bool:
+        """Whether it is a scalar atomic, which orders its core before any that sees its effect."""
+        return self.scalar and self.access.kind == "atomic"
+
+    @property
     def location(self) -> Location:
         """The line that makes the access."""
         return self.access.location or self.site.location

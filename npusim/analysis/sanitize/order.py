@@ -72,7 +72,7 @@ class Order:
         fence = Stamp(self.agent(op.core, FENCES), agent.count, {**agent.clock, agent: agent.count})
         self._ends[op] = fence
         if not isinstance(op, Signal):
-            agent.acquire(fence)
+            agent.clock = {**fence.clock, fence.agent: fence.epoch}
 
     def retire(self, core: Core) -> None:
         """Forget a core that has ended.

@@ -33,6 +33,8 @@ from npusim.machines import Machine
 
 _OVERLAPPING_UNITS = frozenset({"V", "M", "MTE1", "MTE2", "MTE3", "FIX"})
 """Pipes whose next op can start before the last has ended. A5's V is not one."""
+_CROWD = 256
+"""A clock with more entries than this has heard from more cores than a chip has."""
 
 
 _Placed = Sequence[tuple[OpAccess, Shadow]]
@@ -46,6 +48,8 @@ class _BlockState:
         self.cores: dict[Core, bool] = {}
         """The cores that have issued an op, and whether each is still running."""
         self.shadows: dict[AddressSpace, Shadow] = {}
+        self.caches: dict[ScalarCaches, None] = {}
+        """The caches of the spaces that its cores have loaded lines from."""
         self.counters = CounterChecks(log)
 
 
@@ -122,12 +126,12 @@ class Sanitizer(Observer):
         elif isinstance(op, Update):
             self._updates.add(op, agent.stamp)
         elif isinstance(op, CacheFlush):
-            for caches in self._globals[op.core.task].caches.values():
+            for caches in self._block(op.core).caches:
                 caches.flush(op.address, agent.stamp)
 
     def retired(self, core: Core) -> None:
         block = self._block(core)
-        for caches in self._globals[core.task].caches.values():
+        for caches in block.caches:
             caches.retire(core)
         self._order.retire(core)
         block.cores[core] = False
@@ -154,14 +158,16 @@ class Sanitizer(Observer):
             return
         for access in poll.watched:
             shadow = self._shadow(access.space, agent.core)
-            self._receive(agent, shadow.writes.conflicts(access, agent.clock, agent))
+            self._receive(agent, shadow.stores(access, agent.clock, agent, every=True))
             if agent.core.task:
                 self._dependencies.observe(access, agent)
             if poll.accepts:
                 for stamp in self._updates.needed(access, poll.accepts):
                     agent.acquire(stamp)
             else:
-                self._receive(agent, shadow.updates.conflicts(access, agent.clock, agent))
+                self._receive(
+                    agent, shadow.updates.conflicts(access, agent.clock, agent, every=True)
+                )
 
     def _receive(self, agent: Agent, writes: Iterable[Conflict]) -> None:
         """Order an agent after the writes that it has seen. The newest often knows of the rest."""
@@ -219,7 +225,7 @@ class Sanitizer(Observer):
         ignored = None if self._overlaps(agent) else agent
         found: list[Conflict] = []
         for history in shadow.conflicting(op, access):
-            found += history.conflicts(access, agent.clock, ignored)
+            found += history.conflicts(access, agent.clock, ignored, every=op_access.polling)
         return found
 
     def _judge(self, op_access: OpAccess, conflicts: Sequence[Conflict], op: Op) -> None:
@@ -237,7 +243,9 @@ class Sanitizer(Observer):
                 self._report(other, op_access, shared, verdict)
         if op_access.scalar and op_access.access.kind != "write" and not isinstance(op, Update):
             foreign = [each for each in conflicts if each.op_access.agent.core is not agent.core]
-            self._receive(agent, [each for each in foreign if each.op_access.access.kind != "read"])
+            writes = [each for each in foreign if each.op_access.access.kind != "read"]
+            is_plain = op_access.access.kind == "read" and not op_access.polling
+            self._receive(agent, _last_written(writes) if is_plain else writes)
 
     def _find_unfenced_stores(self, op_access: OpAccess, shadow: Shadow) -> None:
         """Report scalar stores to the same bytes that precede a pipe's op with no fence between."""
@@ -265,7 +273,8 @@ class Sanitizer(Observer):
                     shadow.tiles.write(op_access, footprint, op.work)
             elif access.cached:
                 if access.space not in caches:
-                    caches[access.space] = ScalarCaches(self._report, shadow.writes)
+                    caches[access.space] = ScalarCaches(self._report, shadow)
+                self._block(op.core).caches[caches[access.space]] = None
                 caches[access.space].through(op_access, stamp)
             elif access.space in caches:
                 caches[access.space].bypass(op_access, stamp)
@@ -284,6 +293,22 @@ class Sanitizer(Observer):
             new.serial,
             lambda: race(first, second, shared, verdict),
         )
+
+
+def _last_written(writes: Sequence[Conflict]) -> list[Conflict]:
+    """Keep the writes that a racing load may have seen: all atomics, and the last of the others.
+
+    What a writer had itself seen of a crowd in that way is left out, or each block would inherit a
+    clock with all those before it.
+    """
+    atomics = [each for each in writes if each.op_access.access.kind == "atomic"]
+    plain = (each for each in writes if each.op_access.access.kind == "write")
+    last = {each.shared: each for each in sorted(plain, key=lambda each: each.op_access.serial)}
+    for place, (other, stamp, _) in last.items():
+        if len(stamp.clock) > _CROWD:
+            own = {a: n for a, n in stamp.clock.items() if a.core is other.agent.core}
+            last[place] = Conflict(other, stamp._replace(clock=own), place)
+    return [*atomics, *last.values()]
 
 
 def _scalar_role(op: Op) -> tuple[bool, bool]:

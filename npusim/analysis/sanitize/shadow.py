@@ -1,11 +1,14 @@
 """What the sanitizer keeps for each address space."""
 
+from npusim.analysis.sanitize.clocks import Agent, Clock
 from npusim.analysis.sanitize.finding_log import FindingLog
 from npusim.analysis.sanitize.history import History
 from npusim.analysis.sanitize.live_tiles import LiveTiles
+from npusim.analysis.sanitize.op_access import Conflict
 from npusim.analysis.sanitize.shadow_bytes import ShadowBytes
 from npusim.core.access import Access, AddressSpace
-from npusim.core.op import Op
+from npusim.core.block import Block
+from npusim.core.op import SCALAR, Op
 from npusim.core.sync import Update
 
 
@@ -17,6 +20,8 @@ class Shadow:
         self.writes = History()
         self.updates = History()
         """The atomic updates of signals. They are many, and do not conflict with each other."""
+        self.atomics = History()
+        """The atomic accesses of pipes, which neither conflict with nor order each other."""
         self.tiles = LiveTiles(log)
         self.bytes = ShadowBytes(space.allocations[0], defined=False) if space.on_chip else None
         """Which bytes are defined, in a space on the chip."""
@@ -26,6 +31,8 @@ class Shadow:
         """Choose the history that records an access."""
         if isinstance(op, Update):
             return self.updates
+        if access.kind == "atomic" and op.unit != SCALAR and not isinstance(op, Block):
+            return self.atomics
         return self.reads if access.kind == "read" else self.writes
 
     def conflicting(self, op: Op, access: Access) -> tuple[History, ...]:
@@ -33,5 +40,16 @@ class Shadow:
         if isinstance(op, Update):
             return self.writes, self.reads
         if access.kind == "read":
-            return self.writes, self.updates
-        return self.writes, self.updates, self.reads
+            return self.writes, self.atomics, self.updates
+        if self.history(op, access) is self.atomics:
+            return self.writes, self.reads
+        return self.writes, self.atomics, self.updates, self.reads
+
+    def stores(
+        self, access: Access, clock: Clock, ignored: Agent, *, every: bool = False
+    ) -> list[Conflict]:
+        """Find the writes and atomics to an access's bytes that a clock does not cover."""
+        histories = self.writes, self.atomics
+        return [
+            each for h in histories for each in h.conflicts(access, clock, ignored, every=every)
+        ]
