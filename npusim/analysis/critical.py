@@ -136,7 +136,7 @@ class CriticalPath(Observer):
         waits: dict[_Tally | None, list[tuple[float, str]]] = defaultdict(list)
         for (tally, awaited), cycles in totals.items():
             if awaited:
-                words = f"{awaited.site.name} at {awaited.site.location.brief}"
+                words = f"{awaited.site.name} at {result.brief(awaited.site.location)}"
                 waits[tally].append((cycles, words))
             elif cycles:
                 path[tally.unit if tally else ISSUE] += cycles

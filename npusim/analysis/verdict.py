@@ -20,6 +20,10 @@ def judge(result: Result, path: Mapping[str, float], sites: list[SiteUse]) -> Pr
     bound = max(awaited or result.units, key=lambda unit: unit.busy)
     share = min(result.shares(bound)[0], 1)
     headroom = 1 / share if share else 1
+    if result.tasks:  # the path starts at cycle 0, and holds the launches as time between ops
+        between = result.cycles_between_tasks
+        issue = max(path.get(ISSUE, 0) - between - result.launch_cycles, 0)
+        path = {**path, ISSUE: issue, "launch": between}
     ordered = dict(sorted(path.items(), key=lambda item: -item[1]))
     busy = f"busy {share:.0%} of the time"
     if share >= SATURATED:
@@ -36,7 +40,7 @@ def judge(result: Result, path: Mapping[str, float], sites: list[SiteUse]) -> Pr
     if shares and top:
         sentences.append(
             f"The critical path is {', '.join(shares)}; its costliest op is {top.name} at "
-            f"{top.location.brief} ({top.critical:,.0f} cycles)."
+            f"{result.brief(top.location)} ({top.critical:,.0f} cycles)."
         )
     if result.launch_cycles > running:
         sentences.append("The launch takes longer than the kernel itself.")

@@ -19,7 +19,7 @@ RANDOM_INTEGERS = 16
 
 _SHAPE = re.compile(r"((?:\d{1,12}x){0,16})([a-z]\w*)")
 _ALIASES = {"fp16": "f16", "fp32": "f32", "half": "f16", "float": "f32", "uint8": "u8"}
-_SPREAD = re.compile(r"(.+)@(ranks|window(?::\d{1,4})?)", re.IGNORECASE)
+_SPREAD = re.compile(r"(.+)@(blocks|ranks|window(?::\d{1,4})?)", re.IGNORECASE)
 _CHUNK = 1 << 16
 """How many elements are generated at a time, since NumPy makes them in a wider type."""
 
@@ -91,7 +91,7 @@ def number(text: str) -> int | float | None:
 
 
 def split_spread(spec: str) -> tuple[str, str | None]:
-    """Split `x.npy@window` into the array's own spec, and how it is spread over ranks."""
+    """Split `x.npy@window` into the array's own spec, and how it is spread over ranks or blocks."""
     match = _SPREAD.fullmatch(spec)
     return (match[1], match[2].lower()) if match else (spec, None)
 
@@ -127,7 +127,7 @@ def make_value(spec: str, folder: Path, seed: int = 0) -> Any:
         return retype(array, shape, element, spec)
     kind, _, setting = name.lower().partition(":")
     if "@" in spec:
-        hint = "write @ranks, @window, or @window:1 for rank 1's"
+        hint = "write @blocks, @ranks, @window, or @window:1 for rank 1's"
         raise InputError(f"cannot read '@{spec.rpartition('@')[2]}' in '{spec}'", hint=hint)
     if shape is None or element is None:
         hint = f"write {kind}:8x8xf32"

@@ -9,7 +9,7 @@ import numpy as np
 from npusim.api.arrays import number
 from npusim.api.ranks import PeerTable, PerRank, RankIndex, Window
 from npusim.base.errors import InputError, suggestion
-from npusim.memory.host import DeviceArgument
+from npusim.memory.host import DeviceArgument, PerBlock
 from npusim.sdma.workspace import SdmaWorkspace
 
 _WORKSPACE_KEYS = tuple(signature(SdmaWorkspace).parameters)
@@ -43,12 +43,12 @@ def make_device_arguments(specs: Mapping[int, str]) -> dict[int, DeviceArgument]
 
 
 def spread(value: Any, how: str, spec: str) -> DeviceArgument:
-    """Spread an array over ranks by its first axis. `how` is `ranks`, `window` or `window:RANK`."""
+    """Spread an array by its first axis. `how` is `blocks`, `ranks`, `window` or `window:RANK`."""
     if not isinstance(value, np.ndarray):
-        raise InputError(f"'{spec}' needs an array whose first axis is the rank")
+        raise InputError(f"'{spec}' needs an array whose first axis is the rank or the block")
     kind, _, rank = how.partition(":")
-    if kind == "ranks":
-        return PerRank(value)
+    if kind != "window":
+        return PerRank(value) if kind == "ranks" else PerBlock(value)
     return Window(value).on(int(rank)) if rank else Window(value)
 
 

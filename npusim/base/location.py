@@ -1,6 +1,7 @@
 """The location of an op or a finding in a kernel."""
 
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 
 LocationKey = tuple[str | None, int | None, int | None, int | None]
 
@@ -59,6 +60,11 @@ class Location:
     def brief(self) -> str:
         """The place in a word or two, for use inside a sentence."""
         return f"{self.pc:#x}" if self.pc is not None else f"line {self.line}"
+
+    @property
+    def in_file(self) -> str:
+        """The file's name and the line, for a sentence that concerns several files."""
+        return f"{PurePath(self.path or '').name}:{self.line}"
 
     def __str__(self) -> str:
         if self.pc is not None:

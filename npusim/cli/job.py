@@ -65,7 +65,7 @@ def add_launch_options(parser: ArgumentParser) -> None:
         "a number, a .npy or raw file, or a generator such as "
         "zeros:64x64xf32, ones:, arange:, random:[SEED:] or fill:VALUE:; "
         "for SDMA and several ranks, sdma:workspace, sdma:template, comm:peers, comm:rank, "
-        "or an array followed by @window or @ranks",
+        "or an array followed by @blocks, @window or @ranks",
     )
     group.add_argument("--blocks", type=int, default=1, metavar="N", help="launch width")
     group.add_argument("--sync", choices=["auto", "explicit"], help="assume ideal sync, or not")

@@ -118,6 +118,23 @@ class Result:
         """The cycles without the launch, and at least 1. Shares of the run are taken of this."""
         return max((self.cycles or 0) - self.launch_cycles, 1)
 
+    @property
+    def critical_tasks(self) -> list[int]:
+        """The positions of the tasks on the critical path, in its order."""
+        path = (number for number, task in enumerate(self.tasks) if task.critical)
+        return sorted(path, key=lambda number: self.tasks[number].end or 0)
+
+    @property
+    def cycles_between_tasks(self) -> int:
+        """The cycles of the critical path, after the first launch, that lie between its tasks."""
+        path = [self.tasks[number] for number in self.critical_tasks]
+        ends = [self.launch_cycles, *(max(task.end or 0, self.launch_cycles) for task in path)]
+        return sum(max((task.start or 0) - end, 0) for task, end in zip(path, ends, strict=False))
+
+    def brief(self, location: Location) -> str:
+        """Name a place in a word or two: by its line, and its file too if the run had tasks."""
+        return location.in_file if self.tasks else location.brief
+
     def shares(self, unit: UnitUse) -> tuple[float, float]:
         """Work out the shares of the run for which a unit was busy and stalled.
 

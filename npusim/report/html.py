@@ -10,12 +10,14 @@ from typing import Any
 from npusim.base.location import MAX_QUOTED
 from npusim.core.result import Result, Span
 from npusim.report.files import replacing
-from npusim.report.result_json import result_document
+from npusim.report.result_json import plain, result_document
+from npusim.report.tasks import critical_path, task_table
 
 PAGE = Path(__file__).with_name("page")
 SCRIPTS = ("dom.js", "timeline.js", "charts.js", "sections.js")
 MAX_SOURCE_LINES = 5000
 """The most lines that are shown in full. A longer file shows only the lines that ran."""
+MAX_TASK_ROWS = 1000
 OP_WIDTH = 120
 """How many characters are shown for each op of a line that is too long."""
 
@@ -26,6 +28,9 @@ def write_html(target: str | Path, result: Result, source: str | None = None) ->
     document |= {"timeline": _columns(result), "listing": _listing(result, source)}
     document["running_cycles"] = result.running_cycles
     document["shares"] = [result.shares(unit) for unit in result.units]
+    if result.tasks:
+        document["task_table"] = plain(task_table(result, MAX_TASK_ROWS))
+        document["task_path"] = critical_path(result)
     parts = {
         "style": _read("page.css"),
         "script": "\n".join(map(_read, SCRIPTS)),
@@ -48,7 +53,7 @@ def _columns(result: Result) -> dict[str, Any]:
         "track": [tracks.setdefault((span.core, span.unit), len(tracks)) for span in spans],
         "label": [
             labels.setdefault(
-                (span.name, span.location.brief, span.detail, span.is_wait), len(labels)
+                (span.name, _place(span, result), span.detail, span.is_wait), len(labels)
             )
             for span in spans
         ],
@@ -61,6 +66,10 @@ def _columns(result: Result) -> dict[str, Any]:
     }
 
 
+def _place(span: Span, result: Result) -> str:
+    return result.brief(span.location) + (f" in {span.task}" if span.task else "")
+
+
 def _critical_path(spans: list[Span]) -> list[int]:
     """List the spans of the critical path in order, by following causes back from the last."""
     path = []
@@ -71,11 +80,28 @@ def _critical_path(spans: list[Span]) -> list[int]:
     return path[::-1]
 
 
+def _sites_of_tasks(result: Result) -> list[list[Any]]:
+    """List the ops that ran in all the kernels of a run, as rows of the source listing."""
+    sites = result.profile.sites if result.profile else []
+    return [
+        [
+            site.location.in_file,
+            (site.location.text or site.name)[:MAX_QUOTED],
+            site.ops,
+            site.cycles,
+            site.critical,
+        ]
+        for site in sorted(sites, key=lambda site: (site.location.path, site.location.line))
+    ]
+
+
 def _listing(result: Result, source: str | None) -> list[list[Any]]:
     """Build the source listing, as rows of (place, text, ops, cycles, critical cycles).
 
     A line that is too long to show has a row for each of its ops that ran.
     """
+    if result.tasks:
+        return _sites_of_tasks(result)
     lines = [] if source is None else source.split("\n")
     shown = enumerate(lines if len(lines) <= MAX_SOURCE_LINES else (), 1)
     texts = {(number, 0): line[:MAX_QUOTED] for number, line in shown}

@@ -13,6 +13,7 @@ from npusim.base.finding import Cell, Finding, Table
 from npusim.base.location import Location
 from npusim.core.profile import Profile
 from npusim.core.result import Result
+from npusim.report.tasks import critical_path, task_table
 from npusim.report.text import printable, size_text
 
 COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
@@ -104,6 +105,12 @@ class Terminal:
             self.line(result.output.removesuffix("\n"))
         self.findings(result.findings)
         self._headline(result, race_caveat(result.findings) if sanitized else "")
+        if result.tasks:
+            self.line()
+            self.table(task_table(result))
+            if path := critical_path(result):
+                self.line()
+                self.prose(path)
         if result.units:
             self.line()
             self.table(_unit_table(result))
@@ -115,12 +122,12 @@ class Terminal:
             ]
             self.table(Table("", ("buffer", "peak", "size", "used"), tuple(rows)))
         if result.profile:
-            self._profile(result.profile)
+            self._profile(result, result.profile)
 
-    def _profile(self, profile: Profile) -> None:
+    def _profile(self, result: Result, profile: Profile) -> None:
         waits = sorted(profile.sites, key=lambda site: -site.waited)[:MAX_WAITS]
         rows = [
-            (site.location.brief, site.name, site.unit, round(site.waited), site.waited_for)
+            (result.brief(site.location), site.name, site.unit, round(site.waited), site.waited_for)
             for site in waits
             if site.waited >= 1
         ]

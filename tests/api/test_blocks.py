@@ -98,3 +98,10 @@ def test_they_vary_on_a_device_too():
 def test_values_for_another_number_of_blocks_are_refused():
     with pytest.raises(npusim.InputError, match="values for 2 blocks, and 3 are run"):
         npusim.loads(STAMP).run(np.zeros(64, np.int32), npusim.PerBlock([0, 1]), blocks=3)
+
+
+def test_the_command_line_spreads_an_array_over_blocks(tmp_path):
+    (path := tmp_path / "stamp.pto").write_text(STAMP)
+    args = ["--arg", "zeros:48xi32", "--arg", "arange:3xi32@blocks", "--arg", "7"]
+    assert main(["run", str(path), "--blocks", "3", *args, "--out", f"out={path}.npy"]) == 0
+    assert np.load(f"{path}.npy")[::16].tolist() == [7, 8, 9]

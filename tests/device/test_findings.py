@@ -2,6 +2,7 @@
 
 from itertools import combinations
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -135,3 +136,14 @@ def test_a_fault_says_which_task_made_it_and_an_overrun_stops_at_the_array():
     device.launch(kernel(DOUBLE), whole[:2], whole[4:], words(), blocks=3, name="late")
     (fault,) = errors(device)
     assert (fault.kind, fault.locations[0].label) == ("out-of-bounds", "in late#1")
+
+
+@pytest.mark.parametrize(("word", "warnings"), [(1, 1), (16, 0)])
+def test_scalar_stores_of_two_tasks_to_one_cache_line_are_warned_of(word, warnings):
+    shared, device = np.zeros(32, np.int32), npusim.Device("a5")
+    for place in (0, word):
+        device.launch(
+            kernel(f"poke %c{place} 5", f"k{place}"), parts(1), parts(1), shared, after=[]
+        )
+    races = [each for each in device.run(sanitize=True).findings if each.kind == "race"]
+    assert [each.severity for each in races] == ["warning"] * warnings

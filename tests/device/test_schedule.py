@@ -71,7 +71,8 @@ def test_the_critical_path_follows_dependencies_and_cores():
     result = device.run(timing=True, explain=True)
     assert [task.critical for task in result.tasks] == [True, False, True, True, True]
     assert result.tasks[2].held_by == hog.number
-    assert sum(result.profile.path.values()) == pytest.approx(result.cycles, abs=1)
+    assert sum(result.profile.path.values()) == pytest.approx(result.running_cycles, abs=2)
+    assert result.profile.path["launch"] == pytest.approx(result.launch_cycles, abs=2)
 
 
 @both_modes

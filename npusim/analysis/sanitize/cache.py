@@ -16,7 +16,7 @@ from npusim.core.sync import CACHE_LINE
 
 Report = Callable[[OpAccess, OpAccess, tuple[int, int], Verdict], None]
 
-_SHARED_LINE = Verdict(
+SHARED_LINE = Verdict(
     "warning",
     f"a scalar store writes back its whole {CACHE_LINE}-byte cache line, so one write can be lost",
     f"keep each core's scalar stores in their own {CACHE_LINE}-byte lines, or on A5 use pto.st_dev",
@@ -132,7 +132,7 @@ class ScalarCaches:
 
         One to the access's own bytes is a plain race, and is reported as that.
         """
-        agent, whole = op_access.agent, _whole_line(op_access.access, number)
+        agent, whole = op_access.agent, whole_line(op_access.access, number)
         return {
             _key(write): write
             for write, _, _ in self._shadow.stores(whole, agent.clock, agent)
@@ -146,7 +146,7 @@ class ScalarCaches:
         if access.kind == "read":
             if shared := overlap(missed.access, access):
                 self._report(missed, op_access, shared, _STALE)
-        elif shared := overlap(missed.access, _whole_line(access, number)):
+        elif shared := overlap(missed.access, whole_line(access, number)):
             low, high = access.extent
             if shared[0] < low or high < shared[1]:
                 self._report(missed, op_access, shared, _WRITTEN_BACK)
@@ -179,14 +179,14 @@ class ScalarCaches:
             newest = hit[-1].op_access
             self._report(newest, op_access, newest.access.extent, _UNFLUSHED)
         elif stores and op_access.access.kind != "read":
-            self._report(stores[-1].op_access, op_access, whole.extent, _SHARED_LINE)
+            self._report(stores[-1].op_access, op_access, whole.extent, SHARED_LINE)
 
     def _visit(self, op_access: OpAccess, stamp: Stamp, number: int, own: Core | None) -> None:
         """Check an access against the caches other than `own`. A write makes their copies stale."""
         line, writes = self._lines[number], op_access.access.kind != "read"
         if not (line.stores or (writes and line.copies)):
             return
-        whole = _whole_line(op_access.access, number)
+        whole = whole_line(op_access.access, number)
         if not overlap(whole, op_access.access):
             return
         foreign = [store for store in line.stores.values() if store.op_access.agent.core is not own]
@@ -199,9 +199,9 @@ class ScalarCaches:
 
     def _share(self, op_access: OpAccess, stamp: Stamp, number: int) -> None:
         """Report unordered stores to one line, which collide even if each is flushed at once."""
-        whole = _whole_line(op_access.access, number)
+        whole = whole_line(op_access.access, number)
         for conflict in self._stores.conflicts(whole, stamp.clock, op_access.agent):
-            self._report(conflict.op_access, op_access, conflict.shared, _SHARED_LINE)
+            self._report(conflict.op_access, op_access, conflict.shared, SHARED_LINE)
         self._stores.add(op_access._replace(access=whole), stamp, 0)
 
 
@@ -209,5 +209,6 @@ def _key(write: OpAccess) -> Hashable:
     return write.location.key, write.access.pattern
 
 
-def _whole_line(access: Access, number: int) -> Access:
+def whole_line(access: Access, number: int) -> Access:
+    """Widen an access to the cache line of a number."""
     return access._replace(address=number * CACHE_LINE, size=CACHE_LINE, dims=(), offsets=None)

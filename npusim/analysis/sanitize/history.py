@@ -13,6 +13,8 @@ from npusim.core.access import Access
 
 _SMALLEST_PAGE_BITS = 12
 _PAGE_BITS_STEP = 4
+_CROWDED = 16
+"""A page with more agents than this keeps track of which have made the same accesses."""
 _MAX_COPIES = 128
 """How many agents a page lists one access for. It sets the rest aside, to stay linear."""
 _FEW_COPIES = 3
@@ -86,8 +88,12 @@ class _Page:
         runs[run.key] = run
         if self._owners:
             self._owners.add(run.op_access.access if was_here else run.whole, agent)
-        if len(self._agents) > _MAX_COPIES:
+        if self._holders:
             self._limit_copies(run.key, agent)
+        elif len(self._agents) > _CROWDED:
+            for other, others_runs in self._agents.items():
+                for key in others_runs:
+                    self._holders.setdefault(key, {})[other] = None
 
     def remove(self, run: StridedRun) -> bool:
         """Take a run out, unless it has been replaced or set aside."""
@@ -117,8 +123,10 @@ class _Page:
     ) -> list[Conflict]:
         """Find the page's conflicts with an access, whose extent is from `low` to `high`."""
         found: list[Conflict] = []
-        effort, met = 0, defaultdict[Hashable, int](int)
+        effort, exhausted, met = 0, 0, defaultdict[Hashable, int](int)
         for agent in reversed(self._candidates(access)):
+            if exhausted and exhausted == len(self._holders):
+                break
             if agent is ignored:
                 continue
             known, enough = clock.get(agent, 0), len(found) + _MAX_CONFLICTS
@@ -135,6 +143,7 @@ class _Page:
                 if ages and (conflict := run.conflict(access, ages)):
                     found.append(conflict)
                     met[run.key] += not run.op_access.may_signal
+                    exhausted += met[run.key] == copies
         if effort - 2 * len(found) > _LONG_SEARCH and not self._owners:
             self._owners = self._map_owners()
         if self._aside:

@@ -27,6 +27,11 @@ function finding({ severity, kind, message, count, locations, graph, tables, hin
     hint && html("p", {}, html("b", {}, "help "), hint));
 }
 
+function tasks() {
+  const { title, columns, rows } = run.task_table;
+  return section(title, html("p", {}, run.task_path), html("div", { class: "scroll" }, table(columns, rows)));
+}
+
 function units() {
   const rows = run.units.map(({ name, ops }, index) => {
     const shares = run.shares[index];
@@ -52,6 +57,7 @@ filled(document.querySelector("main"), {}, [
   headline(),
   run.findings.length > 0 && section("Findings", run.findings.map(finding)),
   timeline?.element,
+  run.task_table && tasks(),
   html("div", { class: "row" },
     run.units.length > 0 && units(),
     run.lifetimes.length > 0 && section("Buffer occupancy, first block", occupancyChart()),
