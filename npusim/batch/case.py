@@ -85,7 +85,11 @@ def _diff_findings(job: Job, schedules: int, result: Result) -> list[Finding]:
     """Compare a job's modes, and give the findings that its plain result lacks."""
     diff = job.prepare().diff(schedules, schedule=None)
     known = set(map(_identity, result.findings))
-    findings = [each for each in diff.findings if _identity(each) not in known]
+    findings = [
+        each if each.kind == "diff" else replace(each, message=f"in the diff, {each.message}")
+        for each in diff.findings
+        if _identity(each) not in known
+    ]
     if diff.verdict_code and not (result.verdict_code or exit_code_of(findings)):
         message = "a run of the diff failed, and the finding that ended it was suppressed"
         return [Finding("diff", "error", message), *findings]
