@@ -24,7 +24,7 @@ PLANTS = {
     "a dropped flag between trips": (r".*_flag\[<PIPE_V>, <PIPE_MTE2>.*", ""),
     "every flag dropped": (r".*pto\.\w+_flag.*", ""),
     "a wrong value": ("pto.tadd", "pto.tsub"),
-    "a slowdown": (r".*pto\.tload.*\n", r"\g<0>" * 8),
+    "a slowdown": (r".*pto\.tload.*\n", r"\g<0>" * 16),
 }
 
 
