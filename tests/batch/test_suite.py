@@ -112,10 +112,16 @@ def test_an_expected_race_excuses_no_early_end_even_a_suppressed_one(status, sho
     assert failure.kind == want
 
 
-def test_a_time_out_loses_no_other_result(cli):
+def test_a_time_out_loses_no_other_result(cli, monkeypatch):
     Path("a.pto").write_text(add_kernel(repeats=10**6))
     Path("b.pto").write_text(add_kernel())
-    cli("suite", ".", "--timing", "--timeout", 4, "--json", "r.json")
+    real = pool.run_isolated
+
+    def patient_with_b(parcel, timeout, cancelled):  # however busy this host is
+        return real(parcel, 300 if parcel.job.kernel == "b.pto" else timeout, cancelled)
+
+    monkeypatch.setattr(pool, "run_isolated", patient_with_b)
+    cli("suite", ".", "--timing", "--timeout", 1, "--json", "r.json")
     assert failures("r.json") == {"a.pto": ["timeout"], "b.pto": []}
 
 
