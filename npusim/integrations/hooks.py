@@ -42,9 +42,6 @@ HOOKS = (
         ("runtime.execute_compiled", "runtime.runner.execute_compiled"),
         "hw-native-sys/pypto of August 2026 (e2d0f78)",
     ),
-    Hook(
-        "TileLang", "tilelang", "tilelang", ("tvm.tirx", "env.is_cache_enabled"), "TileLang 0.1.16"
-    ),
     Hook("torch", "torch", "torch_npu", (), _TORCH),
     Hook("torch", "torch_npu", "torch_npu", (), _TORCH, is_stand_in=True),
 )
@@ -67,15 +64,6 @@ class Patches:
                     where = getattr(owner, "__name__", type(owner).__name__)
                     raise self._lacking(f"{where}.{name}")
                 found = getattr(found, part)
-
-    def require_module(self, name: str, *names: str) -> ModuleType:
-        """Import another module of the front end, and check it as `require` does."""
-        try:
-            module = import_module(name)
-        except ImportError:
-            raise self._lacking(name) from None
-        self.require(module, *names)
-        return module
 
     def _lacking(self, name: str) -> Error:
         message = f"this {self._hook.name} has no {name}, which npusim needs"
