@@ -17,7 +17,7 @@ from npusim.machines import Machine
 from npusim.report.result_json import findings_document, result_document
 from npusim.report.terminal import Terminal
 
-MAX_ROWS = 30
+MAX_ROWS = 20
 STATUSES = ("ok", "failed", "error", "deadlock", "error")
 """The status of a whole script, by its exit code."""
 

@@ -138,14 +138,16 @@ class Plugin:
                 card.refusals.append(shared.nothing_launched("the tests"))
             if is_idle or self._failed_early:
                 session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
-            tests = ExitCode.WRONG if session.exitstatus else ExitCode.CLEAN
-            self._code = verdict_of(card.launches, card.refusals) or tests
+            code = verdict_of(card.launches, card.refusals) or ExitCode.WRONG
+            self._code = code if session.exitstatus else ExitCode.CLEAN  # errors may be xfail
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._code is None:
             return
         card, text = self._card, StringIO()
         findings = findings_of(card.launches, card.refusals)
+        if card.launches and not self._failed_early:  # the errors are in their tests' reports
+            findings = [each for each in findings if each.severity != "error"]
         shared.show(Terminal(text), "npusim", card.launches, findings, self._code)
         terminalreporter.section("npusim")
         terminalreporter.write(text.getvalue())

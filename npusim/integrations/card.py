@@ -11,8 +11,9 @@ from npusim.api.kernel import Kernel
 from npusim.api.load import loads
 from npusim.api.session import graded
 from npusim.base.cache import BoundedCache
-from npusim.base.errors import DeadlockError, Error, ExitCode, KernelError, exit_code_of
+from npusim.base.errors import DeadlockError, Error, ExitCode, InputError, KernelError, exit_code_of
 from npusim.base.finding import Finding
+from npusim.base.text import read_text
 from npusim.core.observer import Observer
 from npusim.core.options import Options
 from npusim.core.result import Result
@@ -23,6 +24,7 @@ from npusim.machines import Machine, load_machine
 
 BY_PTOAS, IDEAL, AS_WRITTEN = "ptoas", "ideal", "as written"
 """Where the sync of a simulated kernel came from."""
+_SAVED = "\n// Saved by npusim, which replaces this file for as long as this line ends it.\n"
 
 
 class Compiled(NamedTuple):
@@ -105,9 +107,9 @@ class Card:
                 message = f"{name} ran without ptoas's sync and addresses, since {why}"
                 findings.append(Finding("illegal", "warning", message))
         name = self._numbered(name, text)
-        if self.keep:
-            (self.keep / Path(name).name).write_text(text, encoding="utf-8")
         with self.refusing():
+            if self.keep:
+                _save(self.keep / Path(name).name, text)
             return Compiled(loads(text, machine, name=name), text, sync, tuple(findings))
 
     def _numbered(self, name: str, text: str) -> str:
@@ -185,6 +187,13 @@ def verdict_of(launches: Sequence[Launch], refusals: Sequence[Finding]) -> ExitC
     """Give the exit code of the first launch that failed, or else that of the refusals."""
     codes = (launch.result.verdict_code for launch in launches)
     return next(filter(None, codes), exit_code_of(refusals))
+
+
+def _save(path: Path, text: str) -> None:
+    """Save a kernel's text, but not over a file that came from elsewhere or has been added to."""
+    if path.exists() and not read_text(path).endswith(_SAVED):
+        raise InputError(f"{path} is not npusim's to overwrite", hint="give --keep another folder")
+    path.write_text(text + _SAVED, encoding="utf-8")
 
 
 def _interest(result: Result) -> float:

@@ -63,6 +63,7 @@ def in_script(finding: Finding) -> Finding:
         replace(table, rows=tuple(tuple(reworded(c, places) for c in row) for row in table.rows))
         for table in finding.tables
     ]
+    moved = tuple(replace(each, label=reworded(each.label, places)) for each in moved)
     message, hint = reworded(finding.message, places), reworded(finding.hint, places)
     return replace(finding, message=message, hint=hint, locations=moved, tables=tuple(tables))
 

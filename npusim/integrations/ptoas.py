@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from npusim.base.errors import InputError, KernelError
 
 TIMEOUT_SECONDS = 600
 _PRINT = ("--emit-pto-ir",)
+_POSITION = re.compile(r'loc\("[^"\n]*":\d+:\d+\)')
 _MAX_COMPLAINT = 400
 
 
@@ -42,7 +44,8 @@ class Ptoas:
 
     def lower(self, text: str, flags: Sequence[str]) -> str:
         """Return a kernel's text after the passes, or raise `KernelError` with the complaint."""
-        key = hashlib.sha256(repr((self._build, _PRINT, *flags, text)).encode()).hexdigest()
+        bare = _POSITION.sub("", text)  # so that moving a kernel within its script costs nothing
+        key = hashlib.sha256(repr((self._build, _PRINT, *flags, bare)).encode()).hexdigest()
         kept = self._cache / f"{key}.pto"
         with suppress(OSError):
             return kept.read_text(encoding="utf-8")

@@ -121,7 +121,13 @@ def test_outputs_land_where_they_were_named_and_the_report_has_the_failed_launch
     _, document = execute(script, "--sanitize", "--report", "r.html", "--keep", "kept")
     assert [each["kernel"] for each in document["launches"]] == ["copy.pto", "copy.2.pto"]
     assert '"kernel":"copy.2.pto"' in Path("r.html").read_text()
-    assert Path("kept/copy.pto").read_text() == COPY
+    assert Path("kept/copy.pto").read_text().startswith(COPY)
+
+
+def test_keep_replaces_only_its_own_files(execute):
+    assert [execute(LAUNCH, "--keep", ".")[0].code for _ in range(2)] == [0, 0]
+    Path("copy.pto").write_text("mine")
+    assert (execute(LAUNCH, "--keep", ".")[0].code, Path("copy.pto").read_text()) == (2, "mine")
 
 
 @pytest.mark.parametrize(
@@ -165,6 +171,8 @@ def test_ptoas_runs_once_for_each_text_and_its_sync_is_what_is_simulated(execute
         assert [bool(each["findings"]) for each in document["launches"]] == [False, False, True]
         assert "source.py:3" in done.out
     assert ptoas() == ["--pto-arch=a5 --enable-insert-sync --emit-pto-ir"] * 2
+    execute(LAUNCH.replace("COPY", "COPY.replace(':3:0', ':1:0')"))  # only a line has moved
+    assert len(ptoas()) == 2
     Path("bin/ptoas").touch()
     execute(LAUNCH)
     assert len(ptoas()) == 3
