@@ -9,13 +9,15 @@ from npusim.base.finding import Cell, Finding, Table
 from npusim.base.text import as_path, plural
 from npusim.cli.job import add_target_options, anchored_target, suppressed
 from npusim.core.observer import Observer
+from npusim.core.result import Result
 from npusim.integrations.card import Card, Launch
 from npusim.integrations.hooks import HOOKS
 from npusim.integrations.origins import reworded
 from npusim.integrations.ptoas import Ptoas
 from npusim.machines import Machine
 from npusim.report.result_json import findings_document, result_document
-from npusim.report.terminal import Terminal
+from npusim.report.tasks import critical_path, task_table
+from npusim.report.terminal import Terminal, race_caveat
 
 MAX_ROWS = 20
 STATUSES = ("ok", "failed", "error", "deadlock", "error")
@@ -72,29 +74,34 @@ def nothing_launched(who: str) -> Finding:
     return Finding("input", "error", f"{who} launched no kernel through npusim", hint=hint)
 
 
-def show(
-    terminal: Terminal,
-    name: str,
-    launches: Sequence[Launch],
-    findings: Sequence[Finding],
-    code: int,
-) -> None:
-    """Print the findings, a row for each kernel, and the outcome."""
+def show(terminal: Terminal, name: str, card: Card, findings: Sequence[Finding], code: int) -> None:
+    """Print the findings, a row for each kernel, where the time went, and the outcome."""
+    results = [launch.result for launch in card.launches]
     terminal.findings(findings)
-    if launches:
-        terminal.table(_table(launches))
+    if results:
+        terminal.table(_table(card.launches))
         terminal.line()
-    longest = max((each.result for each in launches), key=lambda r: r.cycles or 0, default=None)
-    if longest and longest.profile and not code:
-        places = [site.location for site in longest.profile.sites]
-        terminal.prose(f"{longest.kernel}: {reworded(longest.profile.verdict, places)}")
-    count = "1 launch" if len(launches) == 1 else f"{len(launches):,} launches"
-    times = [each.result.time_us for each in launches if each.result.time_us is not None]
-    facts = [count, *([f"{sum(times):,.2f} us on the card"] if times else [])]
+    if results and not code:
+        _explain(terminal, max(results, key=lambda result: result.cycles or 0))
+    facts = ["1 launch" if len(results) == 1 else f"{len(results):,} launches"]
+    if time := sum(result.time_us or 0 for result in results):
+        facts.append(f"{time:,.2f} us on the card")
     if warnings := sum(finding.severity == "warning" for finding in findings):
         facts.append(plural(warnings, "warning"))
     outcome = STATUSES[code], "bold red" if code else "bold green"
-    terminal.prose(f"{name}: ", outcome, "".join(f", {fact}" for fact in facts))
+    caveat = race_caveat(findings) if card.options["sanitize"] else ""
+    terminal.prose(f"{name}: ", outcome, "".join(f", {fact}" for fact in facts), caveat)
+
+
+def _explain(terminal: Terminal, result: Result) -> None:
+    """Say what bounds a timed launch: its chain of tasks, or else its units and ops."""
+    if result.tasks and result.cycles:
+        terminal.table(task_table(result))
+        terminal.line()
+        terminal.prose(f"{result.kernel}: {critical_path(result)}")
+    elif result.profile:
+        places = [site.location for site in result.profile.sites]
+        terminal.prose(f"{result.kernel}: {reworded(result.profile.verdict, places)}")
 
 
 def _table(launches: Sequence[Launch]) -> Table:

@@ -51,7 +51,7 @@ def execute(args: Namespace) -> int:
         card.refusals.append(shared.nothing_launched(str(script)))
     code = verdict_of(card.launches, card.refusals)
     findings = findings_of(card.launches, card.refusals) + _misplaced(args.arguments)
-    shared.show(terminal(args), str(script), card.launches, findings, code)
+    shared.show(terminal(args), str(script), card, findings, code)
     shared.draw(card, args.report)
     publish(args, shared.document(card.launches, findings, code), findings)
     return code

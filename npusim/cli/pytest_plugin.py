@@ -148,7 +148,7 @@ class Plugin:
         findings = findings_of(card.launches, card.refusals)
         if card.launches and not self._failed_early:  # the errors are in their tests' reports
             findings = [each for each in findings if each.severity != "error"]
-        shared.show(Terminal(text), "npusim", card.launches, findings, self._code)
+        shared.show(Terminal(text), "npusim", card, findings, self._code)
         terminalreporter.section("npusim")
         terminalreporter.write(text.getvalue())
 

@@ -110,6 +110,12 @@ def test_the_scripts_own_outcome_counts(execute, script, code, message):
     assert "runpy" not in done.err
 
 
+@pytest.mark.parametrize("options", [[], ["--no-ptoas"]])
+def test_the_last_line_says_if_ideal_sync_kept_races_from_being_found(execute, ptoas, options):
+    done, _ = execute(LAUNCH, "--sanitize", *options)
+    assert done.out.endswith("races inside a core not checked\n") == bool(options)
+
+
 def test_only_the_json_goes_to_standard_output(cli):
     write(PTODSL | {"script.py": PRELUDE + LAUNCH + "print('hello')"})
     done = cli("exec", "--json", "-", "script.py")
