@@ -1,139 +1,128 @@
 """Follows the critical path as the run goes, in memory that does not grow with its length."""
 
 from collections import defaultdict
+from math import inf
 
 from npusim.analysis.verdict import ISSUE, judge
 from npusim.core.launch import Launch
-from npusim.core.observer import Detail, Notes, Observer
 from npusim.core.op import Core, Op
+from npusim.core.path import Link, PathObserver, Tally, Track
 from npusim.core.profile import SiteUse
+from npusim.core.replay import Recorded
 from npusim.core.result import Result
 from npusim.core.sync import Barrier, Poll, Signal, Wait
 
-FOLD_DEPTH = 512
-"""A chain of this many links is replaced by its totals."""
+FOLD_AFTER = 512
+"""A unit's chain has all but the newest links replaced by their totals after this many ops."""
+_KEPT = 64
+"""The links that a fold leaves. Other chains have mostly joined by then, and so share the fold."""
 _WAITING = (Wait, Barrier, Poll)
 
-
-class _Tally:
-    """The count and the cycles of one instruction's ops on one kind of unit."""
-
-    def __init__(self, op: Op) -> None:
-        self.site = op.site
-        self.unit = op.core.unit_name(op.unit)
-        self.ops = 0
-        self.cycles = 0.0
-
-
-_Key = tuple[_Tally | None, _Tally | None]
+_Key = tuple[Tally | None, Tally | None]
 """What cycles are charged to: (worker, None), (waiter, awaited), or (None, None) for issue."""
 
 
-class _Link:
-    """The longest chain of ops that ends with one op: that op's cycles, and the link before it."""
-
-    __slots__ = ("before", "cycles", "depth", "end", "worker")
-
-    def __init__(
-        self, before: "_Link | None", end: float, cycles: dict[_Key, float], worker: _Tally | None
-    ) -> None:
-        self.before = before
-        self.end = end
-        self.cycles = cycles
-        self.worker = worker
-        """The last op of the chain that did work."""
-        self.depth: int = before.depth + 1 if before else 0
-
-    def fold(self) -> None:
-        """Take the cycles of all earlier links into this one, and let them go."""
-        totals: dict[_Key, float] = defaultdict(float)
-        link: _Link | None = self
-        while link:
-            for key, cycles in link.cycles.items():
-                totals[key] += cycles
-            link = link.before
-        self.before, self.cycles, self.depth = None, totals, 0
+def _chain(link: Link) -> list[Link]:
+    """List the links from one back to the last that is folded, and so has none before it."""
+    chain = [link]
+    while link := link[0]:
+        chain.append(link)
+    return chain
 
 
-class CriticalPath(Observer):
+def _fold(chain: list[Link]) -> dict[_Key, float]:
+    """Leave a chain's first link with its end, its totals, and the last op that did work."""
+    _, ready, earlier, worker = chain[-1]
+    totals: dict[_Key, float] = defaultdict(float, earlier)
+    for _, tally, kind, issued, start, end, idle_since in chain[-2::-1]:
+        only_waits = issubclass(kind, _WAITING)
+        begin = end if only_waits else start
+        if worker and idle_since < begin and idle_since < ready:
+            totals[tally, worker] += min(begin, ready) - idle_since
+        if issued > ready and begin > ready:  # Any delay after its issue is the op's own.
+            totals[None, None] += min(issued, begin) - ready
+            ready = min(issued, begin)
+        if end > ready:
+            totals[tally, None] += end - ready
+            ready = end
+        if not (only_waits or issubclass(kind, Signal)):
+            worker = tally
+    chain[0][:] = None, ready, totals, worker
+    return totals
+
+
+class CriticalPath(PathObserver):
     """Follows the critical path of a timing run, and fills `Result.profile`."""
 
-    needs = Detail.EVERY_OP
-
     def __init__(self, launch_cycles: float) -> None:
-        self._origin = self._longest = self._latest = _Link(None, launch_cycles, {}, None)
-        self._links: Notes[_Link] = Notes()
-        self._tallies: dict[tuple[int, str, str], _Tally] = {}
-        self._first: dict[Core, _Link] = {}
-        """The link that each running core's block had to wait for before it could start."""
-        self._idle_since: dict[Core, dict[str, float]] = {}
-        self._last: dict[Core, _Link] = {}
-        self._ends: dict[int | None, _Link] = {}
+        self._origin: Link = [None, launch_cycles, {}, None]
+        self._longest = self._latest = self._origin
+        self._longest_end = launch_cycles
+        self._tallies: list[Tally] = []
+        self._by_unit: dict[tuple[str, str], dict[int, Tally]] = defaultdict(dict)
+        self._tracks: dict[Core, dict[str, Track]] = {}
+        self._first: dict[Core, Link] = {}
+        self._ends: dict[int | None, Link] = {}
         """The link with which each launch's latest core ended."""
 
     def issued(self, op: Op) -> None:
-        core = op.core
-        if core not in self._first:
-            self._first[core] = self._ends.get(core.follows, self._origin)
-            self._idle_since[core] = {}
+        if (core := op.core) not in self._first:
+            self._first[core], self._tracks[core] = self._ends.get(core.follows, self._origin), {}
 
     def finished(self, op: Op) -> None:
-        core, cause, tally = op.core, op.cause, self._tally(op)
-        before = (self._links.get(cause) if cause else None) or self._first[core]
-        if before.depth >= FOLD_DEPTH:
-            before.fold()
-        only_waits, end, ready = isinstance(op, _WAITING), op.end, before.end
-        begin = end if only_waits else op.start
-        cycles: dict[_Key, float]
-        if begin > ready:
-            issued = min(max(op.issued, ready), begin)  # any later delay is the op's own
-            cycles = {(tally, None): end - issued, (None, None): issued - ready}
-        else:
-            cycles = {(tally, None): end - ready} if end > ready else {}
-        idle_since = self._idle_since[core]
-        free = idle_since.get(op.unit, 0)
-        if cause and before.worker and (cause.unit != op.unit or cause.core is not core):
-            idle = min(begin, ready) - max(op.issued, free)
-            if idle > 0:
-                cycles[tally, before.worker] = idle
-        if end > free:
-            idle_since[op.unit] = end
-        worker = before.worker if only_waits or isinstance(op, Signal) else tally
-        self._links[op] = link = _Link(before, max(end, ready), cycles, worker)
-        if core.kind != "sdma":
-            self._extend(core, link)
-
-    def _extend(self, core: Core, link: _Link) -> None:
-        if link.end >= self._last.get(core, self._origin).end:
-            self._last[core] = link
-            if link.end >= self._longest.end:
-                self._longest = link
-
-    def _tally(self, op: Op) -> _Tally:
-        key = id(op.site), op.core.kind, op.unit  # the tally keeps the site, and so its id, alive
-        tally = self._tallies.get(key)
-        if tally is None:
-            tally = self._tallies[key] = _Tally(op)
+        core, cause, end, idle_since = op.core, op.cause, op.end, inf
+        track = self._tracks[core].get(op.unit) or self.track(core, op.unit)
+        tally = track.tallies.get(id(op.site)) or self.tally(core, op)
         tally.ops += 1
-        tally.cycles += op.end - op.start
-        return tally
+        tally.cycles += end - op.start
+        if cause and (cause.unit != op.unit or cause.core is not core):
+            idle_since = track.idle_since if track.idle_since > op.issued else op.issued
+        before = (cause and cause.link) or track.first
+        op.link = link = [before, tally, type(op), op.issued, op.start, end, idle_since]
+        if end >= track.idle_since:
+            track.idle_since, track.last = end, link
+        track.links += 1
+        if track.links >= FOLD_AFTER:
+            self.shorten(track, link)
+
+    def track(self, core: Core, unit: str) -> Track:
+        tracks = self._tracks[core]
+        if unit not in tracks:
+            tracks[unit] = Track(self._first[core], self._by_unit[core.kind, unit])
+        return tracks[unit]
+
+    def tally(self, core: Core, op: Op | Recorded) -> Tally:
+        tallies = self._by_unit[core.kind, op.unit]
+        if id(op.site) not in tallies:
+            tallies[id(op.site)] = Tally(op.site, core.unit_name(op.unit))
+            self._tallies.append(tallies[id(op.site)])
+        return tallies[id(op.site)]
+
+    def shorten(self, track: Track, link: Link) -> None:
+        if track.links >= FOLD_AFTER:
+            track.links = 0
+            if len(chain := _chain(link)) > 2 * _KEPT:
+                _fold(chain[_KEPT:])
 
     def completed(self, launch: Launch) -> None:
-        self._ends.setdefault(launch.number, self._latest).fold()
+        _fold(_chain(self._ends.setdefault(launch.number, self._latest)))
 
     def retired(self, core: Core) -> None:
-        if core in self._last:
-            self._ends[core.launch] = self._latest = self._last.pop(core)
         self._first.pop(core, None)
-        self._idle_since.pop(core, None)
+        tracks = [track for _, track in sorted(self._tracks.pop(core, {}).items())]
+        track = max(tracks, key=lambda track: track.idle_since, default=None)
+        if track and track.last and core.kind != "sdma":
+            self._ends[core.launch] = self._latest = track.last
+            _fold(_chain(track.last))
+            if track.idle_since >= self._longest_end:
+                self._longest, self._longest_end = track.last, track.idle_since
 
     def conclude(self, result: Result) -> None:
         if result.status != "ok" or not result.units:
             return
-        self._longest.fold()
-        totals = self._longest.cycles
+        totals = _fold(_chain(self._longest))
         path: dict[str, float] = defaultdict(float)
-        waits: dict[_Tally | None, list[tuple[float, str]]] = defaultdict(list)
+        waits: dict[Tally | None, list[tuple[float, str]]] = defaultdict(list)
         for (tally, awaited), cycles in totals.items():
             if awaited:
                 words = f"{awaited.site.name} at {result.brief(awaited.site.location)}"
@@ -152,6 +141,6 @@ class CriticalPath(Observer):
                 max(waits[tally])[1] if waits[tally] else None,
                 tally.site.dtype,
             )
-            for tally in self._tallies.values()
+            for tally in self._tallies
         ]
         result.profile = judge(result, path, sites)

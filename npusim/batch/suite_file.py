@@ -24,7 +24,7 @@ SCHEDULES = 3
 """How many seeded schedules a case's diff tries unless it says, as on the command line."""
 
 _OPTIONS = {
-    **dict.fromkeys(("timing", "sanitize", "values", "strict"), bool),
+    **dict.fromkeys(("timing", "sanitize", "values", "fast_forward", "strict"), bool),
     **dict.fromkeys(("blocks", "max_steps", "stack_top", "schedule"), int),
     **dict.fromkeys(("sync", "mount"), str),
     "suppress": list,

@@ -28,6 +28,7 @@ def add_run_options(parser: ArgumentParser) -> None:
     mode.add_argument("--timing", action="store_true", help="simulate time: cycles, hangs and why")
     mode.add_argument("--sanitize", action="store_true", help="also look for races")
     mode.add_argument("--no-values", action="store_true", help="count cycles without moving data")
+    mode.add_argument("--no-fast-forward", action="store_true", help="step every trip of a loop")
     mode.add_argument("--schedule", type=int, metavar="SEED", help="vary latencies at random")
     values = parser.add_argument_group(
         "values",
@@ -56,6 +57,7 @@ def job_of(args: Namespace) -> Job:
         timing=args.timing or args.schedule is not None or bool(pictures.targets(args)),
         sanitize=args.sanitize,
         values=not args.no_values,
+        fast_forward=not args.no_fast_forward,
         schedule=args.schedule,
         explain=True,
     )

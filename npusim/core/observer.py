@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 from npusim.core.launch import Launch, Progress
 from npusim.core.op import Core, Op
+from npusim.core.options import Options
 from npusim.core.result import Result
 
 T = TypeVar("T")
@@ -40,7 +41,7 @@ class Detail(Flag):
 
     NONE = 0
     EVERY_OP = auto()
-    """Linx scalar blocks are ops in functional mode too."""
+    """Every op is reported: Linx scalar blocks too, and those that a run could replay."""
     FOOTPRINTS = auto()
     """Footprints are exact, also for SIMT blocks and for very long vector scopes."""
     INNER_CHECKS = auto()
@@ -81,6 +82,11 @@ class Monitor(Observer):
 
     def watch(self, look: Callable[[], Progress]) -> None:
         """The run is starting. Any thread may call `look` to see how far it has got."""
+
+
+def fast_forwards(options: Options, detail: Detail) -> bool:
+    """Whether a timed run may take the short cuts that leave its cycles as they are."""
+    return options.fast_forward and options.schedule is None and not detail
 
 
 def needed_by(observers: Iterable[Observer]) -> Detail:

@@ -1,10 +1,11 @@
 """The seam: a front end yields ops, and everything else consumes them."""
 
 from collections.abc import Iterator, Sequence
+from math import inf
 from typing import Any, NamedTuple
 
 from npusim.base.location import Location
-from npusim.core.access import Access
+from npusim.core.access import Access, AddressSpace
 from npusim.core.work.aicore import Work
 
 SCALAR = "S"
@@ -22,6 +23,8 @@ class Site(NamedTuple):
 
 Trip = tuple[Site, int, "Trip | None"]
 """A loop, its iteration counted from 0, and the trip of the loop around it."""
+Extent = tuple[AddressSpace, bool, int, int]
+"""A space, whether an access writes to it, its first byte, and the one after its last."""
 BlockKey = tuple[int, int, int]
 """A launch, a rank and a block number, which together name one block of a run."""
 
@@ -82,6 +85,12 @@ class Core:
         return self.name
 
 
+_RUNNERS_FIELDS = (
+    *("core", "trip", "cause", "issued", "start", "end", "done", "left"),
+    *("after", "link", "notes", "signals"),
+)
+
+
 class Op:
     """Work for one unit. This base takes time and touches nothing."""
 
@@ -105,8 +114,12 @@ class Op:
     start: float = 0
     end: float = 0
     done = False
+    left: float = inf
+    """When it left its unit's queue, which is once it and all before it there had ended."""
     cause: "Op | None" = None
     """The op that this one was last held up by: a link of the critical path."""
+    link: Any = None
+    """The critical path as far as this op. It has a field of its own, since most runs keep it."""
     notes: dict[object, Any] | None = None
     """The values that observers keep on this op through `observer.Notes`."""
 
@@ -114,6 +127,16 @@ class Op:
         self.site = site
         self.unit = unit
         self.work = work
+
+    def __init_subclass__(cls) -> None:
+        """Show CPython the runner's fields on a class's first instance.
+
+        It keeps attributes in a compact form only if it has seen their names that early. Ops are
+        made long before they run, so each would otherwise pay for a dictionary of its own.
+        """
+        first = object.__new__(cls)
+        for name in _RUNNERS_FIELDS:
+            setattr(first, name, None)
 
     def next_prelude(self) -> "Op | None":
         """Take the next of the op's `preludes`, as if it had been issued with the op."""
@@ -143,6 +166,10 @@ class Op:
     def footprint(self) -> Sequence[Access]:
         """List the op's accesses. Before `read`, a gather lists all that it might touch."""
         return ()
+
+    def extents(self) -> Sequence[Extent]:
+        """List the range of addresses that each of the op's accesses lies in."""
+        return [(each.space, each.kind != "read", *each.extent) for each in self.footprint()]
 
     def trial(self) -> "Op | None":
         """Give a stand-in for a started op, which an analysis may run again on other bytes.

@@ -30,6 +30,8 @@ class Options:
     """Whether to assume ideal sync inside each core. None assumes it if the kernel has none."""
     values: bool = True
     """Whether to move data. False only counts cycles, and implies `timing`."""
+    fast_forward: bool = True
+    """Whether a run without values may repeat the ops of a loop's earlier trips, and run ahead."""
     trace: bool = False
     """Whether to keep `Result.timeline`. This implies `timing`."""
     explain: bool = False

@@ -8,7 +8,7 @@ from typing import Any
 from npusim.base.errors import InputError
 from npusim.base.finding import Finding
 from npusim.core.launch import Launch, Stream
-from npusim.core.observer import Detail
+from npusim.core.observer import Detail, fast_forwards
 from npusim.core.options import Options
 from npusim.core.result import BufferUse
 from npusim.isa.program import Parameter
@@ -46,7 +46,7 @@ class PtoProgram:
     def __init__(self, text: str, path: str) -> None:
         self.text = text
         self.module = Module(parse(text, path))
-        self._translators: dict[tuple[int, str, Operation], Translator] = {}
+        self._translators: dict[tuple[int, str, Operation, bool], Translator] = {}
         self._translating = Lock()
         self._pipe_faults: dict[bool, list[Finding]] = {}
 
@@ -181,9 +181,10 @@ class PtoProgram:
 
     def _translate(self, device: Device, role: Role) -> Step:
         """Translate one core's function. What `ptoas` would refuse runs, with a warning."""
-        key = id(device.machine), role.kind, role.function  # A translator keeps its machine alive.
+        replays = not device.options.values and fast_forwards(device.options, device.detail)
+        key = id(device.machine), role.kind, role.function, replays  # A translator keeps it alive.
         if key not in self._translators:
-            self._translators[key] = translator(self.module, device.machine, role)
+            self._translators[key] = translator(self.module, device.machine, role, replays=replays)
         program = self._translators[key].function(role.function)
         device.visits.stretches.update(self._translators[key].stretches.items())
         for each in self._translators[key].findings:

@@ -13,10 +13,17 @@ from npusim.machines import Machine
 
 
 def translator(
-    module: Module, machine: Machine, role: Role, problems: list[Finding] | None = None
+    module: Module,
+    machine: Machine,
+    role: Role,
+    problems: list[Finding] | None = None,
+    *,
+    replays: bool = False,
 ) -> Translator:
     """Make the translator for one core of a block."""
-    return Translator(module, machine, role.kind, role.function, problems, _implicit_scope)
+    return Translator(
+        module, machine, role.kind, role.function, problems, _implicit_scope, replays=replays
+    )
 
 
 def _implicit_scope(operation: Operation, upcoming: Sequence[Operation]) -> Definition | None:

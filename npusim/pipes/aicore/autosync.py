@@ -7,25 +7,27 @@ from npusim.core.op import Op
 
 
 class AutoSync:
-    """Keeps the address ranges of one core's unfinished ops, by space, unit and direction."""
+    """Keeps the address ranges of one core's unfinished ops, by space, direction and unit."""
 
     def __init__(self) -> None:
-        self._open: dict[AddressSpace, dict[tuple[str, bool], deque[tuple[int, int, Op]]]]
+        self._open: dict[tuple[AddressSpace, bool], dict[str, deque[tuple[int, int, Op]]]]
         self._open = defaultdict(lambda: defaultdict(deque))
 
     def order(self, op: Op) -> list[Op]:
         """Record an op, and return the ops that it must wait for: each unit's last conflicts."""
-        ranges = [(each.space, each.kind != "read", *each.extent) for each in op.footprint()]
-        earlier = []
-        for space, writes, low, high in ranges:
-            for (_, wrote), records in self._open[space].items():
-                while records and records[0][2].done:
-                    records.popleft()
-                if writes or wrote:
+        extents, issued, earlier = op.extents(), op.issued, []
+        for space, writes, low, high in extents:
+            for wrote in (True, False) if writes else (True,):
+                for records in self._open[space, wrote].values():
                     for start, stop, other in reversed(records):
+                        if other.left <= issued:
+                            break
                         if start < high and low < stop:
                             earlier.append(other)
                             break
-        for space, writes, low, high in ranges:
-            self._open[space][op.unit, writes].append((low, high, op))
+        for space, writes, low, high in extents:
+            records = self._open[space, writes][op.unit]
+            while records and records[0][2].left <= issued:
+                records.popleft()
+            records.append((low, high, op))
         return earlier

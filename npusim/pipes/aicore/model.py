@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
+from math import inf
 from random import Random
 
 from simpy import Environment
@@ -10,7 +11,10 @@ from npusim.core.launch import Stall, Stream
 from npusim.core.observer import Observer
 from npusim.core.op import SCALAR, Core, Op
 from npusim.core.options import Options
+from npusim.core.path import PathObserver
+from npusim.core.replay import signals_of
 from npusim.core.result import UnitUse
+from npusim.core.sync import SyncCore
 from npusim.machines import Machine
 from npusim.pipes.aicore.cost import Costs
 from npusim.pipes.aicore.memory import GlobalMemory
@@ -30,6 +34,7 @@ class AICoreModel:
         self.now = 0.0
         """The time of the current event as it was asked for; `env.now` has rounding errors."""
         self.observers = observers
+        self.path = next((each for each in observers if isinstance(each, PathObserver)), None)
         self.values = options.values
         self.launch_cycles: float = machine["launch.cycles"]
         self.step_cycles: float = machine["scalar.step_cycles"]
@@ -92,10 +97,18 @@ class AICoreModel:
         """List every pipe that still has work."""
         stalls = []
         for core, scalar in self._running.items():
+            scalar.restore()
+            for counter in core.counters if isinstance(core, SyncCore) else ():
+                for ticket, token in counter.tokens.items():
+                    counter.tokens[ticket] = signals_of(token, core)
             if scalar.held is not None:
                 stalls.append(Stall(core, SCALAR, (scalar.held,)))
             busy = [pipe for pipe in scalar.pipes.values() if pipe.queue]
             stalls += [Stall(core, pipe.unit, tuple(pipe.queue)) for pipe in busy]
+        pipes = [pipe for scalar in self._running.values() for pipe in scalar.pipes.values()]
+        end = max([pipe.drained for pipe in pipes], default=0)
+        if end > self.env.now and self.env.peek() == inf:  # Pipes run ahead of the clock.
+            self.env.run(end)
         return stalls
 
     def usage(self) -> list[UnitUse]:

@@ -76,6 +76,8 @@ class Route:
         self._sub_block, self.split_axis = node.choice("accToVecMode", _VECTOR_MODES)
         self._site = node.site
         self._to_scales = target.space == "fb" and holds_scales(target)
+        if self._to_scales:  # The move may place its target, which later ops then see.
+            node.facts = node.facts._replace(repeatable=False)
         self._unit = "MTE1" if self._to_scales else unit
         loads_factors = source.space == "l1" and self._unit == "FIX"
         self._manual_says_mte1 = loads_factors and node.name == "pto.tmov"

@@ -8,6 +8,7 @@ from npusim.base.finding import Finding
 from npusim.core.op import Op
 from npusim.core.task import Operand
 from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.ir.node import Node
 
 OFF, CHECK, CHECK_AND_FLIP = 0, 2, 3
 PHASES = {"unspecified": OFF, "partial": CHECK, "final": CHECK_AND_FLIP}
@@ -21,6 +22,14 @@ class UnitFlags:
     def __init__(self, core: AICore) -> None:
         self.raised: set[int] = set()
         self.last: dict[int, Op] = {}
+
+
+def unit_flag_mode(node: Node, attribute: str) -> int:
+    """Read a tile op's mode. An op that uses the flags changes them, and so cannot be replayed."""
+    mode = node.choice(attribute, PHASES, "unspecified")
+    if mode:
+        node.facts = node.facts._replace(repeatable=False)
+    return mode
 
 
 def obey_unit_flags(core: AICore, op: Op, accumulator: Operand, mode: int) -> None:

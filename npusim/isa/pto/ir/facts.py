@@ -116,6 +116,9 @@ class Facts(NamedTuple):
     """It has no effect but its results, and those of the ops in its regions."""
     idempotent: bool = False
     """It has an effect, which a polling loop can repeat without changing anything."""
+    repeatable: bool = False
+    """What it gives follows from its operands, CTRL and its flags, and it changes no other state.
+    So a run without values may replay it, wherever in GM its view has moved."""
     loads: bool = False
     """Its results come from memory."""
     copies_in: bool = False

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from npusim.base.errors import KernelError, LimitError, UnsupportedError, suggestion
 from npusim.base.finding import Finding
@@ -18,6 +18,7 @@ from npusim.core.blame import FAILURES, blame
 from npusim.core.coverage import Stretch
 from npusim.core.op import Site
 from npusim.isa.pto.ir import structure
+from npusim.isa.pto.ir.facts import Facts
 from npusim.isa.pto.ir.legality import check_legality
 from npusim.isa.pto.ir.module import MAX_CALL_DEPTH, Module
 from npusim.isa.pto.ir.node import Node
@@ -26,6 +27,9 @@ from npusim.isa.pto.translate import signatures
 from npusim.isa.pto.translate.placement import place
 from npusim.isa.pto.translate.registry import Definition, Step, definitions, lookup
 from npusim.machines import Machine
+
+if TYPE_CHECKING:
+    from npusim.isa.pto.translate.traces import TraceBuilder
 
 MAX_LOOP_DEPTH = 16
 """CPython compiles at most 20 nested loops."""
@@ -56,6 +60,8 @@ class Translator:
         entry: Operation,
         problems: list[Finding] | None = None,
         override: Override = lambda operation, upcoming: None,
+        *,
+        replays: bool = False,
     ) -> None:
         self.module = module
         self.machine = machine
@@ -64,6 +70,8 @@ class Translator:
         self.problems = problems
         """If there is such a list, an op that cannot be translated is noted in it and left out."""
         self.override = override
+        self.replays = replays
+        """Whether loops may replay their earlier trips' ops, which then have no values."""
         self.findings: list[Finding] = []
         """What the text shows to be wrong with the ops that have been translated."""
         self.stretches: dict[Region, Stretch] = {}
@@ -134,6 +142,7 @@ class Emitter:
         self._locals = 0
         self._steps = 0
         self._log = ""
+        self._trace: TraceBuilder | None = None
 
     def fresh(self) -> str:
         """Make up the name of a new local."""
@@ -182,6 +191,7 @@ class Emitter:
 
     def flush(self) -> None:
         """Bring the core's step count up to date."""
+        self._end_trace()
         if self._steps:
             self.line(f"core.steps += {self._steps}")
             self._steps = 0
@@ -225,6 +235,7 @@ class Emitter:
         outer, self.upcoming = self.upcoming, deque(region.operations)
         while self.upcoming and self.upcoming[0].name not in TERMINATORS:
             self.operation(self.upcoming.popleft())
+        self._end_trace()
         self.upcoming = outer
         return region.yielded
 
@@ -261,9 +272,17 @@ class Emitter:
     def translate(self, node: Node, definition: Definition) -> None:
         """Write the Python for an op."""
         if definition.form == "inline":
+            if node.operation.regions or not _may_overtake(definition.facts):
+                self._end_trace()
             definition.inline(self, node)
             return
-        call = self.call(node, definition.build(node))
+        step = definition.build(node)
+        call = self.call(node, step)
+        if definition.form != "value" and self._is_replayed(node):
+            self._hold_back(node, step, is_sequence=definition.form == "sequence")
+            return
+        if definition.form != "value" or not (node.results and _may_overtake(node.facts)):
+            self._end_trace()
         if definition.form == "value":
             self.count()
             self.assign(node.results, call)
@@ -275,6 +294,23 @@ class Emitter:
             self.line(f"{self._log}.append(({op}, {self.pack(self.names(node.results))}))")
         else:
             self.issue(node.results, call)
+
+    def _is_replayed(self, node: Node) -> bool:
+        may_repeat = self._loops or self.function is not self.translator.entry
+        is_plain = node.facts.repeatable and not (node.results or self._log)
+        return bool(self.translator.replays and may_repeat and is_plain)
+
+    def _hold_back(self, node: Node, step: Step, *, is_sequence: bool) -> None:
+        from npusim.isa.pto.translate.traces import TraceBuilder
+
+        self._trace = self._trace or TraceBuilder(self.name)
+        self._trace.add(node, step, self._steps, is_sequence=is_sequence)
+        self._steps = 0
+
+    def _end_trace(self) -> None:
+        if self._trace:
+            self.line(f"yield from {self._trace.expression(self.bind)}")
+            self._trace = None
 
     def issue(self, results: Sequence[Value], op: str) -> None:
         """Hand the op that an expression gives to the runner. Its reply becomes the results."""
@@ -310,3 +346,8 @@ class Emitter:
     def _locate(self, failure: Exception) -> Exception:
         assert failure.__traceback__ is not None
         return blame(failure, self._sites[failure.__traceback__.tb_lineno - 1])
+
+
+def _may_overtake(facts: Facts) -> bool:
+    """Whether an op that only gives values may run before the ops that a trace is holding back."""
+    return facts.pure or facts.repeatable

@@ -15,7 +15,7 @@ from npusim.isa.pto.translate.emit import Emitter
 from npusim.isa.pto.translate.placement import slot_stride
 from npusim.isa.pto.translate.registry import OpTable, Step
 
-ops = OpTable()
+ops = OpTable(repeatable=True)
 _NEW_TILE = (rules.known_fractal, rules.whole_blocks, rules.aligned_address, rules.valid_operands)
 
 

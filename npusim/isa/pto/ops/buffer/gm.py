@@ -19,7 +19,7 @@ from npusim.isa.pto.hardware.l2_hints import bypasses_l2
 from npusim.isa.pto.hardware.layout_records import Shaped, layout_records
 from npusim.isa.pto.hardware.packing import check_packing
 from npusim.isa.pto.hardware.state import AICore
-from npusim.isa.pto.hardware.unit_flags import PHASES, obey_unit_flags
+from npusim.isa.pto.hardware.unit_flags import obey_unit_flags, unit_flag_mode
 from npusim.isa.pto.hardware.values import Tile, View, holds_scales, packed_axis
 from npusim.isa.pto.ir.clauses import Clauses
 from npusim.isa.pto.ir.facts import by_target
@@ -35,7 +35,7 @@ from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.isa.tile.indexing import padded
 from npusim.memory.layout import FRACTAL_ROWS, SCALE_GROUPS, Pair, blocks, round_up
 
-ops = OpTable()
+ops = OpTable(repeatable=True)
 _LOAD = rules.partition, in_space("ub l1", 1)
 _STORE_ROUTES = {("ub", "gm"): "MTE3", ("l0c", "gm"): "FIX"}
 _ATOMICS = {"atomic_none": None, "atomic_add": "add"}
@@ -203,7 +203,7 @@ def tstore(node: Node) -> Step:
     element = _view_element(node, position, type)
     epilogue = Epilogue(node, type, element, count - 2)
     operation = node.choice("atomicType", _ATOMICS, "atomic_none")
-    phase = node.choice("stPhase", PHASES, "unspecified")
+    phase = unit_flag_mode(node, "stPhase")
     mapper = _mapper(node, type, element if type.space == "l0c" else type.element, loads=False)
 
     def step(core: AICore, tile: Tile, *rest: Any) -> Task:

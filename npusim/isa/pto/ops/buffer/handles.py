@@ -51,7 +51,7 @@ def require_room(type: TileType, name: str, rows: int, cols: int) -> None:
         )
 
 
-@ops.value("pto.subview", rules=(rules.part_of_tile,))
+@ops.value("pto.subview", repeatable=True, rules=(rules.part_of_tile,))
 def subview(node: Node) -> Step:
     """A rectangle of a tile, which keeps its parent's strides."""
     if isinstance(node.results[0].type, ViewType):
@@ -69,7 +69,7 @@ def subview(node: Node) -> Step:
     return step
 
 
-@ops.value("pto.subset")
+@ops.value("pto.subset", repeatable=True)
 def subset(node: Node) -> Step:
     """The older `subview`, which states no result type. What is valid follows from its parent."""
     node.require_operands(3)
@@ -97,8 +97,8 @@ def _part(parent: Tile, type: TileType, name: str, corner: Pair, shape: Pair) ->
     return Tile(type, parent.space, address, shape, parent.name, layout)
 
 
-@ops.value("pto.treshape", types=PLAIN_TYPES, rules=(rules.same_bytes,))
-@ops.value("pto.bitcast", rules=(rules.other_element,))
+@ops.value("pto.treshape", repeatable=True, types=PLAIN_TYPES, rules=(rules.same_bytes,))
+@ops.value("pto.bitcast", repeatable=True, rules=(rules.other_element,))
 def reinterpret(node: Node) -> Step:
     """The same bytes as another type. The `outs` form points an existing tile at them."""
     if not node.results:

@@ -19,7 +19,7 @@ from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.memory.layout import FRACTAL_BYTES
 
-ops = OpTable()
+ops = OpTable(repeatable=True)
 
 _ORIGIN = (0, 0)
 _COMMON = rules.has_route, rules.factors_in_fb, rules.vector_mode

@@ -9,7 +9,7 @@ from npusim.isa.pto.hardware.layout_records import layout_records
 from npusim.isa.pto.hardware.packing import check_packing, note_packing
 from npusim.isa.pto.hardware.scales import is_bound, scale_pointer
 from npusim.isa.pto.hardware.state import AICore
-from npusim.isa.pto.hardware.unit_flags import PHASES
+from npusim.isa.pto.hardware.unit_flags import unit_flag_mode
 from npusim.isa.pto.hardware.values import Tile
 from npusim.isa.pto.ir.facts import Facts, by_target
 from npusim.isa.pto.ir.library import follows_tilelib
@@ -22,7 +22,7 @@ from npusim.isa.pto.translate.registry import OpTable, Step
 from npusim.isa.tile.matmul import MX_GROUP
 from npusim.memory.layout import blocks
 
-ops = OpTable()
+ops = OpTable(repeatable=True)
 
 _TYPES = "i8 u8 f16 bf16 f32"
 _RULES = rules.operands_in_l0, rules.shapes_agree, rules.addend_fits
@@ -62,7 +62,7 @@ def tmatmul(node: Node) -> Step:
     gemv, scaled, accumulates = "tgemv" in node.name, "left_scales" in at, "addend" in at
     product = Product(node.site, types["left"].element, types["right"].element, scaled)
     product.require_result(types["result"].element)
-    phase = node.choice("accPhase", PHASES, "unspecified")
+    phase = unit_flag_mode(node, "accPhase")
     checked: dict[tuple[object, ...], list[Finding]] = {}
 
     def step(core: AICore, *tiles: Tile) -> Task:

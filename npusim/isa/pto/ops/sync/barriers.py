@@ -23,6 +23,7 @@ def barrier(node: Node) -> Step:
     site, unit = node.site, pipe_or_all(node)
     if unit == SCALAR:
         raise KernelError("the scalar pipe has no barrier", hint="use PIPE_ALL, or pto.dsb")
+    node.facts = node.facts._replace(repeatable=unit != ALL)
 
     def step(core: AICore) -> Ops:
         if unit == ALL:

@@ -10,7 +10,7 @@ from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ir.sync_operands import pipe, require_id, static_id
 from npusim.isa.pto.translate.registry import OpTable, Step
 
-ops = OpTable(explicit_sync=True, outside_vecscope=True, idempotent=True)
+ops = OpTable(explicit_sync=True, outside_vecscope=True, idempotent=True, repeatable=True)
 
 
 @ops.issue("pto.set_flag", "pto.set_flag_dyn", "pto.record_event")

@@ -41,12 +41,13 @@ class TileOps(OpTable):
         """`build(node)` gives a step that returns one `Op`. The builder may refine `node.facts`."""
 
         def register(builder: Builder) -> Builder:
-            common = self._facts._replace(**facts)
+            stated = {"repeatable": True, **facts}
+            common = self._facts._replace(**stated)
             for each in names:
                 for name, own in ({each: NO_FACTS} if isinstance(each, str) else each).items():
                     syncs = any(map(_has_sync, for_each_target(own.over(common))))
                     build = wraps(builder)(partial(_build, builder, syncs))
-                    self._define("sequence" if syncs else "issue", [{name: own}], facts)(build)
+                    self._define("sequence" if syncs else "issue", [{name: own}], stated)(build)
             return builder
 
         return register
