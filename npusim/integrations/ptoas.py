@@ -82,6 +82,9 @@ class Ptoas:
                 raise KernelError(f"ptoas did not finish: {why}", kind="illegal") from None
             if done.returncode == 0 and lowered.exists():
                 return lowered.read_text(encoding="utf-8", errors="replace")
-        lines = done.stderr.strip().splitlines() or [f"exit code {done.returncode}"]
-        complaint = next((line for line in lines if "error" in line.lower()), lines[-1])
+        lines = done.stderr.splitlines()
+        errors = [line for line in lines if "error" in line.lower()] or lines[-1:]
+        # A tile template that fails says why on the second line, ahead of a general error.
+        cause = lines[1:2] if done.stderr.startswith("TileLib:") else []
+        complaint = ": ".join([*errors[:1], *cause]) or f"exit code {done.returncode}"
         raise KernelError(f"ptoas refused it: {complaint[:_MAX_COMPLAINT]}", kind="illegal")

@@ -25,7 +25,9 @@ def attach(module: ModuleType, card: Card, patches: Patches) -> None:
         if traced not in texts:
             texts[traced] = _text(traced)
         machine = card.machine(spec.target_arch)
-        compiled = card.compile(texts[traced], f"{spec.function_name}.pto", machine, _flags(spec))
+        compiled = card.compile(
+            texts[traced], f"{spec.function_name}.pto", machine, _flags(spec, texts[traced])
+        )
         card.launch_by_address(compiled, args, spec.function_name, handle._grid)
 
     patches.replace(module.LaunchHandle, "__call__", launch)
@@ -33,11 +35,13 @@ def attach(module: ModuleType, card: Card, patches: Patches) -> None:
         _locate_ops(ir, patches)
 
 
-def _flags(spec: Any) -> list[str]:
+def _flags(spec: Any, text: str) -> list[str]:
     """List the flags that PTODSL would give `ptoas` and that bear on sync or addresses."""
     is_explicit = spec.mode == "explicit"
     flags = [f"--pto-arch={spec.target_arch}"]
-    if getattr(spec, "jit_source", None) is not None:
+    # ptoas prints a module whose parts have different backends only if it is told to use one.
+    is_mixed = all(f'pto.backend = "{backend}"' in text for backend in ("emitc", "vpto"))
+    if is_mixed or getattr(spec, "jit_source", None) is not None:
         flags.append(f"--pto-backend={spec.backend}")
     if is_explicit:
         flags.append("--pto-level=level3")

@@ -188,6 +188,12 @@ def test_ptoas_runs_once_for_each_text_and_its_sync_is_what_is_simulated(execute
     ("how", "options", "sync", "calls"),
     [
         ("", ["--no-ptoas"], "ideal", []),
+        (
+            """ + '// pto.backend = "emitc" pto.backend = "vpto"'""",
+            [],
+            "ptoas",
+            ["--pto-arch=a5 --pto-backend=vpto --enable-insert-sync"],
+        ),
         (", mode='explicit'", [], "as written", []),
         (", insert_sync=False", [], "as written", ["--pto-arch=a5"]),
         (

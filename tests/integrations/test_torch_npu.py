@@ -51,8 +51,8 @@ print(f"{start.elapsed_time(end) * 1000:.2f} us on the card, 1 warning")
 @pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
 def test_tensors_move_to_the_card_and_back_as_copies(tmp_path):
     write(PTODSL | {"script.py": PRELUDE + SCRIPT}, tmp_path)
-    code = "from npusim.cli.main import main; raise SystemExit(main())"
-    command = [sys.executable, "-c", code, "exec", "--no-ptoas", tmp_path / "script.py"]
+
+    command = [sys.executable, "-m", "npusim", "exec", "--no-ptoas", tmp_path / "script.py"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     first, *_, last = done.stdout.splitlines()
