@@ -17,6 +17,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None, object, None]:
+    # pytest rewrites the asserts of every package that ships a plugin, which slows its import.
+    getattr(early_config.pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("npusim")
     if not early_config.known_args_namespace.npusim:
         yield
         return

@@ -50,4 +50,5 @@ def test_an_install_runs_the_main_job(source, tmp_path):
     assert " cycles" in run(
         command, "run", "kernels/linx/matmul.elf", "--timing", "--report", "r.html", **outside
     )
+    assert "--npusim" in run(sys.executable, "-m", "pytest", "--help", **outside)
     assert (site / "npusim" / "py.typed").exists()
