@@ -6,6 +6,7 @@ import sys
 import traceback
 from argparse import REMAINDER, ArgumentParser, Namespace
 from contextlib import ExitStack, chdir, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 
 from npusim.base.errors import Error, ExitCode, InputError
@@ -44,11 +45,11 @@ def execute(args: Namespace) -> int:
             stack.enter_context(redirect_stdout(sys.stderr))
         stack.enter_context(hooked(card))
         failure = _run(script, args.arguments)
-    if failure:
-        if not verdict_of(card.launches, card.refusals):
-            card.refuse(failure)
-    elif not (card.launches or card.refusals):
-        card.refusals.append(shared.nothing_launched(str(script)))
+    if not (card.launches or card.refusals):
+        idle = shared.nothing_launched(str(script))
+        card.refusals.append(replace(idle, severity="note") if failure else idle)
+    if failure and not verdict_of(card.launches, card.refusals):
+        card.refuse(failure)
     code = verdict_of(card.launches, card.refusals)
     findings = findings_of(card.launches, card.refusals) + _misplaced(args.arguments)
     shared.show(terminal(args), str(script), card, findings, code)

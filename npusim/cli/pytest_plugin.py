@@ -114,7 +114,7 @@ class Plugin:
             item.add_report_section(phase, "npusim", complaint())
             raise
         if text := complaint():
-            pytest.fail(text, pytrace=False)
+            raise pytest.fail.Exception(text, pytrace=False) from None
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:

@@ -100,6 +100,7 @@ def test_a_failed_launch_stops_the_script_and_fails_it_even_if_caught(
         (LAUNCH + "raise SystemExit(0)", 0, "ok"),
         (LAUNCH + "raise SystemExit(3)", 1, "exited with 3"),
         (LAUNCH + "assert (y == 0).all()", 1, "raised AssertionError"),
+        ("raise OSError('no card')", 1, "PTODSL of ptoas 0.60"),
         ("def", 2, "is not Python"),
     ],
 )

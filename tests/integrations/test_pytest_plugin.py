@@ -78,6 +78,7 @@ def test_an_error_fails_the_test_that_launched_it(run_pytest, tmp_path, workers)
         "no_launch": "PASSED",
     }, done.stdout + done.stderr
     assert "store(tile, y)" in done.stdout
+    assert "During handling" not in done.stdout
     launches = json.loads(Path(tmp_path, "out.json").read_text())["launches"]
     assert [each["machine"] for each in launches] == ["a3"] * 5
     assert Path(tmp_path, "r.html").exists()
