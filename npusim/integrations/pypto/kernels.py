@@ -132,7 +132,9 @@ class Kernels:
         level = "level2" if "alloc_tile" in text and not _PLACED_TILE.search(text) else "level3"
         flags = [f"--pto-level={level}", "--pto-arch", "a5" if machine.is_a5 else "a3"]
         flags += ["--enable-insert-sync"] if adds_sync else []
-        compiled = self._card.compile(text, str(path), machine, flags)
+        is_lowered = self._card.ptoas and (adds_sync or level == "level2")  # with other lines
+        called = path.with_suffix(".synced.pto") if is_lowered else path
+        compiled = self._card.compile(text, str(called), machine, flags)
         entry = names[0] if len(names) == 1 else (names[0], names[1])
         program, options = cast("PtoProgram", compiled.kernel.program), Options(entry=entry)
         parameters, pipes = program.parameters(options), program.pipe_buffers(options)
