@@ -13,6 +13,8 @@ from npusim.base.location import Location
 
 _FUNCTION = re.compile(r"\s*func\.func\b[^@]*@([\w.$-]+)")
 _OP = re.compile(r'\s*(?:%[^=]*=\s*)?"?([a-z]+\.[\w.]+)')
+_HEADER = re.compile(r"func\.func\b[^@\n]*@([\w.$-]+)\s*\((\s*%[^{]*)")
+_VALUE = re.compile(r"%[\w.$-]+")
 _ALIAS = re.compile(r"^#\w+ = loc\(.*$", re.MULTILINE)
 _PYTHON_LINE = re.compile(r"(.*\.py):(\d{1,9})(?::\d+)?")
 
@@ -30,7 +32,7 @@ def restore(source: str, lowered: str) -> str:
     Its passes keep a function's ops in order. So where a function has as many ops of a name as
     before, they are the same ops. The others get no location, which is better than a wrong one.
     """
-    before, after = source.split("\n"), lowered.split("\n")
+    before, after = source.split("\n"), _with_names(source, lowered).split("\n")
     known = _ops_by_name(before)
     for key, indices in _ops_by_name(after).items():
         if len(indices) != len(known[key]):
@@ -41,6 +43,21 @@ def restore(source: str, lowered: str) -> str:
             if mark and is_whole and " loc(" not in after[new]:
                 after[new] += mark + place
     return "\n".join([*after, *_ALIAS.findall(source)])
+
+
+def _with_names(source: str, lowered: str) -> str:
+    """Give parameters their names back. PyPTO's say by their names what they are to be given."""
+    known = {name: _VALUE.findall(listed) for name, listed in _HEADER.findall(source)}
+
+    def renamed(function: str) -> str:
+        header, taken = _HEADER.match(function), set(_VALUE.findall(function))
+        pairs = (
+            zip(_VALUE.findall(header[2]), known.get(header[1], ()), strict=False) if header else ()
+        )
+        names = {new: old for new, old in pairs if old not in taken}
+        return _VALUE.sub(lambda use: names.get(use[0], use[0]), function)
+
+    return "".join(map(renamed, re.split(r"(?=func\.func\b)", lowered)))
 
 
 def _ops_by_name(lines: list[str]) -> dict[tuple[str, str], list[int]]:

@@ -29,3 +29,14 @@ def test_an_op_gets_its_location_back_only_if_it_can_be_no_other():
     lines = restore(BEFORE, AFTER).split("\n")
     places = {n: line.partition(" loc")[2] for n, line in enumerate(lines) if " loc(" in line}
     assert places == {1: '("k.py":1:0)', 4: "(#loc1)", 5: '("k.py":4:0)', 10: '("k.py":3:0)'}
+
+
+def test_parameters_get_their_names_back_unless_those_are_taken():
+    source = (
+        "func.func @a(%x: i32,\n %c1: i32) {\n}\nfunc.func @b(%__pypto_spmd_block_idx: i32) {\n}"
+    )
+    lowered = "func.func @b(%arg0: i32) {\n use %arg0, %arg01\n}\nfunc.func @a(%arg0: i32, %arg1: i32) {\n %c1 = f %arg0\n}"
+    assert restore(source, lowered) == (
+        "func.func @b(%__pypto_spmd_block_idx: i32) {\n use %__pypto_spmd_block_idx, %arg01\n}\n"
+        "func.func @a(%x: i32, %arg1: i32) {\n %c1 = f %x\n}"
+    )
