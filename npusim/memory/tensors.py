@@ -110,13 +110,17 @@ def from_tensor(tensor: Any) -> NDArray[Any]:
 
 
 def _from_torch(tensor: Any) -> NDArray[Any]:
-    """View a torch tensor directly: its DLPack refuses gradients, and until lately fp8."""
+    """View a torch tensor in its storage. Its DLPack refuses gradients, and until lately fp8."""
     if not tensor.is_cpu:
         raise _elsewhere()
     if str(tensor.layout) != "torch.strided":
         raise InputError(f"a tensor has the layout {tensor.layout}", hint="pass tensor.to_dense()")
     dtype = _dtype(str(tensor.dtype).removeprefix("torch."), tensor.element_size())
-    return array_at(tensor, tensor.data_ptr(), tensor.shape, dtype, tensor.stride() or None)
+    storage = tensor.untyped_storage()
+    whole = array_at(storage, storage.data_ptr(), [storage.nbytes()], np.dtype(np.uint8))
+    offset = 0 if 0 in tensor.shape else tensor.data_ptr() - storage.data_ptr()
+    strides = [stride * dtype.itemsize for stride in tensor.stride()]
+    return np.ndarray(tuple(tensor.shape), dtype, whole, offset, strides if whole.size else None)
 
 
 def _dtype(name: str, size: int) -> np.dtype[Any]:

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import weakref
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -47,6 +48,10 @@ class LikeTorch(Exporter):
     def __init__(self, array):
         self.array, self.shape, self.dtype = array, array.shape, f"torch.{array.dtype.name}"
         self.data_ptr, self.element_size = lambda: array.ctypes.data, lambda: array.itemsize
+        low, high = np.lib.array_utils.byte_bounds(array)
+        self.untyped_storage = lambda: SimpleNamespace(
+            data_ptr=lambda: low, nbytes=lambda: high - low
+        )
         self.stride = lambda: tuple(each // array.itemsize for each in array.strides)
 
 
