@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import attention
 import functions
+import streams
 from gemm import GROUP, gemm
 from single_ops import single_op
 from writer import SIZES
@@ -34,12 +35,31 @@ A5_GEMMS = {2048: 38.3, 4096: 187.9, 6144: 602.0, 8192: 1474.9}
 ATTENTION = {
     (1024, 1024): 20.96,
     (2048, 2048): 32.461,
+    (4096, 4096): 88.902,
+    (8192, 8192): 292.626,
     (128, 4096): 43.8,
     (128, 8192): 74.54,
+    (256, 4096): 43.521,
+    (256, 8192): 75.162,
+    (512, 4096): 46.621,
+    (512, 8192): 86.322,
     (1024, 4096): 64.461,
     (1024, 8192): 107.342,
 }
-MHZ = {"a3": 1850, "a5": 1650, "910b2": 1800}
+
+# From the READMEs of the vendor's asc-devkit, examples/01_simd_cpp_api/05_best_practices, likewise.
+BYPASSING_ADDS = {("a2", 48, 16384): 187.68, ("a5", 64, 21760): 182.04}
+"""By target, blocks and the elements of a piece."""
+SHARED_READS = {
+    ("a2", "vec", 48): (539.42, 328.88),
+    ("a2", "mat", 24): (278.56, 221.34),
+    ("a5", "vec", 64): (342.29, 335.64),
+    ("a5", "mat", 32): (369.99, 187.35),
+}
+"""By target, buffer and blocks: in the same order, and staggered."""
+CONVERSIONS = {("a2", 48): (151.42, 144.0), ("a5", 64): (141.691, 140.403)}
+"""By target and blocks: without a spare row, and with one."""
+MHZ = {"a2": 1850, "a3": 1850, "a5": 1650, "910b2": 1800}
 
 # From wang-chonghao/VfSimulator's regression suite: cycles by iterations, and for chains by
 # (iterations, loops, length).
@@ -73,6 +93,7 @@ class Row(NamedTuple):
     """The op whose duration was measured, if not the whole kernel's."""
     buffers: Sequence[int] = ()
     blocks: int = 1
+    sync: str | None = None
 
 
 def single_ops(group: str) -> Iterator[Row]:
@@ -123,6 +144,28 @@ def attentions(_: str) -> Iterator[Row]:
         yield Row(f"{queries}x{keys}", cycles, text, None, buffers, queries // side)
 
 
+def uncached(_: str) -> Iterator[Row]:
+    """Reads that bypass L2."""
+    for (target, blocks, length), time in BYPASSING_ADDS.items():
+        text, buffers = streams.bypassing_add(target, blocks, length)
+        yield Row(f"{target} add", time * MHZ[target], text, None, buffers, blocks)
+    for (target, space, blocks), times in SHARED_READS.items():
+        for order, time in zip(("together", "staggered"), times, strict=True):
+            text, buffers = streams.shared_read(
+                target, space, blocks, staggered=order != "together"
+            )
+            name = f"{target} {space} {order}"
+            yield Row(name, time * MHZ[target], text, None, buffers, blocks, "explicit")
+
+
+def conversions(_: str) -> Iterator[Row]:
+    """From ND to NZ through UB."""
+    for (target, blocks), times in CONVERSIONS.items():
+        for strips, time in zip(("dense", "spaced"), times, strict=True):
+            text, buffers = streams.to_nz(target, blocks, spare_row=strips == "spaced")
+            yield Row(f"{target} {strips}", time * MHZ[target], text, None, buffers, blocks, "auto")
+
+
 GROUPS = {
     "a3-op": single_ops,
     "a3-stream": single_ops,
@@ -131,6 +174,8 @@ GROUPS = {
     "a5-op": single_ops,
     "a5-vf": vector_functions,
     "a5-gemm": a5_gemms,
+    "uncached": uncached,
+    "to-nz": conversions,
 }
 
 
@@ -144,7 +189,7 @@ class Runner:
             path.write_text(row.text)
             args = [f"zeros:{size}xui8" for size in row.buffers]
             options = {"blocks": row.blocks, "values": False, "trace": row.span is not None}
-            sync = {"sync": "explicit"} if row.span else {}
+            sync = {"sync": "explicit" if row.span else row.sync}
             self.jobs[row.name] = Job(kernel=str(path), args=args, options=options | sync)
 
     def cycles(self, row: Row, settings: Settings) -> float:

@@ -75,6 +75,15 @@ class Function:
         start = self.constant(address, "i64").name
         return self.value(f"pto.alloc_tile addr = {start} : {type}", type)
 
+    def aliases(self, space: str, element: str, *forms: tuple[Shape, str]) -> list[Value]:
+        """Tiles of several shapes and layouts on the same bytes, with room for a spare row."""
+        address, tiles = self._next_address[space], []
+        for shape, layout in forms:
+            self._next_address[space] = address
+            tiles.append(self.tile(space, shape, element, layout))
+        self._next_address[space] += 512
+        return tiles
+
     def matrix(self, pointer: str, shape: Shape, *, by_column: bool = False) -> Value:
         """An argument as a whole matrix."""
         type = f"!pto.tensor_view<?x?x{self.pointers[pointer]}>"

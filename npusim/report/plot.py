@@ -8,7 +8,10 @@ from xml.etree import ElementTree
 from npusim.report.files import replacing
 from npusim.report.text import printable
 
-COLOURS = ("#4e79a7", "#f28e2b", "#59a14f", "#b07aa1", "#76b7b2", "#d4b13f", "#9c755f")
+COLOURS = (
+    "#4e79a7", "#f28e2b", "#59a14f", "#b07aa1", "#76b7b2", "#d4b13f", "#9c755f",
+    "#e15759", "#79706e",
+)  # fmt: skip
 WIDTH, HEIGHT = 760, 400
 LEFT, RIGHT, TOP, BOTTOM = 80, 560, 20, 350
 MAX_TICKS = 10

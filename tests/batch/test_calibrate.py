@@ -71,6 +71,19 @@ def test_the_fit_picks_the_figures_that_are_off():
     assert fit(machine, predictor, predictor(truth)) == pytest.approx(truth, rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("gm.split_cost", 0.4), ("gm.first_touch_cycles", 600), ("repeat.read_write_cycles", 3)],
+)
+def test_the_fit_can_pick_the_figures_of_memory_and_banks(key, value):
+    machine, weights = load_machine("a3"), np.array([0, 1, 3, 10])
+
+    def predictor(settings):
+        return 10 + weights * machine.changed(settings)[key] / machine[key]
+
+    assert fit(machine, predictor, predictor({key: value})) == pytest.approx({key: value}, rel=0.02)
+
+
 def test_the_saved_machine_predicts_the_rows_held_out(cli):
     lines, data = ["kernel,arguments,cycles"], np.zeros((8, 64), np.float32)
     for repeats in (10, 20, 40, 80):

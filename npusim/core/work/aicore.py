@@ -45,7 +45,7 @@ class Matmul(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """Where an operand lies among the banks of UB on A2 and A3."""
+    """Where an operand lies among the banks of UB. On A5, only `block_stride` counts."""
 
     address: int
     pitch: int
@@ -83,7 +83,7 @@ class TileWork(NamedTuple):
     chain: tuple[PriceClass, ...] = ()
     """The instructions behind `operation`, each of which needs the one before it."""
     placement: tuple[Placement, ...] = ()
-    """The result and then the sources of an elementwise op on A2 or A3."""
+    """The result and then the sources of an elementwise op, as far as its banks are modelled."""
 
     @property
     def lanes(self) -> int:

@@ -34,6 +34,8 @@ class Instruction(NamedTuple):
     is_float: bool = False
     copies: int = 1
     """How many physical registers the widest operand of a VMI op fills."""
+    block_stride: int = 1
+    """For a load or a store: blocks of UB from each of its eight to the next, if known."""
 
 
 class Move(NamedTuple):

@@ -1,8 +1,8 @@
 """One device's L2 and the HBM behind it: which lines are where, and the bandwidth that cores share.
 
-The state that depends on time is each `Channel.free` and each `Buffer.arrivals`. The state that
-depends on order is `L2.evicted` and each `Buffer.ages`. The rest stops changing once every core has
-touched every buffer.
+The state that depends on time is each `Channel.free`, each `Buffer.arrivals` and HBM's load. The
+state that depends on order is `L2.evicted` and each `Buffer.ages`. `L2.recent` only summarises
+those, and the rest stops changing once every core has touched every buffer.
 """
 
 from collections.abc import Hashable
@@ -10,6 +10,7 @@ from math import exp, inf, prod
 from typing import NamedTuple, Protocol, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from npusim.base.cache import BoundedCache
 from npusim.core.access import Access, Dims
@@ -101,6 +102,16 @@ class Buffer:
         """Whether any access so far has gone through L2 rather than round it."""
 
 
+class _Rows(NamedTuple):
+    """The lines of one access in its buffer, and what its shape costs."""
+
+    lines: NDArray[np.int64]
+    stretch: float
+    """The factor by which unaligned rows lengthen it everywhere."""
+    in_hbm: float
+    """The further factor by which short rows lengthen it in HBM."""
+
+
 class _Hit(NamedTuple):
     """A read that found all its lines, and so does again until the oldest of them is evicted."""
 
@@ -153,80 +164,94 @@ class L2:
 
         Returns when L2 is done with it, and when HBM has served the last line that it needs.
         """
-        size, is_read = work.size, access.kind == "read"
-        channel = self.reads if is_read else self.writes
-        if is_read and access.offsets is None and not work.uncached:
-            hit = self.recent.get(access[2:5])
+        if access.kind == "read" and access.offsets is None and not work.uncached:
+            hit = self.recent.get(access.pattern)
             if hit and hit.oldest > self.evicted:
-                served = channel.serve(start, size * hit.stretch)
+                served = self.reads.serve(start, work.size * hit.stretch)
                 return max(start + busy * hit.stretch, served), hit.arrival
         if not (work.uncached or buffer.is_cached):
             buffer.is_cached = True
             self._working_set += buffer.ages.size
+        channel = self.reads if access.kind == "read" else self.writes
+        rows = self._rows(buffer, access, work.size)
+        stretch = rows.stretch if rows else 1
+        size, busy = work.size * stretch, busy * stretch
+        done = max(start + busy, channel.serve(start, size))
+        if rows is None:
+            sample = buffer.ages[:: buffer.ages.size // _SAMPLE + 1]
+            share = 1 if work.uncached else float(np.mean(sample <= self.evicted))
+            return done, self._fetch(start, busy, share, size * share, 1)
+        if work.uncached or access.kind != "read":
+            done = max(done, self._take_turn(start, buffer.arrivals[rows.lines]))
+        if work.uncached:
+            missed = self._fetch(start, busy, 1, size, rows.in_hbm)
+            buffer.arrivals[rows.lines] = max(done, missed)
+            return done, missed
+        return self._look_up(buffer, access, rows, start, busy, done)
+
+    def _rows(self, buffer: Buffer, access: Access, size: int) -> _Rows | None:
+        """Find the lines of an access that moves `size` bytes.
+
+        A gather gets None, since timing must not depend on its addresses. It misses as often as
+        its table is absent.
+        """
         named = access.size * prod([count for count, _ in access.dims])
         if access.offsets is not None or not 0 < named <= 2 * size:
-            # Timing must not depend on a gather's addresses, so it misses as its table would.
-            sample = buffer.ages[:: buffer.ages.size // _SAMPLE + 1]
-            share = float(np.mean(sample <= self.evicted))
-            missed = self._fetch(start, busy, share, size * share, size * share)
-            return max(start + busy, channel.serve(start, size)), missed
-        first, within = divmod(access.address - buffer.base, self._line)
+            return None
         gm = self._gm
+        first, within = divmod(access.address - buffer.base, self._line)
         pattern = line_pattern(within, access.size, access.dims, self._line, gm["alignment"])
-        lines, stretch = pattern.lines + first, 1 + pattern.splits * gm["split_cost"]
-        busy *= stretch
-        in_hbm = stretch * (1 + pattern.unused * gm["short_row_cost"])
-        done = max(start + busy, channel.serve(start, size * stretch))
-        arrival = float(buffer.arrivals[lines].max())
-        if work.uncached or not is_read:
-            done = max(done, self._take_turn(start, arrival, lines.size))
-        if work.uncached:
-            missed = self._fetch(start, busy, 1, size * stretch, size * in_hbm)
-            buffer.arrivals[lines] = done = max(done, missed)
-            return done, missed
-        ages = buffer.ages[lines]
+        return _Rows(
+            pattern.lines + first,
+            1 + pattern.splits * gm["split_cost"],
+            1 + pattern.unused * gm["short_row_cost"],
+        )
+
+    def _look_up(
+        self, buffer: Buffer, access: Access, rows: _Rows, start: float, busy: float, done: float
+    ) -> tuple[float, float]:
+        """Bring absent lines into L2. `done` is when the access would end if every line hit."""
+        lines, ages = rows.lines, buffer.ages[rows.lines]
         absent = lines[ages <= self.evicted]
-        filled = absent.size * self._line
+        filled, missed = absent.size * self._line * rows.stretch, NEVER
         if access.kind == "write":
-            missed, done = NEVER, max(done, self._write_back(start, filled * in_hbm))
+            done = max(done, self._write_back(start, filled * rows.in_hbm))
         else:
-            share = absent.size / lines.size
-            missed = self._fetch(start, busy, share, filled * stretch, filled * in_hbm)
+            missed = self._fetch(start, busy, absent.size / lines.size, filled, rows.in_hbm)
         if absent.size:
             self.evicted += absent.size
             buffer.ages[absent] = self.evicted + self._capacity
-        if not is_read:
+        if access.kind != "read":
             buffer.arrivals[lines] = max(done, missed)
             return done, missed
+        arrival = float(buffer.arrivals[lines].max())
         if absent.size:
             buffer.arrivals[absent] = max(done, missed)
         elif lines.size >= _LINES_WORTH_REMEMBERING:
-            self.recent[access[2:5]] = _Hit(int(ages.min()), arrival, stretch)
+            self.recent[access.pattern] = _Hit(int(ages.min()), arrival, rows.stretch)
         return done, max(missed, arrival)
 
-    def _take_turn(self, start: float, previous: float, lines: int) -> float:
-        """Work out when an access ends that must follow one to its lines, ending at `previous`."""
+    def _take_turn(self, start: float, arrivals: NDArray[np.float64]) -> float:
+        """Work out when an access ends that must follow any other still at work on its lines."""
+        previous = float(arrivals.max())
         if previous <= start:
             return start
-        served = self.contended.serve(start, lines * self._line)
+        served = self.contended.serve(start, arrivals.size * self._line)
         return max(served, previous + self._same_line_cycles)
 
-    def _fetch(self, start: float, busy: float, share: float, asked: float, size: float) -> float:
-        """Work out when HBM has served an access of which `share` misses.
-
-        The core's own rate for misses applies to `asked` bytes, and HBM's to `size`.
-        """
+    def _fetch(self, start: float, busy: float, share: float, size: float, in_hbm: float) -> float:
+        """Work out when HBM has served an access of which `share`, or `size` bytes, misses."""
         if not share:
             return NEVER
-        served, rate = self.hbm.serve(start, size), self._gm["core_bytes"] / self.hbm.slowdown
-        own = busy * (1 - share) + max(busy * share, asked / rate)
-        return max(start + own, served)
+        served = self.hbm.serve(start, size * in_hbm)
+        rate = self._gm["core_bytes"] / self.hbm.slowdown
+        return max(start + busy * (1 - share) + max(busy * share, size / rate), served)
 
     def _write_back(self, start: float, size: float) -> float:
         """Charge HBM for newly written lines, as far as L2 cannot keep them.
 
-        A kernel is timed as one of a series, so its writes push out those of the one before. None
-        does if its buffers fit in L2, and all do if they are twice as large, or once L2 is full.
+        A kernel is timed as one of a series, so its writes push out those of the one before. The
+        share that stays is an empirical rule, from the vendor's streaming examples.
         """
-        excess = 1 if self.evicted > self._capacity else self._working_set / self._capacity - 1
-        return self.hbm.serve(start, size * min(excess, 1)) if size and excess > 0 else start
+        kept = (self._capacity / self._working_set) ** 2
+        return self.hbm.serve(start, size * (1 - kept)) if size and kept < 1 else start

@@ -92,4 +92,5 @@ def _load(work: TileWork, register: int) -> Instruction:
 
 
 def _store(work: TileWork, register: int) -> Instruction:
-    return Instruction("vsts", "store", work.bits, (register,), (), "store")
+    stride = work.placement[0].block_stride if work.placement else 1
+    return Instruction("vsts", "store", work.bits, (register,), (), "store", block_stride=stride)

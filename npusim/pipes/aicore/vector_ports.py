@@ -3,7 +3,21 @@
 from collections.abc import Iterable
 from heapq import heappop, heappush
 from itertools import count, islice
+from math import gcd
 from typing import NamedTuple
+
+BANK_GROUPS = 8
+"""Neighbouring blocks of A5's UB lie in this many groups in turn. Each group has two banks."""
+
+
+def bank_turns(memory: str, block_stride: int) -> int:
+    """Count the cycles in which UB serves eight blocks at a stride, by the vendor's rules.
+
+    In a cycle, a group takes one write, or one read from each of its banks.
+    """
+    if memory == "store":
+        return gcd(block_stride, BANK_GROUPS)
+    return max(1, gcd(block_stride, 2 * BANK_GROUPS) // 2)
 
 
 class Timing(NamedTuple):

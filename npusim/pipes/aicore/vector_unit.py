@@ -12,7 +12,13 @@ from typing import NamedTuple
 from npusim.core.work.aicore import Duration
 from npusim.core.work.vector import Instruction, Loop, Move, PriceClass, Step, VectorWork
 from npusim.machines import Machine
-from npusim.pipes.aicore.vector_ports import BufferPorts, ComputePort, RegisterFile, Timing
+from npusim.pipes.aicore.vector_ports import (
+    BufferPorts,
+    ComputePort,
+    RegisterFile,
+    Timing,
+    bank_turns,
+)
 
 SETTLING = 192
 """A loop is taken to be steady after this many instructions, and is measured over as many."""
@@ -77,6 +83,9 @@ class _Schedule:
         self._width: int = figures["decode"]
         self._ends = {"load": 0, "store": 0, "": 0}
         self._fences = {"load": 0, "store": 0, "": 0}
+        self._next_fence = 0
+        self._next_loop = 0
+        """The first decode slot in which another inner loop can start."""
         self._skipped = 0.0
 
     @property
@@ -88,8 +97,9 @@ class _Schedule:
         """Place some steps. Instructions on masks alone are taken to be free."""
         for step, following, dead in zip_longest(body, body[1:], last_reads):
             if isinstance(step, Loop):
+                self._slot = max(self._slot, self._next_loop)
                 self._loop(step)
-                self._slot += nested * self._figures["loop_cycles"] * self._width
+                self._next_loop = self._slot + nested * self._figures["loop_cycles"] * self._width
             elif isinstance(step, Move):
                 moved = [self._results.get(source, _GIVEN) for source in step.sources]
                 self._results.update(zip(step.results, moved, strict=True))
@@ -113,12 +123,16 @@ class _Schedule:
             self._skipped += (self.elapsed - halfway) / half * (loop.trips - 2 * half)
 
     def _fence(self, mode: str) -> None:
+        """Place a `mem_bar`. Each waits for the one before it, even with no access between them."""
         ends, fences, figures = self._ends, self._fences, self._figures
+        start = max(self._slot // self._width, self._next_fence)
         if mode != "VLD_VST":
-            fences["load"] = ends["store"] + figures["store_to_load_cycles"]
+            fences["load"] = max(start, ends["store"]) + figures["store_to_load_cycles"]
         if mode != "VST_VLD":
             last_load = ends["load"] - figures["load_latency"]
-            fences["store"] = last_load + figures["load_to_store_cycles"]
+            fences["store"] = max(start, last_load) + figures["load_to_store_cycles"]
+        ends["fence"] = max(fences.values())
+        self._next_fence = ends["fence"] + figures["fence_gap_cycles"]
 
     def _place(self, instruction: Instruction, *, before_load: bool) -> None:
         figures, memory, port = self._figures, instruction.memory, None
@@ -133,10 +147,11 @@ class _Schedule:
         if instruction.price in ("load", "store"):
             cycle = max([cycle, *[operand.ready for operand in operands]])
             latency = figures[f"{memory}_latency"]
-            if memory == "load":
-                start = self._buffer.load(cycle, before_load=before_load)
-            else:
-                start = self._buffer.store(cycle)
+            for later in reversed(range(bank_turns(memory, instruction.block_stride))):
+                if memory == "load":
+                    start = self._buffer.load(cycle, before_load=before_load and not later)
+                else:
+                    start = self._buffer.store(cycle)
         else:
             timing = self._unit.timing(instruction.price, instruction.bits)
             latency = timing.latency

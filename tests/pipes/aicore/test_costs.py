@@ -107,6 +107,12 @@ def test_a_memory_barrier_keeps_loads_behind_stores():
     assert cycles(load, barrier, store) == cycles(load, store)
 
 
+@pytest.mark.parametrize(("mode", "period"), [("VST_VLD", 7 + 3), ("VLD_VST", 18 + 3)])
+def test_memory_barriers_in_a_row_take_turns(mode, period):
+    barrier = Instruction("mem_bar", "fence", 0, (), (), mode=mode)
+    assert cycles(*[barrier] * 8) - cycles(barrier) == 7 * period
+
+
 registers = st.integers(0, 3)
 instructions = st.one_of(
     registers.map(lambda result: Instruction("vlds", "load", 32, (), (result,), "load")),

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 
+from bench.writer import Function, module
 from npusim.core.task import ScalarLoad, Task, copy
 from npusim.core.work.aicore import Transfer
 from npusim.memory.space import Space
 from npusim.memory.window import Window
 from tests.pipes.aicore.streams import SITE, new_core, run
+from tests.support import load_text
 
 SIZE = 1 << 16
 PLAIN = {
@@ -150,7 +152,7 @@ def test_an_uncached_read_never_hits_and_evicts_nothing(load):
 def test_writes_go_to_hbm_only_if_the_buffers_exceed_l2(load, store):
     kept, written_back = SIZE / 1024, SIZE / 128
     assert durations([store(0)], l2_size=32 * SIZE) == [kept]
-    assert durations([store(0)], l2_size=8 * SIZE) == [written_back]
+    assert durations([store(0)], l2_size=8 * SIZE) == pytest.approx([0.75 * written_back], 1e-3)
     assert durations([store(0, uncached=True)], l2_size=32 * SIZE)[0] >= written_back
 
 
@@ -184,3 +186,49 @@ def test_the_scalar_cache_keeps_a_line(gm, cached, second):
         op.work = Transfer("gm", "scalar", 4)
     found = durations(ops, l2_warm_size=16 * SIZE, scalar_access_cycles=5)
     assert found == pytest.approx([200, second, 200], abs=3)
+
+
+@pytest.mark.parametrize(
+    ("hint", "bypasses"),
+    [
+        ("", False),
+        ("{cache_policy = #pto.load_cache_policy<l2_bypass>}", True),
+        ("{l2_hint = #pto.load_l2_hint<not_alloc_keep>}", True),
+        ("{l2_hint = #pto.load_l2_hint<normal_last_victim>}", False),
+    ],
+)
+def test_a_hint_on_a_tload_sends_it_to_hbm(hint, bypasses):
+    k = Function("load", "vector", x="f32")
+    k.op(
+        "tload",
+        [k.part(k.matrix("x", (8, 128)), (0, 0), (8, 128))],
+        k.tile("vec", (8, 128), "f32"),
+        hint,
+    )
+    assert depends_on_hbm(k) == bypasses
+
+
+@pytest.mark.parametrize(("control", "bypasses"), [(0, False), (2, False), (4, True), (8, False)])
+@pytest.mark.parametrize("stores", [False, True])
+def test_a_cache_control_sends_a_dma_to_hbm(control, bypasses, stores):
+    k, ub, gm = Function("copy", "vector", x="f32"), "!pto.ptr<f32, ub>", "!pto.ptr<f32>"
+    zero, one, size, cache = (k.constant(number, "i64").name for number in (0, 1, 4096, control))
+    k.line(f"%ub = pto.castptr {zero} : i64 -> {ub}")
+    bursts, numbers = f"nburst({one}, {size}, {size})", ", i64" * 5
+    if stores:
+        k.line(
+            f"pto.mte_ub_gm %ub, %x, {size} {bursts} l2_cache_ctl({cache}) : {ub}, {gm}{numbers}"
+        )
+    else:
+        k.line(f"pto.mte_gm_ub %x, %ub, {cache}, {size} {bursts} : {gm}, {ub}{numbers}")
+    assert depends_on_hbm(k) == bypasses
+
+
+def depends_on_hbm(kernel):
+    fast, slow = (
+        load_text(module("a5", kernel), settings={"gm.bytes": rate})
+        .run(np.zeros(1024, np.float32), values=False)
+        .cycles
+        for rate in (1000, 1)
+    )
+    return slow > fast

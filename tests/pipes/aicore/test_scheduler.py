@@ -12,6 +12,7 @@ from npusim.core.op import Op
 from npusim.core.sync import Barrier, Counter, Signal, Wait
 from npusim.core.work.aicore import Duration
 from tests.pipes.aicore.streams import SITE, new_core, run
+from tests.support import load_text
 
 FLAG_CYCLES = 2
 pipes = st.sampled_from(["MTE2", "V", "MTE3", "S"])
@@ -131,3 +132,13 @@ def test_memory_does_not_grow_with_the_length_of_a_run():
 
     peak(1)
     assert peak(2000) == pytest.approx(peak(200), rel=0.2)
+
+
+def test_blocks_start_in_turn_and_further_waves_wait_for_a_restart():
+    empty = "func.func @k() attributes {pto.kernel_kind = #pto.kernel_kind<vector>} { return }"
+    figures = {"cores": 2, "launch.cycles": 0, "launch.block_cycles": 10, "launch.wave_cycles": 500}
+    kernel = load_text(
+        f'module attributes {{pto.target_arch = "a5"}} {{ {empty} }}', settings=figures
+    )
+    found = [kernel.run(blocks=blocks, timing=True).cycles for blocks in (1, 4, 5, 12)]
+    assert found == [0, 30, 500, 1030]

@@ -8,7 +8,7 @@ from npusim.base.errors import InputError
 from npusim.base.finding import Finding
 from npusim.core.access import Access, AccessKind
 from npusim.core.task import Adapter, Operand, Task, copy
-from npusim.core.work.aicore import TileWork, Transfer, Work
+from npusim.core.work.aicore import Placement, TileWork, Transfer, Work
 from npusim.isa.numerics.convert import convert, repack_nibbles
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.hardware.fixpipe import halved
@@ -24,6 +24,8 @@ from npusim.isa.pto.hardware.values import (
     Tile,
     holds_scales,
     in_elements,
+    is_nz,
+    layout_of,
     packed_axis,
     vector_buffer,
 )
@@ -196,9 +198,13 @@ class Route:
         if not packed_axis(source):
             rows, cols, pitch = cols, rows, source.rows
         element = source.element
-        return TileWork(
+        work = TileWork(
             "unary", "copy", element.name, element.bits, rows, cols, pitch, chain=("copy",)
         )
+        if is_nz(self.target) and not is_nz(source):  # Each block of a row goes to another strip.
+            strip = layout_of(self.target)[1].outer // FRACTAL_ROW_BYTES
+            return work._replace(placement=(Placement(0, 0, strip),))
+        return work
 
 
 class _WithMargin(Adapter[Operand]):

@@ -42,6 +42,8 @@ class VectorInstruction(NamedTuple):
     """Whether data in UB may decide which bytes are accessed."""
     empty_state: bool = False
     """Whether the alignment state that it returns holds nothing, and so links no iterations."""
+    block_stride: int = 1
+    """Blocks of UB from each of its eight to the next, if that is a constant, for timing."""
 
 
 def mnemonic(node: Node) -> str:

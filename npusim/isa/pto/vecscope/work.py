@@ -108,4 +108,5 @@ class WorkByPath(BoundedCache[tuple[int, ...], VectorWork]):
             instruction.mode,
             is_float=bool(types) and types[0].element.is_float,
             copies=-(-size // VECTOR_BYTES),
+            block_stride=instruction.block_stride,
         )

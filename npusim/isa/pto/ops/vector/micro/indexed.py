@@ -8,7 +8,7 @@ from npusim.core.work.aicore import BLOCK_BYTES
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.hardware.values import Buffer, require_aligned
 from npusim.isa.pto.ir.kinds import BUFFER, INTEGER, MASK, VECTOR
-from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.node import Node, constant
 from npusim.isa.pto.ir.value_rules import numbers, one_of, pointer_in
 from npusim.isa.pto.ops.vector import rules
 from npusim.isa.pto.ops.vector.micro.addressing import Addressing
@@ -137,6 +137,11 @@ def scatter(node: Node) -> VectorInstruction:
     return VectorInstruction(step, memory="store", mask_lanes=lanes, indirect=True)
 
 
+def _block_stride(node: Node, index: int) -> int:
+    """Read a block stride for the timing model. One that is no constant counts as 1."""
+    return constant(node.operands[index]) or 1
+
+
 @ops.instruction("pto.vsldb", price="load", rules=_BY_BLOCKS)
 def vsldb(node: Node) -> VectorInstruction:
     """Load block `i` from block `repeat + i * stride`, if any of its lanes is active."""
@@ -150,7 +155,7 @@ def vsldb(node: Node) -> VectorInstruction:
         live = np.asarray(split(mask.bits, BLOCKS).any(-1))
         return reinterpret(unit.gather(site, src, starts, BLOCK_BYTES, live), dtype)
 
-    return VectorInstruction(step, place.advance, "load")
+    return VectorInstruction(step, place.advance, "load", block_stride=_block_stride(node, 1))
 
 
 @ops.instruction("pto.vsstb", price="store", rules=_BY_BLOCKS)
@@ -169,4 +174,7 @@ def vsstb(node: Node) -> VectorInstruction:
         starts = offsets(stride) + per_row(repeat * place.scale)
         unit.scatter(site, dst, starts, vector, mask.live(type.lanes))
 
-    return VectorInstruction(step, place.advance, "store", mask_lanes=type.lanes)
+    stride = _block_stride(node, 2)
+    return VectorInstruction(
+        step, place.advance, "store", mask_lanes=type.lanes, block_stride=stride
+    )
