@@ -99,7 +99,8 @@ class _Watch(Observer):
 
     def __init__(self, args: Namespace) -> None:
         self.args = args
-        self.needs = Detail.EVERY_OP if args.t or args.r or args.c else Detail.NONE
+        watches = args.t or args.r or args.c or args.stop_cycle
+        self.needs = Detail.EVERY_OP if watches else Detail.NONE
         self.pes: dict[int, ProcessingElement] = {}
         self.cycle: float = 0
         """When the blocks so far have ended, or the stop cycle if that is sooner."""

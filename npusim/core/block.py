@@ -3,6 +3,7 @@
 A `BlockCode` is worked out once for each address. A `Block` is one execution of it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, get_args
@@ -108,7 +109,9 @@ Extent = tuple[int, int]
 
 def widened(extent: Extent | None, low: int, high: int) -> Extent:
     """Widen an extent so that it also covers the bytes from `low` up to `high`."""
-    return (low, high) if extent is None else (min(extent[0], low), max(extent[1], high))
+    if extent is None:
+        return low, high
+    return (low if low < extent[0] else extent[0]), (high if high > extent[1] else extent[1])
 
 
 class BlockCore(Core):
@@ -155,3 +158,43 @@ class Block(Op):
             return "no descriptor"
         shape = "x".join(str(dim) for dim in self.dims)
         return " ".join(part for part in (self.code.dtype, shape) if part)
+
+
+Touched = tuple[int, bool, int, int]
+"""A block's position in a trace, whether it stored, and the address and size of the access."""
+
+
+class ScalarTrace:
+    """Some scalar blocks in the order in which they ran. Every such run shares this object."""
+
+    is_hot = False
+    """Whether they have run in this order before."""
+
+    def __init__(self, codes: Sequence[BlockCode]) -> None:
+        self.codes = codes
+        self.instructions = sum(code.instructions for code in codes)
+        self.branches = [code for code in dict.fromkeys(codes) if code.branches]
+        self.writers = [code for code in dict.fromkeys(reversed(codes)) if code.writes][::-1]
+        """The blocks that write registers, in the order in which each last ran."""
+
+
+class ScalarRun(Op):
+    """Stands in a lone PE's stream for the blocks of a trace, if no observer needs every op."""
+
+    def __init__(self, trace: ScalarTrace, touched: Sequence[Touched]) -> None:
+        self.site = trace.codes[0].site
+        self.unit = "scalar"
+        self.trace = trace
+        self.touched = touched
+
+    def blocks(self) -> list[Block]:
+        """Make the op of each block."""
+        blocks = [Block(code) for code in self.trace.codes]
+        for position, is_store, address, size in self.touched:
+            if size and position < len(blocks):  # which leaves out a block that failed
+                block = blocks[position]
+                if is_store:
+                    block.stored = widened(block.stored, address, address + size)
+                else:
+                    block.loaded = widened(block.loaded, address, address + size)
+        return blocks

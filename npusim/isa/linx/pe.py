@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, NoReturn
 from npusim.base.errors import DeadlockError, Error, KernelError, LimitError, UnsupportedError
 from npusim.base.location import Location
 from npusim.core.access import Access
-from npusim.core.block import Block, BlockCode, BlockCore
+from npusim.core.block import Block, BlockCode, BlockCore, ScalarRun
 from npusim.core.launch import Ops
+from npusim.core.observer import Detail, fast_forwards
 from npusim.core.op import Site
 from npusim.core.options import Options
 from npusim.core.sync import Poll
@@ -26,15 +27,18 @@ from npusim.isa.linx.host.bus import BusAccess, Recorder
 from npusim.isa.linx.host.system import Exit, System
 from npusim.isa.linx.scalar import floating, integer
 from npusim.isa.linx.scalar.block import ScalarBlock
+from npusim.isa.linx.scalar.trace import Tracer
 from npusim.isa.linx.scalar.translate import Translation, translate
 
 RETURN_ADDRESS = WORD_MASK - 0xF
 """`ra` holds this address at the start, and going there ends the run."""
 
 _BLOCKS_IN_A_ROUND = 4096
-"""A PE looks for endless loops after each round."""
+"""A PE looks for endless loops after each round. A lone PE's rounds slowly get longer."""
 _LONGEST_SPIN = 61
 """A spin has at most so many blocks. A prime moves each look elsewhere in a longer loop."""
+_SCALAR_STREAK = 512
+"""Traces start after so many scalar blocks in a row, by when a ROB that is stuck has filled up."""
 _SYSTEM_CALL = 1
 _EXIT_REQUESTS = (0, 3)
 _THREAD_POINTER, _GLOBAL_POINTER, _CORE_STATE, _CORE_ID = 0x00, 0x01, 0x20, 0x21
@@ -72,6 +76,9 @@ class ProcessingElement(BlockCore):
         """The prepared blocks that have run lately."""
         self._previous = 0
         self._recorder = Recorder(system.bus)
+        self._tracer = Tracer(system.bus)
+        self._last_tile = 0
+        """How many blocks had run by the end of the last that was not scalar."""
         self._fpu = floating.FloatUnit(wraps=code.generation.since(Generation.EARLY))
         self._names: dict[str, Any] = {**integer.NAMES, **floating.NAMES}
         self._names |= {"pe": self, "fpu": self._fpu, "queues": system.queues}
@@ -92,14 +99,20 @@ class ProcessingElement(BlockCore):
         on_stack = arguments[len(names.ARGUMENT_REGISTERS) :]
         self._system.bus.write(sp, struct.pack(f"<{len(on_stack)}Q", *on_stack))
 
-    def run(self, options: Options, *, every_block: bool, alone: bool) -> Ops:
-        """Run until `Exit`. Unless `every_block` is set, most scalar blocks yield nothing."""
+    def run(self, options: Options, detail: Detail, *, alone: bool) -> Ops:
+        """Run until `Exit`. Most scalar blocks yield nothing, unless they are timed or observed."""
+        every_block = options.timed or Detail.EVERY_OP in detail
+        traces = options.timed and alone and fast_forwards(options, detail)
         limit = options.max_steps
         if limit is None:
             limit = watchdog.MAX_TIMED_STEPS if options.timed else watchdog.MAX_STEPS
         try:
             for number in count(1):
-                yield from self._run_blocks(_BLOCKS_IN_A_ROUND, every_block or options.timed, limit)
+                blocks = _BLOCKS_IN_A_ROUND * (number.bit_length() if alone else 1)
+                if traces:
+                    yield from self._run_traces(self.blocks + blocks, limit)
+                else:
+                    yield from self._run_blocks(blocks, every_block, limit)
                 yield from self._look_for_spin(alone, limit)
                 if not (alone or options.timed):
                     yield self._give_way()
@@ -130,11 +143,38 @@ class ProcessingElement(BlockCore):
                 self.steps += block.instructions
                 self.blocks += 1
 
+    def _run_traces(self, until: int, limit: int) -> Ops:
+        """Run up to a count of blocks. Far from tile blocks, scalar ones yield one op a trace."""
+        tracer, registers = self._tracer, self.registers
+        while self.blocks < until:
+            wait = self._last_tile + _SCALAR_STREAK - self.blocks
+            yield from self._run_blocks(min(max(wait, 1), until - self.blocks), True, limit)
+            if self.blocks < self._last_tile + _SCALAR_STREAK:
+                continue
+            self._names.update(tracer.names)
+            while self.pc in tracer.functions and self.blocks < until and self.steps <= limit:
+                try:
+                    tracer.run(self.pc, registers, until - self.blocks)
+                except Error:
+                    if tracer.pcs:
+                        yield self._traced()
+                    raise
+                yield self._traced()
+
+    def _traced(self) -> ScalarRun:
+        """Count the blocks that the tracer has run, and give their op."""
+        tracer = self._tracer
+        self._previous, self.pc = tracer.pcs[-1], tracer.pc
+        self.blocks += len(tracer.pcs)
+        run = tracer.take()
+        self.steps += run.trace.instructions
+        return run
+
     def _tile_step(self, block: _Prepared) -> Ops:
         while isinstance(op := block.run(self.registers), Poll):
             yield op
         self.steps += block.instructions
-        self.blocks += 1
+        self.blocks = self._last_tile = self.blocks + 1
         if reservations := self._system.bus.reservations:
             reservations.overwrite_with(op.footprint())
             if op.code.opcode in names.SIMT_KINDS:  # whose footprint a plain run does not collect
@@ -166,6 +206,7 @@ class ProcessingElement(BlockCore):
         """Each look covers twice as many rounds as the last, so that a loop of any length fits."""
         flows = {pc: block.flow for pc, block in self._recent.items()}
         self._recent.clear()
+        self._tracer.functions.clear()
         if self.pc in flows and watchdog.has_no_way_out(flows, alone):
             raise LimitError("this loop never ends: no branch in it can lead out of it")
 
@@ -204,6 +245,9 @@ class ProcessingElement(BlockCore):
     def _fetch(self) -> _Prepared:
         block = self._prepared.get(self.pc) or self._prepare()
         self._prepared[self.pc] = self._recent[self.pc] = block
+        if block.scalar and not block.hides_state:
+            self._tracer.functions[self.pc] = block.run
+            self._tracer.codes[self.pc] = block.scalar.code
         return block
 
     def _prepare(self) -> _Prepared:

@@ -103,7 +103,7 @@ class LinxProgram:
                 cluster=cluster,
                 findings=launch.findings,
                 timed=options.timed,
-                footprints=options.timed or Detail.FOOTPRINTS in detail,
+                footprints=Detail.FOOTPRINTS in detail,
                 inferred=machine.section("inferred"),
                 evidence=self.evidence,
                 max_steps=options.max_steps,
@@ -112,7 +112,7 @@ class LinxProgram:
             if options.entry is None:
                 layout.describe_process(sp, self.image.path)
             pe.start(entry, sp, words)
-            ops = pe.run(options, every_block=Detail.EVERY_OP in detail, alone=count == 1)
+            ops = pe.run(options, detail, alone=count == 1)
             called = options.entry is not None
             streams.append(Stream(pe, _until_exit(pe, ops, launch, called=called)))
         return launch

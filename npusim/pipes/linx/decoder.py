@@ -20,12 +20,22 @@ class Decoder:
         self.cause: Op | None = None
         """The op that decoding last waited for."""
         self.stop: DecodeStop = "end"
-        self._successors: dict[BlockCode, BlockCode] = {}
+        self.successors: dict[BlockCode, BlockCode] = {}
+        """Where each branch went last time."""
 
     @property
     def now(self) -> float:
         """The cycle in which the next instruction can be decoded."""
         return self.slot // self._width
+
+    @property
+    def phase(self) -> float:
+        """The slots of that cycle that are used already."""
+        return self.slot % self._width
+
+    def resume(self, now: float, phase: float, cause: Op | None) -> None:
+        """Go on from a later place, after blocks that were timed without this decoder."""
+        self.slot, self.cause = now * self._width + phase, cause
 
     def decode(self, code: BlockCode) -> float:
         """Use the slots of a block, and return the cycle by which all of it is decoded."""
@@ -34,8 +44,8 @@ class Decoder:
 
     def predict(self, branch: Block, successor: BlockCode) -> None:
         """Expect a branch to go where it went last time, and wait for it if it does not."""
-        if self._successors.setdefault(branch.code, successor) is not successor:
-            self._successors[branch.code] = successor
+        if self.successors.setdefault(branch.code, successor) is not successor:
+            self.successors[branch.code] = successor
             self.stall(branch.end + self._mispredict_cycles, branch, "branch")
 
     def stall(self, until: float, cause: Op | None, stop: DecodeStop) -> None:

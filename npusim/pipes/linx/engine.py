@@ -1,6 +1,8 @@
 """A tile engine: its ports, and the account of its time."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from operator import add
 
 from npusim.core.block import Block
 from npusim.core.rob import NEVER
@@ -33,6 +35,18 @@ class Engine:
         if end > self._occupied_until:
             self._occupied += end - max(block.issued, self._occupied_until)
             self._occupied_until = end
+
+    @property
+    def use(self) -> tuple[float, ...]:
+        """The figures that grow with each block."""
+        return self.blocks, self.decode_cycles, self._occupied, self._running.total
+
+    def resume(self, use: Sequence[float], in_flight: Sequence[Block]) -> None:
+        """Count blocks that were timed elsewhere, from what they add to `use` and the last few."""
+        blocks, self.decode_cycles, self._occupied, running = map(add, self.use, use)
+        self.blocks, self._occupied_until = int(blocks), max(block.end for block in in_flight)
+        spans = [(block.start, block.end) for block in in_flight if block.end > block.start]
+        self._running.restart(running, spans)
 
     @property
     def busy(self) -> float:

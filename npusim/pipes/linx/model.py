@@ -10,11 +10,13 @@ from npusim.core.launch import Stall, Stream
 from npusim.core.observer import Observer
 from npusim.core.op import Core, Op
 from npusim.core.options import Options
+from npusim.core.path import PathObserver
 from npusim.core.result import UnitUse
 from npusim.core.rob import NEVER, RobStall
 from npusim.core.sync import Poll
 from npusim.machines import Machine
 from npusim.pipes.linx.engine import Engine
+from npusim.pipes.linx.hot import HotTraces
 from npusim.pipes.linx.rob import BlockRob, Cluster
 from npusim.pipes.model import Process
 
@@ -50,7 +52,8 @@ class LinxModel:
         rob = BlockRob(self._machine, engines, self._cluster, env.now)
         slack = 1 if self._machine["pes"] > 1 else _LONE_SLACK
         horizon = env.now + slack
-        for op in ops:
+        path = next((each for each in self._observers if isinstance(each, PathObserver)), None)
+        for op in HotTraces(core, rob, path).blocks(ops) if self._machine["pes"] == 1 else ops:
             op.core = core
             core.issued += 1
             if isinstance(op, Block):

@@ -1,6 +1,7 @@
 """Calendars of busy cycles, which stand in for a per-cycle arbiter."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from npusim.core.block import Block
@@ -41,6 +42,13 @@ class Intervals:
             self._forgotten += sum(self.ends[:count]) - sum(self.starts[:count])
             del self.starts[:count], self.ends[:count]
         return count
+
+    def restart(self, total: float, intervals: Iterable[tuple[float, float]]) -> None:
+        """Hold just some intervals, which are part of a total that is given."""
+        self.starts, self.ends, self._forgotten = [], [], 0
+        for start, end in intervals:
+            self.include(start, end)
+        self._forgotten = total - self.total
 
     @property
     def total(self) -> float:

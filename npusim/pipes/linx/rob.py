@@ -6,10 +6,11 @@ that cannot issue gets the time `NEVER`, which spreads to whatever waits for it.
 
 import heapq
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
-from npusim.core.block import ACCUMULATOR, Block, TileSource, registers_in
+from npusim.core.block import ACCUMULATOR, Block, BlockCode, TileSource, registers_in
 from npusim.core.op import Op
 from npusim.core.rob import NEVER, Entry, Hold, HoldReason, RobState, RuntimeShape
 from npusim.core.work.linx import Matmul, Transfer
@@ -74,10 +75,12 @@ class BlockRob:
 
         capacity, early = machine["tiles.bytes"], machine["tiles.early_release"]
         self.tiles = EarlyReleaseFile(capacity, self._depth) if early else TileFile(capacity)
-        self._decoder = Decoder(machine, now)
+        self.decoder = Decoder(machine, now)
         self._scalar = ScalarCore(machine) if machine["scalar.dataflow"] else None
         self._order = MemoryOrder()
-        self._entries: deque[Entry] = deque(maxlen=max(self._depth, self._commit_width))
+        self.capacity = max(self._depth, self._commit_width)
+        """How many of the newest blocks can matter to the next."""
+        self._entries: deque[Entry] = deque(maxlen=self.capacity)
         self._count = 0
         self._refused: Entry | None = None
         self._queues: dict[str, list[tuple[float, int, Block]]] = {n: [] for n in _TILE_ENGINES}
@@ -94,7 +97,7 @@ class BlockRob:
 
     def admit(self, block: Block) -> bool:
         """Decode a block and set `block.issued`. Return False if there will never be room."""
-        code, entries, decoder = block.code, self._entries, self._decoder
+        code, entries, decoder = block.code, self._entries, self.decoder
         if entries and entries[-1].block.code.branches:
             decoder.predict(entries[-1].block, code)
         if len(entries) >= self._depth:
@@ -117,14 +120,14 @@ class BlockRob:
 
     def pause(self, until: float, cause: Op) -> None:
         """Decode nothing before a cycle, because the PE waits for another."""
-        self._decoder.stall(until, cause, "branch")
+        self.decoder.stall(until, cause, "branch")
 
     def dispatch(self, block: Block) -> None:
         """Settle when an admitted block starts, ends and commits."""
         code = block.code
         entry = Entry(self._count, block)
         self._count += 1
-        block.start, block.cause = block.issued, self._decoder.cause
+        block.start, block.cause = block.issued, self.decoder.cause
         self._wait_for_data(entry)
         earliest = block.start if block.start > block.issued else 0
         self._wait_for_registers(entry)
@@ -136,12 +139,16 @@ class BlockRob:
             self.tiles.rename(entry)
         self.engines[code.engine].account(block)
         if code.writes:
-            for register in code.written_registers:
-                self._writers[register] = entry
-                if self._scalar and not code.steps:
-                    self._scalar.ready[register] = block.end
-            self._constants = (self._constants & ~code.writes) | code.constants
+            self._note_writes(entry)
         self._commit(entry)
+
+    def _note_writes(self, entry: Entry) -> None:
+        code = entry.block.code
+        for register in code.written_registers:
+            self._writers[register] = entry
+            if self._scalar and not code.steps:
+                self._scalar.ready[register] = entry.block.end
+        self._constants = (self._constants & ~code.writes) | code.constants
 
     def _wait_for_data(self, entry: Entry) -> None:
         """Move a block's start to when its tiles are there, and its memory is its own."""
@@ -175,7 +182,7 @@ class BlockRob:
     def _compute(self, entry: Entry, earliest: float) -> None:
         """Run a scalar block. Only its registers may be there later than `earliest`."""
         block, code, memory = entry.block, entry.block.code, self._memory
-        self.engines["scalar"].decode_cycles += code.instructions * self._decoder.pace
+        self.engines["scalar"].decode_cycles += code.instructions * self.decoder.pace
         loaded: float = 0
         if memory and block.loaded:
             loaded = memory.scalar_load(block.loaded, block.start)
@@ -185,7 +192,7 @@ class BlockRob:
         if memory and block.stored:
             memory.scalar_store(block.stored, entry)
         if self._scalar and code.steps:
-            block.end = self._scalar.run(block, self._decoder.pace, earliest, loaded)
+            block.end = self._scalar.run(block, self.decoder.pace, earliest, loaded)
         else:
             latency = self._load_latency if code.loads else self._scalar_latency
             block.end = max(block.start, loaded) + latency
@@ -243,8 +250,39 @@ class BlockRob:
             self._last_end = end
         entries.append(entry)
 
+    def scalar_tail(self) -> list[Entry]:
+        """List the blocks that have not committed, if only they and their codes matter from now on.
+
+        That takes them all to be scalar, on a machine that times no scalar access by its address.
+        """
+        now = self.decoder.now
+        tail = list(takewhile(lambda entry: entry.commit >= now, reversed(self._entries)))
+        is_plain = all(entry.block.unit == "scalar" and entry.commit < NEVER for entry in tail)
+        return tail[::-1] if is_plain and not (self._memory or self._scalar) else []
+
+    def newest_blocks(self, count: int) -> list[Block]:
+        """List the last few blocks to have been dispatched."""
+        return [self._entries[position].block for position in range(-count, 0)]
+
+    def resume(self, tail: Sequence[Entry], use: Sequence[float], ran: Sequence[BlockCode]) -> None:
+        """Go on after scalar blocks that were timed elsewhere, and that leave a `scalar_tail`.
+
+        `use` is what they add to their engine's account, and `ran` has those that wrote registers.
+        """
+        self.engines["scalar"].resume(use, [entry.block for entry in tail])
+        self._count += int(use[0])
+        self._entries.clear()
+        self._entries.extend(tail)
+        self._order = MemoryOrder()
+        for code in ran:
+            self._note_writes(Entry(0, Block(code)))
+        for number, entry in enumerate(tail, self._count - len(tail)):
+            entry.number, self._last_end = number, max(self._last_end, entry.block.end)
+            self._order.admit(entry)
+            self._note_writes(entry)
+
     def snapshot(self) -> RobState:
         """Return the state in which the PE has stopped, once `finish` is `NEVER`."""
         stuck = tuple(entry for entry in self._entries if entry.commit == NEVER)
-        stop, hands = self._decoder.stop, self.tiles.live()
+        stop, hands = self.decoder.stop, self.tiles.live()
         return RobState(int(self._last_end), stuck, stop, self._refused, hands)

@@ -159,8 +159,8 @@ class Addressing:
     def _view(self, around: Surroundings, place: Place) -> tuple[Array, Pattern]:
         start, pattern = place.start + self._displacement, place.pattern
         around.strides[self._pc] = place.lane_stride
-        if around.accesses is not None and not self._local:
-            around.accesses.append(self._access(around, place.base + start, pattern))
+        if not self._local:
+            self._note(around, place.base + start, pattern)
         return np.ndarray((pattern.count,), self.dtype, place.data, start, (pattern.step,)), pattern
 
     def _fits(self, place: Place) -> bool:
@@ -246,11 +246,14 @@ class Addressing:
         pattern = Pattern.of(offsets, self.size, active)
         return replace(place, start=pattern.low - self._displacement, pattern=pattern)
 
-    def _access(self, around: Surroundings, address: int, pattern: Pattern) -> Access:
-        """Describe an access for the race detector, and note its extent for the timing model."""
+    def _note(self, around: Surroundings, address: int, pattern: Pattern) -> None:
+        """Note an access's extent for the timing model, and describe it for the race detector."""
         if self._kind == "read":
             around.loaded = widened(around.loaded, address, address + pattern.span)
         else:
             around.stored = widened(around.stored, address, address + pattern.span)
-        size, offsets = (pattern.span, None) if pattern.dense else (self.size, pattern.offsets)
-        return Access(around.memory, self._kind, address, size, offsets=offsets)
+        if around.accesses is not None:
+            size, offsets = (pattern.span, None) if pattern.dense else (self.size, pattern.offsets)
+            around.accesses.append(
+                Access(around.memory, self._kind, address, size, offsets=offsets)
+            )

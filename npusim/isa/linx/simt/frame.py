@@ -50,6 +50,8 @@ def uniform(number: int) -> Array:
 
 def reinterpret(value: Array, dtype: DType) -> Array:
     """Read the low bits of a value as another type. Bits that it lacks are zero."""
+    if value.itemsize >= dtype.itemsize and value.dtype.kind in "iu" and dtype.kind in "iu":
+        return value.astype(dtype) if value.itemsize > dtype.itemsize else value.view(dtype)
     if value.itemsize != dtype.itemsize:
         value = value.view(_UNSIGNED[value.itemsize]).astype(_UNSIGNED[dtype.itemsize])
     return value.view(dtype)
@@ -102,7 +104,7 @@ class Surroundings:
     spill_size: int = 0
     outputs: dict[int, Array] = field(default_factory=dict)
     accesses: list[Access] | None = None
-    """The footprint in memory. It and the extents below are collected only if they are needed."""
+    """The footprint in memory, which is collected only if it is needed."""
     loaded: Extent | None = None
     stored: Extent | None = None
     strides: dict[int, int] = field(default_factory=dict)
@@ -220,12 +222,21 @@ def raw_reader(register: int) -> Reader:
 def reader(register: int, dtype: DType) -> Reader:
     """Make a reader that gives a register as a type."""
     raw, slot = raw_reader(register), queue_slot(register)
+    queue, back = slot or (0, 0)
+    last: list[Any] = [None, None]
 
     def read(frame: Frame) -> Array:
-        value = frame.queues[slot[0]][slot[1]] if slot else raw(frame)
+        value = frame.queues[queue][back]
         return value if value.dtype is dtype else reinterpret(value, dtype)
 
-    return read
+    def read_named(frame: Frame) -> Array:
+        """Read a register that seldom changes, such as a lane counter, converting it only once."""
+        value = raw(frame)
+        if value is not last[0]:
+            last[:] = value, reinterpret(value, dtype)
+        return last[1]
+
+    return read if slot else read_named
 
 
 def writer(register: int, masked: bool) -> Writer:

@@ -109,11 +109,15 @@ def operand(instruction: LaneInstruction, name: str, dtype: DType) -> Reader:
     return lambda frame: read(frame).astype(dtype)
 
 
+def _immediate(instruction: LaneInstruction, dtype: DType) -> Array:
+    return uniform(instruction.fields["imm"] << instruction.fields.get("shift", 0)).astype(dtype)
+
+
 def right_operand(instruction: LaneInstruction, dtype: DType) -> Reader:
     """Read the immediate, or else the right register with its modifier and then its shift."""
     fields = instruction.fields
     if "right" not in fields:
-        return constant(uniform(fields["imm"] << fields.get("shift", 0)).astype(dtype))
+        return constant(_immediate(instruction, dtype))
     read = operand(instruction, "right", dtype)
     if fields.get("modifier"):
         negate = np.invert if instruction.operation in ("and", "or", "xor") else np.negative
@@ -162,7 +166,12 @@ def arithmetic(instruction: LaneInstruction) -> Reader:
         return _saturated(instruction, dtype)
     readers = _operands(instruction, dtype)
     copies = operation == "mov" or (operation == "or" and instruction.fields.get("imm") == 0)
-    compute = readers[0] if copies else applied(ARITHMETIC_OPERATIONS[operation], readers)
+    function = ARITHMETIC_OPERATIONS[operation]
+    if operation in _SHIFTS and "right" not in instruction.fields:
+        count = _immediate(instruction, dtype)
+        readers[1] = constant(_count(count, count))
+        function = np.left_shift if operation == "sll" else np.right_shift
+    compute = readers[0] if copies else applied(function, readers)
     return compute if dtype.itemsize == instruction.size("dest") else narrowed(compute, instruction)
 
 
@@ -190,11 +199,14 @@ def bit_field(instruction: LaneInstruction) -> Reader:
     read, operation = operand(instruction, "left", U64.dtype), instruction.operation
     first, ones = instruction.fields["first"], (1 << instruction.fields["count"]) - 1
     mask = np.uint64((ones << first | ones >> (64 - first)) % (1 << 64))
+    low_mask = uniform(ones).view(U64.dtype)
 
     def compute(frame: Frame) -> Array:
         value = read(frame)
         if operation in FIELD_WRITES:
             return FIELD_WRITES[operation](value, mask)
-        return FIELD_READS[operation]((value >> first | value << (64 - first)) & ones, ones)
+        if first:
+            value = value >> first | value << (64 - first)
+        return FIELD_READS[operation](value & low_mask, ones)
 
     return narrowed(compute, instruction)

@@ -8,7 +8,7 @@ from npusim.base.errors import UnsupportedError
 from npusim.isa.linx.encoding import simt_registers as regs
 from npusim.isa.linx.encoding import simt_rows
 from npusim.isa.linx.simt import access, across, floats, integers
-from npusim.isa.linx.simt.frame import Frame, Reader, Step, constant, to_bits, writer
+from npusim.isa.linx.simt.frame import Frame, Reader, Step, constant, result_queue, to_bits, writer
 from npusim.isa.linx.simt.instruction import LaneInstruction
 from npusim.isa.numerics.formats import Array
 
@@ -62,7 +62,10 @@ def step(instruction: LaneInstruction, zeroes: bool) -> Step:
     else:
         compute = _VALUES[operation](instruction)
     result = instruction.register("dest") if "dest" in fields else regs.ZERO
-    write = writer(result, zeroes and operation not in _IGNORE_THE_MASK)
+    masked, queue = zeroes and operation not in _IGNORE_THE_MASK, result_queue(result)
+    if queue is not None and not (masked and result in regs.VECTOR_RESULTS):
+        return lambda frame: frame.queues[queue].appendleft(compute(frame))
+    write = writer(result, masked)
     return lambda frame: write(frame, compute(frame))
 
 
