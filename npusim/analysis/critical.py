@@ -137,8 +137,8 @@ class CriticalPath(PathObserver):
                 tally.ops,
                 tally.cycles,
                 totals.get((tally, None), 0),
-                sum(cycles for cycles, _ in waits[tally]),
-                max(waits[tally])[1] if waits[tally] else None,
+                sum(cycles for cycles, _ in waits.get(tally, ())),
+                max(waits[tally])[1] if tally in waits else None,
                 tally.site.dtype,
             )
             for tally in self._tallies

@@ -5,10 +5,11 @@ of a file's bytes and repeat often, so each spelling is looked into only once.
 """
 
 import re
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from npusim.base.errors import InputError, LimitError
 from npusim.base.location import Location
@@ -21,6 +22,7 @@ END = "\n"
 """The token that stands for the end of the file. No real token is white space."""
 
 _LOOKAHEAD = 4
+_BATCH = 4096
 _LONGEST_QUOTE = 40
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 
@@ -53,6 +55,11 @@ _TOKEN = re.compile(
 )
 
 
+def _lines(text: str) -> Iterator[str]:
+    """Split a text at its line ends, without holding all the lines at once."""
+    return map(re.Match.group, re.finditer("(?m)^.*", text))
+
+
 def quoted(token: str) -> str:
     """Quote a token for a message, and shorten it if it is long."""
     if token == END:
@@ -69,14 +76,21 @@ class Tokens:
             raise LimitError(f"{path} is longer than the limit of {MAX_CHARACTERS >> 20} MiB")
         text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self.path = path
-        self._lines = text.split("\n")
+        shared: dict[str, str] = {}  # Unrolled code repeats its lines and tokens many times over.
+        self._lines = [shared.setdefault(line, line) for line in _lines(text)]
         if "//" in text:
             text = _COMMENT.sub(r"\1", text)
         text = text.partition("\n{-#")[0]  # Resources for other tools follow this mark.
-        self._line_starts = list(accumulate((len(s) + 1 for s in text.split("\n")), initial=0))
-        gaps_and_tokens = _TOKEN.split(text.rstrip())
-        self._starts = list(accumulate(map(len, gaps_and_tokens)))[::2]
-        self.all: list[str] = gaps_and_tokens[1::2] + [END] * _LOOKAHEAD
+        self._line_starts = array("q", accumulate((len(s) + 1 for s in _lines(text)), initial=0))
+        self._starts = array("q")
+        self.all: list[str] = []
+        matches = _TOKEN.finditer(text)
+        while batch := list(islice(matches, _BATCH)):
+            tokens = list(map(re.Match.group, batch))
+            self.all += map(shared.setdefault, tokens, tokens)
+            self._starts.extend(map(re.Match.start, batch))
+        self._starts.append(self._starts[-1] + len(self.all[-1]) if self.all else 0)
+        self.all += [END] * _LOOKAHEAD
         self.index = 0
         self._depth = 0
 

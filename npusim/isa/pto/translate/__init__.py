@@ -18,4 +18,6 @@ becomes, with clearer names and without the counting of steps:
 `emit` writes that source, which the function keeps as `translation.source`. `signatures` checks
 operands against a step's parameters, and `entry` says which function each core runs. Where the text
 gives a tile no address, `placement` chooses one from the lifetimes that `liveness` finds.
+`function` compiles the source, and `deferred` spares a very long one its steps. For a run without
+values, `traces` gathers the ops of loops that `replay` can then repeat.
 """

@@ -4,13 +4,11 @@ SSA values become locals and `scf` becomes Python's own control flow. Only numbe
 here reach the source; everything else is bound to a global of the generated code.
 """
 
-import linecache
-import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from npusim.base.errors import KernelError, LimitError, UnsupportedError, suggestion
 from npusim.base.finding import Finding
@@ -24,29 +22,23 @@ from npusim.isa.pto.ir.module import MAX_CALL_DEPTH, Module
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Region, Value
 from npusim.isa.pto.translate import signatures
+from npusim.isa.pto.translate.function import INDENT, Source, compile_function, compile_generator
 from npusim.isa.pto.translate.placement import place
 from npusim.isa.pto.translate.registry import Definition, Step, definitions, lookup
 from npusim.machines import Machine
 
 if TYPE_CHECKING:
+    from npusim.isa.pto.translate.deferred import Rebuilder
     from npusim.isa.pto.translate.traces import TraceBuilder
 
 MAX_LOOP_DEPTH = 16
 """CPython compiles at most 20 nested loops."""
+STEPS_KEPT = 8192
+"""After so many, the steps outside loops are `deferred`."""
 
 
 Override = Callable[[Operation, Sequence[Operation]], Definition | None]
 """Is shown an op and the rest of its region, and may give a definition in place of the usual."""
-
-
-class Translation(NamedTuple):
-    """What a translated function keeps as its `translation`, for tools that look inside a run."""
-
-    source: str
-    names: Mapping[Value, str]
-    """The local, or the constant expression, that holds each SSA value."""
-    sites: Sequence[Site]
-    """The op that each line of the source belongs to."""
 
 
 class Translator:
@@ -120,7 +112,7 @@ class Translator:
         if function is self.entry and self._sets_mode:
             out.line("core.finish()")
         out.line(f"return {out.pack(out.names(returned))}")
-        return out.compile(body.arguments)
+        return compile_generator(out.source, out.names(body.arguments))
 
 
 class Emitter:
@@ -136,13 +128,14 @@ class Emitter:
         self._lines: list[str] = []
         self._sites: list[Site] = []
         self._names: dict[Value, str] = {}
-        self._globals: dict[str, Any] = {"FAILURES": FAILURES, "locate": self._locate}
-        self._indent = 2
+        self._globals: dict[str, Any] = {}
+        self._indent = INDENT
         self._loops = 0
         self._locals = 0
         self._steps = 0
         self._log = ""
         self._trace: TraceBuilder | None = None
+        self._rebuilder: Rebuilder | None = None
 
     def fresh(self) -> str:
         """Make up the name of a new local."""
@@ -277,12 +270,16 @@ class Emitter:
             definition.inline(self, node)
             return
         step = definition.build(node)
-        call = self.call(node, step)
         if definition.form != "value" and self._is_replayed(node):
+            signatures.check_step(node, step)
             self._hold_back(node, step, is_sequence=definition.form == "sequence")
             return
         if definition.form != "value" or not (node.results and _may_overtake(node.facts)):
             self._end_trace()
+        if len(self._globals) > STEPS_KEPT and self._runs_once and _may_overtake(node.facts):
+            signatures.check_step(node, step)
+            step = self._deferred(node, definition)
+        call = self.call(node, step)
         if definition.form == "value":
             self.count()
             self.assign(node.results, call)
@@ -295,10 +292,19 @@ class Emitter:
         else:
             self.issue(node.results, call)
 
+    @property
+    def _runs_once(self) -> bool:
+        return self.function is self.translator.entry and not self._loops
+
+    def _deferred(self, node: Node, definition: Definition) -> Step:
+        from npusim.isa.pto.translate.deferred import DeferredStep, Rebuilder
+
+        self._rebuilder = self._rebuilder or Rebuilder(self.translator.machine, self.function)
+        return DeferredStep(self._rebuilder, definition, node)
+
     def _is_replayed(self, node: Node) -> bool:
-        may_repeat = self._loops or self.function is not self.translator.entry
         is_plain = node.facts.repeatable and not (node.results or self._log)
-        return bool(self.translator.replays and may_repeat and is_plain)
+        return self.translator.replays and is_plain and not self._runs_once
 
     def _hold_back(self, node: Node, step: Step, *, is_sequence: bool) -> None:
         from npusim.isa.pto.translate.traces import TraceBuilder
@@ -331,21 +337,12 @@ class Emitter:
 
     def compile(self, parameters: Sequence[Value]) -> Callable[..., Any]:
         """Finish the function. Whatever fails inside it is blamed on the op that was running."""
-        header = [f"def kernel({', '.join(['core', *self.names(parameters)])}):", " try:"]
-        footer = [" except FAILURES as failure:", "  raise locate(failure)"]
-        self._sites[:0] = [self.site] * len(header)
-        source = "\n".join(header + self._lines + footer)
-        filename = f"<kernel {id(self):x}>"
-        exec(compile(source, filename, "exec"), self._globals)
-        kernel = self._globals.pop("kernel")
-        kernel.translation = Translation(source, self._names, self._sites)
-        linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
-        weakref.finalize(kernel, linecache.cache.pop, filename, None)
-        return kernel
+        return compile_function(self.source, self.names(parameters))
 
-    def _locate(self, failure: Exception) -> Exception:
-        assert failure.__traceback__ is not None
-        return blame(failure, self._sites[failure.__traceback__.tb_lineno - 1])
+    @property
+    def source(self) -> Source:
+        """What has been written so far."""
+        return Source(self._lines, self._sites, self._names, self._globals)
 
 
 def _may_overtake(facts: Facts) -> bool:
