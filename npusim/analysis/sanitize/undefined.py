@@ -29,6 +29,7 @@ from npusim.base.location import Location
 from npusim.core.access import Access, MappedRange
 from npusim.core.op import Op
 from npusim.core.sync import SLOT
+from npusim.core.work.aicore import ThreadWork
 
 _STEERS = "decide which bytes are accessed"
 
@@ -96,10 +97,12 @@ class UndefinedBytes:
         """Report an op's undefined inputs, or mark the bytes of its results that they change."""
         writes = [(each.access, shadow) for each, shadow in placed if each.access.kind != "read"]
         serial = placed[0][0].serial
-        if fate := _fate(op, [access for access, _ in writes]):
+        fate = _fate(op, [access for access, _ in writes])
+        if fate and not (writes and isinstance(op.work, ThreadWork)):  # threads may drop them
             self._report(inputs, fate, op.site.location, serial)
             return
-        targets = [(shadow or self._open_ring(access), access) for access, shadow in writes]
+        outside = _unfollowed if fate else self._open_ring
+        targets = [(shadow or outside(access), access) for access, shadow in writes]
         written = [Span(shadow.data, shadow.offsets(access)) for shadow, access in targets]
         if not written:
             return
@@ -111,8 +114,11 @@ class UndefinedBytes:
         labels, end = self._labels(inputs, causes), 0
         for (shadow, access), (_, offsets) in zip(targets, written, strict=True):
             start, end = end, end + offsets.size
-            if not access.scratch:
-                at = start + np.flatnonzero(changed[start:end])
+            at = start + np.flatnonzero(changed[start:end])
+            if fate and not access.space.on_chip:
+                if at.size:
+                    self._report(np.unique(labels[at]).tolist(), fate, op.site.location, serial)
+            elif not access.scratch:
                 shadow.taint(offsets[at - start], labels[at], variants[:, at])
 
     def _effect(self, op: Op, placed: Placed, written: Sequence[Span], inputs: _Inputs) -> Effect:
@@ -142,6 +148,13 @@ class UndefinedBytes:
         for origin in self._origins[self._origins.union(labels)]:
             word = partial(origin.finding, fate, end)
             self._log.add(origin.kind, "warning", (origin.read.location,), serial, word)
+
+
+def _unfollowed(access: Access) -> ShadowBytes:
+    """Make a state for a buffer of GM that only serves to find its bytes, and so takes no room."""
+    mapped = access.space.below(access.extent[0])
+    assert mapped is not None
+    return ShadowBytes(mapped, defined=False)
 
 
 def _fate(op: Op, writes: Sequence[Access]) -> str | None:

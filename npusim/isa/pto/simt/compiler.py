@@ -79,7 +79,7 @@ class Compiler:
         def run(threads: Threads, frame: Frame, arguments: Sequence[Any]) -> Running:
             threads.issues += cost * threads.warps
             threads.steps += cost * STEPS_PER_INSTRUCTION
-            if threads.steps > threads.core.max_steps:
+            if threads.steps > threads.max_steps:
                 threads.core.exhausted()
             frame.update(zip(region.arguments, arguments, strict=True))
             for node, execute, is_control in statements:

@@ -5,7 +5,7 @@
 A stretch runs at its start, and takes its stores back until its end.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,15 +16,19 @@ from npusim.core.sync import Poll
 from npusim.core.unknown import UNKNOWN
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.arith.arrays import as_lanes
+from npusim.isa.pto.arith.locals import Local
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.simt import schedule
+from npusim.isa.pto.simt.compiler import STEPS_PER_INSTRUCTION
 from npusim.isa.pto.simt.schedule import Code, Stall, Stretch
-from npusim.isa.pto.simt.threads import Dims, Threads, check_dims
+from npusim.isa.pto.simt.threads import Dims, Registers, Threads, check_dims
 from npusim.isa.pto.simt.undo_log import Cells
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.syntax.types import VectorType
 
 Stores = list[tuple[Cells, Array]]
+_LONGER, _SPARE_ISSUES = 4, 1000
+"""A trial may issue so many times the real run's instructions, and so many more."""
 _REMEDY = f"check that some core makes this write before it waits or ends; {schedule.ONE_WARP}"
 
 
@@ -84,6 +88,8 @@ class _StretchOp(Op):
 class SimtLaunch(_StretchOp):
     """One launch of threads; or its last stretch, if others lead up to that."""
 
+    _has_stalled = False
+
     def __init__(self, function: SimtFunction, core: AICore, dims: Dims, *arguments: Any) -> None:
         super().__init__(function.site, function.unit)
         check_dims(dims)
@@ -125,11 +131,25 @@ class SimtLaunch(_StretchOp):
             places.append((ub, ub.allocations[0]))
         return [Access(space, "write", near.base, near.data.size) for space, near in places if near]
 
-    def _stretches(self, *, dry: bool = False, undoable: bool = False) -> Iterator[Stretch]:
+    def trial(self) -> Op | None:
+        """Give a stand-in, if the launch ran in one go and has no effect but its plain stores."""
+        if self._stretch is None or self._has_stalled or self.unit == SCALAR:
+            return None
+        if (
+            self.aicore.state(Registers).slots
+            or any(type(each) is Local for each in self.arguments)
+            or any(each.kind == "atomic" for each in self.footprint())
+        ):
+            return None
+        return _Trial(self, _LONGER * self._stretch.work.issues + _SPARE_ISSUES)
+
+    def run(self, make_threads: Callable[[], Threads]) -> Iterator[Stretch]:
+        """Run the launch's code on threads that a function makes."""
         pairs = zip(self.function.parameters, self.arguments, strict=True)
-        arguments = [_lifted(*pair) for pair in pairs]
-        make_threads = partial(Threads, self.aicore, self.dims, dry=dry, undoable=undoable)
-        return schedule.run(self.function.code, make_threads, arguments)
+        return schedule.run(self.function.code, make_threads, [_lifted(*pair) for pair in pairs])
+
+    def _stretches(self, *, dry: bool = False, undoable: bool = False) -> Iterator[Stretch]:
+        return self.run(partial(Threads, self.aicore, self.dims, dry=dry, undoable=undoable))
 
     def _whole(self, *, dry: bool = False, undoable: bool = False) -> Stretch:
         """Run the launch in one go."""
@@ -152,8 +172,35 @@ class SimtLaunch(_StretchOp):
                 yield Poll(self.site, lambda: True, "its flags", seen)
             if wait is None:
                 return
+            self._has_stalled = True
             yield op
             yield wait
+
+
+class _Trial(_StretchOp):
+    """An unchecked run of a launch, which takes its stores back even if it fails."""
+
+    _polls = frozenset()
+
+    def __init__(self, launch: SimtLaunch, max_issues: int) -> None:
+        super().__init__(launch.site, launch.unit)
+        self._launch = launch
+        self._max_steps = max_issues * STEPS_PER_INSTRUCTION
+
+    def read(self) -> Stores:
+        try:
+            self._stretch = next(self._launch.run(self._make_threads))
+            if self._stretch.stall:
+                raise schedule.stuck(self._launch.aicore, self._stretch.stall)
+            log = self._stretch.undo_log
+            return log.contents("write", on_chip=True) + log.contents("write", on_chip=False)
+        finally:
+            self._threads.undo_log.undo()
+
+    def _make_threads(self) -> Threads:
+        core, dims = self._launch.aicore, self._launch.dims
+        self._threads = Threads(core, dims, dry=False, undoable=True, trial_steps=self._max_steps)
+        return self._threads
 
 
 def _wait_for_change(stall: Stall) -> Poll:

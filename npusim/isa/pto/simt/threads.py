@@ -61,7 +61,10 @@ def check_dims(dims: Dims) -> None:
 class Threads:
     """The threads of a running launch, which every SIMT step takes as its first argument."""
 
-    def __init__(self, core: AICore, dims: Dims, *, dry: bool, undoable: bool) -> None:
+    def __init__(
+        self, core: AICore, dims: Dims, *, dry: bool, undoable: bool, trial_steps: int = 0
+    ) -> None:
+        """Make the threads. With `trial_steps` they are a trial, which is short and unchecked."""
         self.core = core
         self.dims = dims
         self.dry = dry
@@ -72,13 +75,15 @@ class Threads:
         self.warps = self.ids.size // WARP
         """How many warps have an active thread."""
         self.steps = 0
+        self.max_steps = trial_steps or core.max_steps
         self.issues = 0
         self.gm_rounds = 0
         self.fenced = False
         self.changes = 0
         """A count that grows whenever anything happens that a waiting thread could notice."""
         self.local_sizes: dict[Site, int] = {}
-        self.checked = checked = Detail.INNER_CHECKS in core.device.detail and not dry
+        checked = Detail.INNER_CHECKS in core.device.detail and not (dry or trial_steps)
+        self.checked = checked
         self.undo_log = UndoLog(undoable=undoable, checked=checked)
         self.races = RaceCheck(core.device.report) if checked and self.warps > 1 else None
 
