@@ -2,12 +2,14 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from npusim.api.session import make_options
 from npusim.base.finding import Cell, Finding, Table
 from npusim.base.text import as_path, plural
 from npusim.cli.job import add_target_options, anchored_target, suppressed
+from npusim.cli.output import echo
 from npusim.core.observer import Observer
 from npusim.core.result import Result
 from npusim.integrations.card import Card, Launch
@@ -50,6 +52,7 @@ def set_up(card: Card, args: Namespace) -> None:
         "max_steps": args.max_steps,
     }
     make_options(card.options)
+    card.echo = partial(echo, args)
     if card.target or card.settings:
         card.machine("a5")
     card.ptoas = None if args.no_ptoas else Ptoas.find(args.ptoas)

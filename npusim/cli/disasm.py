@@ -5,6 +5,7 @@ from pathlib import Path
 
 from npusim.base.errors import ExitCode
 from npusim.base.text import read_bytes
+from npusim.cli.output import echo
 from npusim.isa.linx.disassembler import disassemble, disassemble_host
 from npusim.isa.linx.files.elf import is_host_code
 from npusim.isa.linx.program import load_program
@@ -25,5 +26,5 @@ def execute(args: Namespace) -> int:
     else:
         lines = disassemble(load_program(data, args.kernel, args.encoding).code, args.function)
     for line in lines:
-        print(line)
+        echo(args, line or "\n")
     return ExitCode.CLEAN

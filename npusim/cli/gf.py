@@ -14,7 +14,7 @@ from npusim.api.session import observers_for, simulate
 from npusim.base.errors import ExitCode, InputError, KernelError
 from npusim.base.finding import Kind
 from npusim.base.text import read_bytes
-from npusim.cli.output import check_outputs
+from npusim.cli.output import check_outputs, echo, guarded
 from npusim.core.block import Block
 from npusim.core.observer import Detail, Observer, needed_by
 from npusim.core.op import Core, Op
@@ -112,7 +112,7 @@ class _Watch(Observer):
             if op.done:
                 self.cycle = min(max(self.cycle, op.end), self.args.stop_cycle or NEVER)
             if self.args.t > 0:
-                print(f"B{pe.blocks - 1} STID{pe.index} BPC {place}: {place.text}")
+                echo(self.args, f"B{pe.blocks - 1} STID{pe.index} BPC {place}: {place.text}")
             if place.pc == self.args.r or (self.args.c and pe.blocks >= self.args.c):
                 raise KernelError(f"Stopped at {place}, block B{pe.blocks - 1}", kind=_STOPPED)
 
@@ -194,8 +194,9 @@ def _machine(args: Namespace, program: LinxProgram) -> Machine:
 
 def _report(result: Result, watch: _Watch) -> int:
     stops = [finding for finding in result.findings if finding.kind == _STOPPED]
-    print(result.output, end="\n" if result.output[-1:] not in ("", "\n") else "")
-    Terminal(sys.stderr).findings([each for each in result.findings if each not in stops])
+    echo(watch.args, result.output)
+    others = [each for each in result.findings if each not in stops]
+    Terminal(guarded(watch.args, sys.stderr)).findings(others)
     if result.status == "deadlock":
         print("Deadlock detected" + (f", cycles={result.cycles}" if result.cycles else ""))
     if result.status != "ok" and not stops:
@@ -208,7 +209,7 @@ def _report(result: Result, watch: _Watch) -> int:
     print(f"Total Block number = {sum(pe.blocks for pe in watch.pes.values())}")
     print(f"Total Inst number = {sum(pe.steps for pe in watch.pes.values())}")
     success = f"Success to Reach the End of Benchmark! R2 = {result.exit_code or 0}"
-    print(stops[0].message if stops else success)
+    echo(watch.args, stops[0].message if stops else success)
     if result.cycles is not None:
         _print_cycles(watch.cycle if stops else result.cycles, result.units)
     return ExitCode.CLEAN if stops else result.verdict_code

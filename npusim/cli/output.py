@@ -15,6 +15,7 @@ from npusim.base.text import as_path, is_file
 from npusim.report.files import STANDARD_OUTPUT, descriptor_of
 from npusim.report.result_json import findings_document, write_json
 from npusim.report.terminal import Terminal
+from npusim.report.text import printable
 
 _OPENINGS = {
     "json": b'{\n "version"',
@@ -34,10 +35,16 @@ def add_report_options(parser: ArgumentParser, *, junit: bool = False) -> None:
 
 def terminal(args: Namespace) -> Terminal:
     """Make the terminal on standard output, which stays silent if an output file is sent there."""
-    return Terminal(_guarded(args, sys.stdout), quiet=_owns_standard_output(args))
+    return Terminal(guarded(args, sys.stdout), quiet=_owns_standard_output(args))
 
 
-def _guarded(args: Namespace, stream: IO[str]) -> IO[str]:
+def echo(args: Namespace, text: str) -> None:
+    """Print a kernel's text as whole lines, which can steer neither a terminal nor a CI runner."""
+    if text:
+        print(printable(text).removesuffix("\n"), file=guarded(args, sys.stdout))
+
+
+def guarded(args: Namespace, stream: IO[str]) -> IO[str]:
     """Keep a kernel's text from giving commands to GitHub Actions, if that may read the stream."""
     if getattr(args, "github", False) or os.environ.get("GITHUB_ACTIONS") == "true":
         from npusim.report.github import GuardedLog
@@ -117,7 +124,7 @@ def _annotate(args: Namespace, findings: Sequence[Finding]) -> None:
 def report_failure(args: Namespace, status: str, findings: Sequence[Finding]) -> None:
     """Show why there is no result, and say so where an earlier one could be taken for it."""
     with suppress(InputError, OSError):  # the terminal may have hung up
-        Terminal(_guarded(args, sys.stderr)).findings(findings)
+        Terminal(guarded(args, sys.stderr)).findings(findings)
         _annotate(args, findings)
     with suppress(InputError, OSError):
         if _may_replace(args, "json"):

@@ -12,7 +12,7 @@ import pytest
 from npusim.base.errors import Error, ExitCode
 from npusim.cli import card as shared
 from npusim.cli.job import add_finding_options
-from npusim.cli.output import add_report_options, check_outputs, publish
+from npusim.cli.output import add_report_options, check_outputs, guarded, publish
 from npusim.integrations.card import Card, findings_of, verdict_of
 from npusim.integrations.hooks import hooked
 from npusim.report.files import STANDARD_OUTPUT
@@ -102,7 +102,7 @@ class Plugin:
         def complaint() -> str:
             launches, refusals, text = card.launches[launched:], card.refusals[refused:], StringIO()
             if verdict_of(launches, refusals):
-                Terminal(text).findings(findings_of(launches, refusals))
+                Terminal(guarded(self._args, text)).findings(findings_of(launches, refusals))
             return text.getvalue().rstrip()
 
         try:
@@ -148,7 +148,7 @@ class Plugin:
         findings = findings_of(card.launches, card.refusals)
         if card.launches and not self._failed_early:  # the errors are in their tests' reports
             findings = [each for each in findings if each.severity != "error"]
-        shared.show(Terminal(text), "npusim", card, findings, self._code)
+        shared.show(Terminal(guarded(self._args, text)), "npusim", card, findings, self._code)
         terminalreporter.section("npusim")
         terminalreporter.write(text.getvalue())
 

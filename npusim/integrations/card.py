@@ -1,6 +1,5 @@
 """The object that stands for the card during one script."""
 
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -66,6 +65,8 @@ class Card:
     ptoas: Ptoas | None = None
     observers: Callable[[Machine], Sequence[Observer]] = lambda machine: ()
     """Makes the observers of one launch."""
+    echo: Callable[[str], None] = lambda output: print(output, end="")
+    """Shows what a launch printed."""
     launches: list[Launch] = field(default_factory=list)
     refusals: list[Finding] = field(default_factory=list)
     """Why other launches could not be simulated."""
@@ -157,7 +158,7 @@ class Card:
         self.offer_to_draw(launch)
         brief = replace(launch.result, timeline=[], lifetimes=[])
         self.launches.append(launch._replace(result=brief))
-        sys.stdout.write(result.output)
+        self.echo(result.output)
         if result.status != "ok":
             raise (DeadlockError if result.status == "deadlock" else KernelError).of(findings)
 

@@ -264,3 +264,13 @@ print(y)
     assert done.code == 0
     assert "[7 7 7 7 7 7 0 0]" in done.out
     assert "mark.pto a2 ideal" in " ".join(done.out.split())
+
+
+def test_what_a_kernel_prints_gives_no_commands_even_across_launches(execute):
+    script = """for text in (r"\\1B[2J%d\\0A::error::forged\\0A:", ":error::split %d"):
+    Traced(COPY.replace("// SYNC", f'pto.print ins("{text}", %c1 : index)'))[1, None](x, y, 16)
+"""
+    done, document = execute(script, "--github")
+    assert document["launches"][0]["output"].startswith("\x1b[2J1\n::error::forged")
+    assert not [line for line in done.out.splitlines() if line.startswith("::error")]
+    assert "\x1b" not in done.out

@@ -94,3 +94,14 @@ def test_without_the_flag_npusim_is_not_imported(run_pytest, tmp_path):
     test = "import sys\ndef test_it(): assert not {'npusim', 'numpy'} & sys.modules.keys()"
     write({"test_it.py": test}, tmp_path)
     assert run_pytest().returncode == 0
+
+
+def test_a_kernels_text_gives_no_commands(run_pytest, tmp_path):
+    printing = 'COPY = COPY.replace("// SYNC", r"""pto.print ins("##\\5Berror]%d", %c1 : index)""")'
+    source = SOURCE.replace("tile, y)", "tile, y)  # ##[error]forged")
+    script = PRELUDE + printing + TESTS
+    write({"test_it.py": script, "source.py": source}, tmp_path)
+    done = run_pytest("--npusim", "--sanitize", "--no-ptoas", "--github", "-k", "test_race")
+    assert "# #[error]1" in done.stdout
+    assert "# #[error]forged" in done.stdout
+    assert "##[" not in done.stdout

@@ -59,3 +59,13 @@ def test_annotations_name_files_from_the_top_of_the_repository(cli, in_process, 
     lines = commands(cli("suite", suite, "--github").out)
     assert {line.split(",")[0].split()[-1] for line in lines} >= {"race", "budget"}
     assert {line.split("::")[1].split(",")[1] for line in lines} == {"file=kernels/k.pto"}
+
+
+@pytest.mark.parametrize("command", ["gfrun", "gfsim"])
+def test_the_stand_ins_pass_on_no_commands_or_controls(cli, printer, monkeypatch, command):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    assert cli("asm", "k.s").code == 0
+    code, out, err = cli(command, "-f", "k.elf", "-t", "1")
+    assert (code, commands(out + err)) == (0, [])
+    assert ": :error::forged\n" in out
+    assert "\r" not in out
