@@ -87,6 +87,9 @@ def complete(
 ) -> tuple[list[Any], dict[int, str]]:
     """Add defaults to the arguments given by position. Return all, and a spec for each default."""
     values = dict(enumerate(program.default_arguments(machine, options, given))) | dict(given)
+    if made := _made_on_a_device(values):  # Only with these can a rehearsal post its copies.
+        sized = program.default_arguments(machine, options, {**given, **made})
+        values |= {n: each for n, each in enumerate(sized) if n not in made and n not in given}
     for position, parameter in reversed([*enumerate(program.parameters(options))]):
         if position in given or not parameter.is_optional:
             break
@@ -101,11 +104,16 @@ def complete(
 
 def make_device_values(values: Mapping[int, Any]) -> list[Any]:
     """List the arguments in order, with those that are still specs made, on one workspace."""
+    values = {**values, **_made_on_a_device(values)}
+    return [values[position] for position in sorted(values)]
+
+
+def _made_on_a_device(values: Mapping[int, Any]) -> Mapping[int, Any]:
     specs = {
         n: each for n, each in values.items() if isinstance(each, str) and is_device_spec(each)
     }
-    if specs:
-        from npusim.api.device_specs import make_device_arguments
+    if not specs:
+        return {}
+    from npusim.api.device_specs import make_device_arguments
 
-        values = {**values, **make_device_arguments(specs)}
-    return [values[position] for position in sorted(values)]
+    return make_device_arguments(specs)

@@ -12,6 +12,8 @@ class Action(Op):
     """An op that calls a function at its end. On the scalar unit, its stream gets the result."""
 
     essential = True
+    posted: Sequence[Access] = ()
+    """The bytes that it tells an engine to move, which are no part of its own footprint."""
 
     def __init__(
         self,

@@ -40,6 +40,10 @@ class DeviceArgument:
         """Save the argument's state other than its arrays, and return a function to restore it."""
         return lambda: None
 
+    def stand_in(self, host: "HostArrays", use: str | None) -> int | None:
+        """Map a throwaway copy for a rehearsal and return its address, unless zeros will do."""
+        return None
+
 
 class PerBlock(DeviceArgument):
     """A number or an array for each block: a list, or an array with a row for each."""

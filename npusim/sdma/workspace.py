@@ -109,6 +109,9 @@ class SdmaWorkspace(DeviceArgument):
 
         return rewind
 
+    def stand_in(self, host: HostArrays, use: str | None) -> int:
+        return SdmaWorkspace(self.channels, self.depth).install(host).control.base
+
     def install(self, host: HostArrays) -> Installed:
         """Map the queues into a device's GM, and write the addresses that they have there."""
         rank = host.space.rank
@@ -153,6 +156,10 @@ class SessionTemplate(DeviceArgument):
 
     def checkpoint(self) -> Callable[[], None]:
         return self.workspace.checkpoint()
+
+    def stand_in(self, host: HostArrays, use: str | None) -> int:
+        table = SdmaWorkspace(self.workspace.channels, self.workspace.depth).install(host).table
+        return host.attach("", self.pack(use if use in records.TEMPLATES else None, table.base))
 
     def pack(self, syntax: str | None, context: int) -> Bytes:
         """Lay out the templates for a kernel's syntax.

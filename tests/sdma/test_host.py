@@ -120,6 +120,20 @@ def test_default_arguments_include_a_workspace(name):
     assert not kinds(result)
 
 
+@pytest.mark.parametrize("template", [(), ("template=sdma:template:comm_block_offset=64",)])
+def test_default_buffers_hold_what_the_engine_copies(cli, template):
+    args = [word for arg in ("size=5000", *template) for word in ("--arg", arg)]
+    assert cli("run", COPIER, *args, "--sanitize", "--out", "dst=dst.npy").code == 0
+    assert np.load("dst.npy").size == 5000 + 64 * len(template)
+
+
+def test_sizing_default_buffers_posts_nothing_to_the_callers_queues():
+    workspace = npusim.SdmaWorkspace()
+    given = {"template": workspace.session_template(), "size": 300}
+    dst, src, *_ = npusim.load(COPIER).default_arguments(given)
+    assert (dst.size, src.size, any(workspace.tails)) == (300, 300, False)
+
+
 @pytest.mark.parametrize(
     ("spec", "words"),
     [

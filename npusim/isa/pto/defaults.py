@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from npusim.base.errors import InputError, LimitError
+from npusim.core.action import Action
 from npusim.core.blame import FAILURES
 from npusim.core.launch import Launch, Ops
 from npusim.core.op import SCALAR, Op
@@ -30,6 +31,7 @@ from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import PointerType
 from npusim.isa.pto.translate.entry import find_roles, parameters
 from npusim.machines import Machine
+from npusim.memory.host import DeviceArgument
 from npusim.memory.layout import blocks
 from npusim.memory.space import Space
 
@@ -68,7 +70,7 @@ def default_arguments(
     for function in functions:
         for index, shape in enumerate(_declared_shapes(function, machine, scalars)[: len(wanted)]):
             shapes[index] = max(shapes[index], shape, key=prod)
-    reached = _rehearse(launch_on, machine, options, scalars, given)
+    reached = _rehearse(launch_on, machine, options, scalars, given, sdma_uses)
     arguments = {
         position: "sdma:workspace" if use == "workspace" else "sdma:template"
         for position, use in sdma_uses.items()
@@ -121,6 +123,7 @@ def _rehearse(
     options: Options,
     scalars: Sequence[int | None],
     given: Mapping[int, Any],
+    sdma_uses: Mapping[int | None, str],
 ) -> list[int]:
     """How many bytes of each argument are reached by the last block, and by the first few.
 
@@ -128,6 +131,9 @@ def _rehearse(
     """
     device = Device(machine, replace(options, values=False), Space("gm"))
     bases = _stand_ins(device, scalars, given)
+    for n, arg in given.items():
+        if isinstance(arg, DeviceArgument) and n < len(bases):
+            bases[n] = arg.stand_in(device.host, sdma_uses.get(n)) or bases[n]
     ends = dict.fromkeys((each.base for each in device.gm.allocations), 0)
     with suppress(*FAILURES):  # The run itself will report it.
         launch = launch_on(device, bases)
@@ -183,8 +189,10 @@ def _follow(ops: Ops, gm: Space, ends: dict[int, int], budget: Iterator[int]) ->
 
 def _measure(op: Op, gm: Space, ends: dict[int, int]) -> bool:
     """Move each buffer's end past an op's accesses. Return False if one claims a whole stand-in."""
+    own = op.watched if isinstance(op, Poll) else op.footprint()
+    posted = op.posted if isinstance(op, Action) else ()
     is_exact = True
-    for access in op.watched if isinstance(op, Poll) else op.footprint():
+    for access in (*own, *posted):
         low, high = access.extent
         if allocation := gm.below(low) if access.space is gm else None:
             if high - allocation.base < MAX_BUFFER_BYTES:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npusim.base.errors import KernelError
+from npusim.core.access import Access
 from npusim.core.action import Action, lasting
 from npusim.core.launch import Ops
 from npusim.core.op import Op, Site
@@ -88,7 +89,10 @@ class Queue:
             message = f"a block of {longest} bytes does not fit the 32-bit length of an entry"
             raise KernelError(message, hint="lower block_bytes")
         fixed = self.generation.fixed_fields(blocks.opcode, qos) | {"stream": self._stream}
-        done = 0
+        gm, done = self.core.device.gm, 0
+        posted = [Access(gm, "read", blocks.source, blocks.size)]
+        if blocks.opcode == records.COPY:
+            posted.append(Access(gm, "write", blocks.target, blocks.size))
         while done < len(blocks.starts):
             count = min(len(blocks.starts) - done, self.depth - self.tail)
             tasks = (np.arange(count) + self.tail - self.head) % _TASK_IDS
@@ -96,7 +100,9 @@ class Queue:
             slots = self._ring.plus(self.tail * RECORD_BYTES).window(U8, (count * RECORD_BYTES, 1))
             fill = partial(_fill, slots, self.generation.entry, fields)
             work = _access_time(self.core, count * len(fields))
-            yield Action(site, fill, slots.accesses("write"), work)
+            writing = Action(site, fill, slots.accesses("write"), work)
+            writing.posted = posted
+            yield writing
             self.tail = (self.tail + count) % self.depth
             done += count
 
