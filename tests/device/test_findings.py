@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import npusim
 from tests.device.kernels import DOUBLE, RAISE, SPIN, kernel, on_cores, parts, words
+from tests.pto.simt.kernels import kernel as simt_kernel
 from tests.support import both_modes
 
 
@@ -30,6 +31,26 @@ def test_a_missing_dependency_names_both_kernels_both_lines_and_the_tensor():
         f"consumer#1 (consumer.pto:{reader.line}) reads %x while producer#0 "
         f"(producer.pto:{writer.line}) writes %y, at bytes 1024 to 2047 of hidden"
     )
+
+
+@pytest.mark.parametrize("values", [True, False])
+@pytest.mark.parametrize(("start", "races"), [(39, 1), (40, 0)])
+def test_threads_need_a_dependency_with_or_without_values(values, start, races):
+    threads = npusim.loads(simt_kernel("%y = arith.addi %x, %tid : i32"))
+    (x, y, z), device = np.zeros((3, 80), np.int32), npusim.Device("a5")
+    device.launch(threads, x, y)
+    device.launch(threads, y[start:], z, after=[])
+    assert len(errors(device, values=values)) == races
+
+
+@pytest.mark.parametrize("values", [True, False])
+def test_threads_whose_addresses_were_skipped_are_said_to_be_unchecked(values):
+    body = """%j = arith.index_cast %x : i32 to index
+    %y = pto.ldg %in[%j] l1cache(cache) : !pto.ptr<i32, gm> -> i32"""
+    device = npusim.Device("a5")
+    device.launch(npusim.loads(simt_kernel(body)), *np.zeros((2, 40), np.int32))
+    findings = device.run(sanitize=True, values=values).findings
+    assert any("skipped values" in each.message for each in findings) != values
 
 
 def test_atomic_adds_need_no_order_but_their_reader_does():

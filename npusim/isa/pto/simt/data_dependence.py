@@ -1,9 +1,10 @@
-"""Whether the path through SIMT code, and so its cycles, can be known without its data."""
+"""Whether the path through SIMT code and its addresses can be known without its data."""
 
 from collections.abc import Sequence
 
 from npusim.isa.pto.ir.scf import For, control_flow, deciding_values, walk
 from npusim.isa.pto.syntax.tree import Operation, Region, Value
+from npusim.isa.pto.syntax.types import MemRefType, PointerType
 from npusim.isa.pto.translate.registry import facts_of
 
 
@@ -15,6 +16,18 @@ def is_data_dependent(region: Region) -> bool:
     loaded = _from_memory(operations)
     flows = filter(None, map(control_flow, operations))
     return any(not loaded.isdisjoint(deciding_values(flow)) for flow in flows)
+
+
+def is_indirect(region: Region) -> bool:
+    """Whether an address might depend on a value from memory. An offset follows its pointer."""
+    operations = list(walk(region.operations))
+    loaded = _from_memory(operations)
+    return any(
+        isinstance(operand.type, PointerType | MemRefType)
+        and not loaded.isdisjoint(each.operands[position:])
+        for each in operations
+        for position, operand in enumerate(each.operands)
+    )
 
 
 def _from_memory(operations: Sequence[Operation]) -> set[Value]:

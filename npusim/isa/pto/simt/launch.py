@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from npusim.base.finding import Finding
 from npusim.base.location import Location
 from npusim.core.access import Access, describe_bytes
+from npusim.core.observer import Detail
 from npusim.core.op import SCALAR, Op, Site
 from npusim.core.sync import Poll
 from npusim.core.unknown import UNKNOWN
@@ -45,6 +47,8 @@ class SimtFunction(NamedTuple):
     branches: bool = False
     data_dependent: bool = False
     """Whether its cycles depend on data."""
+    indirect: bool = False
+    """Whether its addresses depend on data."""
 
 
 class _StretchOp(Op):
@@ -114,8 +118,7 @@ class SimtLaunch(_StretchOp):
         return self._stores
 
     def skip(self) -> None:
-        unknown = any(argument is UNKNOWN for argument in self.arguments)
-        if self.function.data_dependent or (unknown and self.function.branches):
+        if self.function.data_dependent or (self._lacks_an_argument and self.function.branches):
             UNKNOWN.refuse()
         self._stretch = self._whole(dry=True)
         self.work = self._stretch.work
@@ -148,8 +151,20 @@ class SimtLaunch(_StretchOp):
         pairs = zip(self.function.parameters, self.arguments, strict=True)
         return schedule.run(self.function.code, make_threads, [_lifted(*pair) for pair in pairs])
 
+    @property
+    def _lacks_an_argument(self) -> bool:
+        return any(argument is UNKNOWN for argument in self.arguments)
+
     def _stretches(self, *, dry: bool = False, undoable: bool = False) -> Iterator[Stretch]:
-        return self.run(partial(Threads, self.aicore, self.dims, dry=dry, undoable=undoable))
+        device = self.aicore.device
+        checked = Detail.INNER_CHECKS in device.detail
+        if checked and dry and (self.function.indirect or self._lacks_an_argument):
+            message = "these addresses may depend on skipped values, so they were not checked"
+            places = (self.site.location,)
+            device.report(Finding("coverage", "note", message, places, "run with values"))
+            checked = False
+        how = {"dry": dry, "undoable": undoable, "checked": checked}
+        return self.run(partial(Threads, self.aicore, self.dims, **how))
 
     def _whole(self, *, dry: bool = False, undoable: bool = False) -> Stretch:
         """Run the launch in one go."""
@@ -199,7 +214,8 @@ class _Trial(_StretchOp):
 
     def _make_threads(self) -> Threads:
         core, dims = self._launch.aicore, self._launch.dims
-        self._threads = Threads(core, dims, dry=False, undoable=True, trial_steps=self._max_steps)
+        self._threads = Threads(core, dims, dry=False, undoable=True, checked=False)
+        self._threads.max_steps = self._max_steps
         return self._threads
 
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from npusim.base.errors import KernelError
 from npusim.core.access import AccessKind
-from npusim.core.observer import Detail
 from npusim.core.op import Site
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.hardware.state import AICore
@@ -62,9 +61,8 @@ class Threads:
     """The threads of a running launch, which every SIMT step takes as its first argument."""
 
     def __init__(
-        self, core: AICore, dims: Dims, *, dry: bool, undoable: bool, trial_steps: int = 0
+        self, core: AICore, dims: Dims, *, dry: bool, undoable: bool, checked: bool
     ) -> None:
-        """Make the threads. With `trial_steps` they are a trial, which is short and unchecked."""
         self.core = core
         self.dims = dims
         self.dry = dry
@@ -75,17 +73,18 @@ class Threads:
         self.warps = self.ids.size // WARP
         """How many warps have an active thread."""
         self.steps = 0
-        self.max_steps = trial_steps or core.max_steps
+        self.max_steps = core.max_steps
         self.issues = 0
         self.gm_rounds = 0
         self.fenced = False
         self.changes = 0
         """A count that grows whenever anything happens that a waiting thread could notice."""
         self.local_sizes: dict[Site, int] = {}
-        checked = Detail.INNER_CHECKS in core.device.detail and not (dry or trial_steps)
         self.checked = checked
+        """Whether the sanitizer is watching. Only then does a dry run log its accesses."""
         self.undo_log = UndoLog(undoable=undoable, checked=checked)
-        self.races = RaceCheck(core.device.report) if checked and self.warps > 1 else None
+        may_race = checked and not dry and self.warps > 1
+        self.races = RaceCheck(core.device.report) if may_race else None
 
     def activate(self, mask: Array) -> bool:
         """Run only these threads from here on. Returns whether there are any."""
@@ -127,13 +126,14 @@ class Threads:
         if self.dry:
             for allocation in space.allocations if kind != "read" else ():
                 allocation.stale = True
-            return []
+            if not self.checked:
+                return []
         threads = self.mask.nonzero()[0]
         addresses: Any = self.each(np.asarray(pointer.address))[threads]
         found = self.undo_log.follow(site, kind, pointer._replace(address=addresses), size)
         if self.races and space.on_chip:
             self.races.access(site, kind, found[0][0], threads // WARP)
-        return [(cells, threads[which]) for cells, which in found]
+        return [] if self.dry else [(cells, threads[which]) for cells, which in found]
 
 
 def ballot(lanes: Array) -> Array:

@@ -22,7 +22,7 @@ from npusim.isa.pto.ops.simt.rules import (
     outside_simt_code,
 )
 from npusim.isa.pto.simt.compiler import Compiler, thread_definition
-from npusim.isa.pto.simt.data_dependence import is_data_dependent
+from npusim.isa.pto.simt.data_dependence import is_data_dependent, is_indirect
 from npusim.isa.pto.simt.launch import SimtFunction, SimtLaunch
 from npusim.isa.pto.simt.schedule import Frame, Running
 from npusim.isa.pto.simt.threads import (
@@ -66,6 +66,7 @@ def _launcher(out: Emitter, node: Node, owner: Operation, region: Region) -> str
         polls=frozenset(compiler.polls),
         branches=any(operation.regions for operation in region.operations),
         data_dependent=is_data_dependent(region),
+        indirect=is_indirect(region),
     )
     return f"{out.bind(SimtLaunch)}({out.bind(function)}, core"
 
