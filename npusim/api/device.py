@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import inf
 from numbers import Real
 from os import PathLike
 from typing import Any
@@ -19,6 +18,9 @@ from npusim.memory.chip import Named, require_shareable
 from npusim.memory.host import DeviceArgument, PerBlock, as_argument
 
 MAX_TASKS = 200_000
+MAX_HOST_STEPS = 1_000_000
+MAX_CYCLES = 10**12
+"""The longest latency or step of a host. Much later, a float would lose whole cycles."""
 _OF_A_LAUNCH = ("blocks", "entry", "sync", "values")
 _NOT_OF_A_RUN = ("blocks", "entry")
 
@@ -32,6 +34,8 @@ class _Batch:
     """The tasks that have not been handed to the runner."""
     names: list[Named] = field(default_factory=list)
     is_running: bool = False
+    is_open: bool = True
+    """Whether tasks may be added. During a run, that is only while its host has the turn."""
 
 
 class Device:
@@ -75,6 +79,8 @@ class Device:
         options = {key: value for key, value in options.items() if value is not None}
         if not make_options(options).values:
             raise InputError("only a whole run can skip values", hint="pass that to Device.run")
+        if not (when is None or callable(when)):
+            raise InputError(f"when must be a function, not {when!r:.60}")
         given = [as_argument(arg) for arg in args]
         if any(isinstance(arg, DeviceArgument) and not isinstance(arg, PerBlock) for arg in given):
             raise UnsupportedError("a Device is one chip, with no SDMA workspaces and no ranks")
@@ -118,7 +124,7 @@ class Device:
         if host is None and not batch.tasks:
             raise InputError("nothing has been launched on the device since its last run")
         steps = None if host is None else self._steps(host)
-        batch.is_running = True
+        batch.is_running, batch.is_open = True, False
         try:
             return finished_run(
                 lambda: TaskRun(self.machine, chosen, batch.requests, batch.names).run(
@@ -130,12 +136,20 @@ class Device:
             self._batch = _Batch()
 
     def _steps(self, host: Iterable[Any]) -> Iterator[float | tuple[int, ...]]:
-        for step in host:
+        self._batch.is_open = True
+        for count, step in enumerate(host):
+            if count == MAX_HOST_STEPS:
+                raise LimitError(f"the host yields more than the limit of {MAX_HOST_STEPS:,} times")
             is_wait = isinstance(step, Task | Iterable)
+            self._batch.is_open = False
             yield self._numbers(step) if is_wait else _cycles(step, "a host's time")
+            self._batch.is_open = True
+        self._batch.is_open = False
 
     def _next_task(self, name: str, after: Task | Iterable[Task] | None) -> Task:
         tasks = self._batch.tasks
+        if not self._batch.is_open:
+            raise InputError("during a run only its host can launch", hint="pass one as host=")
         if not isinstance(name, str):
             raise InputError(f"a task's name must be text, not {name!r}")
         if len(tasks) == MAX_TASKS:
@@ -162,6 +176,6 @@ class Device:
 
 
 def _cycles(value: Any, what: str) -> float:
-    if not isinstance(value, Real) or not 0 <= float(value) < inf:
-        raise InputError(f"{what} must be a number of cycles, not {value!r:.60}")
+    if not isinstance(value, Real) or value < 0 or not value <= MAX_CYCLES:
+        raise InputError(f"{what} must be a number of cycles up to 10^12, not {value!r:.60}")
     return float(value)

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from npusim.api.kernel import Kernel
-from npusim.api.session import observers_for, simulate
+from npusim.api.session import graded, observers_for, simulate
 from npusim.base.errors import InputError
+from npusim.base.finding import Finding
 from npusim.base.text import plural
 from npusim.core.launch import Host, Launch, Ops, Stream
 from npusim.core.observer import Detail, Observer, needed_by
@@ -94,6 +95,9 @@ class TaskRun:
         self._detail = needed_by(watching)
         result = simulate("", [], self._machine, self._options, watching, self._host(steps))
         result.kernel = plural(len(result.tasks), "task")
+        if not any(task.blocks for task in result.tasks):
+            idle = Finding("arguments", "warning", "no kernel was launched, so nothing was checked")
+            result.findings = graded([*result.findings, idle], self._options)
         return result
 
     def _host(self, steps: Iterator[float | tuple[int, ...]] | None) -> Host:

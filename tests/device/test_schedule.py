@@ -1,6 +1,6 @@
 """When and where the tasks of a device run."""
 
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, repeat
 
 import numpy as np
 import pytest
@@ -126,11 +126,42 @@ def test_a_device_runs_again_with_only_the_new_tasks():
         (lambda d, k: (d.launch(k, *nothing(), blocks=999, together=True), d.run()), "has room"),
         (lambda d, k: d.run(host=(d.run() for _ in "1")), "running already"),
         (lambda d, k: d.run(host=[None]), "number of cycles"),
+        (lambda d, k: d.run(host=[10**400]), "number of cycles"),
+        (lambda d, k: d.launch(k, *nothing(), latency=1e308), "number of cycles"),
+        (lambda d, k: d.launch(k, *nothing(), latency=np.nan), "number of cycles"),
+        (lambda d, k: d.launch(k, *nothing(), when=False), "must be a function"),
+        (lambda d, k: (d.launch(k, *nothing(), when=d.join), d.run()), "only its host"),
     ],
 )
 def test_misuse_is_refused(misuse, message):
     with pytest.raises(npusim.InputError, match=message):
         misuse(npusim.Device("a5"), kernel(DOUBLE))
+
+
+def test_a_host_that_never_ends_is_stopped(monkeypatch):
+    monkeypatch.setattr("npusim.api.device.MAX_HOST_STEPS", 100)
+    with pytest.raises(npusim.LimitError, match="host yields"):
+        npusim.Device("a5").run(host=repeat(5), timing=True)
+
+
+@both_modes
+def test_a_hosts_exception_reaches_the_caller_and_leaves_the_device_usable(mode):
+    def host():
+        yield device.launch(kernel(DOUBLE), *nothing())
+        raise KeyError("mine")
+
+    device = npusim.Device("a5")
+    with pytest.raises(KeyError, match="mine"):
+        device.run(host=host(), **mode)
+    device.launch(kernel(DOUBLE), *nothing())
+    assert len(device.run(**mode).tasks) == 1
+
+
+@pytest.mark.parametrize("joins", [0, 2])
+def test_a_run_without_a_kernel_does_not_pass_a_strict_check(joins):
+    device = npusim.Device("a5")
+    with pytest.raises(npusim.KernelError, match="no kernel was launched"):
+        device.run(host=(device.join() for _ in range(joins)), sanitize=True, strict=True)
 
 
 TASKS = st.lists(
