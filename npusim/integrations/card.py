@@ -23,7 +23,7 @@ from npusim.machines import Machine, load_machine
 
 BY_PTOAS, IDEAL, AS_WRITTEN = "ptoas", "ideal", "as written"
 """Where the sync of a simulated kernel came from."""
-_FOR_REAL_SYNC = "where ptoas is on PATH and accepts the kernel, its own sync is simulated"
+FOR_REAL_SYNC = "where ptoas is on PATH and accepts the kernel, its own sync is simulated"
 _SAVED = "\n// Saved by npusim, which replaces this file for as long as this line ends it.\n"
 
 
@@ -150,7 +150,7 @@ class Card:
         A race does not stop the script, just as on a card, but it does decide the exit code.
         """
         found = [
-            replace(each, hint=_FOR_REAL_SYNC) if each.kind == "auto-sync" else in_script(each)
+            replace(each, hint=FOR_REAL_SYNC) if each.kind == "auto-sync" else in_script(each)
             for each in (*result.findings, *more)
         ]
         findings = graded(found, Options(**self.options))

@@ -73,12 +73,37 @@ KERNELS = {
     pto.store_scalar %__pypto_spmd_block_num, %to[%where] : {P}, i32""",
         )
     ),
+    "prefetch": module(
+        function(
+            "prefetch",
+            f"%to: {P}, %value: i32, %workspace: !pto.ptr<i8>",
+            f"""%c8 = arith.constant 8 : index
+    %all = pto.make_tensor_view %to, shape = [%c8], strides = [%c1] : !pto.tensor_view<8xi32>
+    %part = pto.partition_view %all, offsets = [%c0], sizes = [%c8] : !pto.tensor_view<8xi32> -> !pto.partition_tensor_view<8xi32>
+    %context = pto.make_prefetch_async_context(%workspace : !pto.ptr<i8>) -> !pto.prefetch_async_context
+    %event = pto.tprefetch_async(%part, %context : !pto.partition_tensor_view<8xi32>, !pto.prefetch_async_context) -> !pto.async_event
+    {PUT}""",
+        )
+    ),
+    "two_way": module(
+        *(
+            function(
+                f"two_way_{core}",
+                f"%slots: !pto.ptr<f32>, {SPMD}",
+                f"""%at = arith.constant 0 : i32
+    pto.{core}_initialize_pipe {{dir_mask = 3, slot_size = 1024}} (gm_slot_buffer = %slots : !pto.ptr<f32>, c2v_consumer_buf = %at : i32, v2c_consumer_buf = %at : i32)""",
+                kind,
+            )
+            for core, kind in (("aic", "cube"), ("aiv", "vector"))
+        )
+    ),
     "pair": module(
         function("pair_aic", f"%to: {P}, %value: i32", PUT, "cube"),
         function("pair_aiv", f"%to: {P}, %value: i32", PUT.replace("%c0", "%c1")),
     ),
 }
 IDS = ["put", "copy_i32", "copy_f32", "extent", "lanes", "pair_aic", "pair_aiv"]
+IDS += ["prefetch", "two_way_aic", "two_way_aiv"]
 EXTENT_WRAPPER = """
 extern "C" void kernel_entry(__gm__ int64_t* args) {
     __gm__ Tensor* of_tensor = reinterpret_cast<__gm__ Tensor*>(args[0]);

@@ -65,6 +65,12 @@ CASES = {
         TensorCreateInfo real_inline7_ci(eight, 1, DataType::FLOAT32);
         Arg args; args.add_input(in); args.add_output(real_inline7_ci);
         printf("%g\\n", get_tensor_data<float>(rt_submit_aiv_task(COPY_F32, args).get_ref(0), 1, second));""",
+    "prefetch": "Arg args; args.add_output(out); args.add_scalar(4); rt_submit_aiv_task(PREFETCH, args);",
+    "old_pipe": """
+        uint32_t one_way[] = {2 * 4 * 256};
+        TensorCreateInfo gm_pipe_buffer_0_ci(one_way, 1, DataType::FLOAT32, /*manual_dep=*/true);
+        Arg args; args.add_output(gm_pipe_buffer_0_ci); args.launch_spec.set_block_num(2);
+        rt_submit_task({TWO_AIC, TWO_AIV, TWO_AIV}, args);""",
     "write_input": "put(in, 99); copy(in, out);",
     "nested": "PTO2_SCOPE(PTO2ScopeMode::MANUAL) { PTO2_SCOPE() {} }",
     "gaps": "uint32_t turned[] = {4, 4}; out.reshape(turned, 2).transpose(0, 1).reshape(turned, 2);",
@@ -78,7 +84,7 @@ CASES = {
 }
 SOURCE = f"""#include <stdio.h>
 #include "runtime.h"
-enum {{ PUT, COPY_I32, COPY_F32, EXTENT, LANES, PAIR_AIC, PAIR_AIV }};
+enum {{ PUT, COPY_I32, COPY_F32, EXTENT, LANES, PAIR_AIC, PAIR_AIV, PREFETCH, TWO_AIC, TWO_AIV }};
 static Tensor from(const Tensor& whole, uint32_t first, uint32_t count = 0) {{
     uint32_t size[] = {{count ? count : whole.shapes[0] - first}};
     return whole.view(size, &first);
@@ -185,6 +191,17 @@ def test_a_cycles_only_run_refuses_to_steer_by_what_it_skipped(run):
     assert run("read_float")[0].output == f"{np.int32(3).view(np.float32):g}\n"
     with pytest.raises(UnsupportedError, match="needs real, which this cycles-only run skipped"):
         run("read_float", values=False)
+
+
+def test_a_prefetch_is_left_out_with_a_note(run):
+    result, out = run("prefetch")
+    assert (out[0], problems(result)) == (4, [])
+    assert any("prefetch is left out" in finding.message for finding in result.findings)
+
+
+def test_an_older_build_gets_room_for_both_directions_of_a_pipe(run):
+    (finding,) = [each for each in run("old_pipe")[0].findings if each.kind == "launch"]
+    assert "npusim doubled it" in finding.message
 
 
 def test_an_input_is_not_copied_back(run):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
@@ -14,7 +15,7 @@ from npusim.api.session import graded, make_options
 from npusim.base.errors import InputError
 from npusim.base.finding import Finding
 from npusim.core.result import Result
-from npusim.integrations.card import IDEAL, Card, Compiled
+from npusim.integrations.card import FOR_REAL_SYNC, IDEAL, Card, Compiled
 from npusim.integrations.pypto.kernels import Kernels, Unit
 from npusim.integrations.pypto.manifest import Declared, read_config, read_parameters
 from npusim.integrations.pypto.orchestration import Orchestration
@@ -69,7 +70,8 @@ class Build:
 
         runtime = Runtime(device, unit, buffers, has_values=chosen.values)
         transfers = _Transfers(buffers, self._config.directions)
-        runtime.before_write = transfers.save
+        if chosen.values:
+            runtime.before_write = transfers.save
         with self._orchestration.start() as child, closing(runtime.serve(child)) as host:
             child.send([self.machine["cores"], *_described(buffers, arrays, scalars)])
             if chosen.values:
@@ -78,7 +80,8 @@ class Build:
             result.output = child.printed() + result.output
         refused = [finding for each in self._used.values() for finding in each.findings]
         more = [*runtime.findings, *refused, *transfers.copy_back()]
-        result.kernel, result.findings = str(self.folder), graded([*result.findings, *more], chosen)
+        found = [_reworded(finding) for finding in result.findings]
+        result.kernel, result.findings = str(self.folder), graded([*found, *more], chosen)
         return result
 
     def _buffers(self, arrays: Sequence[Array]) -> list[Buffer]:
@@ -97,6 +100,14 @@ class Build:
             key = array.ctypes.data, array.size, element.name
             buffers.append(known.setdefault(key, Buffer(name, element, array.reshape(-1))))
         return buffers
+
+
+def _reworded(finding: Finding) -> Finding:
+    """Take the blame for a prefetch that was dropped, and give advice that fits a program."""
+    if finding.kind == "failed-post" and "is not an SdmaWorkspace" in finding.message:
+        message = "tasks have no SDMA engine, so this prefetch is left out of the time"
+        return Finding("unsupported", "note", message, finding.locations)
+    return replace(finding, hint=FOR_REAL_SYNC) if finding.kind == "auto-sync" else finding
 
 
 def _described(

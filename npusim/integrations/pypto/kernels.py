@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+import numpy as np
+
 from npusim.base.errors import InputError, KernelError, UnsupportedError
 from npusim.base.location import Location
 from npusim.base.text import is_file, plural, read_text
@@ -48,6 +50,8 @@ class Unit(NamedTuple):
     """How the wrapper works out each dynamic extent. `(2, 1)` is axis 1 of the third tensor."""
     pipe_buffers: Mapping[int, int]
     """The bytes that a block needs of each tensor that holds the slots of pipes, by position."""
+    prefetches: bool
+    """Whether it takes an SDMA workspace. It gets an empty one, which drops each prefetch."""
     runs_twice: bool
     """Whether it has no cube code, and each block runs on both vector cores."""
 
@@ -55,7 +59,7 @@ class Unit(NamedTuple):
         """List a task's tensors, its scalars and the dynamic extents, as the kernel takes them."""
         views = [operand.view for operand in task.operands]
         stated = [each for each in self.parameters if not each.name.startswith(_IDENTITY)]
-        count = len(views) + len(task.scalars) + len(self.extents)
+        count = len(views) + len(task.scalars) + len(self.extents) + self.prefetches
         if count != len(stated):
             message = f"{self.name} takes {plural(len(stated), 'argument')}, and is given {count}"
             hint = "if it has dynamic extents, the folder needs its wrapper in kernels/"
@@ -67,6 +71,7 @@ class Unit(NamedTuple):
             args += [_evaluate(each, [view.shape for view in views]) for each in self.extents]
         except (LookupError, ValueError, ZeroDivisionError):
             raise InputError(f"the wrapper of {self.name} does not fit the task") from None
+        args += [np.zeros(1, np.int8)] if self.prefetches else []
         return args + self._identities(task.blocks) if self.runs_twice else args
 
     def _identities(self, blocks: int) -> list[Any]:
@@ -138,11 +143,10 @@ class Kernels:
         entry = names[0] if len(names) == 1 else (names[0], names[1])
         program, options = cast("PtoProgram", compiled.kernel.program), Options(entry=entry)
         parameters, pipes = program.parameters(options), program.pipe_buffers(options)
-        if "make_prefetch_async_context" in text:
-            raise UnsupportedError(f"{path.stem} prefetches with SDMA, which a task cannot yet")
         name = names[0] if len(names) == 1 else path.stem
         extents = self._extents(names[0], entries[0].kind)
-        return Unit(name, compiled, entry, parameters, extents, pipes, cube < 0 <= min(vectors))
+        prefetches, runs_twice = bool(program.sdma_uses(options)), cube < 0 <= min(vectors)
+        return Unit(name, compiled, entry, parameters, extents, pipes, prefetches, runs_twice)
 
     def _entry(self, number: int, kind: str) -> KernelEntry:
         if (entry := self._entries.get(number)) is None:
