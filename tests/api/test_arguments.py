@@ -96,3 +96,8 @@ def test_default_buffers_cover_what_simt_threads_reach():
     x, y = kernel.default_arguments()
     kernel.run(x, y)
     assert y.tolist() == list(range(40))
+
+
+def test_default_buffers_cover_every_trip_of_a_loop_that_could_be_replayed():
+    q, k, v, out = npusim.load(EXAMPLES / "pto" / "flash_attention.pto").default_arguments()
+    assert [each.size // 64 for each in (q, k, v, out)] == [128, 256, 256, 128]
