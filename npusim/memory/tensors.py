@@ -115,6 +115,9 @@ def _from_torch(tensor: Any) -> NDArray[Any]:
         raise _elsewhere()
     if str(tensor.layout) != "torch.strided":
         raise InputError(f"a tensor has the layout {tensor.layout}", hint="pass tensor.to_dense()")
+    if tensor.is_neg() or tensor.is_conj():
+        hint = "pass tensor.resolve_conj().resolve_neg()"
+        raise InputError("a tensor has a change of sign that is not in its bytes yet", hint=hint)
     dtype = _dtype(str(tensor.dtype).removeprefix("torch."), tensor.element_size())
     storage = tensor.untyped_storage()
     whole = array_at(storage, storage.data_ptr(), [storage.nbytes()], np.dtype(np.uint8))

@@ -44,6 +44,7 @@ class Interface:
 
 class LikeTorch(Exporter):
     is_cpu, layout = True, "torch.strided"
+    is_neg = is_conj = staticmethod(lambda: False)
 
     def __init__(self, array):
         self.array, self.shape, self.dtype = array, array.shape, f"torch.{array.dtype.name}"
@@ -72,6 +73,14 @@ def test_narrow_floats_keep_their_type(name, code):
         seen = as_argument(tensor)
         assert (seen.dtype, seen.tolist()) == (values.dtype, values.tolist())
         assert np.shares_memory(seen, values)
+
+
+@pytest.mark.parametrize("flag", ["is_neg", "is_conj"])
+def test_a_lazily_negated_tensor_is_refused(flag):
+    tensor = LikeTorch(np.ones(4))
+    setattr(tensor, flag, lambda: True)
+    with pytest.raises(npusim.InputError, match="resolve_neg"):
+        as_argument(tensor)
 
 
 def test_a_read_only_tensor_stays_so():
