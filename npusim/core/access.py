@@ -78,6 +78,8 @@ class Access(NamedTuple):
     """Whether the access goes through the core's scalar cache."""
     scratch: bool = False
     """Whether a write leaves only an op's working values, which no later op should read."""
+    whole_table: bool = False
+    """Whether it stands for a gather or a scatter whose indices are not known."""
 
     @property
     def pattern(self) -> tuple[int, int, Dims]:

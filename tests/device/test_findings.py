@@ -53,6 +53,24 @@ def test_threads_whose_addresses_were_skipped_are_said_to_be_unchecked(values):
     assert any("skipped values" in each.message for each in findings) != values
 
 
+@pytest.mark.parametrize(
+    ("start", "values", "expected"), [(7, True, ["error"]), (8, True, []), (8, False, ["warning"])]
+)
+def test_scatters_race_only_where_their_indices_are_known_to_meet(start, values, expected):
+    scatter = kernel("""fill a
+    %rows = pto.alloc_tile addr = %w8192 : !pto.tile_buf<vec, 1x8xi32>
+    %view = pto.make_tensor_view %words, shape = [%c1, %c8], strides = [%c8, %c1] : !pto.tensor_view<?x?xi32>
+    %part = pto.partition_view %view, offsets = [%c0, %c0], sizes = [%c1, %c8] : !pto.tensor_view<?x?xi32> -> !pto.partition_tensor_view<1x8xi32>
+    pto.tload ins(%part) outs(%rows)
+    %table = pto.partition_view %y_all, offsets = [%c0, %c0], sizes = [%c16, %c32] : !whole -> !pto.partition_tensor_view<16x32xf32>
+    pto.mscatter ins(%a, %rows) outs(%table) {coalesce = #pto<coalesce row>}""")
+    table, rows, device = parts(2), np.arange(8, dtype=np.int32), npusim.Device("a5")
+    device.launch(scatter, parts(1), table, rows)
+    device.launch(scatter, parts(1), table, rows + start, after=[])
+    findings = device.run(sanitize=True, values=values, check=False).findings
+    assert [each.severity for each in findings if each.kind == "race"] == expected
+
+
 def test_atomic_adds_need_no_order_but_their_reader_does():
     total, device = parts(1), npusim.Device("a5")
     add = kernel("fill a\naccumulate a y 0")

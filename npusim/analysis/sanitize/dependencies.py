@@ -8,13 +8,14 @@ from npusim.analysis.sanitize.clocks import Agent, Stamp
 from npusim.analysis.sanitize.finding_log import FindingLog
 from npusim.analysis.sanitize.history import History
 from npusim.analysis.sanitize.op_access import OpAccess
-from npusim.analysis.sanitize.races import Verdict, action, labelled
+from npusim.analysis.sanitize.races import UNKNOWN_INDICES, Verdict, action, labelled
 from npusim.analysis.sanitize.task_order import TaskOrder
 from npusim.base.finding import Finding
 from npusim.core.access import Access, AccessKind, describe_bytes
 from npusim.core.sync import CACHE_LINE
 
 _UNORDERED = Verdict("error", "no dependency orders the two tasks", "give each task its own bytes")
+_MAY_OVERLAP = Verdict("warning", f"{_UNORDERED.reason}; {UNKNOWN_INDICES}", "run with values")
 _CLASHES: dict[AccessKind, tuple[AccessKind, ...]] = {
     "read": ("write", "atomic"),
     "write": ("write", "atomic", "read"),
@@ -42,22 +43,27 @@ class Dependencies:
             if not (
                 old.polling or new.polling or (old.scalar and new.scalar and "atomic" in kinds)
             ):
-                word = partial(_missing, old, new, shared, _UNORDERED)
-                self._log.add("race", "error", (old.location, new.location), new.serial, word)
+                is_unsure = old.access.whole_table or access.whole_table
+                self._report(old, new, shared, _MAY_OVERLAP if is_unsure else _UNORDERED)
             elif new.polling:
                 new.agent.acquire(source)
         self._file(self._histories[access.kind], new, stamp, position)
         if access.cached and access.kind == "write":
             line = new._replace(access=whole_line(access, access.address // CACHE_LINE))
             for old, _, shared in self._unordered([self._dirty_lines], line.access, new.agent):
-                word = partial(_missing, old, new, shared, SHARED_LINE)
-                self._log.add("race", "warning", (old.location, new.location), new.serial, word)
+                self._report(old, new, shared, SHARED_LINE)
             self._file(self._dirty_lines, line, stamp, position)
 
     def observe(self, watched: Access, agent: Agent) -> None:
         """Order a poll after the writes of other tasks that it has seen."""
         for _, source, _ in self._unordered(self._clashing(watched), watched, agent, polls=True):
             agent.acquire(source)
+
+    def _report(
+        self, old: OpAccess, new: OpAccess, shared: tuple[int, int], verdict: Verdict
+    ) -> None:
+        word = partial(_missing, old, new, shared, verdict)
+        self._log.add("race", verdict.severity, (old.location, new.location), new.serial, word)
 
     def _clashing(self, access: Access) -> list[History]:
         return [self._histories[kind] for kind in _CLASHES[access.kind]]

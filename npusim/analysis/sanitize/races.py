@@ -20,6 +20,7 @@ _SAFE_VECTOR_BYTES = 16 * 256
 """On A2/A3, a vector op of this many bytes has its first results before the next op starts."""
 _SAFE_ACCUMULATOR = 10 * 16 * 16
 """A matmul with this many result elements writes its first fractal before the next needs it."""
+UNKNOWN_INDICES = "without values, a gather or a scatter counts as using its whole table"
 _VERBS = {"read": "reads", "write": "writes", "atomic": "updates"}
 
 
@@ -164,6 +165,8 @@ def race(first: OpAccess, second: OpAccess, shared: tuple[int, int], verdict: Ve
         f"{_actor(second, apart)} {action(second)} {when} {_actor(first, apart)} "
         f"({first.location.brief}) {action(first)}, at {place}: {verdict.reason}"
     )
+    if first.access.whole_table or second.access.whole_table:
+        message += f"; {UNKNOWN_INDICES}"
     places = labelled(second), labelled(first)
     fix = verdict.fix or _missing_flag(first, second)
     if isinstance(fix, str):

@@ -81,7 +81,7 @@ class Table:
         kind = "atomic" if self.is_atomic else kind
         window = self.window
         if self._picked is None:
-            return window.accesses(kind)
+            return [access._replace(whole_table=True) for access in window.accesses(kind)]
         strides = [stride for _, stride in window.dims[: self.axes]]
         offsets = np.unique(np.tensordot(strides, self._picked, axes=1))
         if offsets.size == 0:
