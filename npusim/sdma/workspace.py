@@ -159,6 +159,8 @@ class SessionTemplate(DeviceArgument):
 
     def stand_in(self, host: HostArrays, use: str | None) -> int:
         table = SdmaWorkspace(self.workspace.channels, self.workspace.depth).install(host).table
+        channels = table.data.view(records.CHANNEL)
+        channels["head_address"] = channels["tail_address"]  # No engine runs, so none may lag.
         return host.attach("", self.pack(use if use in records.TEMPLATES else None, table.base))
 
     def pack(self, syntax: str | None, context: int) -> Bytes:

@@ -127,6 +127,15 @@ def test_default_buffers_hold_what_the_engine_copies(cli, template):
     assert np.load("dst.npy").size == 5000 + 64 * len(template)
 
 
+def test_default_buffers_hold_a_copy_that_follows_a_wait():
+    text = (EXAMPLES / "pto" / "sdma_peer_get.pto").read_text()
+    again = """%more = arith.constant 900 : i64
+    pto.sdma_gm_gm %dst, %peer, %more session(%session) : !bytes, !bytes, i64, !session
+    return"""
+    dst, *_ = load_text(text.replace("    return", again)).default_arguments()
+    assert dst.size == 900
+
+
 def test_sizing_default_buffers_posts_nothing_to_the_callers_queues():
     workspace = npusim.SdmaWorkspace()
     given = {"template": workspace.session_template(), "size": 300}
