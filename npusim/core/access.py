@@ -89,10 +89,11 @@ class Access(NamedTuple):
     @property
     def extent(self) -> tuple[int, int]:
         """The first byte touched, and the one after the last."""
-        low, high = extent(self.address, self.size, self.dims)
-        if self.offsets is None:
+        low, dims, offsets = self.address, self.dims, self.offsets
+        low, high = extent(low, self.size, dims) if dims else (low, low + self.size)
+        if offsets is None:
             return low, high
-        return low + int(self.offsets.min()), high + int(self.offsets.max())
+        return low + int(offsets.min()), high + int(offsets.max())
 
     def starts(self) -> NDArray[np.int64]:
         """List the address at which each contiguous run of bytes starts."""

@@ -95,8 +95,12 @@ class Task(Op):
         return self.describe() if self.describe else ""
 
     def footprint(self) -> list[Access]:
-        reads = [access for source in self.sources for access in source.accesses("read")]
-        return reads + [access for result in self.results for access in result.accesses("write")]
+        accesses = []
+        for source in self.sources:
+            accesses += source.accesses("read")
+        for result in self.results:
+            accesses += result.accesses("write")
+        return accesses
 
 
 def _detached(values: Any) -> Array:

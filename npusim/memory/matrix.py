@@ -89,6 +89,8 @@ class FractalMatrix:
             window.invalidate()
 
     def accesses(self, kind: AccessKind) -> list[Access]:
+        if self.lines:
+            return self.lines.accesses(kind)
         return [access for _, window in self._pieces for access in window.accesses(kind)]
 
     @cached_property

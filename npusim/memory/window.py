@@ -35,6 +35,7 @@ class Window:
         self.name = name
         self.shape = tuple([count for count, _ in dims])
         self._array: NDArray[Any] | None = None
+        self._accesses: dict[AccessKind, Access] = {}
         self._allocation = self._check()
 
     def _check(self) -> Allocation:
@@ -67,10 +68,13 @@ class Window:
         self._allocation.stale = True
 
     def accesses(self, kind: AccessKind) -> list[Access]:
-        if 0 in self.shape:
-            return []
-        size, dims = coalesce(self.dtype.itemsize, self.dims)
-        return [Access(self._allocation.space, kind, self.address, size, dims, self.name)]
+        if kind not in self._accesses:
+            if 0 in self.shape:
+                return []
+            size, dims = coalesce(self.dtype.itemsize, self.dims)
+            space = self._allocation.space
+            self._accesses[kind] = Access(space, kind, self.address, size, dims, self.name)
+        return [self._accesses[kind]]
 
 
 class PaddedWindow(Window):

@@ -33,7 +33,7 @@ class Agent:
     @property
     def stamp(self) -> Stamp:
         """The stamp that covers all the ops that this agent has ended so far."""
-        return Stamp(self, self.count, self.clock)
+        return tuple.__new__(Stamp, (self, self.count, self.clock))  # twice as fast as a call
 
     @cached_property
     def seen_unfinished(self) -> "Agent":

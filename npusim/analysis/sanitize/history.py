@@ -21,10 +21,13 @@ _FEW_COPIES = 3
 _MAX_CONFLICTS = 12
 """How many conflicts with one agent a search of a page finds. Sync that orders those, which are its
 newest, orders the rest too."""
+_RECENT = 8
 _LONG_SEARCH = 200
 """A page that examines more runs and accesses than this in one search gets an `_OwnerMap`."""
 _SMALLEST_CELL, _MAX_CELLS = 32, 1 << 24
 _NOBODY, _SEVERAL = 0, -1
+_Extent = tuple[int, int, int]
+"""The epoch of an access, its first byte, and the one after its last."""
 
 
 class _OwnerMap:
@@ -196,11 +199,32 @@ class History:
 
         On chip, loops reuse addresses.
         """
-        self._newest: dict[Agent, int] = {}
+        self._repeated: dict[Hashable, tuple[StridedRun, _Page]] = {}
+        """The run of each access on chip, which the same access of a later trip takes over."""
+        self.recent: dict[Agent, tuple[_Extent, ...]] = {}
+        """Each agent's last few accesses, newest first."""
 
     def add(self, op_access: OpAccess, stamp: Stamp, position: Hashable) -> None:
         """Remember the access that stands at a position in its op's footprint."""
-        access, line = op_access.access, id(op_access.location)
+        access, agent = op_access.access, op_access.agent
+        line = id(access.location or op_access.site.location)
+        if access.space.on_chip and access.offsets is None:
+            key = agent, line, access[1:5]
+            if filed := self._repeated.get(key):
+                run, page = filed
+                run.op_access, run.stamp = op_access, stamp
+                page.add(run, was_here=True)
+            else:
+                run, _ = self._repeated[key] = self._file(op_access, stamp, line, position)
+        else:
+            run, _ = self._file(op_access, stamp, line, position)
+        earlier = self.recent.get(agent, ()) if access.space.on_chip else ()
+        self.recent[agent] = (stamp.epoch, run.low, run.high), *earlier[: _RECENT - 1]
+
+    def _file(
+        self, op_access: OpAccess, stamp: Stamp, line: int, position: Hashable
+    ) -> tuple[StridedRun, _Page]:
+        access = op_access.access
         run, home = self._open.get((op_access.agent, line, position), (None, None))
         if run and home and run.is_continued_by(op_access, stamp) and home.remove(run):
             run.extend(op_access, stamp)
@@ -212,7 +236,7 @@ class History:
         page.add(run, was_here=page is home)
         if not access.space.on_chip:
             self._open[op_access.agent, line, position] = run, page
-        self._newest[op_access.agent] = stamp.epoch
+        return run, page
 
     def conflicts(
         self, access: Access, clock: Clock, ignored: Agent | None, *, every: bool = False
@@ -222,11 +246,12 @@ class History:
         Of those that one line makes on many cores, only the newest few are given, unless `every`
         is asked for or they may be signals.
         """
-        for agent, epoch in self._newest.items():
-            if clock.get(agent, 0) < epoch and agent is not ignored:
+        for agent, recent in self.recent.items():
+            known = clock.get(agent, 0)
+            if known < recent[0][0] and agent is not ignored and _may_meet(access, recent, known):
                 break
         else:
-            return []  # The clock covers every access, as it does on chip in most correct kernels.
+            return []  # As on chip in most correct kernels, where the clock covers all but a few.
         (low, high), found = access.extent, []
         for page in self._pages(low, high):
             found += page.conflicts(access, low, high, clock, ignored, -1 if every else _FEW_COPIES)
@@ -250,3 +275,14 @@ class History:
             else:
                 found += [page for number, page in pages.items() if number in numbers]
         return found
+
+
+def _may_meet(access: Access, recent: tuple[_Extent, ...], known: int) -> bool:
+    """Whether an agent's accesses since an epoch may share bytes with one, by the last few."""
+    if not access.space.on_chip:
+        return True  # Asking each of thousands of agents would take longer than a search.
+    low, high = access.extent
+    for epoch, start, stop in recent:
+        if epoch <= known or (start < high and low < stop):
+            return epoch > known
+    return len(recent) == _RECENT

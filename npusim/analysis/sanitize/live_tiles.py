@@ -162,7 +162,7 @@ def _identity(access: Access) -> Hashable:
 
 
 def _has_same_bytes(a: Access, b: Access) -> bool:
-    return a.offsets is None and b.offsets is None and a.pattern == b.pattern
+    return a.offsets is None and b.offsets is None and (a is b or a.pattern == b.pattern)
 
 
 def _is_copy(work: Work | None) -> bool:

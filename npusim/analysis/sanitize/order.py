@@ -16,8 +16,8 @@ class Order:
 
     def __init__(self) -> None:
         self._agents: dict[Core, dict[str, Agent]] = {}
-        self._issues: dict[Op, tuple[Agent, Stamp]] = {}
-        """Each unfinished op's agent, and the scalar unit's stamp when it issued the op."""
+        self._issues: dict[Op, tuple[Agent, Stamp | None]] = {}
+        """Each unfinished op's agent, and what the scalar unit had done by its issue, if any."""
         self._ends: Notes[Stamp] = Notes()
         self._meetings: Notes[Clock] = Notes()
 
@@ -30,15 +30,18 @@ class Order:
         """Record what the scalar unit had done when it issued an op."""
         if op.prelude_of:
             self._issues[op] = self._issues[op.prelude_of]
-        else:
-            self._issues[op] = self.agent(op.core, op.unit), self.agent(op.core, SCALAR).stamp
+            return
+        agents = self._agents.get(op.core, {})
+        agent = agents.get(op.unit) or self.agent(op.core, op.unit)
+        scalar = agents.get(SCALAR) or self.agent(op.core, SCALAR)
+        self._issues[op] = agent, scalar.stamp if scalar.count and scalar is not agent else None
 
     def begin(self, op: Op) -> Agent:
         """Order an op after its issue and the ops that it is `after`, and return its agent."""
         agent, issue = self._issues[op]
-        if issue.epoch and agent is not issue.agent:
+        if issue:
             agent.acquire(issue)
-        return self.follow(op, agent)
+        return self.follow(op, agent) if op.after else agent
 
     def follow(self, op: Op, agent: Agent) -> Agent:
         """Order an agent after the ops that one of its own comes `after`, and return it."""
@@ -62,7 +65,7 @@ class Order:
             agent.acquire(agent.stamp)
         elif isinstance(op, Poll) and op.arrival and op.arrival.company:
             agent.learn(self.known_to(op.arrival.company))
-        self.record(op, agent)
+        self._ends[op] = agent.stamp
         if op.unit == SCALAR and isinstance(op, Barrier | Fence | Signal):
             self._fence(op, agent)
         return agent

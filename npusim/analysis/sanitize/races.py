@@ -144,8 +144,13 @@ def _fills_slot(op_access: OpAccess) -> bool:
     return (op_access.access.name or "").startswith(SLOT)
 
 
+def keeps_order(work: Work | None) -> bool:
+    """Whether an op is safe from all earlier ones on its own pipe, as a large product is."""
+    return isinstance(work, Matmul) and work.m * work.n >= _SAFE_ACCUMULATOR
+
+
 def _on_one_pipe(first: OpAccess, second: OpAccess, work: Work | None) -> Verdict | None:
-    if isinstance(work, Matmul) and work.m * work.n >= _SAFE_ACCUMULATOR:
+    if keeps_order(work):
         return None
     if first.access.name == second.access.name == LIBRARY_SCRATCH:
         return None

@@ -14,6 +14,7 @@ from npusim.analysis.sanitize.races import (
     UNFENCED_STORE,
     Verdict,
     grade,
+    keeps_order,
     overtaken,
     race,
     unchained,
@@ -76,6 +77,7 @@ class Sanitizer(Observer):
             self._overlapping -= {"V"}
         self._log = log = FindingLog()
         self._blocks: dict[BlockKey, _BlockState] = defaultdict(lambda: _BlockState(log))
+        self._block_of: dict[Core, _BlockState] = {}
         self._globals: dict[str | None, _GlobalState] = defaultdict(_GlobalState)
         self._dependencies = Dependencies(log)
         self._undefined = UndefinedBytes(log, values=values)
@@ -93,7 +95,7 @@ class Sanitizer(Observer):
 
     def issued(self, op: Op) -> None:
         self._serial += 1
-        block = self._block(op.core)
+        block = self._block_of.get(op.core) or self._block(op.core)
         block.cores[op.core] = True
         if isinstance(op, Block):  # it has already run, and its PE keeps it in order
             agent = self._order.follow(op, self._order.agent(op.core, SCALAR))
@@ -135,6 +137,7 @@ class Sanitizer(Observer):
             caches.retire(core)
         self._order.retire(core)
         block.cores[core] = False
+        del self._block_of[core]
         if not any(block.cores.values()):
             block.counters.close(block.cores)
             del self._blocks[core.block_key]
@@ -145,11 +148,15 @@ class Sanitizer(Observer):
         result.findings += self._log.findings()
 
     def _block(self, core: Core) -> _BlockState:
-        return self._blocks[core.block_key]
+        if core not in self._block_of:
+            self._block_of[core] = self._blocks[core.block_key]
+        return self._block_of[core]
 
     def _shadow(self, space: AddressSpace, core: Core) -> Shadow:
-        owner = self._blocks[core.block_key] if space.on_chip else self._globals[core.task]
-        shadows = owner.shadows
+        if space.on_chip:
+            shadows = (self._block_of.get(core) or self._block(core)).shadows
+        else:
+            shadows = self._globals[core.task].shadows
         return shadows.get(space) or shadows.setdefault(space, Shadow(space, self._log))
 
     def _observe(self, poll: Poll, agent: Agent) -> None:
@@ -186,22 +193,24 @@ class Sanitizer(Observer):
         if not footprint or is_prefetch:
             return
         scalar, loops = _scalar_role(op)
-        trip, unit = op.trip, op.documented_unit
+        site, trip, unit, core = op.site, op.trip, op.documented_unit, agent.core
         placed = []
         for access in footprint:
             polling = loops and access.kind == "read"
-            op_access = OpAccess(access, op.site, agent, serial, trip, scalar, polling, unit)
-            placed.append((op_access, self._shadow(access.space, agent.core)))
-        if agent.core.auto_sync:
+            fields = access, site, agent, serial, trip, scalar, polling, unit, None
+            placed.append((tuple.__new__(OpAccess, fields), self._shadow(access.space, core)))
+        ignored = agent if keeps_order(op.work) or not self._overlaps(agent) else None
+        if core.auto_sync:
             self._insert_sync(op, placed)
         if not isinstance(op, Claim):
-            self._find_races(op, placed, footprint)
+            self._find_races(op, placed, footprint, ignored)
         stamp = Stamp(agent, agent.count + 1, agent.clock)
         for position, (op_access, shadow) in enumerate(placed):
             history = shadow.history(op, op_access.access)
             history.add(op_access, stamp, position)
-            shadow.has_scalar_stores |= op.unit == SCALAR and history is shadow.writes
-            if agent.core.task and not op_access.access.space.on_chip:
+            if op.unit == SCALAR and history is shadow.writes:
+                shadow.has_scalar_stores = True
+            if core.task and not op_access.access.space.on_chip:
                 self._dependencies.check(op_access, stamp, position)
         if not isinstance(op, Claim):
             self._follow_contents(op, placed, stamp, footprint)
@@ -209,24 +218,18 @@ class Sanitizer(Observer):
     def _insert_sync(self, op: Op, placed: _Placed) -> None:
         """Model ideal sync: order an op after its conflicts inside its own core."""
         for op_access, shadow in placed:
-            for conflict in self._conflicts(op, op_access, shadow):
+            for conflict in shadow.conflicts(op, op_access, op_access.agent):
                 if conflict.op_access.agent.core is op_access.agent.core:
                     op_access.agent.acquire(conflict.stamp)
 
-    def _find_races(self, op: Op, placed: _Placed, footprint: Sequence[Access]) -> None:
+    def _find_races(
+        self, op: Op, placed: _Placed, footprint: Sequence[Access], ignored: Agent | None
+    ) -> None:
         for op_access, shadow in placed:
-            if conflicts := self._conflicts(op, op_access, shadow):
+            if conflicts := shadow.conflicts(op, op_access, ignored):
                 self._judge(op_access, unchained(op_access, footprint, conflicts), op)
             if shadow.has_scalar_stores and not (op_access.scalar or op.core.auto_sync):
                 self._find_unfenced_stores(op_access, shadow)
-
-    def _conflicts(self, op: Op, op_access: OpAccess, shadow: Shadow) -> list[Conflict]:
-        access, agent = op_access.access, op_access.agent
-        ignored = None if self._overlaps(agent) else agent
-        found: list[Conflict] = []
-        for history in shadow.conflicting(op, access):
-            found += history.conflicts(access, agent.clock, ignored, every=op_access.polling)
-        return found
 
     def _judge(self, op_access: OpAccess, conflicts: Sequence[Conflict], op: Op) -> None:
         """Grade and report the conflicts of an access.

@@ -4,7 +4,7 @@ from npusim.analysis.sanitize.clocks import Agent, Clock
 from npusim.analysis.sanitize.finding_log import FindingLog
 from npusim.analysis.sanitize.history import History
 from npusim.analysis.sanitize.live_tiles import LiveTiles
-from npusim.analysis.sanitize.op_access import Conflict
+from npusim.analysis.sanitize.op_access import Conflict, OpAccess
 from npusim.analysis.sanitize.shadow_bytes import ShadowBytes
 from npusim.core.access import Access, AddressSpace
 from npusim.core.block import Block
@@ -35,13 +35,22 @@ class Shadow:
             return self.atomics
         return self.reads if access.kind == "read" else self.writes
 
-    def conflicting(self, op: Op, access: Access) -> tuple[History, ...]:
+    def conflicts(self, op: Op, op_access: OpAccess, ignored: Agent | None) -> list[Conflict]:
+        """Find the earlier accesses that one conflicts with and is not ordered after."""
+        access, found = op_access.access, []
+        for history in self._conflicting(op, access):
+            if history.recent:
+                clock = op_access.agent.clock
+                found += history.conflicts(access, clock, ignored, every=op_access.polling)
+        return found
+
+    def _conflicting(self, op: Op, access: Access) -> tuple[History, ...]:
         """Choose the histories whose accesses can conflict with this one."""
         if isinstance(op, Update):
             return self.writes, self.reads
         if access.kind == "read":
             return self.writes, self.atomics, self.updates
-        if self.history(op, access) is self.atomics:
+        if access.kind == "atomic" and self.history(op, access) is self.atomics:
             return self.writes, self.reads
         return self.writes, self.atomics, self.updates, self.reads
 

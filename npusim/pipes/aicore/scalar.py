@@ -47,7 +47,6 @@ class ScalarUnit(Pipe):
             return False
         model, core, pipes, send = self.model, self.core, self.pipes, self._stream.send
         step_cycles = model.step_cycles
-        is_plain = not (self._auto or model.observers)
         reply, self.reply, self._replaying = self.reply, None, None
         self.free = max(self.free, self.drained)
         while True:
@@ -68,14 +67,19 @@ class ScalarUnit(Pipe):
             op.core, op.trip, op.cause = core, core.trip, self.last
             pipe = pipes.get(op.unit) or self.pipe(op.unit)
             lefts, oldest = pipe.lefts, pipe.oldest
-            if is_plain and pipe.queue and oldest < len(lefts) and lefts[oldest] <= free:
-                op.issued, pipe.oldest = free, oldest + 1  # by far the commonest case
-                pipe.queue.append(op)
-            elif pipe is self:
+            if pipe is self:
                 self._issue(op, pipe)
                 return True
-            elif not self._admit(op):
-                return False
+            if oldest >= len(lefts) or lefts[oldest] > free:
+                if not self._admit(op):
+                    return False
+            elif self._auto or not pipe.queue:
+                self._issue(op, pipe)
+            else:  # by far the commonest case
+                op.issued, pipe.oldest = free, oldest + 1
+                for observer in model.observers:
+                    observer.issued(op)
+                pipe.queue.append(op)
 
     def pipe(self, unit: str) -> Pipe:
         """Find one of the core's pipes, which is made when it is first used."""

@@ -7,7 +7,6 @@ can tell that it is wrong.
 from typing import NamedTuple
 
 from npusim.core.access import AddressSpace
-from npusim.core.observer import Detail
 from npusim.core.op import Site
 from npusim.core.task import Task
 from npusim.isa.pto.hardware.state import AICore, Cluster
@@ -58,8 +57,9 @@ class LayoutRecords:
         if not accesses or not accesses[0].space.on_chip:
             return
         space = accesses[0].space
-        low = min(access.extent[0] for access in accesses)
-        high = max(access.extent[1] for access in accesses)
+        low, high = accesses[0].extent
+        for access in accesses[1:]:
+            low, high = min(low, access.extent[0]), max(high, access.extent[1])
         kept = [each for each in self._records.get(space, ()) if each[1] <= low or high <= each[0]]
         self._records[space] = [*kept, (low, high, record)] if record else kept
 
@@ -87,8 +87,7 @@ class LayoutRecords:
 
 def layout_records(core: AICore) -> LayoutRecords | None:
     """The block's records, if this run keeps any."""
-    is_checked = Detail.INNER_CHECKS in core.device.detail
-    return core.cluster.state(LayoutRecords) if is_checked else None
+    return core.cluster.state(LayoutRecords) if core.device.checks_inside else None
 
 
 def flat_write(core: AICore, task: Task) -> Task:

@@ -51,6 +51,7 @@ class Device(Stateful):
         self.options = options
         self.detail = detail
         """What the run's observers need to be told."""
+        self.checks_inside = Detail.INNER_CHECKS in detail
         self.gm = gm
         self.host = HostArrays(gm)
         self.rank = gm.rank
