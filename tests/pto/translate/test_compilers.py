@@ -114,3 +114,16 @@ def test_a_partition_may_leave_its_type_to_its_sizes():
     kernel = npusim.loads(text)
     assert kernel.check() == kernel.run(a, b, c).findings == []
     np.testing.assert_array_equal(c, a + b)
+
+
+@pytest.mark.parametrize(("size", "kinds"), [("%c1", []), ("%n", ["illegal"])])
+def test_such_a_partition_is_static_if_its_sizes_are_constants(size, kinds):
+    text = f"""func.func @signal(%word: !pto.ptr<i32>, %n: index, %value: i32) {{
+    %c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %all = pto.make_tensor_view %word, shape = [%c1], strides = [%c1] : !pto.tensor_view<1xi32>
+    %part = pto.partition_view %all, offsets = [%c0], sizes = [{size}] : !pto.tensor_view<1xi32>
+    pto.comm.tnotify(%part, %value : !pto.partition_tensor_view<1xi32>, i32) {{notifyOp = #pto<notify_op set>}}
+    return
+    }}"""
+    assert [finding.kind for finding in npusim.loads(text).check()] == kinds

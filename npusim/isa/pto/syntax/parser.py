@@ -212,7 +212,7 @@ class Parser:
         op.items = tuple(items)
         if op.name == "pto.simt_launch" and items:
             op.attributes["callee"] = str(items[0])
-        return (signature or Signature()).results(op.name, results)
+        return (signature or Signature()).results(op, results)
 
     def _first_type(self, signature: Signature) -> None:
         if self.tokens.peek() == "(":

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from npusim.isa.numerics.formats import FORMATS
+from npusim.isa.pto.syntax.tree import Operation, Value
 from npusim.isa.pto.syntax.types import Type, VectorType, ViewType
 
 _INDEX_RESULTS = frozenset(
@@ -28,12 +29,12 @@ class Signature:
     arrow: int | None = None
     """How many of the types come before the `->` or `to`, if there is one."""
 
-    def results(self, name: str, count: int) -> list[Type]:
+    def results(self, op: Operation, count: int) -> list[Type]:
         """The result types of an op with `count` results; fewer or more if the text is wrong.
 
         They follow the arrow. Without one they are the last types, or all of the only type.
         """
-        types = self.types
+        name, types = op.name, self.types
         if self.arrow is not None:
             return types[self.arrow :]
         if name in _INDEX_RESULTS:
@@ -48,7 +49,14 @@ class Signature:
             return [replace(last, element=truth) if isinstance(last, VectorType) else truth]
         if name == "pto.partition_view" and len(types) == 1 and isinstance(last, ViewType):
             # ptoas prints only the source's type where the result's follows from the sizes.
-            return [ViewType(last.element, (None,) * len(last.shape), is_partition=True)]
+            shape = tuple(map(_static_size, op.group("sizes").values))
+            return [ViewType(last.element, shape, is_partition=True)]
         if name == "math.fpowi":
             return types[:1]
         return types * count if len(types) == 1 else types[-count:]
+
+
+def _static_size(value: Value) -> int | None:
+    owner = value.owner
+    size = owner.attributes.get("value") if owner and owner.name == "arith.constant" else None
+    return size if isinstance(size, int) and size >= 0 else None
