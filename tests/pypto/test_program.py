@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +85,25 @@ def test_a_deleted_dependency_is_reported_at_the_python_line(cli, mlp_options):
 
 
 @needs_compiler
+def test_ptoas_gives_the_sync_where_it_is_there(cli, monkeypatch, tmp_path):
+    """This one inserts no sync at all, so the races inside each core show whose text ran."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    ptoas = tmp_path / "ptoas"
+    ptoas.write_text(f"""#!{sys.executable}
+import sys
+assert {{"--enable-insert-sync", "--pto-level=level3"}} < set(sys.argv)
+source, _, lowered = sys.argv[-3:]
+open(lowered, "w").write(open(source).read().replace("%__pypto_spmd_", "%arg_"))
+""")
+    ptoas.chmod(0o755)
+    output = cli("program", MLP, "--sanitize", "--ptoas", ptoas)
+    assert output.code == 1
+    assert "up_proj.synced.pto" in text(output)
+    assert "ran with ptoas's sync" in text(output)
+    assert "races inside a core not checked" not in text(output)
+
+
+@needs_compiler
 def test_what_is_not_given_is_made_up_and_said(cli, folder):
     source = folder / "orchestration/main.cpp"
     source.write_text("// 编排\n" + SOURCE, encoding="utf-16", newline="\r\n")
@@ -127,7 +147,9 @@ def test_an_older_folder_has_its_shapes_in_a_debug_script(folder):
 
 def test_the_config_is_read_as_users_save_it(folder):
     clean, path = read_config(folder), folder / "kernel_config.py"
-    path.write_text("# 配置\n" + path.read_text(), encoding="utf-8-sig", newline="\r\n")
+    path.write_text(
+        "HALF = 1 / 2  # 配置\n" + path.read_text(), encoding="utf-8-sig", newline="\r\n"
+    )
     assert read_config(folder) == clean
 
 
@@ -175,6 +197,7 @@ def test_bad_arguments(cli, folder, words, message):
             4,
             "runtime x",
         ),
+        ("orchestration/main.cpp", "_entry", "", 2, "has no function aicpu_orchestration_entry"),
         ("compiled_meta.json", "[4]", "4", 2, "not as PyPTO writes it"),
         ("compiled_meta.json", "{", "", 2, "not as PyPTO writes it"),
         ("compiled_meta.json", "int32", "int3", 4, "has the type int3"),

@@ -66,7 +66,7 @@ class _PreparedProgram(Prepared):
             result.findings.append(Finding("arguments", "warning", message, hint=hint))
         if build.sync == BY_PTOAS and chosen.timed:
             message, hint = "the kernels ran with ptoas's sync", "--no-ptoas assumes ideal sync"
-            result.findings.append(Finding("auto-sync", "note", message, hint=hint))
+            result.findings.append(Finding("launch", "note", message, hint=hint))
         result.findings = graded(map(in_script, result.findings), chosen)
         return result
 

@@ -13,6 +13,7 @@ from npusim.integrations.pypto.tensors import format_named
 from npusim.isa.numerics.formats import Format
 
 CONFIG, META, RUNNER = "kernel_config.py", "compiled_meta.json", "debug/run.py"
+_TABLES = ("RUNTIME_CONFIG", "ORCHESTRATION", "KERNELS")
 _ENTRY = "aicpu_orchestration_entry"
 _RUNTIME = "tensormap_and_ringbuffer"
 _SUBMISSION = re.compile(
@@ -86,7 +87,7 @@ def _stated_config(folder: Path) -> Config:
             for statement in ast.parse(read_text(path)).body
             if isinstance(statement, ast.Assign)
             for target in statement.targets
-            if isinstance(target, ast.Name)
+            if isinstance(target, ast.Name) and target.id in _TABLES
         }
         runtime = tables.get("RUNTIME_CONFIG", {}).get("runtime", _RUNTIME)
         orchestration = tables["ORCHESTRATION"]

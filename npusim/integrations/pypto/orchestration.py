@@ -73,6 +73,8 @@ class Orchestration:
 
     def _compile(self, folder: Path) -> None:
         """Compile a decoded copy, so that the compiler and the findings see the same lines."""
+        if self._entry not in self.text:
+            raise InputError(f"the orchestration has no function {self._entry}", self.location(0))
         source = folder / "source.cpp"
         source.write_text(self.text + "\n", encoding="utf-8")
         command = [
