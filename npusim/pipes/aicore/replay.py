@@ -66,34 +66,28 @@ class Plan:
 
     def issue(self) -> bool:
         """Issue as many ops as the queues take. Returns whether that was all of them."""
-        scalar, offsets, first = self._scalar, self._offsets, self._next
-        while first < len(offsets):
-            stop = self._limit(first)
-            if stop == first:
-                pipe = scalar.pipes[self._recorded[first].unit]
-                until = scalar.wait_for_room(pipe, self._origin + offsets[first])
-                if until is None:
-                    return False
-                self._origin = until - offsets[first]
-                stop = max(self._limit(first), first + 1)  # in spite of any rounding
-            self._push(first, stop)
-            self._next = first = stop
+        scalar, offsets = self._scalar, self._offsets
+        while (first := self._next) < len(offsets):
+            pipe = scalar.pipes[self._recorded[first].unit]
+            until = scalar.wait_for_room(pipe, self._origin + offsets[first])
+            if until is None:
+                return False
+            self._origin = until - offsets[first]
+            self._next = self._limit(first)
+            self._push(first, self._next)
         scalar.free = self._origin + offsets[-1]
         _count(self._counts)
         return True
 
     def _limit(self, first: int) -> int:
-        """Find the first op, from one on, that is not known to have room in its queue."""
+        """Find the first op, after one that has room, that is not known to have any."""
         time, stop = self._origin + self._offsets[first], len(self._offsets)
         for share in self._shares:
-            pipe, done = share.pipe, share.before[first]
-            lefts, oldest = pipe.lefts, pipe.oldest
-            last = oldest + len(share.steps) - done - 1
-            if last >= len(lefts) or lefts[last] > time:
-                beyond = done + bisect_right(lefts, time, oldest) - oldest
-                if beyond < len(share.steps):
-                    stop = min(stop, share.positions[beyond])
-        return stop
+            lefts, oldest, done = share.pipe.lefts, share.pipe.oldest, share.before[first]
+            beyond = done + bisect_right(lefts, time, oldest) - oldest
+            if beyond < len(share.positions) and share.positions[beyond] < stop:
+                stop = share.positions[beyond]
+        return stop if stop > first else first + 1  # in spite of any rounding
 
     def _push(self, first: int, stop: int) -> None:
         origin, trip, cause = self._origin, self._scalar.core.trip, self._scalar.last

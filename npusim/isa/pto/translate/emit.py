@@ -315,7 +315,9 @@ class Emitter:
 
     def _end_trace(self) -> None:
         if self._trace:
-            self.line(f"yield from {self._trace.expression(self.bind)}")
+            for site, statement in self._trace.statements(self.bind):
+                self.line(statement)
+                self._sites[-1] = site
             self._trace = None
 
     def issue(self, results: Sequence[Value], op: str) -> None:

@@ -6,8 +6,9 @@ first. `pto.tload %view, %tile` and a `pto.set_flag` after it become one stateme
     yield from trace.run(core, (view.shape, ..., tile.address, ...), (view, tile))
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 
+from npusim.core.op import Site
 from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.ir.node import Node, constant
 from npusim.isa.pto.syntax.tree import Value
@@ -15,6 +16,8 @@ from npusim.isa.pto.syntax.types import MemRefType, TileType, ViewType
 from npusim.isa.pto.translate.registry import Step
 from npusim.isa.pto.translate.replay import Call, Trace
 
+_FEWEST_FLAGS = 3
+"""Fewer flags and barriers than this, with no work among them, are quicker to make anew."""
 _TILE_KEY = "{0}.space, {0}.address, {0}.shape, {0}.layout, "
 _VIEW_KEY = "{0}.base.space, {0}.shape, {0}.strides, {0}.layout, "
 
@@ -27,6 +30,7 @@ class TraceBuilder:
         self._name = name
         self._positions: dict[Value, int] = {}
         self._keys: dict[str, None] = {}
+        self._does_work = False
 
     def add(self, node: Node, step: Step, steps: int, *, is_sequence: bool) -> None:
         """Hold an op back, with the count of the scalar instructions before it."""
@@ -36,16 +40,24 @@ class TraceBuilder:
         for operand in node.operands:
             key = _VIEW_KEY if operand is view else _key(operand)
             self._keys[key.format(self._name(operand))] = None
+        self._does_work |= bool(node.operands) and not node.facts.explicit_sync
         moves = None if view is None else self._positions[view]
         self.calls.append(Call(node.site, step, is_sequence, steps, positions, moves))
 
     def _position(self, operand: Value) -> int:
         return self._positions.setdefault(operand, len(self._positions))
 
-    def expression(self, bind: Callable[[object], str]) -> str:
-        """Write the expression that gives the trace's ops."""
-        key, operands = "".join(self._keys), _listed([*map(self._name, self._positions)])
-        return f"{bind(Trace(self.calls).run)}(core, ({key}), ({operands}))"
+    def statements(self, bind: Callable[[object], str]) -> Iterator[tuple[Site, str]]:
+        """Write the statements that issue the trace's ops, each with the op that it belongs to."""
+        names = [*map(self._name, self._positions)]
+        if self._does_work or len(self.calls) >= _FEWEST_FLAGS:
+            key, operands = "".join(self._keys), "".join(f"{name}, " for name in names)
+            run = f"{bind(Trace(self.calls).run)}(core, ({key}), ({operands}))"
+            yield self.calls[0].site, f"yield from {run}"
+            return
+        for site, step, is_sequence, steps, positions, _ in self.calls:
+            call = f"{bind(step)}({', '.join(['core', *(names[at] for at in positions)])})"
+            yield site, f"core.steps += {steps}; yield {'from ' * is_sequence}{call}"
 
 
 def _is_view(value: Value) -> bool:
@@ -59,7 +71,3 @@ def _key(value: Value) -> str:
         return _TILE_KEY
     is_float = isinstance(value.type, Format) and value.type.is_float
     return "" if is_float or constant(value) is not None else "{0}, "
-
-
-def _listed(names: Sequence[str]) -> str:
-    return "".join(f"{name}, " for name in names)
