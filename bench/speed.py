@@ -21,7 +21,7 @@ import npusim
 from npusim.core.result import Result
 
 HERE = Path(__file__).parent
-OTHERS = ("scalar.py", "vector.py", "sanitize.py")
+OTHERS = ("fast_forward.py", "long_kernel.py", "scalar.py", "vector.py", "sanitize.py")
 GRID, CORES = (4, 6), 24
 SMALL, LARGE = 1536, 1536 if QUICK else 6144
 PASSES = 2 if QUICK else 10
@@ -64,9 +64,9 @@ def with_values(folder: Path) -> Iterator[Ratio]:
         npusim.load(path).run(c, a, b, blocks=CORES, **options)
         np.testing.assert_allclose(c, product, atol=1e-2)
 
-    yield Ratio("values", seconds(run), seconds(lambda: a32 @ b32.T), "s", 10)
+    yield Ratio("values", seconds(run), seconds(lambda: a32 @ b32.T), "s", 5)
     checked, timed = seconds(lambda: run(sanitize=True)), seconds(lambda: run(timing=True))
-    yield Ratio("sanitize", checked, timed, "s", 3)
+    yield Ratio("sanitize", checked, timed, "s", 2)
 
 
 def cycles_only(folder: Path) -> Iterator[Ratio]:
@@ -77,7 +77,7 @@ def cycles_only(folder: Path) -> Iterator[Ratio]:
         env.run(env.process(env.timeout(1) for _ in range(NOMINAL_OPS)))
 
     ours = seconds(count_cycles(saved(folder, LARGE), LARGE), runs=2)
-    yield Ratio("timing", ours, seconds(bare_events, runs=2), "s", 12)
+    yield Ratio("timing", ours, seconds(bare_events, runs=2), "s", 4)
 
 
 def start_up(_: Path) -> Iterator[Ratio]:
@@ -89,7 +89,7 @@ def start_up(_: Path) -> Iterator[Ratio]:
 
     kernel = HERE.parent / "examples" / "pto" / "vector_add.pto"
     ours = command("-m", "npusim", "run", kernel, "--timing", *["--arg", "ones:64x256xf32"] * 3)
-    yield Ratio("start", ours, command("-c", "import numpy"), "s", 4)
+    yield Ratio("start", ours, command("-c", "import numpy"), "s", 3.5)
 
 
 def growth(folder: Path) -> Iterator[Ratio]:

@@ -101,6 +101,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     with prepared_process():
         try:
             args = parse(sys.argv[1:] if argv is None else argv)
+            if argv is None:
+                gc.freeze()  # so that no collection has to look at those again
             return _execute(args)
         except Error as error:
             report_failure(args, "error", error.findings)

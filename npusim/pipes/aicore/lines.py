@@ -33,8 +33,9 @@ def line_pattern(offset: int, size: int, dims: Dims, line: int, alignment: int) 
         starts = (starts[:, None] + stride * np.arange(count)).ravel()
     inside = np.append(np.arange(0, size, line), size - 1)
     requests = (starts % alignment + size - 1) // alignment + 1
+    lines = np.sort((starts[:, None] + inside) // line, None)
     return LinePattern(
-        np.unique((starts[:, None] + inside) // line),
+        lines[np.append(True, lines[1:] > lines[:-1])],  # `np.unique` imports all of `numpy.ma`
         float(requests.mean()) / ((size - 1) // alignment + 1) - 1,
         max(0, 1 - size / line),
     )
