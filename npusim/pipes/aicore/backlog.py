@@ -71,6 +71,7 @@ class Backlog:
                         while first.taken not in second:
                             self._pause(step, free, drained, link)
                             yield model.sleep(pipe, first)
+                            self._stuck = None
                         token = second.pop(first.taken)
                         first.taken += 1
                         first.last_taker = recorded
@@ -93,6 +94,7 @@ class Backlog:
                             if (due := start if start > drained else drained) > model.now:
                                 self._pause(step, free, drained, link)
                                 yield pipe.sleep_until(due)
+                                self._stuck = None
                             op = Replayed(recorded, self.shifts.popleft())
                             op.core, op.start, work = pipe.core, start, recorded.work
                             first, second = model.memory.duration(op, work, model.costs[work])

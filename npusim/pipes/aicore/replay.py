@@ -100,8 +100,10 @@ class Plan:
                 pipe.queue.append((iter(share.steps[low:high]), origin, trip, cause))
                 pipe.oldest += high - low
 
-    def abandon(self) -> Op:
+    def abandon(self) -> Op | None:
         """Give up a replay that a full queue has stopped, and return the op that it has got to."""
+        if self._next == len(self._recorded):  # Ctrl-C came just as it ended.
+            return None
         _count(_counts(self._recorded[: self._next]))
         op = self._recorded[self._next].again()
         op.core, op.trip = self._scalar.core, self._scalar.core.trip

@@ -13,6 +13,7 @@ from math import inf
 from typing import Any
 
 from npusim.base.cache import BoundedCache
+from npusim.base.errors import Error
 from npusim.core.block import Block, BlockCode, ScalarRun, ScalarTrace
 from npusim.core.launch import Ops
 from npusim.core.op import Core, Op
@@ -84,8 +85,10 @@ class HotTraces:
                 elif not self._skip(op):
                     self._catch_up()
                     yield from self._step(op)
-        finally:
+        except Error:
             self._catch_up()
+            raise
+        self._catch_up()
 
     def _key(self, state: _State, trace: ScalarTrace) -> tuple[Any, ...]:
         predicted = self._rob.decoder.successors.get

@@ -1,5 +1,9 @@
 """Fast-forwarded runs against stepped ones, on random loops."""
 
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,6 +12,7 @@ from hypothesis import strategies as st
 import npusim
 from npusim.core.observer import Observer
 from npusim.pipes.aicore.replay import Plan
+from npusim.run import Interrupted
 from tests.support import Builder, load_text
 
 ROWS, COLS = 8, 64
@@ -259,6 +264,34 @@ def test_an_observer_gets_every_op():
 
     Loop(STREAM, 20).run(values=False, observers=[starts := Starts()])
     assert starts.count == 3 * 20
+
+
+@contextmanager
+def ctrl_c_after(lines):
+    """Interrupts the block once the timing model has run so many lines of its own."""
+    left, previous = iter(range(lines)), sys.gettrace()
+
+    def trace(frame, *_):
+        if "aicore" not in Path(frame.f_code.co_filename).parts:
+            return None
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+        return trace
+
+    sys.settrace(trace)
+    try:
+        yield
+    finally:
+        sys.settrace(previous)
+
+
+@pytest.mark.parametrize("explain", [False, True])
+def test_ctrl_c_may_come_at_any_line_of_a_replay(explain):
+    loop = Loop(STREAM, 40, blocks=2)
+    kernel = load_text(loop.text, settings={"scalar.queue_depth": 5})
+    for lines in range(6000, 7000, 83):
+        with pytest.raises(Interrupted), ctrl_c_after(lines):
+            kernel.run(*loop.arrays.values(), blocks=2, values=False, explain=explain)
 
 
 def test_tasks_that_share_a_chip_take_the_same_cycles(replays):
