@@ -108,7 +108,7 @@ class FractalMatrix:
             array = np.broadcast_to(array, self.shape)
         if self._by_column:
             array = array.T
-        return np.ascontiguousarray(array) if self.lines else array.copy()
+        return array if self.lines and array.strides[1] == array.itemsize else array.copy()
 
 
 def _as_lines(values: NDArray[Any], window: Window) -> NDArray[Any]:

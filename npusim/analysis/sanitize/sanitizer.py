@@ -96,7 +96,6 @@ class Sanitizer(Observer):
     def issued(self, op: Op) -> None:
         self._serial += 1
         block = self._block_of.get(op.core) or self._block(op.core)
-        block.cores[op.core] = True
         if isinstance(op, Block):  # it has already run, and its PE keeps it in order
             agent = self._order.follow(op, self._order.agent(op.core, SCALAR))
             self._check(op, agent, self._serial)
@@ -122,7 +121,7 @@ class Sanitizer(Observer):
                 known = self._order.known_to(op.signals)
                 self._block(op.core).counters.taken(op, agent.stamp, known)
         elif isinstance(op, Signal):
-            self._block(op.core).counters.sent(op)
+            self._block_of[op.core].counters.sent(op)
         elif isinstance(op, Poll):
             self._observe(op, agent)
         elif isinstance(op, Update):
@@ -149,7 +148,8 @@ class Sanitizer(Observer):
 
     def _block(self, core: Core) -> _BlockState:
         if core not in self._block_of:
-            self._block_of[core] = self._blocks[core.block_key]
+            self._block_of[core] = block = self._blocks[core.block_key]
+            block.cores[core] = True
         return self._block_of[core]
 
     def _shadow(self, space: AddressSpace, core: Core) -> Shadow:

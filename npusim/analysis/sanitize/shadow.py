@@ -37,22 +37,17 @@ class Shadow:
 
     def conflicts(self, op: Op, op_access: OpAccess, ignored: Agent | None) -> list[Conflict]:
         """Find the earlier accesses that one conflicts with and is not ordered after."""
-        access, found = op_access.access, []
-        for history in self._conflicting(op, access):
-            if history.recent:
-                clock = op_access.agent.clock
-                found += history.conflicts(access, clock, ignored, every=op_access.polling)
+        access, clock, every = op_access.access, op_access.agent.clock, op_access.polling
+        found = self.writes.conflicts(access, clock, ignored, every=every)
+        if (self.atomics.recent or self.updates.recent) and not self._is_atomic(op, access):
+            found += self.atomics.conflicts(access, clock, ignored, every=every)
+            found += self.updates.conflicts(access, clock, ignored, every=every)
+        if access.kind != "read" or isinstance(op, Update):
+            found += self.reads.conflicts(access, clock, ignored, every=every)
         return found
 
-    def _conflicting(self, op: Op, access: Access) -> tuple[History, ...]:
-        """Choose the histories whose accesses can conflict with this one."""
-        if isinstance(op, Update):
-            return self.writes, self.reads
-        if access.kind == "read":
-            return self.writes, self.atomics, self.updates
-        if access.kind == "atomic" and self.history(op, access) is self.atomics:
-            return self.writes, self.reads
-        return self.writes, self.atomics, self.updates, self.reads
+    def _is_atomic(self, op: Op, access: Access) -> bool:
+        return self.history(op, access) in (self.atomics, self.updates)
 
     def stores(
         self, access: Access, clock: Clock, ignored: Agent, *, every: bool = False

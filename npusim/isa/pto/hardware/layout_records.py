@@ -4,6 +4,7 @@ A load with the wrong stride or K block stays in bounds and reads initialised by
 can tell that it is wrong.
 """
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from npusim.core.access import AddressSpace
@@ -49,7 +50,7 @@ class LayoutRecords:
     """The records of a block's buffers, each with the range of addresses that it speaks for."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._records: dict[AddressSpace, list[tuple[int, int, Record]]] = {}
+        self._records: dict[AddressSpace, dict[tuple[int, int], Record]] = defaultdict(dict)
 
     def note(self, task: Task, record: Record | None) -> None:
         """Forget what a task overwrites, and remember what it writes instead."""
@@ -60,8 +61,12 @@ class LayoutRecords:
         low, high = accesses[0].extent
         for access in accesses[1:]:
             low, high = min(low, access.extent[0]), max(high, access.extent[1])
-        kept = [each for each in self._records.get(space, ()) if each[1] <= low or high <= each[0]]
-        self._records[space] = [*kept, (low, high, record)] if record else kept
+        records = self._records[space]
+        if records.pop((low, high), None) is None:  # No other record overlaps one that was there.
+            for each in [each for each in records if each[0] < high and low < each[1]]:
+                del records[each]
+        if record:
+            records[low, high] = record
 
     def matrix_at(self, pointer: Pointer) -> Shaped | None:
         """The matrix that covers an address in L1."""
@@ -79,7 +84,7 @@ class LayoutRecords:
         return record if isinstance(record, Packed) else None
 
     def _at(self, pointer: Pointer) -> Record | None:
-        for low, high, record in self._records.get(pointer.space, ()):
+        for (low, high), record in self._records[pointer.space].items():
             if low <= pointer.address < high:
                 return record
         return None
