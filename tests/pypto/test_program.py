@@ -199,6 +199,7 @@ def test_bad_arguments(cli, folder, words, message):
         ),
         ("orchestration/main.cpp", "_entry", "", 2, "has no function aicpu_orchestration_entry"),
         ("compiled_meta.json", "[4]", "4", 2, "not as PyPTO writes it"),
+        ("compiled_meta.json", "[4]", "[Infinity]", 2, "not as PyPTO writes it"),
         ("compiled_meta.json", "{", "", 2, "not as PyPTO writes it"),
         ("compiled_meta.json", "int32", "int3", 4, "has the type int3"),
     ],

@@ -14,6 +14,7 @@ from npusim.isa.numerics.formats import Format
 
 CONFIG, META, RUNNER = "kernel_config.py", "compiled_meta.json", "debug/run.py"
 _TABLES = ("RUNTIME_CONFIG", "ORCHESTRATION", "KERNELS")
+_MALFORMED = (KeyError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 _ENTRY = "aicpu_orchestration_entry"
 _RUNTIME = "tensormap_and_ringbuffer"
 _SUBMISSION = re.compile(
@@ -101,7 +102,7 @@ def _stated_config(folder: Path) -> Config:
             raise ValueError(f"'{config.entry}' is not the name of a function")
     except SyntaxError as why:
         raise InputError(why.msg, Location(path=str(path), line=why.lineno)) from None
-    except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as why:
+    except _MALFORMED as why:
         raise _unreadable(path, why) from None
     if runtime != _RUNTIME:
         message = f"the program is for the runtime {runtime}, and npusim models {_RUNTIME}"
@@ -167,7 +168,7 @@ def _recorded(folder: Path) -> list[Declared]:
         if path.name == META:
             return [_declared(each) for each in json.loads(text)["params"]]
         return [_assigned(*each) for each in _INPUT.findall(text)]
-    except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as why:
+    except _MALFORMED as why:
         raise _unreadable(path, why) from None
 
 
