@@ -16,7 +16,7 @@ from npusim.isa.pto.arguments import bind, describe, resolve
 from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK, Cluster, Device
 from npusim.isa.pto.ir.module import Module
 from npusim.isa.pto.ir.sessions import template_of
-from npusim.isa.pto.spmd import completed, explicit_count, pipe_buffers
+from npusim.isa.pto.spmd import completed, explicit_count, leading, passed_on, pipe_buffers
 from npusim.isa.pto.syntax.parser import parse
 from npusim.isa.pto.syntax.tree import Operation
 from npusim.isa.pto.translate.emit import Translator
@@ -140,7 +140,9 @@ class PtoProgram:
         with self._translating:
             programs = [self._translate(device, role) for role in roles]
         self._warn_of_illegal_pipes(device)
-        values = bind(roles[0].function, args, device)
+        leader = leading([role.function for role in roles])
+        bound = bind(leader, args, device)
+        values = {role: [*passed_on(leader, bound, role.function), *role.extra] for role in roles}
         automatic = [self._auto_sync(role, options) for role in roles]
         if options.timed and any(automatic):
             device.report(_IDEAL_SYNC)
@@ -157,7 +159,7 @@ class PtoProgram:
             for role, program, auto_sync in zip(roles, programs, automatic, strict=True):
                 core = cluster.cube if role.kind == "cube" else cluster.vectors[role.core]
                 core.auto_sync = auto_sync
-                given = resolve(role.function, [*values, *role.extra], core)
+                given = resolve(role.function, values[role], core)
                 streams.append(Stream(core, program(core, *given)))
             return streams
 

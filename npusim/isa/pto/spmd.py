@@ -51,6 +51,26 @@ def completed(function: Operation, args: Sequence[Any]) -> list[Any]:
     return [*args, *(IMPLICIT[each.name] for each in left_out)]
 
 
+def leading(functions: Sequence[Operation]) -> Operation:
+    """Choose the function of a block that takes the arguments: the first, as a rule.
+
+    Each half of a mixed kernel has only the block parameters that it uses. The half with the
+    block's number leads, so that the pipe buffer is sliced for both.
+    """
+    alike = (each for each in functions if explicit_count(each) == explicit_count(functions[0]))
+    numbered = (each for each in alike if any(p.name == _BLOCK for p in parameters(each)))
+    return next(numbered, functions[0])
+
+
+def passed_on(leader: Operation, values: Sequence[Any], function: Operation) -> list[Any]:
+    """Give a function the values of the leading one, with its block parameters matched by name."""
+    count = explicit_count(function)
+    if not (own := parameters(function)[count:]):
+        return list(values)
+    known = {each.name: value for each, value in zip(parameters(leader), values, strict=True)}
+    return [*values[:count], *(known.get(each.name, IMPLICIT[each.name]) for each in own)]
+
+
 def spread(function: Operation, args: Sequence[Any], values: list[Any], device: Device) -> None:
     """Slice the pipe buffer among the blocks, in `values`, and warn of a fixed block number."""
     blocks, wanted = device.options.blocks, parameters(function)

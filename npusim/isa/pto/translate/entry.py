@@ -14,6 +14,7 @@ from npusim.machines import Machine
 _HELPER_MARKS = ("pto.tileop.helper", "pto.ptodsl.subkernel_helper")
 """`ptoas` treats the call of such a function as one tile op, and puts sync around it."""
 _CUBE_SPACES = ("l1", "l0a", "l0b", "l0c")
+_BLOCK_PARAMETER = "%__pypto_spmd_"
 _PIPE_OPS = ("pto.tpush", "pto.tpop")
 
 
@@ -37,9 +38,14 @@ def find_roles(
         functions = _default_entry(module) if entry is None else module.named(str(entry))
     if len(functions) == 2:
         cube, vector = sorted(functions, key=lambda function: module.kind(function) != "cube")
-        told_index = len(parameters(vector)) == len(parameters(cube)) + 1
-        _require_same_arguments(cube, vector, told_index)
-        both = told_index or _needs_both_vectors(module, vector, machine, otherwise=False)
+        own = [each.name for each in parameters(vector) if each.name.startswith(_BLOCK_PARAMETER)]
+        is_named = f"{_BLOCK_PARAMETER}subblock_idx" in own
+        by_name = bool(own) and parameters(vector)[-1].name in own
+        told_index = not by_name and len(parameters(vector)) == len(parameters(cube)) + 1
+        _require_same_arguments(cube, vector, len(own) if by_name else int(told_index))
+        both = (
+            told_index or is_named or _needs_both_vectors(module, vector, machine, otherwise=False)
+        )
     else:
         cube = vector = functions[0]
         kinds = _kinds(module, cube)
@@ -65,11 +71,14 @@ def has_explicit_sync(module: Module, function: Operation) -> bool:
     return any(facts_of(name).explicit_sync for name in names if name.startswith("pto."))
 
 
-def _require_same_arguments(cube: Operation, vector: Operation, told_index: bool) -> None:
-    """Refuse a vector function that cannot take the cube function's arguments, or the first few."""
-    given, wanted = parameters(cube), parameters(vector)
+def _require_same_arguments(cube: Operation, vector: Operation, own: int) -> None:
+    """Refuse a vector function that cannot take the cube function's arguments, or the first few.
+
+    Its last `own` parameters are not the caller's to give.
+    """
+    given, wanted = parameters(cube), parameters(vector)[: -own or None]
     fits = all(can_stand_for(a.type, b.type) for a, b in zip(given, wanted, strict=False))
-    if not fits or (len(wanted) > len(given) and not told_index):
+    if not fits or len(wanted) > len(given):
         message = f"{name_of(vector)} cannot run on the arguments of {name_of(cube)}"
         hint = "give both the same parameters, or choose one of them with --entry"
         raise InputError(message, vector.location, cube.location, hint=hint)
