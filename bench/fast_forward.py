@@ -64,7 +64,7 @@ def cases(folder: Path) -> Iterator[tuple[str, Callable[..., Result], float]]:
     add = load("add.pto", streaming_add().encode())
     yield "streaming add", partial(add.run, *rows, blocks=VECTOR_CORES, values=False), 1.4
     loop, words = load("hash.elf", assemble(KERNEL)), np.arange(WORDS, dtype=np.uint32)
-    yield "Linx loop", partial(loop.run, words, WORDS, 0, 0, PRIME, entry="loop", timing=True), 4
+    yield "Linx loop", partial(loop.run, words, WORDS, 0, 0, PRIME, entry="loop", timing=True), 3
 
 
 def main() -> int:

@@ -119,7 +119,7 @@ class Trace:
         recordings = core.state(_Recordings, self)
         try:
             recording = recordings.get(key)
-        except Error:  # An operand is unknown, since it was loaded from bytes that were skipped.
+        except (Error, TypeError):  # An operand has no hash, such as one that is `UNKNOWN`.
             return self._step(core, operands, None)
         if recording and recording.fits(recordings.control.value, operands):
             return recording.whole or _replayed(core, recording.parts)
