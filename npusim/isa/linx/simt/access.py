@@ -17,6 +17,8 @@ def load(instruction: LaneInstruction) -> Reader:
     dtype = np.dtype(f"{addressing.dtype.kind}{size}")
 
     def compute(frame: Frame) -> Array:
+        if (element := addressing.single(frame)) is not None:
+            return element.astype(dtype)
         if (found := addressing.locate(frame)) is None:
             return frame.named[regs.ZERO]
         view, pattern = found

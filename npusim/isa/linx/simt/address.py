@@ -145,6 +145,25 @@ class Addressing:
                 return None
         return self._view(around, place)
 
+    def single(self, frame: Frame) -> Array | None:
+        """Give a view of the one element of memory that all lanes read, if they plainly do.
+
+        A loop that walks an array makes a new address in each trip, which no `Place` would help.
+        """
+        if self._local or self._lane_scale or frame.active is not None:
+            return None
+        address, around = self._displacement, frame.around
+        for term in self._terms:
+            if term.raw(frame).size > 1:
+                return None
+            address += term.extended(frame).item() << term.shift
+        allocation = around.memory.find(address, address + self.size)
+        around.strides[self._pc], around.reached_memory = 0, True
+        around.loaded = widened(around.loaded, address, address + self.size)
+        if around.accesses is not None:
+            around.accesses.append(Access(around.memory, "read", address, self.size))
+        return np.ndarray((1, 1), self.dtype, allocation.data, address - allocation.base)
+
     def locate_whole(self, frame: Frame) -> tuple[Array, Pattern] | None:
         """Locate several instructions' elements, or give None if any is out of bounds."""
         try:
