@@ -1,8 +1,10 @@
 """How a run of tasks is shown and saved."""
 
 import io
+import re
 
 import npusim
+from npusim.api.unchecked import coverage_notes
 from npusim.report.result_json import read_result, result_document, write_json
 from npusim.report.tasks import task_table
 from npusim.report.terminal import Terminal
@@ -41,3 +43,11 @@ def test_tasks_survive_json(tmp_path):
     saved = read_result(tmp_path / "r.json")
     assert saved.tasks == result.tasks
     assert [span.task for span in saved.timeline] == [span.task for span in result.timeline]
+
+
+def test_lines_that_never_ran_are_told_apart_by_file():
+    device, skipped = npusim.Device("a5"), "scf.if %first_block {\n} else {\nfill a\n}"
+    for name in ("one", "two"):
+        device.launch(kernel(skipped, name), parts(1), parts(1), words())
+    (note,) = coverage_notes(device.run().coverage)
+    assert re.match(r"lines .* of one.pto and .* of two.pto never ran", note.message)
