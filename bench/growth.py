@@ -108,12 +108,15 @@ CASES = [
 ]
 
 
-def cost_of(case: Case, size: int) -> Cost:
-    """Measure a case at one size, in a folder of its own."""
+def cost_of(case: Case, size: int, repeats: int = 1) -> Cost:
+    """Measure a case at one size, in a folder of its own.
+
+    A small job is timed over some repeats, or it would gain more from a host's fast moments.
+    """
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         work = case.prepare(size)
         inputs = set(Path().iterdir())
-        taken = seconds(work, runs=3)
+        taken = seconds(lambda: [work() for _ in range(repeats)], runs=3) / repeats
         tracemalloc.start()
         work()
         _, peak = tracemalloc.get_traced_memory()
@@ -131,7 +134,7 @@ def main() -> int:
     within_limits = True
     for case in cases:
         size = max(case.size // 10, 2) if QUICK else case.size
-        small, large = cost_of(case, size), cost_of(case, size * FACTOR)
+        small, large = cost_of(case, size, FACTOR), cost_of(case, size * FACTOR)
         ratios = [more / less if less else 0 for less, more in zip(small, large, strict=True)]
         limit = SLACK * FACTOR**case.power
         within_limits &= max(ratios) <= limit

@@ -150,7 +150,8 @@ class _Page:
         if effort - 2 * len(found) > _LONG_SEARCH and not self._owners:
             self._owners = self._map_owners()
         if self._aside:
-            found += self._conflicts_aside(access, clock, ignored)
+            unmet = [runs for key, runs in self._aside.items() if met.get(key) != copies]
+            found += self._conflicts_aside(unmet, access, clock, ignored)
         return found
 
     def _candidates(self, access: Access) -> Reversible[Agent]:
@@ -164,8 +165,9 @@ class _Page:
                 owners.add(run.whole, agent)
         return owners
 
+    @staticmethod
     def _conflicts_aside(
-        self, access: Access, clock: Clock, ignored: Agent | None
+        aside: list[list[StridedRun]], access: Access, clock: Clock, ignored: Agent | None
     ) -> Iterator[Conflict]:
         """Yield conflicts with the runs that were set aside, at most two for each key.
 
@@ -176,7 +178,7 @@ class _Page:
         def conflict(run: StridedRun, known: int) -> Conflict | None:
             return run.conflict(access, run.ages(low, high, known))
 
-        for copies in self._aside.values():
+        for copies in aside:
             if conflict(copies[0], known=0):
                 others = (run for run in copies if run.op_access.agent is not ignored)
                 found = (conflict(run, clock.get(run.op_access.agent, 0)) for run in others)
