@@ -62,7 +62,6 @@ INCREMENT = """%old = pto.load_scalar %x[%c0] : !pto.ptr<f32> -> f32
   %new = arith.addf %old, %one : f32
   pto.store_scalar %new, %x[%c0] : !pto.ptr<f32>, f32
 """
-FLUSH = 'pto.dcci %x "ENTIRE_DATA_CACHE" : !pto.ptr<f32>\n'
 ACCUMULATE = STORE.rstrip() + " {atomicType = #pto<atomic_type atomic_add>}\n"
 
 

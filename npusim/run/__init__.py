@@ -22,6 +22,8 @@ COLLECT_AFTER = 20_000
 
 Queued ops outlive Python's usual threshold, and are freed without the collector's help.
 """
+_YOUNG_COLLECTIONS = 50
+"""How many of those pass before older objects are looked at. Most last as long as the run."""
 
 
 def execute(
@@ -64,7 +66,7 @@ def execute(
 @contextmanager
 def _rare_collections() -> Iterator[None]:
     usual = gc.get_threshold()
-    gc.set_threshold(COLLECT_AFTER, *usual[1:])
+    gc.set_threshold(COLLECT_AFTER, _YOUNG_COLLECTIONS, *usual[2:])
     try:
         yield
     finally:
