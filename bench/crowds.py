@@ -37,6 +37,22 @@ func.func @barrier(%arrived: !pto.ptr<i32>, %away: !pto.ptr<i64>, %rank: index, 
   return
 }
 """
+COUNTER = """
+!signal = !pto.tensor_view<1xi32>
+func.func @counter(%arrived: !pto.ptr<i32>, %ranks: index) {
+  %c1 = arith.constant 1 : index
+  %c21 = arith.constant 21 : index
+  %one = arith.constant 1 : i32
+  %word = pto.make_tensor_view %arrived, shape = [%c1], strides = [%c1] : !signal
+  scf.for %round = %c1 to %c21 step %c1 {
+    pto.comm.tnotify(%word, %one : !signal, i32) {notifyOp = #pto<notify_op atomic_add>}
+    %total = arith.muli %round, %ranks : index
+    %all = arith.index_cast %total : index to i32
+    pto.comm.twait(%word, %all : !signal, i32) {cmp = #pto<wait_cmp ge>}
+  }
+  return
+}
+"""
 ON_ONE_ROW = """
 !tile = !pto.tile_buf<vec, 1x64xf32>
 !row = !pto.tensor_view<1x64xf32>
@@ -74,6 +90,13 @@ def barrier(ranks: int) -> Work:
         kernel.run(arrived, npusim.PeerTable(), npusim.RankIndex(), ranks, sanitize=True)
 
     return work
+
+
+def counter(ranks: int) -> Work:
+    """Twenty barriers, in each of which every rank adds to one word and then polls it."""
+    kernel = npusim.loads(COUNTER, "a3")
+    zeros = partial(np.zeros, (ranks, 16), np.int32)
+    return lambda: kernel.run(npusim.Window(zeros()).on(0), ranks, sanitize=True)
 
 
 def on_one_row(body: str, blocks: int) -> Work:

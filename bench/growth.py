@@ -98,6 +98,7 @@ CASES = [
     Case("one line: findings", one_line_with("--sanitize", "--github", "--junit", "r.xml"), 300),
     Case("one line: saved results", saved_results, 300),
     Case("sanitize: barrier of ranks", crowds.barrier, 6, power=2),
+    Case("sanitize: ranks poll one word", crowds.counter, 6),
     Case("sanitize: blocks add to a word", crowds.blocks(crowds.INCREMENT), 1000),
     Case("sanitize: blocks store a row", crowds.blocks(crowds.LOAD + crowds.STORE), 1000),
     Case("sanitize: atomic adds", crowds.blocks(crowds.LOAD + crowds.ACCUMULATE), 1000),

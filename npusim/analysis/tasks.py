@@ -55,7 +55,7 @@ def _use(state: LaunchState, critical: bool) -> TaskUse:
         end=end,
         cycles=None if start is None or end is None else end - start,
         kernel=launch.kernel,
-        blocks=launch.blocks,
+        blocks=state.started if state.done else launch.blocks,
         occupies=launch.occupies if launch.blocks else None,
         after=tuple(launch.after),
         ready=ready,

@@ -36,6 +36,13 @@ BARRIER = """scf.for %peer = %c0 to %ranks step %c1 {
     %here = pto.make_tensor_view %word, shape = [%c1], strides = [%c1] : !pto.tensor_view<1xi32>
     %all = arith.index_cast %ranks : index to i32
     pto.comm.twait(%here, %all : !pto.tensor_view<1xi32>, i32) {cmp = #pto<wait_cmp ge>}"""
+ON_ONE_WORD = """%here = pto.make_tensor_view %word, shape = [%c1], strides = [%c1] : !pto.tensor_view<1xi32>
+    scf.for %round = %c1 to %c7 step %c1 {
+    pto.comm.tnotify(%here, %i1 : !pto.tensor_view<1xi32>, i32) {notifyOp = #pto<notify_op atomic_add>}
+    %total = arith.muli %round, %ranks : index
+    %all = arith.index_cast %total : index to i32
+    pto.comm.twait(%here, %all : !pto.tensor_view<1xi32>, i32) {cmp = #pto<wait_cmp ge>}
+    }"""
 RACING = {"sanitize": True, "sync": "explicit", "check": False}
 
 
@@ -115,3 +122,14 @@ def test_a_barrier_of_ranks_costs_as_its_signals_do():
         return calls(partial(load_text(text, "a3").run, *args, sanitize=True)) / ranks**2
 
     assert per_signal(32) < 1.1 * per_signal(12)
+
+
+def test_ranks_that_meet_on_one_word_do_not_each_join_the_clocks_of_all():
+    text = sdma.kernel("%word: !p32, %ranks: index", ON_ONE_WORD)
+
+    def per_rank(ranks):
+        word = npusim.Window(np.zeros((ranks, 1), np.int32)).on(0)
+        return calls(partial(load_text(text, "a3").run, word, ranks, sanitize=True)) / ranks
+
+    per_rank(2)  # imports and caches
+    assert per_rank(64) < 2 * per_rank(16)

@@ -199,3 +199,11 @@ def test_no_core_is_shared_and_no_task_starts_early(graph):
     assert all(
         start <= end + 101 for end, (_, (start, _)) in zip(reach, pairwise(busy), strict=False)
     )
+
+
+def test_a_task_whose_test_fails_runs_no_block_and_lets_the_next_start():
+    x, device = parts(1, 1), npusim.Device("a5")
+    for wanted in (False, True):
+        device.launch(kernel(DOUBLE), x, x, words(), when=lambda wanted=wanted: wanted)
+    assert [task.blocks for task in device.run(timing=True).tasks] == [0, 1]
+    assert (x == 2).all()

@@ -169,8 +169,8 @@ class Sanitizer(Observer):
             if agent.core.task:
                 self._dependencies.observe(access, agent)
             if poll.accepts:
-                for stamp in self._updates.needed(access, poll.accepts):
-                    agent.acquire(stamp)
+                for clock in self._updates.needed(access, poll.accepts):
+                    agent.learn(clock)
             else:
                 self._receive(
                     agent, shadow.updates.conflicts(access, agent.clock, agent, every=True)
