@@ -1,7 +1,7 @@
 """Several launches on one chip, in stream order or by explicit dependencies."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from numbers import Real
 from os import PathLike
 from typing import Any
@@ -86,8 +86,7 @@ class Device:
             raise UnsupportedError("a Device is one chip, with no SDMA workspaces and no ranks")
         cycles = self.machine["launch.cycles"] if latency is None else _cycles(latency, "latency")
         task = self._next_task(kernel.path.stem if name is None else name, after)
-        request = Request.of(task, kernel, given, options, cycles, bool(together))
-        return self._queue(replace(request, when=when))
+        return self._queue(Request.of(task, kernel, given, options, cycles, bool(together), when))
 
     def join(self, after: Iterable[Task] | None = None, name: str = "join") -> Task:
         """Queue a task that runs nothing, and ends when the given ones have."""

@@ -15,7 +15,7 @@ from npusim.core.launch import Host, Launch, Ops, Stream
 from npusim.core.observer import Detail, Observer, needed_by
 from npusim.core.op import SCALAR
 from npusim.core.options import Options
-from npusim.core.result import Result
+from npusim.core.result import Result, task_label
 from npusim.core.task import Task as TileTask
 from npusim.isa.pto.hardware.state import Device as LaunchContext
 from npusim.isa.pto.program import PtoProgram
@@ -37,7 +37,7 @@ class Task:
     @property
     def label(self) -> str:
         """What findings call the task, since several may have one name."""
-        return f"{self.name}#{self.number}"
+        return task_label(self.name, self.number)
 
 
 @dataclass
@@ -62,6 +62,7 @@ class Request:
         options: Mapping[str, Any],
         latency: float,
         together: bool,
+        when: Callable[[], bool] | None,
     ) -> Self:
         """Make the request for a kernel, and refuse arrays that tasks cannot share."""
         arrays: list[Named] = []
@@ -72,7 +73,7 @@ class Request:
             arrays += [(name, array) for array in each if isinstance(array, np.ndarray)]
         for name, array in arrays:
             require_shareable(name, array)
-        return cls(task, kernel, args, arrays, options, latency, together)
+        return cls(task, kernel, args, arrays, options, latency, together, when)
 
 
 class TaskRun:

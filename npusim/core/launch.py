@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from npusim.base.finding import Finding
 from npusim.core.coverage import Visits
 from npusim.core.op import Core, Op
-from npusim.core.result import BufferUse, Status, UnitUse
+from npusim.core.result import BufferUse, Status, UnitUse, task_label
 
 Ops = Generator[Op, Any, Any]
 """A core's program, which yields ops in order and is sent what each scalar op returns."""
@@ -66,7 +66,7 @@ class Launch:
     @property
     def label(self) -> str:
         """What findings call a task, since several may have one name."""
-        return f"{self.name}#{self.number}"
+        return task_label(self.name, self.number)
 
     def finish(self) -> None:
         """Run the epilogue, once."""

@@ -56,6 +56,11 @@ class Span(NamedTuple):
     """The task that the op belongs to. Then `core` is a physical core."""
 
 
+def task_label(name: str, number: int) -> str:
+    """Give what findings and tables call a task, since several may have one name."""
+    return f"{name}#{number}"
+
+
 class TaskUse(NamedTuple):
     """One task of a `Device`, in cycles from the run's start. Functional mode has no times."""
 

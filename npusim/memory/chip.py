@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npusim.base.errors import InputError
-from npusim.memory.host import HostArrays, Mapped, overlapping
+from npusim.memory.host import HostArrays, Mapped, overlapping, require_bytes
 from npusim.memory.space import Allocation, Space
 from npusim.memory.tensors import array_at
 
@@ -64,8 +64,7 @@ class ChipMemory:
 
 def require_shareable(name: str, array: NDArray[Any]) -> None:
     """Refuse an array that a kernel could only see through a copy."""
-    if array.dtype.hasobject:
-        raise InputError(f"{name} holds Python objects, which have no bytes to give a kernel")
+    require_bytes(name, array)
     if array.dtype.byteorder == ">" or not array.flags.c_contiguous:
         raise InputError(
             f"{name} is not contiguous and little-endian, and tasks share arrays by address",

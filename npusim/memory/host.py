@@ -121,8 +121,7 @@ class HostArrays:
         return max(first, (end // SPACING + 2) * SPACING)
 
     def _as_bytes(self, name: str, array: NDArray[Any]) -> Bytes:
-        if array.dtype.hasobject:
-            raise InputError(f"{name} holds Python objects, which have no bytes to give a kernel")
+        require_bytes(name, array)
         if array.dtype.byteorder == ">" or not array.flags.c_contiguous:
             native = array.dtype.newbyteorder("<") if array.dtype.byteorder == ">" else array.dtype
             copy = array.astype(native, order="C")
@@ -131,6 +130,12 @@ class HostArrays:
                 self._copies.append((array, copy))
             array = copy
         return np.asarray(array).reshape(-1).view(np.uint8)
+
+
+def require_bytes(name: str, array: NDArray[Any]) -> None:
+    """Refuse an array of Python objects."""
+    if array.dtype.hasobject:
+        raise InputError(f"{name} holds Python objects, which have no bytes to give a kernel")
 
 
 def overlapping(starts: list[int], sizes: list[int]) -> list[list[int]]:

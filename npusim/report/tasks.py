@@ -4,7 +4,7 @@ from collections import defaultdict
 from itertools import groupby
 
 from npusim.base.finding import Cell, Table
-from npusim.core.result import Result, TaskUse
+from npusim.core.result import Result, TaskUse, task_label
 
 MAX_ROWS = 30
 _MAX_STEPS = 12
@@ -59,7 +59,7 @@ def _row(numbers: list[int], ran: dict[int, TaskUse], critical: dict[int, int]) 
     ends = [task.end for task in tasks if task.end is not None]
     cycles = [task.cycles for task in tasks if task.cycles is not None]
     return (
-        f"{first.name}#{numbers[0]}" + f" and {others:,} more" * bool(others),
+        task_label(first.name, numbers[0]) + f" and {others:,} more" * bool(others),
         sum(task.blocks for task in tasks),
         first.occupies,
         min(starts, default=None),

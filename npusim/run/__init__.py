@@ -70,7 +70,5 @@ def _rare_collections() -> Iterator[None]:
     try:
         yield
     finally:
-        if (
-            usual[0] != COLLECT_AFTER
-        ):  # or else another thread's run has set it, and will restore it
+        if usual[0] != COLLECT_AFTER:  # or else another thread's run will restore it
             gc.set_threshold(*usual)

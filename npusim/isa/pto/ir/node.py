@@ -164,5 +164,4 @@ class Node:
 
 def constant(value: Value) -> Any:
     """The number that an `arith.constant` gave a value, or None if it came from anything else."""
-    owner = value.owner
-    return owner.attributes.get("value") if owner and owner.name == "arith.constant" else None
+    return value.constant

@@ -57,6 +57,5 @@ class Signature:
 
 
 def _static_size(value: Value) -> int | None:
-    owner = value.owner
-    size = owner.attributes.get("value") if owner and owner.name == "arith.constant" else None
+    size = value.constant
     return size if isinstance(size, int) and size >= 0 else None

@@ -28,6 +28,12 @@ class Value:
     owner: "Operation | None" = field(default=None, repr=False)
     """The op whose result this is; None for the argument of a region."""
 
+    @property
+    def constant(self) -> Any:
+        """The number that an `arith.constant` gave it, or None if it came from anything else."""
+        owner = self.owner
+        return owner.attributes.get("value") if owner and owner.name == "arith.constant" else None
+
 
 @dataclass(frozen=True, slots=True)
 class Group:
