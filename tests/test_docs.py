@@ -19,7 +19,7 @@ from npusim.isa.pto.ir.facts import for_each_target
 from tests.support import EXAMPLES
 
 ROOT = EXAMPLES.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^ *```(\w+)(?: title=\"(.*?)\")?\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 COMMANDS = {"sh": re.compile(r"^ *(\S.*)", re.MULTILINE), "yaml": re.compile(r"- run: (.*)")}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterable
 from enum import Flag, auto
 from functools import reduce
 from operator import or_
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from npusim.core.launch import Launch, Progress
 from npusim.core.op import Core, Op
 from npusim.core.options import Options
 from npusim.core.result import Result
+
+if TYPE_CHECKING:
+    from npusim.core.executed import Instruction
 
 T = TypeVar("T")
 
@@ -46,6 +49,8 @@ class Detail(Flag):
     """Footprints are exact, also for SIMT blocks and for very long vector scopes."""
     INNER_CHECKS = auto()
     """Compound ops are checked inside: fences in a scope, races between warps, layouts in L1."""
+    INSTRUCTIONS = auto()
+    """Each instruction is reported with its values, inside compound ops too: see `executed.py`."""
 
 
 class Observer:
@@ -67,6 +72,12 @@ class Observer:
 
     def finished(self, op: Op) -> None:
         """The op has published. A unit's ops come in program order, after all they waited for."""
+
+    def executing(self, instruction: "Instruction") -> None:
+        """An instruction is reading its sources. This needs `Detail.INSTRUCTIONS`."""
+
+    def executed(self, instruction: "Instruction") -> None:
+        """An instruction has written its results. This needs `Detail.INSTRUCTIONS`."""
 
     def retired(self, core: Core) -> None:
         """The core's program has ended and its units are empty."""

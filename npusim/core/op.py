@@ -1,12 +1,15 @@
 """The seam: a front end yields ops, and everything else consumes them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import inf
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from npusim.base.location import Location
 from npusim.core.access import Access, AddressSpace
 from npusim.core.work.aicore import Work
+
+if TYPE_CHECKING:
+    from npusim.core.observer import Observer
 
 SCALAR = "S"
 """The name of the scalar unit. An op on it holds up the stream, and may return a value."""
@@ -45,6 +48,8 @@ class Core:
     """The launch whose end, or the end of one of whose blocks, let this core's block start."""
     task: str | None = None
     """The task that it runs, where several share the chip."""
+    listeners: Sequence["Observer"] = ()
+    """The observers that need to be told of each instruction. The runner sets this."""
 
     def __init__(
         self, name: str, kind: str, *, block: int = 0, index: int = 0, slot: int = 0, rank: int = 0
@@ -76,6 +81,10 @@ class Core:
     def unit_name(self, unit: str) -> str:
         """Name one of the core's units for a summary: `cube MTE2`, or just `tlsu` on a PE."""
         return unit if self.kind == "pe" else f"{self.kind} {unit}"
+
+    def memories(self) -> Mapping[str, AddressSpace]:
+        """Give the address spaces that the core can reach, by name."""
+        return {}
 
     def position(self) -> Location | None:
         """Say where the core's program has got to. This base knows only the innermost loop."""

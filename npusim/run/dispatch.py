@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from npusim.core.launch import Host, Launch, LaunchState, Progress, Stream
-from npusim.core.observer import Observer
+from npusim.core.observer import Detail, Observer
 from npusim.core.op import Core
 from npusim.run.pool import CorePool
 
@@ -35,6 +35,7 @@ class Dispatcher:
         host: Host | None = None,
         clusters: int = 0,
     ) -> None:
+        self._listeners = [each for each in observers if Detail.INSTRUCTIONS in each.needs]
         self.services = [stream for launch in launches for stream in launch.services]
         self.states: list[LaunchState] = []
         """How far each launch has got, by its number."""
@@ -100,7 +101,7 @@ class Dispatcher:
     def _admit(self, launch: Launch, pool: CorePool) -> LaunchState:
         launch.number, state = len(self.states), LaunchState(launch)
         for service in launch.services:
-            service.core.launch = launch.number
+            service.core.launch, service.core.listeners = launch.number, self._listeners
         self.states.append(state)
         self._pools[state] = pool
         self._blocks += launch.blocks
@@ -166,7 +167,7 @@ class Dispatcher:
         block = _Block(state, slot, [stream.core for stream in streams], len(streams))
         self._running[block] = None
         for core in block.cores:
-            core.launch = launch.number
+            core.launch, core.listeners = launch.number, self._listeners
             core.follows = freed_by.launch.number if freed_by else state.cause
             self._block_of[core] = block
         self._streams += streams
