@@ -9,20 +9,17 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table as Grid
 from rich.text import Text
 
-from npusim.base.finding import Cell, Finding, Table
+from npusim.base.finding import Finding, Table
 from npusim.base.location import Location
-from npusim.core.profile import Profile
 from npusim.core.result import Result
-from npusim.report.tasks import critical_path, task_table
-from npusim.report.text import printable, size_text
+from npusim.report.summary import cell_text, headline, is_numeric, sections, unchecked_races
+from npusim.report.text import printable
 
 COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 MAX_FINDINGS = 50
 MAX_PLACES = 12
-MAX_WAITS = 5
 MAX_SOURCE_WIDTH = 110
 PIPED_WIDTH = 200
-BAR_WIDTH = 20
 
 Part = str | tuple[str, str]
 
@@ -49,11 +46,10 @@ class Terminal:
             self.line(" " * indent, (table.title, "bold"))
         grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
         for index, heading in enumerate(table.columns):
-            numeric = all(_is_number(row[index]) for row in table.rows if row[index] is not None)
-            justify: JustifyMethod = "right" if numeric else "left"
+            justify: JustifyMethod = "right" if is_numeric(table, index) else "left"
             grid.add_column(Text(printable(heading)), justify=justify, overflow="fold")
         for row in table.rows:
-            grid.add_row(*[Text(_cell(value)) for value in row])
+            grid.add_row(*[Text(cell_text(value)) for value in row])
         options = self.console.options.update_width(max(self.console.width - indent, 20))
         for segments in self.console.render_lines(grid, options, pad=False):
             text = Text.assemble(" " * indent, *[(s.text, s.style or "") for s in segments])
@@ -104,79 +100,25 @@ class Terminal:
         if result.output:
             self.line(result.output.removesuffix("\n"))
         self.findings(result.findings)
-        self._headline(result, race_caveat(result.findings) if sanitized else "")
-        if result.tasks:
-            self.line()
-            self.table(task_table(result))
-            if path := critical_path(result):
-                self.line()
-                self.prose(path)
-        if result.units:
-            self.line()
-            self.table(_unit_table(result))
-        if result.buffers:
-            self.line()
-            rows = [
-                (name.upper(), size_text(peak), size_text(size), f"{peak / size:.0%}")
-                for name, peak, size in result.buffers
-            ]
-            self.table(Table("", ("buffer", "peak", "size", "used"), tuple(rows)))
-        if result.profile:
-            self._profile(result, result.profile)
-
-    def _profile(self, result: Result, profile: Profile) -> None:
-        waits = sorted(profile.sites, key=lambda site: -site.waited)[:MAX_WAITS]
-        rows = [
-            (result.brief(site.location), site.name, site.unit, round(site.waited), site.waited_for)
-            for site in waits
-            if site.waited >= 1
-        ]
-        if rows:
-            self.line()
-            columns = ("where", "op", "unit", "cycles", "for")
-            self.table(Table("Longest waits on the critical path", columns, tuple(rows)))
-        self.line()
-        self.prose(profile.verdict)
-
-    def _headline(self, result: Result, caveat: Part) -> None:
-        outcome = "failed" if result.status == "ok" and result.verdict_code else result.status
-        facts = [] if result.exit_code is None else [f"exit code {result.exit_code}"]
-        if result.cycles is not None:
-            facts.append(f"{result.cycles:,} cycles")
-            facts.append(f"{result.time_us:,.2f} us at {result.clock_mhz:g} MHz")
-        if result.launch_cycles:
-            facts.append(f"{result.launch_cycles:,} cycles of it launch")
-        if result.drain_cycles is not None:
-            facts.append(f"engines drained at cycle {result.drain_cycles:,}")
+        subject, outcome, caveat, facts = headline(result, sanitized=sanitized)
         colour = "bold red" if result.verdict_code else "bold green"
-        rest = "".join(f", {fact}" for fact in facts)
-        self.prose(f"{result.kernel} on {result.machine}: ", (outcome, colour), caveat, rest)
+        self.prose(subject, (outcome, colour), (caveat, COLOURS["warning"]), facts)
+        for section in sections(result).values():
+            self.line()
+            if isinstance(section, Table):
+                self.table(section)
+            else:
+                self.prose(section)
 
 
 def race_caveat(findings: Iterable[Finding], *, looked: bool = True) -> Part:
-    """Word, for the headline of a check, the races that it could not have found."""
-    if not looked:
-        return ", races not checked", COLOURS["warning"]
-    if any(finding.kind == "auto-sync" for finding in findings):
-        return ", races inside a core not checked", COLOURS["warning"]
-    return ""
+    """Colour the part of a check's headline that names the races it could not have found."""
+    return unchecked_races(findings, looked=looked), COLOURS["warning"]
 
 
 def _styled(parts: Iterable[Part]) -> Text:
     pairs = [(part, "") if isinstance(part, str) else part for part in parts]
     return Text.assemble(*[(printable(words), style) for words, style in pairs])
-
-
-def _unit_table(result: Result) -> Table:
-    rows: list[tuple[Cell, ...]] = []
-    for unit in result.units:
-        busy, stalled = result.shares(unit)
-        rows.append((unit.name, unit.ops, f"{busy:.1%}", f"{stalled:.1%}", _bar(busy)))
-    return Table("", ("unit", "ops", "busy", "stalled", ""), tuple(rows))
-
-
-def _bar(share: float) -> str:
-    return "#" * round(min(share, 1) * BAR_WIDTH)
 
 
 def _window(source: str, start: int) -> tuple[str, int]:
@@ -188,15 +130,3 @@ def _window(source: str, start: int) -> tuple[str, int]:
     shown = source[skip:].rstrip()
     ellipsis = "..." if len(shown) > MAX_SOURCE_WIDTH else ""
     return shown[:MAX_SOURCE_WIDTH] + ellipsis, start - skip
-
-
-def _is_number(value: Cell) -> bool:
-    return isinstance(value, int | float) or str(value).endswith(("%", " B", "iB"))
-
-
-def _cell(value: Cell) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-    return "" if value is None else printable(value)
