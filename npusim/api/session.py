@@ -7,6 +7,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from npusim.analysis.tasks import record_tasks, whole_cycles, with_running_tasks
+from npusim.analysis.traffic import traffic_of
 from npusim.base.errors import DeadlockError, InputError, KernelError, LimitError, suggestion
 from npusim.base.finding import Finding
 from npusim.core.coverage import coverage_of
@@ -91,6 +92,7 @@ def simulate(
     )
     if host:
         record_tasks(result, outcome)
+    result.traffic = traffic_of(result, outcome.load.memories)
     for observer in observers:
         observer.conclude(result)
     result.findings = graded(result.findings, options)

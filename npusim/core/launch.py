@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from npusim.base.finding import Finding
 from npusim.core.coverage import Visits
+from npusim.core.load import Load
 from npusim.core.op import Core, Op
 from npusim.core.result import BufferUse, Status, UnitUse, task_label
 
@@ -134,3 +135,4 @@ class Outcome:
     launch_cycles: float = 0
     drain_cycles: float | None = None
     units: list[UnitUse] = field(default_factory=list)
+    load: Load = field(default_factory=Load)

@@ -1,6 +1,6 @@
 """Where a run's time and buffers went."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from npusim.base.location import Location
@@ -25,6 +25,49 @@ class SiteUse(NamedTuple):
     """The data type that a Linx tile block names."""
 
 
+class Traffic(NamedTuple):
+    """What a timing run moved to and from GM. Rates and shares leave out the launch."""
+
+    read_bytes: float
+    written_bytes: float
+    gb_per_s: float
+    """The rate of both together."""
+    l2_bytes: float | None = None
+    """The bytes that went through L2, whether they hit or missed. This and the fields below are
+    None on a machine whose L2 is not modelled."""
+    hbm_bytes: float | None = None
+    """The bytes that HBM served or took: lines that missed, write-backs and uncached transfers."""
+    hbm_gb_per_s: float | None = None
+    l2_hit_rate: float | None = None
+    """The share of `read_bytes` that L2 had, or was already fetching. None if nothing was read."""
+    l2_busy: float | None = None
+    """The share of the run for which L2 was busy, on the busier of its read and write sides."""
+    hbm_busy: float | None = None
+
+
+class Remedy(NamedTuple):
+    """The outcome of timing a run again with one cause removed."""
+
+    change: str
+    """What was changed, in a few words."""
+    cycles: int
+    """The run's cycles with that change, launch included."""
+    speedup: float
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Something that slows a run down. Its first four fields read like those of a `Finding`."""
+
+    kind: str
+    message: str
+    locations: tuple[Location, ...]
+    hint: str
+    """What to change."""
+    remedy: Remedy | None = None
+    """What the change gains, if remedies were asked for and this one can be simulated."""
+
+
 @dataclass(frozen=True)
 class Profile:
     """Why a kernel takes as long as it does."""
@@ -33,10 +76,15 @@ class Profile:
     bound: str
     """The busiest unit."""
     headroom: float
-    """How many times faster the kernel would be if that unit never idled."""
+    """How many times faster the kernel would be if that unit never idled on its busiest core.
+    This is a limit, which dependencies may put out of reach."""
     path: dict[str, float]
     """The critical path's cycles by unit, largest first."""
     sites: list[SiteUse]
+    limit: str | None = None
+    """What the run is bound by: `HBM`, `L2`, `dependencies`, a saturated unit's name, or None."""
+    causes: list[Cause] = field(default_factory=list)
+    """What slows the run down, costliest first."""
 
 
 class Roofline(NamedTuple):

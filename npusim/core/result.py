@@ -7,7 +7,7 @@ from npusim.base.errors import ExitCode
 from npusim.base.finding import Finding
 from npusim.base.location import Location
 from npusim.core.coverage import Coverage
-from npusim.core.profile import Lifetime, Profile, Roofline
+from npusim.core.profile import Lifetime, Profile, Roofline, Traffic
 
 Status = Literal["ok", "deadlock", "fault"]
 
@@ -105,6 +105,8 @@ class Result:
     """When the last engine that outlives the kernel fell idle."""
     units: list[UnitUse] = field(default_factory=list)
     buffers: list[BufferUse] = field(default_factory=list)
+    traffic: Traffic | None = None
+    """The bytes that a timing run moved to and from GM, if it moved any."""
     profile: Profile | None = None
     roofline: Roofline | None = None
     lifetimes: list[Lifetime] = field(default_factory=list)

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from simpy import Event
 
 from npusim.core.launch import Stall, Stream
+from npusim.core.load import Load
 from npusim.core.result import UnitUse
 
 Process = Generator[Event, Any, Any]
@@ -24,3 +25,6 @@ class Model(Protocol):
 
     def usage(self) -> list[UnitUse]:
         """Sum up how each kind of unit spent its time."""
+
+    def load(self) -> Load:
+        """Give what was counted of memory and of each core. This comes after `usage`."""

@@ -62,6 +62,7 @@ def run_timed(
     finally:
         outcome.launch_cycles = model.launch_cycles
         outcome.stalls, outcome.units = model.stalls(), model.usage()
+        outcome.load = model.load()
         if dispatcher.cores:  # a scalar unit issues ahead of the clock
             issues = [op.issued for stall in outcome.stalls for op in stall.queue]
             outcome.cycles = max([env.now, *issues])

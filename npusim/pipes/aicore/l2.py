@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from npusim.base.cache import BoundedCache
 from npusim.core.access import Access, Dims
+from npusim.core.load import MemoryLoad
 from npusim.core.work.aicore import Transfer
 from npusim.machines import Machine
 from npusim.pipes.aicore.lines import line_pattern
@@ -55,10 +56,12 @@ class Channel:
         self._rate = rate
         self._sharers = sharers
         self.free = 0.0
+        self.busy = 0.0
 
     def serve(self, time: float, size: float) -> float:
         """Queue a transfer of `size` bytes, and return when its last byte has passed."""
         cycles = size / self._rate
+        self.busy += cycles
         self.free = free = (self.free if self.free > time else time) + cycles
         fair = time + cycles * self._sharers
         return fair if fair < free else free
@@ -140,6 +143,14 @@ class L2:
         """The greatest age of a line that is not in L2. Those in L2 have the next `capacity`."""
         self._working_set = 0
         """The lines of all the buffers that go through L2."""
+        self._load = MemoryLoad()
+
+    def load(self) -> MemoryLoad:
+        """Give the bytes that have been moved, and how long L2 and HBM were busy with them."""
+        load = self._load
+        load.l2_cycles, load.hbm_cycles = max(self.reads.busy, self.writes.busy), self.hbm.busy
+        load.buffer_bytes = self._working_set * self._line
+        return load
 
     @property
     def miss_latency(self) -> float:
@@ -167,6 +178,7 @@ class L2:
         if access.kind == "read" and access.offsets is None and not work.uncached:
             hit = self.recent.get(access.pattern)
             if hit and hit.oldest > self.evicted:
+                self._load.read_bytes += work.size if work.target != "l2" else 0
                 served = self.reads.serve(start, work.size * hit.stretch)
                 return max(start + busy * hit.stretch, served), hit.arrival
         if not (work.uncached or buffer.is_cached):
@@ -180,14 +192,27 @@ class L2:
         if rows is None:
             sample = buffer.ages[:: buffer.ages.size // _SAMPLE + 1]
             share = 1 if work.uncached else float(np.mean(sample <= self.evicted))
+            self._count(access, work, share, work.size * share)
             return done, self._fetch(start, busy, share, size * share, 1)
         if work.uncached or access.kind != "read":
             done = max(done, self._take_turn(start, buffer.arrivals[rows.lines]))
         if work.uncached:
+            self._count(access, work, 1, work.size)
             missed = self._fetch(start, busy, 1, size, rows.in_hbm)
             buffer.arrivals[rows.lines] = max(done, missed)
             return done, missed
-        return self._look_up(buffer, access, rows, start, busy, done)
+        return self._look_up(buffer, access, work, rows, start, busy, done)
+
+    def _count(self, access: Access, work: Transfer, missing: float, in_hbm: float) -> None:
+        """Count an access of which the share `missing` is not in L2. A prefetch is no read."""
+        load = self._load
+        load.hbm_bytes += in_hbm
+        load.uncached_bytes += work.size * work.uncached
+        if access.kind != "read":
+            load.written_bytes += work.size
+        elif work.target != "l2":
+            load.read_bytes += work.size
+            load.missed_bytes += work.size * missing
 
     def _rows(self, buffer: Buffer, access: Access, size: int) -> _Rows | None:
         """Find the lines of an access that moves `size` bytes.
@@ -208,16 +233,25 @@ class L2:
         )
 
     def _look_up(
-        self, buffer: Buffer, access: Access, rows: _Rows, start: float, busy: float, done: float
+        self,
+        buffer: Buffer,
+        access: Access,
+        work: Transfer,
+        rows: _Rows,
+        start: float,
+        busy: float,
+        done: float,
     ) -> tuple[float, float]:
         """Bring absent lines into L2. `done` is when the access would end if every line hit."""
         lines, ages = rows.lines, buffer.ages[rows.lines]
         absent = lines[ages <= self.evicted]
         filled, missed = absent.size * self._line * rows.stretch, NEVER
-        if access.kind == "write":
-            done = max(done, self._write_back(start, filled * rows.in_hbm))
-        else:
-            missed = self._fetch(start, busy, absent.size / lines.size, filled, rows.in_hbm)
+        share, in_hbm = absent.size / lines.size, 1.0
+        if access.kind != "write":
+            missed = self._fetch(start, busy, share, filled, rows.in_hbm)
+        elif (in_hbm := self._written_back()) and filled:
+            done = max(done, self.hbm.serve(start, filled * rows.in_hbm * in_hbm))
+        self._count(access, work, share, absent.size * self._line * in_hbm)
         if absent.size:
             self.evicted += absent.size
             buffer.ages[absent] = self.evicted + self._capacity
@@ -247,11 +281,10 @@ class L2:
         rate = self._gm["core_bytes"] / self.hbm.slowdown
         return max(start + busy * (1 - share) + max(busy * share, size / rate), served)
 
-    def _write_back(self, start: float, size: float) -> float:
-        """Charge HBM for newly written lines, as far as L2 cannot keep them.
+    def _written_back(self) -> float:
+        """Work out the share of newly written lines that L2 cannot keep, and HBM is charged for.
 
         A kernel is timed as one of a series, so its writes push out those of the one before. The
         share that stays is an empirical rule, from the vendor's streaming examples.
         """
-        kept = (self._capacity / self._working_set) ** 2
-        return self.hbm.serve(start, size * (1 - kept)) if size and kept < 1 else start
+        return max(1 - (self._capacity / self._working_set) ** 2, 0)

@@ -1,13 +1,14 @@
 """The AICore in time: the pipes of every running core, and what they share."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from math import inf
 from random import Random
 
 from simpy import Environment
 
 from npusim.core.launch import Stall, Stream
+from npusim.core.load import CoreLoad, Load
 from npusim.core.observer import Observer
 from npusim.core.op import SCALAR, Core, Op
 from npusim.core.options import Options
@@ -22,6 +23,9 @@ from npusim.pipes.aicore.pipe import Handlers, Pipe
 from npusim.pipes.aicore.scalar import ScalarUnit
 from npusim.pipes.aicore.starts import BlockStarts
 from npusim.pipes.model import Process
+
+_FEW_STEPS = 1000
+"""A block with no op for a pipe has had no work, unless its scalar code ran longer than this."""
 
 
 class AICoreModel:
@@ -53,6 +57,7 @@ class AICoreModel:
         self._running: dict[Core, ScalarUnit] = {}
         self._totals: dict[str, UnitUse] = {}
         self._places: dict[str, set[tuple[int, int]]] = defaultdict(set)
+        self._load = Load()
 
     def sleep(self, pipe: Pipe, key: Hashable) -> bool:
         """Leave a pipe until the next `wake(key)`. Returns False, for its handler to pass on."""
@@ -92,6 +97,17 @@ class AICoreModel:
                 name, busy + pipe.busy, stalled + pipe.stalled, ops + pipe.ops
             )
             self._places[name].add((core.rank, core.number))
+        if self.path and core.kind != "sdma":
+            self._add_load(core, pipes)
+
+    def _add_load(self, core: Core, pipes: Collection[Pipe]) -> None:
+        fresh = CoreLoad(core.launch, core.kind, core.slot)
+        load = self._load.cores.setdefault((core.launch, core.place), fresh)
+        for pipe in pipes:
+            name = core.unit_name(pipe.unit)
+            load.busy[name] = load.busy.get(name, 0) + pipe.busy
+        if any(pipe.ops for pipe in pipes if pipe.unit != SCALAR) or core.steps > _FEW_STEPS:
+            load.blocks, load.end = load.blocks + 1, self.env.now
 
     def stalls(self) -> list[Stall]:
         """List every pipe that still has work."""
@@ -120,3 +136,8 @@ class AICoreModel:
             for name, busy, stalled, ops in sorted(self._totals.values())
             if busy
         ]
+
+    def load(self) -> Load:
+        """Give what was counted of memory and of each core. This comes after `usage`."""
+        self._load.memories = [l2.load() for l2 in self.memory.devices.values()]
+        return self._load

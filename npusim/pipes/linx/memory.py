@@ -7,6 +7,7 @@ import math
 from typing import NamedTuple
 
 from npusim.core.block import Block, Extent
+from npusim.core.load import MemoryLoad
 from npusim.core.rob import NEVER, Entry
 from npusim.core.work.linx import Transfer
 from npusim.machines import Machine
@@ -28,7 +29,8 @@ class Service(NamedTuple):
 class Memory:
     """Serves tile transfers, and the scalar loads that miss the scalar core's own cache."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, load: MemoryLoad) -> None:
+        self._load = load
         self._tlsu = machine.section("tlsu")
         self._line: int = self._tlsu["line_bytes"]
         self._rate: float = machine["memory.bytes_per_cycle"]
@@ -43,12 +45,16 @@ class Memory:
         """Serve a load, store, gather or scatter."""
         cycles = pieces(self._requests(work), self._tlsu["requests_per_cycle"])
         grant = tlsu.ports["tags"].book(block, ready, max(cycles, 1))
+        self._load.l2_cycles += max(cycles, 1)
         lines, writes = line_numbers(work, self._line), work.kind in ("store", "scatter")
-        end = grant.end
+        end, size = grant.end, work.rows * work.row_bytes
         if work.atomic or not writes:
-            end = self._fetch(block, lines, tlsu, grant) + self._tlsu["load_latency"]
+            end = (
+                self._fetch(block, lines, 0 if writes else size, tlsu, grant)
+                + self._tlsu["load_latency"]
+            )
         if work.atomic or writes:
-            taken = self._write(block, lines, work.rows * work.row_bytes, tlsu, grant)
+            taken = self._write(block, lines, size, tlsu, grant)
             end = max(end, taken + self._tlsu["store_latency"])
         return Service(grant, end)
 
@@ -61,14 +67,17 @@ class Memory:
             return work.rows
         return merged_requests(work, self._tlsu["gather_lanes"], self._line)
 
-    def _fetch(self, block: Block, lines: set[int], tlsu: Engine, lookup: Grant) -> float:
-        """Return when all the lines are in the L2."""
+    def _fetch(
+        self, block: Block, lines: set[int], size: int, tlsu: Engine, lookup: Grant
+    ) -> float:
+        """Return when all the lines are in the L2, for a read of `size` bytes."""
         missing = self._l2.missing(lines)
         # Blocks are settled in program order, so a fill may lie further ahead than a miss would.
         alone = math.ceil(len(lines) * self._line / self._rate) + self._latency + self._spread
         arrival = max(lookup.end, min(self._l2.arrival(lines), lookup.start + alone))
         if missing:
             count = len(missing)
+            self._load.missed_bytes += size * count / len(lines)
             sent = self._carry(block, count * self._line, tlsu, lookup)
             # The expected maximum of so many uniform draws stands in for random latency.
             slowest = self._spread * (count - 1) // (count + 1)
@@ -89,7 +98,10 @@ class Memory:
         """Book the memory port, and return when the last byte has crossed it."""
         if not size:
             return lookup.end
-        grant = tlsu.ports["memory"].book(block, lookup.start, math.ceil(size / self._rate))
+        cycles = math.ceil(size / self._rate)
+        self._load.hbm_bytes += size
+        self._load.hbm_cycles += cycles
+        grant = tlsu.ports["memory"].book(block, lookup.start, cycles)
         if grant.behind is not None and grant.end > lookup.end:
             block.cause = grant.behind
         return max(grant.end, lookup.end)

@@ -7,6 +7,7 @@ from simpy import Environment, Event
 
 from npusim.core.block import ENGINES, Block
 from npusim.core.launch import Stall, Stream
+from npusim.core.load import CoreLoad, Load
 from npusim.core.observer import Observer
 from npusim.core.op import Core, Op
 from npusim.core.options import Options
@@ -41,6 +42,7 @@ class LinxModel:
         self._engines: dict[str, list[Engine]] = {name: [] for name in ENGINES}
         self._polls: dict[Poll, Event] = {}
         self._stuck: list[Stall] = []
+        self._robs: dict[Core, BlockRob] = {}
 
     def run(self, stream: Stream) -> Process:
         """Dispatch a PE's blocks, and wait for the last to commit."""
@@ -49,7 +51,7 @@ class LinxModel:
         if self._seed is not None:
             yield env.timeout(Random(f"{self._seed} {core.name}").randrange(_LONGEST_HEAD_START))
         engines: dict[str, Engine] = {name: self._engine(name) for name in ENGINES}
-        rob = BlockRob(self._machine, engines, self._cluster, env.now)
+        rob = self._robs[core] = BlockRob(self._machine, engines, self._cluster, env.now)
         slack = 1 if self._machine["pes"] > 1 else _LONE_SLACK
         horizon = env.now + slack
         path = next((each for each in self._observers if isinstance(each, PathObserver)), None)
@@ -135,3 +137,14 @@ class LinxModel:
             for name, engines in self._engines.items()
             if any(engine.blocks for engine in engines)
         ]
+
+    def load(self) -> Load:
+        """Give what was counted of memory and of each PE. A shared TLSU is no PE's own work."""
+        load, shared = Load([self._cluster.load]), self._machine["tlsu.shared"]
+        for core, rob in self._robs.items():
+            busy = {name: engine.busy for name, engine in rob.engines.items()}
+            works = busy["cube"] or busy["vector"] or (busy["tlsu"] and not shared)
+            load.cores[0, core.place] = CoreLoad(
+                0, "pe", core.number, bool(works), rob.finish, busy
+            )
+        return load

@@ -11,6 +11,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from npusim.core.block import ACCUMULATOR, Block, BlockCode, TileSource, registers_in
+from npusim.core.load import MemoryLoad
 from npusim.core.op import Op
 from npusim.core.rob import NEVER, Entry, Hold, HoldReason, RobState, RuntimeShape
 from npusim.core.work.linx import Matmul, Transfer
@@ -33,15 +34,17 @@ class Cluster(NamedTuple):
     costs: Costs
     memory: Memory | None
     pool: SharedPool | None
+    load: MemoryLoad
 
     @classmethod
     def of(cls, machine: Machine) -> "Cluster":
         """Build the parts that a machine has figures for."""
-        shared = machine.section("shared")
+        shared, load = machine.section("shared"), MemoryLoad(has_l2=bool(machine.section("memory")))
         return cls(
             Costs(machine),
-            Memory(machine) if machine.section("memory") else None,
+            Memory(machine, load) if load.has_l2 else None,
             SharedPool(shared["bytes"], shared["buffers"]) if shared else None,
+            load,
         )
 
 
@@ -63,7 +66,7 @@ class BlockRob:
         self, machine: Machine, engines: Mapping[str, Engine], cluster: Cluster, now: float = 0
     ) -> None:
         self.engines = engines
-        self._costs, self._memory, self._pool = cluster
+        self._costs, self._memory, self._pool, self._load = cluster
         self._depth: int = machine["rob.depth"]
         self._commit_width: int = machine["rob.commit_width"]
         self._scalar_latency: int = machine["scalar.latency"]
@@ -212,8 +215,13 @@ class BlockRob:
             block.end = entry.released = block.start
             return
         engine = self.engines[code.engine]
-        if self._memory and isinstance(work, Transfer) and work.kind != "move":
-            grant, block.end = self._memory.transfer(block, work, engine, block.start)
+        transfer = work if isinstance(work, Transfer) and work.kind != "move" else None
+        if transfer and transfer.kind in ("load", "gather"):
+            self._load.read_bytes += transfer.rows * transfer.row_bytes
+        elif transfer:
+            self._load.written_bytes += transfer.rows * transfer.row_bytes
+        if self._memory and transfer:
+            grant, block.end = self._memory.transfer(block, transfer, engine, block.start)
         else:
             port, cycles, latency = self._costs.demand(block)
             grant = engine.ports[port].book(block, block.start, max(cycles, 1))
