@@ -13,7 +13,7 @@ EXAMPLE = "npusim machines a3 --set cores=20 > my.toml"
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", help="a preset or a machine file to print as TOML")
-    add_pairs(parser, "--set", metavar="KEY=VALUE", help="change one of its figures")
+    add_pairs(parser, "--set", metavar="KEY=VALUE", help="change a figure: buffers.ub=384KiB")
 
 
 def execute(args: Namespace) -> int:

@@ -3,7 +3,9 @@
 import json
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from npusim.base.errors import InputError, suggestion
 from npusim.base.location import Location
 from npusim.base.text import as_path
 from npusim.base.toml import flatten, read_toml
+from npusim.machines.meanings import meaning_of
 
 FORMAT_VERSION = 1
 PRESETS = Path(__file__).with_name("presets")
@@ -20,6 +23,9 @@ MAX_GROWTH = 4096
 LEAST_FIGURE = 1e-9
 """The least positive figure. Dividing by less could make the cycles infinite."""
 _FIXED_KEYS = ("family", "generation")
+_SIZE = re.compile(r"(\d+\.?\d*) *(?:([kmg])i?b?|b)")
+_POWERS = {None: 0, "k": 1, "m": 2, "g": 3}
+_COMMENT_COLUMN = 40
 _TRUTH = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 
 
@@ -75,10 +81,16 @@ class Machine(Mapping[str, Any]):
         return machine
 
     def as_toml(self) -> str:
-        """Write the text of a machine file that holds every figure."""
-        figures = {"version": FORMAT_VERSION, "extends": self.preset}
-        figures |= {key: self[key] for key in self if key not in _FIXED_KEYS}
-        return "".join(f"{key} = {json.dumps(value)}\n" for key, value in figures.items())
+        """Write the text of a machine file that holds every figure, with its unit and meaning."""
+        keys = sorted((key for key in self if key not in _FIXED_KEYS), key=_group)
+        groups = [[f"version = {FORMAT_VERSION}", f"extends = {json.dumps(self.preset)}"]]
+        groups += [list(map(self._line, group)) for _, group in groupby(keys, _group)]
+        return "\n\n".join(map("\n".join, groups)) + "\n"
+
+    def _line(self, key: str) -> str:
+        setting, meaning = f"{key} = {json.dumps(self[key])}", meaning_of(self["family"], key)
+        choices = ", ".join(map(str, self._figures.get(f"choices.{key}", ())))
+        return f"{setting:{_COMMENT_COLUMN}} # {meaning}" + (f" ({choices})" if choices else "")
 
     def __repr__(self) -> str:
         return f"<Machine {self.name}>"
@@ -91,10 +103,26 @@ class Machine(Mapping[str, Any]):
         if isinstance(old, bool):
             return _pick(key, value, _TRUTH, word)
         if isinstance(old, int | float):
-            return _number(key, word, old)
+            return _number(key, self._in_bytes(key, word), old)
         if not isinstance(value, type(old)):
             raise InputError(f"{key} must be a {type(old).__name__}, not {value!r}")
         return value
+
+    def _in_bytes(self, key: str, word: str) -> str:
+        """Spell out a size such as `384kib`. Anything else is left as it is."""
+        size = _SIZE.fullmatch(word)
+        if size is None:
+            return word
+        if (unit := meaning_of(self["family"], key).unit) != "bytes":
+            raise InputError(
+                f"{key} must be a plain number, not {word!r}", hint=f"its unit: {unit}"
+            )
+        return f"{float(size[1]) * 1024 ** _POWERS[size[2]]:.17g}"
+
+
+def _group(key: str) -> str:
+    """Give the first part of a dotted key, or nothing for a plain one."""
+    return key.partition(".")[0] if "." in key else ""
 
 
 def _pick(key: str, value: Any, choices: Mapping[str, Any], word: str) -> Any:
