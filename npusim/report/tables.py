@@ -10,6 +10,8 @@ from npusim.report.files import replacing
 from npusim.report.text import spreadsheet_cell
 
 MSPROF_SUFFIXES = ("_instr_exe.csv", "_code_exe.csv")
+_MSPROF_PIPES = {"S": "SCALAR", "V": "VECTOR", "M": "CUBE", "FIX": "FIXP"}
+"""The pipes that msprof has other names for."""
 
 
 def write_csv(target: str | Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -29,8 +31,9 @@ def write_msprof(prefix: str, result: Result) -> None:
 
     for name, where, unit, ops, cycles, *_ in sites:
         code = f"{where.path}:{where.line}" if where.pc is None else str(where)
-        address = "" if where.pc is None else hex(where.pc)
-        instructions.append((name, address, unit, ops, *spent(cycles), code))
+        address, pipe = where.line if where.pc is None else where.pc, unit.split()[-1]
+        pipe = _MSPROF_PIPES.get(pipe, pipe.upper())
+        instructions.append((name, address, pipe, ops, *spent(cycles), code))
         lines[code] = lines[code][0] + ops, lines[code][1] + cycles
     totals = ("call_count", "cycles", "running_time(us)")
     by_instruction, by_line = (prefix + suffix for suffix in MSPROF_SUFFIXES)

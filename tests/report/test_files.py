@@ -42,13 +42,51 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+def slice_under(events, flow):
+    """The innermost slice at one end of an arrow, which is the one that Perfetto ties it to."""
+    around = [
+        each
+        for each in events
+        if each["ph"] == "X"
+        and each["tid"] == flow["tid"]
+        and each["ts"] <= flow["ts"] < round(each["ts"] + each["dur"], 3)
+    ]
+    return min(around, key=lambda each: each["dur"]), max(around, key=lambda each: each["dur"])
+
+
+@pytest.mark.parametrize("kernel", ["vector_add", "gemm", "flash_attention"])
+def test_arrows_go_from_a_set_to_the_wait_that_it_released(cli, kernel):
+    cli("run", EXAMPLES / f"pto/{kernel}.pto", "--trace", "t.json")
+    events = json.loads(Path("t.json").read_text())["traceEvents"]
+    tails, heads = ({e["id"]: e for e in events if e["ph"] == phase} for phase in "sf")
+    flags = 0
+    for number, tail in tails.items():
+        (first, source), (second, sink) = (slice_under(events, e) for e in (tail, heads[number]))
+        assert first["ts"] <= second["ts"]  # or else Perfetto turns the arrow round
+        if "set_flag" in source["name"]:
+            flags += 1
+            assert "wait_flag" in sink["name"]
+            assert sink["args"]["detail"] == source["args"]["detail"]
+    assert flags == sum("wait_flag" in event["name"] for event in events) > 0
+
+
+def test_msprof_tables_have_its_pipes_and_decimal_addresses(cli):
+    cli("run", EXAMPLES / "pto/flash_attention.pto", "--msprof", "a")
+    rows = rows_of("a_instr_exe.csv")
+    pipes = {"MTE1", "MTE2", "MTE3", "VECTOR", "CUBE", "FIXP"}
+    assert {row["pipe"] for row in rows} - {"SCALAR"} == pipes
+    assert all(row["detail"].endswith(f":{int(row['addr'])}") for row in rows)
+    cli("run", EXAMPLES / "linx/matmul.elf", "--msprof", "b")
+    assert all(hex(int(row["addr"])) in row["detail"] for row in rows_of("b_instr_exe.csv"))
+
+
 def test_the_trace_has_every_op_on_lanes_that_never_overlap(cli):
     Path("add.pto").write_text(add_kernel(repeats=3))
     assert cli("run", "add.pto", "--blocks", 2, "--trace", "t.json").code == 0
     events = json.loads(Path("t.json").read_text())["traceEvents"]
     lanes = defaultdict(list)
     for event in events:
-        if event["ph"] == "X":
+        if event["ph"] == "X" and event["name"] != "released":
             lanes[event["pid"], event["tid"]].append(event)
     assert sum(event["name"] == "pto.tadd" for event in events) == 6
     assert all(
