@@ -77,6 +77,11 @@ class Instruction:
     """How many calls deep it is."""
     is_implicit = False
     """Whether it only hands values on, as into a call or a loop's next trip. Nobody stops at it."""
+    origin: str | None = None
+    """Where its results come from, if they enter the program here, such as `the file 'x.bin'`.
+
+    What a loader puts in memory and registers is reported so, by implicit instructions.
+    """
     is_move = False
     """Whether each element of its results is a copy of a source's element, or padding."""
     converts = False
