@@ -5,8 +5,10 @@ from typing import Any, Protocol
 
 from simpy import Event
 
+from npusim.core.inspection import Queues
 from npusim.core.launch import Stall, Stream
 from npusim.core.load import Load
+from npusim.core.op import Core
 from npusim.core.result import UnitUse
 
 Process = Generator[Event, Any, Any]
@@ -19,6 +21,9 @@ class Model(Protocol):
 
     def run(self, stream: Stream) -> Process:
         """Execute a stream, ending when all its ops have."""
+
+    def queues(self, core: Core) -> Queues:
+        """Give what a core has issued and not finished, in a run that replays no loop."""
 
     def stalls(self) -> list[Stall]:
         """List every unit that still has work, once nothing can move."""

@@ -3,10 +3,12 @@
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
 from npusim.base.errors import DeadlockError, KernelError
+from npusim.core.inspection import Inspector, Queues
 from npusim.core.launch import Host, Launch, Outcome
 from npusim.core.observer import Monitor, Observer
 from npusim.core.options import Options
@@ -39,6 +41,8 @@ def execute(
     for observer in observers:
         if isinstance(observer, Monitor):
             observer.watch(dispatcher.progress)
+        elif isinstance(observer, Inspector):
+            observer.attach(dispatcher)
     observers = [observer for observer in observers if not isinstance(observer, Monitor)]
     try:
         with _rare_collections(), np.errstate(all="ignore"):  # overflow is the kernel's business
@@ -55,6 +59,7 @@ def execute(
         finding = standing(dispatcher.progress(), dispatcher.cores, outcome.stalls)
         raise Interrupted(finding) from None
     finally:
+        dispatcher.queues = partial(Queues.stalled, outcome.stalls, outcome.cycles)
         for state in dispatcher.states:
             state.launch.finish()
     outcome.cores = dispatcher.cores

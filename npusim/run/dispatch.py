@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from npusim.core.inspection import Queues
 from npusim.core.launch import Host, Launch, LaunchState, Progress, Stream
 from npusim.core.observer import Detail, Observer
 from npusim.core.op import Core
@@ -44,6 +45,8 @@ class Dispatcher:
         """A function that gives the simulated time, or None in functional mode."""
         self.defer: Callable[[float, Action], None] | None = None
         """A function that has an action passed to `resume` some cycles later, in timing mode."""
+        self.queues: Callable[[Core], Queues] = lambda _: Queues(None, {})
+        """A function that gives the ops that a core has issued and not finished."""
         self._observers = observers
         self._chip = CorePool(clusters)
         self._pools: dict[LaunchState, CorePool] = {}

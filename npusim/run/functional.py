@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from npusim.core.blame import FAILURES, blame
+from npusim.core.inspection import Queues
 from npusim.core.launch import Outcome, Stall, Stream
 from npusim.core.observer import Observer
 from npusim.core.op import Op
@@ -107,12 +108,17 @@ def run_functional(dispatcher: Dispatcher, observers: Sequence[Observer], outcom
     services = [_Thread(stream, observers) for stream in dispatcher.services]
     kernel = [stream for stream in dispatcher.begin() if stream not in dispatcher.services]
     threads = [_Thread(stream, observers, services) for stream in kernel] + services
+
+    def stalls() -> list[Stall]:
+        stopped = [each.current for each in threads if each.current]
+        return [Stall(op.core, op.unit, (op,)) for op in stopped]
+
+    dispatcher.queues = lambda core: Queues.stalled(stalls(), None, core)
     try:
         while _take_turns(threads, dispatcher, observers):
             pass
     finally:
-        stopped = [each.current for each in threads if each.current]
-        outcome.stalls = [Stall(op.core, op.unit, (op,)) for op in stopped]
+        outcome.stalls = stalls()
 
 
 def _take_turns(

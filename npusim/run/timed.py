@@ -53,7 +53,7 @@ def run_timed(
     def defer(cycles: float, action: Action) -> None:
         env.process(resume(cycles, action))
 
-    dispatcher.defer = defer
+    dispatcher.defer, dispatcher.queues = defer, model.queues
     env.process(launch())
     try:
         env.run()

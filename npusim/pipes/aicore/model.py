@@ -7,6 +7,7 @@ from random import Random
 
 from simpy import Environment
 
+from npusim.core.inspection import Queues
 from npusim.core.launch import Stall, Stream
 from npusim.core.load import CoreLoad, Load
 from npusim.core.observer import Observer
@@ -108,6 +109,11 @@ class AICoreModel:
             load.busy[name] = load.busy.get(name, 0) + pipe.busy
         if any(pipe.ops for pipe in pipes if pipe.unit != SCALAR) or core.steps > _FEW_STEPS:
             load.blocks, load.end = load.blocks + 1, self.env.now
+
+    def queues(self, core: Core) -> Queues:
+        """Give the queue of each of a core's pipes."""
+        pipes = self._running[core].pipes.values() if core in self._running else ()
+        return Queues(self.now, {pipe.unit: tuple(pipe.queue) for pipe in pipes})
 
     def stalls(self) -> list[Stall]:
         """List every pipe that still has work."""

@@ -6,6 +6,7 @@ from random import Random
 from simpy import Environment, Event
 
 from npusim.core.block import ENGINES, Block
+from npusim.core.inspection import Queues
 from npusim.core.launch import Stall, Stream
 from npusim.core.load import CoreLoad, Load
 from npusim.core.observer import Observer
@@ -120,6 +121,10 @@ class LinxModel:
         yield self._env.timeout(max(0, rob.finish - self._env.now))
         for observer in self._observers:
             observer.retired(core)
+
+    def queues(self, core: Core) -> Queues:
+        """Give the blocks in a PE's ROB as it decodes the next."""
+        return self._robs[core].in_flight() if core in self._robs else Queues(self._env.now, {})
 
     def stalls(self) -> list[Stall]:
         """List the PEs whose ROB is stuck, and those that wait for another PE."""

@@ -11,6 +11,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from npusim.core.block import ACCUMULATOR, Block, BlockCode, TileSource, registers_in
+from npusim.core.inspection import Queues
 from npusim.core.load import MemoryLoad
 from npusim.core.op import Op
 from npusim.core.rob import NEVER, Entry, Hold, HoldReason, RobState, RuntimeShape
@@ -288,6 +289,11 @@ class BlockRob:
             entry.number, self._last_end = number, max(self._last_end, entry.block.end)
             self._order.admit(entry)
             self._note_writes(entry)
+
+    def in_flight(self) -> Queues:
+        """Give the blocks that have not committed by the cycle that decoding has reached."""
+        now = self._last_end if self.decoder.slot == NEVER else self.decoder.now
+        return Queues(now, {"rob": [entry.block for entry in self._entries if entry.commit > now]})
 
     def snapshot(self) -> RobState:
         """Return the state in which the PE has stopped, once `finish` is `NEVER`."""
