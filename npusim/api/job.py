@@ -126,9 +126,9 @@ class Job:
 class Prepared:
     """A job's kernel, arrays and options, good for one run."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, kernel: Kernel | None = None) -> None:
         self.job = job
-        self.kernel = kernel = job.load()
+        self.kernel = kernel = kernel or job.load()
         self._chosen = chosen = make_options(job.options)
         if not chosen.values and (job.golden or job.outputs):
             raise InputError("a cycles-only run has no outputs to save or compare")

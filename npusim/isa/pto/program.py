@@ -18,6 +18,7 @@ from npusim.isa.pto.ir.module import Module
 from npusim.isa.pto.ir.sessions import template_of
 from npusim.isa.pto.spmd import completed, explicit_count, leading, passed_on, pipe_buffers
 from npusim.isa.pto.syntax.parser import parse
+from npusim.isa.pto.syntax.tokens import Piece
 from npusim.isa.pto.syntax.tree import Operation
 from npusim.isa.pto.translate.emit import Translator
 from npusim.isa.pto.translate.entry import Role, find_roles, has_explicit_sync, parameters
@@ -43,9 +44,9 @@ class PtoProgram:
 
     family = "aicore"
 
-    def __init__(self, text: str, path: str) -> None:
+    def __init__(self, text: str, path: str, pieces: Sequence[Piece] = ()) -> None:
         self.text = text
-        self.module = Module(parse(text, path))
+        self.module = Module(parse(text, path, pieces))
         self._translators: dict[tuple[int, str, Operation, bool], Translator] = {}
         self._translating = Lock()
         self._pipe_faults: dict[bool, list[Finding]] = {}

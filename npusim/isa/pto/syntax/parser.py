@@ -11,7 +11,7 @@ from npusim.isa.pto.syntax.generic import normalise
 from npusim.isa.pto.syntax.results import Signature
 from npusim.isa.pto.syntax.scopes import Scopes
 from npusim.isa.pto.syntax.structured import READERS
-from npusim.isa.pto.syntax.tokens import END, Tokens
+from npusim.isa.pto.syntax.tokens import END, Piece, Tokens
 from npusim.isa.pto.syntax.tree import (
     JUMPS,
     PLAIN_REGIONS,
@@ -33,9 +33,12 @@ _ENDINGS = (*TERMINATORS, *JUMPS)
 MAX_RESULTS = 4096
 
 
-def parse(text: str, path: str) -> Operation:
-    """Parse a text into its `builtin.module`. Loose functions are wrapped in one."""
-    parser = Parser(Tokens(text, path))
+def parse(text: str, path: str, pieces: Sequence[Piece] = ()) -> Operation:
+    """Parse a text into its `builtin.module`. Loose functions are wrapped in one.
+
+    If the text was joined from `pieces` of other files, locations point into those.
+    """
+    parser = Parser(Tokens(text, path, pieces))
     try:
         module = parser.file()
     except InputError:

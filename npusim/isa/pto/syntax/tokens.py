@@ -7,9 +7,10 @@ of a file's bytes and repeat often, so each spelling is looked into only once.
 import re
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, islice
+from typing import NamedTuple
 
 from npusim.base.errors import InputError, LimitError
 from npusim.base.location import Location
@@ -55,6 +56,14 @@ _TOKEN = re.compile(
 )
 
 
+class Piece(NamedTuple):
+    """Some whole lines of a file, without the last line end."""
+
+    text: str
+    path: str
+    line: int
+
+
 def _lines(text: str) -> Iterator[str]:
     """Split a text at its line ends, without holding all the lines at once."""
     return map(re.Match.group, re.finditer("(?m)^.*", text))
@@ -69,13 +78,18 @@ def quoted(token: str) -> str:
 
 
 class Tokens:
-    """The tokens of one file, and the place that has been reached."""
+    """The tokens of one file, and the place that has been reached.
 
-    def __init__(self, text: str, path: str) -> None:
+    If the text was joined from `pieces` of other files, locations point into those.
+    """
+
+    def __init__(self, text: str, path: str, pieces: Sequence[Piece] = ()) -> None:
         if len(text) > MAX_CHARACTERS:
             raise LimitError(f"{path} is longer than the limit of {MAX_CHARACTERS >> 20} MiB")
         text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self.path = path
+        self._pieces = pieces
+        self._piece_starts = [*accumulate((p.text.count("\n") + 1 for p in pieces), initial=1)][:-1]
         shared: dict[str, str] = {}  # Unrolled code repeats its lines and tokens many times over.
         self._lines = [shared.setdefault(line, line) for line in _lines(text)]
         if "//" in text:
@@ -140,9 +154,10 @@ class Tokens:
         """Locate the token with this index in the file."""
         start = self._starts[min(index, len(self._starts) - 1)]
         line = bisect_right(self._line_starts, start)
+        path, number = self._origin(line) if self._pieces else (self.path, line)
         return Location(
-            path=self.path,
-            line=line,
+            path=path,
+            line=number,
             column=start - self._line_starts[line - 1] + 1,
             length=len(self.all[index].partition("\n")[0]) or 1,
             text=self._lines[line - 1],
@@ -151,10 +166,15 @@ class Tokens:
     def span(self, first: int) -> tuple[int, int]:
         """The first and last line of the tokens from this index to the one taken last."""
         starts, last = self._starts, self.index - 1
-        return (
-            bisect_right(self._line_starts, starts[first]),
-            bisect_right(self._line_starts, starts[last] + len(self.all[last]) - 1),
-        )
+        top = bisect_right(self._line_starts, starts[first])
+        bottom = bisect_right(self._line_starts, starts[last] + len(self.all[last]) - 1)
+        return (self._origin(top)[1], self._origin(bottom)[1]) if self._pieces else (top, bottom)
+
+    def _origin(self, line: int) -> tuple[str, int]:
+        """Give the file and the line that a line of a joined text came from."""
+        number = bisect_right(self._piece_starts, line) - 1
+        piece = self._pieces[number]
+        return piece.path, piece.line + line - self._piece_starts[number]
 
     def error(self, message: str, index: int | None = None, hint: str | None = None) -> InputError:
         """Make an error at a token, by default the next."""
