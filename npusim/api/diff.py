@@ -1,10 +1,10 @@
 """Compares what a kernel's author meant with what happens in time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +15,13 @@ from npusim.api.kernel import Kernel
 from npusim.api.load import load
 from npusim.api.session import graded, make_options
 from npusim.api.telling import telling_arguments
+from npusim.api.trial import Run, Trial, said_by
 from npusim.api.unchecked import coverage_notes, made_up_note
 from npusim.base.errors import DeadlockError, ExitCode, InputError, KernelError, LimitError
 from npusim.base.finding import Finding
-from npusim.core.access import AddressSpace, MappedRange
-from npusim.core.block import BlockCore
-from npusim.core.observer import Detail, Observer
-from npusim.core.op import Core
+from npusim.core.observer import Observer
 from npusim.core.result import Result
-from npusim.isa.numerics.convert import decode
-from npusim.isa.numerics.formats import FORMATS, Array, Format
-from npusim.memory.host import DeviceArgument, as_argument
+from npusim.memory.host import as_argument
 
 MAX_SCHEDULES = 1000
 _REORDERING_ERROR = {1: 2**-2, 2: 2**-5, 4: 2**-16, 8: 2**-44}
@@ -123,124 +119,24 @@ def _has_errors(findings: Sequence[Finding]) -> bool:
     return any(finding.severity == "error" for finding in findings)
 
 
-class _Run(NamedTuple):
-    result: Result
-    memory: dict[str, Array]
-    guest: "_GuestMemory"
+class _Trial(Trial):
+    """Runs a kernel in both modes, and explains how they differ."""
 
-
-class _GuestMemory(Observer):
-    """Finds an ELF's address space, whose data no argument may show."""
-
-    needs = Detail.NONE
-
-    space: AddressSpace | None = None
-
-    def retired(self, core: Core) -> None:
-        if isinstance(core, BlockCore):
-            self.space = core.memory
-
-    def _ranges(self) -> dict[str, MappedRange]:
-        """List all ranges but the stacks, which hold what spin loops left."""
-        return {
-            f"{each.name} at {each.base:#x}": each
-            for each in (self.space.allocations if self.space else ())
-            if "stack" not in each.name and each.data.flags.writeable
-        }
-
-    def regions(self) -> dict[str, Array]:
-        """Copy what the ranges hold now."""
-        return {name: each.data.copy() for name, each in self._ranges().items()}
-
-    def first_change(self, name: str, other: Array) -> str:
-        """Name the first byte in which a range differs from another run's, by its symbol."""
-        mapped = self._ranges().get(name)
-        if self.space is None or mapped is None:
-            return name
-        return self.space.name_of(mapped.base + int(np.argmax(mapped.data != other))) or name
-
-
-class _Trial:
-    """Runs one kernel again and again from the same memory."""
-
-    def __init__(self, kernel: Kernel, args: Sequence[Any], options: dict[str, Any]) -> None:
-        self._kernel, self._args = kernel, args
-        self._options = options | {"check": False}
-        chosen = make_options(options)
-        parameters = dict(enumerate(kernel.program.parameters(chosen)))
-        named = {
-            parameters[index].name if index in parameters else f"argument {index}": value
-            for index, value in enumerate(args)
-        }
-        for where, array in {**(chosen.memory or {}), **(chosen.dump or {})}.items():
-            named[where if isinstance(where, str) else f"{where:#x}"] = as_argument(array)
-        hosted = {name: arg for name, arg in named.items() if isinstance(arg, DeviceArgument)}
-        for name, arg in hosted.items():
-            named |= arg.arrays(name)
-        self._rewinds = [arg.checkpoint() for arg in hosted.values()]
-        self._arrays = {
-            name: value
-            for name, value in named.items()
-            if isinstance(value, np.ndarray) and value.flags.writeable
-        }
-        self._initial = {name: array.copy() for name, array in self._arrays.items()}
-        self._formats = {each.name: each.element for each in parameters.values()}
-
-    def functional(self, *observers: Observer) -> _Run:
-        return self._run(observers, timing=False, sanitize=False, trace=False)
-
-    def timed(self, seed: int | None, *observers: Observer) -> _Run:
+    def timed(self, seed: int | None, *observers: Observer) -> Run:
         """Run in time. Only the first run is sanitized, as no schedule changes happens-before."""
         if seed is None and not observers:
-            return self._run(observers, timing=True, schedule=None)
-        return self._run(observers, timing=True, schedule=seed, sanitize=False)
-
-    def _run(self, observers: Sequence[Observer], **mode: Any) -> _Run:
-        guest = _GuestMemory()
-        if self._kernel.machine.get("pes", 1) > 1:
-            observers = [*observers, guest]
-        try:
-            result = self._kernel.run(*self._args, observers=observers, **self._options | mode)
-            arrays = {name: array.copy() for name, array in self._arrays.items()}
-            return _Run(result, arrays | guest.regions(), guest)
-        finally:
-            for name, array in self._arrays.items():
-                array[...] = self._initial[name]
-            for rewind in self._rewinds:
-                rewind()
+            return self.run(observers, timing=True, schedule=None)
+        return self.run(observers, timing=True, schedule=seed, sanitize=False)
 
     def races(self, known: Sequence[Finding]) -> list[Finding]:
         """Run the sanitizer for its races, and for any error that stops it looking."""
         if self._kernel.machine.get("pes") == 1:
             return []
-        found = self._run((), sanitize=True, strict=False).result.findings
+        found = self.run((), sanitize=True, strict=False).result.findings
         wanted = (each for each in found if each.kind == "race" or each.severity == "error")
         return [each for each in wanted if each not in known]
 
-    def blind_spots(self, meant: _Run) -> Iterator[Finding]:
-        """Say if the data is such that the modes could hardly have disagreed on it."""
-        before = self._initial
-        if not before or meant.result.output:
-            return
-        written = [
-            name for name in before if meant.memory[name].tobytes() != before[name].tobytes()
-        ]
-        if not any(array.tobytes().strip(b"\0") for array in before.values()):
-            reason = "every array held only zeros"
-        elif not written:
-            reason = "the kernel changed no array"
-        elif all(self._is_nan(name, meant.memory[name]) for name in written):
-            reason = "every result is NaN"
-        else:
-            return
-        message = f"{reason}, so comparing values could show little"
-        yield Finding("arguments", "note", message, hint="give other data, such as random:")
-
-    def _is_nan(self, name: str, array: Array) -> bool:
-        element = _format_of(array, self._formats.get(name))
-        return bool(np.isnan(_values(array, element)).all())
-
-    def differences(self, meant: _Run, run: _Run, seed: int | None) -> list[Finding]:
+    def differences(self, meant: Run, run: Run, seed: int | None) -> list[Finding]:
         """Report how a timed run differs from the functional one."""
         mode = "timing" if seed is None else f"timing with --schedule {seed}"
         before, after = meant.result, run.result
@@ -252,7 +148,7 @@ class _Trial:
             for name, array in meant.memory.items()
             if name in run.memory and array.tobytes() != run.memory[name].tobytes()
         ]
-        said = [what for what, words in _said(before).items() if words != _said(after)[what]]
+        said = [what for what, words in said_by(before).items() if words != said_by(after)[what]]
         if before.status != "ok" or not (changed or said):
             return []
         traced = self._trace(seed)
@@ -287,9 +183,9 @@ class _Trial:
         text, places = explain(again.divergent, traced.divergent)
         return replace(finding, message=f"{finding.message}; {text}", locations=places)
 
-    def _mismatch(self, name: str, meant: _Run, run: _Run, reordered: bool) -> Finding | None:
-        element = _format_of(meant.memory[name], self._formats.get(name))
-        want, got = (_values(each.memory[name], element) for each in (meant, run))
+    def _mismatch(self, name: str, meant: Run, run: Run, reordered: bool) -> Finding | None:
+        element = self.format_of(name, meant.memory[name])
+        want, got = (self.values(name, each.memory[name]) for each in (meant, run))
         tolerance = 0.0
         if reordered and element and element.is_float:
             largest = np.abs(want[np.isfinite(want)]).max(initial=0)
@@ -300,29 +196,6 @@ class _Trial:
         return Finding("diff", "error", name)  # equal as numbers but not as bytes, as 0 and -0 are
 
 
-def _said(result: Result) -> dict[str, object]:
-    """Give a run's exit code and its printed lines, sorted since cores print in any order."""
-    return {"exit code": result.exit_code, "output": sorted(result.output.splitlines())}
-
-
 def _follows_atomics(traced: Tracer) -> bool:
     divergent = traced.divergent
     return divergent is None or any(write.access.kind == "atomic" for write in divergent.writes)
-
-
-def _is_raw(array: Array) -> bool:
-    return array.dtype.type in (np.uint8, np.void)
-
-
-def _format_of(array: Array, declared: Format | None) -> Format | None:
-    """Find an array's format. Raw bytes take the one that the kernel declares."""
-    if not _is_raw(array):
-        return next((each for each in FORMATS.values() if each.storage == array.dtype.name), None)
-    return declared if declared and array.nbytes % declared.size == 0 else None
-
-
-def _values(array: Array, element: Format | None) -> Array:
-    if element is not None and not _is_raw(array):
-        return decode(array, element)
-    raw = np.frombuffer(array.tobytes(), np.uint8)
-    return raw if element is None else decode(raw.view(element.dtype), element)
