@@ -21,14 +21,17 @@ from npusim.machines import Machine, load_machine
 from npusim.memory.host import PerBlock
 
 if TYPE_CHECKING:
+    from npusim.api.bisect import Bisection, bisect
     from npusim.api.device import Device
     from npusim.api.diff import Diff, diff
+    from npusim.api.kernel_diff import KernelDiff, diff_kernels
     from npusim.api.ranks import PeerTable, PerRank, RankIndex, Window
     from npusim.sdma.workspace import SdmaWorkspace
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Bisection",
     "DeadlockError",
     "Device",
     "Diff",
@@ -36,6 +39,7 @@ __all__ = [
     "Finding",
     "InputError",
     "Kernel",
+    "KernelDiff",
     "KernelError",
     "LimitError",
     "Location",
@@ -49,13 +53,17 @@ __all__ = [
     "SdmaWorkspace",
     "UnsupportedError",
     "Window",
+    "bisect",
     "diff",
+    "diff_kernels",
     "load",
     "load_machine",
     "loads",
 ]
 
 _ON_FIRST_USE = {
+    **dict.fromkeys(("Bisection", "bisect"), "npusim.api.bisect"),
+    **dict.fromkeys(("KernelDiff", "diff_kernels"), "npusim.api.kernel_diff"),
     **dict.fromkeys(("Diff", "diff"), "npusim.api.diff"),
     **dict.fromkeys(("PeerTable", "PerRank", "RankIndex", "Window"), "npusim.api.ranks"),
     "Device": "npusim.api.device",

@@ -15,7 +15,7 @@ from npusim.base.errors import InputError
 from npusim.base.finding import Finding
 from npusim.isa.numerics.formats import Array
 
-_TOLERANCES = {1: 0.125, 2: 1e-2, 4: 1e-4, 8: 1e-9}
+TOLERANCES = {1: 0.125, 2: 1e-2, 4: 1e-4, 8: 1e-9}
 """Default relative and absolute tolerance for floats, by their size in bytes."""
 _OWN_TOLERANCE = re.compile(r"(.+),\s*([ra]tol)\s*=([^,]*)", re.IGNORECASE)
 
@@ -67,7 +67,7 @@ class Comparison:
         self._name = split_type(golden.place)[0]
         self._shapes = got.shape, want.shape
         self._got, self._want = got, want = _aligned(golden.place, got, want)
-        default = 0 if got.dtype.kind in "iub" else _TOLERANCES.get(got.itemsize, 0)
+        default = 0 if got.dtype.kind in "iub" else TOLERANCES.get(got.itemsize, 0)
         self._rtol = default if golden.rtol is None else golden.rtol
         self._atol = default if golden.atol is None else golden.atol
         self._is_met_already = is_argument and agree(got, want, self._rtol, self._atol)

@@ -39,6 +39,11 @@ class Kernel:
         self._other_target = other_target
         self._read = read
 
+    @property
+    def is_target_guessed(self) -> bool:
+        """Whether neither the file nor the caller has named the machine."""
+        return self._other_target is not None
+
     def run(self, *args: Any, observers: Sequence[Observer] = (), **options: Any) -> Result:
         """Run once. Arrays and tensors are GM buffers, updated in place; numbers are scalars.
 

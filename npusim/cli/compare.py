@@ -12,25 +12,27 @@ from npusim.cli.output import check_outputs, publish, publish_test, terminal
 from npusim.core.options import Options
 from npusim.report.result_json import findings_document, read_result
 
+DEFAULT_THRESHOLD = 2.0
+
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--threshold",
         type=float,
-        default=2.0,
         metavar="PERCENT",
-        help="saved results: fail if the new one is more than this much slower (default 2)",
+        help="fail if the newer one is more than this much slower (default 2 for saved results)",
     )
 
 
 def execute(args: Namespace) -> int:
     check_outputs(args, filter(None, [args.kernel, args.other]))
-    if not args.threshold >= 0:
-        raise InputError(f"--threshold must be at least 0, not {args.threshold:g}")
+    threshold = DEFAULT_THRESHOLD if args.threshold is None else args.threshold
+    if not threshold >= 0:
+        raise InputError(f"--threshold must be at least 0, not {threshold:g}")
     if args.other is None:
         raise InputError("a saved result is compared with another", hint="name the newer one too")
     old, new = read_result(Path(args.kernel)), read_result(Path(args.other))
-    verdict, *remarks = compare_results(old, new, args.threshold)
+    verdict, *remarks = compare_results(old, new, threshold)
     if Path(args.kernel).samefile(args.other):
         remarks.append(Finding("cycles", "warning", f"{args.other} is compared with itself"))
     findings = [verdict, *graded(remarks, Options(suppress=suppressed(args), strict=args.strict))]

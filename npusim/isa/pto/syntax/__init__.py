@@ -18,4 +18,5 @@ type. The op's `location` points at its name, and its `span` gives its first and
     generic, generic_micro, segments     give an op in generic syntax its custom shape
     blocks                               folds the blocks of a region into one `cf.blocks` op
     value_ops                            renames `pto.addi` and its kin to `arith` and `math` ops
+    dump, stages                         cut a compiler's dump into the module after each pass
 """
