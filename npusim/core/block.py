@@ -133,6 +133,8 @@ class Block(Op):
     work: BlockWork | None
     shared_result: tuple[int, int] | None = None
     """The number of the shared tile that this PE writes, and how many bytes it allocates."""
+    turns: tuple[tuple[int, float, float], ...] = ()
+    """The identity of each port that has served the block, and from when until when."""
 
     def __init__(
         self,

@@ -94,6 +94,8 @@ class Roofline(NamedTuple):
     memory_bytes: float
     peak_operations: float
     peak_bytes: float
+    peak_l2_bytes: float | None = None
+    """What L2 could serve in a cycle, at the run's mix of reads and writes, if it is modelled."""
 
 
 class Lifetime(NamedTuple):

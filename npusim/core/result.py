@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from npusim.base.errors import ExitCode
 from npusim.base.finding import Finding
 from npusim.base.location import Location
+from npusim.core.activity import Activity
 from npusim.core.coverage import Coverage
 from npusim.core.profile import Lifetime, Profile, Roofline, Traffic
 
@@ -111,6 +112,8 @@ class Result:
     roofline: Roofline | None = None
     lifetimes: list[Lifetime] = field(default_factory=list)
     timeline: list[Span] = field(default_factory=list)
+    activity: Activity | None = None
+    """What an HTML report is drawn from. It is kept only until that has been written."""
     coverage: Coverage | None = None
     """The lines of a `.pto` kernel that never ran, and its loops that made only one trip."""
     tasks: list[TaskUse] = field(default_factory=list)

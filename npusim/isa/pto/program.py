@@ -159,7 +159,7 @@ class PtoProgram:
             streams = []
             for role, program, auto_sync in zip(roles, programs, automatic, strict=True):
                 core = cluster.cube if role.kind == "cube" else cluster.vectors[role.core]
-                core.auto_sync = auto_sync
+                core.auto_sync, core.source = auto_sync, self.text
                 given = resolve(role.function, values[role], core)
                 streams.append(Stream(core, program(core, *given)))
             return streams

@@ -100,4 +100,5 @@ class Port:
         abuts_next = index < len(starts) and starts[index] == end
         owner = owners[index] if abuts_next else block
         owners[busy.add(ready, end)] = [owner]
+        block.turns += ((id(self), ready, end),)
         return Grant(ready, end, behind)
