@@ -42,7 +42,12 @@ class Module:
         return any(op.name.startswith(_PIPE_OPS) for op in self.root.walk())
 
     def kind(self, function: Operation) -> str | None:
-        """The kind of core that the text says a function is for: `cube`, `vector` or None."""
+        """The kind of core that the text says a function is for: `cube`, `vector` or None.
+
+        A tile op's template is marked `vector` whatever it does, and runs where it is called.
+        """
+        if "pto.tilelang.instance" in function.attributes:
+            return None
         kind = function.inherited("pto.kernel_kind")
         return None if kind is None else str(kind).lower()
 
