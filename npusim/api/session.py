@@ -121,6 +121,12 @@ def observers_for(machine: Machine, options: Options, *, tasks: bool = False) ->
         from npusim.analysis.sanitize import Sanitizer
 
         observers.append(Sanitizer(machine, values=options.values))
+    if options.check_floats:
+        from npusim.analysis.floats import FloatCheck
+        from npusim.isa.numerics.convert import finite_range
+        from npusim.isa.numerics.formats import FORMATS
+
+        observers.append(FloatCheck({name: finite_range(each) for name, each in FORMATS.items()}))
     if options.trace:
         from npusim.analysis.timeline import Timeline
 

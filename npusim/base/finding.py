@@ -15,7 +15,7 @@ _Session = Literal["invalid-template", "scratch-collision", "event-collision"]
 _Linx = Literal["bare-tmov", "tile-spill", "tile-overrun", "unverified", "host-file", "no-data"]
 _Comparison = Literal["mismatch", "diff", "regression", "cycles", "budget", "expectation", "exit"]
 _Refusal = Literal["input", "arguments", "unsupported", "limit", "interrupted", "timeout", "crash"]
-_Doubt = Literal["coverage", "golden"]
+_Doubt = Literal["coverage", "golden", "non-finite"]
 Kind = Literal[
     _Fault, _Card, _Hazard, _Sync, _Queue, _Session, _Linx, _Comparison, _Refusal, _Doubt
 ]

@@ -27,6 +27,7 @@ _OPTIONS = {
     **dict.fromkeys(("timing", "sanitize", "values", "fast_forward", "strict"), bool),
     **dict.fromkeys(("blocks", "max_steps", "stack_top", "schedule"), int),
     **dict.fromkeys(("sync", "mount"), str),
+    "check_floats": bool,
     "suppress": list,
 }
 """The keys that go to `Kernel.run` as they are."""

@@ -31,6 +31,7 @@ def add_card_options(group: Any) -> None:
     add = group.add_argument
     add("--timing", action="store_true", help="simulate time: cycles, hangs and why")
     add("--sanitize", action="store_true", help="also look for races")
+    add("--check-floats", action="store_true", help="find the first NaN or infinity")
     add("--report", metavar="FILE", help="draw the failed or else the longest launch, in HTML")
     add("--max-steps", type=int, metavar="N", help="instructions a core may run")
     add("--ptoas", metavar="FILE", help="the ptoas that inserts sync and places tiles")
@@ -45,6 +46,7 @@ def set_up(card: Card, args: Namespace) -> None:
     card.options = {
         "timing": args.timing,
         "sanitize": args.sanitize,
+        "check_floats": args.check_floats,
         "trace": bool(args.report),
         "explain": True,
         "strict": args.strict,

@@ -21,7 +21,10 @@ from npusim.integrations.hooks import hooked
 from npusim.report.files import STANDARD_OUTPUT
 
 EXAMPLE = "npusim exec --sanitize --report softmax.html softmax.py --rows 128"
-_OWN_FLAGS = ("--timing", "--sanitize", "--report", "--json", "--strict", "--no-ptoas")
+_OWN_FLAGS = (
+    *("--timing", "--sanitize", "--check-floats"),
+    *("--report", "--json", "--strict", "--no-ptoas"),
+)
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -27,6 +27,7 @@ def add_run_options(parser: ArgumentParser) -> None:
     mode = parser.add_argument_group("mode")
     mode.add_argument("--timing", action="store_true", help="simulate time: cycles, hangs and why")
     mode.add_argument("--sanitize", action="store_true", help="also look for races")
+    mode.add_argument("--check-floats", action="store_true", help="find the first NaN or infinity")
     mode.add_argument("--no-values", action="store_true", help="count cycles without moving data")
     mode.add_argument("--no-fast-forward", action="store_true", help="step every trip of a loop")
     mode.add_argument("--schedule", type=int, metavar="SEED", help="vary latencies at random")
@@ -56,6 +57,7 @@ def job_of(args: Namespace) -> Job:
         args,
         timing=args.timing or args.schedule is not None or bool(pictures.targets(args)),
         sanitize=args.sanitize,
+        check_floats=args.check_floats,
         values=not args.no_values,
         fast_forward=not args.no_fast_forward,
         schedule=args.schedule,

@@ -27,6 +27,7 @@ def configure(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("for every case")
     group.add_argument("--timing", action="store_true", help="simulate time")
     group.add_argument("--sanitize", action="store_true", help="also look for races")
+    group.add_argument("--check-floats", action="store_true", help="find the first NaN or infinity")
     group.add_argument("--sync", choices=["auto", "explicit"], help="assume ideal sync, or not")
     group.add_argument("--strict", action="store_true", help="turn warnings into errors")
     add_target_options(group)
@@ -46,7 +47,8 @@ def execute(args: Namespace) -> int:
 
 
 def _overrides(args: Namespace) -> dict[str, Any]:
-    given = {name: getattr(args, name) for name in ("timing", "sanitize", "sync", "strict")}
+    names = ("timing", "sanitize", "check_floats", "sync", "strict")
+    given = {name: getattr(args, name) for name in names}
     given["target"] = anchored_target(args)
     return {name: value for name, value in given.items() if value} | {"set": dict(args.set)}
 

@@ -37,6 +37,8 @@ class Variable:
     """The `AddressSpace` that holds it, or any other key for a register or a queue."""
     is_address = False
     """Whether it only says where other operands lie or how large they are, as a pointer does."""
+    is_part = False
+    """Whether it is only a part of a register or a queue, whose other bytes a write leaves."""
 
     def load(self) -> Array:
         """Give the stored elements of the valid region, which a caller must copy to keep."""
@@ -91,9 +93,9 @@ class Instruction:
 
     It takes and gives arrays as `Variable.load` does, and still works after the run.
     """
-    depends: Callable[[int, int], Sequence[Indices]] | None = None
-    """A function that is given the number of a result and the flat index of one of its elements,
-    and lists for each source the flat indices that the element is computed from.
+    depends: Callable[[int, Indices], Sequence[Indices]] | None = None
+    """A function that is given the number of a result and the flat indices of some elements,
+    and lists for each source, in any order, the flat indices that those are computed from.
 
     It still works after the run. Without it, `evaluate` is probed, and without both, each element
     depends on all of every source.

@@ -26,6 +26,8 @@ class Options:
     timing: bool = False
     sanitize: bool = False
     """Whether to look for races and reads of unwritten memory. This implies `timing`."""
+    check_floats: bool = False
+    """Whether to report where a NaN or an infinity is first made, or a conversion saturates."""
     sync: Literal["auto", "explicit"] | None = None
     """Whether to assume ideal sync inside each core. None assumes it if the kernel has none."""
     values: bool = True
@@ -68,6 +70,8 @@ class Options:
                 object.__setattr__(self, field.name, plain)
         if self.max_steps is not None and self.max_steps < 1:
             raise InputError(f"max_steps must be at least 1, not {self.max_steps}")
+        if self.check_floats and not self.values:
+            raise InputError("a cycles-only run has no floats to check")
         if self.blocks < 1:
             raise InputError(f"blocks must be at least 1, not {self.blocks}")
         if self.blocks > MAX_BLOCKS:

@@ -129,6 +129,14 @@ def extremes(format: Format) -> tuple[float, float]:
     return -greatest, greatest
 
 
+def finite_range(format: Format) -> tuple[float, float, float]:
+    """The least and the greatest finite value, and how far past them rounding alone can reach."""
+    if not format.is_float:
+        return *format.integer_range, 1
+    grid = GRIDS.get(format.part or format.name, GRIDS["e6m2"])
+    return -grid.largest, grid.largest, float(grid.spacing(np.array(grid.largest)))
+
+
 def unpack_nibbles(packed: Array) -> Array:
     """Split each byte in two along the last axis, low nibble first."""
     codes = np.atleast_1d(packed).view(np.uint8)

@@ -1,0 +1,52 @@
+"""Runs a kernel several times from the same arguments. Each such run does exactly the same."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from npusim.api.kernel import Kernel
+from npusim.api.session import make_options
+from npusim.core.observer import Observer
+from npusim.core.result import Result
+from npusim.isa.numerics.formats import Array
+from npusim.memory.host import DeviceArgument, as_argument
+
+
+class Rerun:
+    """Saves a run's arguments as they are now, and puts them back around each run."""
+
+    def __init__(self, kernel: Kernel, args: Sequence[Any], options: Mapping[str, Any]) -> None:
+        self.kernel = kernel
+        self.args = [as_argument(arg) for arg in args]
+        self.options = dict(options)
+        chosen = make_options(options)
+        names = [parameter.name for parameter in kernel.program.parameters(chosen)]
+        names += [f"argument {position}" for position in range(len(names), len(args))]
+        named = list(zip(names, self.args, strict=False))
+        hosted = [(name, arg) for name, arg in named if isinstance(arg, DeviceArgument)]
+        named += [each for name, arg in hosted for each in arg.arrays(name).items()]
+        for where, array in [*(chosen.memory or {}).items(), *(chosen.dump or {}).items()]:
+            named.append((where if isinstance(where, str) else f"{where:#x}", as_argument(array)))
+        self.arrays: list[tuple[str, Array]] = [
+            (name, value) for name, value in named if isinstance(value, np.ndarray)
+        ]
+        """Every array of the run, under the name of its parameter or place."""
+        self._saved = [(array, array.copy()) for _, array in self.arrays if array.flags.writeable]
+        self._rewinds = [arg.checkpoint() for _, arg in hosted]
+
+    def restore(self) -> None:
+        """Give the arguments the values that they had at first."""
+        for array, saved in self._saved:
+            array[...] = saved
+        for rewind in self._rewinds:
+            rewind()
+
+    def run(self, *observers: Observer, **options: Any) -> Result:
+        """Run in place from the saved arguments, and restore them. Errors stay in the result."""
+        self.restore()
+        try:
+            chosen = self.options | options | {"check": False}
+            return self.kernel.run(*self.args, observers=observers, **chosen)
+        finally:
+            self.restore()
