@@ -14,7 +14,7 @@ of a source comes from the latest result that covered the same bytes of the same
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,12 @@ from npusim.core.op import Core, Op, Site, Trip
 
 Array = NDArray[Any]
 Indices = NDArray[np.int64]
+
+
+class Argument(NamedTuple):
+    """The storage of a scalar that the kernel was launched with. No instruction writes it."""
+
+    name: str
 
 
 class Variable:
@@ -104,3 +110,13 @@ class Instruction:
     def visible(self) -> Mapping[str, Variable]:
         """Give whatever the kernel can name here: its values in scope, or registers and tiles."""
         return {each.name: each for each in (*self.sources, *self.results)}
+
+
+class OpTracer:
+    """What a front end gives an op as its `tracer`, to report the op when its unit runs it."""
+
+    def started(self) -> None:
+        """The op has read its inputs."""
+
+    def finished(self) -> None:
+        """The op has published."""

@@ -51,6 +51,10 @@ class Detail(Flag):
     """Compound ops are checked inside: fences in a scope, races between warps, layouts in L1."""
     INSTRUCTIONS = auto()
     """Each instruction is reported with its values, inside compound ops too: see `executed.py`."""
+    SCALARS = auto()
+    """`INSTRUCTIONS` leaves none out, and `visible` knows every name. Without this, a front end may
+    skip declarations, control flow, sync and integer arithmetic, whose values then have no writer.
+    """
 
 
 class Observer:

@@ -9,6 +9,7 @@ from npusim.core.access import Access, AddressSpace
 from npusim.core.work.aicore import Work
 
 if TYPE_CHECKING:
+    from npusim.core.executed import OpTracer
     from npusim.core.observer import Observer
 
 SCALAR = "S"
@@ -117,6 +118,8 @@ class Op:
     when the one before it has ended, and this op is the rest of the work."""
     prelude_of: "Op | None" = None
     """The op that this one leads up to, with which it was issued."""
+    tracer: "OpTracer | None" = None
+    """What reports its instructions, in a run with `Detail.INSTRUCTIONS`."""
 
     # The runner fills in the rest. It clears `after` and `cause` once observers have seen them.
     core: Core

@@ -1,7 +1,7 @@
 """Ops that are a function from operands to operands. Their footprint follows from those."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,8 +35,31 @@ class Operand(Protocol):
 
 
 Inner = TypeVar("Inner", bound=Operand)
+Function = TypeVar("Function", bound=Callable[..., Any])
+Flow = Literal["move", "gather", "aligned", "convert", "product"]
+"""What each element of a result is computed from.
+
+| Flow | The element |
+|---|---|
+| `move` | is a copy of bytes of the sources, or padding |
+| `gather` | is a copy from the first source, and the others are the indices that pick or place it |
+| `aligned` | follows from the same place in each source, which may be broadcast or reduced |
+| `convert` | is `aligned`, and is rounded or saturated to another format |
+| `product` | follows from a row and a column of each pair of sources, and from any addend |
+"""
 
 
+def flows(flow: Flow) -> Callable[[Function], Function]:
+    """State the flow of a task's `compute`, which then holds whichever op uses it."""
+
+    def state(compute: Function) -> Function:
+        compute.flow = flow  # type: ignore[attr-defined]
+        return compute
+
+    return state
+
+
+@flows("move")
 def copy(values: Array) -> Array:
     """Return the values unchanged, as the `compute` of a plain move."""
     return values

@@ -40,6 +40,9 @@ class FractalMatrix:
         if min(shape) < 0:
             raise KernelError(f"an access has the negative shape {shape}")
         self.space = space
+        self.address = address
+        self.name = name
+        self.is_padded = window.is_padded
         self.dtype = dtype
         self.shape = shape
         self._by_column = layout.cols.inner != dtype.itemsize
@@ -87,6 +90,14 @@ class FractalMatrix:
     def invalidate(self) -> None:
         for _, window in self._pieces:
             window.invalidate()
+
+    def addresses(self) -> NDArray[np.int64]:
+        """Give the address of each element."""
+        found = np.empty(self._stored_shape, np.int64)
+        for place, window in self._pieces:
+            within = np.arange(0, window.dtype.itemsize, self.dtype.itemsize)
+            found[place] = np.add.outer(window.addresses(), within).reshape(found[place].shape)
+        return found.T if self._by_column else found
 
     def accesses(self, kind: AccessKind) -> list[Access]:
         if self.lines:

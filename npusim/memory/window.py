@@ -20,6 +20,8 @@ MAX_ADDRESS = 1 << 62
 class Window:
     """An operand with any strides, such as a GM view or the bursts of a DMA."""
 
+    is_padded = False
+
     def __init__(
         self,
         space: Space,
@@ -67,6 +69,10 @@ class Window:
     def invalidate(self) -> None:
         self._allocation.stale = True
 
+    def addresses(self) -> NDArray[np.int64]:
+        """Give the address of each element."""
+        return Access(self.space, "read", self.address, 1, self.dims).starts().reshape(self.shape)
+
     def accesses(self, kind: AccessKind) -> list[Access]:
         if kind not in self._accesses:
             if 0 in self.shape:
@@ -79,6 +85,8 @@ class Window:
 
 class PaddedWindow(Window):
     """A window that is only read, and whose bytes outside every allocation read as zero."""
+
+    is_padded = True
 
     def _check(self) -> Allocation:
         if min(self.shape, default=0) < 0:

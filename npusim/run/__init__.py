@@ -10,7 +10,7 @@ import numpy as np
 from npusim.base.errors import DeadlockError, KernelError
 from npusim.core.inspection import Inspector, Queues
 from npusim.core.launch import Host, Launch, Outcome
-from npusim.core.observer import Monitor, Observer
+from npusim.core.observer import Detail, Monitor, Observer
 from npusim.core.options import Options
 from npusim.machines import Machine
 from npusim.run.dispatch import Dispatcher
@@ -44,6 +44,10 @@ def execute(
         elif isinstance(observer, Inspector):
             observer.attach(dispatcher)
     observers = [observer for observer in observers if not isinstance(observer, Monitor)]
+    if any(Detail.INSTRUCTIONS in observer.needs for observer in observers):
+        from npusim.run.instructions import Relay
+
+        observers = [Relay(), *observers]
     try:
         with _rare_collections(), np.errstate(all="ignore"):  # overflow is the kernel's business
             if options.timed:

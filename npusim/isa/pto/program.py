@@ -47,7 +47,7 @@ class PtoProgram:
     def __init__(self, text: str, path: str, pieces: Sequence[Piece] = ()) -> None:
         self.text = text
         self.module = Module(parse(text, path, pieces))
-        self._translators: dict[tuple[int, str, Operation, bool], Translator] = {}
+        self._translators: dict[tuple[int, str, Operation, bool, Detail], Translator] = {}
         self._translating = Lock()
         self._pipe_faults: dict[bool, list[Finding]] = {}
 
@@ -185,9 +185,11 @@ class PtoProgram:
     def _translate(self, device: Device, role: Role) -> Step:
         """Translate one core's function. What `ptoas` would refuse runs, with a warning."""
         replays = not device.options.values and fast_forwards(device.options, device.detail)
-        key = id(device.machine), role.kind, role.function, replays  # A translator keeps it alive.
+        machine, detail = device.machine, device.detail & (Detail.INSTRUCTIONS | Detail.SCALARS)
+        key = id(machine), role.kind, role.function, replays, detail  # The translator keeps it.
         if key not in self._translators:
-            self._translators[key] = translator(self.module, device.machine, role, replays=replays)
+            made = translator(self.module, machine, role, replays=replays, detail=detail)
+            self._translators[key] = made
         program = self._translators[key].function(role.function)
         device.visits.stretches.update(self._translators[key].stretches.items())
         for each in self._translators[key].findings:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from npusim.base.finding import Finding
+from npusim.core.observer import Detail
 from npusim.isa.pto.ir.kinds import is_mask, is_vector
 from npusim.isa.pto.ir.module import Module
 from npusim.isa.pto.syntax.tree import Operation
@@ -19,9 +20,15 @@ def translator(
     problems: list[Finding] | None = None,
     *,
     replays: bool = False,
+    detail: Detail = Detail.NONE,
 ) -> Translator:
     """Make the translator for one core of a block."""
-    return Translator(
+    kind = Translator
+    if Detail.INSTRUCTIONS in detail:
+        from npusim.isa.pto.tracing.emit import FullTranslator, TracingTranslator
+
+        kind = FullTranslator if Detail.SCALARS in detail else TracingTranslator
+    return kind(
         module, machine, role.kind, role.function, problems, _implicit_scope, replays=replays
     )
 

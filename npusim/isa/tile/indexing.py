@@ -5,6 +5,7 @@ from types import MappingProxyType
 
 import numpy as np
 
+from npusim.core.task import flows
 from npusim.isa.numerics.formats import Array
 
 _COMBINERS: Mapping[str, np.ufunc] = MappingProxyType(
@@ -12,6 +13,7 @@ _COMBINERS: Mapping[str, np.ufunc] = MappingProxyType(
 )
 
 
+@flows("move")
 def padded(values: Array, shape: tuple[int, int], filler: Array) -> Array:
     """Put `values` in the top left corner of a matrix of `shape` that is filled with `filler`."""
     result = np.full(shape, filler)

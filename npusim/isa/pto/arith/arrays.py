@@ -203,7 +203,7 @@ def _require_floats(node: Node, operands: Sequence[Value]) -> None:
             raise InputError(f"{node.name} needs floats, and {operand.name} is an integer")
 
 
-@ops.arrays("arith.truncf")
+@ops.arrays("arith.truncf", flow="convert")
 def _truncate(node: Node) -> Function:
     node.require_operands(1)
     source, target = format_of(node.operands[0].type), format_of(node.results[0].type)
@@ -213,7 +213,7 @@ def _truncate(node: Node) -> Function:
     return lambda stored: np.asarray(convert(stored, source, target, rounding))
 
 
-@ops.arrays("arith.sitofp", "arith.uitofp")
+@ops.arrays("arith.sitofp", "arith.uitofp", flow="convert")
 def _to_float(node: Node) -> Function:
     node.require_operands(1)
     source, target = integer_format(node.operands[0]), format_of(node.results[0].type)
@@ -221,7 +221,7 @@ def _to_float(node: Node) -> Function:
     return lambda stored: np.asarray(encode(_as_integers(stored, source, sign), target))
 
 
-@ops.arrays("arith.fptosi", "arith.fptoui")
+@ops.arrays("arith.fptosi", "arith.fptoui", flow="convert")
 def _to_integer(node: Node) -> Function:
     """Truncate a float. Out of range, which MLIR leaves undefined, it wraps; NaN gives 0."""
     node.require_operands(1)

@@ -9,7 +9,7 @@ import numpy as np
 from npusim.base.errors import InputError, KernelError
 from npusim.core.access import coalesce
 from npusim.core.op import Site
-from npusim.core.task import Operand, Task, copy
+from npusim.core.task import Operand, Task, copy, flows
 from npusim.core.work.aicore import BLOCK_BYTES, Transfer
 from npusim.isa.numerics.formats import U8, Array
 from npusim.isa.pto.hardware.gm_source import read_from
@@ -114,6 +114,7 @@ def _require_aligned_rows(pointer: Pointer, dims: Sequence[tuple[int, int]], len
             )
 
 
+@flows("move")
 def _pad(bursts: Array, padding: Padding, width: int) -> Array:
     first = bursts[..., : padding.size]
     element = first if padding.value is None else np.frombuffer(padding.value, np.uint8)

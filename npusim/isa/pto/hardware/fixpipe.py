@@ -10,7 +10,7 @@ import numpy as np
 
 from npusim.base.errors import KernelError
 from npusim.core.op import Site
-from npusim.core.task import Operand, Task
+from npusim.core.task import Operand, Task, flows
 from npusim.core.work.aicore import Work
 from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import F16, F32, FORMATS, Array, Format
@@ -48,6 +48,7 @@ class Conversion(NamedTuple):
         rows = [each for each in (self.quant, self.slope) if not isinstance(each, int | None)]
         return Task(site, "FIX", work, self.apply, [source, *rows], [target])
 
+    @flows("convert")
     def apply(self, values: Array, *rows: Array) -> Array:
         """Convert values, given the contents of the parameters that are rows."""
         quant, slope = _resolve((self.quant, self.slope), rows)

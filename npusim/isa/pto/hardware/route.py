@@ -127,7 +127,7 @@ class Route:
         written = target.region(*whole, *end)
         if self._unit == "V":
             self._check_in_ub(core, source, target, (shape, start, end))
-        if self._compute is copy:
+        if self._compute is copy and not core.listeners:  # They want elements, and not lines.
             read, written = ends_of_copy(read, written)
         task = Task(self._site, self._unit, work, self._compute, [read], [written])
         if self._manual_says_mte1:

@@ -1,6 +1,6 @@
 """The machine as a running kernel sees it: a device, the cores of a block, and their buffers."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, NoReturn, TypeVar
 
 from npusim.base.errors import LimitError, UnsupportedError
@@ -160,6 +160,12 @@ class AICore(SyncCore, Stateful):
         if name not in self.spaces:
             self.spaces[name] = self._open(name)
         return self.spaces[name]
+
+    def memories(self) -> Mapping[str, Space]:
+        """Give GM, and the buffers that the machine has for this kind of core."""
+        buffers = self.device.machine.section("buffers")
+        own = [name for name in buffers if (name == "ub") == (self.kind == "vector")]
+        return {name: self.space(name) for name in ("gm", *own)} | self.spaces
 
     def _open(self, name: str) -> Space:
         vector = self if self.kind == "vector" else self.cluster.vectors[0]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
 
 from npusim.base.finding import Finding
+from npusim.core.task import Flow
 from npusim.core.work.vector import PriceClass
 from npusim.machines import Machine
 
@@ -80,6 +81,8 @@ class Facts(NamedTuple):
 
     operation: str = ""
     """The arithmetic at its heart. For an elementwise op, a function of `isa/tile/elementwise`."""
+    flow: Flow | None = None
+    """What each element of a result is computed from. If none is stated, `npusim why` tries."""
     price: Price | None = None
     """The price class of a vector instruction, or that of each instruction in a tile op's chain."""
     pipe: str | None = None

@@ -105,14 +105,17 @@ class Translator:
     def _translate(self, function: Operation) -> Step:
         if self.problems is None and (faults := list(structure.sections(self.module, function))):
             raise KernelError.of(faults)
-        body = function.regions[0]
-        out = Emitter(self, function)
+        out = self.emitter(function)
         out.line("yield from ()")
-        returned = out.region(body)
+        returned = out.own_region()
         if function is self.entry and self._sets_mode:
             out.line("core.finish()")
         out.line(f"return {out.pack(out.names(returned))}")
-        return compile_generator(out.source, out.names(body.arguments))
+        return compile_generator(out.source, out.names(function.regions[0].arguments))
+
+    def emitter(self, function: Operation) -> "Emitter":
+        """Make what writes one function."""
+        return Emitter(self, function)
 
 
 class Emitter:
@@ -178,6 +181,11 @@ class Emitter:
         """Evaluate an expression into no, one or several values."""
         self.line(f"{self.pack(self.names(values))} = {expression}" if values else expression)
 
+    def move(self, targets: Sequence[Value], sources: Sequence[Value]) -> None:
+        """Give values to the arguments of a region, or to the results of an op."""
+        if targets:
+            self.assign(targets, self.pack(self.names(sources)))
+
     def count(self, steps: int = 1) -> None:
         """Charge scalar instructions to the core. They are added up until the next op or branch."""
         self._steps += steps
@@ -222,6 +230,10 @@ class Emitter:
         outer, self._log = self._log, log
         yield
         self._log = outer
+
+    def own_region(self) -> list[Value]:
+        """Translate the function's own region, and return what it returns."""
+        return self.region(self.function.regions[0])
 
     def region(self, region: Region) -> list[Value]:
         """Translate a region in place, and return the operands of its terminator."""

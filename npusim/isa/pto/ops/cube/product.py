@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from npusim.base.errors import InputError
 from npusim.core.op import Site
-from npusim.core.task import Operand, Task
+from npusim.core.task import Operand, Task, flows
 from npusim.core.work.aicore import Matmul
 from npusim.isa.numerics.convert import decode, encode
 from npusim.isa.numerics.formats import F32, FORMATS, Array, Format
@@ -57,6 +57,7 @@ class Product(NamedTuple):
     def _saturates(self, control: int) -> bool:
         return self.left.is_float and not NO_SATURATION.of(control)
 
+    @flows("product")
     def _compute(self, control: int, left: Array, right: Array, *others: Array) -> Array:
         saturates = self._saturates(control)
         if saturates:

@@ -30,7 +30,7 @@ def blocks(out: Emitter, node: Node) -> None:
             with out.block(f"if {current} == {number}:"):
                 end = region.operations[-1]
                 mark(out, region.operations[0], region)
-                out.region(Region([], region.operations[:-1]))
+                out.region(Region(region.arguments, region.operations[:-1]))
                 if end.name in JUMPS:
                     _branch(out, Node(end, node.machine, node.function), regions, current)
                 else:

@@ -60,8 +60,7 @@ def _limit_ops(core: AICore, issued_before: int) -> None:
 
 def pass_on(out: Emitter, values: Sequence[Value], targets: Sequence[Value]) -> None:
     """Give values to the arguments of a region, or to the results of an op."""
-    if targets:
-        out.assign(targets, out.pack(out.names(values)))
+    out.move(targets, values)
 
 
 @contextmanager

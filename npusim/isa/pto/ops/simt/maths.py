@@ -140,7 +140,7 @@ def _known_conversion(node: Node) -> str | None:
     return None
 
 
-@ops.arrays("pto.convert", rules=(_known_conversion, sign_needed))
+@ops.arrays("pto.convert", flow="convert", rules=(_known_conversion, sign_needed))
 def _convert(node: Node) -> Function:
     node.require_operands(1)
     before, after = node.operands[0].type, node.results[0].type

@@ -44,7 +44,7 @@ from npusim.isa.pto.ops.tile.scratch import UNUSED, gives_addresses
 from npusim.isa.pto.translate.registry import Step
 from npusim.memory.layout import Pair, blocks, round_up
 
-ops = TileOps(pipe="V")
+ops = TileOps(flow="convert", pipe="V")
 
 ROUND_MODES: Mapping[str, Rounding | None] = {
     "NONE": None,

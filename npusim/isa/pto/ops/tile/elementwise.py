@@ -48,7 +48,7 @@ from npusim.isa.pto.translate.registry import Step
 from npusim.isa.tile.elementwise import Function, elementwise
 from npusim.isa.tile.remainder import through_f32
 
-ops = TileOps(pipe="V", overlap="exact", rules=rules.ROW_MAJOR_ALIKE)
+ops = TileOps(flow="aligned", pipe="V", overlap="exact", rules=rules.ROW_MAJOR_ALIKE)
 
 
 def _skipped_unless_alike(node: Node, *operands: Any) -> Finding | None:

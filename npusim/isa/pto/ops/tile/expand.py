@@ -35,7 +35,7 @@ from npusim.isa.pto.ops.tile.device import TileOps
 from npusim.isa.pto.translate.registry import Step
 from npusim.memory.layout import blocks
 
-ops = TileOps(pipe="V", types=NUMBERS_AND_A5_BYTES)
+ops = TileOps(flow="aligned", pipe="V", types=NUMBERS_AND_A5_BYTES)
 
 _FIELD_MAX = 255
 """The most repeats of an A2/A3 vector instruction, and its longest stride in 32-byte blocks."""

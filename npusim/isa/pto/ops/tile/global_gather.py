@@ -75,6 +75,7 @@ class _Indices:
     """Indices that the scalar unit has read, and now holds in the DMA instructions it issues."""
 
     stale = False
+    name = "the indices"
 
     def __init__(self) -> None:
         self.values: Array = np.empty(0, np.int32)

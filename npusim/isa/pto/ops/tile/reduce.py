@@ -175,7 +175,11 @@ def _column_order(node: Node, *, by_pairs: bool) -> Callable[..., Array]:
 
 
 @ops.issue(
-    OF_ROWS, types=NUMBERS, rules=rules.ROWS, flags_after=by_target(a3=(V_TO_S, S_TO_V), a5=())
+    OF_ROWS,
+    flow="aligned",
+    types=NUMBERS,
+    rules=rules.ROWS,
+    flags_after=by_target(a3=(V_TO_S, S_TO_V), a5=()),
 )
 def of_rows(node: Node) -> Step:
     """`dst[i, 0] = f(src[i, :])`.
@@ -205,7 +209,7 @@ def of_rows(node: Node) -> Step:
     return with_scratch(node, step, 2)
 
 
-@ops.issue(OF_COLUMNS, types=NUMBERS_AND_A5_ALL, scratch=Scratch(1, UNUSED))
+@ops.issue(OF_COLUMNS, flow="aligned", types=NUMBERS_AND_A5_ALL, scratch=Scratch(1, UNUSED))
 def of_columns(node: Node) -> Step:
     """`dst[0, j] = f(src[:, j])`. A2 and A3 start from a copy of the first row's whole blocks."""
     has_scratch = node.require_operands(2, 3) == 3

@@ -198,6 +198,7 @@ class _MergeStatus:
     """The register VMS4_SR as a result: how many records a merge took from each list."""
 
     stale = False
+    name = "VMS4_SR"
 
     def __init__(self, special: SpecialRegisters) -> None:
         self.special = special

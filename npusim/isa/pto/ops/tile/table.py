@@ -26,7 +26,7 @@ class Table:
         self.is_atomic = combine is not None
         """Whether other cores may combine their own values with the same entries meanwhile."""
         self.entries = prod(window.shape[:axes])
-        self._picked: tuple[Array, ...] | None = None
+        self.picked: tuple[Array, ...] | None = None
 
     @property
     def entry_shape(self) -> tuple[int, ...]:
@@ -49,8 +49,14 @@ class Table:
                 f"whose last is {self.entries - 1}",
                 kind="out-of-bounds",
             )
-        self._picked = np.unravel_index(indices.astype(np.int64), self.window.shape[: self.axes])
-        return self._picked
+        self.picked = np.unravel_index(indices.astype(np.int64), self.window.shape[: self.axes])
+        return self.picked
+
+    def touched(self) -> Array:
+        """Mark the elements of the entries that have been picked."""
+        marks = np.zeros(self.window.shape, np.bool_)
+        marks[self.picked] = True
+        return marks
 
     def pack_rows(self, values: Array, kept: Array) -> Array:
         """Pick the start of each row for its kept values, and return those of them that fit."""
@@ -68,11 +74,11 @@ class Table:
         return self.window.load()
 
     def store(self, values: Any) -> None:
-        assert self._picked is not None
+        assert self.picked is not None
         entries = self.window.load()
         if not entries.flags.writeable:
             self.window.store(entries)  # which refuses, and names the array
-        scatter(entries, self._picked, values, self.combine)
+        scatter(entries, self.picked, values, self.combine)
 
     def invalidate(self) -> None:
         self.window.invalidate()
@@ -80,10 +86,10 @@ class Table:
     def accesses(self, kind: AccessKind) -> list[Access]:
         kind = "atomic" if self.is_atomic else kind
         window = self.window
-        if self._picked is None:
+        if self.picked is None:
             return [access._replace(whole_table=True) for access in window.accesses(kind)]
         strides = [stride for _, stride in window.dims[: self.axes]]
-        offsets = np.unique(np.tensordot(strides, self._picked, axes=1))
+        offsets = np.unique(np.tensordot(strides, self.picked, axes=1))
         if offsets.size == 0:
             return []
         entry_dims = window.dims[self.axes :]

@@ -1,0 +1,274 @@
+"""What traced code calls as it runs: a frame for each call, and an execution for each statement."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from npusim.base.errors import KernelError
+from npusim.core.executed import Argument, Instruction, Variable
+from npusim.core.observer import Detail
+from npusim.core.op import Op, Site
+from npusim.isa.numerics.formats import Array, Format
+from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.values import Tile, View
+from npusim.isa.pto.ir.kinds import BUFFER
+from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.syntax.types import TileType
+from npusim.isa.pto.tracing.dependence import only
+from npusim.isa.pto.tracing.variables import Register, contents, is_number
+from npusim.isa.pto.translate.registry import lookup
+
+Names = tuple[Register, "Names"] | None
+"""The values in scope, newest first. A list is never changed, so to keep one costs nothing."""
+
+
+class Reported(Instruction):
+    """An instruction that knows the values in scope where it was issued."""
+
+    core: AICore
+
+    def __init__(self, site: Site, frame: "Frame") -> None:
+        self.site = site
+        self.core = frame.core
+        self.trip = frame.core.trip
+        self.depth = frame.depth
+        self.op = frame.op
+        self.names = frame.names
+
+    def before(self) -> None:
+        """Tell the listeners that the instruction is reading its sources."""
+        for listener in self.core.listeners:
+            listener.executing(self)
+
+    def after(self) -> None:
+        """Tell the listeners that the instruction has written its results."""
+        for listener in self.core.listeners:
+            listener.executed(self)
+
+    def report(self) -> None:
+        """Tell the listeners of an instruction whose results do not lie on its sources."""
+        self.before()
+        self.after()
+
+    def visible(self) -> Mapping[str, Variable]:
+        found: dict[str, Variable] = {}
+        for register in _each(self.names):
+            if register.name in found:
+                continue
+            if isinstance(register.held, Tile | View):
+                with suppress(KernelError):  # It may have no place yet, or reach past its buffer.
+                    found[register.name] = contents(register.name, register.held)
+            elif has_elements(register):
+                found[register.name] = register
+        return {**super().visible(), **found}
+
+
+def _each(names: Names) -> Iterator[Register]:
+    while names:
+        register, names = names
+        yield register
+
+
+def has_elements(register: Register) -> bool:
+    """Whether a value can be a variable. A tile is only a name for bytes, and a handle has none."""
+    type = register.value.type
+    if isinstance(type, TileType) or register.held is None:
+        return False
+    return is_number(type) or BUFFER.holds(type) or register.__class__ is not Register
+
+
+class Move(Reported):
+    """Hands each source on to the result at its place."""
+
+    is_implicit = is_move = True
+
+    def __init__(
+        self, site: Site, frame: "Frame", sources: Sequence[Variable], results: Sequence[Variable]
+    ) -> None:
+        super().__init__(site, frame)
+        self.sources, self.results = sources, results
+        count = len(sources)
+        self.evaluate = list
+        self.depends = lambda result, indices: only(result, indices, count)
+
+
+class Statement:
+    """A static op, and what its translation turned out to do."""
+
+    issues = False
+    """Whether it hands ops to the runner, and so is reported when they run."""
+    is_control = False
+    """Whether it only leads to other statements, which give it its results."""
+
+    def __init__(self, node: Node, operands: Sequence[Value], results: Sequence[Value]) -> None:
+        self.node = node
+        self.operands = operands
+        self.results = results
+
+    @cached_property
+    def arithmetic(self) -> Callable[..., Any] | None:
+        """The op as a function of arrays, if it is arithmetic on numbers that arrays can hold."""
+        node = self.node
+        types = [each.type for each in node.operands + node.results]
+        definition = lookup(node.name, "arrays")
+        is_odd = any(isinstance(each, Format) and each.storage == "object_" for each in types)
+        if definition is None or is_odd or not all(map(is_number, types)):
+            return None
+        return definition.build(Node(node.operation, node.machine, node.function))
+
+    @cached_property
+    def converts(self) -> bool:
+        """Whether the op's facts call it a conversion."""
+        definition = lookup(self.node.name, "arrays")
+        return "convert" in (self.node.facts.flow, definition and definition.facts.flow)
+
+    def evaluate(self, sources: Sequence[Array]) -> list[Array]:
+        """Apply the op's arithmetic."""
+        assert self.arithmetic is not None
+        results = self.arithmetic(*map(np.asarray, sources))
+        return [np.asarray(each) for each in (results if len(self.results) > 1 else [results])]
+
+
+class Execution(Reported):
+    """One run of a statement. It is itself the instruction, unless it issues ops with data."""
+
+    def __init__(self, frame: "Frame", statement: Statement, held: Sequence[Any]) -> None:
+        super().__init__(statement.node.site, frame)
+        self.frame = frame
+        self.statement = statement
+        self.operands = list(map(frame.register, statement.operands, held))
+        self.held = held
+        self.awaits_results: Reported | None = None
+        """The instruction that is under way until the statement's values have been assigned."""
+
+    @cached_property
+    def sources(self) -> list[Register]:  # type: ignore[override]
+        found = list(filter(has_elements, self.operands))
+        gives_numbers = any(is_number(each.type) for each in self.statement.results)
+        is_data = gives_numbers and not self.statement.is_control
+        return [e if is_data and is_number(e.value.type) else e.as_address() for e in found]
+
+    @property
+    def converts(self) -> bool:  # type: ignore[override]
+        return self.statement.converts
+
+    @property
+    def evaluate(self) -> Any:  # type: ignore[override]
+        return self.statement.evaluate if self.statement.arithmetic else None
+
+    def end(self, *held: Any) -> None:
+        """Define the statement's values, and report the instruction that was waiting for them."""
+        frame, waiting = self.frame, self.awaits_results
+        registers = list(map(frame.define, self.statement.results, held))
+        if waiting:
+            self.awaits_results = None
+            waiting.results = [*filter(has_elements, registers), *waiting.results]
+            waiting.names = frame.names
+            waiting.after()
+
+    def join(self) -> None:
+        """Bring the results of a loop, a branch or a call into scope."""
+        self.frame.names = self.names
+        self.frame.show(self.statement.results)
+
+
+class Frame:
+    """The values of one call of a function, or of one launch of a vector scope."""
+
+    op: Op | None = None
+    execution = Execution
+    latest: Execution
+    """The call that the function is making."""
+
+    def __init__(self, core: AICore, depth: int = 0, names: Names = None) -> None:
+        self.core = core
+        self.depth = depth
+        self.names = names
+        self.reports_all = Detail.SCALARS in core.device.detail
+        self.registers: dict[Value, Register] = {}
+
+    def make(self, value: Value, held: Any) -> Register:
+        """Make a new definition of a value. A tile is copied, since ops may change it later."""
+        return Register(value, copy(held) if isinstance(held, Tile) else held)
+
+    def register(self, value: Value, held: Any) -> Register:
+        """Find a value's latest definition. If that was not reported, nothing has written it."""
+        return self.registers.get(value) or Register(value, held)
+
+    def define(self, value: Value, held: Any) -> Register:
+        """Give a value a new definition, and bring that into scope."""
+        self.registers[value] = register = self.make(value, held)
+        self.names = register, self.names
+        return register
+
+    def show(self, values: Sequence[Value]) -> None:
+        """Bring those values into scope that have been handed something."""
+        for value in values:
+            if value in self.registers:
+                self.names = self.registers[value], self.names
+
+    def begin(self, statement: Statement, *held: Any) -> Execution:
+        """Start a statement, given its operands."""
+        execution = self.execution(self, statement, held)
+        if statement.issues:
+            return execution
+        if statement.is_control:
+            self.latest = execution
+            if self.reports_all:
+                execution.report()
+        else:
+            execution.awaits_results = execution
+            execution.before()
+        return execution
+
+    def move(
+        self, site: Site, targets: Sequence[Value], sources: Sequence[Value], *held: Any
+    ) -> None:
+        """Hand values on to the arguments of a region, or to the results of an op."""
+        self.receive(site, targets, list(map(self.register, sources, held)))
+
+    def receive(self, site: Site, targets: Sequence[Value], sources: Sequence[Register]) -> None:
+        """Define values as copies of some registers."""
+        pairs = [(old, self.make(new, old.held)) for new, old in zip(targets, sources, strict=True)]
+        self.registers.update((new.value, new) for _, new in pairs)
+        if moved := [pair for pair in pairs if has_elements(pair[0])]:
+            Move(site, self, *zip(*moved, strict=True)).report()
+
+    def step(self, statement: Statement, index: Any, *held: Any) -> None:
+        """Start an iteration of a counted loop, given its index and then its bounds."""
+        execution = self.begin(statement, *held)
+        execution.end(index)
+
+
+class Calls:
+    """The frames of a core, outermost first."""
+
+    def __init__(self, core: AICore) -> None:
+        self.core = core
+        self.frames: list[Frame] = []
+
+    def enter(self, kind: type[Frame], parameters: Sequence[Value], *held: Any) -> Frame:
+        """Start a function. The entry's parameters come from the launch's arguments."""
+        frame = kind(self.core, len(self.frames))
+        if self.frames:
+            call = self.frames[-1].latest
+            frame.receive(call.site, parameters, call.operands)
+        else:
+            for value, each in zip(parameters, held, strict=True):
+                frame.registers[value] = Register(value, each, Argument(value.name))
+        frame.show(parameters)
+        self.frames.append(frame)
+        return frame
+
+    def leave(self, values: Sequence[Value], *held: Any) -> None:
+        """End a function, and hand what it returns to its caller."""
+        frame = self.frames.pop()
+        if self.frames:
+            caller = self.frames[-1]
+            call, returned = caller.latest, list(map(frame.register, values, held))
+            caller.receive(call.site, call.statement.results, returned)

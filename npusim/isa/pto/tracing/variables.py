@@ -1,0 +1,226 @@
+"""SSA values and operands in memory, as the variables of instructions."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from npusim.core.access import Access, AccessKind
+from npusim.core.executed import Indices, Variable
+from npusim.core.task import Adapter, Operand
+from npusim.isa.numerics.convert import decode
+from npusim.isa.numerics.formats import FORMATS, I64, U8, U64, Array, Format
+from npusim.isa.pto.arith.arrays import as_lanes, as_scalar
+from npusim.isa.pto.hardware.values import Pointer, Tile, View, holds_scales
+from npusim.isa.pto.ir.kinds import BUFFER
+from npusim.isa.pto.ops.tile.table import Table
+from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.syntax.types import Type, VectorType
+from npusim.memory.matrix import FractalMatrix, Reshaped
+from npusim.memory.window import Window
+
+
+class Typed(Variable):
+    """A variable whose elements have one of npusim's formats."""
+
+    element: Format
+
+    @property
+    def format(self) -> str:  # type: ignore[override]
+        return self.element.name
+
+    def numbers(self) -> Array:
+        """Decode the elements. Those that pack several values are left as their bits."""
+        stored = self.load()
+        return stored if self.element.packed > 1 else decode(stored, self.element)
+
+
+class Register(Typed):
+    """One definition of a scalar, a short vector or a pointer, which gives its address."""
+
+    def __init__(self, value: Value, held: Any, storage: Hashable = None) -> None:
+        self.value = value
+        self.held = held
+        """What the translated code has for it."""
+        self._storage = storage
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.value.name
+
+    @property
+    def storage(self) -> Hashable:  # type: ignore[override]
+        return self._storage or self._own()
+
+    def _own(self) -> Hashable:
+        self._storage = object()
+        return self._storage
+
+    @property
+    def element(self) -> Format:  # type: ignore[override]
+        type = self.value.type
+        element = type.element if isinstance(type, VectorType) else type
+        if not isinstance(element, Format):
+            return U64
+        return I64 if element.storage == "object_" else element
+
+    def load(self) -> Array:
+        if BUFFER.holds(self.value.type):
+            return np.asarray(self.held.pointer.address % (1 << 63)).astype(U64.dtype)
+        return as_lanes(self.held, self.element)
+
+    def restore(self, stored: Array) -> Any:
+        """Give what the translated code would have, if the register held other elements."""
+        if BUFFER.holds(self.value.type):
+            return self.held
+        return stored if stored.ndim else as_scalar(stored, self.element)
+
+    def as_address(self) -> "Register":
+        """Give the same register, for an instruction that only finds its operands with it."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, _storage=self.storage, is_address=True)
+        return twin
+
+
+def is_number(type: Type) -> bool:
+    """Whether a type is a scalar or a short vector."""
+    return isinstance(type, Format) or (isinstance(type, VectorType) and type.name == "vector")
+
+
+class Stored(Typed):
+    """An operand of a task. Bytes are shown as elements of a wider format, if they are given it."""
+
+    def __init__(self, operand: Operand, name: str, element: Format, kind: AccessKind) -> None:
+        self.operand = operand
+        self.name = name
+        self.element = element
+        self.kind = kind
+        self._core: Any = core_of(operand)
+        self.dtype: np.dtype[Any] = getattr(self._core, "dtype", element.dtype)
+        """The type of the operand's own elements."""
+        accesses = self.accesses()
+        storage: Any = accesses[0].space if accesses else getattr(self._core, "space", self._core)
+        self.storage = storage
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of `load`."""
+        shape = getattr(self.operand, "shape", None) or getattr(self._core, "shape", None)
+        is_known = shape is not None and self.element.size == self.dtype.itemsize
+        return shape if shape and is_known else self.load().shape
+
+    def load(self) -> Array:
+        return viewed(np.asarray(self.operand.load()), self.element.dtype)
+
+    def addresses(self) -> Indices:
+        if not isinstance(self._core, Window | FractalMatrix):
+            return super().addresses()
+        return self._narrowed(_addresses(self.operand))
+
+    def active(self) -> Array | None:
+        if isinstance(self.operand, Table):
+            return self._narrowed(self.operand.touched())
+        if isinstance(self._core, Window | FractalMatrix) and self._core.is_padded:
+            starts, inside = self.addresses(), np.zeros(self.shape, np.bool_)
+            for each in self._core.space.allocations:
+                inside |= (each.base <= starts) & (starts < each.end)
+            return inside
+        return None
+
+    def accesses(self) -> Sequence[Access]:
+        inner = self.operand if isinstance(self.operand, Table) else self._core
+        return inner.accesses(self.kind)
+
+    def _narrowed(self, each: Array) -> Array:
+        ratio = self.element.size // self.dtype.itemsize
+        return each[..., ::ratio] if ratio > 1 else each
+
+
+class Constant(Typed):
+    """A variable as it was at one moment, perhaps in another storage."""
+
+    def __init__(self, source: Typed, storage: Hashable = None) -> None:
+        self.name, self.element, self.is_address = source.name, source.element, source.is_address
+        self.storage = source.storage if storage is None else storage
+        self._values = np.array(source.load())
+        self._source = source if storage is None else None
+        self._active = source.active()
+
+    def load(self) -> Array:
+        return self._values
+
+    def addresses(self) -> Indices:
+        return self._source.addresses() if self._source else super().addresses()
+
+    def active(self) -> Array | None:
+        return self._active
+
+    def accesses(self) -> Sequence[Access]:
+        return self._source.accesses() if self._source else ()
+
+
+def named(
+    operand: Operand, kind: AccessKind, given: Sequence[Register], *, as_is: bool = False
+) -> Stored:
+    """Name an operand after the tile, view or pointer that it lies in, and give it that format.
+
+    If it is moved `as_is`, that holds for plain bytes too.
+    """
+    inner: Any = core_of(operand)
+    if not isinstance(inner, Window | FractalMatrix):
+        return Stored(operand, inner.name, format_for(inner.load().dtype), kind)
+    buffers = [each for each in given if isinstance(each.held, Tile | View | Pointer)]
+    alike = [each for each in buffers if each.held.pointer.name == inner.name]
+    near = [each for each in alike if each.held.pointer.address <= inner.address] or alike
+    if not near:
+        name = str(inner.name or inner.space.name.upper())
+        return Stored(operand, name, format_for(inner.dtype), kind)
+    buffer = max(near[:: 1 if kind == "read" else -1], key=lambda each: each.held.pointer.address)
+    stated = getattr(buffer.value.type, "element", U8)
+    fits = stated.dtype == inner.dtype or (as_is and _holds_whole(inner, stated))
+    return Stored(operand, buffer.name, stated if fits else format_for(inner.dtype), kind)
+
+
+def _holds_whole(window: Window | FractalMatrix, element: Format) -> bool:
+    """Whether an operand is bytes, in runs of whole elements."""
+    if not isinstance(window, Window) or window.dtype != U8.dtype or not window.dims:
+        return False
+    *outer, (length, step) = window.dims
+    sizes = window.address, length, *(stride for _, stride in outer)
+    return step == 1 and not any(size % element.size for size in sizes)
+
+
+def contents(name: str, held: Tile | View) -> Stored:
+    """Give the valid region of a tile, or all of a view."""
+    if isinstance(held, Tile):
+        element = U8 if holds_scales(held.type) else held.type.element
+        return Stored(held.valid, name, element, "read")
+    return Stored(held.window(), name, held.element, "read")
+
+
+def viewed(array: Array, dtype: np.dtype[Any]) -> Array:
+    """Reinterpret an array's bytes along its last axis."""
+    if array.dtype.itemsize == dtype.itemsize:
+        return array.view(dtype)
+    return np.ascontiguousarray(array).view(dtype)
+
+
+def format_for(dtype: np.dtype[Any]) -> Format:
+    """Find the plainest format whose elements have a type."""
+    alike = [each for each in FORMATS.values() if each.storage == dtype.name]
+    return alike[-1] if dtype.kind == "u" else alike[0]
+
+
+def core_of(operand: Operand) -> Operand:
+    """Find the window or the matrix behind an operand's adapters."""
+    while isinstance(operand, Adapter | Table):
+        operand = operand.window if isinstance(operand, Table) else operand.inner
+    return operand
+
+
+def _addresses(operand: Any) -> Indices:
+    if isinstance(operand, Window | FractalMatrix):
+        return operand.addresses()
+    inner = _addresses(operand.window if isinstance(operand, Table) else operand.inner)
+    return inner.reshape(operand.shape) if isinstance(operand, Reshaped) else inner
