@@ -7,20 +7,21 @@ a fault that stays once it is there, and stages that can all be run. Dumps have 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from npusim.analysis.ir_diff import DiffLine, Line, ir_diff
+from npusim.analysis.ir_diff import DiffLine, ir_diff
 from npusim.analysis.wording import listed
 from npusim.api.equivalence import (
     Arguments,
     Form,
     Reference,
+    Tolerances,
     arguments_for,
     check_request,
     raise_errors,
 )
 from npusim.api.kernel import Kernel
-from npusim.api.pipeline import Pipeline, Step
+from npusim.api.pipeline import Pipeline, Step, Sync
 from npusim.api.session import graded, make_options
 from npusim.base.errors import Error, ExitCode, UnsupportedError, exit_code_of
 from npusim.base.finding import Finding
@@ -40,7 +41,7 @@ class Stage:
     location: Location
     """The stage's header in the dump, or its file."""
     status: Literal["good", "bad", "not run"]
-    sync: Literal["auto", "explicit"]
+    sync: Sync
     changed: bool
     """Whether its text or its sync is new. If not, it has the outcome of the stage before."""
     cycles: int | None = None
@@ -55,16 +56,16 @@ class Bisection:
     machine: str
     stages: list[Stage]
     suspects: list[int]
-    """The positions of the first bad stage, last, and of those before it that were not run."""
+    """The positions of the stages that may be to blame: any that were not run, then the culprit."""
     changes: list[DiffLine]
-    """The part of the IR's diff, from the last good stage to the first bad one, that matters."""
+    """The lines near the fault that the suspects changed."""
     findings: list[Finding]
     verdict_code: ExitCode
     """The exit code of the command line."""
 
     @property
     def culprit(self) -> Stage | None:
-        """The first bad stage after a good one."""
+        """The first stage with a fault that the stages before it did not have."""
         return self.stages[self.suspects[-1]] if self.suspects else None
 
 
@@ -96,18 +97,22 @@ def search(
     pipeline: Pipeline,
     arguments: Callable[[Kernel], Arguments],
     options: Mapping[str, Any],
-    tolerances: tuple[float | None, float | None],
+    tolerances: Tolerances,
 ) -> Bisection:
     """Do what `bisect` does, given a function that makes the arguments for the first stage."""
-    check_request(options, *tolerances)
+    check_request(options, tolerances)
     chosen = make_options(options)
-    scan = _Scan(pipeline, arguments, options, tolerances)
+
+    def start(kernel: Kernel, step: Step) -> Reference:
+        own = {**options, "sync": step.sync}
+        return Reference(kernel, step.name, arguments(kernel), own, tolerances)
+
+    scan = _Scan(pipeline, start)
     for step in pipeline.steps(chosen.sync):
         scan.add(step)
     findings = graded(scan.findings(), chosen)
-    code = scan.verdict(findings)
-    if chosen.check and code == ExitCode.UNSUPPORTED:
-        raise UnsupportedError.of(findings)
+    hangs = any(each.kind == "deadlock" and each.severity == "error" for each in findings)
+    code = ExitCode.DEADLOCK if hangs else exit_code_of(findings)
     if chosen.check:
         raise_errors(findings, code)
     return Bisection(
@@ -115,30 +120,40 @@ def search(
     )
 
 
+class _Ran(NamedTuple):
+    step: Step
+    form: Form
+
+
+def _class_of(finding: Finding) -> tuple[str, bool]:
+    """Give what a fault keeps from stage to stage, while its lines, ops and tiles all change.
+
+    A race that one flag would cure is another fault than a race between cores.
+    """
+    return finding.kind, finding.fix is not None
+
+
+def _said_of(prefix: str, finding: Finding) -> Finding:
+    return replace(finding, message=f"{prefix}: {finding.message}")
+
+
 class _Scan:
     """Takes the stages in order, and keeps what the verdict needs of them."""
 
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        arguments: Callable[[Kernel], Arguments],
-        options: Mapping[str, Any],
-        tolerances: tuple[float | None, float | None],
-    ) -> None:
-        self._pipeline, self._arguments = pipeline, arguments
-        self._options, self._tolerances = options, tolerances
+    def __init__(self, pipeline: Pipeline, start: Callable[[Kernel, Step], Reference]) -> None:
+        self._pipeline, self._start = pipeline, start
         self.stages: list[Stage] = []
         self.suspects: list[int] = []
         self.changes: list[DiffLine] = []
         self._reference: Reference | None = None
-        self._good: Step | None = None
-        """The latest good stage."""
-        self._last: Form | None = None
-        """The latest stage that was run."""
+        """The first stage that runs to its end functionally, or the latest until one does."""
+        self._previous: _Ran | None = None
         self._faults: list[Finding] = []
-        self._hangs = False
+        """The errors that the culprit brought."""
+        self._inherited: list[Finding] = []
+        """The errors that the kernel came with, and which no pass has cured yet."""
         self._remarks: dict[tuple[str, str], list[Finding]] = {}
-        """What the latest stage has to say, by kind and severity, from the stage that began it."""
+        """The latest stage's warnings and notes by kind and severity, as each first appeared."""
         self._refusals: dict[int, Error] = {}
         """Why each stage was not run, but for those that are PTO no longer."""
 
@@ -151,122 +166,110 @@ class _Scan:
             stage = replace(stage, reason=f"it is {dialect}, and PTO no longer")
         else:
             try:
-                stage = self._judged(stage, step, self._run(step))
+                stage = self._judged(stage, _Ran(step, self._run(step)))
             except Error as error:
-                self._refusals[len(self.stages)] = error
+                self._refusals[step.position] = error
                 stage = replace(stage, reason=error.findings[0].message)
         self.stages.append(stage)
 
     def _run(self, step: Step) -> Form:
-        kernel, label = self._pipeline.load(step), step.name
-        if self._reference is None:
-            options = {**self._options, "sync": step.sync}
-            arguments = self._arguments(kernel)
-            self._reference = Reference(kernel, label, arguments, options, self._tolerances)
+        kernel, reference = self._pipeline.load(step), self._reference
+        if reference is None or not reference.form.has_values:
+            self._reference = self._start(kernel, step)
             return self._reference.form
-        entry = self._options.get("entry") or self._pipeline.entry(kernel, self._reference.kernel)
-        label = f"{label} again" if label == self._reference.form.label else label
-        return self._reference.run(kernel, label, sync=step.sync, entry=entry)
+        label = f"the later {step.name}" if step.name == reference.form.label else step.name
+        return reference.run(kernel, label, sync=step.sync)
 
-    def _judged(self, stage: Stage, step: Step, form: Form) -> Stage:
+    def _judged(self, stage: Stage, ran: _Ran) -> Stage:
         assert self._reference
-        first, suppressed = self._reference.form, make_options(self._options).suppress
-        differences = self._reference.differences(form, traced=not self.suspects)
-        found = [*form.findings("error"), *(f for f in differences if f.kind not in suppressed)]
+        step, form = ran
+        found = [*form.findings, *self._reference.differences(form, traced=not self.suspects)]
         errors = [each for each in found if each.severity == "error"]
-        known = {each.kind for each in first.findings("error")}
-        fresh = [each for each in errors if each.kind not in known]
-        kinds = [each.kind for each in errors]
-        if form.result.status != "ok" and not errors:  # its finding is suppressed
-            raise UnsupportedError(f"it ends in a {form.result.status}, which is suppressed")
-        self._last = form
-        self._keep_remarks(step, [*found, *form.findings("warning"), *form.findings("note")])
+        if form.result.status != "ok" and not errors:
+            raise UnsupportedError(f"it ends in a {form.result.status} that is suppressed")
+        self._sort_errors(ran, errors)
+        self._keep_remarks(step, [each for each in found if each.severity != "error"])
+        self._previous = ran
+        symptoms = dict.fromkeys(_SYMPTOMS.get(each.kind, each.kind) for each in errors)
+        return replace(
+            stage,
+            status="bad" if errors else "good",
+            cycles=form.result.cycles if form.result.status == "ok" else None,
+            reason=listed([*symptoms]) or None,
+        )
+
+    def _sort_errors(self, ran: _Ran, errors: Sequence[Finding]) -> None:
+        """Tell the errors that the kernel came with from those that a pass brought.
+
+        Some faults of the kernel, such as too small a scratch tile, are only warnings until its
+        tiles have addresses.
+        """
+        assert self._reference
+        first, present = self._reference.form, set(map(_class_of, errors))
+        self._inherited = [each for each in self._inherited if _class_of(each) in present]
+        known = set(map(_class_of, self._inherited))
+        warned = {each.kind for each in first.findings if each.severity == "warning"} - {"race"}
+        fresh = []
+        for each in (each for each in errors if _class_of(each) not in known):
+            if ran.form is first or each.kind in warned:
+                self._inherited.append(_said_of("no pass is to blame for this", each))
+            else:
+                fresh.append(_said_of(f"after {ran.step.name}", each))
         if fresh and not self.suspects:
-            self._blame(step, fresh)
-            self._hangs = form.result.status == "deadlock"
-        elif not self.suspects:
-            self._good = step
-        symptoms = listed([_SYMPTOMS.get(kind, kind) for kind in dict.fromkeys(kinds)])
-        status: Literal["good", "bad"] = "bad" if errors else "good"
-        cycles = form.result.cycles if form.result.status == "ok" else None
-        return replace(stage, status=status, cycles=cycles, reason=symptoms or None)
+            self._blame(ran, fresh)
+
+    def _blame(self, ran: _Ran, errors: list[Finding]) -> None:
+        assert self._previous
+        unrun = (n for n in self._refusals if n > self._previous.step.position)
+        self.suspects, self._faults = [*unrun, ran.step.position], errors
+        old, new = (step.lines(form.kernel, form.entry) for step, form in (self._previous, ran))
+        near = {(where.path, where.line) for where in errors[0].locations}
+        self.changes = ir_diff(old, new, near)
 
     def _keep_remarks(self, step: Step, findings: Sequence[Finding]) -> None:
-        """Keep the warnings and notes that last, each from the stage in which it first appeared."""
         remarks: dict[tuple[str, str], list[Finding]] = {}
         for each in findings:
-            if each.severity != "error":
-                is_bare = self._good is None or each.kind in ("diff", "auto-sync")
-                message = each.message if is_bare else f"after {step.name}: {each.message}"
-                remarks.setdefault((each.kind, each.severity), []).append(
-                    replace(each, message=message)
-                )
+            is_plain = self._previous is None or each.kind in ("diff", "auto-sync")
+            worded = each if is_plain else _said_of(f"after {step.name}", each)
+            remarks.setdefault((each.kind, each.severity), []).append(worded)
         self._remarks = {key: self._remarks.get(key, found) for key, found in remarks.items()}
 
-    def _blame(self, step: Step, errors: Sequence[Finding]) -> None:
-        assert self._good
-        unrun = (n for n in self._refusals if n > self._good.position)
-        self.suspects = [*unrun, step.position]
-        self._faults = [replace(f, message=f"after {step.name}: {f.message}") for f in errors]
-        near = {(where.path, where.line) for where in errors[0].locations}
-        self.changes = ir_diff(_lines(self._good), _lines(step), near)
-
     def findings(self) -> Iterator[Finding]:
-        """Yield what the first bad stage shows, and all that the search could not check."""
-        if self._reference is None or self._last is None:
-            if self._refusals:
-                raise next(iter(self._refusals.values()))
-            raise UnsupportedError(f"no stage can be run: {self.stages[0].reason}")
+        """Yield what the culprit brought, and all that the search could not check."""
+        if self._reference is None or self._previous is None:
+            foreign = UnsupportedError(f"no stage can be run: {self.stages[0].reason}")
+            raise next(iter(self._refusals.values()), foreign)
         yield from self._faults
-        first = self._reference.form
-        for each in first.findings("error"):
-            yield replace(each, message=f"already in the first stage that runs: {each.message}")
-        if self.suspects and self._last_run().status == "good":
-            mender = next(s for s in self.stages[self.suspects[-1] :] if s.status == "good")
-            message = f"the last stage that runs is good: the fault is gone after {mender.name}"
-            yield Finding("diff", "note", message, (mender.location,))
+        yield from self._inherited
+        last = self._previous.step.position
+        bad = [n for n, stage in enumerate(self.stages) if stage.status == "bad"]
+        if bad and self.stages[last].status == "good":
+            cured = next(each for each in self.stages[bad[-1] :] if each.status == "good")
+            message = f"the stages are good again from {cured.name} on"
+            yield Finding("diff", "note", message, (cured.location,))
         yield from (each for found in self._remarks.values() for each in found)
-        yield from self._gaps()
+        yield from self._gaps(last)
+        if sum(each.changed and each.status != "not run" for each in self.stages) == 1:
+            message = "only one form of the kernel was run, so nothing was compared"
+            hint = "--source gives the kernel as it was before the first pass"
+            yield Finding("coverage", "warning", message, hint=hint)
         yield from self._reference.caveats()
 
-    def _last_run(self) -> Stage:
-        return next(stage for stage in reversed(self.stages) if stage.status != "not run")
-
-    def _gaps(self) -> Iterator[Finding]:
+    def _gaps(self, last: int) -> Iterator[Finding]:
         """Yield a finding for each reason why stages were not run.
 
-        It is an error if nothing is wrong so far, and no later stage vouches for those passes.
+        It is an error if no pass has been blamed, and no later stage vouches for those passes.
         """
-        ran = [n for n, stage in enumerate(self.stages) if stage.status != "not run"]
         by_reason: dict[tuple[str, bool], list[int]] = {}
-        for n, error in self._refusals.items():
-            by_reason.setdefault((error.findings[0].message, n > ran[-1]), []).append(n)
-        for (reason, is_last), positions in by_reason.items():
-            names = listed([self.stages[n].name for n in positions])
+        for position, error in self._refusals.items():
+            by_reason.setdefault((error.findings[0].message, position > last), []).append(position)
+        for (reason, is_at_end), positions in by_reason.items():
+            names = listed([self.stages[position].name for position in positions])
             cause = self._refusals[positions[0]].findings[0]
             yield Finding(
                 "unsupported",
-                "error" if is_last and not self.suspects else "warning",
+                "error" if is_at_end and not self.suspects else "warning",
                 f"the IR after {names} was not checked: {reason}",
                 cause.locations or (self.stages[positions[0]].location,),
                 cause.hint,
             )
-        if not any(self.stages[n].changed for n in ran[1:]):
-            message = "only one form of the kernel was run, so no pass was checked"
-            hint = "--source gives the kernel as it was before the first pass"
-            yield Finding("coverage", "warning", message, hint=hint)
-
-    def verdict(self, findings: Sequence[Finding]) -> ExitCode:
-        """Give the exit code."""
-        assert self._reference
-        if self._hangs or self._reference.form.result.status == "deadlock":
-            return ExitCode.DEADLOCK
-        return exit_code_of(findings)
-
-
-def _lines(step: Step) -> list[Line]:
-    return [
-        Line(piece.path, number, text)
-        for piece in step.pieces
-        for number, text in enumerate(piece.text.split("\n"), piece.line)
-    ]

@@ -4,8 +4,11 @@ Values come from a functional run, so they show a change of meaning. Races, hang
 from a second run, in time and under the sanitizer.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,16 +22,32 @@ from npusim.api.session import make_options
 from npusim.api.telling import telling_arguments
 from npusim.api.trial import Run, Trial, said_by
 from npusim.api.unchecked import coverage_notes, made_up_note
-from npusim.base.errors import DeadlockError, ExitCode, InputError, KernelError
+from npusim.api.undefined import undefined_elements
+from npusim.base.errors import (
+    DeadlockError,
+    Error,
+    ExitCode,
+    InputError,
+    KernelError,
+    UnsupportedError,
+)
 from npusim.base.finding import Finding
 from npusim.base.location import Location
 from npusim.core.observer import Observer
 from npusim.core.result import Result
 from npusim.isa.numerics.formats import Array
+from npusim.isa.pto.forms import same_entry
+from npusim.isa.pto.program import PtoProgram
 from npusim.memory.host import as_argument
 
 Arguments = tuple[Sequence[Any], Mapping[int, str]]
 """A kernel's arguments, and the spec of each that was made up, by its position."""
+Tolerances = tuple[float | None, float | None]
+"""The relative and the absolute tolerance, where the user has chosen them."""
+Entry = str | int | tuple[str, str] | None
+_RAISED: Mapping[ExitCode, type[Error]] = {
+    each.exit_code: each for each in (KernelError, DeadlockError, UnsupportedError)
+}
 
 
 class Form(NamedTuple):
@@ -36,19 +55,24 @@ class Form(NamedTuple):
 
     label: str
     """What messages call it."""
+    kernel: Kernel
+    entry: Entry
     trial: Trial
     functional: Run
     result: Result
     """The run in time, or else the functional run if that did not end."""
 
-    def findings(self, severity: str) -> list[Finding]:
-        """List the findings of one severity, from both runs."""
-        found = [each for each in self.result.findings if each.severity == severity]
-        kinds = {each.kind for each in found}
-        others = self.functional.result.findings
-        return found + [
-            each for each in others if each.severity == severity and each.kind not in kinds
-        ]
+    @property
+    def has_values(self) -> bool:
+        """Whether the functional run reached its end."""
+        return self.functional.result.status == "ok"
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The findings of the run in time, and the kinds that only the functional run has."""
+        kinds = {each.kind for each in self.result.findings}
+        others = (each for each in self.functional.result.findings if each.kind not in kinds)
+        return [*self.result.findings, *others]
 
 
 def arguments_for(kernel: Kernel, args: Sequence[Any], options: Mapping[str, Any]) -> Arguments:
@@ -58,17 +82,19 @@ def arguments_for(kernel: Kernel, args: Sequence[Any], options: Mapping[str, Any
     return complete(kernel.program, kernel.machine, make_options(options), {})
 
 
-def check_request(options: Mapping[str, Any], rtol: float | None, atol: float | None) -> None:
+def check_request(options: Mapping[str, Any], tolerances: Tolerances) -> None:
     """Refuse the options that make no sense in a comparison."""
-    check_tolerances(rtol, atol)
+    if not all(isinstance(each, Real | None) for each in tolerances):
+        raise InputError("rtol and atol must be numbers")
+    check_tolerances(*tolerances)
     if not make_options(options).values:
         raise InputError("a comparison needs values")
 
 
 def raise_errors(findings: Sequence[Finding], code: ExitCode) -> None:
-    """Raise the errors among some findings, as `Kernel.run` does."""
-    if code in (ExitCode.WRONG, ExitCode.DEADLOCK):
-        raise (DeadlockError if code == ExitCode.DEADLOCK else KernelError).of(findings)
+    """Raise the error that goes with an exit code, as `Kernel.run` does."""
+    if code in _RAISED:
+        raise _RAISED[code].of(findings)
 
 
 class Reference:
@@ -80,12 +106,12 @@ class Reference:
         label: str,
         arguments: Arguments,
         options: Mapping[str, Any],
-        tolerances: tuple[float | None, float | None],
+        tolerances: Tolerances,
     ) -> None:
-        self.kernel = kernel
-        self._options = {"sanitize": True, "timing": True, **options, "strict": False}
+        self._kernel, self._chosen = kernel, make_options(options)
+        self._options = {"sanitize": True, **options, "timing": True, "strict": False}
         self._rtol, self._atol = tolerances
-        self._parameters = kernel.program.parameters(make_options(options))
+        self._parameters = kernel.program.parameters(self._chosen)
 
         def attempt(values: Sequence[Any], observers: Sequence[Observer]) -> Result:
             return Trial(kernel, values, self._options).functional(*observers).result
@@ -96,18 +122,23 @@ class Reference:
 
     def run(self, kernel: Kernel, label: str, **options: Any) -> Form:
         """Run a form of the kernel in both modes, with some options changed."""
-        trial = Trial(kernel, self._args, self._options | options, self._parameters)
+        entry, ours, theirs = self._chosen.entry, self._kernel.program, kernel.program
+        if entry is None and isinstance(ours, PtoProgram) and isinstance(theirs, PtoProgram):
+            entry = same_entry(theirs.module, ours.module)
+        options = self._options | options | {"entry": entry}
+        trial = Trial(kernel, self._args, options, self._parameters)
         meant = trial.functional()
-        is_over = meant.result.status != "ok"
-        return Form(label, trial, meant, meant.result if is_over else trial.run(()).result)
+        result = trial.run(()).result if meant.result.status == "ok" else meant.result
+        return Form(label, kernel, entry, trial, meant, result)
 
     def caveats(self) -> Iterator[Finding]:
         """Say which arguments were made up, and what the inputs could not have shown."""
         yield from made_up_note(self._parameters, self._made_up)
-        meant = self.form.functional
-        if meant.result.status == "ok":
-            for note in self.form.trial.blind_spots(meant):
-                yield replace(note, severity="warning")
+        trial, meant = self.form.trial, self.form.functional
+        if self.form.has_values:
+            yield from (replace(each, severity="warning") for each in trial.blind_spots(meant))
+            if not (trial.arrays or meant.result.output):
+                yield Finding("arguments", "warning", "the kernel has no array to compare")
             yield from coverage_notes(meant.result.coverage)
 
     def differences(self, other: Form, *, traced: bool = True) -> list[Finding]:
@@ -115,14 +146,13 @@ class Reference:
 
         If `traced`, each form runs once more to find what wrote the first element that differs.
         """
-        ours, theirs = self.form.functional, other.functional
-        if ours.result.status != "ok" or theirs.result.status != "ok":
+        if not (self.form.has_values and other.has_values) or "diff" in self._chosen.suppress:
             return []
-        said = said_by(ours.result).items()
+        ours, theirs = self.form.functional, other.functional
         findings = [
             Finding("diff", "error", f"{self.form.label} and {other.label} disagree on the {what}")
-            for what, words in said
-            if words != said_by(theirs.result)[what]
+            for what, words in _said(ours.result).items()
+            if words != _said(theirs.result)[what]
         ]
         for name in self.form.trial.arrays:
             if ours.memory[name].tobytes() != theirs.memory[name].tobytes():
@@ -130,29 +160,39 @@ class Reference:
                 traced = traced and findings[-1].severity != "error"
         return findings
 
+    @cached_property
+    def _undefined(self) -> Mapping[str, Array]:
+        return undefined_elements(self.form.trial, self.form.functional)
+
     def _difference(self, name: str, other: Form, traced: bool) -> Finding:
-        trial, pair = self.form.trial, (self.form, other)
-        want, got = (trial.values(name, form.functional.memory[name]) for form in pair)
+        trial, between = self.form.trial, f"between {self.form.label} and {other.label}"
+        want, got = (
+            trial.values(name, each.functional.memory[name]) for each in (self.form, other)
+        )
         rtol, atol = self._tolerances(name, want)
-        between = f"between {self.form.label} and {other.label}"
-        mismatch = compare(name, got, want, rtol, atol)
-        if mismatch is None:
+        if not (wrong := _wrong(got, want, rtol, atol)).any():
             message = f"{name} differs {between}, but within rtol {rtol:g} and atol {atol:.2g}"
             return Finding("diff", "note", message, hint="--rtol 0 --atol 0 allows no difference")
-        wrong = _wrong(got, want, rtol, atol)
-        first = int(np.argmax(wrong))
+        undefined = self._undefined.get(name, np.zeros_like(wrong))
+        if not (wrong := wrong & ~undefined).any():
+            message = (
+                f"{name} differs {between} only among the {undefined.sum()} elements that come "
+                "from on-chip memory which nothing wrote, so those were not compared"
+            )
+            return Finding("diff", "warning", message)
         limits = f" (rtol {rtol:g}, atol {atol:.2g})" if rtol or atol else ""
-        message = f"{int(wrong.sum())} of {wrong.size} elements of {name} differ {between}{limits}"
+        message = f"{wrong.sum()} of {wrong.size} elements of {name} differ {between}{limits}"
+        mismatch = compare(name, np.where(undefined, want, got), want, rtol, atol)
         columns = ("", "index", other.label, self.form.label, "error")
-        tables = tuple(replace(table, columns=columns) for table in mismatch.tables[:1])
-        finding = Finding("diff", "error", message, tables=tables)
+        tables = (replace(mismatch.tables[0], columns=columns),) if mismatch else ()
         if not traced:
-            return finding
+            return Finding("diff", "error", message, tables=tables)
+        first = int(np.argmax(wrong))
         index = [int(each) for each in np.unravel_index(first, want.shape)]
         offset = first * trial.arrays[name].nbytes // want.size
-        words, places = zip(*(_writer(form, name, offset) for form in pair[::-1]), strict=True)
-        message += f"; the first, {name}{index}, is {words[0]}, and {words[1]}"
-        return replace(finding, message=message, locations=tuple(filter(None, places)))
+        (ours, here), (theirs, there) = (_writer(f, name, offset) for f in (self.form, other))
+        message += f"; the first, {name}{index}, is {theirs}, and {ours}"
+        return Finding("diff", "error", message, tuple(filter(None, [there, here])), tables=tables)
 
     def _tolerances(self, name: str, want: Array) -> tuple[float, float]:
         """Allow floats the relative error of a golden, also near zero, where sums cancel.
@@ -170,6 +210,11 @@ class Reference:
         return rtol, rtol * float(np.median(sizes)) if sizes.size else 0
 
 
+def _said(result: Result) -> dict[str, object]:
+    """Give a run's exit code and output, without the names of the tiles that it printed."""
+    return said_by(replace(result, output=re.sub(r"(?m)^%[\w$.#-]+:", "", result.output)))
+
+
 def _is_strided(arg: Any) -> bool:
     """Whether a run would see an argument through a copy, where no write could be watched."""
     return isinstance(arg, np.ndarray) and not arg.flags.c_contiguous
@@ -177,10 +222,10 @@ def _is_strided(arg: Any) -> bool:
 
 def _wrong(got: Array, want: Array, rtol: float, atol: float) -> Array:
     if got.dtype.kind in "iub" and not (rtol or atol):
-        return np.not_equal(got, want).ravel()
+        return np.not_equal(got, want)
     with np.errstate(all="ignore"):
         wide = got.astype(np.float64), want.astype(np.float64)
-        return ~np.isclose(*wide, rtol=rtol, atol=atol, equal_nan=True).ravel()
+        return ~np.isclose(*wide, rtol=rtol, atol=atol, equal_nan=True)
 
 
 def _writer(form: Form, name: str, offset: int) -> tuple[str, Location | None]:

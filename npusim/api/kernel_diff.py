@@ -13,6 +13,7 @@ from npusim.api.equivalence import (
     Arguments,
     Form,
     Reference,
+    Tolerances,
     arguments_for,
     check_request,
     raise_errors,
@@ -24,7 +25,7 @@ from npusim.api.unchecked import coverage_notes
 from npusim.base.errors import ExitCode, InputError
 from npusim.base.finding import Finding, Severity
 from npusim.core.result import Result
-from npusim.isa.pto.forms import inherit, same_entry
+from npusim.isa.pto.forms import inherit
 from npusim.isa.pto.program import PtoProgram
 
 Source = Kernel | str | PathLike[str]
@@ -84,27 +85,24 @@ def compare_kernels(
     new: Kernel,
     arguments: Arguments,
     options: Mapping[str, Any],
-    tolerances: tuple[float | None, float | None],
+    tolerances: Tolerances,
     threshold: float | None,
 ) -> KernelDiff:
     """Do what `diff_kernels` does, for kernels that are paired up."""
-    check_request(options, *tolerances)
+    check_request(options, tolerances)
     if not (threshold is None or (isinstance(threshold, Real) and threshold >= 0)):
         raise InputError(f"threshold must be at least 0, not {threshold}")
     chosen, labels = make_options(options), (old.path.name, new.path.name)
     if labels[0] == labels[1]:
         labels = ("the old kernel", "the new kernel")
-    entry = chosen.entry
-    if not entry and isinstance(old.program, PtoProgram) and isinstance(new.program, PtoProgram):
-        entry = same_entry(new.program.module, old.program.module)
     reference = Reference(old, labels[0], arguments, {**options, "explain": True}, tolerances)
-    before, after = reference.form, reference.run(new, labels[1], entry=entry)
+    before, after = reference.form, reference.run(new, labels[1])
     findings = [*reference.differences(after), *_findings(before, after)]
     findings += _cycles(before.result, after.result, threshold)
     if old.path.is_file() and new.path.is_file() and old.path.samefile(new.path):
         findings.append(Finding("diff", "warning", f"{new.path} is compared with itself"))
     findings += reference.caveats()
-    if after.functional.result.status == "ok":
+    if after.has_values:
         findings += coverage_notes(after.functional.result.coverage)
     outcome = KernelDiff(before.result, after.result, graded(findings, chosen))
     if chosen.check:
@@ -118,7 +116,9 @@ def _findings(old: Form, new: Form) -> Iterator[Finding]:
         message = f"{old.label} ends in a {status} even functionally, so no values were compared"
         yield Finding("diff", "error", message)
     for severity in ("error", "warning", "note"):
-        before, after = old.findings(severity), new.findings(severity)
+        before, after = (
+            [f for f in form.findings if f.severity == severity] for form in (old, new)
+        )
         had, has = ({each.kind for each in found} for found in (before, after))
         for each in after:
             whose = "in both kernels" if each.kind in had else f"only in {new.label}"

@@ -7,11 +7,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from npusim.analysis.ir_diff import Line
+from npusim.api.equivalence import Entry
 from npusim.api.kernel import Kernel
 from npusim.base.errors import Error, InputError, UnsupportedError, suggestion
 from npusim.base.location import Location
 from npusim.base.text import as_path
-from npusim.isa.pto.forms import has_sync_ops, inherit, is_sync_pass, same_entry
+from npusim.isa.pto.forms import has_sync_ops, inherit, is_sync_pass, unreachable
 from npusim.isa.pto.program import PtoProgram
 from npusim.isa.pto.syntax.stages import Dump, StageText, whole_file
 from npusim.isa.pto.syntax.tokens import Piece
@@ -32,6 +34,21 @@ class Step(NamedTuple):
     problem: str | None
     sync: Sync
     changed: bool
+
+    def lines(self, kernel: Kernel, entry: Entry) -> list[Line]:
+        """List the stage's lines, without those of the functions that its kernel cannot reach."""
+        assert isinstance(kernel.program, PtoProgram)
+        unused = {
+            (function.location.path, number)
+            for function in unreachable(kernel.program.module, entry)
+            for number in range(function.span[0], function.span[1] + 1)
+        }
+        return [
+            Line(piece.path, number, text)
+            for piece in self.pieces
+            for number, text in enumerate(piece.text.split("\n"), piece.line)
+            if (piece.path, number) not in unused
+        ]
 
 
 class Pipeline:
@@ -107,13 +124,6 @@ class Pipeline:
         for relative in self._relatives:
             inherit(program.module, relative.module)
         return Kernel(Path(path), program, self.machine)
-
-    @staticmethod
-    def entry(kernel: Kernel, first: Kernel) -> str | tuple[str, str] | None:
-        """Name the functions of a stage that the first stage runs by default."""
-        assert isinstance(kernel.program, PtoProgram)
-        assert isinstance(first.program, PtoProgram)
-        return same_entry(kernel.program.module, first.program.module)
 
 
 def _program(stage: StageText) -> PtoProgram:

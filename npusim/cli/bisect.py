@@ -12,10 +12,10 @@ from npusim.base.errors import ExitCode
 from npusim.base.finding import Table
 from npusim.base.text import plural
 from npusim.cli import job as options
-from npusim.cli.diff import STATUS, add_comparison_options
+from npusim.cli.diff import STATUS, add_comparison_options, caveats
 from npusim.cli.output import add_report_options, check_outputs, publish, publish_test, terminal
 from npusim.report.result_json import findings_document, plain
-from npusim.report.terminal import Terminal, race_caveat
+from npusim.report.terminal import Terminal
 
 EXAMPLE = "ptoas --mlir-print-ir-after-all k.pto 2> dump.txt; npusim bisect dump.txt --source k.pto"
 _STYLES = {"-": "red", "+": "green", " ": "", "...": "blue"}
@@ -112,10 +112,9 @@ def _show_verdict(screen: Terminal, args: Namespace, outcome: Bisection) -> None
     tally = ", ".join(
         f"{counts[each]} {each}" for each in ("good", "bad", "not run") if counts[each]
     )
-    looked = args.sanitize is not False and "race" not in options.suppressed(args)
     screen.prose(
         f"{args.kernel} on {outcome.machine}: ",
         (verdict, "bold red" if code else "bold green"),
-        race_caveat(outcome.findings, looked=looked),
+        *caveats(args, outcome.findings),
         f"; {plural(len(outcome.stages), 'stage')}: {tally}",
     )

@@ -1,16 +1,18 @@
 """`npusim diff` compares functional with timing mode, two kernels, or two saved results."""
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Sequence
 from dataclasses import replace
 
 from npusim.api.job import Prepared
 from npusim.base.errors import ExitCode, InputError
+from npusim.base.finding import Finding
 from npusim.base.text import plural
 from npusim.cli import compare
 from npusim.cli import job as options
 from npusim.cli.output import add_report_options, check_outputs, publish, publish_test, terminal
 from npusim.report.result_json import findings_document, result_document
-from npusim.report.terminal import race_caveat
+from npusim.report.terminal import Part, race_caveat
 
 EXAMPLE = (
     "npusim diff add.pto --arg random:64xf32 --arg zeros:64xf32 --schedules 8 --junit diff.xml"
@@ -51,6 +53,15 @@ def add_comparison_options(parser: ArgumentParser) -> None:
     for name, kind in (("--rtol", "relative"), ("--atol", "absolute")):
         words = f"{kind} tolerance between two kernels or stages"
         parser.add_argument(name, type=float, metavar="X", help=words)
+
+
+def caveats(args: Namespace, findings: Sequence[Finding]) -> list[Part]:
+    """Word, for the headline of a comparison, what it could not have found."""
+    looked = args.sanitize is not False and "race" not in options.suppressed(args)
+    is_blind = any(each.kind == "arguments" and each.severity != "note" for each in findings)
+    values = ", values hardly checked" if is_blind else ""
+    values = ", values not checked" if "diff" in options.suppressed(args) else values
+    return [race_caveat(findings, looked=looked), (values, "bold yellow")]
 
 
 def execute(args: Namespace) -> int:
@@ -94,13 +105,14 @@ def _two_kernels(args: Namespace) -> int:
     arguments, tolerances = (prepared.args, prepared.made_up), (args.rtol, args.atol)
     outcome = compare_kernels(old, new, arguments, prepared.options, tolerances, args.threshold)
     code = outcome.verdict_code
-    looked = args.sanitize is not False and "race" not in options.suppressed(args)
     screen = terminal(args)
     screen.findings(outcome.findings)
     screen.line(
         f"{args.other} against {args.kernel} on {outcome.new.machine}: ",
         (STATUS[code], "bold red" if code else "bold green"),
-        race_caveat(outcome.new.findings, looked=looked),
+        *caveats(
+            args, [*outcome.new.findings, *(f for f in outcome.findings if f.kind == "arguments")]
+        ),
     )
     publish_test(args, args.other, outcome.findings, code)
     runs = {"old": result_document(outcome.old), "new": result_document(outcome.new)}

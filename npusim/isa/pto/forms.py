@@ -4,6 +4,7 @@ import re
 
 from npusim.isa.pto.ir.module import Module, name_of
 from npusim.isa.pto.spmd import IMPLICIT
+from npusim.isa.pto.syntax.tree import Operation
 from npusim.isa.pto.translate.entry import find_roles, parameters
 
 _SYNC_PASS = re.compile(
@@ -39,6 +40,12 @@ def same_entry(module: Module, earlier: Module) -> str | tuple[str, str] | None:
     if not set(names) <= set(map(name_of, module.functions)):
         return None
     return names[0] if len(names) == 1 else (names[0], names[1])
+
+
+def unreachable(module: Module, entry: str | int | tuple[str, str] | None) -> set[Operation]:
+    """Find the functions that play no part in a run."""
+    used = (op for role in find_roles(module, entry) for op in module.reachable(role.function))
+    return set(module.functions).difference(used)
 
 
 def inherit(module: Module, other: Module) -> None:

@@ -134,17 +134,27 @@ def _content(section: Section) -> tuple[Unit | None, dict[str, Piece]]:
 
 
 def _first_module(found: Sequence[Section]) -> Unit:
-    """Make the module that the first passes ran in, which only a later section may show."""
-    early: dict[str, Unit] = {}
+    """Make the module that the first passes ran in, which only a later section may show.
+
+    If that has more functions of a name than the first pass printed, its own pass has split the
+    module, and then the modules inside it are left out.
+    """
+    early: dict[str, dict[str, Unit]] = defaultdict(dict)
+    first_pass: dict[str, str] = {}
     root = Unit(None)
-    for unit, _ in map(Section.read, found):
+    for section in found:
+        unit, _ = section.read()
         if unit and unit.name is None:
             root = unit
             break
-        if unit and unit.name:
-            early.setdefault(unit.name, unit)
-    for function in early.values():
-        _put(root, _place_of(function, root), function)
+        if unit and unit.name and first_pass.setdefault(unit.name, section.name) == section.name:
+            early[unit.name][_text(unit)] = unit
+    homes = Counter(name for _, module in root.modules() for name in _names(module))
+    if any(homes[name] > len(forms) for name, forms in early.items()):
+        root.parts = {key: part for key, part in root.parts.items() if isinstance(part, Piece)}
+    for forms in early.values():
+        for function in reversed(forms.values()):
+            _put(root, _place_of(function, root), function)
     return root
 
 
@@ -160,8 +170,7 @@ def _placed(found: Sequence[Section]) -> Iterator[_Placed]:
             root = unit
         elif unit:
             root = _put(root, keys, unit)
-        text = "".join(piece.text for piece in unit.pieces()) if unit else ""
-        seen = _label(section), hash(text)
+        seen = _label(section), hash(_text(unit))
         if latest.get(keys) != seen or section.location.line is None:
             yield _Placed(section, keys)
         if unit is None or (unit.name is None and not section.function):
@@ -199,9 +208,12 @@ def _names(module: Unit) -> set[Key]:
     return {key for key in module.parts if isinstance(key, str)}
 
 
+def _text(unit: Unit | None) -> str:
+    return "\n".join(piece.text for piece in unit.pieces()) if unit else ""
+
+
 def _words(unit: Unit | None) -> Counter[str]:
-    pieces = unit.pieces() if unit else ()
-    return Counter(word for piece in pieces for word in _WORD.findall(piece.text))
+    return Counter(_WORD.findall(_text(unit)))
 
 
 def _distance(one: Counter[str], other: Counter[str]) -> tuple[int, int]:
