@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from npusim.api.diff import Diff, diff
     from npusim.api.kernel_diff import KernelDiff, diff_kernels
     from npusim.api.ranks import PeerTable, PerRank, RankIndex, Window
+    from npusim.api.why import why
     from npusim.sdma.workspace import SdmaWorkspace
 
 __version__ = "0.1.0"
@@ -59,6 +60,7 @@ __all__ = [
     "load",
     "load_machine",
     "loads",
+    "why",
 ]
 
 _ON_FIRST_USE = {
@@ -67,6 +69,7 @@ _ON_FIRST_USE = {
     **dict.fromkeys(("Diff", "diff"), "npusim.api.diff"),
     **dict.fromkeys(("PeerTable", "PerRank", "RankIndex", "Window"), "npusim.api.ranks"),
     "Device": "npusim.api.device",
+    "why": "npusim.api.why",
     "SdmaWorkspace": "npusim.sdma.workspace",
 }
 """What a plain run does not need, and so should not wait for."""

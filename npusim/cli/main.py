@@ -25,6 +25,7 @@ COMMANDS = {
     "program": ("program", "run a PyPTO build folder: all its tasks, on one chip"),
     "diff": ("diff", "compare functional with timing mode, two kernels or two saved results"),
     "bisect": ("bisect", "find the compiler pass that broke a kernel"),
+    "why": ("why", "follow one element of a result back to the inputs"),
     "check": ("check", "find what can be known without running"),
     "suite": ("suite", "run many kernels against their goldens and cycle budgets"),
     "sweep": ("sweep", "vary machine settings or kernel arguments"),

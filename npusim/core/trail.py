@@ -1,14 +1,98 @@
 """Where a value came from, as data, and how its elements and numbers are written."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from npusim.core.executed import Indices
+from npusim.base.location import Location
+from npusim.core.executed import Array, Indices
+from npusim.core.result import Result
 
 _DIGITS = {"f64": 15, "f32": 7, "tf32": 7, "hf32": 7}
 """How many digits of a float are shown. Narrower formats get five."""
 _MOST_BOXES = 4
+
+
+class Iteration(NamedTuple):
+    """A loop, and its iteration counted from 0."""
+
+    loop: Location
+    number: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Operand:
+    """The elements of one source that a step's value was computed from."""
+
+    name: str
+    format: str
+    index: tuple[int, ...]
+    """The element that is followed, or else the one that matters most."""
+    value: int | float
+    count: int
+    elements: str
+    """All the elements as slices, such as `%t[5,0:500]`."""
+    least: int | float
+    greatest: int | float
+    made_by: str | None
+    """The inputs or the lines that the elements were moved from, unless the next steps say."""
+    is_followed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One instruction that a value passed through, or the input at which the path ends."""
+
+    name: str
+    """The op, or at the end an element such as `x[21,77]`, or `never written`."""
+    location: Location
+    core: str
+    value: int | float
+    format: str
+    kind: Literal["op", "constant", "input", "unwritten"] = "op"
+    variable: str = ""
+    """The tile, register or argument that holds the value."""
+    index: tuple[int, ...] = ()
+    block: int = 0
+    iterations: tuple[Iteration, ...] = ()
+    """The loops round the instruction, outermost first."""
+    operands: tuple[Operand, ...] = ()
+    origin: str | None = None
+    """Who gave an ELF an input, such as `the program's file`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """The elements of one argument or symbol that a value depends on."""
+
+    name: str
+    shape: tuple[int, ...]
+    elements: Indices
+    """Their flat indices, in order. A scalar has none."""
+    text: str
+
+    @property
+    def mask(self) -> Array:
+        """An array of the argument's shape, which is True at those elements."""
+        mask = np.full(self.shape, not self.shape)
+        mask.flat[self.elements] = True
+        return mask
+
+
+class Trail(list[Step]):
+    """The steps of one path from an element back to an input, newest first."""
+
+    element: str
+    format: str
+    value: int | float
+    inputs: list[Input]
+    """All that the value was computed from, by this path or any other."""
+    address_inputs: list[Input]
+    """All that chose the places from which those were read, such as sizes and index tables."""
+    result: Result | None = None
+    """The run's result, unless the question was about a moment before its end."""
 
 
 def number_text(value: float, format: str) -> str:

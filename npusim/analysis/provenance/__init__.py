@@ -1,1 +1,15 @@
-"""Where a value came from."""
+"""Follows one element of a run back to the inputs, knowing no op by name.
+
+Runs are deterministic, so a question takes two of them, and neither keeps much:
+
+    footprints   The first run notes which bytes each instruction reads and writes. Going backwards
+                 through that finds the instructions that may have led to the element.
+    history      The second run keeps the values of just those, and says who wrote a byte.
+    probe        Which elements of its sources does an element of a result come from?
+    cone         All that some bytes were computed from, element for element.
+    branches     Which operand matters most at one instruction?
+    goals        Is there a NaN, an unwritten byte or an outlier in the cone, to head for?
+    walk         One path through the cone, as steps.
+
+`api/why.py` makes the runs, and names the memory at which a path ends, as `question` describes.
+"""

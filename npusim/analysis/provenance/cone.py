@@ -1,0 +1,97 @@
+"""All that some bytes were computed from, element for element."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from heapq import heappop, heappush
+
+import numpy as np
+
+from npusim.analysis.provenance.history import History, Holder, Kept, Read
+from npusim.analysis.provenance.question import Buffer, by_buffer
+from npusim.core.executed import Indices
+
+Parts = Mapping[Holder, Indices]
+"""Some bytes of each of some holders, in order."""
+
+
+class Cone:
+    """Goes back from some reads, through each instruction that `enters` accepts.
+
+    Operands that only give addresses are left for another cone, unless `all_operands` is set.
+    """
+
+    def __init__(
+        self,
+        history: History,
+        reads: Iterable[Read],
+        enters: Callable[[Kept], bool] = lambda record: True,
+        *,
+        all_operands: bool = False,
+    ) -> None:
+        self._history = history
+        self.parts: dict[Holder, Indices] = {}
+        """The bytes that matter of each result, newest first, and then of the initial storage."""
+        self.readers: dict[Holder, set[Kept]] = defaultdict(set)
+        self.address_reads: list[Read] = []
+        self._found: dict[Holder, list[Indices]] = {}
+        self._queue: list[tuple[int, int, Holder]] = []
+        for read in reads:
+            self._add(read, None)
+        while self._queue:
+            holder = heappop(self._queue)[2]
+            record, parts = holder.record, self._close(holder)
+            if record and enters(record):
+                for position, read in history.reads(record, holder.number, parts):
+                    if all_operands or not record.sources[position].is_address:
+                        self._add(read, record)
+                    else:
+                        self.address_reads.append(read)
+        for holder in list(self._found):
+            self._close(holder)
+
+    def _add(self, read: Read, reader: Kept | None) -> None:
+        for holder, parts in self._history.holders(read):
+            if holder.record and holder not in self._found:
+                heappush(self._queue, (-holder.record.written_at, holder.number, holder))
+            self._found.setdefault(holder, []).append(parts)
+            if reader:
+                self.readers[holder].add(reader)
+
+    def _close(self, holder: Holder) -> Indices:
+        self.parts[holder] = np.unique(np.concatenate(self._found.pop(holder)))
+        return self.parts[holder]
+
+    def meets(self, goal: Parts) -> bool:
+        """Whether the cone holds any of some bytes."""
+        shared = (each for each in self.parts if each in goal)
+        return any(np.isin(goal[each], self.parts[each]).any() for each in shared)
+
+    def leading_to(self, goal: Parts) -> set[Kept]:
+        """List the instructions that use the holders of some bytes, however indirectly."""
+        results = defaultdict(list)
+        for holder in self.parts:
+            results[holder.record].append(holder)
+        found: set[Kept] = set()
+        holders = list(goal)
+        while holders:
+            for reader in self.readers.get(holders.pop(), set()) - found:
+                found.add(reader)
+                holders += results[reader]
+        return found
+
+    def ends(self) -> Iterator[tuple[Holder, Buffer | None, Indices]]:
+        """Yield the bytes that no instruction wrote, each with any buffer that holds them."""
+        for holder, addresses in self.parts.items():
+            if holder.record is None:
+                for buffer, part in by_buffer(self._history.question, holder.storage, addresses):
+                    yield holder, buffer, part
+
+
+def elements_of(buffer: Buffer, addresses: Indices) -> Indices:
+    """List the flat indices of the elements that some bytes of a buffer belong to."""
+    return np.unique((addresses - buffer.base) // buffer.itemsize)
+
+
+def bytes_of(buffer: Buffer, elements: Indices) -> Indices:
+    """List the addresses of the bytes of some elements of a buffer."""
+    return (buffer.base + elements[:, None] * buffer.itemsize + np.arange(buffer.itemsize)).ravel()

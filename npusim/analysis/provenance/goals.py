@@ -1,0 +1,58 @@
+"""Finds what a path should head for, even if a later op has hidden it, as x / inf = 0 does."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from npusim.analysis.provenance.cone import Cone, Parts, bytes_of, elements_of
+from npusim.analysis.provenance.history import History, Holder
+from npusim.core.executed import Argument, Indices
+
+_OUTLIER = 8
+"""An outlier is this many times as large as nine in ten of its buffer's elements in the cone."""
+_FEWEST = 8
+
+
+def goals(history: History, cone: Cone) -> Iterator[Parts]:
+    """Yield the suspicious parts of a cone, gravest first."""
+    for holder in reversed(cone.parts):
+        if (made := _made_non_finite(history, holder, cone.parts[holder])).size:
+            yield {holder: made}
+            break
+    nans, unwritten, outliers = {}, {}, []
+    for holder, buffer, addresses in cone.ends():
+        if buffer is None:
+            if not (holder.origin or isinstance(holder.storage, Argument)):
+                unwritten[holder] = addresses
+        elif buffer.numbers:
+            elements = elements_of(buffer, addresses)
+            sizes = np.abs(buffer.numbers(elements).astype(np.float64))
+            if np.isnan(sizes).any():
+                nans[holder] = bytes_of(buffer, elements[np.isnan(sizes)])
+            sizes[~np.isfinite(sizes)] = 0
+            if np.count_nonzero(sizes) >= _FEWEST:
+                ratio = sizes.max() / np.quantile(sizes[sizes > 0], 0.9, method="lower")
+                outliers.append((ratio, {holder: bytes_of(buffer, elements[[sizes.argmax()]])}))
+    yield from filter(None, (nans, unwritten))
+    ratio, outlier = max(outliers, key=lambda each: each[0], default=(0, {}))
+    if ratio >= _OUTLIER:
+        yield outlier
+
+
+def _made_non_finite(history: History, holder: Holder, parts: Indices) -> Indices:
+    """List the bytes of the NaNs and infinities in a result, if finite data gave them."""
+    record, nothing = holder.record, parts[:0]
+    if record is None or record.is_move or not record.results[holder.number].is_float:
+        return nothing
+    elements = parts // record.result_extents[holder.number].size
+    is_odd = ~np.isfinite(record.results[holder.number].numbers(elements))
+    if not is_odd.any():
+        return nothing
+    found = history.dependencies(record, holder.number).of(np.unique(elements[is_odd]))
+    data = [
+        source.numbers(each)
+        for source, each in zip(record.sources, found, strict=True)
+        if each.size and not source.is_address
+    ]
+    is_made = data and all(each.dtype.kind != "f" or np.isfinite(each).all() for each in data)
+    return parts[is_odd] if is_made else nothing

@@ -1,0 +1,66 @@
+"""`npusim why` follows one element back to the inputs."""
+
+from argparse import ArgumentParser, Namespace
+
+from npusim.api.why import parse_element, why
+from npusim.cli import job as options
+from npusim.cli.output import add_report_options, check_outputs, publish, terminal
+from npusim.report.provenance import show_trail, trail_document
+from npusim.report.result_json import findings_document
+
+EXAMPLE = "npusim why add.pto 'y[21,77]' --arg x.npy --arg zeros:64x128xf32"
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_kernel_options(parser)
+    parser.add_argument(
+        "element", help="a place and an index, such as 'q[21,77]' or 'out:64x64xf32[3,4]'"
+    )
+    path = parser.add_argument_group("path")
+    path.add_argument(
+        "--follow",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="head for an input, such as r or 'r[1,1]', or take an operand, such as %%tr",
+    )
+    path.add_argument("--unfold", action="store_true", help="show every step of a loop")
+    options.add_launch_options(parser)
+    mode = parser.add_argument_group("mode")
+    mode.add_argument("--timing", action="store_true", help="simulate time, so that races show")
+    mode.add_argument("--sanitize", action="store_true", help="also look for races")
+    mode.add_argument("--check-floats", action="store_true", help="find the first NaN or infinity")
+    mode.add_argument("--schedule", type=int, metavar="SEED", help="vary latencies at random")
+    options.add_finding_options(parser)
+    add_report_options(parser)
+
+
+def execute(args: Namespace) -> int:
+    place, index = parse_element(args.element)
+    job = options.launch_job(
+        args,
+        timing=args.timing or args.schedule is not None,
+        sanitize=args.sanitize,
+        check_floats=args.check_floats,
+        schedule=args.schedule,
+    )
+    check_outputs(args, job.inputs)
+    prepared = job.prepare()
+    trail = why(
+        prepared.kernel,
+        *prepared.args,
+        place=place,
+        index=index,
+        follow=args.follow,
+        **prepared.options,
+    )
+    assert trail.result
+    result, screen = trail.result, terminal(args)
+    screen.findings(result.findings)
+    show_trail(screen, trail, fold=not args.unfold)
+    publish(
+        args,
+        findings_document(result.status, result.findings) | trail_document(trail),
+        result.findings,
+    )
+    return result.verdict_code
