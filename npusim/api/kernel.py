@@ -32,10 +32,13 @@ class Kernel:
         machine: Machine,
         other_target: str | None = None,
         read: Callable[[], Program] | None = None,
+        source: bytes = b"",
     ) -> None:
         self.path = path
         self.program = program
         self.machine = machine
+        self.source = source
+        """The bytes of the file, as they were read."""
         self._other_target = other_target
         self._read = read
 

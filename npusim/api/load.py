@@ -31,7 +31,8 @@ def load(
     path = as_path(path, "a kernel")
     if not isinstance(encoding, str | None):
         raise InputError(f"encoding must be a name, not {encoding!r}")
-    return _place(path, partial(_read, read_bytes(path), path, encoding), target, settings)
+    source = read_bytes(path)
+    return _place(path, source, partial(_read, source, path, encoding), target, settings)
 
 
 def loads(
@@ -48,12 +49,13 @@ def loads(
         raise InputError("a kernel's text and its name must be strings")
     if len(text) > MAX_FILE_BYTES:
         raise LimitError(f"{name} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-    read = partial(PtoProgram, decode(text.encode(errors="replace")), name)
-    return _place(Path(name), read, target, settings)
+    source = text.encode(errors="replace")
+    return _place(Path(name), source, partial(PtoProgram, decode(source), name), target, settings)
 
 
 def _place(
     path: Path,
+    source: bytes,
     read: Callable[[], Program],
     target: str | PathLike[str] | Machine | None,
     settings: Mapping[str, Any] | None,
@@ -66,7 +68,8 @@ def _place(
         hint = f"try {program.default_target}"
         raise InputError(f"{path} cannot run on the machine {machine.name}", hint=hint)
     machine = machine if settings is None else machine.changed(settings)
-    return Kernel(path, program, machine, program.other_target if target is None else None, read)
+    other_target = program.other_target if target is None else None
+    return Kernel(path, program, machine, other_target, read, source)
 
 
 def _read(data: bytes, path: Path, encoding: str | None) -> Program:

@@ -1,11 +1,10 @@
 """Runs a kernel several times from the same memory, and keeps what each run leaves there."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from npusim.api.kernel import Kernel
 from npusim.api.session import make_options
 from npusim.base.finding import Finding
 from npusim.core.access import AddressSpace, MappedRange
@@ -17,6 +16,9 @@ from npusim.isa.numerics.convert import decode
 from npusim.isa.numerics.formats import FORMATS, Array, Format
 from npusim.isa.program import Parameter
 from npusim.memory.host import DeviceArgument, as_argument
+
+if TYPE_CHECKING:
+    from npusim.api.kernel import Kernel
 
 
 class Run(NamedTuple):
@@ -66,7 +68,7 @@ class Trial:
 
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: "Kernel",
         args: Sequence[Any],
         options: dict[str, Any],
         described: Sequence[Parameter] | None = None,

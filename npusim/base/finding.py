@@ -44,26 +44,33 @@ class WaitFor(NamedTuple):
     reason: str
 
 
+class Insertion(NamedTuple):
+    """A sync op to add to a kernel, as a line of its own."""
+
+    before_line: int
+    """The line that it goes above. Several for one line keep their order."""
+    text: str
+
+
 @dataclass(frozen=True, slots=True)
 class MissingFlag:
-    """The `pto.set_flag` and `pto.wait_flag` that would order two pipes of one core.
-
-    It names no event id, since whoever applies several such fixes must choose their ids together.
-    """
+    """The `pto.set_flag` and `pto.wait_flag` that would order two pipes of one core."""
 
     source: str
     """The pipe that sets the flag, such as `MTE2`."""
     target: str
     """The pipe that waits for the flag."""
     after: Location
-    """The op that the set goes after."""
+    """The line that the set goes after."""
     before: Location
-    """The op that the wait goes before."""
+    """The line that the wait goes before."""
     crosses_iterations: bool
     """Whether the wait is an iteration later, so that the loop also needs a set before it and a
     wait after it."""
     kind: Literal["flag"] = "flag"
-    """The tag that tells the two kinds of fix apart in JSON."""
+    """The tag that tells the kinds of fix apart in JSON."""
+    insertions: tuple[Insertion, ...] = ()
+    """The lines to add. Their event id fits the kernel, and the other fixes of the same run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +83,21 @@ class MissingBarrier:
     before: Location | None = None
     """The op that has to wait. If it is not known, the barrier goes straight after the first."""
     kind: Literal["barrier"] = "barrier"
-    """The tag that tells the two kinds of fix apart in JSON."""
+    """The tag that tells the kinds of fix apart in JSON."""
+    insertions: tuple[Insertion, ...] = ()
+    """The line to add."""
+
+
+@dataclass(frozen=True, slots=True)
+class MissingFence:
+    """The `pto.mem_bar` that would order two accesses inside a vector scope."""
+
+    order: str
+    """The kinds of access that it keeps apart, such as `VST_VLD`."""
+    after: Location
+    before: Location
+    kind: Literal["mem_bar"] = "mem_bar"
+    """The tag that tells the kinds of fix apart in JSON."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +114,7 @@ class Finding:
     count: int = 1
     """How many times the finding occurred at these places."""
     graph: tuple[WaitFor, ...] = ()
-    fix: MissingFlag | MissingBarrier | None = None
+    fix: MissingFlag | MissingBarrier | MissingFence | None = None
     """The sync that a race lacks, if one flag or barrier would do. `hint` is worded from it."""
 
     def __str__(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from npusim.base.finding import Finding
+from npusim.base.finding import Finding, MissingFence
 from npusim.base.location import Location
 from npusim.core.access import Access, AccessKind
 from npusim.isa.numerics.formats import Array
@@ -150,6 +150,7 @@ def _race(store: AccessSite, later: AccessSite) -> Finding:
         "with no fence between them",
         (later.op.location.labelled(verb), store.op.location.labelled("stores")),
         hint=f'put pto.mem_bar "{store.kind}_{later.kind}" between them',
+        fix=MissingFence(f"{store.kind}_{later.kind}", store.op.location, later.op.location),
     )
 
 
