@@ -60,10 +60,15 @@ def read_array(path: Path, tensor: str | None = None, *, wants_bytes: bool = Fal
 
 
 def write_npy(file: IO[bytes], array: Array) -> None:
-    """Save an array. A type that NumPy lacks becomes a record of one field with the type's name."""
+    """Save an array."""
+    np.save(file, storable(array))
+
+
+def storable(array: Array) -> Array:
+    """View an array of a type that NumPy lacks as records of one field with the type's name."""
     if array.dtype.isbuiltin == 2:
-        array = array.view([(array.dtype.name, f"V{array.itemsize}")])
-    np.save(file, array)
+        return array.view([(array.dtype.name, f"V{array.itemsize}")])
+    return array
 
 
 def _read_npy(path: Path, data: bytes) -> Array:

@@ -16,7 +16,7 @@ from npusim.api.argument_specs import (
     place_specs,
     split_name,
 )
-from npusim.api.arrays import make_value, number, retype, source_file, split_type
+from npusim.api.arrays import make_value, number, retype, source_file, split_offset, split_type
 from npusim.api.goldens import Comparison, Golden, check_tolerances
 from npusim.api.kernel import Kernel
 from npusim.api.load import load
@@ -25,6 +25,7 @@ from npusim.api.unchecked import coverage_notes, made_up_note
 from npusim.base.errors import InputError, suggestion
 from npusim.base.finding import Finding
 from npusim.base.text import is_file
+from npusim.core.observer import Observer
 from npusim.core.result import Result
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.program import NamesMemory
@@ -40,7 +41,7 @@ class Job:
     """A kernel, its inputs and what is expected of it.
 
     A *spec* is a number, a generator or a file (see `arrays`). A *place* is an argument's name or
-    position, or an ELF's symbol or address, optionally followed by `:64x64xf32`.
+    position, an on-chip buffer, or an ELF's symbol or address, optionally followed by `:64x64xf32`.
     """
 
     kernel: str
@@ -126,6 +127,9 @@ class Job:
 class Prepared:
     """A job's kernel, arrays and options, good for one run."""
 
+    has_buffers = True
+    """Whether it is one launch, so that a block's number tells whose on-chip buffer is meant."""
+
     def __init__(self, job: Job, kernel: Kernel | None = None) -> None:
         self.job = job
         self.kernel = kernel = kernel or job.load()
@@ -147,6 +151,8 @@ class Prepared:
             self.options["memory"] = {_where(place): self._array(spec) for place, spec in filled}
         self.outputs: dict[str, Array] = {}
         """The array that each place to compare or keep will be in after the run."""
+        self.observers: list[Observer] = []
+        """Observers that its run has besides those that `run` is given."""
         self._warnings: list[Finding] = []
         self._comparisons = [self._comparison(golden) for golden in job.goldens]
         for place in job.outputs:
@@ -155,6 +161,7 @@ class Prepared:
 
     def run(self, **options: Any) -> Result:
         """Run, and add findings for the goldens, and for what the run could not have shown."""
+        options["observers"] = [*self.observers, *options.get("observers", ())]
         result = self.kernel.run(*self.args, **self.options | options)
         findings = [*result.findings, *made_up_note(self._parameters, self.made_up)]
         if result.status == "ok":
@@ -179,7 +186,7 @@ class Prepared:
         rtol = self.job.rtol if golden.rtol is None else golden.rtol
         atol = self.job.atol if golden.atol is None else golden.atol
         name, shape, _ = split_type(place)
-        is_argument = self._position(name) is not None
+        is_argument = not self._is_on_chip(name) and self._position(name) is not None
         if not (is_argument or shape) and (size := self._size_of(name) or 0) > got.nbytes:
             message = f"the golden of {name} covers only the first {got.nbytes} of its {size} bytes"
             hint = f"if that is meant, give the place a shape, as in {name}:{got.nbytes}xu8"
@@ -196,18 +203,38 @@ class Prepared:
 
     def _output(self, place: str, golden: Array | None) -> Array:
         name, shape, element = split_type(place)
-        position = self._position(name)
-        if position is None:
-            size = math.prod(shape) * element.size if shape and element else None
-            array = self._dump(name, size or (None if golden is None else golden.nbytes))
+        size = math.prod(shape) * element.size if shape and element else None
+        size = size or (None if golden is None else golden.nbytes)
+        if self._is_on_chip(name):
+            from npusim.api.on_chip import BufferCopy
+
+            copy = BufferCopy(name, size, self.kernel.machine, self._chosen.blocks)
+            self.observers.append(copy)
+            array = copy.data
+        elif (position := self._position(name)) is None:
+            array = self._dump(name, size)
         else:
             given = self.args[position]
             buffer = given.whole if isinstance(given, DeviceArgument) else given
             if not isinstance(buffer, np.ndarray):
-                raise InputError(f"argument {name} is not a buffer")
+                raise InputError(f"argument {name} is not a buffer", hint=self._buffers_hint)
             array = buffer
             element = element or self._implied_format(position, array)
         return retype(array, shape, element, place)
+
+    def _is_on_chip(self, name: str) -> bool:
+        """Whether a place starts with the name of an on-chip buffer, and is no parameter's name."""
+        start = split_offset(name.partition("@")[0])[0].lower()
+        is_parameter = any(each.name.removeprefix("%") == name for each in self._parameters)
+        return start in self._buffers and not is_parameter
+
+    @property
+    def _buffers(self) -> list[str]:
+        return list(self.kernel.machine.section("buffers")) if self.has_buffers else []
+
+    @property
+    def _buffers_hint(self) -> str | None:
+        return f"the on-chip buffers are {', '.join(self._buffers)}" if self._buffers else None
 
     def _implied_format(self, position: int, array: Array) -> Format | None:
         """Give the format that the kernel declares for an argument, if that is raw bytes."""
@@ -223,7 +250,8 @@ class Prepared:
             return position
         if self.kernel.program.family == "linx":
             return None
-        hint = suggestion(bare, names) or f"its parameters are {', '.join(names)}"
+        listed = filter(None, [f"its parameters are {', '.join(names)}", self._buffers_hint])
+        hint = suggestion(bare, names + self._buffers) or "; ".join(listed)
         raise InputError(f"the kernel was given no argument '{name}'", hint=hint)
 
     def _dump(self, name: str, size: int | None) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from npusim.api.session import (
     finished_run,
@@ -20,6 +20,9 @@ from npusim.core.result import Result
 from npusim.isa.program import Program
 from npusim.machines import Machine, load_machine
 from npusim.memory.host import DeviceArgument, as_argument
+
+if TYPE_CHECKING:
+    from npusim.api.steps import Steps
 
 
 class Kernel:
@@ -58,6 +61,17 @@ class Kernel:
         given = [as_argument(arg) for arg in args]
         chosen = replace(chosen, memory=_arrays(chosen.memory), dump=_arrays(chosen.dump))
         return finished_run(lambda: self._run(given, chosen, observers), chosen)
+
+    def steps(
+        self, *args: Any, at: Any = None, observers: Sequence[Observer] = (), **options: Any
+    ) -> "Steps":
+        """Run as `run` does, and yield a `Stop` after each instruction, or those `at` some places.
+
+        A place is a line, a PC, or a name such as `"norm.py:12"`. The generator returns the result.
+        """
+        from npusim.api.steps import steps
+
+        return steps(self, args, at, observers, options)
 
     def _run(self, args: Sequence[Any], chosen: Options, observers: Sequence[Observer]) -> Result:
         own = observers_for(self.machine, chosen)

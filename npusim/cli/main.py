@@ -26,6 +26,7 @@ COMMANDS = {
     "diff": ("diff", "compare functional with timing mode, two kernels or two saved results"),
     "bisect": ("bisect", "find the compiler pass that broke a kernel"),
     "why": ("why", "follow one element of a result back to the inputs"),
+    "debug": ("debug", "stop at any instruction and look at its values, as in gdb"),
     "check": ("check", "find what can be known without running"),
     "suite": ("suite", "run many kernels against their goldens and cycle budgets"),
     "sweep": ("sweep", "vary machine settings or kernel arguments"),

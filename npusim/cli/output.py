@@ -9,10 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, cast
 
+from npusim.api.array_files import write_npy
 from npusim.base.errors import ExitCode, InputError
 from npusim.base.finding import Finding
 from npusim.base.text import as_path, is_file
-from npusim.report.files import STANDARD_OUTPUT, descriptor_of
+from npusim.isa.numerics.formats import Array
+from npusim.report.files import STANDARD_OUTPUT, descriptor_of, replacing
 from npusim.report.result_json import findings_document, write_json
 from npusim.report.terminal import Terminal
 from npusim.report.text import printable
@@ -92,6 +94,15 @@ def _writable(path: Path, sources: Sequence[str | Path]) -> str:
     if not os.access(path if path.exists() else real.parent, os.W_OK):
         raise InputError(f"cannot write {path}: permission denied")
     return str(real)
+
+
+def save_array(name: str, array: Array) -> None:
+    """Write an array as `.npy`, or as raw bytes to a file of any other name."""
+    with replacing(name, binary=True) as file:
+        if name.lower().endswith(".npy"):
+            write_npy(file, array)
+        else:
+            file.write(array.tobytes())
 
 
 def publish(args: Namespace, document: dict[str, Any], findings: Sequence[Finding]) -> None:

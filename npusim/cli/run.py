@@ -3,14 +3,18 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 
-from npusim.api.array_files import write_npy
 from npusim.api.goldens import Golden
 from npusim.api.job import Job
 from npusim.cli import job as options
 from npusim.cli import pictures
-from npusim.cli.output import add_report_options, check_outputs, publish, publish_test, terminal
-from npusim.isa.numerics.formats import Array
-from npusim.report.files import replacing
+from npusim.cli.output import (
+    add_report_options,
+    check_outputs,
+    publish,
+    publish_test,
+    save_array,
+    terminal,
+)
 from npusim.report.result_json import result_document
 
 EXAMPLE = "npusim run add.pto --arg x.npy --arg zeros:64xf32 --timing --golden y=want.npy"
@@ -20,6 +24,15 @@ def configure(parser: ArgumentParser) -> None:
     options.add_kernel_options(parser)
     options.add_launch_options(parser)
     add_run_options(parser)
+    parser.add_argument_group("looking inside").add_argument(
+        "--watch",
+        action="append",
+        default=[],
+        metavar="VALUE@PLACE",
+        help="print a tile, register or scalar after a line or a PC, as in %%sum@81; "
+        "add ,block=N ,core=NAME ,iteration=N or ,if=CONDITION to narrow it, "
+        "and ,save=FILE to save it",
+    )
 
 
 def add_run_options(parser: ArgumentParser) -> None:
@@ -34,6 +47,7 @@ def add_run_options(parser: ArgumentParser) -> None:
     values = parser.add_argument_group(
         "values",
         "A PLACE is an argument's name or position from 0, or an ELF's symbol or address.\n"
+        "It may also be an on-chip buffer at the end of a block: l0a, or ub+0x100@2 for block 2.\n"
         "Add a type where the data has none: out:64x64xf32.",
     )
     options.add_pairs(values, "--out", "--dump", metavar="PLACE=FILE", help="save as .npy or raw")
@@ -70,21 +84,22 @@ def job_of(args: Namespace) -> Job:
 
 def run_job(args: Namespace, job: Job) -> int:
     """Run a job, write what the options ask for, and give the exit code."""
-    check_outputs(args, job.inputs, [name for _, name in args.out] + pictures.targets(args))
+    files, watching = [name for _, name in args.out] + pictures.targets(args), None
+    if getattr(args, "watch", None):
+        from npusim.cli.watch import Watching
+
+        watching = Watching(args.watch)
+        files += watching.files
+    check_outputs(args, job.inputs, files)
     prepared = job.prepare()
+    if watching:
+        watching.join(prepared)
     result = pictures.run(prepared, args)
+    watched = watching.report(terminal(args)) if watching else {}
     terminal(args).result(result, sanitized=args.sanitize)
     if result.status == "ok":
         for place, name in args.out:
-            _save(name, prepared.outputs[place])
+            save_array(name, prepared.outputs[place])
     publish_test(args, result.kernel, result.findings, result.verdict_code)
-    publish(args, result_document(result), result.findings)
+    publish(args, result_document(result) | watched, result.findings)
     return result.verdict_code
-
-
-def _save(name: str, array: Array) -> None:
-    with replacing(name, binary=True) as file:
-        if name.lower().endswith(".npy"):
-            write_npy(file, array)
-        else:
-            file.write(array.tobytes())

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from npusim.core.access import Access
+from npusim.core.access import Access, AddressSpace
 from npusim.core.op import Core, Op, Site, Trip
 
 Array = NDArray[Any]
@@ -45,6 +45,11 @@ class Variable:
     """Whether it only says where other operands lie or how large they are, as a pointer does."""
     is_part = False
     """Whether it is only a part of a register or a queue, whose other bytes a write leaves."""
+
+    @property
+    def points_into(self) -> AddressSpace | None:
+        """The memory that its value is an address in, if it is known to be a pointer."""
+        return None
 
     def load(self) -> Array:
         """Give the stored elements of the valid region, which a caller must copy to keep."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from npusim.core.launch import Stall
+from npusim.core.launch import LaunchState, Stall
 from npusim.core.observer import Observer
 from npusim.core.op import Core, Op
 
@@ -29,6 +29,7 @@ class Queues(NamedTuple):
 class RunState(Protocol):
     """A view of a run. Looking at it changes nothing."""
 
+    states: list[LaunchState]
     queues: Callable[[Core], Queues]
 
     @property

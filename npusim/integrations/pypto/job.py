@@ -53,6 +53,8 @@ class ProgramJob(Job):
 class _PreparedProgram(Prepared):
     """Also says what depends on made-up inputs, and whose sync was simulated."""
 
+    has_buffers = False
+
     def run(self, **options: Any) -> Result:
         """Run, and add those findings."""
         result, build = super().run(**options), cast(_AsKernel, self.kernel).build

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from npusim.core.access import Access, AccessKind
+from npusim.core.access import Access, AccessKind, AddressSpace
 from npusim.core.executed import Indices, Variable
 from npusim.core.task import Adapter, Operand
 from npusim.isa.numerics.convert import decode
@@ -64,6 +64,10 @@ class Register(Typed):
         if not isinstance(element, Format):
             return U64
         return I64 if element.storage == "object_" else element
+
+    @property
+    def points_into(self) -> AddressSpace | None:
+        return self.held.pointer.space if BUFFER.holds(self.value.type) else None
 
     def load(self) -> Array:
         if BUFFER.holds(self.value.type):

@@ -1,0 +1,254 @@
+"""Moves a run forwards and backwards, for a prompt that shows where it stands."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from npusim.api.debug.breakpoints import Breakpoint, Trigger
+from npusim.api.debug.names import Subject
+from npusim.api.debug.paused import Goal, PausedRun, Run
+from npusim.api.debug.stop import Stop
+from npusim.base.errors import Error, InputError
+from npusim.core.op import Core
+from npusim.core.result import Result
+
+_LISTED_CORES = 6
+
+
+class HaltedError(Exception):
+    """The user has stopped a move. The debugger stands wherever the run had got to."""
+
+
+class Debugger:
+    """One kernel's run, its breakpoints and the chosen core.
+
+    `restore` gives the arguments their first values, so that `run` can be called again.
+    """
+
+    def __init__(self, subject: Subject, run: Run, restore: Callable[[], None]) -> None:
+        self.subject = subject
+        self.breakpoints: dict[int, Breakpoint] = {}
+        self.hit: list[Breakpoint] = []
+        """The breakpoints that ended the latest move."""
+        self.position: Stop | None = None
+        """Where the run waits, or None at its end."""
+        self.core = ""
+        """The name of the chosen core."""
+        self.result: Result | None = None
+        """How the run ends, once it has been that far."""
+        self.failure: Error | None = None
+        """Why the run cannot reach its end, such as an unsupported op."""
+        self.is_moving = False
+        self._run, self._restore = run, restore
+        self._paused: PausedRun | None = None
+        self._halting = False
+        self._numbers = 0
+
+    @property
+    def paused(self) -> PausedRun:
+        """The run as it stands."""
+        assert self._paused is not None
+        return self._paused
+
+    @property
+    def cores(self) -> list[Core]:
+        """The cores that are running. At a clean end, that is the one that ended last."""
+        last = self.paused.last
+        return self.paused.state.cores or ([last.instruction.core] if last else [])
+
+    def latest(self, core: str) -> Stop | None:
+        """Give a core's latest stop, unless it has yet to start or has ended."""
+        last = self.paused.last
+        return last if last and last.core == core else self.paused.latest.get(core)
+
+    @property
+    def stop(self) -> Stop:
+        """The chosen core's latest stop."""
+        if stop := self.latest(self.core):
+            return stop
+        hint = "`step` runs to its next, and `info cores` lists the others"
+        raise InputError(f"{self.core or 'the kernel'} is at no instruction", hint=hint)
+
+    def choose(self, text: str) -> None:
+        """Choose a core by its number in `cores`, by its name, or by some words of that."""
+        names = [core.name for core in self.cores]
+        words = " ".join(text.lower().split())
+        if words.isdecimal() and int(words[:9]) < len(names):
+            self.core = names[int(words[:9])]
+            return
+        fits = [] if words.isdecimal() else [name for name in names if f" {words} " in f" {name} "]
+        if not fits:
+            listed = ", ".join(f"{n} ({name})" for n, name in enumerate(names[:_LISTED_CORES]))
+            more = f", up to {len(names) - 1}" if len(names) > _LISTED_CORES else ""
+            hint = f"there are {listed}{more}; `break PLACE if block == N` stops in any block"
+            raise InputError(f"no core '{text}' is running", hint=hint)
+        block = self.core.rpartition(" cube" if "cube" in self.core else " vector")[0]
+        self.core = next((name for name in fits if name.startswith(f"{block} ")), fits[0])
+
+    def add(self, trigger: Trigger, **more: Any) -> Breakpoint:
+        """Set a breakpoint. The keywords are its other fields."""
+        self._numbers += 1
+        self.breakpoints[self._numbers] = added = Breakpoint(self._numbers, trigger, **more)
+        return added
+
+    def halt(self) -> None:
+        """Have the move that is under way end at the next stop. A signal handler may call this."""
+        self._halting = True
+
+    def close(self) -> None:
+        """End the run."""
+        if self._paused:
+            self._paused.close()
+
+    def start(self) -> None:
+        """Go to the first instruction."""
+        self.seek(lambda _: True)
+
+    def run(self) -> None:
+        """Go from the start to the first breakpoint."""
+        self._restart()
+        self.resume()
+
+    def resume(self, goal: Goal = lambda _: False) -> None:
+        """Go on until a breakpoint is hit, a goal is met or the run ends."""
+        if self.paused.has_ended:
+            hint = "`back`, `reverse-continue` and `run` go to an earlier point"
+            raise InputError("the run has ended", hint=hint)
+        points = list(self.breakpoints.values())
+
+        def stops(stop: Stop) -> bool:
+            self.hit = [each for each in points if each.stops(stop)]
+            return goal(stop) or bool(self.hit)
+
+        self.advance(stops)
+        for each in self.hit:
+            if each.is_temporary:
+                del self.breakpoints[each.number]
+
+    def step(self) -> None:
+        """Go to the next instruction that the chosen core starts."""
+        self._follow(lambda stop: not stop.is_after)
+
+    def next(self) -> None:
+        """Let the instruction end, with all that it calls, and go to the next."""
+        here = self.latest(self.core)
+        if here is None:
+            return self.step()
+        has_ended = here.is_after
+
+        def is_past(stop: Stop) -> bool:
+            nonlocal has_ended
+            has_ended |= stop.is_after and stop.instruction is here.instruction
+            is_outside = stop.instruction.depth <= here.instruction.depth
+            return has_ended and is_outside and not stop.is_after
+
+        return self._follow(is_past)
+
+    def finish(self) -> None:
+        """Go to the first instruction after the function, scope or SIMT body."""
+        depth = self.stop.instruction.depth
+        if not depth:
+            hint = "`until` leaves a loop, and `continue` runs to the end"
+            raise InputError("this is the outermost function", hint=hint)
+        self._follow(lambda stop: not stop.is_after and stop.instruction.depth < depth)
+
+    def until(self, is_there: Goal | None = None) -> None:
+        """Go to a place, or else to the first instruction that lies further down in the code."""
+        here = self.stop
+
+        def is_further(stop: Stop) -> bool:
+            deeper = stop.instruction.depth - here.instruction.depth
+            is_below = _order(stop) > _order(here)
+            return not stop.is_after and (deeper < 0 or (deeper == 0 and is_below))
+
+        self._follow(is_there or is_further)
+
+    def _follow(self, goal: Goal) -> None:
+        """Resume with a goal for the chosen core. If that ends, stop at any other's next."""
+        core, paused = self.core, self.paused
+        has_started = core in paused.latest
+
+        def is_there(stop: Stop) -> bool:
+            nonlocal has_started
+            if stop.core == core:
+                has_started = True
+                return goal(stop)
+            return has_started and core not in paused.latest and not stop.is_after
+
+        self.resume(is_there)
+
+    def back(self, count: int) -> bool:
+        """Undo some instructions of the chosen core. False means that it has not run so many."""
+        here = self.stop
+        target = here.step - count + here.is_after
+        self.seek(lambda stop: stop.core == here.core and stop.step >= target)
+        return target >= 1
+
+    def back_over(self, count: int) -> bool:
+        """Go back as `back` does, but count a call or a scope as one instruction."""
+        here = self.stop
+
+        def counts(stop: Stop) -> bool:
+            is_outside = stop.instruction.depth <= here.instruction.depth
+            return stop.core == here.core and is_outside and not stop.is_after
+
+        return self._back_to(counts, count, here.number)
+
+    def reverse(self) -> bool:
+        """Go back to the latest hit of a breakpoint. False means that it went to the start."""
+        points = list(self.breakpoints.values())
+        before = self.position.number if self.position else self.paused.reports
+        if not (points and self._back_to(lambda s: any(p.meets(s) for p in points), 1, before)):
+            self.start()
+            return False
+        self.hit = [each for each in points if each.meets(self.stop)]
+        return True
+
+    def _back_to(self, counts: Goal, count: int, before: int) -> bool:
+        """Run once to find the last few stops that count, and again to the earliest of them."""
+        numbers: deque[int] = deque(maxlen=count)
+
+        def scan(stop: Stop) -> bool:
+            if stop.number < before and counts(stop):
+                numbers.append(stop.number)
+            return stop.number >= before
+
+        self.seek(scan)
+        self.go_to(numbers[0] if numbers else before)
+        return len(numbers) == count
+
+    def go_to(self, number: int) -> None:
+        """Go to a stop, by its number."""
+        self.seek(lambda stop: stop.number >= number)
+
+    def seek(self, goal: Goal) -> None:
+        """Run from the start to a goal, past any breakpoints."""
+        self._restart()
+        self.advance(goal)
+
+    def _restart(self) -> None:
+        self.close()
+        self._restore()
+        self._paused = PausedRun(self.subject, self._run)
+
+    def advance(self, goal: Goal) -> None:
+        """Go on to a goal, and choose the core that meets it."""
+        paused, self.hit, self.position = self.paused, [], None
+        self.is_moving = True
+        try:
+            self.position = paused.advance(lambda stop: goal(stop) or self._halting)
+        except Error as error:
+            self.failure = error
+        finally:
+            self.is_moving = False
+            was_halted, self._halting = self._halting, False
+        self.result = paused.result or self.result
+        self.core = paused.last.core if paused.last else ""
+        if self.position is None:
+            self.hit = []
+        elif was_halted and not self.hit:
+            raise HaltedError
+
+
+def _order(stop: Stop) -> int:
+    return stop.location.pc or stop.location.line or 0

@@ -1,0 +1,105 @@
+"""Takes the debugger to the moment at which a finding arose.
+
+No analysis says when it found something. But a run that is cut short reports what has been found
+so far, so a search over the stops on the finding's lines gives the first that has it.
+"""
+
+from array import array
+from bisect import bisect_left
+
+from npusim.api.debug.debugger import Debugger
+from npusim.api.debug.stop import Stop
+from npusim.base.errors import InputError, KernelError, kind_named
+from npusim.base.finding import Finding
+from npusim.base.text import plural
+
+
+def findings_of(debugger: Debugger) -> list[Finding]:
+    """List what a whole run finds. The debugger goes to the end if it has not been there."""
+    if debugger.result is None and debugger.failure is None:
+        debugger.advance(lambda _: False)
+    if debugger.failure:
+        return debugger.failure.findings
+    return debugger.result.findings if debugger.result else []
+
+
+def pick(findings: list[Finding], which: str) -> Finding:
+    """Pick a finding by its number from 1, or the first of a kind."""
+    if not findings:
+        raise InputError("the run has no findings", hint="--sanitize and --check-floats find more")
+    listed = ", ".join(f"{n} ({each.kind})" for n, each in enumerate(findings[:12], 1))
+    if which.isdecimal():
+        fits = findings[int(which[:9]) - 1 :] if int(which[:9]) else []
+    else:
+        fits = [each for each in findings if each.kind == kind_named(which)]
+    if not fits:
+        hint = f"it has {plural(len(findings), 'finding')}: {listed}"
+        raise InputError(f"the run has no finding '{which}'", hint=hint)
+    return fits[0]
+
+
+def go_to_finding(debugger: Debugger, finding: Finding) -> None:
+    """Stop before the instruction that caused a finding, or at the end if it is only made there."""
+    result = debugger.result
+    ends_the_run = result is None or (result.status != "ok" and finding == result.findings[0])
+    number = None if ends_the_run or finding.kind == "deadlock" else _cause(debugger, finding)
+    if number is not None:
+        debugger.go_to(number)
+        return
+    if debugger.position or debugger.paused.result is not result:
+        debugger.seek(lambda _: False)
+    choose_stuck_core(debugger, finding)
+
+
+def choose_stuck_core(debugger: Debugger, finding: Finding) -> None:
+    """At the run's end, choose the first core that stands at a finding's first place."""
+    for core in debugger.cores if finding.locations else ():
+        heads = [ops[0] for ops in debugger.paused.state.queues(core).units.values() if ops]
+        if any(op.site.location.key == finding.locations[0].key for op in heads):
+            debugger.core = core.name
+            return
+
+
+def _cause(debugger: Debugger, finding: Finding) -> int | None:
+    """Find the number of the stop before the instruction that completes a finding."""
+    keys = [each.key for each in finding.locations]
+    ends, starts, started = array("q"), array("q"), dict[object, int]()
+
+    def note(stop: Stop) -> bool:
+        if (key := stop.location.key) in keys:
+            if not stop.is_after:
+                started[stop.core, key] = stop.number
+            ends.append(stop.number)
+            starts.append(started.get((stop.core, key), stop.number))
+        return False
+
+    def is_found_by(position: int) -> bool:
+        found = _findings_up_to(debugger, ends[position])
+        return any(f.kind == finding.kind and [e.key for e in f.locations] == keys for f in found)
+
+    if keys:
+        debugger.seek(note)
+    low, high = 0, 1  # Most findings arise early, where a run is short.
+    while low < len(ends):
+        high = min(high, len(ends))
+        if is_found_by(high - 1):
+            return starts[bisect_left(range(high), True, low, high - 1, key=is_found_by)]
+        low, high = high, 2 * high
+    return None
+
+
+def _findings_up_to(debugger: Debugger, number: int) -> list[Finding]:
+    """Run until the stop after one, and there end the run as a fault would."""
+    whole = debugger.result
+
+    def cut(stop: Stop) -> bool:
+        if stop.number > number:
+            raise KernelError("the debugger ends the run here", kind="interrupted")
+        return False
+
+    try:
+        debugger.seek(cut)
+    finally:
+        debugger.result = whole
+    result = debugger.paused.result
+    return result.findings if result and result.status == "fault" else []

@@ -1,0 +1,78 @@
+"""Arguments, symbols and plain addresses, as variables that can be shown and watched."""
+
+import math
+from collections.abc import Hashable
+from typing import Any, cast
+
+import numpy as np
+
+from npusim.base.errors import InputError
+from npusim.core.access import AddressSpace, describe_bytes
+from npusim.core.executed import Indices, Variable
+from npusim.core.op import Core
+from npusim.isa.numerics.convert import decode
+from npusim.isa.numerics.formats import FORMATS, U8, Array, Format
+from npusim.memory.host import DeviceArgument, PerBlock
+
+
+class Region(Variable):
+    """A dense array at an address."""
+
+    def __init__(
+        self, name: str, space: AddressSpace, address: int, shape: tuple[int, ...], element: Format
+    ) -> None:
+        self.name, self.storage, self.format = name, cast(Hashable, space), element.name
+        self.address, self.shape, self.element = address, shape, element
+        size, mapped = math.prod(shape) * element.size, space.below(address)
+        if mapped is None or address >= mapped.base + mapped.data.size:
+            hint = f"{mapped.name} ends at {mapped.base + mapped.data.size:#x}" if mapped else None
+            raise InputError(f"{space.name} has nothing at {address:#x}", hint=hint)
+        self._bytes = mapped.data[address - mapped.base :][:size]
+        if self._bytes.size < size:
+            left = describe_bytes(space, address, address + self._bytes.size)
+            raise InputError(f"{name} takes {size} bytes", hint=f"there are only {left}")
+
+    def load(self) -> Array:
+        return self._bytes.view(self.element.dtype).reshape(self.shape)
+
+    def addresses(self) -> Indices:
+        return self.address + super().addresses()
+
+
+def values_of(variable: Variable) -> Array:
+    """Give a variable's numbers: in their own type if there is one, and else decoded."""
+    stored, element = variable.load(), FORMATS.get(variable.format)
+    if element is None or stored.dtype != element.dtype:
+        return variable.numbers()
+    is_coded = element.packed > 1 or (element.is_float and stored.dtype.kind == "u")
+    return decode(np.atleast_1d(stored), element) if is_coded else stored
+
+
+def format_of(dtype: np.dtype[Any]) -> Format | None:
+    """Find the format whose values a NumPy type holds."""
+    if dtype == np.uint8:
+        return U8
+    fits = [each for each in FORMATS.values() if each.storage == dtype.name and each.packed == 1]
+    return fits[0] if fits else None
+
+
+def argument_region(
+    name: str, core: Core, given: Any, declared: Format | None, known_as: str
+) -> Region | None:
+    """Find where a core sees one of the caller's arrays, which the run maps as `known_as`."""
+    if isinstance(given, DeviceArgument) and (values := getattr(given, "values", None)):
+        given = values[core.block if isinstance(given, PerBlock) else core.rank]
+    if not isinstance(given, np.ndarray) or not given.size:
+        return None
+    element, shape = format_of(given.dtype), given.shape
+    if element is None or (element is U8 and given.ndim == 1 and declared):  # raw bytes
+        element = declared or U8
+        shape = shape if element.size == given.itemsize else (given.nbytes // element.size,)
+    for space in core.memories().values():
+        for mapped in () if space.on_chip else space.allocations:
+            offset = given.ctypes.data - mapped.data.ctypes.data
+            if given.flags.c_contiguous and 0 <= offset < mapped.data.size:
+                return Region(name, space, mapped.base + offset, shape, element)
+            if mapped.name == known_as:  # the run works on a contiguous copy
+                return Region(name, space, mapped.base, shape, element)
+    return None

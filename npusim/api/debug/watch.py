@@ -1,0 +1,205 @@
+"""`--watch`: keeps a value each time a run passes a place."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from npusim.analysis.wording import listed
+from npusim.api.debug.breakpoints import AtPlace, OnName, Trigger, check_names
+from npusim.api.debug.expressions import Expression, OutsideError
+from npusim.api.debug.listing import find_place
+from npusim.api.debug.memory import values_of
+from npusim.api.debug.names import Subject
+from npusim.api.debug.stop import Stop, Tracker
+from npusim.base.errors import InputError, LimitError, suggestion
+from npusim.base.finding import Finding
+from npusim.base.location import Location
+from npusim.core.executed import Array
+from npusim.core.op import Trip
+from npusim.core.result import Result
+
+SHOWN = 16
+"""How many of a watch's values are printed."""
+MAX_KEPT_BYTES = 1 << 30
+_RECORD_BYTES = 512
+"""What keeping one value costs, besides its elements."""
+_KEYS = ("block", "core", "iteration", "if", "save")
+
+
+class WatchSpec(NamedTuple):
+    """The parts of `EXPRESSION@PLACE,KEY=VALUE,...`."""
+
+    subject: str
+    place: str
+    settings: dict[str, str]
+
+    @classmethod
+    def parse(cls, text: str) -> "WatchSpec":
+        """Split a watch into its parts."""
+        head, *rest = re.split(r",\s*(\w+)\s*=(?!=)", text)
+        keys, values = [key.lower() for key in rest[::2]], [each.strip() for each in rest[1::2]]
+        for key, value in zip(keys, values, strict=True):
+            if key not in _KEYS:
+                hint = suggestion(key, _KEYS) or f"there are {', '.join(_KEYS)}"
+                raise InputError(f"a watch has no setting '{key}'", hint=hint)
+            if not value or keys.count(key) > 1:
+                raise InputError(f"the watch '{text}' needs one value for {key}")
+        subject, _, place = (each.strip() for each in head.partition("@"))
+        if not (subject or place):
+            raise InputError("a watch needs a value or a place", hint="write %sum@81")
+        return cls(subject, place, dict(zip(keys, values, strict=True)))
+
+    @property
+    def file(self) -> str | None:
+        """Where the values are to be saved."""
+        return self.settings.get("save")
+
+
+class Sample(NamedTuple):
+    """A value as it was after an instruction."""
+
+    name: str
+    value: Array
+    format: str | None
+    location: Location
+    core: str
+    iterations: tuple[int, ...]
+    trip: Trip | None
+    cycle: int | None
+
+
+@dataclass
+class _Seen:
+    """Where a watch's place has run, whatever the watch is narrowed to."""
+
+    cores: dict[str, None] = field(default_factory=dict)
+    iterations: tuple[int, ...] = ()
+    """The last iteration on the cores that were asked for."""
+
+
+class Watch:
+    """One `--watch`, and the values that it has met."""
+
+    def __init__(self, spec: WatchSpec, subject: Subject) -> None:
+        self.spec = spec
+        self.name = "@".join([spec.subject, spec.place]).removesuffix("@")
+        self.samples: list[Sample] = []
+        """The first few values; or for a `.npz` file all of them, and for another the last."""
+        self.count = 0
+        settings, listing = spec.settings, subject.listing
+        self._value = Expression(spec.subject) if spec.subject else None
+        self._condition = Expression(settings["if"]) if "if" in settings else None
+        for expression in filter(None, (self._value, self._condition)):
+            check_names(expression, listing)
+        self._block = _numbers("block", settings)
+        if self._block and (self._block[1:] or self._block[0] >= subject.options.blocks):
+            hint = f"the last block is {subject.options.blocks - 1}"
+            raise InputError(f"the launch has no block {settings['block']}", hint=hint)
+        self._iterations = _numbers("iteration", settings)
+        self._core = " ".join(settings.get("core", "").lower().split())
+        self._trigger: Trigger
+        if spec.place:
+            self._trigger = AtPlace(find_place(listing, spec.place), is_after=True)
+        elif self._value and (root := self._value.root):
+            self._trigger = OnName(f"%{root}" if f"%{root}" in listing.values() else root)
+        else:
+            raise InputError(f"the watch '{spec.subject}' needs a place", hint="add @LINE or @PC")
+        self._seen = _Seen()
+        self._kept_bytes = 0
+        self._outside: InputError | None = None
+
+    def look(self, stop: Stop) -> None:
+        """Keep the value, if this is a stop that was asked for."""
+        if not (self._trigger.fires(stop) and self._is_wanted(stop)):
+            return
+        try:
+            if self._condition and not self._condition.holds(stop):
+                return
+            found = self._read(stop)
+        except OutsideError as error:  # as in a ragged tile, which later ones may make up for
+            self._outside = error.at(stop.location)
+            return
+        for name, value, format in found:
+            self.count += 1
+            if self.count <= SHOWN or self.spec.file:
+                where = stop.location, stop.core, stop.iterations, stop.instruction.trip
+                self._keep(Sample(name, np.array(value), format, *where, stop.cycle))
+
+    def _is_wanted(self, stop: Stop) -> bool:
+        seen = self._seen
+        seen.cores[stop.core] = None
+        if self._block and stop.block != self._block[0]:
+            return False
+        if self._core and f" {self._core} " not in f" {stop.core} ":
+            return False
+        iterations = stop.iterations
+        seen.iterations = max(seen.iterations, iterations)
+        return not self._iterations or iterations[-len(self._iterations) :] == self._iterations
+
+    def _read(self, stop: Stop) -> list[tuple[str, Array, str | None]]:
+        if self._value:
+            return [(self._value.text, self._value.value(stop), self._value.format(stop))]
+        visible = stop.names.visible
+        results = (visible.get(each.name, each) for each in stop.instruction.results)
+        named = {each.name: each for each in results if not each.name.startswith("scratch")}
+        return [(name, values_of(each), each.format) for name, each in named.items()]
+
+    def _keep(self, sample: Sample) -> None:
+        if self.spec.file and not self.spec.file.lower().endswith(".npz"):
+            self.samples = [sample]
+            return
+        self._kept_bytes += sample.value.nbytes + _RECORD_BYTES
+        if self._kept_bytes > MAX_KEPT_BYTES:
+            message = f"the values of {self.name} pass the limit of {MAX_KEPT_BYTES >> 30} GiB"
+            raise LimitError(message, hint="narrow the watch with block=, iteration= or an index")
+        self.samples.append(sample)
+
+    def findings(self) -> list[Finding]:
+        """Say why the watch met nothing, if it did not."""
+        if self.count:
+            return []
+        if self._outside:
+            raise self._outside
+        seen, cores = self._seen, list(self._seen.cores)
+        if not cores:
+            why = "that place never ran" if self.spec.place else "no instruction wrote that name"
+        elif not seen.iterations:
+            why = f"it ran only on {listed(cores)}"
+        elif self._iterations and not self._condition:
+            why = f"the last iteration there is {'.'.join(map(str, seen.iterations))}"
+        elif self._condition:
+            why = "its condition never held"
+        else:
+            why = "the instruction there has no result"
+        return [Finding("coverage", "warning", f"the watch {self.name} met no value: {why}")]
+
+
+def _numbers(key: str, settings: dict[str, str]) -> tuple[int, ...]:
+    if key not in settings:
+        return ()
+    if not re.fullmatch(r"[0-9]{1,18}(\.[0-9]{1,18})*", settings[key]):
+        hint = "in nested loops, iteration=1.3 gives the outer loop's and then the inner's"
+        message = f"{key} must be a number from 0, not '{settings[key]}'"
+        raise InputError(message, hint=hint if key == "iteration" else None)
+    return tuple(map(int, settings[key].split(".")))
+
+
+class Watcher(Tracker):
+    """Shows each stop to some watches."""
+
+    def __init__(self, subject: Subject, watches: Sequence[Watch]) -> None:
+        if not subject.options.values:
+            raise InputError("a cycles-only run has no values to watch")
+        super().__init__(subject)
+        self.watches = watches
+
+    def reached(self, stop: Stop) -> None:
+        if stop.is_after:
+            for watch in self.watches:
+                watch.look(stop)
+
+    def conclude(self, result: Result) -> None:
+        result.findings += [finding for watch in self.watches for finding in watch.findings()]
