@@ -23,7 +23,7 @@ from npusim.api.equivalence import (
 from npusim.api.kernel import Kernel
 from npusim.api.pipeline import Pipeline, Step, Sync
 from npusim.api.session import graded, make_options
-from npusim.base.errors import Error, ExitCode, UnsupportedError, exit_code_of
+from npusim.base.errors import Error, ExitCode, InputError, UnsupportedError, exit_code_of
 from npusim.base.finding import Finding
 from npusim.base.location import Location
 from npusim.isa.pto.forms import foreign_dialect
@@ -147,9 +147,11 @@ class _Scan:
         self.changes: list[DiffLine] = []
         self._reference: Reference | None = None
         """The first stage that runs to its end functionally, or the latest until one does."""
+        self._misuse: InputError | None = None
+        """Why the arguments or the entry did not fit the first stage that could be read."""
         self._previous: _Ran | None = None
         self._faults: list[Finding] = []
-        """The errors that the culprit brought."""
+        """The errors that the culprit brought, and the warnings of its stage."""
         self._inherited: list[Finding] = []
         """The errors that the kernel came with, and which no pass has cured yet."""
         self._remarks: dict[tuple[str, str], list[Finding]] = {}
@@ -175,7 +177,11 @@ class _Scan:
     def _run(self, step: Step) -> Form:
         kernel, reference = self._pipeline.load(step), self._reference
         if reference is None or not reference.form.has_values:
-            self._reference = self._start(kernel, step)
+            try:
+                self._reference = self._start(kernel, step)
+            except InputError as error:
+                self._misuse = self._misuse or error
+                raise
             return self._reference.form
         label = f"the later {step.name}" if step.name == reference.form.label else step.name
         return reference.run(kernel, label, sync=step.sync)
@@ -187,8 +193,8 @@ class _Scan:
         errors = [each for each in found if each.severity == "error"]
         if form.result.status != "ok" and not errors:
             raise UnsupportedError(f"it ends in a {form.result.status} that is suppressed")
-        self._sort_errors(ran, errors)
         self._keep_remarks(step, [each for each in found if each.severity != "error"])
+        self._sort_errors(ran, errors)
         self._previous = ran
         symptoms = dict.fromkeys(_SYMPTOMS.get(each.kind, each.kind) for each in errors)
         return replace(
@@ -221,7 +227,19 @@ class _Scan:
     def _blame(self, ran: _Ran, errors: list[Finding]) -> None:
         assert self._previous
         unrun = (n for n in self._refusals if n > self._previous.step.position)
-        self.suspects, self._faults = [*unrun, ran.step.position], errors
+        self.suspects = [*unrun, ran.step.position]
+        self._faults = [
+            *errors,
+            *(
+                each
+                for found in self._remarks.values()
+                for each in found
+                if each.severity == "warning"
+            ),
+        ]
+        if self._previous.step.is_source:
+            message = "a pass that printed nothing may have run first, as some of ptoas's do"
+            self._faults.append(Finding("diff", "note", message))
         old, new = (step.lines(form.kernel, form.entry) for step, form in (self._previous, ran))
         near = {(where.path, where.line) for where in errors[0].locations}
         self.changes = ir_diff(old, new, near)
@@ -238,7 +256,7 @@ class _Scan:
         """Yield what the culprit brought, and all that the search could not check."""
         if self._reference is None or self._previous is None:
             foreign = UnsupportedError(f"no stage can be run: {self.stages[0].reason}")
-            raise next(iter(self._refusals.values()), foreign)
+            raise self._misuse or next(iter(self._refusals.values()), foreign)
         yield from self._faults
         yield from self._inherited
         last = self._previous.step.position
@@ -247,7 +265,8 @@ class _Scan:
             cured = next(each for each in self.stages[bad[-1] :] if each.status == "good")
             message = f"the stages are good again from {cured.name} on"
             yield Finding("diff", "note", message, (cured.location,))
-        yield from (each for found in self._remarks.values() for each in found)
+        remarks = (each for found in self._remarks.values() for each in found)
+        yield from (each for each in remarks if each not in self._faults)
         yield from self._gaps(last)
         if sum(each.changed and each.status != "not run" for each in self.stages) == 1:
             message = "only one form of the kernel was run, so nothing was compared"

@@ -20,6 +20,7 @@ from npusim.isa.pto.syntax.tokens import Piece
 from npusim.machines import Machine, load_machine
 
 Sync = Literal["auto", "explicit"]
+_SOURCE = "source"
 _INDENT = re.compile(r"^\s+", re.MULTILINE)
 
 
@@ -34,6 +35,11 @@ class Step(NamedTuple):
     problem: str | None
     sync: Sync
     changed: bool
+
+    @property
+    def is_source(self) -> bool:
+        """Whether it is the kernel that was compiled."""
+        return self.position == 0 and self.name == _SOURCE
 
     def lines(self, kernel: Kernel, entry: Entry) -> list[Line]:
         """List the stage's lines, without those of the functions that its kernel cannot reach."""
@@ -63,7 +69,7 @@ class Pipeline:
         settings: Mapping[str, Any] | None = None,
     ) -> None:
         self._dump = Dump(as_path(dump, "a dump"))
-        self._source = None if source is None else whole_file(as_path(source, "a source"), "source")
+        self._source = None if source is None else whole_file(as_path(source, "a source"), _SOURCE)
         self.files = [*self._dump.files, *([] if source is None else [Path(source)])]
         self._sync_position = self._find_sync_pass(sync_pass)
         samples = [self._source and _program(self._source), self._first_program()]
@@ -93,7 +99,7 @@ class Pipeline:
 
         It follows the sync pass, or else it is the first to have any sync.
         """
-        names = [*(["source"] if self._source else []), *self._dump.names]
+        names = [*([_SOURCE] if self._source else []), *self._dump.names]
         if name is not None and name not in names:
             hint = suggestion(str(name), names)
             raise InputError(f"the dump has no stage named '{name}'", hint=hint)
