@@ -10,18 +10,28 @@ from npusim.api.session import make_options
 from npusim.core.observer import Observer
 from npusim.core.result import Result
 from npusim.isa.numerics.formats import Array
+from npusim.isa.program import Parameter
 from npusim.memory.host import DeviceArgument, as_argument
 
 
 class Rerun:
-    """Saves a run's arguments as they are now, and puts them back around each run."""
+    """Saves a run's arguments as they are now, and puts them back around each run.
 
-    def __init__(self, kernel: Kernel, args: Sequence[Any], options: Mapping[str, Any]) -> None:
+    The arrays take their names from `described`, by default the kernel's parameters.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        args: Sequence[Any],
+        options: Mapping[str, Any],
+        described: Sequence[Parameter] | None = None,
+    ) -> None:
         self.kernel = kernel
         self.args = [as_argument(arg) for arg in args]
         self.options = dict(options)
         chosen = make_options(options)
-        names = [parameter.name for parameter in kernel.program.parameters(chosen)]
+        names = [parameter.name for parameter in described or kernel.program.parameters(chosen)]
         names += [f"argument {position}" for position in range(len(names), len(args))]
         named = list(zip(names, self.args, strict=False))
         hosted = [(name, arg) for name, arg in named if isinstance(arg, DeviceArgument)]
@@ -32,12 +42,13 @@ class Rerun:
             (name, value) for name, value in named if isinstance(value, np.ndarray)
         ]
         """Every array of the run, under the name of its parameter or place."""
-        self._saved = [(array, array.copy()) for _, array in self.arrays if array.flags.writeable]
+        self.saved = [(array, array.copy()) for _, array in self.arrays if array.flags.writeable]
+        """Each array that a run can change, and what it held at first."""
         self._rewinds = [arg.checkpoint() for _, arg in hosted]
 
     def restore(self) -> None:
         """Give the arguments the values that they had at first."""
-        for array, saved in self._saved:
+        for array, saved in self.saved:
             array[...] = saved
         for rewind in self._rewinds:
             rewind()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from npusim.api.rerun import Rerun
 from npusim.api.session import make_options
 from npusim.base.finding import Finding
 from npusim.core.access import AddressSpace, MappedRange
@@ -15,7 +16,6 @@ from npusim.core.result import Result
 from npusim.isa.numerics.convert import decode
 from npusim.isa.numerics.formats import FORMATS, Array, Format
 from npusim.isa.program import Parameter
-from npusim.memory.host import DeviceArgument, as_argument
 
 if TYPE_CHECKING:
     from npusim.api.kernel import Kernel
@@ -73,27 +73,13 @@ class Trial:
         options: dict[str, Any],
         described: Sequence[Parameter] | None = None,
     ) -> None:
-        self._kernel, self._args = kernel, args
-        self._options = options | {"check": False}
-        chosen = make_options(options)
-        parameters = dict(enumerate(described or kernel.program.parameters(chosen)))
-        named = {
-            parameters[index].name if index in parameters else f"argument {index}": value
-            for index, value in enumerate(args)
-        }
-        for where, array in {**(chosen.memory or {}), **(chosen.dump or {})}.items():
-            named[where if isinstance(where, str) else f"{where:#x}"] = as_argument(array)
-        hosted = {name: arg for name, arg in named.items() if isinstance(arg, DeviceArgument)}
-        for name, arg in hosted.items():
-            named |= arg.arrays(name)
-        self._rewinds = [arg.checkpoint() for arg in hosted.values()]
-        self.arrays = {
-            name: value
-            for name, value in named.items()
-            if isinstance(value, np.ndarray) and value.flags.writeable
-        }
-        self.initial = {name: array.copy() for name, array in self.arrays.items()}
-        self._formats = {each.name: each.element for each in parameters.values()}
+        self._kernel, self._options = kernel, options | {"check": False}
+        described = described or kernel.program.parameters(make_options(options))
+        self._rerun = rerun = Rerun(kernel, args, options, described)
+        self.arrays = {name: array for name, array in rerun.arrays if array.flags.writeable}
+        saved = {id(array): first for array, first in rerun.saved}
+        self.initial = {name: saved[id(array)] for name, array in self.arrays.items()}
+        self._formats = {each.name: each.element for each in described}
 
     def functional(self, *observers: Observer) -> Run:
         """Run in program order."""
@@ -105,14 +91,13 @@ class Trial:
         if self._kernel.machine.get("pes", 1) > 1:
             observers = [*observers, guest]
         try:
-            result = self._kernel.run(*self._args, observers=observers, **self._options | mode)
+            result = self._kernel.run(
+                *self._rerun.args, observers=observers, **self._options | mode
+            )
             arrays = {name: array.copy() for name, array in self.arrays.items()}
             return Run(result, arrays | guest.regions(), guest)
         finally:
-            for name, array in self.arrays.items():
-                array[...] = self.initial[name]
-            for rewind in self._rewinds:
-                rewind()
+            self._rerun.restore()
 
     def blind_spots(self, meant: Run) -> Iterator[Finding]:
         """Say if the data is such that two runs could hardly have disagreed on it."""

@@ -17,7 +17,7 @@ from npusim.cli.output import add_report_options, check_outputs, publish, publis
 from npusim.report.result_json import findings_document, plain
 from npusim.report.terminal import Terminal
 
-EXAMPLE = "ptoas --mlir-print-ir-after-all k.pto 2> dump.txt; npusim bisect dump.txt --source k.pto"
+EXAMPLE = "npusim bisect dump.txt --source kernel.pto --arg rows=64 --junit bisect.xml"
 _STYLES = {"-": "red", "+": "green", " ": "", "...": "blue"}
 _WIDTH = 140
 
