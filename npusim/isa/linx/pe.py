@@ -1,7 +1,7 @@
 """A processing element: it executes each block as it decodes it, and yields it for timing."""
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from traceback import walk_tb
 from types import FunctionType
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from npusim.base.errors import DeadlockError, Error, KernelError, LimitError, UnsupportedError
 from npusim.base.location import Location
-from npusim.core.access import Access
+from npusim.core.access import Access, AddressSpace
 from npusim.core.block import Block, BlockCode, BlockCore, ScalarRun
 from npusim.core.launch import Ops
 from npusim.core.observer import Detail, fast_forwards
@@ -20,13 +20,14 @@ from npusim.isa.linx import watchdog
 from npusim.isa.linx.blocks import Plan, TileUnit
 from npusim.isa.linx.code import Code
 from npusim.isa.linx.encoding import names
-from npusim.isa.linx.encoding.forms import WORD_MASK
+from npusim.isa.linx.encoding.forms import WORD_MASK, Instruction
 from npusim.isa.linx.generation import Generation
 from npusim.isa.linx.host.barrier import barrier_code
 from npusim.isa.linx.host.bus import BusAccess, Recorder
 from npusim.isa.linx.host.system import Exit, System
 from npusim.isa.linx.scalar import floating, integer
 from npusim.isa.linx.scalar.block import ScalarBlock
+from npusim.isa.linx.scalar.source import Source
 from npusim.isa.linx.scalar.trace import Tracer
 from npusim.isa.linx.scalar.translate import Translation, translate
 
@@ -44,11 +45,13 @@ _EXIT_REQUESTS = (0, 3)
 _THREAD_POINTER, _GLOBAL_POINTER, _CORE_STATE, _CORE_ID = 0x00, 0x01, 0x20, 0x21
 _THREAD_ID, _PE_ID = 0x26, 0x802
 
+BlockFunction = Callable[[list[int]], Any]
+
 
 class _Prepared(NamedTuple):
     """A prepared block's `run` gives the next pc if it is scalar, and else its op."""
 
-    run: Callable[[list[int]], Any]
+    run: BlockFunction
     instructions: int
     scalar: Translation | None
     end: int
@@ -87,6 +90,9 @@ class ProcessingElement(BlockCore):
 
     def around(self, pc: int, before: int, after: int) -> list[Location]:
         return self._code.around(pc, before, after)
+
+    def memories(self) -> Mapping[str, AddressSpace]:
+        return {"memory": self._system.bus.space}
 
     def position(self) -> Location:
         return self._code.locate(self.pc)
@@ -263,9 +269,12 @@ class ProcessingElement(BlockCore):
         if barrier := barrier_code(instructions, self._code):
             flow = watchdog.Flow((end,))
             return _Prepared(lambda _: self._arrive(barrier), size, None, end, flow, True)
-        scalar = translate(instructions, self._code)
-        function = FunctionType(scalar.function, self._names)
+        scalar, function = self._translate(instructions)
         return _Prepared(function, size, scalar, end, scalar.flow, scalar.hides_state)
+
+    def _translate(self, block: Sequence[Instruction]) -> tuple[Translation, BlockFunction]:
+        scalar = translate(block, self._code, Source(self._code.generation))
+        return scalar, FunctionType(scalar.function, self._names)
 
     def _arrive(self, barrier: BlockCode) -> Block:
         self._tiles.arrive()

@@ -96,6 +96,11 @@ class LinxProgram:
             findings=[*self._missing_data(options), *self._missing_pes(count), *code.doubts],
         )
         system, cluster = System(layout.space, folder, launch, count), Cluster(count)
+        tracing = None
+        if Detail.INSTRUCTIONS in detail:
+            from npusim.isa.linx.tracing import Outside, Tracing
+
+            tracing = Tracing(Outside(code, system, folder, options, zip(args, words, strict=True)))
         for index, sp in enumerate(layout.stack_tops):
             context = PeContext(
                 number=index,
@@ -108,7 +113,10 @@ class LinxProgram:
                 evidence=self.evidence,
                 max_steps=options.max_steps,
             )
-            pe = ProcessingElement(index, code, system, TileUnit(context, code))
+            if tracing:
+                pe = tracing.processing_element(context)
+            else:
+                pe = ProcessingElement(index, code, system, TileUnit(context, code))
             if options.entry is None:
                 layout.describe_process(sp, self.image.path)
             pe.start(entry, sp, words)

@@ -9,7 +9,7 @@ from npusim.core.work.linx import Transfer
 from npusim.isa.linx.blocks.call import Call
 from npusim.isa.linx.blocks.elements import Elements
 from npusim.isa.linx.blocks.indexed import addressed, with_bounds
-from npusim.isa.linx.blocks.operation import Choice
+from npusim.isa.linx.blocks.operation import Choice, Operation
 from npusim.isa.linx.blocks.special import canonical
 from npusim.isa.linx.generation import Generation
 from npusim.isa.numerics.formats import BF16, F16, F32, F64, Array
@@ -66,7 +66,9 @@ _VALUES = {"CAS": 2, "EXCH": 1, **dict.fromkeys(_ON_INTEGERS, 1), "POPC": 0}
 """How many tiles of values each operation takes."""
 
 OPERATIONS: Mapping[str, Choice] = {
-    f"{block}.{name}": with_bounds(partial(run, name, values), 1 + values)
+    f"{block}.{name}": with_bounds(
+        Operation(partial(run, name, values), 1 + values, selectors=(0,))
+    )
     for block, run, lacks in (("MGATHER", _gather, ["POPC"]), ("MSCATTER", _scatter, _ON_ANY_TYPE))
     for name, values in _VALUES.items()
     if name not in lacks

@@ -99,12 +99,14 @@ def _locate(name: str, axis: int, call: Call) -> None:
 
 
 def _along(axis_name: str, axis: int) -> dict[str, Operation]:
-    reduction = partial(Operation, tiles=1, maskable=False)
-    expansion = partial(Operation, controls=("rounding",) if axis else ())
+    reduction = partial(Operation, tiles=1, maskable=False, flow="fold", axis=axis)
+    expansion = partial(
+        Operation, controls=("rounding",) if axis else (), flow="expansion", axis=axis
+    )
     operations = {
         "SUM": reduction(partial(_reduce, "add", axis)),
         "PROD": reduction(partial(_reduce, "mul", axis)),
-        "EXPAND": expansion(partial(_expand, axis), 1),
+        "EXPAND": expansion(partial(_expand, axis), 1, flow="move"),
         "EXPANDEXPDIF": expansion(partial(_expand_exp_difference, axis), 2),
     }
     for name in ("MAX", "MIN"):

@@ -2,26 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
 from npusim.base.errors import Error, KernelError, UnsupportedError
-from npusim.core.access import Access
+from npusim.core.access import Access, AccessKind
 from npusim.core.block import Block, BlockCode
 from npusim.core.op import Op
 from npusim.isa.linx.blocks.cells import CELLS, Shape
 from npusim.isa.linx.blocks.context import PeContext
 from npusim.isa.linx.blocks.masks import Mask
+from npusim.isa.linx.blocks.shared import Offer, joined
 from npusim.isa.linx.blocks.special import padding
-from npusim.isa.linx.blocks.tiles import Descriptor, Tile, possible
+from npusim.isa.linx.blocks.tiles import UNDEFINED_SIZE, Descriptor, Tile, possible
 from npusim.isa.linx.dtypes import format_of, rounding_of
 from npusim.isa.linx.files.image import Image
 from npusim.isa.linx.generation import Generation
-from npusim.isa.linx.header import TileHeader
+from npusim.isa.linx.header import SharedTile, TileHeader
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.numerics.rounding import Rounding
 
 Layouts = tuple[str | None, str | None]
+
+
+class Place(Protocol):
+    """A place is some elements in memory."""
+
+    def accesses(self, kind: AccessKind) -> list[Access]:
+        """Describe reading or writing them."""
 
 
 class TileBlock(Block):
@@ -204,6 +213,31 @@ class Call:
         format = format or self.format
         bits = self.scalar(index, default) % (1 << format.bits)
         return np.array([[bits]], format.raw).view(format.dtype)
+
+    def touch(self, place: Place, kind: AccessKind) -> None:
+        """Note an access to memory that is about to happen."""
+        self.accesses += place.accesses(kind)
+
+    def multiplies(self, tile: Tile, is_right: bool, by_lines: bool, first: int = 0) -> None:
+        """Say, for tracing, that a tile holds a factor or its scales, used from line `first`."""
+
+    def accept(self, offer: Offer) -> Tile:
+        """Give a tile from another PE, and put the block after the one that wrote it."""
+        self.block.follow([offer.writer] if offer.writer else [])
+        return offer.tile
+
+    def take(self, source: SharedTile, quarters: list[int]) -> Tile:
+        """Give some quarters of a shared tile, once their PEs have written them."""
+        offers = self.pe.cluster.quarters.read(self.pe.number, source, quarters)
+        if offers:
+            return joined({number: self.accept(offer) for number, offer in offers.items()})
+        if quarters:
+            return self.pe.unwritten(f"S{source.number}", self.header)
+        return Tile.blank(UNDEFINED_SIZE)
+
+    def share(self, target: SharedTile, tile: Tile) -> None:
+        """Write this PE's quarters of a shared tile."""
+        self.pe.cluster.quarters.write(self.pe.number, target, Offer(tile, self.block))
 
     def active(self, shape: tuple[int, ...]) -> Array | None:
         """Tell which elements the execution mask enables, if the block has one."""

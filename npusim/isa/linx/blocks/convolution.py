@@ -141,14 +141,14 @@ def _load_weights(call: Call) -> Transfer:
     return _give(call, index, channel < channels, own)
 
 
-LOAD_WEIGHTS = Operation(_load_weights, 0, registers=3, maskable=False, shares=True)
+LOAD_WEIGHTS = Operation(_load_weights, 0, registers=3, maskable=False, shares=True, flow="move")
 
 
 def _image_form(header: TileHeader) -> Operation:
     if header.kind == "TEPL":
         message = "TIMG2COL needs a feature-map descriptor, and no instruction of its time sets one"
         raise UnsupportedError(message, header.location)
-    return Operation(_image_to_columns, 0, registers=6, maskable=False, shares=True)
+    return Operation(_image_to_columns, 0, registers=6, maskable=False, shares=True, flow="move")
 
 
 OPERATIONS: Mapping[str, Choice] = {"TIMG2COL": _image_form}

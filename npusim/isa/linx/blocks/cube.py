@@ -124,12 +124,26 @@ def _drain(call: Call) -> None:
 
 
 _PRODUCT = Operation(
-    _multiply, None, 2, ("rounding", "saturate"), maskable=False, shares=True, takes_pairs=True
+    _multiply,
+    None,
+    2,
+    ("rounding", "saturate"),
+    maskable=False,
+    shares=True,
+    takes_pairs=True,
+    flow="product",
 )
 
 OPERATIONS: Mapping[str, Operation] = {
     **dict.fromkeys(FUNCTIONS["CUBE"].values(), _PRODUCT),
     "ACCCVT": Operation(
-        _drain, None, 1, ("rounding", "saturate"), maskable=False, takes_pairs=True
+        _drain,
+        None,
+        1,
+        ("rounding", "saturate"),
+        maskable=False,
+        takes_pairs=True,
+        flow="elements",
+        converts=True,
     ),
 }

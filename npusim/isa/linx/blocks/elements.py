@@ -16,7 +16,7 @@ class Elements:
     """Elements have the block's type. Those that are not `enabled` touch no memory."""
 
     def __init__(self, call: Call, offsets: Array, enabled: Array | None = None) -> None:
-        self._call, self._enabled, self._shape = call, enabled, offsets.shape
+        self._call, self.enabled, self._shape = call, enabled, offsets.shape
         self._base, self._format = call.scalar(0), call.format
         self.offsets = self._chosen(offsets).astype(np.int64)
         """The byte offsets of the enabled elements, in lane order."""
@@ -26,16 +26,16 @@ class Elements:
             self._span = int(self.offsets.max()) - self._low + self._format.size
 
     def _chosen(self, lanes: Array) -> Array:
-        return lanes.ravel() if self._enabled is None else lanes[self._enabled]
+        return lanes.ravel() if self.enabled is None else lanes[self.enabled]
 
     def _spread(self, bits: Array, otherwise: Array | int) -> Array:
         values = bits.view(self._format.dtype)
-        if self._enabled is None:
+        if self.enabled is None:
             return values.reshape(self._shape)
         lanes = np.zeros(self._shape, self._format.raw).view(values.dtype)
         if isinstance(otherwise, np.ndarray):
             lanes[...] = otherwise
-        lanes[self._enabled] = values
+        lanes[self.enabled] = values
         return lanes
 
     def _view(self, kind: AccessKind) -> Array:
@@ -47,9 +47,22 @@ class Elements:
         allocation = memory.find(start, start + self._span)
         if kind != "read":
             allocation.require_writable()
-        self._call.accesses.append(Access(memory, kind, self._base, size, offsets=self.offsets))
+        self._call.touch(self, kind)
         first = start - allocation.base
         return np.ndarray((self._span - size + 1,), raw, allocation.data, first, (1,))
+
+    def accesses(self, kind: AccessKind) -> list[Access]:
+        """Describe reading or writing them."""
+        memory, size = self._call.pe.memory, self._format.size
+        return [Access(memory, kind, self._base, size, offsets=self.offsets)]
+
+    def addresses(self) -> Array:
+        """Give each element's address. One that is not enabled gets the lowest of the others."""
+        offsets = np.full(self._shape, self._low)
+        offsets[np.ones(self._shape, np.bool_) if self.enabled is None else self.enabled] = (
+            self.offsets
+        )
+        return offsets + self._base
 
     def load(self, otherwise: Array | int = 0) -> Array:
         """Give their values, in the shape of the offsets."""

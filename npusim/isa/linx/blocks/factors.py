@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.base.errors import KernelError, UnsupportedError
-from npusim.isa.linx.blocks import quarters
 from npusim.isa.linx.blocks.call import Call
 from npusim.isa.linx.blocks.cells import Shape
 from npusim.isa.linx.blocks.shared import PES
@@ -48,7 +47,7 @@ def factors(call: Call, sides: list[Side], local: Iterator[Tile]) -> list[Factor
     header, shared = call.header, call.shared
     scaled = ["MX" in header.function and side.format.size == 1 for side in sides]
     if not call.since(Generation.EARLY):
-        shared = [quarters.take(call, each, list(range(PES))) for each in header.shared]
+        shared = [call.take(each, list(range(PES))) for each in header.shared]
     needed = len(sides) + sum(scaled)
     if len(shared) not in (0, 1 + scaled[1], needed):
         raise call.unknown(f"cannot take {len(shared)} shared tiles")
@@ -122,9 +121,11 @@ def _values(call: Call, tile: Tile, side: Side, by_lines: bool, cells: str | Non
     format = side.format
     if call.header.generation is Generation.JUNE:
         shape = _shape(side, side.depth // format.packed, not side.is_right)
+        call.multiplies(tile, side.is_right, by_lines=not side.is_right)
         stored = tile.read(format, shape, "ZN" if side.is_right else "NZ")
         return decode(stored.T if side.is_right else stored, format)
     rows, columns = _shape(side, side.depth, by_lines)
+    call.multiplies(tile, side.is_right, by_lines, side.own.start or 0)
     stored = tile.read(format, (rows, call.elements(columns, format)), cells)
     return decode(stored[side.own], format) if by_lines else decode(stored, format).T[side.own]
 
@@ -142,6 +143,7 @@ def _scales(
         call.pe.remark("unverified", "note", message, header)
     in_cells = is_later and not is_shared  # by lines on both sides
     shape = _shape(side, blocks(side.depth, group), by_lines or in_cells)
+    call.multiplies(tile, side.is_right, by_lines or in_cells, side.own.start or 0)
     stored = tile.read(format, shape, (tile.cells or "M32") if in_cells else None)
     stored = (stored if by_lines or in_cells else stored.T)[side.own]
     if hif4:

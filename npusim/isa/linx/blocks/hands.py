@@ -1,7 +1,7 @@
 """The tile file of one PE: four hands of recent results, and the cube's accumulator."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from npusim.base.errors import KernelError
 from npusim.core.block import HAND_DEPTH, TileSource
@@ -32,6 +32,13 @@ class Hands:
                 kind="uninitialized",
             )
         return tile
+
+    def live(self) -> Iterator[tuple[TileSource, Tile]]:
+        """Yield each tile that a block could read now, with its name."""
+        for hand, tiles in self._hands.items():
+            for back, tile in enumerate(tiles):
+                if isinstance(tile, Tile):
+                    yield TileSource(hand, back + 1), tile
 
     def replace(self, source: TileSource, tile: Tile | TileHeader) -> None:
         """Give a name another value, if its hand reaches that far."""

@@ -1,6 +1,8 @@
 """TLSU blocks that take one byte offset for each element: gathers and scatters."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from npusim.base.errors import KernelError
 from npusim.core.work.linx import Transfer
 from npusim.isa.linx.blocks.call import Call
 from npusim.isa.linx.blocks.elements import Elements
-from npusim.isa.linx.blocks.operation import Choice, Operation, Run
+from npusim.isa.linx.blocks.operation import Choice, Operation
 from npusim.isa.linx.blocks.predicates import flags
 from npusim.isa.linx.encoding.forms import sign_extend
 from npusim.isa.linx.generation import Generation
@@ -67,12 +69,13 @@ def _check_bounds(call: Call, offsets: Array) -> None:
         call.pe.remark("out-of-bounds", "warning", message, call.header)
 
 
-def with_bounds(run: Run, tiles: int, *, takes_pairs: bool = False) -> Choice:
+def with_bounds(operation: Operation) -> Choice:
     """Define an indexed operation, whose base may be followed by the bounds of its offsets."""
 
     def choose(header: TileHeader) -> Operation:
-        pairs = takes_pairs and header.generation.since(Generation.LATE)
-        return Operation(run, tiles, _RECORD if _has_bounds(header) else 1, takes_pairs=pairs)
+        pairs = operation.takes_pairs and header.generation.since(Generation.LATE)
+        registers = _RECORD if _has_bounds(header) else 1
+        return replace(operation, registers=registers, takes_pairs=pairs)
 
     return choose
 
@@ -112,9 +115,12 @@ def _masked_scatter(call: Call) -> Transfer:
     return elements.work("scatter")
 
 
+_gathering = partial(Operation, takes_pairs=True, flow="move")
+_scattering = partial(Operation, takes_pairs=True, flow="scatter")
+
 OPERATIONS: Mapping[str, Choice] = {
-    "MGATHER": with_bounds(_gather, 1, takes_pairs=True),
-    "MGATHER.MASK": with_bounds(_masked_gather, 2, takes_pairs=True),
-    "MSCATTER": with_bounds(_scatter, 2, takes_pairs=True),
-    "MSCATTER.MASK": with_bounds(_masked_scatter, 3, takes_pairs=True),
+    "MGATHER": with_bounds(_gathering(_gather, 1, selectors=(0,))),
+    "MGATHER.MASK": with_bounds(_gathering(_masked_gather, 2, selectors=(0, 1))),
+    "MSCATTER": with_bounds(_scattering(_scatter, 2, selectors=(1,))),
+    "MSCATTER.MASK": with_bounds(_scattering(_masked_scatter, 3, selectors=(1, 2))),
 }

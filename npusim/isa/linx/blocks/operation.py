@@ -19,6 +19,9 @@ Control = Literal["compare", "rounding", "saturate", "atomic"]
 _CONTROLS: tuple[Control, ...] = ("compare", "rounding", "saturate", "atomic")
 _DEFAULTS = DataAttributes()
 
+Flow = Literal["elements", "product", "move", "transpose", "scatter", "fold", "expansion"]
+"""Which elements of its sources an element of a result comes from: see `tracing/flows.py`."""
+
 
 @dataclass(frozen=True, slots=True)
 class Operation:
@@ -37,6 +40,13 @@ class Operation:
     """Whether it is defined on 4-bit types."""
     mask_words: int | None = None
     """The most registers that its mask takes, where its type does not say."""
+    flow: Flow | None = None
+    """Without a flow, an analysis finds out by experiment what each element depends on."""
+    axis: int = 0
+    """The axis that a fold removes, or an expansion restores."""
+    selectors: tuple[int, ...] = ()
+    """The source tiles that only say which elements are moved, as a gather's offsets do."""
+    converts: bool = False
 
     def is_masked(self, header: TileHeader) -> bool:
         """Tell whether a block has an execution mask: in registers, or as one source more."""

@@ -26,6 +26,8 @@ _COMPARISONS = ("eq", "ne", "lt", "gt", "le", "ge")
 _PLANE_REGISTERS, _BYTE_OFFSETS = 4, 4
 _LAYOUT_BY_ROWS = {32: "M32", 16: "M16"}
 
+_each = partial(Operation, flow="elements")
+
 
 def flags(call: Call, index: int) -> Array:
     """Give a source that is a predicate."""
@@ -76,17 +78,17 @@ def _select_form(header: TileHeader) -> Operation:
     """TSEL has its predicate in registers if it has a B.IOR for more than an execution mask."""
     in_registers = len(header.sources) < 3 or (header.registers and not header.mask_in_registers)
     if not (in_registers and header.registers and header.generation.since(Generation.EARLY)):
-        return Operation(partial(_select_by_tile, lambda call: call.read(2)), 3)
-    return Operation(partial(_select_by_registers, lambda call: call.read(1)), 2, _words(header))
+        return _each(partial(_select_by_tile, lambda call: call.read(2)), 3)
+    return _each(partial(_select_by_registers, lambda call: call.read(1)), 2, _words(header))
 
 
 def _select_scalar_form(header: TileHeader) -> Operation:
     """TSELS has its predicate in the registers before the scalar, or as its first tile."""
     has_more = any(header.registers[1:]) and not header.mask_in_registers
     if not (header.generation.since(Generation.EARLY) and (len(header.sources) < 2 or has_more)):
-        return Operation(partial(_select_by_tile, lambda call: call.element(0)), 2, 1)
+        return _each(partial(_select_by_tile, lambda call: call.element(0)), 2, 1)
     words = _words(header)
-    return Operation(partial(_select_by_registers, lambda call: call.element(words)), 1, words + 1)
+    return _each(partial(_select_by_registers, lambda call: call.element(words)), 1, words + 1)
 
 
 def _words(header: TileHeader) -> int:
@@ -106,7 +108,7 @@ def _from_registers(call: Call) -> None:
     call.write(call.merged(cell, U8), U8, None, layout)
 
 
-_comparison = partial(Operation, controls=("compare", "saturate"))
+_comparison = partial(_each, controls=("compare", "saturate"))
 
 OPERATIONS: Mapping[str, Operation | Choice] = {
     "TCMP": _comparison(partial(_compare, lambda call: call.read(1)), 2),

@@ -17,30 +17,11 @@ from npusim.isa.linx.blocks.call import Call
 from npusim.isa.linx.blocks.cells import Shape
 from npusim.isa.linx.blocks.elements import Elements
 from npusim.isa.linx.blocks.operation import Choice, Operation
-from npusim.isa.linx.blocks.shared import PES, Offer, includes, joined
-from npusim.isa.linx.blocks.tiles import UNDEFINED_SIZE, Descriptor, Tile
+from npusim.isa.linx.blocks.shared import PES, Offer, includes
+from npusim.isa.linx.blocks.tiles import Descriptor, Tile
 from npusim.isa.linx.header import SharedTile
 from npusim.isa.numerics.formats import Array
 from npusim.memory.layout import blocks
-
-
-def _accept(call: Call, offer: Offer) -> Tile:
-    call.block.follow([offer.writer] if offer.writer else [])
-    return offer.tile
-
-
-def take(call: Call, source: SharedTile, quarters: list[int]) -> Tile:
-    """Give some quarters of a shared tile, once their PEs have written them."""
-    offers = call.pe.cluster.quarters.read(call.pe.number, source, quarters)
-    if offers:
-        return joined({number: _accept(call, offer) for number, offer in offers.items()})
-    if quarters:
-        return call.pe.unwritten(f"S{source.number}", call.header)
-    return Tile.blank(UNDEFINED_SIZE)
-
-
-def _share(call: Call, target: SharedTile, tile: Tile) -> None:
-    call.pe.cluster.quarters.write(call.pe.number, target, Offer(tile, call.block))
 
 
 def _shared(call: Call) -> tuple[SharedTile, list[int]]:
@@ -54,12 +35,12 @@ def _shared(call: Call) -> tuple[SharedTile, list[int]]:
 def _in_memory(
     call: Call, descriptor: Descriptor, size: int, quarters: list[int], layout: str | None
 ) -> tuple[Array, Elements]:
-    """Give the places of the valid elements of some quarters, in the tile and in memory."""
+    """Say which of the valid elements lie in some quarters, and where those are in memory."""
     count = size // descriptor.format.size
-    places = descriptor.unpack(np.arange(count))
-    rows, columns = np.nonzero(np.isin(places * PES // count, quarters))
+    own = np.isin(descriptor.unpack(np.arange(count)) * PES // count, quarters)
+    rows, columns = np.nonzero(own)
     down, across = transfer.strides(call, descriptor.valid, layout)
-    return places[rows, columns], Elements(call, rows * down + columns * across)
+    return own, Elements(call, rows * down + columns * across)
 
 
 def _work(
@@ -73,26 +54,26 @@ def _load(call: Call) -> Transfer:
     shape, (in_memory, in_tile) = call.shape(), call.layouts
     target, quarters = _shared(call)
     descriptor = Descriptor.fit(call.format, shape, target.size, call.pitch(), in_tile or "ND")
-    places, elements = _in_memory(call, descriptor, target.size, quarters, in_memory)
-    data = np.zeros(target.size, np.uint8)
-    data.view(call.format.dtype)[places] = elements.load()
-    _share(call, target, Tile(data, descriptor))
+    own, elements = _in_memory(call, descriptor, target.size, quarters, in_memory)
+    matrix = np.zeros(shape, call.format.raw).view(call.format.dtype)
+    matrix[own] = elements.load()
+    call.share(target, Tile.of(matrix, descriptor, target.size))
     return _work(call, "load", shape, in_memory, len(quarters))
 
 
 def _store(call: Call) -> Transfer:
     in_memory, (source, quarters) = call.layouts[1], _shared(call)
-    tile = take(call, source, quarters)
+    tile = call.take(source, quarters)
     descriptor = transfer.stored(call, tile)
-    places, elements = _in_memory(call, descriptor, tile.data.size, quarters, in_memory)
-    elements.store(tile.data.view(call.format.dtype)[places])
+    own, elements = _in_memory(call, descriptor, tile.data.size, quarters, in_memory)
+    elements.store(tile.matrix(descriptor)[own])
     return _work(call, "store", descriptor.valid, in_memory, len(quarters))
 
 
 def _move_to_shared(call: Call) -> Transfer:
     """In a TMOV.L2S, each PE gives its own quarter of its source."""
     target, quarters = _shared(call)
-    _share(call, target, call.source(0).resized(target.size))
+    call.share(target, call.source(0).resized(target.size))
     return transfer.moved(target.size * len(quarters) // PES)
 
 
@@ -100,7 +81,7 @@ def _move_from_shared(call: Call) -> Transfer:
     """In a TMOV.S2L, each PE takes every quarter in the mask."""
     source, _ = _shared(call)
     quarters = [number for number in range(PES) if includes(source.pe_mask, number)]
-    call.results.append(take(call, source, quarters).resized(call.result_size))
+    call.results.append(call.take(source, quarters).resized(call.result_size))
     return transfer.moved(call.results[0].data.size)
 
 
@@ -111,11 +92,11 @@ def _move_from_peer(call: Call) -> Transfer:
         raise KernelError(f"GMOV names PE {peer}, and there are {PES}")
     offer = Offer(call.source(0).resized(call.result_size), call.pe.latest)
     taken = call.pe.cluster.quarters.exchange(call.pe.number, offer, peer)
-    call.results.append(_accept(call, taken))
+    call.results.append(call.accept(taken))
     return transfer.moved(call.results[0].data.size)
 
 
-_operation = partial(Operation, maskable=False, takes_pairs=True)
+_operation = partial(Operation, maskable=False, takes_pairs=True, flow="move")
 
 IN_QUARTERS: Mapping[str, Operation] = {
     "TLOAD": _operation(_load, 0),

@@ -167,17 +167,18 @@ def _histogram(call: Call) -> None:
 
 
 _unmasked = partial(Operation, maskable=False)
+_moving = partial(_unmasked, flow="move")
 
 OPERATIONS: Mapping[str, Operation] = {
-    "TEXTRACT": _unmasked(_extract, 1, registers=2, takes_pairs=True),
-    "TINSERT": _unmasked(_insert, 2, registers=2, takes_pairs=True),
-    "TCONCAT": _unmasked(_concatenate, 2, takes_pairs=True),
-    "TTRANS": _unmasked(_transpose, 1, takes_pairs=True),
-    "TFILLPAD": _unmasked(_fill_padding, 1, registers=1),
+    "TEXTRACT": _moving(_extract, 1, registers=2, takes_pairs=True),
+    "TINSERT": _moving(_insert, 2, registers=2, takes_pairs=True),
+    "TCONCAT": _moving(_concatenate, 2, takes_pairs=True),
+    "TTRANS": _unmasked(_transpose, 1, takes_pairs=True, flow="transpose"),
+    "TFILLPAD": _moving(_fill_padding, 1, registers=1),
     "TCI": Operation(_count, 0, registers=2),
     "TTRI": Operation(_triangle, 0, registers=2),
-    "TGATHER": Operation(_gather, 2),
-    "TSCATTER": _unmasked(_scatter, 2),
+    "TGATHER": Operation(_gather, 2, flow="move", selectors=(1,)),
+    "TSCATTER": _unmasked(_scatter, 2, flow="scatter", selectors=(1,)),
     "TSORT": _unmasked(_sort, 1, registers=1),
     "TMRGSORT": _unmasked(_merge, 2, registers=1),
     "THISTOGRAM": _unmasked(_histogram, 2),

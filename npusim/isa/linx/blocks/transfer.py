@@ -73,7 +73,7 @@ def _load(call: Call) -> Transfer:
         call.give(_active_elements(call, shape, in_memory).load())
     else:
         window = _window(call, shape, in_memory)
-        call.accesses += window.accesses("read")
+        call.touch(window, "read")
         call.give(window.load())
     return work(call, "load", shape, in_memory)
 
@@ -104,15 +104,15 @@ def _store(call: Call) -> Transfer:
         _active_elements(call, shape, in_memory).store(matrix)
     else:
         window = _window(call, shape, in_memory)
+        call.touch(window, "write")
         window.store(matrix)
-        call.accesses += window.accesses("write")
     return work(call, "store", shape, in_memory)
 
 
 def _prefetch(call: Call) -> Transfer:
     """TPREFETCH takes the time of a load, and changes nothing."""
     shape, layout = call.shape(default=(1, 1)), call.layouts[0]
-    call.accesses += _window(call, shape, layout).accesses("read")
+    call.touch(_window(call, shape, layout), "read")
     return work(call, "load", shape, layout)
 
 
@@ -141,7 +141,7 @@ def _move(call: Call) -> Transfer:
     return moved(call.results[0].data.size)
 
 
-_LOAD = Operation(_load, 0, registers=2, shares=True, takes_pairs=True)
+_LOAD = Operation(_load, 0, registers=2, shares=True, takes_pairs=True, flow="move")
 
 
 def _load_form(header: TileHeader) -> Operation:
@@ -156,11 +156,11 @@ def _with_one_source(operation: Operation) -> Choice:
     )
 
 
-_STORE = Operation(_store, 1, 2, ("atomic", "compare"), shares=True, takes_pairs=True)
+_STORE = Operation(_store, 1, 2, ("atomic", "compare"), shares=True, takes_pairs=True, flow="move")
 
 OPERATIONS: Mapping[str, Operation | Choice] = {
     "TLOAD": _load_form,
     "TSTORE": _with_one_source(_STORE),
-    "TMOV": _with_one_source(Operation(_move, 1, shares=True, takes_pairs=True)),
+    "TMOV": _with_one_source(Operation(_move, 1, shares=True, takes_pairs=True, flow="move")),
     "TPREFETCH": Operation(_prefetch, 0, registers=2, maskable=False, takes_pairs=True),
 }

@@ -43,7 +43,7 @@ class TileUnit:
         self._code = code
         self._idle = IdleTiles() if pe.max_steps is None else None
         self._lanes: Run | None = None
-        self._hands = Hands(pe)
+        self.hands = Hands(pe)
 
     def compile(self, header: TileHeader) -> Step:
         """Make a function of the registers that runs the block.
@@ -107,7 +107,7 @@ class TileUnit:
         """Go by a block that other PEs run, and keep this PE's names in step with theirs."""
         if plan.header.pe_mask:
             for result in plan.results:
-                self._hands.push(result.hand, Tile.blank(result.size))
+                self.hands.push(result.hand, Tile.blank(result.size))
             if plan.target:
                 self._pe.cluster.whole.write(self._pe.number, plan.target, None)
         return Block(plan.code)
@@ -117,9 +117,9 @@ class TileUnit:
         header = plan.header
         bounds = tuple(1 if dim is None else dim for dim in dims)
         block = TileBlock(plan.code, bounds, self._code.image)
-        sources = [self._hands.resolve(source, header) for source in plan.sources]
+        sources = [self.hands.resolve(source, header) for source in plan.sources]
         for index, view in header.views.items():
-            sources[index] = subview(sources[index], _start(view, registers), view.size)
+            sources[index] = subview(sources[index], start_of(view, registers), view.size)
         layouts = plan.layouts
         for tile in sources:
             if tile.later_parts:
@@ -146,7 +146,7 @@ class TileUnit:
             hint = "let every PE pass the block that writes it, or wait at a sync.core"
             self._pe.remark("race", "warning", message, call.header, hint)
         view = source.view
-        return subview(taken.tile, _start(view, registers), view.size) if view else taken.tile
+        return subview(taken.tile, start_of(view, registers), view.size) if view else taken.tile
 
     def _mask(self, plan: Plan, call: Call, registers: Registers) -> Mask:
         header = plan.header
@@ -159,7 +159,7 @@ class TileUnit:
             raise call.unknown("takes an execution mask only on local tiles in M32 or M16")
         old: Tile | int | None = None
         if plan.merge_base:
-            old = self._hands.resolve(plan.merge_base, header)
+            old = self.hands.resolve(plan.merge_base, header)
         elif plan.merges and plan.parents:
             raise call.unknown("cannot keep idle elements in a later part of an assembly")
         elif plan.merges and header.result_registers:
@@ -180,9 +180,9 @@ class TileUnit:
             self._share(plan.target, call, registers)
         elif header.parts:
             tiles = self._assemble(plan, call, registers)
-        self._hands.free(plan.freed, header)
+        self.hands.free(plan.freed, header)
         for result, tile in zip(plan.results, tiles, strict=False):
-            self._hands.push(result.hand, tile)
+            self.hands.push(result.hand, tile)
         for register, value in zip(header.result_registers, call.outputs, strict=False):
             registers[register] = value
 
@@ -191,7 +191,7 @@ class TileUnit:
         if call.part_start is not None:
             piece = Piece(offer, call.part_start, final=True)
         else:
-            piece = Piece(offer, _start(target.part.range, registers) if target.part else 0)
+            piece = Piece(offer, start_of(target.part.range, registers) if target.part else 0)
         if target.size:
             require_room(target.size, offer.tile, piece.start)
         if target.size and not piece.start:
@@ -206,19 +206,20 @@ class TileUnit:
             if part is None:
                 pushed.append(tile)
                 continue
-            start = _start(part.range, registers)
+            start = start_of(part.range, registers)
             if part.parent is None:
                 whole = assembled(Tile.blank(plan.results[len(pushed)].size), tile, start)
                 pushed.append(whole._replace(unfinished=not part.last))
             else:
-                whole = assembled(self._hands.resolve(part.parent, plan.header), tile, start)
+                whole = assembled(self.hands.resolve(part.parent, plan.header), tile, start)
                 writers = (*whole.later_parts[-_MOST_PARTS:], call.block)
                 whole = whole._replace(later_parts=writers, unfinished=not part.last)
-                self._hands.replace(part.parent, whole)
+                self.hands.replace(part.parent, whole)
         return pushed
 
 
-def _start(extent: Range, registers: Sequence[int]) -> int:
+def start_of(extent: Range, registers: Sequence[int]) -> int:
+    """Give the first byte of a range."""
     return ((registers[extent.register] + extent.constant) & WORD_MASK) * CELL_BYTES
 
 

@@ -133,21 +133,22 @@ def _dequantize(call: Call) -> None:
     call.give(encode((decode(call.read(0), call.format) - zero) * scale, F32, call.rounding()), F32)
 
 
+_each = partial(Operation, flow="elements")
+_conversion = partial(_each, tiles=1, converts=True)
+
 OPERATIONS: Mapping[str, Operation] = {
-    **{f"T{name.upper()}": Operation(partial(_elementwise, name, 1), 1) for name in _UNARY},
-    **{f"T{block}": Operation(partial(_elementwise, name, 2), 2) for block, name in BINARY.items()},
+    **{f"T{name.upper()}": _each(partial(_elementwise, name, 1), 1) for name in _UNARY},
+    **{f"T{block}": _each(partial(_elementwise, name, 2), 2) for block, name in BINARY.items()},
+    **{f"T{block}S": _each(partial(_with_scalar, name), 1, 1) for block, name in BINARY.items()},
     **{
-        f"T{block}S": Operation(partial(_with_scalar, name), 1, 1) for block, name in BINARY.items()
-    },
-    **{
-        f"TPART{name}": Operation(partial(_partial, BINARY[name]), 2, maskable=False)
+        f"TPART{name}": _each(partial(_partial, BINARY[name]), 2, maskable=False)
         for name in ("ADD", "MUL", "MAX", "MIN")
     },
-    "TFMA": Operation(partial(_elementwise, "fma", 3), 3),
-    "TEXPDIF": Operation(_exp_difference, 2),
-    "TEXPANDS": Operation(_fill, 0, registers=1),
-    "TLEA": Operation(_byte_offsets, 1, registers=1),
-    "TCVT": Operation(_convert, 1, controls=("rounding", "saturate"), takes_pairs=True),
-    "TQUANT": Operation(_quantize, 1, registers=2),
-    "TDEQUANT": Operation(_dequantize, 1, registers=2),
+    "TFMA": _each(partial(_elementwise, "fma", 3), 3),
+    "TEXPDIF": _each(_exp_difference, 2),
+    "TEXPANDS": Operation(_fill, 0, registers=1, flow="move"),
+    "TLEA": _each(_byte_offsets, 1, registers=1),
+    "TCVT": _conversion(_convert, controls=("rounding", "saturate"), takes_pairs=True),
+    "TQUANT": _conversion(_quantize, registers=2),
+    "TDEQUANT": _conversion(_dequantize, registers=2),
 }

@@ -131,6 +131,10 @@ class WholeTiles:
         register.move(pe, wanted)
         return Taken(version.joined(), version.writers(), overtaken=wanted > seen + 1)
 
+    def version(self, pe: int, number: int) -> int:
+        """Give the version of a shared tile that a PE has last passed or read."""
+        return self._registers[number].current[pe]
+
     def arrive(self) -> None:
         """Count a PE in at a barrier. Once all are there, each has the newest versions."""
         self._arrivals += 1

@@ -73,15 +73,16 @@ class Image:
         return sorted(named, key=lambda symbol: symbol.address)
 
     @cached_property
-    def _variables(self) -> list[Symbol]:
+    def variables(self) -> list[Symbol]:
+        """List the globals that have a size, by address."""
         named = (s for s in self.symbols if s.size and not s.local)
         sized = [s for s in named if s.is_data or not self.code_at(s.address)]
         return sorted(sized, key=lambda symbol: symbol.address)
 
     def variable_before(self, address: int) -> Symbol | None:
         """Find the last global that starts at or before an address."""
-        index = bisect_right(self._variables, address, key=lambda symbol: symbol.address)
-        return self._variables[index - 1] if index else None
+        index = bisect_right(self.variables, address, key=lambda symbol: symbol.address)
+        return self.variables[index - 1] if index else None
 
     def variable_at(self, address: int) -> str | None:
         """Name the global that holds an address."""

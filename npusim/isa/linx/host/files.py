@@ -30,6 +30,8 @@ class Folder:
         self.mount = _absolute("/", mount)
         self._program = Path(program).resolve()
         self._open: dict[int, int] = {}
+        self.names: dict[int, str] = {}
+        """The name by which the guest last opened each descriptor."""
 
     def open(self, name: str, flags: int) -> int:
         """Open a regular file, and return the guest's descriptor."""
@@ -44,6 +46,7 @@ class Folder:
             if mode != os.O_RDONLY and self._program.exists() and path.samefile(self._program):
                 raise OSError(errno.EACCES, "it is the running program")
         self._open[min(free)] = os.open(path, mode | _HOST_FLAGS, 0o644)
+        self.names[min(free)] = name
         return min(free)
 
     def read(self, descriptor: int, size: int) -> bytes:

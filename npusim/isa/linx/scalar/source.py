@@ -42,6 +42,12 @@ class Source:
         """An expression for each number that `lsrget` can read."""
         self._queues: dict[str, list[str]] = {"t": [], "u": []}
 
+    def begin(self, instruction: Instruction) -> None:
+        """Mark the start of an instruction's statements, for a source that traces them."""
+
+    def end(self) -> None:
+        """Mark the end of an instruction's statements. A jump ends before it is taken."""
+
     def line(self, text: str) -> None:
         """Add a statement."""
         self.lines.append("    " * self.depth + text)

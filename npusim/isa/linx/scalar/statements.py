@@ -33,6 +33,7 @@ def emit(source: Source, instruction: Instruction) -> None:
     kind, _, condition = operation.partition(".")
     if refused := refusal(instruction, source.generation):
         raise refused
+    source.begin(instruction)
     if operation in integer.EXPRESSIONS:
         _compute(source, instruction, integer.EXPRESSIONS[operation])
     elif operation in floating.EXPRESSIONS:
@@ -45,6 +46,13 @@ def emit(source: Source, instruction: Instruction) -> None:
         _SPECIAL[operation](source, instruction)
     elif operation not in ("nop", "stop", "trace"):
         raise UnsupportedError(f"{instruction.mnemonic} is not supported in a scalar block")
+    source.end()
+
+
+def emit_start(source: Source, instruction: Instruction) -> None:
+    """Write a block's BSTART, which may set the return address."""
+    if "link" in instruction.fields:
+        source.write(names.RA, str(instruction.fields["link"]))
 
 
 def refusal(instruction: Instruction, generation: Generation) -> UnsupportedError | None:

@@ -15,13 +15,13 @@ from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import Instruction
 from npusim.isa.linx.scalar import integer
 from npusim.isa.linx.scalar.source import Operands, Source
-from npusim.isa.linx.scalar.statements import emit
+from npusim.isa.linx.scalar.statements import emit, emit_start
 from npusim.isa.linx.watchdog import MEMORY, Flow
 
 MAX_INNER_JUMPS = 1 << 22
 """How often one execution of a block may jump inside itself."""
 
-_JUMPS = {
+JUMPS = {
     "j": "True",
     "jr": "True",
     "b.z": "not taken",
@@ -55,20 +55,22 @@ class Translation:
     hides_state: bool
 
 
-def translate(block: Sequence[Instruction], code: Code) -> Translation:
-    """Translate the instructions of a block."""
+def translate(block: Sequence[Instruction], code: Code, source: Source) -> Translation:
+    """Translate the instructions of a block, by way of an empty `source`."""
     first, end = block[0], block[-1].pc + block[-1].size
     body = block[1:] if first.operation == "start" else block
     transfer = first.fields.get("transfer", names.FALL)
     if first.operation in ("FRET.RA", "FRET.STK"):
         transfer = names.RET
     successors = _successors(first, transfer, end)
-    source, accesses = Source(code.generation), list[Location]()
-    jumps = any(instruction.operation in _JUMPS for instruction in body)
+    accesses: list[Location] = []
+    jumps = any(instruction.operation in JUMPS for instruction in body)
     source.pc, source.block_state = first.pc, _block_state(first, transfer, successors)
     try:
-        if "link" in first.fields:
-            source.write(names.RA, str(first.fields["link"]))
+        if first.operation == "start":
+            source.begin(first)
+            emit_start(source, first)
+            source.end()
         _defaults(source, block, transfer, end)
         if jumps:
             _with_jumps(source, body, _next_pc(successors))
@@ -120,7 +122,7 @@ def _opcode(first: Instruction) -> str:
 def _defaults(source: Source, block: Sequence[Instruction], transfer: int, end: int) -> None:
     """Without a `setc` a block falls through, or returns to `ra`."""
     operations = {instruction.operation for instruction in block}
-    if transfer == names.COND or not operations.isdisjoint(_JUMPS):
+    if transfer == names.COND or not operations.isdisjoint(JUMPS):
         source.line("taken = False")
     if transfer >= names.IND and block[0].operation == "start":
         to_link = transfer == names.RET and "setc.tgt" not in operations
@@ -152,9 +154,16 @@ def _next_pc(successors: tuple[int, ...] | None) -> str:
     return "target" if successors is None else " if taken else ".join(map(str, successors))
 
 
+def jump_statement(source: Source, instruction: Instruction) -> str:
+    """Give the statement of a jump inside a block."""
+    target = integer.EXPRESSIONS["add"] if instruction.operation == "jr" else "{target}"
+    jump = f"if {JUMPS[instruction.operation]}: at = {target}; continue"
+    return jump.format_map(Operands(source, instruction))
+
+
 def _with_jumps(source: Source, body: Sequence[Instruction], successor: str) -> None:
     """Write a loop over the stretches between jumps. A jump elsewhere leaves the block."""
-    jumps = [instruction for instruction in body if instruction.operation in _JUMPS]
+    jumps = [instruction for instruction in body if instruction.operation in JUMPS]
     inside = {instruction.pc for instruction in body}
     indirect = any(jump.operation == "jr" for jump in jumps)
     targets = inside if indirect else inside & {jump.fields["target"] for jump in jumps}
@@ -170,12 +179,11 @@ def _with_jumps(source: Source, body: Sequence[Instruction], successor: str) -> 
             source.depth = 2
             source.line(f"if at == {instruction.pc}:")
             source.depth = 3
-        if instruction.operation in _JUMPS:
+        if instruction.operation in JUMPS:
             source.settle_queues()
-            operands = Operands(source, instruction)
-            target = integer.EXPRESSIONS["add"] if instruction.operation == "jr" else "{target}"
-            jump = f"if {_JUMPS[instruction.operation]}: at = {target}; continue"
-            source.line(jump.format_map(operands))
+            source.begin(instruction)
+            source.end()
+            source.line(jump_statement(source, instruction))
         else:
             emit(source, instruction)
     source.line(f"return {successor}")

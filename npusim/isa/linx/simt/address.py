@@ -29,7 +29,8 @@ def tile_base(register: int) -> int:
     return register << _TILE_SHIFT
 
 
-def _tile_at(address: int) -> int:
+def tile_at(address: int) -> int:
+    """Give the register of the tile that is nearest to an address."""
     return (address + (1 << (_TILE_SHIFT - 1))) >> _TILE_SHIFT
 
 
@@ -191,7 +192,7 @@ class Addressing:
         origin, pattern = self._pattern(frame, private=False)
         around, address, stride = frame.around, origin + self._displacement, pattern.lane_stride
         if self._local:
-            register = _tile_at(address)
+            register = tile_at(address)
             if register not in around.tiles:
                 message = "the .local address is in none of the block's tiles"
                 raise KernelError(message, kind="out-of-bounds")
@@ -255,7 +256,7 @@ class Addressing:
         data, whole, start = place.data, place.pattern, place.start + self._displacement
         around.overrun = around.overrun or (
             f"the lanes at {self._pc:#x} {self._kind} bytes {start} to {start + whole.span - 1} "
-            f"of tile {regs.TILES[_tile_at(place.base)]}, which holds {data.size} bytes"
+            f"of tile {regs.TILES[tile_at(place.base)]}, which holds {data.size} bytes"
         )
         offsets = start + whole.indices * whole.step
         inside = (offsets >= 0) & (offsets + self.size <= data.size)

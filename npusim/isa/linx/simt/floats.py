@@ -90,19 +90,19 @@ def test(instruction: LaneInstruction) -> Reader:
     return lambda frame: compare(name, left(frame), right(frame), format)
 
 
-def _convert_types(instruction: LaneInstruction) -> tuple[str, str]:
+def convert_formats(instruction: LaneInstruction) -> tuple[Format, Format]:
+    """Give the formats that a convert takes and makes."""
     floats = simt_rows.FLOAT_DTYPES | simt_rows.FLOAT_PAIRS
     integers = simt_rows.INTEGER_DTYPES | simt_rows.INTEGER_PAIRS
     sources = floats if instruction.operation in ("fcvt", "fcvti") else integers
     targets = floats if instruction.operation in ("fcvt", "icvtf") else integers
-    return sources[instruction.fields["source"]], targets[instruction.fields["target"]]
+    source, target = sources[instruction.fields["source"]], targets[instruction.fields["target"]]
+    return format_of(source), format_of(target if target in _NIBBLES else target.removesuffix("x2"))
 
 
 def convert(instruction: LaneInstruction) -> Reader:
     """Convert each lane. With two sources, the left one gives the low half of the result."""
-    source_name, target_name = _convert_types(instruction)
-    source = format_of(source_name)
-    target = format_of(target_name if target_name in _NIBBLES else target_name.removesuffix("x2"))
+    source, target = convert_formats(instruction)
     rounding = rounding_of(instruction.fields["rounding"], instruction.operation == "fcvti")
     saturate = bool(instruction.fields["saturate"])
     readers = [reader(instruction.register(name), source.dtype) for name in instruction.sources]

@@ -39,7 +39,7 @@ _BRANCHES: Mapping[str, Translator] = {
     "j": lambda _: constant(np.ones((1, 1), np.bool_)),
 }
 
-_IGNORE_THE_MASK = ("mov", "psel")
+IGNORE_THE_MASK = ("mov", "psel")
 """These carry the values of disabled lanes to where the paths join."""
 
 
@@ -62,7 +62,7 @@ def step(instruction: LaneInstruction, zeroes: bool) -> Step:
     else:
         compute = _VALUES[operation](instruction)
     result = instruction.register("dest") if "dest" in fields else regs.ZERO
-    masked, queue = zeroes and operation not in _IGNORE_THE_MASK, result_queue(result)
+    masked, queue = zeroes and operation not in IGNORE_THE_MASK, result_queue(result)
     if queue is not None and not (masked and result in regs.VECTOR_RESULTS):
         return lambda frame: frame.queues[queue].appendleft(compute(frame))
     write = writer(result, masked)

@@ -1,0 +1,132 @@
+"""The registers of a SIMT body, as variables with a row for each lane.
+
+A register that has one value in each lane group has a row for each group.
+"""
+
+from collections.abc import Hashable
+from dataclasses import fields
+from typing import Self
+
+import numpy as np
+
+from npusim.core.executed import Indices, Variable
+from npusim.isa.linx.blocks.call import Call
+from npusim.isa.linx.blocks.tiles import Tile
+from npusim.isa.linx.encoding import names
+from npusim.isa.linx.encoding import simt_registers as regs
+from npusim.isa.linx.simt.frame import Frame, queue_slot, raw_reader, reinterpret
+from npusim.isa.linx.tracing.state import State
+from npusim.isa.linx.tracing.variables import WORD, Typed, integer_format
+from npusim.isa.numerics.formats import Array, Format
+from npusim.memory.space import Bytes
+
+NAMES = {
+    register: name.removesuffix(".reuse")
+    for register, name in (regs.VECTOR_SOURCES | regs.SCALAR_SOURCES | regs.SPECIAL_SOURCES).items()
+}
+_RING = 2 * regs.DEPTH
+"""A hand's results take turns in this many storages."""
+
+
+class LaneValue(Typed):
+    """A register in some lane groups. `groups` are their numbers, as a column."""
+
+    def __init__(
+        self, name: str, storage: Hashable, groups: Array, width: int, value: Array, element: Format
+    ) -> None:
+        self.name, self.storage, self.element = name, storage, element
+        self.shape, self.width = (len(groups) * width,), width
+        self._groups, self._value = groups, value
+
+    def load(self) -> Array:
+        return self.rows(self._value)
+
+    def rows(self, value: Array) -> Array:
+        """Give what `load` would if the register held a value."""
+        return np.broadcast_to(
+            reinterpret(value, self.element.dtype), (len(self._groups), self.width)
+        ).ravel()
+
+    def addresses(self) -> Indices:
+        return (WORD * (self._groups * self.width + np.arange(self.width))).ravel()
+
+
+class Body:
+    """What all the groups of one run of a body share."""
+
+    def __init__(self, state: State, call: Call) -> None:
+        self.state, self.site, self.op = state, call.block.site, call.block
+        given = (each for each in call.header.registers if each != names.ZERO)
+        self.inputs = dict(zip(regs.INPUTS, given, strict=False))
+        """The PE's register behind ri0, ri1 and so on."""
+        self.outputs: dict[int, LaneValue] = {}
+        self._sources = call.sources
+
+    def tile(self, data: Bytes) -> Tile:
+        """Give the tile that has some bytes."""
+        return next((each for each in self._sources if each.data is data), None) or Tile(data)
+
+
+class TracedFrame(Frame):
+    """A frame that knows where each result in its hands is stored, and in what format."""
+
+    body: Body
+    pushed: list[int]
+    formats: dict[tuple[int, int], Format]
+    """The format of each result, by its hand and its place in the ring."""
+
+    @classmethod
+    def of(cls, frame: Frame, body: Body) -> Self:
+        """Make a traced frame from one whose hands are empty."""
+        traced = cls(**{each.name: getattr(frame, each.name) for each in fields(frame)})
+        traced.body, traced.pushed, traced.formats = body, [0] * len(frame.queues), {}
+        return traced
+
+    def subset(self, groups: Array | slice) -> Frame:
+        part = self.of(super().subset(groups), self.body)
+        part.pushed, part.formats = self.pushed.copy(), self.formats.copy()
+        return part
+
+    def push(self, queue: int, format: Format) -> None:
+        """Note that an instruction has pushed a result."""
+        self.formats[queue, self.pushed[queue] % _RING] = format
+        self.pushed[queue] += 1
+
+    def register(self, register: int, format: Format | None = None, size: int = WORD) -> Typed:
+        """Give a register as a format, or else its low `size` bytes in the format that it has."""
+        value, name, own = raw_reader(register)(self), NAMES[register], None
+        place: Hashable = name
+        if slot := queue_slot(register):
+            number = self.pushed[slot[0]] - 1 - slot[1]
+            place = (slot[0], number % _RING) if number >= 0 else "unset"
+            own = self.formats.get((slot[0], number % _RING))
+        size = min(format.size if format else size, value.itemsize)
+        fits = (each for each in (format, own) if each and each.size == size)
+        format = next(fits, None) or integer_format(size, signed=register != regs.MASK)
+        if register in self.body.inputs:
+            variable = self.body.state.register(self.body.inputs[register], format)
+            variable.name = name
+            return variable
+        by_lane = register in regs.VECTOR_SOURCES or register == regs.COUNTERS[0]
+        return self.value(name, place, value, format, by_lane)
+
+    def value(
+        self, name: str, place: Hashable, value: Array, format: Format, by_lane: bool = False
+    ) -> LaneValue:
+        """Make the variable of a value that these groups hold in some place."""
+        width = self.shape[1] if by_lane else value.shape[1]
+        storage = (self.body.state.core.name, "lanes", place)
+        return LaneValue(name, storage, self.numbers, width, value, format)
+
+    def visible(self) -> dict[str, Variable]:
+        """Give the body's registers and tiles. A hand has only the results pushed onto it."""
+        found: dict[str, Variable] = {}
+        for register, name in NAMES.items():
+            slot = queue_slot(register)
+            if register in self.around.tiles:
+                found[name] = self.body.state.tile(
+                    name, self.body.tile(self.around.tiles[register])
+                )
+            elif slot[1] < self.pushed[slot[0]] if slot else register in self.named:
+                found[name] = self.register(register)
+        return found | {each.name: each for each in self.body.outputs.values()}
