@@ -5,6 +5,7 @@ from math import inf
 
 from npusim.analysis.verdict import ISSUE, judge
 from npusim.core.launch import Launch
+from npusim.core.load import Load
 from npusim.core.op import Core, Op
 from npusim.core.path import Link, PathObserver, Tally, Track
 from npusim.core.profile import SiteUse
@@ -55,6 +56,7 @@ class CriticalPath(PathObserver):
     """Follows the critical path of a timing run, and fills `Result.profile`."""
 
     def __init__(self, launch_cycles: float) -> None:
+        self.load = Load()
         self._origin: Link = [None, launch_cycles, {}, None]
         self._longest = self._latest = self._origin
         self._longest_end = launch_cycles
@@ -143,4 +145,4 @@ class CriticalPath(PathObserver):
             )
             for tally in self._tallies
         ]
-        result.profile = judge(result, path, sites)
+        result.profile = judge(result, path, sites, self.load)

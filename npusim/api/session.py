@@ -66,6 +66,13 @@ def simulate(
     host: Host | None = None,
 ) -> Result:
     """Run launches, one for each device, or a host's tasks. Observers include `observers_for`'s."""
+    recorder = None
+    if options.explained:
+        from npusim.tuning.recorder import Recorder
+
+        recorder = Recorder(machine, whole=options.remedies)
+        host = recorder.attach(launches, host)
+        observers = [*observers, recorder] if options.remedies else observers
     outcome = execute(launches, machine, options, observers, host)
     launches = [state.launch for state in outcome.launches]
     if host:
@@ -95,6 +102,10 @@ def simulate(
     result.traffic = traffic_of(result, outcome.load.memories)
     for observer in observers:
         observer.conclude(result)
+    if recorder:
+        from npusim.tuning.diagnosis import diagnose
+
+        diagnose(result, machine, outcome, recorder, remedies=options.remedies)
     result.findings = graded(result.findings, options)
     return result
 
@@ -131,7 +142,7 @@ def observers_for(machine: Machine, options: Options, *, tasks: bool = False) ->
         from npusim.analysis.timeline import Timeline
 
         observers.append(Timeline())
-    if options.explain and options.timed:
+    if options.explained:
         from npusim.analysis.critical import CriticalPath
 
         observers.append(CriticalPath(0 if tasks else machine["launch.cycles"]))

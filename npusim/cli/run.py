@@ -41,6 +41,7 @@ def add_run_options(parser: ArgumentParser) -> None:
     mode.add_argument("--timing", action="store_true", help="simulate time: cycles, hangs and why")
     mode.add_argument("--sanitize", action="store_true", help="also look for races")
     mode.add_argument("--check-floats", action="store_true", help="find the first NaN or infinity")
+    mode.add_argument("--remedies", action="store_true", help="simulate what would make it faster")
     mode.add_argument("--no-values", action="store_true", help="count cycles without moving data")
     mode.add_argument("--no-fast-forward", action="store_true", help="step every trip of a loop")
     mode.add_argument("--schedule", type=int, metavar="SEED", help="vary latencies at random")
@@ -76,6 +77,7 @@ def job_of(args: Namespace) -> Job:
         fast_forward=not args.no_fast_forward,
         schedule=args.schedule,
         explain=True,
+        remedies=args.remedies,
     )
     places = [place for place, _ in args.out]
     goldens = [Golden.parse(place, text) for place, text in args.golden]

@@ -38,6 +38,8 @@ class Options:
     """Whether to keep `Result.timeline`. This implies `timing`."""
     explain: bool = False
     """Whether to follow the critical path, to say why the kernel takes as long as it does."""
+    remedies: bool = False
+    """Whether to simulate what removing each cause gains. This implies `timing` and `explain`."""
     check: bool = True
     """Whether to raise `KernelError` on a deadlock, a fault or an error-level finding."""
     suppress: Collection[str] = ()
@@ -72,6 +74,8 @@ class Options:
             raise InputError(f"max_steps must be at least 1, not {self.max_steps}")
         if self.check_floats and not self.values:
             raise InputError("a cycles-only run has no floats to check")
+        if self.remedies and self.schedule is not None:
+            raise InputError("remedies are simulated on the nominal schedule, not a seeded one")
         if self.blocks < 1:
             raise InputError(f"blocks must be at least 1, not {self.blocks}")
         if self.blocks > MAX_BLOCKS:
@@ -80,7 +84,12 @@ class Options:
     @property
     def timed(self) -> bool:
         """Whether the run needs simulated time."""
-        return self.timing or self.sanitize or self.trace or not self.values
+        return self.timing or self.sanitize or self.trace or self.remedies or not self.values
+
+    @property
+    def explained(self) -> bool:
+        """Whether the run is to say why it takes as long as it does."""
+        return self.timed and (self.explain or self.remedies)
 
 
 def _flag(value: Any) -> bool | None:

@@ -6,6 +6,7 @@ model may write those of replayed ops itself.
 
 from typing import Any
 
+from npusim.core.load import Load
 from npusim.core.observer import Detail, Observer
 from npusim.core.op import Core, Op, Site
 from npusim.core.replay import Recorded
@@ -48,6 +49,8 @@ class PathObserver(Observer):
     """An observer that needs only links, and so lets a run replay ops that it is not told of."""
 
     needs = Detail.NONE
+    load: Load
+    """What the timing model has counted. The runner sets this when the run is over."""
 
     def track(self, core: Core, unit: str) -> Track:
         """Find the track of a unit of a running core."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from npusim.base.finding import Cell, Finding, Table
-from npusim.core.profile import Profile
+from npusim.core.profile import Cause, Profile, Traffic
 from npusim.core.result import Result
 from npusim.report.tasks import critical_path, task_table
 from npusim.report.text import printable, size_text
@@ -61,11 +61,47 @@ def sections(result: Result) -> dict[str, Table | str]:
         parts["units"] = _unit_table(result)
     if result.buffers:
         parts["buffers"] = _buffer_table(result)
+    if result.traffic:
+        parts["traffic"] = _traffic(result.traffic)
     if result.profile:
         if (waits := _wait_table(result, result.profile)).rows:
             parts["waits"] = waits
         parts["verdict"] = result.profile.verdict
+        for number, cause in enumerate(result.profile.causes, 1):
+            parts[f"cause {number}"] = cause_text(cause)
+        if (remedies := _remedy_table(result.profile)).rows:
+            parts["remedies"] = remedies
     return parts
+
+
+def cause_text(cause: Cause) -> str:
+    """Word a cause of a run's time, and what to change."""
+    return f"slow[{cause.kind}]: {cause.message}\n  help: {cause.hint}"
+
+
+def _traffic(traffic: Traffic) -> str:
+    read, written = size_text(traffic.read_bytes), size_text(traffic.written_bytes)
+    text = f"GM traffic: {read} read and {written} written, at {_rate(traffic.gb_per_s)}."
+    if traffic.l2_hit_rate is not None:
+        text += f" The L2 hit rate is {traffic.l2_hit_rate:.0%}."
+    if traffic.hbm_bytes:
+        rate = _rate(traffic.hbm_gb_per_s or 0)
+        text += f" HBM moves {size_text(traffic.hbm_bytes)}, at {rate}."
+    return text
+
+
+def _rate(gb_per_s: float) -> str:
+    return f"{gb_per_s:,.0f} GB/s" if gb_per_s >= 10 else f"{gb_per_s:.2g} GB/s"
+
+
+def _remedy_table(profile: Profile) -> Table:
+    rows = [
+        (cause.kind, f"{remedy.speedup:.2f}x", remedy.cycles, remedy.change)
+        for cause in profile.causes
+        if (remedy := cause.remedy)
+    ]
+    title = "Remedies, each simulated by itself"
+    return Table(title, ("cause", "gain", "cycles", "change"), tuple(rows))
 
 
 def _unit_table(result: Result) -> Table:

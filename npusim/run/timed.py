@@ -8,6 +8,7 @@ from simpy import Environment
 from npusim.core.launch import Outcome, Stream
 from npusim.core.observer import Observer
 from npusim.core.options import Options
+from npusim.core.path import PathObserver
 from npusim.machines import Machine
 from npusim.pipes.model import Model, Process
 from npusim.run.dispatch import Action, Dispatcher
@@ -63,6 +64,9 @@ def run_timed(
         outcome.launch_cycles = model.launch_cycles
         outcome.stalls, outcome.units = model.stalls(), model.usage()
         outcome.load = model.load()
+        for observer in observers:
+            if isinstance(observer, PathObserver):
+                observer.load = outcome.load
         if dispatcher.cores:  # a scalar unit issues ahead of the clock
             issues = [op.issued for stall in outcome.stalls for op in stall.queue]
             outcome.cycles = max([env.now, *issues])
