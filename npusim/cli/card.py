@@ -18,6 +18,7 @@ from npusim.integrations.origins import reworded
 from npusim.integrations.ptoas import Ptoas
 from npusim.machines import Machine
 from npusim.report.result_json import findings_document, result_document
+from npusim.report.summary import cause_text
 from npusim.report.tasks import critical_path, task_table
 from npusim.report.terminal import Terminal, race_caveat
 
@@ -107,6 +108,8 @@ def _explain(terminal: Terminal, result: Result) -> None:
     elif result.profile:
         places = [site.location for site in result.profile.sites]
         terminal.prose(f"{result.kernel}: {reworded(result.profile.verdict, places)}")
+        for cause in result.profile.causes:
+            terminal.prose(reworded(cause_text(cause), [*places, *cause.locations]))
 
 
 def _table(launches: Sequence[Launch]) -> Table:
