@@ -77,6 +77,15 @@ def compare(
     return Finding("mismatch", "error", message, tables=(table,))
 
 
+def wrong_elements(
+    got: NDArray[Any], want: NDArray[Any], rtol: float, atol: float
+) -> NDArray[np.bool_]:
+    """Mark the elements that are not within the tolerance."""
+    parts = (slice(start, start + _CHUNK) for start in range(0, got.size, _CHUNK))
+    marks = [_judge(got.flat[part], want.flat[part], rtol, atol)[0] for part in parts]
+    return np.concatenate(marks).reshape(got.shape)
+
+
 def agree(got: NDArray[Any], want: NDArray[Any], rtol: float, atol: float) -> bool:
     """Whether every element is within the tolerance. It stops soon after one that is not."""
     parts = (slice(start, start + _SMALL_CHUNK) for start in range(0, got.size, _SMALL_CHUNK))
