@@ -36,7 +36,7 @@ _CHUNK = 1 << 20
 def patterns(
     got: NDArray[Any], want: NDArray[Any], wrong: Mask, rtol: float, atol: float
 ) -> list[str]:
-    """Describe the elements that are `wrong`, in clauses. If they show no pattern, there are none."""
+    """Describe the elements that are `wrong`, in as many clauses as they show patterns."""
     with np.errstate(all="ignore"):
         relation = next(_Sample(got, want, wrong, rtol, atol).relations(), None)
     places = (_where(wrong, axis) for axis in range(wrong.ndim))
@@ -45,7 +45,7 @@ def patterns(
 
 def _where(wrong: Mask, axis: int) -> str | None:
     """Say which indices along an axis have wrong elements, if that is more than chance."""
-    hit = wrong.any(axis=tuple(other for other in range(wrong.ndim) if other != axis))
+    hit: Any = wrong.any(axis=tuple(other for other in range(wrong.ndim) if other != axis))
     count, each = int(np.count_nonzero(hit)), wrong.size // hit.size
     errors = int(np.count_nonzero(wrong))
     if count == hit.size or errors == 1:
@@ -147,7 +147,7 @@ class _Sample:
         if np.unique(self._got).size > 1:
             return None
         value, got = self._got[0], self._whole_got
-        others = got == got if np.isnan(value) else got != got.flat[self._at[0]]  # noqa: PLR0124
+        others = ~np.isnan(got) if np.isnan(value) else got != got.flat[self._at[0]]
         return None if (others & self._wrong).any() else f"{value:.7g}".replace("nan", "NaN")
 
     def _is_transposed(self) -> bool:

@@ -4,12 +4,13 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate, islice
 from operator import mul
 
 import numpy as np
 
-from npusim.analysis.compare import agree, compare, take_census
+from npusim.analysis.compare import agree, compare, take_census, wrong_elements
 from npusim.api.arrays import number, split_type
 from npusim.base.errors import InputError
 from npusim.base.finding import Finding
@@ -64,36 +65,63 @@ class Comparison:
         locate: Callable[[int], str] | None = None,
     ) -> None:
         self._golden, self._locate = golden, locate
-        self._name = split_type(golden.place)[0]
+        self.place = golden.place
+        self.name = split_type(golden.place)[0]
         self._shapes = got.shape, want.shape
-        self._got, self._want = got, want = _aligned(golden.place, got, want)
+        self.got, self.want = got, want = _aligned(golden.place, got, want)
         default = 0 if got.dtype.kind in "iub" else TOLERANCES.get(got.itemsize, 0)
         self._rtol = default if golden.rtol is None else golden.rtol
         self._atol = default if golden.atol is None else golden.atol
         self._is_met_already = is_argument and agree(got, want, self._rtol, self._atol)
+        self.mismatch: Finding | None = None
+        """The mismatch that `findings` has found, if any."""
+
+    @property
+    def tolerances(self) -> tuple[float, float]:
+        """The relative and the absolute tolerance."""
+        return self._rtol, self._atol
+
+    @cached_property
+    def wrong(self) -> Array:
+        """Which elements differ, after the run."""
+        return wrong_elements(self.got, self.want, *self.tolerances)
+
+    @cached_property
+    def far_off(self) -> Array:
+        """Which of those miss by more than twice the tolerance, or an integer by more than 1."""
+        is_integer = self.got.dtype.kind in "iu"
+        atol = self._atol + 1 if is_integer else 2 * self._atol
+        return self.wrong & wrong_elements(self.got, self.want, 2 * self._rtol, atol)
+
+    @property
+    def first_wrong(self) -> int:
+        """The flat index of the first element that is far off, or else of the first near miss."""
+        return int((self.far_off if self.far_off.any() else self.wrong).argmax())
 
     def findings(self) -> Iterator[Finding]:
         """After the run, yield the mismatch, or else the reason why a pass says little."""
-        got, place = self._got, self._golden.place
+        got, place = self.got, self._golden.place
         if not _is_regrouping(*self._shapes):
             ours, theirs = ("x".join(map(str, shape)) for shape in self._shapes)
-            message = f"{self._name} is {ours} and its golden {theirs}, so they were compared flat"
+            message = f"{self.name} is {ours} and its golden {theirs}, so they were compared flat"
             hint = f"transpose the golden; if it is meant, write {self._golden.spec}:{ours}xTYPE"
             yield Finding("golden", "warning", message, hint=hint)
-        mismatch = compare(self._name, got, self._want, self._rtol, self._atol, self._locate)
+        mismatch = compare(self.name, got, self.want, self._rtol, self._atol, self._locate)
         if mismatch is None:
             yield from islice(self._doubts(), 1)
-        elif got.dtype == np.uint8 and got.ndim == 1:
-            yield replace(mismatch, hint=f"these are bytes; {place}:f32 would compare f32 values")
-        else:
-            yield mismatch
+            return
+        if got.dtype == np.uint8 and got.ndim == 1:
+            hint = f"these are bytes; {place}:f32 would compare f32 values"
+            mismatch = replace(mismatch, hint=hint)
+        self.mismatch = mismatch
+        yield mismatch
 
     def _doubts(self) -> Iterator[Finding]:
         """Yield the ways in which a wrong output would have passed too, gravest first."""
-        name, census = self._name, take_census(self._want, self._rtol, self._atol)
+        name, census = self.name, take_census(self.want, self._rtol, self._atol)
         limits = f"rtol {self._rtol:g}, atol {self._atol:g}"
         hint = f"end its spec with tighter ones, such as ,atol={census.largest / 1000:.1g}"
-        if census.nans and census.nans == self._want.size:
+        if census.nans and census.nans == self.want.size:
             yield Finding("golden", "warning", f"{name} and its golden hold nothing but NaN")
         if census.faint and census.faint == census.nonzero:
             message = (
@@ -112,7 +140,7 @@ class Comparison:
                 f"{name} met its golden before the run, so the kernel need not have written it"
             )
             yield Finding("golden", "note", message)
-        if not self._want.any():
+        if not self.want.any():
             message = f"the golden of {name} is all zeros, as memory is that nothing has written"
             yield Finding("golden", "note", message)
 

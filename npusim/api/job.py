@@ -154,7 +154,7 @@ class Prepared:
         self.observers: list[Observer] = []
         """Observers that its run has besides those that `run` is given."""
         self._warnings: list[Finding] = []
-        self._comparisons = [self._comparison(golden) for golden in job.goldens]
+        self.comparisons = [self._comparison(golden) for golden in job.goldens]
         for place in job.outputs:
             if place not in self.outputs:
                 self.outputs[place] = self._output(place, None)
@@ -162,15 +162,38 @@ class Prepared:
     def run(self, **options: Any) -> Result:
         """Run, and add findings for the goldens, and for what the run could not have shown."""
         options["observers"] = [*self.observers, *options.get("observers", ())]
-        result = self.kernel.run(*self.args, **self.options | options)
+        options = self.options | options
+        result = self.kernel.run(*self.args, **options)
         findings = [*result.findings, *made_up_note(self._parameters, self.made_up)]
         if result.status == "ok":
-            findings[:0] = (found for each in self._comparisons for found in each.findings())
+            findings[:0] = (found for each in self.comparisons for found in each.findings())
+            if any(each.mismatch for each in self.comparisons):
+                from npusim.api.mismatch import explained
+
+                findings = explained(self, findings, options)
             findings += self._warnings
             if self.made_up or self._chosen.sanitize:
                 findings += coverage_notes(result.coverage)
         result.findings = graded(findings, self._chosen)
         return result
+
+    def again(self) -> "Prepared":
+        """Read the job's inputs anew, for another run of the same kernel."""
+        return type(self)(self.job, self.kernel)
+
+    def address_of(self, name: str) -> int | None:
+        """Give the address of a place in an ELF's memory, or None for any other place."""
+        program = self.kernel.program
+        is_symbol = not self._is_on_chip(name) and self._position(name) is None
+        return (
+            program.address_of(_where(name))
+            if is_symbol and isinstance(program, NamesMemory)
+            else None
+        )
+
+    def can_follow(self, name: str) -> bool:
+        """Whether `npusim why` takes this job and one of its places."""
+        return self.has_buffers and not self._is_on_chip(name)
 
     def diff(self, schedules: int = 3, **options: Any) -> "Diff":
         """Compare the modes, with telling data in the made-up buffers. The job can still be run."""

@@ -133,11 +133,7 @@ def observers_for(machine: Machine, options: Options, *, tasks: bool = False) ->
 
         observers.append(Sanitizer(machine, values=options.values))
     if options.check_floats:
-        from npusim.analysis.floats import FloatCheck
-        from npusim.isa.numerics.convert import finite_range
-        from npusim.isa.numerics.formats import FORMATS
-
-        observers.append(FloatCheck({name: finite_range(each) for name, each in FORMATS.items()}))
+        observers.append(float_check())
     if options.trace:
         from npusim.analysis.timeline import Timeline
 
@@ -147,6 +143,15 @@ def observers_for(machine: Machine, options: Options, *, tasks: bool = False) ->
 
         observers.append(CriticalPath(0 if tasks else machine["launch.cycles"]))
     return observers
+
+
+def float_check() -> Observer:
+    """Make the observer that finds NaNs, infinities and saturated conversions."""
+    from npusim.analysis.floats import FloatCheck
+    from npusim.isa.numerics.convert import finite_range
+    from npusim.isa.numerics.formats import FORMATS
+
+    return FloatCheck({name: finite_range(each) for name, each in FORMATS.items()})
 
 
 def _explain_deadlock(outcome: Outcome, machine: Machine) -> list[Finding]:

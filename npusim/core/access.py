@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from math import gcd
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -153,6 +153,15 @@ def overlap(a: Access, b: Access) -> tuple[int, int] | None:
     low = np.maximum(ours[first[met]], theirs[met]).min()
     high = np.minimum(ours[last[met]] + a.size, theirs[met] + b.size).max()
     return int(low), int(high)
+
+
+def address_of(array: NDArray[Any], space: AddressSpace) -> int | None:
+    """Find where a space has an array of the host's mapped, if it has."""
+    for mapped in space.allocations:
+        offset = array.ctypes.data - mapped.data.ctypes.data
+        if 0 <= offset <= mapped.data.size - max(array.nbytes, 1):
+            return int(mapped.base + offset)
+    return None
 
 
 def describe_bytes(space: AddressSpace, low: int, high: int) -> str:

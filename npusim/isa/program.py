@@ -63,5 +63,8 @@ class Program(Protocol):
 class NamesMemory(Protocol):
     """A program whose file has symbols for its data."""
 
+    def address_of(self, place: int | str) -> int:
+        """Give the address that a number or a symbol stands for."""
+
     def name_of(self, place: int | str, offset: int) -> str:
         """Name a byte, some way past a symbol or an address, by the variable that holds it."""

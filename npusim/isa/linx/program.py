@@ -68,6 +68,9 @@ class LinxProgram:
         found = self.image.find(name)
         return Parameter(found.name, size=found.size or None)
 
+    def address_of(self, place: int | str) -> int:
+        return self.image.resolve(place)
+
     def name_of(self, place: int | str, offset: int) -> str:
         address = self.image.resolve(place) + offset
         return self.image.describe_data(address) or f"{address:#x}"
