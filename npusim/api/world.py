@@ -75,9 +75,17 @@ class _World:
             if owner is device:
                 numbers = range(workspace.channels)
                 channels = [Channel(parts, n, device.machine, device.prefix) for n in numbers]
-                launch.services += [Stream(each, each.serve(self._location)) for each in channels]
+                launch.services += [self._serve(device, each) for each in channels]
                 self.monitors.append(QueueMonitor(channels))
         return launch
+
+    def _serve(self, device: Device, channel: Channel) -> Stream:
+        ops = channel.serve(self._location)
+        if Detail.INSTRUCTIONS in device.detail and device.options.values:
+            from npusim.isa.pto.tracing.issued import traced_engine
+
+            ops = traced_engine(device, channel, ops)
+        return Stream(channel, ops)
 
     def open_windows(self) -> None:
         """Let every device reach the others' windows, and nothing else of theirs."""

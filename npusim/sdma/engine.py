@@ -1,5 +1,6 @@
 """The engine: each channel sleeps until its doorbell changes, then works through its ring."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from npusim.base.errors import KernelError, UnsupportedError
 from npusim.base.location import Location
+from npusim.core.access import AddressSpace
 from npusim.core.action import Action, QueueAction, lasting
 from npusim.core.launch import Ops
 from npusim.core.op import Core, Op, Site
@@ -67,6 +69,9 @@ class Channel(Core):
     def positions(self) -> tuple[int, int]:
         """The values of the doorbell and of the tail."""
         return int(self.doorbell.load()), int(self.tail.load())
+
+    def memories(self) -> Mapping[str, AddressSpace]:
+        return {"gm": self.gm}
 
     def serve(self, kernel: Location) -> Ops:
         """Yield the channel's ops for ever: wait for the doorbell, then run the new entries."""

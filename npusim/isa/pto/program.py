@@ -31,6 +31,7 @@ _TARGETS = {"a2": "a2", "a3": "a3", "a2a3": "a3", "a5": "a5"}
 _A5_DEVICES = ("Ascend950", "Ascend910_95")
 _TAKE_A_WORKSPACE = ("pto.comm.build_async_session", "pto.make_prefetch_async_context")
 _FOR_AN_ELF = ("memory", "dump", "stack_top", "files")
+_TRACING = Detail.INSTRUCTIONS | Detail.SCALARS
 _IDEAL_SYNC = Finding(
     "auto-sync",
     "note",
@@ -185,7 +186,8 @@ class PtoProgram:
     def _translate(self, device: Device, role: Role) -> Step:
         """Translate one core's function. What `ptoas` would refuse runs, with a warning."""
         replays = not device.options.values and fast_forwards(device.options, device.detail)
-        machine, detail = device.machine, device.detail & (Detail.INSTRUCTIONS | Detail.SCALARS)
+        machine = device.machine
+        detail = device.detail & _TRACING if device.options.values else Detail.NONE
         key = id(machine), role.kind, role.function, replays, detail  # The translator keeps it.
         if key not in self._translators:
             made = translator(self.module, machine, role, replays=replays, detail=detail)

@@ -62,6 +62,7 @@ class Shadow(Observer):
     def retired(self, core):
         space = core.memories().get("ub" if core.kind == "vector" else "l0c")
         if space and core.kind == "vector" and not core.device.is_mixed:
+            self._open(space)
             self._compare(space.allocations[0])
 
     def conclude(self, result):

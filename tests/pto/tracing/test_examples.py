@@ -6,12 +6,7 @@ from tests.pto.tracing.shadow import Shadow
 from tests.support import both_modes
 from traces.refresh import CASES
 
-PENDING = ("vector_micro", "sdma")
-EXAMPLES = [
-    case
-    for case in CASES
-    if case.job.kernel.startswith("pto/") and not any(each in case.name for each in PENDING)
-]
+EXAMPLES = [case for case in CASES if case.job.kernel.startswith("pto/")]
 
 
 def outcome(case, mode, *observers):

@@ -229,7 +229,7 @@ def _to_integer(node: Node) -> Function:
     return lambda stored: np.asarray(convert(stored, source, target, "trunc"))
 
 
-@ops.arrays("arith.select")
+@ops.arrays("arith.select", flow="move")
 def _select(node: Node) -> Function:
     node.require_operands(3)
     condition, chosen = node.operands[0].type, node.results[0].type

@@ -87,5 +87,8 @@ def element_offset(node: Node) -> Callable[..., Any]:
     return lambda *index: prod((*index, *literals, size))
 
 
-Aggregate = dict[tuple[int, ...], Any]
-"""The fields or elements that have been set, by their path of indices."""
+class Aggregate(dict[tuple[int, ...], Any]):
+    """The fields or elements that have been set, by their path of indices. Each is unique."""
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
+    __eq__ = object.__eq__

@@ -36,7 +36,9 @@ Control = Callable[..., Running]
 """An op that may pause, as a function of the threads, the frame and its operands."""
 
 
-class _Statement(NamedTuple):
+class Statement(NamedTuple):
+    """A built op. It runs as a `Control`, or else as a `ThreadStep`."""
+
     node: Node
     run: Callable[..., Any]
     is_control: bool
@@ -99,22 +101,32 @@ class Compiler:
 
         return run
 
-    def _translate(self, operation: Operation) -> _Statement:
+    def _translate(self, operation: Operation) -> Statement:
         node = Node(operation, self.translator.machine, self._callers[-1])
         try:
-            statement = self._statement(node)
+            statement = self.statement(node)
             self.translator.finish(node)
         except FAILURES as failure:
             raise blame(failure, node.site)  # noqa: B904 (blame sets the cause)
         return statement
 
-    def _statement(self, node: Node) -> _Statement:
+    def statement(self, node: Node) -> Statement:
+        """Build one op."""
         if node.name in self._controls:
-            return _Statement(node, self._controls[node.name](node), is_control=True)
+            return Statement(node, self._controls[node.name](node), is_control=True)
         step = thread_definition(node.name).build(node)
         if node.facts.pauses:
-            return _Statement(node, self._pausing(step), is_control=True)
-        return _Statement(node, step, is_control=False)
+            return Statement(node, self._pausing(step), is_control=True)
+        return Statement(node, step, is_control=False)
+
+    def merge(
+        self, node: Node, threads: Threads, new: Sequence[Any], old: Sequence[Any]
+    ) -> list[Any]:
+        """Merge an op's results: new for the active threads, and old for the rest."""
+        return [
+            select(result, threads.mask, a, b)
+            for result, a, b in zip(node.results, new, old, strict=True)
+        ]
 
     def _branch(self, node: Node) -> Control:
         """Run each arm in turn, for the threads that take it."""
@@ -133,7 +145,9 @@ class Compiler:
             for arm, taken in zip(arms, conditions(selector), strict=True):
                 if threads.narrow(entered, taken):
                     given = yield from arm(threads, frame, ())
-                    results = given if results is None else _merge(node, threads, given, results)
+                    results = (
+                        given if results is None else self.merge(node, threads, given, results)
+                    )
             threads.activate(entered)
             return results or []
 
@@ -153,7 +167,7 @@ class Compiler:
             while threads.narrow(threads.mask, index < upper):
                 given = yield from body(threads, frame, [index, *carried])
                 all_ran = threads.mask is entered
-                carried = given if all_ran else _merge(node, threads, given, carried)
+                carried = given if all_ran else self.merge(node, threads, given, carried)
                 index = np.asarray(index + step)
             threads.activate(entered)
             return carried
@@ -179,7 +193,7 @@ class Compiler:
                 previous, changes = results, threads.changes
                 carried = yield from after(threads, frame, previous)
                 condition, *forwarded = yield from before(threads, frame, carried)
-                results = _merge(node, threads, forwarded, previous)
+                results = self.merge(node, threads, forwarded, previous)
                 repeats = all(_is_same(results[place], previous[place]) for place in steering)
                 idle = repeats and threads.changes == changes
                 if idle and not (threads.mask & ~condition).any():
@@ -241,14 +255,6 @@ def thread_definition(name: str) -> Definition:
         return Definition("thread", partial(on_scalar_unit, definition=scalar))
     hint = suggestion(name, (known for known, _ in definitions("simt")))
     raise UnsupportedError(f"{name} is not supported in SIMT code", hint=hint)
-
-
-def _merge(node: Node, threads: Threads, new: Sequence[Any], old: Sequence[Any]) -> list[Any]:
-    """Merge an op's results: new for the active threads, and old for the rest."""
-    return [
-        select(result, threads.mask, a, b)
-        for result, a, b in zip(node.results, new, old, strict=True)
-    ]
 
 
 def _is_same(new: Any, old: Any) -> bool:

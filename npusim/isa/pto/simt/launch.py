@@ -25,8 +25,9 @@ from npusim.isa.pto.simt.compiler import STEPS_PER_INSTRUCTION
 from npusim.isa.pto.simt.schedule import Code, Stall, Stretch
 from npusim.isa.pto.simt.threads import Dims, Registers, Threads, check_dims
 from npusim.isa.pto.simt.undo_log import Cells
-from npusim.isa.pto.syntax.tree import Value
+from npusim.isa.pto.syntax.tree import Operation, Region, Value
 from npusim.isa.pto.syntax.types import VectorType
+from npusim.isa.pto.translate.emit import Translator
 
 Stores = list[tuple[Cells, Array]]
 _LONGER, _SPARE_ISSUES = 4, 1000
@@ -49,6 +50,8 @@ class SimtFunction(NamedTuple):
     """Whether its cycles depend on data."""
     indirect: bool = False
     """Whether its addresses depend on data."""
+    source: tuple[Translator, Operation, Region] | None = None
+    """What compiled the code, from which function and region, so that tracing can do so again."""
 
 
 class _StretchOp(Op):
@@ -92,6 +95,8 @@ class _StretchOp(Op):
 class SimtLaunch(_StretchOp):
     """One launch of threads; or its last stretch, if others lead up to that."""
 
+    traced: Callable[..., Iterator[Stretch]] | None = None
+    """What runs it in place of `run`, if its instructions are reported."""
     _has_stalled = False
 
     def __init__(self, function: SimtFunction, core: AICore, dims: Dims, *arguments: Any) -> None:
@@ -148,8 +153,11 @@ class SimtLaunch(_StretchOp):
 
     def run(self, make_threads: Callable[[], Threads]) -> Iterator[Stretch]:
         """Run the launch's code on threads that a function makes."""
+        return schedule.run(self.function.code, make_threads, self._lifted_arguments())
+
+    def _lifted_arguments(self) -> list[Any]:
         pairs = zip(self.function.parameters, self.arguments, strict=True)
-        return schedule.run(self.function.code, make_threads, [_lifted(*pair) for pair in pairs])
+        return [_lifted(*pair) for pair in pairs]
 
     @property
     def _lacks_an_argument(self) -> bool:
@@ -164,6 +172,8 @@ class SimtLaunch(_StretchOp):
             device.report(Finding("coverage", "note", message, places, "run with values"))
             checked = False
         how = {"dry": dry, "undoable": undoable, "checked": checked}
+        if self.traced:
+            return self.traced(self._lifted_arguments(), **how)
         return self.run(partial(Threads, self.aicore, self.dims, **how))
 
     def _whole(self, *, dry: bool = False, undoable: bool = False) -> Stretch:

@@ -12,6 +12,7 @@ from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 from npusim.base.errors import DeadlockError
+from npusim.core.blame import FAILURES
 from npusim.core.op import Core, Site
 from npusim.core.work.aicore import ThreadWork
 from npusim.isa.numerics.formats import Array
@@ -54,24 +55,21 @@ Code = Callable[[Threads, Frame, Sequence[Any]], Running]
 
 
 def run(
-    code: Code, make_threads: Callable[[], Threads], arguments: Sequence[Any]
+    code: Code,
+    make_threads: Callable[[], Threads],
+    arguments: Sequence[Any],
+    *,
+    lockstep: bool = True,
 ) -> Iterator[Stretch]:
     """Run a launch, a stretch at a time. All but the last of them end with a stall."""
-    threads = make_threads()
-    registers = threads.core.state(Registers)
-    slots = dict(registers.slots)
-    buffers = [
-        (each.storage, each.storage.rows.copy()) for each in arguments if type(each) is Local
-    ]
-    if _in_lockstep(code, threads, arguments):
-        yield Stretch(
-            threads.undo_log, ThreadWork(threads.issues, threads.gm_rounds), threads.fenced
-        )
-        return
-    threads.undo_log.undo()
-    registers.slots = slots
-    for storage, rows in buffers:
-        storage.rows = rows
+    if lockstep:
+        threads = make_threads()
+        take_back = _checkpoint(threads, arguments)
+        if _in_lockstep(code, threads, arguments):
+            work = ThreadWork(threads.issues, threads.gm_rounds)
+            yield Stretch(threads.undo_log, work, threads.fenced)
+            return
+        take_back()
     threads = make_threads()
     issued, count = 0, threads.warps
     for stall in chain(_warp_by_warp(code, threads, arguments), [None]):
@@ -80,6 +78,34 @@ def run(
         yield Stretch(threads.undo_log, work, threads.fenced, stall)
         issued, threads.gm_rounds, threads.fenced = threads.issues, 0, False
         threads.undo_log = UndoLog(undoable=True, checked=threads.checked)
+
+
+def fits_lockstep(code: Code, threads: Threads, arguments: Sequence[Any]) -> bool:
+    """Try a launch and take it back. Returns whether it ended, or failed, in lockstep."""
+    take_back = _checkpoint(threads, arguments)
+    try:
+        return _in_lockstep(code, threads, arguments)
+    except FAILURES:
+        return True
+    finally:
+        take_back()
+
+
+def _checkpoint(threads: Threads, arguments: Sequence[Any]) -> Callable[[], None]:
+    """Make the function that undoes all that some threads go on to do."""
+    registers = threads.core.state(Registers)
+    slots = dict(registers.slots)
+    buffers = [
+        (each.storage, each.storage.rows.copy()) for each in arguments if type(each) is Local
+    ]
+
+    def take_back() -> None:
+        threads.undo_log.undo()
+        registers.slots = slots
+        for storage, rows in buffers:
+            storage.rows = rows
+
+    return take_back
 
 
 def _in_lockstep(code: Code, threads: Threads, arguments: Sequence[Any]) -> bool:

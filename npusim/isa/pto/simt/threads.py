@@ -4,7 +4,7 @@ A value is a stored array with one row for each thread, or with no such axis if 
 A pointer's address is either of those too. The last warp is filled up with threads that never run.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any
@@ -17,6 +17,7 @@ from npusim.core.op import Site
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Pointer
+from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.simt.races import RaceCheck
 from npusim.isa.pto.simt.undo_log import Cells, UndoLog
 from npusim.isa.pto.syntax.tree import Operation
@@ -103,6 +104,10 @@ class Threads:
         """Broadcast a value to a row for every thread."""
         shape = (self.ids.size, *element)
         return value if value.shape == shape else np.broadcast_to(value, shape)
+
+    def alone(self, node: Node, step: ThreadStep, operands: Sequence[Any]) -> Any:
+        """Run the one op of a launch that stands for the scalar unit."""
+        return step(self, *operands)
 
     def load(self, site: Site, pointer: Pointer, size: int) -> Array:
         """Read each active thread's bytes. The other threads get zeros."""

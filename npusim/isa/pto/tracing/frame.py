@@ -4,25 +4,26 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from npusim.base.errors import KernelError
 from npusim.core.executed import Argument, Instruction, Variable
 from npusim.core.observer import Detail
-from npusim.core.op import Op, Site
+from npusim.core.op import Core, Op, Site, Trip
 from npusim.isa.numerics.formats import Array, Format
-from npusim.isa.pto.hardware.state import AICore
+from npusim.isa.pto.hardware.state import AICore, Device
 from npusim.isa.pto.hardware.values import Tile, View
-from npusim.isa.pto.ir.kinds import BUFFER
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.tree import Value
-from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.tracing.dependence import only
+from npusim.isa.pto.tracing.private import private_cells, uses_private_memory
 from npusim.isa.pto.tracing.variables import Register, contents, is_number
 from npusim.isa.pto.translate.registry import lookup
 
+T = TypeVar("T")
+Code = TypeVar("Code")
 Names = tuple[Register, "Names"] | None
 """The values in scope, newest first. A list is never changed, so to keep one costs nothing."""
 
@@ -30,12 +31,12 @@ Names = tuple[Register, "Names"] | None
 class Reported(Instruction):
     """An instruction that knows the values in scope where it was issued."""
 
-    core: AICore
+    names: Names
 
-    def __init__(self, site: Site, frame: "Frame") -> None:
+    def __init__(self, site: Site, frame: "Frame | Reported") -> None:
         self.site = site
         self.core = frame.core
-        self.trip = frame.core.trip
+        self.trip = frame.trip
         self.depth = frame.depth
         self.op = frame.op
         self.names = frame.names
@@ -63,7 +64,7 @@ class Reported(Instruction):
             if isinstance(register.held, Tile | View):
                 with suppress(KernelError):  # It may have no place yet, or reach past its buffer.
                     found[register.name] = contents(register.name, register.held)
-            elif has_elements(register):
+            elif register.has_elements:
                 found[register.name] = register
         return {**super().visible(), **found}
 
@@ -74,26 +75,22 @@ def _each(names: Names) -> Iterator[Register]:
         yield register
 
 
-def has_elements(register: Register) -> bool:
-    """Whether a value can be a variable. A tile is only a name for bytes, and a handle has none."""
-    type = register.value.type
-    if isinstance(type, TileType) or register.held is None:
-        return False
-    return is_number(type) or BUFFER.holds(type) or register.__class__ is not Register
-
-
 class Move(Reported):
     """Hands each source on to the result at its place."""
 
     is_implicit = is_move = True
 
     def __init__(
-        self, site: Site, frame: "Frame", sources: Sequence[Variable], results: Sequence[Variable]
+        self,
+        site: Site,
+        frame: "Frame | Reported",
+        sources: Sequence[Variable],
+        results: Sequence[Variable],
     ) -> None:
         super().__init__(site, frame)
         self.sources, self.results = sources, results
         count = len(sources)
-        self.evaluate = list
+        self.evaluate = lambda given: list(given[: len(results)])
         self.depends = lambda result, indices: only(result, indices, count)
 
 
@@ -102,6 +99,7 @@ class Statement:
 
     issues = False
     """Whether it hands ops to the runner, and so is reported when they run."""
+    is_implicit = False
     is_control = False
     """Whether it only leads to other statements, which give it its results."""
 
@@ -109,6 +107,18 @@ class Statement:
         self.node = node
         self.operands = operands
         self.results = results
+        self._code: Any = None
+
+    @cached_property
+    def is_private(self) -> bool:
+        """Whether it is a move to or from a struct, an array or a local buffer."""
+        return not (self.issues or self.is_control) and uses_private_memory(self.node)
+
+    def compiled(self, translate: Callable[[T], Code], source: T) -> Code:
+        """Translate the code that the statement launches, the first time that it does."""
+        if self._code is None:
+            self._code = translate(source)
+        return self._code
 
     @cached_property
     def arithmetic(self) -> Callable[..., Any] | None:
@@ -142,13 +152,13 @@ class Execution(Reported):
         self.frame = frame
         self.statement = statement
         self.operands = list(map(frame.register, statement.operands, held))
-        self.held = held
+        self.is_implicit = statement.is_implicit
         self.awaits_results: Reported | None = None
         """The instruction that is under way until the statement's values have been assigned."""
 
     @cached_property
     def sources(self) -> list[Register]:  # type: ignore[override]
-        found = list(filter(has_elements, self.operands))
+        found = [each for each in self.operands if each.has_elements]
         gives_numbers = any(is_number(each.type) for each in self.statement.results)
         is_data = gives_numbers and not self.statement.is_control
         return [e if is_data and is_number(e.value.type) else e.as_address() for e in found]
@@ -165,9 +175,14 @@ class Execution(Reported):
         """Define the statement's values, and report the instruction that was waiting for them."""
         frame, waiting = self.frame, self.awaits_results
         registers = list(map(frame.define, self.statement.results, held))
-        if waiting:
+        if self.statement.is_private:
+            ends = private_cells(self.statement.node, self.operands, registers, None)
+            move = Move(self.site, frame, *ends) if ends else self
+            move.is_implicit = False
+            move.report()
+        elif waiting:
             self.awaits_results = None
-            waiting.results = [*filter(has_elements, registers), *waiting.results]
+            waiting.results = [*(e for e in registers if e.has_elements), *waiting.results]
             waiting.names = frame.names
             waiting.after()
 
@@ -181,15 +196,18 @@ class Frame:
     """The values of one call of a function, or of one launch of a vector scope."""
 
     op: Op | None = None
+    trip: Trip | None = None
     execution = Execution
     latest: Execution
     """The call that the function is making."""
 
-    def __init__(self, core: AICore, depth: int = 0, names: Names = None) -> None:
+    def __init__(self, core: Core, device: Device, depth: int = 0, names: Names = None) -> None:
         self.core = core
+        self.device = device
         self.depth = depth
         self.names = names
-        self.reports_all = Detail.SCALARS in core.device.detail
+        self.reports_all = Detail.SCALARS in device.detail
+        self.is_timed = device.options.timed
         self.registers: dict[Value, Register] = {}
 
     def make(self, value: Value, held: Any) -> Register:
@@ -198,7 +216,7 @@ class Frame:
 
     def register(self, value: Value, held: Any) -> Register:
         """Find a value's latest definition. If that was not reported, nothing has written it."""
-        return self.registers.get(value) or Register(value, held)
+        return self.registers.get(value) or self.make(value, held)
 
     def define(self, value: Value, held: Any) -> Register:
         """Give a value a new definition, and bring that into scope."""
@@ -215,7 +233,7 @@ class Frame:
     def begin(self, statement: Statement, *held: Any) -> Execution:
         """Start a statement, given its operands."""
         execution = self.execution(self, statement, held)
-        if statement.issues:
+        if statement.issues or statement.is_private:
             return execution
         if statement.is_control:
             self.latest = execution
@@ -236,13 +254,8 @@ class Frame:
         """Define values as copies of some registers."""
         pairs = [(old, self.make(new, old.held)) for new, old in zip(targets, sources, strict=True)]
         self.registers.update((new.value, new) for _, new in pairs)
-        if moved := [pair for pair in pairs if has_elements(pair[0])]:
+        if moved := [pair for pair in pairs if pair[0].has_elements]:
             Move(site, self, *zip(*moved, strict=True)).report()
-
-    def step(self, statement: Statement, index: Any, *held: Any) -> None:
-        """Start an iteration of a counted loop, given its index and then its bounds."""
-        execution = self.begin(statement, *held)
-        execution.end(index)
 
 
 class Calls:
@@ -254,7 +267,7 @@ class Calls:
 
     def enter(self, kind: type[Frame], parameters: Sequence[Value], *held: Any) -> Frame:
         """Start a function. The entry's parameters come from the launch's arguments."""
-        frame = kind(self.core, len(self.frames))
+        frame = kind(self.core, self.core.device, len(self.frames))
         if self.frames:
             call = self.frames[-1].latest
             frame.receive(call.site, parameters, call.operands)

@@ -1,151 +1,133 @@
-"""Reports the ops that a statement issues, each when its unit gets to it."""
+"""Gives each op that a statement issues the tracer that will report it."""
 
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from npusim.core.executed import OpTracer, Variable
+from npusim.core.action import Action
+from npusim.core.executed import OpTracer
 from npusim.core.launch import Ops
-from npusim.core.op import Op
-from npusim.core.task import ScalarLoad, ScalarStore, Task
-from npusim.isa.pto.ir.kinds import BUFFER
-from npusim.isa.pto.tracing.dependence import only
-from npusim.isa.pto.tracing.frame import Execution, Frame, Reported, has_elements
-from npusim.isa.pto.tracing.tasks import Dataflow
-from npusim.isa.pto.tracing.variables import named
+from npusim.core.op import Core, Op, Trip
+from npusim.core.sync import Update
+from npusim.core.task import Flow, ScalarLoad, ScalarStore, Task
+from npusim.isa.pto.hardware.state import Device
+from npusim.isa.pto.ops.vector.scope import Scope
+from npusim.isa.pto.ops.vector.sort import Merge
+from npusim.isa.pto.ops.vector.ub_gather import Gather
+from npusim.isa.pto.simt.launch import SimtLaunch
+from npusim.isa.pto.tracing.frame import Execution, Frame
+from npusim.isa.pto.tracing.instructions import (
+    Bookkeeping,
+    GatherInstruction,
+    Issued,
+    MergeInstruction,
+    ScalarAccess,
+    TaskInstruction,
+    TimedAtomic,
+)
+from npusim.isa.pto.tracing.launches import LaunchTracer
+from npusim.isa.pto.tracing.scopes import ScopeTracer
+from npusim.isa.pto.tracing.tasks import is_atomic
+from npusim.isa.pto.tracing.variables import Register
 
 
-class Issued(Reported, OpTracer):
-    """An op as an instruction. This base is for one without data, and is reported at its end."""
-
-    def __init__(self, execution: Execution, op: Op) -> None:
-        super().__init__(op.site, execution.frame)
-        self.op = op
-        self.operands = execution.operands
-
-    def finished(self) -> None:
-        self.report()
-
-
-class TaskInstruction(Issued):
-    """A task. Its variables are worked out only if a listener asks for them."""
-
-    def __init__(self, execution: Execution, op: Op, task: Task) -> None:
-        super().__init__(execution, op)
-        self._task = task
-        self._flow = execution.statement.node.facts.flow
-
-    @cached_property
-    def dataflow(self) -> Dataflow:
-        """The task's variables and their relation."""
-        return Dataflow(self._task, self._flow, self.operands)
-
-    @cached_property
-    def sources(self) -> list[Any]:  # type: ignore[override]
-        return self.dataflow.sources
-
-    @cached_property
-    def results(self) -> list[Any]:  # type: ignore[override]
-        return self.dataflow.results
-
-    @property
-    def is_move(self) -> bool:  # type: ignore[override]
-        return self.dataflow.is_move
-
-    @property
-    def converts(self) -> bool:  # type: ignore[override]
-        return self.dataflow.flow == "convert"
-
-    @property
-    def evaluate(self) -> Any:  # type: ignore[override]
-        return self.dataflow.evaluate if self._task.results else None
-
-    @property
-    def depends(self) -> Any:  # type: ignore[override]
-        return self.dataflow.depends if self.dataflow.is_known else None
-
-    def started(self) -> None:
-        self.before()
-
-    def finished(self) -> None:
-        self.after()
+def _instruction(
+    frame: Frame, op: Op, operands: Sequence[Register] = (), flow: Flow | None = None
+) -> Issued | None:
+    """Make the instruction of an op, if it has data."""
+    match op:
+        case Gather():
+            return GatherInstruction(frame, op, operands)
+        case Merge():
+            return MergeInstruction(frame, op, operands)
+        case Task():
+            is_late = frame.is_timed and any(map(is_atomic, op.results))
+            return (TimedAtomic if is_late else TaskInstruction)(frame, op, operands, flow)
+        case ScalarLoad() | ScalarStore():
+            return ScalarAccess(frame, op, operands)
+        case Update() | Action() if op.footprint():
+            return Bookkeeping(frame, op, operands)
+    return None
 
 
-class Access(Issued):
-    """The scalar unit moves one value. That of a store is the operand before its buffer."""
+def _passing(ops: Ops, prepare: Callable[[Op], object]) -> Ops:
+    """Yield some ops, each once it has been prepared, and pass their replies back."""
+    reply = None
+    while True:
+        try:
+            op = ops.send(reply)
+        except StopIteration as stop:
+            return stop.value
+        prepare(op)
+        reply = yield op
 
-    is_move = True
 
-    def __init__(self, execution: Execution, op: ScalarLoad | ScalarStore) -> None:
-        super().__init__(execution, op)
-        self._loads = isinstance(op, ScalarLoad)
-        others = list(self.operands)
-        cell: Variable = (
-            named(op.source, "read", others)
-            if isinstance(op, ScalarLoad)
-            else named(op.target, "write", others)
-        )
-        if self._loads:
-            moved, execution.awaits_results = cell, self
-        else:
-            buffer = next(n for n, each in enumerate(others) if BUFFER.holds(each.value.type))
-            moved, self.results = others.pop(buffer - 1), [cell]
-        self.sources = [moved, *(each.as_address() for each in others if has_elements(each))]
-        count = len(self.sources)
-        self.evaluate = lambda sources: [sources[0].view(self.results[0].load().dtype)]
-        self.depends = lambda result, indices: only(0, indices, count)
+def traced_engine(device: Device, core: Core, ops: Ops) -> Ops:
+    """Report the ops of an engine, such as an SDMA channel. Nobody stops at its books."""
 
-    def started(self) -> None:
-        self.before()
+    def prepare(op: Op) -> None:
+        if instruction := _instruction(frame, op):
+            op.tracer, instruction.is_implicit = instruction, isinstance(op, Action)
 
-    def finished(self) -> None:
-        if not self._loads:
-            self.after()
+    frame = Frame(core, device)
+    return _passing(ops, prepare)
 
 
 class Issuing(Execution):
     """The run of a statement in a function, which may hand ops to the runner."""
 
     _last: Op | None = None
-    _has_data = False
+    _is_reported = False
+    """Whether one of its ops stands for it."""
+    _launch: LaunchTracer | None = None
 
-    def issue(self, op: Op) -> Op:
+    def issue(self, op: Op, *, is_only: bool = True) -> Op:
         """Prepare the report of an op that is about to be yielded."""
         self._last = op
-        if tracer := self._tracer(op):
-            op.tracer, self._has_data = tracer, True
+        tracer: OpTracer | None
+        if isinstance(op, Scope):
+            tracer = ScopeTracer(self, op)
+        elif isinstance(op, SimtLaunch):
+            tracer = self._launch = LaunchTracer(self, op)
+        else:
+            tracer = _instruction(self.frame, op, self.operands, self.statement.node.facts.flow)
+        if isinstance(tracer, Issued) and is_only and self.statement.results:
+            self.awaits_results, tracer.is_awaited = tracer, True
+        if isinstance(tracer, Issued) and isinstance(op, Action) and not is_only:
+            tracer.is_implicit = True
+        elif tracer:
+            self._is_reported = True
+        op.tracer = tracer
         return op
 
     def issue_all(self, ops: Ops) -> Ops:
         """Yield some ops, and prepare the report of each."""
-        reply = None
-        while True:
-            try:
-                op = ops.send(reply)
-            except StopIteration as stop:
-                return stop.value
-            reply = yield self.issue(op)
+        return _passing(ops, partial(self.issue, is_only=False))
 
     def end(self, *held: Any) -> None:
-        """Report a statement whose ops have no data: with the last of them, or now."""
-        statement, last = self.statement, self._last
-        if statement.issues and not self.awaits_results and (held or not self._has_data):
-            if held or (self.frame.reports_all and (last is None or last.done)):
-                self.op, self.awaits_results = last, self
-                self.is_implicit = self._has_data
+        """Report a statement that no op stands for: when the last of its ops ends, or now."""
+        statement, frame, last = self.statement, self.frame, self._last
+        if self._launch and held:
+            source = self._launch.result(statement.results[0], held[0])
+            frame.receive(self.site, statement.results, [source])
+            frame.show(statement.results)
+            return
+        is_missing = frame.reports_all and not self._is_reported
+        if statement.issues and not self.awaits_results and (held or is_missing):
+            if held or last is None or last.done or last.tracer:
+                self.op, self.awaits_results, self.is_implicit = last, self, self._is_reported
                 self.before()
-            elif last and self.frame.reports_all:
-                last.tracer = Issued(self, last)
+            else:
+                last.tracer = Issued(frame, last)
         super().end(*held)
-
-    def _tracer(self, op: Op) -> OpTracer | None:
-        if isinstance(op, Task):
-            return TaskInstruction(self, op, op)
-        if isinstance(op, ScalarLoad | ScalarStore):
-            return Access(self, op)
-        return None
 
 
 class FunctionFrame(Frame):
     """The frame of a function that the scalar unit runs."""
 
     execution = Issuing
+
+    @property
+    def trip(self) -> Trip | None:  # type: ignore[override]
+        """The iteration that the code is in."""
+        return self.core.trip

@@ -77,15 +77,16 @@ class Dataflow:
         self._operands = operands
         self._inputs = [self._port(each, "read") for each in task.sources]
         self._outputs = [self._port(each, "write") for each in task.results]
-        self._olds = [self._port(each, "read") for each in task.results if _accumulates(each)]
+        sums = [each for each in task.results if is_atomic(each) or isinstance(each, Sum)]
+        self._olds = [self._port(each, "read") for each in sums]
         self._scratch = [
             _Scratch(each, self._outputs) for each in getattr(task, "scratch", ()) if task.results
         ]
         self._places: dict[int, int] = {}
         """For each of the op's numbers that is among the task's scalars, where it stands there."""
         self._numbers = [self._number(*each) for each in enumerate(_numbers(operands))]
-        self.olds = _parts(self._olds)
-        self.sources: list[Typed] = [*_parts(self._inputs), *self.olds, *self._numbers]
+        self.inputs, self.olds = _parts(self._inputs), _parts(self._olds)
+        self.sources: list[Typed] = [*self.inputs, *self.olds, *self._numbers]
         self.results: list[Typed] = [*_parts(self._outputs), *self._scratch]
         self.is_move = flow in ("move", "gather") and not self._olds
         self._moves = self._follow_moves() if self._needs_moves else None
@@ -97,7 +98,9 @@ class Dataflow:
 
     def _number(self, number: int, register: Register) -> Register:
         """Find a number among the task's scalars. Any other integer only places the operands."""
-        is_placing = self.flow == "move" and self._inputs and not register.element.is_float
+        is_placing = (
+            self.flow in ("move", "gather") and self._inputs and not register.element.is_float
+        )
         for place, scalar in enumerate(() if is_placing else self._scalars):
             if scalar is register.held and place not in self._places.values():
                 self._places[number] = place
@@ -170,7 +173,7 @@ class Dataflow:
         assert self._moves is not None
         found = self._moves.origins(result, indices)
         if self.flow == "gather":
-            scatters = isinstance(self._outputs[0].operand, Table)
+            scatters = not isinstance(self._inputs[0].operand, Table)
             listed, places = (
                 (self._inputs[0], found[0]) if scatters else (self._outputs[0], indices)
             )
@@ -203,11 +206,14 @@ class _Scratch(Stored):
 
 def flow_of(compute: Callable[..., Any]) -> Flow | None:
     """Read what a task's function states of itself."""
+    if compute is np.transpose:
+        return "move"
     return getattr(compute.func if isinstance(compute, partial) else compute, "flow", None)
 
 
-def _accumulates(result: Operand) -> bool:
-    return isinstance(result, Atomic | Sum) or (isinstance(result, Table) and bool(result.combine))
+def is_atomic(result: Operand) -> bool:
+    """Whether a result is combined with what memory holds when it is stored."""
+    return isinstance(result, Atomic) or (isinstance(result, Table) and bool(result.combine))
 
 
 def _stored(port: Port, operand: Operand, value: Array, old: Array | None) -> Array:

@@ -16,8 +16,9 @@ from npusim.isa.pto.hardware.values import Pointer, Tile, View, holds_scales
 from npusim.isa.pto.ir.kinds import BUFFER
 from npusim.isa.pto.ops.tile.table import Table
 from npusim.isa.pto.syntax.tree import Value
-from npusim.isa.pto.syntax.types import Type, VectorType
+from npusim.isa.pto.syntax.types import TileType, Type, VectorType
 from npusim.memory.matrix import FractalMatrix, Reshaped
+from npusim.memory.space import Space
 from npusim.memory.window import Window
 
 
@@ -69,10 +70,21 @@ class Register(Typed):
     def points_into(self) -> AddressSpace | None:
         return self.held.pointer.space if BUFFER.holds(self.value.type) else None
 
+    @property
+    def has_elements(self) -> bool:
+        """Whether it can be a variable. A tile is only a name for bytes, and a handle has none."""
+        type = self.value.type
+        is_plain = is_number(type) or (BUFFER.holds(type) and not isinstance(type, TileType))
+        return is_plain and self.held is not None
+
     def load(self) -> Array:
+        return self.elements(self.held)
+
+    def elements(self, held: Any) -> Array:
+        """Give the elements that the register would have, if the code had something else for it."""
         if BUFFER.holds(self.value.type):
-            return np.asarray(self.held.pointer.address % (1 << 63)).astype(U64.dtype)
-        return as_lanes(self.held, self.element)
+            return np.array(held.pointer.address % (1 << U64.bits), U64.dtype)
+        return as_lanes(held, self.element)
 
     def restore(self, stored: Array) -> Any:
         """Give what the translated code would have, if the register held other elements."""
@@ -141,27 +153,82 @@ class Stored(Typed):
         return each[..., ::ratio] if ratio > 1 else each
 
 
-class Constant(Typed):
-    """A variable as it was at one moment, perhaps in another storage."""
+class Cells(Typed):
+    """Elements that each have an address of their own, with the values that were moved."""
 
-    def __init__(self, source: Typed, storage: Hashable = None) -> None:
-        self.name, self.element, self.is_address = source.name, source.element, source.is_address
-        self.storage = source.storage if storage is None else storage
-        self._values = np.array(source.load())
-        self._source = source if storage is None else None
-        self._active = source.active()
+    def __init__(
+        self,
+        name: str,
+        element: Format,
+        storage: Hashable,
+        addresses: Indices,
+        values: Array,
+        live: Array | None = None,
+        kind: AccessKind = "read",
+    ) -> None:
+        self.name, self.element, self.storage, self.kind = name, element, storage, kind
+        self.is_part = not isinstance(storage, Space)
+        self._addresses = addresses
+        self._values = values
+        self._live = live
+
+    @classmethod
+    def of(cls, variable: Stored) -> "Cells":
+        """Copy what an operand holds now."""
+        place, values = (variable.storage, variable.addresses()), np.array(variable.load())
+        return cls(
+            variable.name, variable.element, *place, values, variable.active(), variable.kind
+        )
 
     def load(self) -> Array:
         return self._values
 
     def addresses(self) -> Indices:
-        return self._source.addresses() if self._source else super().addresses()
+        return self._addresses
 
     def active(self) -> Array | None:
-        return self._active
+        return self._live
 
     def accesses(self) -> Sequence[Access]:
-        return self._source.accesses() if self._source else ()
+        starts = self._addresses.ravel() if self._live is None else self._addresses[self._live]
+        if not isinstance(self.storage, Space) or not starts.size:
+            return ()
+        size, first = self.element.size, int(starts[0])
+        if np.array_equal(starts, np.arange(first, first + starts.size * size, size)):
+            return [Access(self.storage, self.kind, first, starts.size * size, name=self.name)]
+        return [Access(self.storage, self.kind, first, size, (), self.name, None, starts - first)]
+
+    def keep_last(self) -> "Cells":
+        """Of the elements that are stored to one address, leave only the last active."""
+        live = np.ones(self._values.shape, np.bool_) if self._live is None else self._live
+        places = np.flatnonzero(live)[::-1]
+        _, winners = np.unique(self._addresses.ravel()[places], return_index=True)
+        if winners.size < places.size:
+            self._live = np.zeros(live.shape, np.bool_)
+            self._live.flat[places[winners]] = True
+        return self
+
+    def holding(self, values: Array, live: Array | None) -> "Cells":
+        """Give the same cells with other values."""
+        storage, addresses = self.storage, self._addresses
+        return Cells(self.name, self.element, storage, addresses, values, live, self.kind)
+
+    def copied(self) -> "Cells":
+        """Give the same values in a new storage."""
+        addresses = super().addresses()
+        return Cells(self.name, self.element, object(), addresses, self._values, self._live)
+
+    def in_memory(self) -> Array:
+        """Read what memory holds now, in the active cells."""
+        values = np.zeros(self._values.shape, self._values.dtype)
+        live = np.ones(values.shape, np.bool_) if self._live is None else self._live
+        if (starts := self._addresses[live]).size:
+            assert isinstance(self.storage, Space)
+            buffer = self.storage.below(int(starts[0]))
+            assert buffer is not None
+            places = np.add.outer(starts - buffer.base, np.arange(values.itemsize))
+            values[live] = buffer.data[places].view(values.dtype)[:, 0]
+        return values
 
 
 def named(

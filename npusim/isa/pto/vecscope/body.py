@@ -11,6 +11,7 @@ from npusim.base.errors import InputError, KernelError, LimitError, UnsupportedE
 from npusim.core.blame import FAILURES, blame
 from npusim.core.op import Site
 from npusim.core.work.vector import PriceClass
+from npusim.isa.pto.ir.facts import Facts
 from npusim.isa.pto.ir.kinds import is_mask
 from npusim.isa.pto.ir.module import name_of
 from npusim.isa.pto.ir.node import Node, constant
@@ -45,6 +46,7 @@ class Body:
         self.function = function
         self.instructions_by_op: dict[Operation, VectorInstruction] = {}
         self.prices: dict[Operation, PriceClass] = {}
+        self.facts: dict[Operation, Facts] = {}
         self._constants: list[Operation] = []
         self._copied = 0
         self._enclosing: list[Operation] = []
@@ -160,7 +162,7 @@ class Body:
             flow.check(node)
         elif (found := lookup(copy.name, "vecscope")) and (instruction := found.build(node)):
             self.instructions_by_op[copy] = instruction
-            (self.prices[copy],) = node.price
+            (self.prices[copy],), self.facts[copy] = node.price, node.facts
             _check_mask_lanes(node, instruction.mask_lanes)
             self.translator.finish(node)
         return copy

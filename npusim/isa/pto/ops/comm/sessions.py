@@ -72,7 +72,7 @@ def session_init(node: Node) -> Step:
         session.update({(index,): found.get(name, 0) for index, name in enumerate(_FIELDS)})
         return session
 
-    return (lambda core, *operands: fill(core, {}, *operands)) if node.results else fill
+    return (lambda core, *operands: fill(core, Aggregate(), *operands)) if node.results else fill
 
 
 def _clauses(node: Node) -> dict[str, Value | int]:

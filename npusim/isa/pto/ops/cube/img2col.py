@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npusim.base.errors import InputError, KernelError, UnsupportedError
-from npusim.core.task import Task
+from npusim.core.task import Task, flows
 from npusim.core.work.aicore import BLOCK_BYTES, Transfer
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import Array
@@ -186,5 +186,6 @@ def _places(config: Config, width: int, pixels: Array, taps: Array) -> Array:
     return np.where(inside, ((block * height + y) * across + x) * width + taps % width, -1)
 
 
+@flows("move")
 def _unfold(image: Array, places: Array, padding: Array) -> Array:
     return np.append(image.ravel(), padding)[places]

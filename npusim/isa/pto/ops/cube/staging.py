@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npusim.base.errors import InputError, KernelError
-from npusim.core.task import Task
+from npusim.core.task import Task, flows
 from npusim.core.work.aicore import BLOCK_BYTES, Transfer
 from npusim.isa.numerics.convert import decode
 from npusim.isa.numerics.formats import F32, U16, U32, Array, Format
@@ -36,6 +36,7 @@ _TABLE_BLOCKS = {"a5": {"bt": 32, "fb": 64}, "a3": {"bt": 64, "fb": 128}}
 """Bytes in the unit of a table load, as in pto-isa's TMov.hpp."""
 
 
+@flows("move")
 def _zero_extended(values: Array, padded: tuple[int, ...], shape: tuple[int, ...]) -> Array:
     result = np.zeros(padded, values.dtype)
     result[tuple(map(slice, values.shape))] = values

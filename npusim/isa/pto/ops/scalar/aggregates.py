@@ -18,7 +18,7 @@ ops = OpTable()
 @ops.value("pto.declare_struct", rules=(rules.has_scalar_fields, rules.stays_in_its_region))
 @ops.value("pto.declare_local_array", "pto.declare_eventid_array")
 def declare(node: Node) -> Step:
-    return lambda core: {}
+    return lambda core: Aggregate()
 
 
 def _zero(type: Type) -> float:

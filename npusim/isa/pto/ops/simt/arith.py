@@ -14,7 +14,7 @@ from npusim.isa.pto.simt.select import select
 from npusim.isa.pto.simt.threads import ThreadStep
 from npusim.isa.pto.translate.registry import OpTable, Step
 
-ops = OpTable()
+ops = OpTable(flow="aligned")
 
 
 def _not_fp8(node: Node) -> str | None:

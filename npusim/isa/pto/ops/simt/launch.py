@@ -67,6 +67,7 @@ def _launcher(out: Emitter, node: Node, owner: Operation, region: Region) -> str
         branches=any(operation.regions for operation in region.operations),
         data_dependent=is_data_dependent(region),
         indirect=is_indirect(region),
+        source=(out.translator, owner, region),
     )
     return f"{out.bind(SimtLaunch)}({out.bind(function)}, core"
 
@@ -132,7 +133,7 @@ def scalar_memory(node: Node) -> Step:
 
         def code(threads: Threads, frame: Frame, arguments: Sequence[Any]) -> Running:
             nonlocal result
-            lanes = instruction(threads, *arguments)
+            lanes = threads.alone(node, instruction, arguments)
             if node.results and not threads.dry:
                 type = node.results[0].type
                 result = as_scalar(lanes[0, ...], type) if isinstance(type, Format) else lanes[0]

@@ -39,7 +39,7 @@ from npusim.isa.pto.simt.threads import Threads, ThreadStep
 from npusim.isa.pto.syntax.types import PointerType, Type, VectorType
 from npusim.isa.pto.translate.registry import OpTable
 
-ops = OpTable()
+ops = OpTable(flow="move")
 
 _GLOBAL_VALUES = (
     "i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64 e4m3 e5m2 hif8 hif8x2 2xi8 2xu8 2xi16 2xu16 "
@@ -226,7 +226,7 @@ def llvm_store(node: Node) -> ThreadStep:
     return run
 
 
-@ops.thread(ATOMICS, loads=True)
+@ops.thread(ATOMICS, flow=None, loads=True)
 def atomic(node: Node) -> ThreadStep:
     """Update memory, in thread order at each address. Other cores see the result at once."""
     type = node.results[0].type

@@ -67,7 +67,9 @@ def vote(node: Node) -> ThreadStep:
     return run
 
 
-@ops.thread(*_SHUFFLES, rules=(numbers("i32 i64 f16 f32 2xf16", "i32"), same_types(1)))
+@ops.thread(
+    *_SHUFFLES, flow="gather", rules=(numbers("i32 i64 f16 f32 2xf16", "i32"), same_types(1))
+)
 def shuffle(node: Node) -> ThreadStep:
     """Read another lane's value. If that is outside the group or inactive, keep one's own."""
     node.takes(ANY, INTEGER)

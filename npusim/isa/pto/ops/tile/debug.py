@@ -143,7 +143,13 @@ def _dump_header(type: TileType) -> Array:
     return np.pad(np.array(words, U32.dtype), (0, _DUMP_HEADER_BYTES // U32.size - len(words)))
 
 
-@ops.issue("pto.tdump", pipe="MTE3", types=" ".join(_DUMP_TYPES), rules=(_covers_valid_region,))
+@ops.issue(
+    "pto.tdump",
+    flow="move",
+    pipe="MTE3",
+    types=" ".join(_DUMP_TYPES),
+    rules=(_covers_valid_region,),
+)
 def tdump(node: Node) -> Step:
     """Write a 64-byte header at the start of a view, and a tile's valid rows after the header.
 

@@ -90,6 +90,7 @@ def _fills_end_to_end(node: Node, number: float, dst: Tile) -> Finding | None:
 
 @ops.issue(
     "pto.texpands",
+    flow="aligned",
     price="copy",
     pitfalls=by_target(a3=(_fills_end_to_end,), a5=()),
     types=by_target(a3=f"{INT16} {INT32} {FLOATS}", a5=UP_TO_32_BITS),

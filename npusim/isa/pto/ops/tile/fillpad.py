@@ -84,6 +84,7 @@ def _fewer_rows(node: Node, src: Tile, dst: Tile) -> Finding | None:
     "pto.tfillpad",
     "pto.tfillpad_inplace",
     "pto.tfillpad_expand",
+    flow="move",
     price="copy",
     overlap="exact",
     flags_after=by_target(a3=(V_TO_S,), a5=()),  # where S pads partial blocks of bytes

@@ -6,6 +6,7 @@ Indices count from the start of a tile. `tgather` has three forms, and each has 
 import numpy as np
 
 from npusim.base.finding import Finding
+from npusim.core.task import flows
 from npusim.core.work.aicore import BLOCK_BYTES, VECTOR_BYTES
 from npusim.isa.numerics.convert import constant
 from npusim.isa.numerics.formats import I32, U8, Array, Format
@@ -172,6 +173,7 @@ def _gather_indexed(node: Node) -> Step:
     return with_scratch(node, step, 3)
 
 
+@flows("gather")
 def _look_up(entries: Array, indices: Array, table: Table) -> Array:
     return entries[table.pick(indices)]
 
@@ -181,7 +183,7 @@ def _gather_pattern(node: Node) -> Step:
     picked, element = pattern(node), tile_element(node, 1)
     keeps_rows = picks_rows(node) or follows_tilelib(node)
     pitfall = _copies_every_row if picks_rows(node) else _packs_rows
-    refine(node, pitfalls=(pitfall,))
+    refine(node, flow="move", pitfalls=(pitfall,))
     op = TileOp(node, "gather", "pattern", element)
 
     def compute(src: Array) -> Array:
@@ -237,6 +239,7 @@ def _partial_repeat(node: Node, src: Tile, offsets: Tile, dst: Tile) -> Finding 
 
 @ops.issue(
     "pto.tgatherb",
+    flow="gather",
     price="interleave",
     overlap="never",
     pitfalls=by_target(a3=(_partial_repeat,), a5=()),

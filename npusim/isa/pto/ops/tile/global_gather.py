@@ -119,6 +119,7 @@ def _run(core: AICore, route: Facts, task: Task) -> Ops:
 
 @ops.sequence(
     "pto.mgather",
+    flow="gather",
     pipe=by_target(a3="MTE2", a5="V"),
     overlap="never",
     flags_before=by_target(a3=_flags("V->S", "MTE3->S"), a5=()),
@@ -177,6 +178,7 @@ def _reach(*tiles: Tile) -> int:
 
 @ops.sequence(
     "pto.mscatter",
+    flow="gather",
     pipe=by_target(a3="MTE3", a5="V"),
     overlap="any",
     flags_before=by_target(a3=_flags("V->S", "MTE2->S", "S->MTE3"), a5=()),

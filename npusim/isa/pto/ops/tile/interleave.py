@@ -47,7 +47,7 @@ def _require_pairs(node: Node, tile: Tile) -> None:
         raise KernelError(message)
 
 
-@ops.issue("pto.tinterleave", rules=(row_major(), same_valid_shape(), _EVEN_COLUMNS))
+@ops.issue("pto.tinterleave", flow="move", rules=(row_major(), same_valid_shape(), _EVEN_COLUMNS))
 def tinterleave(node: Node) -> Step:
     """Each row of `dst0`, followed by that of `dst1`, takes from `src0` and `src1` in turn."""
     node.require_operands(4)
@@ -64,7 +64,7 @@ def tinterleave(node: Node) -> Step:
     return step
 
 
-@ops.issue("pto.tdeinterleave", rules=(row_major(), same_valid_shape(), _EVEN_COLUMNS))
+@ops.issue("pto.tdeinterleave", flow="move", rules=(row_major(), same_valid_shape(), _EVEN_COLUMNS))
 def tdeinterleave(node: Node) -> Step:
     """`dst0` takes the even columns and `dst1` the odd ones, of one source or two side by side."""
     count = node.require_operands(3, 4)

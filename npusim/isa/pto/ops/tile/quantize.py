@@ -79,6 +79,7 @@ def _rounded_values(src: Tile, *others: Tile) -> int:
 
 @ops.issue(
     "pto.tquant",
+    flow="convert",
     overlap=("forward", "never", "never"),
     scratch=Scratch(-1, Need(_rounded_values, "as much as the source")),
     types="f32",
@@ -125,6 +126,7 @@ def _dequant_overrun(node: Node, src: Tile, scale: Tile, offset: Tile, dst: Tile
 
 @ops.issue(
     "pto.tdequant",
+    flow="aligned",
     overlap="never",
     flags_before=by_target(a3=(V_TO_S, S_TO_V), a5=()),
     pitfalls=(_dequant_overrun,),

@@ -146,6 +146,7 @@ def _transposed_index_wraps(node: Node, src: Tile, dst: Tile) -> Finding | None:
 
 @ops.issue(
     "pto.ttrans",
+    flow="move",
     price="gather",
     overlap="never",
     scratch=Scratch(1, Need(_staging, "the source, with its rows rounded up to 16 (bytes: 32)")),
@@ -199,6 +200,7 @@ def _joined_index_wraps(node: Node, *operands: Tile) -> Finding | None:
 
 @ops.issue(
     "pto.tconcat",
+    flow="move",
     price="copy",
     overlap="exact",
     flags_before=by_target(a3=(V_TO_S, Flag("MTE2", "S")), a5=()),

@@ -40,6 +40,7 @@ from npusim.isa.tile.elementwise import Function, elementwise
 from npusim.isa.tile.remainder import of_i32_in_f32, stepwise, through_f32, widened, with_sign_of
 
 ops = TileOps(
+    flow="aligned",
     pipe="V",
     price=("divide", "convert", "multiply", "add"),
     overlap=by_target(a3="never", a5="exact"),

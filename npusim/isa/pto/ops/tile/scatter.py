@@ -75,6 +75,7 @@ def tscatter(node: Node) -> Step:
 def _scatter_indexed(node: Node) -> Step:
     """`dst[indices[i, j]] = src[i, j]`."""
     node.require_operands(3)
+    refine(node, flow="gather")
     element = shared_element(node, -1, 0)
     op = TileOp(node, "gather" if node.pipe == "V" else "scalar_loop", "scatter", element)
 
@@ -100,7 +101,7 @@ def _scatter_pattern(node: Node) -> Step:
     picked, element = pattern(node), tile_element(node, 1)
     is_move = picked[0] == picked[1]
     rules = axis_with_pattern, row_major(), same_element(), spread_shape(0, 1)
-    refine(node, rules=rules)
+    refine(node, flow="move", rules=rules)
     if is_move:
         refine(node, pipe="V", overlap="exact", flags_before=(), flags_after=())
     elif picks_rows(node):

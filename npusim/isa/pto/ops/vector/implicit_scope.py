@@ -114,6 +114,9 @@ def _run_outside(out: Emitter, operation: Operation, hidden: set[Value]) -> bool
         node = Node(operation, out.translator.machine, out.function)
         advance = INSTRUCTIONS[operation.name].build(node).advance
         operands = ["None" if is_register(v) else out.name(v) for v in operation.operands]
-        out.assign(operation.results[-1:], f"{out.bind(advance)}(None, {out.pack(operands)})")
+        call = f"{out.bind(advance)}(None, {out.pack(operands)})"
+        out.translate(
+            node, Definition("inline", lambda out, _: out.assign(node.results[-1:], call))
+        )
         hidden.remove(operation.results[-1])
     return False

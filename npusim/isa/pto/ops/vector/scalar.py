@@ -12,7 +12,7 @@ from npusim.isa.pto.vecscope.instruction import VectorInstruction
 from npusim.isa.pto.vecscope.registers import invariant, is_register, lifter
 from npusim.isa.pto.vecscope.unit import VectorUnit
 
-ops = OpTable()
+ops = OpTable(flow="move")
 
 
 @ops.instruction("pto.load_scalar", "pto.load", price="load", rules=(pointee_is_value,))

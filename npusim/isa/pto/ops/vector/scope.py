@@ -77,6 +77,8 @@ class Scope(Op):
         self.function = function
         self.aicore = core
         self.captures = captures
+        self.run = function.run
+        """The translation that it runs. Tracing puts its own here."""
         self._observe: Callable[[], Sequence[Access]] | None = None
         """A function that gives the footprint, once the scope has run."""
         self._footprint: Sequence[Access] | None = None
@@ -124,7 +126,7 @@ class Scope(Op):
             self._special = replace(unit.special)
         if held:
             unit.hold_stores()
-        self.function.run(self.aicore, unit, *self.captures)
+        self.run(self.aicore, unit, *self.captures)
         self._observe, self._footprint = partial(builder.footprint, unit.log), None
         if checked:
             self.footprint()

@@ -68,7 +68,7 @@ def vbitsort(node: Node) -> Step:
     return step
 
 
-class _Merge(Task):
+class Merge(Task):
     """A merge that may end early, and says how far it got in VMS4_SR."""
 
     special: SpecialRegisters
@@ -77,11 +77,15 @@ class _Merge(Task):
     """How many records each repeat gave, once the merge has run."""
 
     def read(self) -> list[Array]:
-        rows = zip(*(source.load() for source in self.sources), strict=True)
-        merged, taken = zip(*map(self.compute, rows), strict=True)
+        counts, *merged = self.merge([source.load() for source in self.sources])
+        self._lengths = [len(records) for records in merged]
+        return [counts, *merged]
+
+    def merge(self, lists: Sequence[Array]) -> list[Array]:
+        """Give the records taken from each list, and then those that each repeat makes."""
+        merged, taken = zip(*map(self.compute, zip(*lists, strict=True)), strict=True)
         counts = np.zeros(_WAYS, np.int64)
         counts[list(self.ways)] = taken[-1]
-        self._lengths = [len(records) for records in merged]
         return [counts, *merged]
 
     def publish(self, staged: list[Array]) -> None:
@@ -148,7 +152,7 @@ def vmrgsort4(node: Node) -> Step:
             _rows(lists[way], U64, repeats, length, total)
             for way, length in zip(ways, lengths, strict=True)
         ]
-        op = _Merge(
+        op = Merge(
             node.site,
             node.pipe,
             _work(node, element, repeats * total * RECORD_BYTES // element.size),

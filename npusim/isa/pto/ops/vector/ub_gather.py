@@ -28,7 +28,7 @@ from npusim.memory.window import Window
 ops = OpTable(explicit_sync=True, pipe="V", types="i16 u16 f16 bf16 i32 u32 f32", rules=RULES)
 
 
-class _Gather(Task):
+class Gather(Task):
     """Fills each result with the runs of `size` bytes that its offsets name, from `base` on."""
 
     def __init__(
@@ -41,7 +41,7 @@ class _Gather(Task):
         results: Sequence[Window],
     ) -> None:
         super().__init__(node.site, node.pipe, work, self._fetch, offsets, results)
-        self._base, self._size, self._dtype = base, size, element_of(node, 0).dtype
+        self.base, self.size, self._dtype = base, size, element_of(node, 0).dtype
         self._offsets: list[Array] | None = None
         """The offsets behind each result, once they have been read."""
 
@@ -50,8 +50,12 @@ class _Gather(Task):
         runs = list(map(self._runs, self._offsets))
         return runs[0] if len(runs) == 1 else runs
 
+    def starts(self) -> list[Array]:
+        """List the address of each run behind each result, once the op has read its offsets."""
+        return [self.base.address + offsets for offsets in self._offsets or ()]
+
     def _runs(self, offsets: Array) -> Array:
-        base, size = self._base, self._size
+        base, size = self.base, self.size
         starts = base.address + offsets
         for address in starts[starts % size != 0][:1]:
             require_aligned(base._replace(address=int(address)), size)
@@ -60,12 +64,12 @@ class _Gather(Task):
         return octets.reshape(*offsets.shape[:2], -1).view(self._dtype)
 
     def footprint(self) -> list[Access]:
-        space, address, name = self._base
+        space, address, name = self.base
         if self._offsets is None:
             reads = [Access(space, "read", 0, space.allocations[0].data.size, name=name)]
         else:
             reads = [
-                Access(space, "read", address, self._size, name=name, offsets=np.unique(offsets))
+                Access(space, "read", address, self.size, name=name, offsets=np.unique(offsets))
                 for offsets in self._offsets
             ]
         return reads + super().footprint()
@@ -94,7 +98,7 @@ def vgather(node: Node) -> Step:
         patches = [patch for patch in active_patches(core, repeats, per_block) if patch.repeats]
         rows = max((patch.repeats.stop for patch in patches), default=0)
         require_moving(rows, stride)
-        return _Gather(
+        return Gather(
             node,
             _work(node, rows),
             Pointer(dst.pointer.space, base % (1 << U32.bits)),
@@ -130,6 +134,6 @@ def vgatherb(node: Node) -> Step:
         sources, results = (
             ([starts], [whole.window(dst, element, block_stride, stride)]) if repeats else ([], [])
         )
-        return _Gather(node, _work(node, repeats), src.pointer, BLOCK_BYTES, sources, results)
+        return Gather(node, _work(node, repeats), src.pointer, BLOCK_BYTES, sources, results)
 
     return step

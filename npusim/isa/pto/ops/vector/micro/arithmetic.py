@@ -250,7 +250,7 @@ def vcmp(node: Node) -> VectorInstruction:
     return comparison(node, lambda lhs, rhs: compare(name, lhs, rhs, element), element)
 
 
-@ops.instruction("pto.vsel", price="simple", types=COMPUTABLE, rules=_MASKED)
+@ops.instruction("pto.vsel", flow="move", price="simple", types=COMPUTABLE, rules=_MASKED)
 def vsel(node: Node) -> VectorInstruction:
     node.takes(VECTOR, VECTOR, MASK)
     return selection(node)

@@ -82,7 +82,7 @@ def _placed(node: Node, part_name: object, function: Callable[..., Array]) -> Ca
     return lambda *vectors: spread(function(*vectors), target.lanes, part, step)
 
 
-@ops.instruction("pto.vcvt", price="convert", rules=(known_conversion,))
+@ops.instruction("pto.vcvt", flow="convert", price="convert", rules=(known_conversion,))
 def vcvt(node: Node) -> VectorInstruction:
     """Convert a register. The mask has lanes of the wider type, as in Ascend C's `Cast`."""
     node.takes(VECTOR, MASK)
@@ -102,6 +102,7 @@ def vcvt(node: Node) -> VectorInstruction:
 
 @ops.instruction(
     "pto.vmulscvt",
+    flow="convert",
     price="multiply",
     types="f32",
     rules=(rules.holds(-1, "f16"), rules.scalar_fits, rules.masks_fit),
@@ -157,6 +158,7 @@ _FUSABLE = f"{rules.COMPUTABLE} e4m3 e5m2"
 
 @ops.instruction(
     _FUSED,
+    flow="convert",
     price="convert",
     types=_FUSABLE,
     rules=(rules.sources_alike, rules.holds(-1, _FUSABLE)),
@@ -179,7 +181,7 @@ def fused_conversion(node: Node) -> VectorInstruction:
     )
 
 
-@ops.instruction("pto.vbitcast", price="simple")
+@ops.instruction("pto.vbitcast", flow="move", price="simple")
 def vbitcast(node: Node) -> VectorInstruction:
     node.takes(VECTOR)
     source, target = vector_type(node.operands[0]), vector_type(node.results[0])

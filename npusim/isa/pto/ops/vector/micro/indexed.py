@@ -26,7 +26,7 @@ from npusim.isa.pto.vecscope.registers import (
 )
 from npusim.isa.pto.vecscope.unit import VectorUnit
 
-ops = OpTable()
+ops = OpTable(flow="move")
 
 _STRIDE_MASK = 0xFFFF
 

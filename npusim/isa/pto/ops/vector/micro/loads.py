@@ -30,7 +30,7 @@ from npusim.isa.pto.vecscope.registers import (
 from npusim.isa.pto.vecscope.unit import VectorUnit
 from npusim.isa.tile.masks import unpack_mask
 
-ops = OpTable()
+ops = OpTable(flow="move")
 
 
 class Distribution(NamedTuple):
@@ -135,8 +135,8 @@ def vldsx2(node: Node) -> VectorInstruction:
     return VectorInstruction(step, place.advance, "load", mode, load_parts=pairs)
 
 
-@ops.instruction("pto.plds", price="load", rules=_LOAD)
-@ops.instruction("pto.pldi", price="load", rules=(*_LOAD, rules.immediate_offset))
+@ops.instruction("pto.plds", flow=None, price="load", rules=_LOAD)
+@ops.instruction("pto.pldi", flow=None, price="load", rules=(*_LOAD, rules.immediate_offset))
 def load_mask(node: Node) -> VectorInstruction:
     """Load a mask. The offset of `plds` counts bytes, and that of `pldi` aligned units."""
     node.takes(BUFFER, INTEGER)

@@ -102,9 +102,10 @@ def _from_scalar(node: Node) -> str | None:
     return f"needs a scalar as {source.name}" if is_vector(source.type) else None
 
 
-@ops.instruction("pto.vbr", price="simple", rules=(_from_scalar, rules.scalar_fits))
+@ops.instruction("pto.vbr", flow="move", price="simple", rules=(_from_scalar, rules.scalar_fits))
 @ops.instruction(
     "pto.vdup",
+    flow="move",
     price="simple",
     types=rules.MASKABLE,
     rules=(rules.one_type, rules.scalar_fits, rules.masks_fit, _position_needs_vector),
@@ -138,7 +139,9 @@ def vci(node: Node) -> VectorInstruction:
     return VectorInstruction(lambda unit, base: encode(decode(lift(base), element) + ramp, element))
 
 
-@ops.instruction("pto.vintlv", "pto.vdintlv", price="interleave", rules=(rules.one_type,))
+@ops.instruction(
+    "pto.vintlv", "pto.vdintlv", flow="move", price="interleave", rules=(rules.one_type,)
+)
 def vintlv(node: Node) -> VectorInstruction:
     node.takes(VECTOR, VECTOR)
     return interleaving(node)
@@ -152,7 +155,9 @@ def interleaving(node: Node) -> VectorInstruction:
     return VectorInstruction(lambda unit, lhs, rhs, *mask: shuffle(lhs, rhs))
 
 
-@ops.instruction("pto.vintlvv2", "pto.vdintlvv2", price="interleave", rules=(rules.one_type,))
+@ops.instruction(
+    "pto.vintlvv2", "pto.vdintlvv2", flow="move", price="interleave", rules=(rules.one_type,)
+)
 def vintlvv2(node: Node) -> VectorInstruction:
     """Give one of the two results of `vintlv` or `vdintlv`."""
     node.takes(VECTOR, VECTOR)
@@ -162,7 +167,11 @@ def vintlvv2(node: Node) -> VectorInstruction:
 
 
 @ops.instruction(
-    "pto.vselr", "pto.vselrv2", price="shuffle", rules=(rules.keeps_type, rules.indices_as_wide)
+    "pto.vselr",
+    "pto.vselrv2",
+    flow="gather",
+    price="shuffle",
+    rules=(rules.keeps_type, rules.indices_as_wide),
 )
 def vselr(node: Node) -> VectorInstruction:
     """Pick lanes of a vector by index. An index past the last lane wraps round."""
@@ -175,7 +184,9 @@ def vselr(node: Node) -> VectorInstruction:
     )
 
 
-@ops.instruction("pto.vsqz", price="shuffle", types=rules.COMPUTABLE, rules=(rules.one_type,))
+@ops.instruction(
+    "pto.vsqz", flow="move", price="shuffle", types=rules.COMPUTABLE, rules=(rules.one_type,)
+)
 def vsqz(node: Node) -> VectorInstruction:
     """Move the active lanes to the front, and leave their size in bytes for `vstur`."""
     node.takes(VECTOR, MASK)
@@ -199,7 +210,11 @@ def vusqz(node: Node) -> VectorInstruction:
 
 
 @ops.instruction(
-    "pto.vpack", price="simple", types="i16 u16 i32 u32", rules=(rules.holds(-1, "u8 u16"),)
+    "pto.vpack",
+    flow="move",
+    price="simple",
+    types="i16 u16 i32 u32",
+    rules=(rules.holds(-1, "u8 u16"),),
 )
 def vpack(node: Node) -> VectorInstruction:
     """Pack the low half of each lane into one half of the result."""

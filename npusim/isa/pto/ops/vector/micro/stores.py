@@ -29,7 +29,7 @@ from npusim.isa.pto.vecscope.registers import (
 from npusim.isa.pto.vecscope.unit import VectorUnit
 from npusim.isa.tile.masks import pack_mask
 
-ops = OpTable()
+ops = OpTable(flow="move")
 
 
 class Distribution(NamedTuple):
@@ -135,8 +135,8 @@ def vstsx2(node: Node) -> VectorInstruction:
     return VectorInstruction(step, place.advance, "store", mode)
 
 
-@ops.instruction("pto.psts", price="store", rules=_STORE)
-@ops.instruction("pto.psti", price="store", rules=(*_STORE, rules.immediate_offset))
+@ops.instruction("pto.psts", flow=None, price="store", rules=_STORE)
+@ops.instruction("pto.psti", flow=None, price="store", rules=(*_STORE, rules.immediate_offset))
 def store_mask(node: Node) -> VectorInstruction:
     """Store a mask. The offset of `psts` counts bytes, and that of `psti` whole stores."""
     node.takes(MASK, BUFFER, INTEGER)

@@ -25,7 +25,7 @@ from npusim.isa.pto.vecscope.registers import Mask, Number, mask_shape, reinterp
 from npusim.isa.pto.vecscope.unit import VectorUnit
 from npusim.isa.tile.masks import pack_mask
 
-ops = OpTable()
+ops = OpTable(flow="move")
 
 _UPDATES = {"POST_UPDATE": True, "NO_POST_UPDATE": False}
 _BY_POINTER = (pointer_in("ub"), rules.updated_base)
@@ -126,7 +126,11 @@ def _base_fits_mask(node: Node) -> str | None:
 
 
 @ops.instruction(
-    "pto.pstu", price="store", types="i16 u16 i32 u32", rules=(*_BY_POINTER, _base_fits_mask)
+    "pto.pstu",
+    flow=None,
+    price="store",
+    types="i16 u16 i32 u32",
+    rules=(*_BY_POINTER, _base_fits_mask),
 )
 def pstu(node: Node) -> VectorInstruction:
     """Append one bit for each lane of a mask to a stream."""

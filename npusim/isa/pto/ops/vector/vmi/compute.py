@@ -129,6 +129,7 @@ def vcmp(node: Node) -> VectorInstruction:
 @ops.instruction(
     "pto.vmi.vsel",
     "pto.vmi.select",
+    flow="move",
     price="simple",
     rules=vmi(one_type, one_layout, masks_govern(0), merges=True),
 )

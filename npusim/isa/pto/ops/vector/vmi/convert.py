@@ -13,7 +13,7 @@ from npusim.isa.pto.translate.registry import OpTable
 from npusim.isa.pto.vecscope.instruction import VectorInstruction, has_mask, mnemonic, optional
 from npusim.isa.pto.vecscope.registers import vector_type
 
-ops = OpTable()
+ops = OpTable(flow="convert")
 
 _SAT = "SAT NOSAT"
 _DIRECTED = "R A F C Z"

@@ -39,7 +39,7 @@ from npusim.isa.pto.vecscope.registers import (
 )
 from npusim.isa.pto.vecscope.unit import VectorUnit
 
-ops = OpTable(rules=memory_rules.ACCESS)
+ops = OpTable(flow="move", rules=memory_rules.ACCESS)
 
 _LOAD_MODES = {name: name for name in ("continuous", "dintlv", "unpack", "brc")}
 _STORED_VECTORS = {"continuous": 1, "intlv": 2, "dintlv": 2}
@@ -97,6 +97,8 @@ def _contiguous_load(node: Node, mode: str) -> VectorInstruction:
         "unpack": (type.lanes, lambda lanes: convert(lanes, stored, type.element)),
     }
     count, arrange = distributions[mode]
+    if mode == "unpack":
+        node.facts = node.facts._replace(flow="convert")
     site, size = place.reader(place.element.size), count * stored.size
 
     def step(unit: VectorUnit, src: Buffer, offset: Number, wanted: LiveParts | None = None) -> Any:

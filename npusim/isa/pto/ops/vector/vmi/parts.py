@@ -29,7 +29,7 @@ from npusim.isa.pto.vecscope.instruction import VectorInstruction, require_resul
 from npusim.isa.pto.vecscope.registers import Mask, vector_type
 from npusim.isa.pto.vecscope.unit import VectorUnit
 
-ops = OpTable(price="simple", rules=vmi())
+ops = OpTable(flow="move", price="simple", rules=vmi())
 
 
 def _places(whole: Value, parts: Sequence[Value]) -> tuple[Array, int]:

@@ -46,7 +46,7 @@ from npusim.isa.pto.vecscope.registers import (
     vector_type,
 )
 
-ops = OpTable(rules=vmi())
+ops = OpTable(flow="move", rules=vmi())
 
 
 def _groups_tile_registers(node: Node) -> str | None:
@@ -160,7 +160,9 @@ def _signless(node: Node) -> str | None:
     return None if vector_type(result).signless else f"needs i8, i16 or i32 in {result.name}"
 
 
-@ops.instruction("pto.vmi.active_prefix_index", price="shuffle", rules=(*LANEWISE, _signless))
+@ops.instruction(
+    "pto.vmi.active_prefix_index", flow=None, price="shuffle", rules=(*LANEWISE, _signless)
+)
 def active_prefix_index(node: Node) -> VectorInstruction:
     type = vector_type(node.results[0])
     dtype = type.element.dtype
