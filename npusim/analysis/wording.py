@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from npusim.core.op import Trip
+from npusim.core.op import iteration as iteration
 
 ONE_BIT = "a flag is one bit; wait for it between the two sets, or use another event id"
 _LONGEST_LIST = 4
@@ -18,12 +18,3 @@ def listed(names: Sequence[str]) -> str:
 def set_flag(source: object, target: object, event: object) -> str:
     """Write the `pto.set_flag` line that a hint suggests."""
     return f"pto.set_flag[<PIPE_{source}>, <PIPE_{target}>, <EVENT_ID{event}>]"
-
-
-def iteration(trip: Trip | None) -> str:
-    """Word which iteration of each loop an op was in, from 0, as the end of a sentence."""
-    parts = []
-    while trip is not None:
-        site, number, trip = trip
-        parts.append(f"iteration {number} of the loop at {site.location.brief}")
-    return f" in {', '.join(parts)}" if parts else ""

@@ -33,6 +33,15 @@ BlockKey = tuple[int, int, int]
 """A launch, a rank and a block number, which together name one block of a run."""
 
 
+def iteration(trip: Trip | None) -> str:
+    """Word which iteration of each loop an op was in, from 0, as the end of a sentence."""
+    parts = []
+    while trip is not None:
+        site, number, trip = trip
+        parts.append(f"iteration {number} of the loop at {site.location.brief}")
+    return f" in {', '.join(parts)}" if parts else ""
+
+
 class Core:
     """One instruction stream's processor. Front ends subclass it to hold their state."""
 

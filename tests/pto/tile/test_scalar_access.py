@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import npusim
-from tests.support import Builder, both_modes
+from tests.support import Builder, both_modes, line_of
 
 
 def moving_one_element(source):
@@ -49,10 +49,24 @@ def test_printing(mode):
     kernel.line(f'pto.print ins("%x", {kernel.const(-1, "i16")} : i16)')
     lines = kernel.run(**mode).output.splitlines()
     assert lines == [
-        "%tile: 1 x 2 f32 on block 0 vector 0",
+        f"%tile: 1 x 2 f32 on block 0 vector 0 at line {line_of(kernel.text, 'tprint')}",
         "    1.50    -2.00",
         "+002.50%",
         "ffff",
+    ]
+
+
+@both_modes
+def test_a_printed_tile_says_which_iteration_it_is_from(mode):
+    kernel = Builder()
+    kernel.load("tile", np.zeros((1, 8), np.float32))
+    kernel.line(f"scf.for %i = {kernel.const(4)} to {kernel.const(8)} step {kernel.const(2)} {{")
+    kernel.line("pto.tprint ins(%tile : {tile})")
+    kernel.line("}")
+    labels = kernel.run(**mode).output.splitlines()[::2]
+    loop = f"of the loop at line {line_of(kernel.text, 'scf.for')}"
+    assert [each.partition(" in ")[2] for each in labels] == [
+        f"iteration {n} {loop}" for n in (0, 1)
     ]
 
 

@@ -7,7 +7,7 @@ from typing import NoReturn
 import numpy as np
 
 from npusim.base.errors import KernelError, LimitError, UnsupportedError
-from npusim.core.op import SCALAR, Op
+from npusim.core.op import SCALAR, Op, iteration
 from npusim.core.sync import Barrier
 from npusim.core.task import Task
 from npusim.core.work.aicore import Transfer
@@ -104,7 +104,8 @@ def tprint(node: Node) -> Step:
     def compute(stored: Array, core: AICore, element: Format) -> tuple[()]:
         values = np.atleast_2d(decode(stored, element))
         cell = f"{width}.{digits}f" if element.is_float else f"{width}d"
-        lines = [f"{name}: {' x '.join(map(str, stored.shape))} {element} on {core.name}"]
+        where = f"on {core.name} at {node.site.location.brief}{iteration(core.trip)}"
+        lines = [f"{name}: {' x '.join(map(str, stored.shape))} {element} {where}"]
         for row in values.reshape(-1, values.shape[-1]) if values.size else ():
             lines.append(" ".join(format(value, cell) for value in row.tolist()))
         return _write(core, "\n".join(lines) + "\n")
