@@ -21,7 +21,7 @@ import npusim
 from npusim.core.result import Result
 
 HERE = Path(__file__).parent
-OTHERS = ("fast_forward.py", "long_kernel.py", "scalar.py", "vector.py", "sanitize.py")
+OTHERS = ("fast_forward.py", "long_kernel.py", "scalar.py", "vector.py", "sanitize.py", "why.py")
 GRID, CORES = (4, 6), 24
 SMALL, LARGE = 1536, 1536 if QUICK else 6144
 PASSES = 2 if QUICK else 10

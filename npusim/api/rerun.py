@@ -42,7 +42,7 @@ class Rerun:
             (name, value) for name, value in named if isinstance(value, np.ndarray)
         ]
         """Every array of the run, under the name of its parameter or place."""
-        self.saved = [(array, array.copy()) for _, array in self.arrays if array.flags.writeable]
+        self.saved = [(array, _kept(array)) for _, array in self.arrays if array.flags.writeable]
         """Each array that a run can change, and what it held at first."""
         self._rewinds = [arg.checkpoint() for _, arg in hosted]
 
@@ -61,3 +61,10 @@ class Rerun:
             return self.kernel.run(*self.args, observers=observers, **chosen)
         finally:
             self.restore()
+
+
+def _kept(array: Array) -> Array:
+    """Copy an array. One zero stands for a blank one, as most outputs are."""
+    is_blank = array.flags.c_contiguous and not array.dtype.hasobject
+    is_blank = is_blank and not array.reshape(-1).view(np.uint8).any()
+    return np.broadcast_to(np.zeros((), array.dtype), array.shape) if is_blank else array.copy()

@@ -1,24 +1,29 @@
 """Follows one element of a run back to its inputs."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from npusim.analysis.provenance.blocks import Blocks
 from npusim.analysis.provenance.explain import explain
 from npusim.analysis.provenance.footprints import Footprints
 from npusim.analysis.provenance.history import History
-from npusim.analysis.provenance.question import Stop
+from npusim.analysis.provenance.question import Stop, Target
 from npusim.api.elements import Element, parse_element
 from npusim.api.kernel import Kernel
 from npusim.api.load import load
 from npusim.api.rerun import Rerun
 from npusim.api.session import make_options
 from npusim.base.errors import DeadlockError, InputError, KernelError
+from npusim.core.launch import Launch, Ops, Stream
+from npusim.core.result import Result
 from npusim.core.trail import Trail
-from npusim.memory.host import as_argument
+from npusim.isa.program import Program
+from npusim.memory.host import DeviceArgument, as_argument
 
 __all__ = ["parse_element", "why"]
 
@@ -43,30 +48,75 @@ def why(
     chosen = make_options(options)
     if not chosen.values:
         raise InputError("a cycles-only run has no values to follow")
-    wishes = [
-        parse_element(str(each)) for each in ([follow] if isinstance(follow, str) else follow)
-    ]
+    wishes = [parse_element(str(name)) for name in np.atleast_1d(follow)]
     for name in ("memory", "dump"):
         if places := getattr(chosen, name):
             options[name] = {where: _dense(array) for where, array in places.items()}
     rerun = Rerun(loaded, [*map(_dense, args)], options)
     question = Element(rerun, place, index, event)
-    first, result = Footprints(question), None
-    with suppress(Stop):
-        result = rerun.run(first)
+    is_hosted = any(isinstance(arg, DeviceArgument) for arg in rerun.args)
+    may_skip_blocks = chosen.blocks > 1 and event is None and not (chosen.timed or is_hosted)
+    found = _search_some_blocks(rerun, question) if may_skip_blocks else None
+    result, target, suspects = found or _search(rerun, question)
     if result and event is not None:
-        raise InputError(f"the run ends after {first.clock:,} events, before number {event:,}")
+        raise InputError(f"the run ends before event {event:,}")
     if result and result.status != "ok" and chosen.check:
         raise (DeadlockError if result.status == "deadlock" else KernelError).of(result.findings)
-    target, suspects = first.target._replace(storage=None), first.suspects()
-    del first
-    second = History(question, suspects, stops_early=event is None)
+    if chosen.blocks > 1 and not found:
+        gc.collect()  # The blocks' buffers were still in use when the first run ended.
+    history = History(question, suspects, stops_early=event is None)
     with suppress(Stop):
-        rerun.run(second, check_floats=False, trace=False, explain=False, timing=chosen.timed)
+        rerun.run(history, check_floats=False, trace=False, explain=False, timing=chosen.timed)
     with np.errstate(all="ignore"):
-        trail = explain(second, target, wishes, str(loaded.path))
+        trail = explain(history, target, wishes, str(loaded.path))
     trail.result = result
     return trail
+
+
+def _search(rerun: Rerun, question: Element) -> tuple[Result | None, Target, set[int]]:
+    """Run once, for the result, the element's value and the events that may have led to it."""
+    footprints, result = Footprints(question), None
+    with suppress(Stop):
+        result = rerun.run(footprints)
+    return result, footprints.target._replace(storage=None), footprints.suspects()
+
+
+def _search_some_blocks(rerun: Rerun, question: Element) -> tuple[Result, Target, set[int]] | None:
+    """Search only the blocks that write the element, if they give the same value on their own.
+
+    Reporting instructions costs more than a plain run does. On success, `rerun` runs just those.
+    """
+    blocks, whole = Blocks(question), rerun.kernel
+    result = rerun.run(blocks)
+    if result.status != "ok" or (needed := blocks.needed()) is None:
+        return None
+    program = cast(Program, _SomeBlocks(whole.program, needed))
+    rerun.kernel = Kernel(whole.path, program, whole.machine)
+    alone, target, suspects = _search(rerun, question)
+    if alone and alone.status == "ok" and repr(target) == repr(blocks.target):
+        return result, target, suspects
+    rerun.kernel = whole
+    return None
+
+
+class _SomeBlocks:
+    """A program whose other blocks end at once."""
+
+    def __init__(self, program: Program, blocks: set[int]) -> None:
+        self._program, self._blocks = program, blocks
+
+    def launch(self, *arguments: Any) -> Launch:
+        launch = self._program.launch(*arguments)
+        start: Callable[[int, int], list[Stream]] = launch.start
+        launch.start = lambda block, slot: [
+            stream if block in self._blocks else stream._replace(ops=_nothing())
+            for stream in start(block, slot)
+        ]
+        return launch
+
+
+def _nothing() -> Ops:
+    yield from ()
 
 
 def _dense(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 Runs are deterministic, so a question takes two of them, and neither keeps much:
 
+    blocks       A plain run may first show that only a few of a launch's blocks are needed.
     footprints   The first run notes which bytes each instruction reads and writes. Going backwards
                  through that finds the instructions that may have led to the element.
     history      The second run keeps the values of just those, and says who wrote a byte.
