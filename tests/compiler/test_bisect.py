@@ -262,3 +262,30 @@ def test_a_long_diff_is_cut_to_what_is_near_the_finding():
     assert {201, 205, 211} <= set(shown)
     hidden = sum(int(row.text.split()[0]) for row in rows if row.mark == "..." and row.text)
     assert hidden + sum(row.mark in "+-" for row in rows) == 60
+
+
+@pytest.mark.parametrize(("backend", "code"), [("vpto", 0), ("emitc", 1)])
+def test_an_nz_view_that_is_marked_nd_breaks_only_the_back_end_that_reads_the_mark(
+    tmp_path, backend, code
+):
+    tile = "!pto.tile_buf<vec, 16x16xf32, blayout=col_major, slayout=row_major>"
+
+    def copy(mark):
+        lines = [f"%c{n} = arith.constant {n} : index" for n in (0, 1, 2, 8, 16, 128)]
+        shape, zeros = "[%c2, %c1, %c16, %c1, %c8]", "[%c0, %c0, %c0, %c0, %c0]"
+        whole, part = (f"!pto.{each}tensor_view<2x1x16x1x8xf32>" for each in ("", "partition_"))
+        for name in "ab":
+            lines += [
+                f"%{name}1 = pto.make_tensor_view %{name}, shape = {shape}, strides = [%c128, %c128, %c8, %c8, %c1] {mark} : {whole}",
+                f"%{name}2 = pto.partition_view %{name}1, offsets = {zeros}, sizes = {shape} : {whole} -> {part}",
+            ]
+        lines += [
+            f"%t = pto.alloc_tile : {tile}",
+            f"pto.tload ins(%a2 : {part}) outs(%t : {tile}) {mark}",
+            f"pto.tstore ins(%t : {tile}) outs(%b2 : {part}) {mark}",
+        ]
+        body = block("func.func @k(%a: !pto.ptr<f32>, %b: !pto.ptr<f32>) {", *lines, "return")
+        return module(body, attributes=f'pto.backend = "{backend}", pto.target_arch = "a5"')
+
+    stages = {"a": copy(""), "b": copy("{layout = #pto.layout<nd>, pto.inferred_layout = true}")}
+    assert bisect(tmp_path, stages, *arrays()[::2]).verdict_code == code

@@ -20,7 +20,7 @@ from npusim.isa.pto.hardware.layout_records import Shaped, layout_records
 from npusim.isa.pto.hardware.packing import check_packing
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.unit_flags import obey_unit_flags, unit_flag_mode
-from npusim.isa.pto.hardware.values import Tile, View, holds_scales, packed_axis
+from npusim.isa.pto.hardware.values import Tile, View, holds_scales, is_nz, packed_axis
 from npusim.isa.pto.ir.clauses import Clauses
 from npusim.isa.pto.ir.facts import by_target
 from npusim.isa.pto.ir.kinds import INTEGER
@@ -59,6 +59,9 @@ def _mapper(
 ) -> Callable[[AICore, View, Tile], Mapping]:
     """Make a cached `map_view` for one static op, whose views seldom change but in address."""
     uncached = bypasses_l2(node)
+    # ptoas may take an NZ view for ND, but TileLib picks its template by the tile in UB.
+    is_guessed = "pto.inferred_layout" in node.operation.attributes
+    goes_by_tile = is_guessed and type.space == "ub" and is_nz(type) and follows_tilelib(node)
 
     @lru_cache(_MAPPINGS_KEPT)
     def checked(name: str, valid: Pair, *view: Any) -> tuple[Mapping, Finding | None]:
@@ -79,7 +82,8 @@ def _mapper(
         return found, None
 
     def mapping(core: AICore, view: View, tile: Tile) -> Mapping:
-        found, finding = checked(tile.name, tile.shape, view.shape, view.strides, view.layout)
+        layout = None if goes_by_tile else view.layout
+        found, finding = checked(tile.name, tile.shape, view.shape, view.strides, layout)
         if finding:
             core.device.report(finding)
         return found
