@@ -1,7 +1,8 @@
 """Moves a run forwards and backwards, for a prompt that shows where it stands."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from npusim.api.debug.breakpoints import Breakpoint, Trigger
@@ -225,6 +226,18 @@ class Debugger:
         """Run from the start to a goal, past any breakpoints."""
         self._restart()
         self.advance(goal)
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """Free the arguments, with their first values, for other runs. Then come back here."""
+        position, core = self.position, self.core
+        self.close()
+        self._restore()
+        try:
+            yield
+        finally:
+            self.seek(lambda stop: position is not None and stop.number >= position.number)
+            self.core = core
 
     def _restart(self) -> None:
         self.close()

@@ -111,10 +111,14 @@ class Selection(NamedTuple):
     positions: Indices
     """The flat index of each in `values_of(variable)`."""
 
+    def stored_positions(self) -> Indices:
+        """List each element's flat index in `variable.load()`, which packed values share."""
+        stored, count = self.variable.load().size, values_of(self.variable).size
+        return self.positions.ravel() * stored // max(count, 1)
+
     def addresses(self) -> Indices:
-        """List the first byte of each element. Values that are packed together share theirs."""
-        stored = self.variable.addresses().ravel()
-        return stored[self.positions.ravel() * stored.size // values_of(self.variable).size]
+        """List the first byte of each element."""
+        return self.variable.addresses().ravel()[self.stored_positions()]
 
 
 class Expression:

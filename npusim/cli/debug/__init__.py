@@ -1,7 +1,7 @@
 """`npusim debug` stops a kernel at any instruction, at a prompt with gdb's and pdb's habits.
 
-`api/debug` moves the run. Here, `shell` reads commands, `moving`, `stopping`, `looking` and `info`
-carry them out on a `session`, and `prompt` edits the line in a terminal.
+`api/debug` moves the run. Here, `shell` reads commands, `moving`, `stopping`, `looking`, `why` and
+`info` carry them out on a `session`, and `prompt` edits the line in a terminal.
 """
 
 import sys

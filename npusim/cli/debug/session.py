@@ -53,12 +53,11 @@ class Session:
         self.terminal = terminal
         self.inputs = inputs
         """The files that no command may overwrite."""
-        self.first = Rerun(prepared.kernel, prepared.args, prepared.options)
-        """The arguments as they were before the run."""
+        first = Rerun(prepared.kernel, prepared.args, prepared.options)
         subject = Subject(prepared.kernel, prepared.args, make_options(prepared.options))
         self.listing = subject.listing
         self.debugger = Debugger(
-            subject, lambda observers: prepared.run(observers=observers), self.first.restore
+            subject, lambda observers: prepared.run(observers=observers), first.restore
         )
         self.displays: dict[str, Expression] = {}
         self.listed: tuple[Location, int] | None = None

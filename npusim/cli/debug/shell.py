@@ -8,7 +8,7 @@ from npusim.api.debug.debugger import HaltedError
 from npusim.base.errors import Error, InputError
 from npusim.base.finding import Table
 from npusim.base.location import Location
-from npusim.cli.debug import info, looking, moving, stopping
+from npusim.cli.debug import info, looking, moving, stopping, why
 from npusim.cli.debug.session import Command, Session, unique
 
 PROMPT = "(npusim) "
@@ -31,6 +31,7 @@ COMMANDS = (
     *moving.COMMANDS,
     *stopping.COMMANDS,
     *looking.COMMANDS,
+    *why.COMMANDS,
     *info.COMMANDS,
     Command("help h ?", "[COMMAND]", "List the commands, or describe one", _help, "commands"),
     QUIT,
