@@ -90,14 +90,6 @@ def number(text: str) -> int | float | None:
     return None
 
 
-def split_offset(text: str) -> tuple[str, int]:
-    """Split `ub+0x100` into a name and a number of bytes."""
-    match = re.fullmatch(r"(.+?)\s*\+\s*(0[xX][0-9a-fA-F]{1,16}|[0-9]{1,18})", text.strip())
-    if match is None:
-        return text.strip(), 0
-    return match[1], int(match[2], 16 if "x" in match[2].lower() else 10)
-
-
 def split_spread(spec: str) -> tuple[str, str | None]:
     """Split `x.npy@window` into the array's own spec, and how it is spread over ranks or blocks."""
     match = _SPREAD.fullmatch(spec)

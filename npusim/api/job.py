@@ -16,7 +16,7 @@ from npusim.api.argument_specs import (
     place_specs,
     split_name,
 )
-from npusim.api.arrays import make_value, number, retype, source_file, split_offset, split_type
+from npusim.api.arrays import make_value, number, retype, source_file, split_type
 from npusim.api.goldens import Comparison, Golden, check_tolerances
 from npusim.api.kernel import Kernel
 from npusim.api.load import load
@@ -24,7 +24,7 @@ from npusim.api.session import graded, make_options
 from npusim.api.unchecked import coverage_notes, made_up_note
 from npusim.base.errors import InputError, suggestion
 from npusim.base.finding import Finding
-from npusim.base.text import is_file
+from npusim.base.text import is_file, split_offset
 from npusim.core.observer import Observer
 from npusim.core.result import Result
 from npusim.isa.numerics.formats import Array, Format

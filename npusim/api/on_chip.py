@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from npusim.api.arrays import split_offset
 from npusim.base.errors import InputError
 from npusim.base.finding import Finding
+from npusim.base.text import split_offset
 from npusim.core.access import AddressSpace
 from npusim.core.observer import Detail, Observer
 from npusim.core.op import Core

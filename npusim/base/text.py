@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 from pathlib import Path
 
 from npusim.base.errors import InputError, LimitError
@@ -66,6 +67,14 @@ def decode(data: bytes) -> str:
 def read_text(path: Path) -> str:
     """Read and decode a text file."""
     return decode(read_bytes(path))
+
+
+def split_offset(text: str) -> tuple[str, int]:
+    """Split `ub+0x100` into a name and a number of bytes."""
+    match = re.fullmatch(r"(.+?)\s*\+\s*(0[xX][0-9a-fA-F]{1,16}|[0-9]{1,18})", text.strip())
+    if match is None:
+        return text.strip(), 0
+    return match[1], int(match[2], 16 if "x" in match[2].lower() else 10)
 
 
 def plural(count: int, noun: str) -> str:

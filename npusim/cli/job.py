@@ -70,7 +70,12 @@ def add_launch_options(parser: ArgumentParser) -> None:
     group.add_argument("--blocks", type=int, default=1, metavar="N", help="launch width")
     group.add_argument("--sync", choices=["auto", "explicit"], help="assume ideal sync, or not")
     group.add_argument("--max-steps", type=int, metavar="N", help="instructions a core may run")
-    add_pairs(group, "--mem", metavar="PLACE=SPEC", help="ELF: fill a symbol or an address")
+    add_pairs(
+        group,
+        "--mem",
+        metavar="PLACE=SPEC",
+        help="fill l1+0x100, or an ELF's symbol",
+    )
     group.add_argument("--stack-top", type=_address, metavar="ADDRESS", help="ELF: initial sp")
     group.add_argument("--files", metavar="DIR", help="ELF: the only folder that the guest sees")
     group.add_argument("--mount", metavar="PATH", help="ELF: the guest's path for that folder")

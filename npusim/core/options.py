@@ -51,7 +51,10 @@ class Options:
     max_steps: int | None = None
     """How many instructions one core may execute. None takes the front end's limit."""
     memory: Mapping[int | str, NDArray[Any]] | None = None
-    """Arrays to copy into an ELF's memory before the run and out after it, by address or symbol."""
+    """Arrays to copy into an ELF's memory before the run and out after it, by address or symbol.
+
+    For a `.pto` kernel, they are copied into each block's on-chip buffers, such as `l1+0x100`.
+    """
     dump: Mapping[int | str, NDArray[Any]] | None = None
     """Arrays to fill from an ELF's memory after the run, by address or symbol."""
     stack_top: int | None = None

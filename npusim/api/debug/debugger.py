@@ -10,6 +10,8 @@ from npusim.api.debug.names import Subject
 from npusim.api.debug.paused import Goal, PausedRun, Run
 from npusim.api.debug.stop import Stop
 from npusim.base.errors import Error, InputError
+from npusim.base.location import Location
+from npusim.core.executed import Instruction
 from npusim.core.op import Core
 from npusim.core.result import Result
 
@@ -42,6 +44,7 @@ class Debugger:
         self.is_moving = False
         self._run, self._restore = run, restore
         self._paused: PausedRun | None = None
+        self._stuck: dict[str, Stop] = {}
         self._halting = False
         self._numbers = 0
 
@@ -59,8 +62,27 @@ class Debugger:
 
     def latest(self, core: str) -> Stop | None:
         """Give a core's latest stop, unless it has yet to start or has ended."""
+        return self._stuck.get(core) or self.reported(core)
+
+    def reported(self, core: str) -> Stop | None:
+        """Give the latest stop that a core has really got to, and not one that it is stuck at."""
         last = self.paused.last
         return last if last and last.core == core else self.paused.latest.get(core)
+
+    def stand_at(self, place: Location | None) -> None:
+        """At a run's end, put each core before the op that it is stuck at, if that is known.
+
+        The first core that is stuck at a place is chosen.
+        """
+        chosen = []
+        for core in self.cores:
+            heads = [ops[0] for ops in self.paused.state.queues(core).units.values() if ops]
+            there = [op for op in heads if place and op.site.location.key == place.key]
+            chosen += [core.name] * bool(there)
+            for op in (there or heads)[:1]:
+                if isinstance(op.tracer, Instruction):
+                    self._stuck[core.name] = self.paused.pending(op.tracer)
+        self.core = next(iter(chosen), self.core)
 
     @property
     def stop(self) -> Stop:
@@ -230,13 +252,15 @@ class Debugger:
     @contextmanager
     def set_aside(self) -> Iterator[None]:
         """Free the arguments, with their first values, for other runs. Then come back here."""
-        position, core = self.position, self.core
+        position, core, stuck = self.position, self.core, self._stuck
         self.close()
         self._restore()
         try:
             yield
         finally:
             self.seek(lambda stop: position is not None and stop.number >= position.number)
+            if stuck:
+                self.stand_at(stuck[core].location if core in stuck else None)
             self.core = core
 
     def _restart(self) -> None:
@@ -247,7 +271,7 @@ class Debugger:
     def advance(self, goal: Goal) -> None:
         """Go on to a goal, and choose the core that meets it."""
         paused, self.hit, self.position = self.paused, [], None
-        self.is_moving = True
+        self.is_moving, self._stuck = True, {}
         try:
             self.position = paused.advance(lambda stop: goal(stop) or self._halting)
         except Error as error:

@@ -48,16 +48,7 @@ def go_to_finding(debugger: Debugger, finding: Finding) -> None:
         return
     if debugger.position or debugger.paused.result is not result:
         debugger.seek(lambda _: False)
-    choose_stuck_core(debugger, finding)
-
-
-def choose_stuck_core(debugger: Debugger, finding: Finding) -> None:
-    """At the run's end, choose the first core that stands at a finding's first place."""
-    for core in debugger.cores if finding.locations else ():
-        heads = [ops[0] for ops in debugger.paused.state.queues(core).units.values() if ops]
-        if any(op.site.location.key == finding.locations[0].key for op in heads):
-            debugger.core = core.name
-            return
+    debugger.stand_at(next(iter(finding.locations), None))
 
 
 def _cause(debugger: Debugger, finding: Finding) -> int | None:

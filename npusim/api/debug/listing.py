@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
 from npusim.base.errors import InputError, suggestion
 from npusim.base.location import Location, LocationKey
+from npusim.base.text import split_offset
 from npusim.isa.program import Program
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from npusim.isa.pto.program import PtoProgram
     from npusim.isa.pto.syntax.tree import Operation
 
-_NUMBER = r"(0[xX][0-9a-fA-F]{1,16}|[0-9]{1,18})"
 _FILE_AND_LINE = re.compile(r'(?:loc\()?"?(.+?)"?:([0-9]{1,18})(?::[0-9]+)?\)?')
 
 
@@ -176,13 +176,8 @@ class _LinxListing:
 
     def locate(self, text: str) -> list[Location]:
         text = text.removeprefix("*").strip()
-        if re.fullmatch(_NUMBER, text):
-            pc = int(text, 16 if "x" in text.lower() else 10)
-        elif match := re.fullmatch(rf"(.+?)\s*\+\s*{_NUMBER}", text):
-            offset = int(match[2], 16 if "x" in match[2].lower() else 10)
-            pc = self._image.resolve(match[1], function=True) + offset
-        else:
-            pc = self._image.resolve(text, function=True)
+        start, offset = split_offset(text)
+        pc = self._image.resolve(start, function=True) + offset
         return [self._code.locate(self._reported_at(pc))]
 
     def _reported_at(self, pc: int) -> int:

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from npusim.api.arrays import number, split_offset, split_type
+from npusim.api.arrays import number, split_type
 from npusim.api.debug.listing import Listing, listing_of
 from npusim.api.debug.memory import Region, argument_region
 from npusim.base.errors import InputError, suggestion
+from npusim.base.text import split_offset
 from npusim.core.access import AddressSpace
 from npusim.core.executed import Instruction, Variable
 from npusim.core.options import Options

@@ -170,6 +170,15 @@ class Tracker(Inspector):
     def reached(self, stop: Stop) -> None:
         """The run is at a stop, and goes on when this returns."""
 
+    def pending(self, instruction: Instruction) -> Stop:
+        """Make the stop before an instruction that has been issued, and will never start."""
+        stop, history = Stop(self, instruction, False), self._histories[instruction.core]
+        stop.number, stop.step, stop.memo = self.reports, history.steps + 1, {}
+        stop.passes = history.passes.get((stop.location.key, False), 0)
+        stack = self._stacks.get(instruction.op) if instruction.op else None
+        stop.callers = (stack or ())[: instruction.depth]
+        return stop
+
     def _report(self, instruction: Instruction, is_after: bool) -> None:
         self.reports += 1
         if instruction.is_implicit:

@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 from npusim.analysis.wording import iteration
 from npusim.api.debug.debugger import Debugger
 from npusim.api.debug.expressions import Expression
-from npusim.api.debug.findings import choose_stuck_core
 from npusim.api.debug.names import Subject
 from npusim.api.debug.stop import Stop
 from npusim.api.job import Prepared
@@ -115,7 +114,7 @@ class Session:
                 _without_tables(result), sanitized=debugger.subject.options.sanitize
             )
             if result.status != "ok" and result.findings:
-                choose_stuck_core(debugger, result.findings[0])
+                debugger.stand_at(next(iter(result.findings[0].locations), None))
         elif debugger.failure:
             self.terminal.findings(debugger.failure.findings)
 

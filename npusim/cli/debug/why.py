@@ -1,5 +1,7 @@
 """The command `why`, which follows an element back from where the core stands."""
 
+from typing import Any
+
 import numpy as np
 
 from npusim.api.debug.expressions import Expression
@@ -16,15 +18,29 @@ def _why(session: Session, text: str) -> None:
 
     subject, *follow = (each.strip() for each in text.split(" follow "))
     debugger, prepared = session.debugger, session.prepared
-    stop = debugger.stop
-    variable, position = _element(stop, subject)
+    variable, position = _element(debugger.stop, subject)
+    stop = debugger.reported(debugger.core) or debugger.stop
+    is_known = stop is debugger.stop or isinstance(variable, Region)
+    if not (is_known or _is_same(variable, stop.names.find(variable.name))):
+        hint = "`back` goes to the core's last op that did"
+        raise InputError(f"{variable.name} belongs to an op that never started", hint=hint)
     index = [int(each) for each in np.unravel_index(position, variable.load().shape)]
     is_shared = isinstance(variable, Region)  # so other cores may have written it since
     moment = debugger.position if is_shared else stop
-    question = {"place": variable.name, "index": index, "event": moment and moment.number}
+    question: dict[str, Any] = {
+        "place": variable.name,
+        "index": index,
+        "event": moment and moment.number,
+    }
     with debugger.set_aside():
         trail = why(prepared.kernel, *prepared.args, follow=follow, **question | prepared.options)
     show_trail(session.terminal, trail)
+
+
+def _is_same(variable: Variable, other: Variable | None) -> bool:
+    if other is None or other.storage != variable.storage:
+        return False
+    return np.array_equal(other.addresses(), variable.addresses())
 
 
 def _element(stop: Stop, text: str) -> tuple[Variable, int]:

@@ -13,6 +13,7 @@ from npusim.core.options import Options
 from npusim.core.result import BufferUse
 from npusim.isa.program import Parameter
 from npusim.isa.pto.arguments import bind, describe, resolve
+from npusim.isa.pto.hardware.preload import preload, preloads
 from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK, Cluster, Device
 from npusim.isa.pto.ir.module import Module
 from npusim.isa.pto.ir.sessions import template_of
@@ -30,8 +31,8 @@ from npusim.memory.space import Space
 _TARGETS = {"a2": "a2", "a3": "a3", "a2a3": "a3", "a5": "a5"}
 _A5_DEVICES = ("Ascend950", "Ascend910_95")
 _TAKE_A_WORKSPACE = ("pto.comm.build_async_session", "pto.make_prefetch_async_context")
-_FOR_AN_ELF = ("memory", "dump", "stack_top", "files")
 _TRACING = Detail.INSTRUCTIONS | Detail.SCALARS
+_FOR_AN_ELF = ("dump", "stack_top", "files")
 _IDEAL_SYNC = Finding(
     "auto-sync",
     "note",
@@ -138,7 +139,7 @@ class PtoProgram:
             if getattr(options, name):
                 hint = "a `.pto` kernel takes its buffers as arguments"
                 raise InputError(f"the option {name} is only for an ELF", hint=hint)
-        roles = find_roles(self.module, options.entry, machine)
+        roles, fills = find_roles(self.module, options.entry, machine), preloads(device)
         with self._translating:
             programs = [self._translate(device, role) for role in roles]
         self._warn_of_illegal_pipes(device)
@@ -161,6 +162,7 @@ class PtoProgram:
             for role, program, auto_sync in zip(roles, programs, automatic, strict=True):
                 core = cluster.cube if role.kind == "cube" else cluster.vectors[role.core]
                 core.auto_sync, core.source = auto_sync, self.text
+                preload(core, fills)
                 given = resolve(role.function, values[role], core)
                 streams.append(Stream(core, program(core, *given)))
             return streams
