@@ -8,9 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from npusim.core.trail import number_text
+
 MAX_WHOLE = 256
 """An array with more elements is shown by its corners, unless all are asked for."""
 _WIDTH = 100
+
+
+def spelled(number: Any) -> str:
+    """Write one element of an array, with about the digits that its type has."""
+    kind = np.asarray(number).dtype
+    if kind.kind in "biuUO":
+        return str(number)
+    return number_text(float(number), f"f{8 * kind.itemsize}")
 
 
 def value_lines(
@@ -23,11 +33,9 @@ def value_lines(
 ) -> list[str]:
     """Word a value. If elements are left out, a last line says what they could be hiding."""
     kind = format or re.sub(r"(?<=[fiu])[a-z]+(?=\d)", "", value.dtype.name)
-    word: Callable[[Any], str] = str
+    word: Callable[[Any], str] = spelled
     if as_bits and value.dtype.kind not in "UO":
         value, word = value.view(f"u{value.itemsize}"), f"{{:#0{2 * value.itemsize + 2}x}}".format
-    elif value.ndim and value.dtype.kind == "f" and value.itemsize > 2:
-        word = "{:.6g}".format
     if not value.ndim:
         return [f"{name} = {word(value[()])}"]
 
@@ -48,10 +56,8 @@ def value_lines(
 
 def extremes(value: NDArray[Any]) -> str:
     """Give the range of an array's finite elements, and the count and first of the others."""
-    if value.dtype.isbuiltin == 2:  # a type of ml_dtypes
-        value = value.astype(np.float32)
     finite = value[np.isfinite(value)]
-    parts = [f"min {finite.min()!s}, max {finite.max()!s}"] if finite.size else []
+    parts = [f"min {spelled(finite.min())}, max {spelled(finite.max())}"] if finite.size else []
     for word, marked in (("NaN", np.isnan(value)), ("inf", np.isinf(value))):
         if count := np.count_nonzero(marked):
             first = ", ".join(map(str, np.unravel_index(marked.argmax(), value.shape)))

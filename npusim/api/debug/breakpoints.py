@@ -64,11 +64,14 @@ class OnName(NamedTuple):
 class OnBytes:
     """Fires after a write to some bytes under any name, or before a read of them."""
 
-    def __init__(self, text: str, watched: Access, owner: str, direction: Direction) -> None:
+    def __init__(self, text: str, watched: Access, owner: str | None, direction: Direction) -> None:
         self._text = text
         self._watched = watched
         self._owner = owner
-        """A core that reaches the bytes. Each run has buffers of its own, found through that."""
+        """A core that reaches the bytes. Each run has buffers of its own, found through that.
+
+        None stands for the buffer of any core.
+        """
         self._direction = direction
 
     def fires(self, stop: Stop) -> bool:
@@ -89,6 +92,8 @@ class OnBytes:
         return bool(overlap(watched, own)) and self._is_same(space, stop)
 
     def _is_same(self, space: AddressSpace, stop: Stop) -> bool:
+        if self._owner is None:
+            return True
         if not space.on_chip:
             return space.rank == self._watched.space.rank
         owners = (core for core in stop.running if core.name == self._owner)
@@ -105,7 +110,9 @@ def _operands(stop: Stop, direction: Direction) -> Sequence[Variable]:
     return stop.instruction.results if stop.is_after else stop.instruction.sources
 
 
-def on_access(watched: Expression, stop: Stop, listing: Listing, direction: Direction) -> Trigger:
+def on_access(
+    watched: Expression, stop: Stop, listing: Listing, direction: Direction, any_core: bool = False
+) -> Trigger:
     """Make the trigger of a watchpoint. A register, or a value out of scope, goes by its name."""
     name = watched.root
     if name == watched.text and not stop.names.find(name.removeprefix("$")):
@@ -118,7 +125,7 @@ def on_access(watched: Expression, stop: Stop, listing: Listing, direction: Dire
         if not starts.size:
             raise InputError(f"{watched.text} has no elements here")
         accessed = Access(space, "write", 0, variable.load().itemsize, offsets=starts)
-        return OnBytes(watched.text, accessed, stop.core, direction)
+        return OnBytes(watched.text, accessed, None if any_core else stop.core, direction)
     if name != watched.text:
         hint = f"watch all of {variable.name}, with a condition on the element"
         raise InputError(f"{variable.name} is a register, and has no address", hint=hint)

@@ -157,13 +157,13 @@ class Debugger:
         here = self.latest(self.core)
         if here is None:
             return self.step()
-        has_ended = here.is_after
+        has_ended, depth = here.is_after, here.instruction.depth
 
         def is_past(stop: Stop) -> bool:
             nonlocal has_ended
             has_ended |= stop.is_after and stop.instruction is here.instruction
-            is_outside = stop.instruction.depth <= here.instruction.depth
-            return has_ended and is_outside and not stop.is_after
+            is_inside = stop.callers[depth : depth + 1] == (here.location,)
+            return has_ended and not (is_inside or stop.is_after)
 
         return self._follow(is_past)
 

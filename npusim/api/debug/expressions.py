@@ -184,6 +184,7 @@ class Expression:
     def _as_python(self, text: str) -> str:
         """Replace each name by one that Python can parse. After an operand, `%` is a remainder."""
         words, position, after_operand = [], 0, False
+        text = re.sub(r"(?<![\w%$.])np\.", "", text)
         while match := _TOKEN.match(text, position):
             word, kind = match[0], match.lastgroup
             if after_operand and word[0] == "%":
@@ -208,7 +209,7 @@ class Expression:
         """Give the function and its argument, of `max(x)`, `x.max()` or `x.shape`."""
         match node:
             case ast.Call(ast.Name(key), [argument]):
-                name = self._names[key].removeprefix("np.")
+                name = self._names[key]
             case ast.Call(ast.Attribute(argument, name), []) | ast.Attribute(argument, name):
                 pass
             case _:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.analysis.wording import listed
-from npusim.api.debug.breakpoints import AtPlace, OnName, Trigger, check_names
+from npusim.api.debug.breakpoints import AtPlace, OnName, Trigger, check_names, on_access
 from npusim.api.debug.expressions import Expression, OutsideError
 from npusim.api.debug.listing import find_place
-from npusim.api.debug.memory import values_of
+from npusim.api.debug.memory import Region, values_of
 from npusim.api.debug.names import Subject
 from npusim.api.debug.stop import Stop, Tracker
 from npusim.base.errors import InputError, LimitError, suggestion
@@ -100,19 +100,19 @@ class Watch:
             raise InputError(f"the launch has no block {settings['block']}", hint=hint)
         self._iterations = _numbers("iteration", settings)
         self._core = " ".join(settings.get("core", "").lower().split())
-        self._trigger: Trigger
+        self._trigger: Trigger | None = None
         if spec.place:
             self._trigger = AtPlace(find_place(listing, spec.place), is_after=True)
-        elif self._value and (root := self._value.root):
-            self._trigger = OnName(f"%{root}" if f"%{root}" in listing.values() else root)
-        else:
+        elif not (self._value and self._value.root):
             raise InputError(f"the watch '{spec.subject}' needs a place", hint="add @LINE or @PC")
+        self._listing = listing
         self._seen = _Seen()
         self._kept_bytes = 0
         self._outside: InputError | None = None
 
     def look(self, stop: Stop) -> None:
         """Keep the value, if this is a stop that was asked for."""
+        self._trigger = self._trigger or self._on_writes(stop)
         if not (self._trigger.fires(stop) and self._is_wanted(stop)):
             return
         try:
@@ -127,6 +127,18 @@ class Watch:
             if self.count <= SHOWN or self.spec.file:
                 where = stop.location, stop.core, stop.iterations, stop.instruction.trip
                 self._keep(Sample(name, np.array(value), format, *where, stop.cycle))
+
+    def _on_writes(self, stop: Stop) -> Trigger:
+        """Make the trigger of a watch with no place: a write to its bytes, or else to its name."""
+        assert self._value
+        name, known = self._value.root or "", self._listing.values()
+        found = stop.names.find(name)
+        if isinstance(found, Region):
+            return on_access(self._value, stop, self._listing, "write", any_core=True)
+        if not (found or {name, f"%{name}"} & set(known) or "#" in name):  # t#1 may come later
+            hint = suggestion(name, [*known, *stop.names.all()])
+            raise InputError(f"the kernel has no value named '{name}'", hint=hint)
+        return OnName(f"%{name}" if f"%{name}" in known else name)
 
     def _is_wanted(self, stop: Stop) -> bool:
         seen = self._seen
@@ -165,7 +177,7 @@ class Watch:
             raise self._outside
         seen, cores = self._seen, list(self._seen.cores)
         if not cores:
-            why = "that place never ran" if self.spec.place else "no instruction wrote that name"
+            why = "that place never ran" if self.spec.place else "nothing wrote it"
         elif not seen.iterations:
             why = f"it ran only on {listed(cores)}"
         elif self._iterations and not self._condition:

@@ -10,6 +10,7 @@ from npusim.core.executed import Variable
 from npusim.core.op import Core, Op
 from npusim.core.rob import NEVER
 from npusim.core.sync import Counter, Poll, SyncCore, Wait
+from npusim.report.values import spelled
 
 _SHOWN_OF_A_QUEUE = 12
 Rows = Iterable[tuple[Cell, ...]]
@@ -59,7 +60,7 @@ def _variables(session: Session, variables: Iterable[Variable]) -> None:
         elif variable.points_into:
             kind, text = "pointer", spelled_address(*names.start_of(variable))
         else:
-            text = " ".join(map(str, value.flat[:8])) + " ..." * (value.size > 8)
+            text = " ".join(map(spelled, value.flat[:8])) + " ..." * (value.size > 8)
         rows.append((variable.name, kind, text))
     _table(session, ("name", "type", "value"), rows, "There are none.")
 

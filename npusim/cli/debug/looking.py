@@ -16,6 +16,7 @@ from npusim.cli.debug.session import Command, Session, count_of, label, shortene
 from npusim.cli.output import check_outputs, save_array
 from npusim.core.access import AddressSpace
 from npusim.isa.numerics.formats import FORMATS
+from npusim.report.values import spelled
 
 MAX_EXAMINED = 1 << 16
 _LISTED = 10
@@ -77,7 +78,7 @@ def _examine(session: Session, text: str) -> None:
     space, address = _address(session.debugger.stop, text)
     values = values_of(Region(text, space, address, (count,), element)).reshape(count, -1)
     words = [
-        " ".join(f"{v:#0{2 * element.size + 2}x}" if as_bits else str(v) for v in packed)
+        " ".join(f"{v:#0{2 * element.size + 2}x}" if as_bits else spelled(v) for v in packed)
         for packed in values
     ]
     width, row = max(map(len, words)), 4 if element.size == 8 else 8
