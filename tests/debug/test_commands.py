@@ -47,12 +47,14 @@ def at(answer):
 
 @modes
 def test_a_breakpoint_stops_before_its_op_and_next_shows_the_result(debug, mode):
-    said = debug(f"b {SQUARE} if block == 1 and %row > 4; c; p %sq[1,2]; n; p %sq[1,2]", *mode)
+    said = debug(
+        f"b {SQUARE} if block == 1 and %row > 4; c; p %sq[1,2]; n; p ub+256:4x16xf16[1,2]", *mode
+    )
     assert "block 1 vector 0 in iteration 1" in said[1]
     assert at(said[1]) == ("before", SQUARE)
     assert "from model/norm.py:12:4" in said[1]
     assert said[2] == f"%sq[1,2] = {2 * X[5, 2] ** 2:g}"  # from the iteration before
-    assert said[4] == f"%sq[1,2] = {X[13, 2] ** 2:g}"
+    assert said[4].endswith(f" = {X[13, 2] ** 2:g}")
 
 
 def test_step_next_finish_and_until(debug):
@@ -62,9 +64,21 @@ def test_step_next_finish_and_until(debug):
     assert (at(said[8]), said[9]) == (("before", DONE), "block = 0")
 
 
-def test_where_knows_the_caller_of_an_op_that_runs_long_after_its_issue(debug):
-    said = debug("b tmuls; c; bt", "--timing")
+@modes
+def test_where_and_up_know_the_caller_of_an_op_that_runs_long_after_its_issue(debug, mode):
+    said = debug("b tmuls if block == 0; c 2; bt; up; p %row; why %sq[0,1]; down; p %two", *mode)
     assert re.findall(r"k.pto:(\d+)", said[2]) == [str(DOUBLE), str(CALL)]
+    assert (said[4], said[7]) == ("%row = 8", "%two = 2")
+    assert "x[8,1] = 5 is an input" in said[5]
+
+
+def test_a_mismatch_is_reached_at_the_write_of_its_first_wrong_element(debug):
+    want = 2 * X * X
+    want[6, 3] += 64
+    np.save("want.npy", want)
+    (said,) = debug("finding mismatch", "--golden", "1=want.npy", code=1)
+    assert "\nblock 1 vector 0 in iteration 0" in said
+    assert at(said) == ("after", STORE)
 
 
 @modes

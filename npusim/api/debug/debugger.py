@@ -37,6 +37,8 @@ class Debugger:
         """Where the run waits, or None at its end."""
         self.core = ""
         """The name of the chosen core."""
+        self.frame = 0
+        """How many calls out from the core's instruction names are looked up."""
         self.result: Result | None = None
         """How the run ends, once it has been that far."""
         self.failure: Error | None = None
@@ -86,6 +88,12 @@ class Debugger:
 
     @property
     def stop(self) -> Stop:
+        """The chosen core's latest stop, or that of the caller that `frame` picks."""
+        stop = self.innermost
+        return stop.callers[-self.frame] if self.frame else stop
+
+    @property
+    def innermost(self) -> Stop:
         """The chosen core's latest stop."""
         if stop := self.latest(self.core):
             return stop
@@ -97,7 +105,7 @@ class Debugger:
         names = [core.name for core in self.cores]
         words = " ".join(text.lower().split())
         if words.isdecimal() and int(words[:9]) < len(names):
-            self.core = names[int(words[:9])]
+            self.core, self.frame = names[int(words[:9])], 0
             return
         fits = [] if words.isdecimal() else [name for name in names if f" {words} " in f" {name} "]
         if not fits:
@@ -106,6 +114,7 @@ class Debugger:
             hint = f"there are {listed}{more}; `break PLACE if block == N` stops in any block"
             raise InputError(f"no core '{text}' is running", hint=hint)
         block = self.core.rpartition(" cube" if "cube" in self.core else " vector")[0]
+        self.frame = 0
         self.core = next((name for name in fits if name.startswith(f"{block} ")), fits[0])
 
     def add(self, trigger: Trigger, **more: Any) -> Breakpoint:
@@ -162,7 +171,7 @@ class Debugger:
         def is_past(stop: Stop) -> bool:
             nonlocal has_ended
             has_ended |= stop.is_after and stop.instruction is here.instruction
-            is_inside = stop.callers[depth : depth + 1] == (here.location,)
+            is_inside = any(e.location == here.location for e in stop.callers[depth : depth + 1])
             return has_ended and not (is_inside or stop.is_after)
 
         return self._follow(is_past)
@@ -202,14 +211,14 @@ class Debugger:
 
     def back(self, count: int) -> bool:
         """Undo some instructions of the chosen core. False means that it has not run so many."""
-        here = self.stop
+        here = self.innermost
         target = here.step - count + here.is_after
         self.seek(lambda stop: stop.core == here.core and stop.step >= target)
         return target >= 1
 
     def back_over(self, count: int) -> bool:
         """Go back as `back` does, but count a call or a scope as one instruction."""
-        here = self.stop
+        here = self.innermost
 
         def counts(stop: Stop) -> bool:
             is_outside = stop.instruction.depth <= here.instruction.depth
@@ -220,12 +229,16 @@ class Debugger:
     def reverse(self) -> bool:
         """Go back to the latest hit of a breakpoint. False means that it went to the start."""
         points = list(self.breakpoints.values())
-        before = self.position.number if self.position else self.paused.reports
-        if not (points and self._back_to(lambda s: any(p.meets(s) for p in points), 1, before)):
+        if not (points and self.back_to_latest(lambda stop: any(p.meets(stop) for p in points))):
             self.start()
             return False
         self.hit = [each for each in points if each.meets(self.stop)]
         return True
+
+    def back_to_latest(self, counts: Goal) -> bool:
+        """Go back to the latest stop that counts. If there is none, stay."""
+        before = self.position.number if self.position else self.paused.reports
+        return self._back_to(counts, 1, before)
 
     def _back_to(self, counts: Goal, count: int, before: int) -> bool:
         """Run once to find the last few stops that count, and again to the earliest of them."""
@@ -252,7 +265,7 @@ class Debugger:
     @contextmanager
     def set_aside(self) -> Iterator[None]:
         """Free the arguments, with their first values, for other runs. Then come back here."""
-        position, core, stuck = self.position, self.core, self._stuck
+        position, core, frame, stuck = self.position, self.core, self.frame, self._stuck
         self.close()
         self._restore()
         try:
@@ -261,7 +274,7 @@ class Debugger:
             self.seek(lambda stop: position is not None and stop.number >= position.number)
             if stuck:
                 self.stand_at(stuck[core].location if core in stuck else None)
-            self.core = core
+            self.core, self.frame = core, frame
 
     def _restart(self) -> None:
         self.close()
@@ -271,7 +284,7 @@ class Debugger:
     def advance(self, goal: Goal) -> None:
         """Go on to a goal, and choose the core that meets it."""
         paused, self.hit, self.position = self.paused, [], None
-        self.is_moving, self._stuck = True, {}
+        self.is_moving, self._stuck, self.frame = True, {}, 0
         try:
             self.position = paused.advance(lambda stop: goal(stop) or self._halting)
         except Error as error:

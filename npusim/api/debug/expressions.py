@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npusim.api.arrays import split_type
-from npusim.api.debug.memory import values_of
+from npusim.api.debug.memory import Region, values_of
 from npusim.api.debug.names import Names
 from npusim.api.debug.stop import Stop
 from npusim.base.errors import InputError, LimitError, suggestion
@@ -267,6 +267,9 @@ class Expression:
             for part in parts
         ]
         name = self._names[node.value.id] if isinstance(node.value, ast.Name) else "the value"
+        if array.ndim == 1 < len(index) and isinstance(names.find(name), Region):
+            hint = f"give it a shape, as in {name.partition(':')[0]}:{'8x' * len(index)}f32"
+            raise InputError(f"{name} is flat memory", hint=hint)
         _check_index(name, array.shape, index)
         return array[tuple(index)]
 
@@ -290,9 +293,7 @@ def _check_index(name: str, shape: tuple[int, ...], index: list[Any]) -> None:
     sizes = "x".join(map(str, shape))
     if len(index) > len(shape):
         what = f"is {sizes}, with {plural(len(shape), 'dimension')}" if shape else "is a scalar"
-        typed = "x".join(["8"] * len(index))
-        hint = f"give flat memory its shape, as in {name}:{typed}xf32" if len(shape) == 1 else None
-        raise InputError(f"{name} {what}", hint=hint)
+        raise InputError(f"{name} {what}")
     nearest, is_outside = [], False
     for part, size in zip(index, shape, strict=False):
         first = part.start if isinstance(part, slice) else part

@@ -42,7 +42,8 @@ def go_to_finding(debugger: Debugger, finding: Finding) -> None:
     """Stop before the instruction that caused a finding, or at the end if it is only made there."""
     result = debugger.result
     ends_the_run = result is None or (result.status != "ok" and finding == result.findings[0])
-    number = None if ends_the_run or finding.kind == "deadlock" else _cause(debugger, finding)
+    is_last = ends_the_run or finding.kind in ("deadlock", "mismatch")
+    number = None if is_last else _cause(debugger, finding)
     if number is not None:
         debugger.go_to(number)
         return

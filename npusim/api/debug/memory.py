@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from npusim.base.errors import InputError
-from npusim.core.access import AddressSpace, describe_bytes
+from npusim.core.access import AddressSpace, address_of, describe_bytes
 from npusim.core.executed import Indices, Variable
 from npusim.core.op import Core
 from npusim.isa.numerics.convert import decode
@@ -68,11 +68,9 @@ def argument_region(
     if element is None or (element is U8 and given.ndim == 1 and declared):  # raw bytes
         element = declared or U8
         shape = shape if element.size == given.itemsize else (given.nbytes // element.size,)
-    for space in core.memories().values():
-        for mapped in () if space.on_chip else space.allocations:
-            offset = given.ctypes.data - mapped.data.ctypes.data
-            if given.flags.c_contiguous and 0 <= offset < mapped.data.size:
-                return Region(name, space, mapped.base + offset, shape, element)
-            if mapped.name == known_as:  # the run works on a contiguous copy
-                return Region(name, space, mapped.base, shape, element)
+    for space in (each for each in core.memories().values() if not each.on_chip):
+        address = address_of(given, space) if given.flags.c_contiguous else None
+        copies = (each.base for each in space.allocations if each.name == known_as)
+        if (address := address or next(copies, None)) is not None:
+            return Region(name, space, address, shape, element)
     return None

@@ -24,7 +24,7 @@ class Stop:
     """How many times the core has run this instruction before."""
     memo: dict[object, bool]
     """What breakpoints remember of this core in this run."""
-    callers: tuple[Location, ...]
+    callers: tuple["Stop", ...]
     """The calls, scopes and launches that the instruction is inside, outermost first."""
 
     def __init__(self, tracker: "Tracker", instruction: Instruction, is_after: bool) -> None:
@@ -135,7 +135,7 @@ class _History:
         self.steps = 0
         self.memo: dict[object, bool] = {}
         self.passes: dict[tuple[LocationKey, bool], int] = {}
-        self.stack: tuple[Location, ...] = ()
+        self.stack: tuple[Stop, ...] = ()
         """The latest instruction at each depth, in program order."""
 
 
@@ -149,7 +149,7 @@ class Tracker(Inspector):
         self.subject = subject
         self.reports = 0
         self._histories: dict[Core, _History] = defaultdict(_History)
-        self._stacks: Notes[tuple[Location, ...]] = Notes()
+        self._stacks: Notes[tuple[Stop, ...]] = Notes()
         """The stack that each op was issued from, since it may run long after."""
 
     def attach(self, state: RunState) -> None:
@@ -189,11 +189,10 @@ class Tracker(Inspector):
         stop.passes = history.passes.get(key, 0)
         history.passes[key] = stop.passes + 1
         stop.step = history.steps = history.steps + (not is_after)
-        if op is None or op not in self._stacks:
-            stop.callers = history.stack[:depth]
-            history.stack = (*stop.callers, location)
-        elif depth and op.site.location.key != location.key:  # It is a part of the op.
-            stop.callers = (*self._stacks[op][: depth - 1], op.site.location)
+        is_queued = op is not None and op in self._stacks
+        stop.callers = (self._stacks[op] if op and is_queued else history.stack)[:depth]
+        if op and is_queued:
+            self._stacks[op] = (*stop.callers, stop)
         else:
-            stop.callers = self._stacks[op][:depth]
+            history.stack = (*stop.callers, stop)
         self.reached(stop)

@@ -13,6 +13,7 @@ from npusim.core.sync import Counter, Poll, SyncCore, Wait
 from npusim.report.values import spelled
 
 _SHOWN_OF_A_QUEUE = 12
+_SHOWN = 4
 Rows = Iterable[tuple[Cell, ...]]
 
 
@@ -50,28 +51,30 @@ def _cores(session: Session) -> None:
     _table(session, ("", "number", "core", "at", "op", "waits for"), rows, "No core is running.")
 
 
-def _variables(session: Session, variables: Iterable[Variable]) -> None:
+def _variables(session: Session, variables: Mapping[str, Variable]) -> None:
     names, rows = session.debugger.stop.names, []
-    for variable in variables:
-        value, space = values_of(variable), names.space_of(variable)
+    for name, variable in variables.items():
+        value = values_of(variable)
         kind = "x".join([*map(str, value.shape), variable.format])
-        if space and value.size:
+        if names.space_of(variable) and value.size:
             text = f"at {spelled_address(*names.start_of(variable))}"
-        elif variable.points_into:
+        elif variable.points_into and not value.ndim:
             kind, text = "pointer", spelled_address(*names.start_of(variable))
+        elif not value.ndim and _core(session).kind == "pe":
+            text = f"{spelled(value[()])} ({int(variable.load()):#x})"
         else:
-            text = " ".join(map(spelled, value.flat[:8])) + " ..." * (value.size > 8)
-        rows.append((variable.name, kind, text))
+            text = " ".join(map(spelled, value.flat[:_SHOWN])) + " ..." * (value.size > _SHOWN)
+        rows.append((name, kind, text))
     _table(session, ("name", "type", "value"), rows, "There are none.")
 
 
 def _locals(session: Session) -> None:
-    _variables(session, session.debugger.stop.names.visible.values())
+    _variables(session, session.debugger.stop.names.visible)
 
 
 def _arguments(session: Session) -> None:
-    names = session.debugger.stop.names
-    _variables(session, filter(None, map(names.find, session.debugger.subject.arguments)))
+    found = map(session.debugger.stop.names.find, session.debugger.subject.arguments)
+    _variables(session, {each.name: each for each in found if each})
 
 
 def _memory(session: Session) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from argparse import Namespace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,15 @@ from npusim.api.debug.memory import Region, values_of
 from npusim.api.debug.stop import Stop
 from npusim.base.errors import InputError, LimitError, suggestion
 from npusim.base.location import Location
-from npusim.cli.debug.session import Command, Session, count_of, label, shortened, spelled_address
+from npusim.cli.debug.session import (
+    Command,
+    Session,
+    count_of,
+    label,
+    shortened,
+    source,
+    spelled_address,
+)
 from npusim.cli.output import check_outputs, save_array
 from npusim.core.access import AddressSpace
 from npusim.isa.numerics.formats import FORMATS
@@ -120,7 +129,7 @@ def _save(session: Session, text: str) -> None:
 
 def _list(session: Session, text: str) -> None:
     debugger = session.debugger
-    here = stop.location if (stop := debugger.latest(debugger.core)) else None
+    here = debugger.stop.location if debugger.latest(debugger.core) else None
     count = _LISTED
     if match := re.fullmatch(r"(\d{1,9})(?:\s*,\s*(\d{1,9}))?", text):  # Any line can be listed.
         centre, first = Location(line=int(match[1]), pc=int(match[1])), -_LISTED // 2
@@ -143,16 +152,29 @@ def _list(session: Session, text: str) -> None:
         mark = "B" if (each.pc or each.line) in marked else " "
         arrow = "->" if here and (here.pc, here.line) == (each.pc, each.line) else "  "
         text = shortened((each.text or "").expandtabs(4).rstrip())
-        session.terminal.line((f"{label(each):>{width}} {mark}{arrow} ", "blue"), text)
+        place = label(each).ljust(width) if each.pc else label(each).rjust(width)
+        session.terminal.line((f"{place} {mark}{arrow} ", "blue"), text)
 
 
 def _where(session: Session, _: str) -> None:
-    stop = session.debugger.stop
+    stop = session.debugger.innermost
     session.terminal.line((stop.core + iteration(stop.instruction.trip), "bold"))
-    for number, each in enumerate([stop.location, *reversed(stop.callers)]):
-        each = each.abridged()
+    for number, frame in enumerate([stop, *reversed(stop.callers)]):
+        each = frame.location.abridged()
         origin = f"  from {each.origin}" if each.origin else ""
         session.say(f"#{number} {each}  {shortened(' '.join((each.text or '').split()))}{origin}")
+
+
+def _frame(sign: int, session: Session, text: str) -> None:
+    """Choose a frame: some further out or in, or with no sign by its number."""
+    debugger = session.debugger
+    count = count_of(text or str(abs(sign) or debugger.frame), least=0)
+    wanted, callers = debugger.frame + sign * count if sign else count, debugger.innermost.callers
+    if not 0 <= wanted <= len(callers):
+        hint = f"the outermost is #{len(callers)}, and the innermost #0"
+        raise InputError(f"there is no frame #{wanted}", hint=hint)
+    debugger.frame, session.listed = wanted, None
+    session.say(f"#{wanted} {label(debugger.stop.location)}  {source(debugger.stop)}")
 
 
 COMMANDS = (
@@ -182,4 +204,7 @@ COMMANDS = (
         repeats=True,
     ),
     Command("where bt w backtrace", "", "Show the calls and loops that the core is in", _where),
+    Command("up", "[N]", "Look at the caller's values", partial(_frame, 1), repeats=True),
+    Command("down", "[N]", "Look at the callee's again", partial(_frame, -1), repeats=True),
+    Command("frame f", "[N]", "Look at a frame, by its number in `where`", partial(_frame, 0)),
 )

@@ -1,12 +1,15 @@
 """The commands that move the run, or choose another core."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
-from npusim.api.debug.breakpoints import AtPlace
+from npusim.api.debug.breakpoints import AtPlace, on_access
 from npusim.api.debug.debugger import Debugger
+from npusim.api.debug.expressions import Expression
 from npusim.api.debug.findings import findings_of, go_to_finding, pick
 from npusim.api.debug.listing import find_place
 from npusim.base.errors import InputError
+from npusim.base.finding import Finding
 from npusim.cli.debug.session import Command, Session, count_of
 
 
@@ -63,10 +66,27 @@ def _finding(session: Session, text: str) -> None:
             debugger.go_to(here.number)
         raise
     go_to_finding(debugger, finding)
+    if finding.kind == "mismatch" and debugger.position is None:
+        _go_to_wrong_write(session, finding)
     session.terminal.findings([finding])
     if debugger.position is None:
         session.say("The run has ended.")
     session.show_move(verdict=False)
+
+
+def _go_to_wrong_write(session: Session, mismatch: Finding) -> None:
+    """Go back to the last write to a mismatch's first wrong element, if there is one."""
+    debugger, arguments = session.debugger, list(session.debugger.subject.arguments)
+    for each in session.prepared.comparisons:
+        if each.mismatch and mismatch.message.startswith(each.mismatch.message):
+            is_position = each.name.isdecimal() and int(each.name) < len(arguments)
+            name = arguments[int(each.name)] if is_position else each.name
+            with suppress(InputError):  # such as another block's buffer
+                offset = each.first_wrong * each.got.itemsize
+                byte = Expression(f"{name}:{offset + 1}xu8[-1]")
+                write = on_access(byte, debugger.stop, session.listing, "write")
+                debugger.back_to_latest(write.fires)
+            return
 
 
 def open_at_finding(session: Session, text: str) -> None:

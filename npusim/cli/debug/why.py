@@ -18,50 +18,41 @@ def _why(session: Session, text: str) -> None:
 
     subject, *follow = (each.strip() for each in text.split(" follow "))
     debugger, prepared = session.debugger, session.prepared
-    variable, position = _element(debugger.stop, subject)
     stop = debugger.reported(debugger.core) or debugger.stop
-    is_known = stop is debugger.stop or isinstance(variable, Region)
-    if not (is_known or _is_same(variable, stop.names.find(variable.name))):
-        hint = "`back` goes to the core's last op that did"
-        raise InputError(f"{variable.name} belongs to an op that never started", hint=hint)
+    name, variable, position = _element(debugger.stop, stop, subject)
     index = [int(each) for each in np.unravel_index(position, variable.load().shape)]
     is_shared = isinstance(variable, Region)  # so other cores may have written it since
     moment = debugger.position if is_shared else stop
-    question: dict[str, Any] = {
-        "place": variable.name,
-        "index": index,
-        "event": moment and moment.number,
-    }
+    question: dict[str, Any] = {"place": name, "index": index, "event": moment and moment.number}
     with debugger.set_aside():
         trail = why(prepared.kernel, *prepared.args, follow=follow, **question | prepared.options)
     show_trail(session.terminal, trail)
 
 
-def _is_same(variable: Variable, other: Variable | None) -> bool:
-    if other is None or other.storage != variable.storage:
-        return False
-    return np.array_equal(other.addresses(), variable.addresses())
+def _element(asked: Stop, reported: Stop, text: str) -> tuple[str, Variable, int]:
+    """Find one element, with its flat index, under a name that the run's latest report knows.
 
-
-def _element(stop: Stop, text: str) -> tuple[Variable, int]:
-    """Find one element, with its flat index. A byte of a buffer is asked for as a tile's."""
-    names, selection = stop.names, Expression(text).select(stop)
-    variable = selection.variable
+    That differs for a byte of a buffer, in a caller's frame, and at an op that never started.
+    """
+    expression = Expression(text)
+    selection = expression.select(asked)
+    variable, name = selection.variable, (expression.root or "").removeprefix("$")
     if selection.positions.size != 1:
-        first = ",".join("0" * variable.load().ndim)
-        hint = f"name one, as in why {variable.name}[{first}]"
+        hint = f"name one, as in why {name}[{','.join('0' * variable.load().ndim)}]"
         raise InputError(f"{text} has {selection.positions.size:,} elements", hint=hint)
-    space = names.space_of(variable)
-    if not (isinstance(variable, Region) and space and space.on_chip):
-        return variable, int(selection.stored_positions()[0])
-    address = selection.addresses()[0]
-    for tile in names.visible.values():
-        if tile.storage is variable.storage:
-            offsets = address - tile.addresses().ravel()
-            for position in np.flatnonzero((offsets >= 0) & (offsets < tile.load().itemsize)):
-                return tile, int(position)
+    space = asked.names.space_of(variable)
+    is_known = space and not space.on_chip if isinstance(variable, Region) else asked is reported
+    if is_known:
+        return name, variable, int(selection.stored_positions()[0])
+    address, visible = selection.addresses()[0], reported.names.visible
+    for other in sorted(visible, key=lambda each: each != variable.name):
+        if (holder := visible[other]).storage == variable.storage:
+            offsets = address - holder.addresses().ravel()
+            for position in np.flatnonzero((offsets >= 0) & (offsets < holder.load().itemsize)):
+                return other, holder, int(position)
     hint = "`watch` it, and `reverse-continue` goes to the op that wrote it"
-    raise InputError(f"no tile in scope holds {text}", hint=hint)
+    where = f"in scope at the core's latest op, at {reported.location.brief}"
+    raise InputError(f"no value that holds {text} is {where}", hint=hint)
 
 
 COMMANDS = (
