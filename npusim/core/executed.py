@@ -76,7 +76,8 @@ class Variable:
 class Instruction:
     """One execution of a tile op, or of a scalar, vector or SIMT instruction.
 
-    A SIMT instruction runs for many threads at once, and its variables have a row for each.
+    A SIMT instruction runs for many threads at once, and its variables have a row for each, or
+    no such axis if they all agree.
     """
 
     site: Site

@@ -34,6 +34,7 @@ def test_scalars_are_followed_through_loops_and_calls(mode):
         ([1], 1, 11),
         ([2], 1, 18),
     ]
+    assert (len(log["scf.yield"]), len(log["func.return"])) == (3, 4)
     assert adds[2].visible == {"%a": 11}
     assert log["pto.load_scalar"][1].visible == {"%i": 2, "%x": 6}
     assert log["pto.store_scalar"][0].visible == {"%total": 18}

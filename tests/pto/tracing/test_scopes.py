@@ -47,6 +47,16 @@ def test_a_lane_needs_only_what_its_mask_and_distribution_choose(line, lane, exp
     assert run(f"{LOAD}\n%r = {line}")[line.split()[0]][-1].depends(lane) == expected
 
 
+def test_a_register_is_carried_round_a_loop():
+    body = f"""{LOAD}
+    %total = scf.for %i = %c0 to %c3 step %c1 iter_args(%sum = %y) -> (!f32) {{
+      %more = pto.vadd %sum, %x, %all : !f32
+      scf.yield %more : !f32
+    }}"""
+    ends = run(body, {"names": ["%sum"]})["scf.yield"]
+    assert [each.visible["%sum"][0] for each in ends] == [65, 66, 67]
+
+
 def test_gathers_and_scatters_name_the_bytes_that_they_reach():
     indices = (np.arange(64, dtype=np.int32) + 4) // 2 * 3
     body = f"""{MASKS}

@@ -25,11 +25,12 @@ def test_each_arm_is_reported_for_its_own_threads(mode):
       %b = arith.muli %x, %c2 : i32
       scf.yield %b : i32
     }"""
-    log = run(body, names=["%x"], **mode)
+    log = run(body, names=["%x", "%a", "%dx"], **mode)
     (add,), (multiply,) = log["arith.addi"], log["arith.muli"]
     assert (active(add), active(multiply)) == ([0, 1, 2], list(range(3, 40)))
     assert add.depends(2) == {"%x": [2], "%c1": [0]}
-    assert add.visible["%x"][:40].tolist() == X[:40].tolist()
+    assert add.visible["%x"].tolist() == X[:40].tolist()
+    assert [sorted(each.visible) for each in log["scf.yield"]] == [["%a", "%x"], ["%x"]]
 
 
 def test_threads_leave_a_loop_one_by_one():

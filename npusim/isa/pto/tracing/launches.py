@@ -13,15 +13,17 @@ from npusim.core.executed import Indices
 from npusim.core.op import Site
 from npusim.isa.numerics.formats import Array
 from npusim.isa.pto.ir.node import Node
+from npusim.isa.pto.ir.scf import LOOPS
 from npusim.isa.pto.simt import schedule
 from npusim.isa.pto.simt.compiler import Compiler, Statement
 from npusim.isa.pto.simt.launch import SimtFunction, SimtLaunch
 from npusim.isa.pto.simt.schedule import Code, Running, Stretch
 from npusim.isa.pto.simt.threads import Threads
-from npusim.isa.pto.syntax.tree import Region, Value
+from npusim.isa.pto.syntax.tree import Operation, Region, Value
 from npusim.isa.pto.tracing.dependence import NOTHING, aligned
 from npusim.isa.pto.tracing.frame import Execution, Move
 from npusim.isa.pto.tracing.scopes import CompoundTracer
+from npusim.isa.pto.tracing.statements import written_terminator
 from npusim.isa.pto.tracing.threads import (
     PerThread,
     StaticInstruction,
@@ -43,6 +45,7 @@ class LaunchTracer(CompoundTracer):
         self._given = function.parameters if given is None else given
         super().__init__(execution, launch, dict(zip(self._given, launch.arguments, strict=True)))
         self._launch = launch
+        self._is_call = given is not None and function.source is not None
         self._code = function.code
         self._threads: TracedThreads
         if function.source:
@@ -58,6 +61,8 @@ class LaunchTracer(CompoundTracer):
     def _run(self, arguments: Sequence[Any], **how: bool) -> Iterator[Stretch]:
         launch, code = self._launch, self._launch.function.code
         self.begin()
+        if self._is_call:
+            self.frame.names, self.frame.depth = None, self.frame.depth + 1
         silent = partial(Threads, launch.aicore, launch.dims, **how)
         lockstep = not launch.function.pauses or schedule.fits_lockstep(code, silent(), arguments)
         storages = [self.frame.registers[value].storage for value in self._given]
@@ -101,12 +106,9 @@ class _TracingCompiler(Compiler):
         return Statement(node, execute, is_control=True)
 
     def region(self, region: Region) -> Code:
-        owner, code = self._owner, super().region(region)
-        if (
-            owner
-            and owner.name in ("scf.for", "scf.while")
-            and region is owner.operation.regions[0]
-        ):
+        owner = self._owner
+        code: Code = partial(_within, written_terminator(region, owner), super().region(region))
+        if owner and owner.name in LOOPS and region is owner.operation.regions[0]:
             return partial(_iterate, owner, region, code)
         return code
 
@@ -119,19 +121,37 @@ class _TracingCompiler(Compiler):
         return merged
 
 
+def _pass(operation: Operation, threads: TracedThreads, values: Values) -> None:
+    """Report an op that computes nothing."""
+    if threads.frame.reports_all:
+        instruction = ThreadInstruction(Site(operation.name, operation.location), threads, values)
+        registers = [PerThread(each, values[each], threads.mask) for each in operation.operands]
+        instruction.sources = [each.as_address() for each in registers if each.has_elements]
+        instruction.report()
+
+
+def _within(
+    end: Operation | None,
+    code: Code,
+    threads: TracedThreads,
+    values: Values,
+    arguments: Sequence[Any],
+) -> Running:
+    """Run a region, whose own values are out of scope after it."""
+    values = dict(values)
+    yielded = yield from code(threads, values, arguments)
+    if end:
+        _pass(end, threads, values)
+    return yielded
+
+
 def _lead(node: Node, run: Any, threads: TracedThreads, values: Values, *operands: Any) -> Running:
     """Report a branch, a loop, a call or a barrier, and run it.
 
     Warps take turns while it pauses, so each puts its own place back when it goes on.
     """
     frame = threads.frame
-    if frame.reports_all:
-        instruction = ThreadInstruction(node.site, threads, values)
-        registers = [
-            PerThread(*pair, threads.mask) for pair in zip(node.operands, operands, strict=True)
-        ]
-        instruction.sources = [each.as_address() for each in registers if each.has_elements]
-        instruction.report()
+    _pass(node.operation, threads, values)
     outer = frame.trip, frame.depth
     frame.depth += node.name == "func.call"
     running = run(threads, values, *operands)

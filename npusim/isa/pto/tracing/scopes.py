@@ -6,7 +6,7 @@ from typing import Any
 
 from npusim.core.executed import OpTracer
 from npusim.isa.pto.hardware.state import AICore
-from npusim.isa.pto.ir.scf import For, control_flow
+from npusim.isa.pto.ir.scf import LOOPS, For, control_flow
 from npusim.isa.pto.ops.vector.scope import Scope, VectorFunction
 from npusim.isa.pto.syntax.tree import Operation, Region, Value
 from npusim.isa.pto.tracing.frame import Execution, Frame, Reported
@@ -99,11 +99,7 @@ class _ScopeEmitter(Tracing, RunEmitter):
 
     def region(self, region: Region) -> list[Value]:
         owner = self.enclosing
-        if (
-            owner
-            and owner.name in ("scf.for", "scf.while")
-            and region is owner.operation.regions[0]
-        ):
+        if owner and owner.name in LOOPS and region is owner.operation.regions[0]:
             trip = f"{self.bind(owner.site)}, next({self._counter}[0]), {self._counter}[1]"
             self.line(f"frame.trip = {trip}")
         return super().region(region)

@@ -7,11 +7,17 @@ from npusim.isa.numerics.formats import Format
 from npusim.isa.pto.ir.kinds import BUFFER
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.ir.scf import For
-from npusim.isa.pto.syntax.tree import Region, Value
+from npusim.isa.pto.syntax.tree import TERMINATORS, Operation, Region, Value
 from npusim.isa.pto.syntax.types import TileType
 from npusim.isa.pto.tracing.frame import Statement
 from npusim.isa.pto.translate.emit import Emitter
 from npusim.isa.pto.translate.registry import Definition
+
+
+def written_terminator(region: Region, owner: Node | None) -> Operation | None:
+    """Find the `scf.yield` or `return` that ends a region, if the text has one."""
+    ends = [each for each in region.operations[-1:] if each.name in TERMINATORS]
+    return next((e for e in ends if not owner or e.location != owner.site.location), None)
 
 
 class Tracing(Emitter):
@@ -102,6 +108,9 @@ class Tracing(Emitter):
         elif owner and region.arguments:
             self.line(f"{self.frame}.show({self.bind(region.arguments)})")
         yielded = super().region(region)
+        if self.reports_all and (end := written_terminator(region, owner)):
+            with self.statement(Node(end, self.translator.machine, self.function)):
+                pass
         if owner and region in owner.operation.regions:
             self.line(f"{self.frame}.names = {outer}")
         return yielded

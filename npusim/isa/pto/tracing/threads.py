@@ -7,6 +7,7 @@ changed anything, and can be run again on other values.
 from collections.abc import Hashable, Iterator, Sequence
 from copy import copy
 from functools import partial
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from npusim.core.access import AccessKind
 from npusim.core.op import Site
 from npusim.isa.numerics.formats import U64, Array
-from npusim.isa.pto.arith.arrays import Element, format_of
+from npusim.isa.pto.arith.arrays import Element, element_shape, format_of
 from npusim.isa.pto.hardware.values import Pointer
 from npusim.isa.pto.ir.kinds import BUFFER
 from npusim.isa.pto.ir.node import Node
@@ -48,6 +49,8 @@ def defined(held: Any, storage: Hashable, threads: Array | None) -> Any:
 class PerThread(Register):
     """A value with a row for each thread, or with no such axis if they all agree."""
 
+    _count: int | None = None
+
     def __init__(self, value: Value, held: Any, threads: Array | None) -> None:
         plain = np.asarray(held) if isinstance(held, Defined) else held
         super().__init__(
@@ -63,12 +66,26 @@ class PerThread(Register):
     def restore(self, stored: Array) -> Any:
         return self.held if BUFFER.holds(self.value.type) else stored
 
+    def load(self) -> Array:
+        array = super().load()
+        return array[: self._count] if array.ndim > self._rank else array
+
     def active(self) -> Array | None:
-        array, type = self.load(), self.value.type
-        rank = len(Element.of(type).shape) if is_number(type) else 0
-        if self._threads is None or array.ndim <= rank:
+        array = self.load()
+        if self._threads is None or array.ndim <= self._rank:
             return None
-        return np.broadcast_to(self._threads.reshape(-1, *[1] * rank), array.shape)
+        rows = self._threads[: self._count].reshape(-1, *[1] * self._rank)
+        return np.broadcast_to(rows, array.shape)
+
+    def first(self, count: int) -> "PerThread":
+        """Leave out the rows of the threads that only fill up the last warp."""
+        self._count = count
+        return self
+
+    @property
+    def _rank(self) -> int:
+        """How many axes the value of one thread has."""
+        return len(element_shape(self.value.type))
 
 
 class _Tap:
@@ -234,8 +251,12 @@ class ThreadInstruction(LaneInstruction):
     def __init__(self, site: Site, threads: TracedThreads, values: dict[Value, Any]) -> None:
         super().__init__(site, threads.frame)
         self.values = dict(values)
-        self._mask = threads.mask
+        self._count = prod(threads.dims)
 
     def visible(self) -> dict[str, Any]:
-        own = (PerThread(value, held, self._mask) for value, held in self.values.items())
-        return {**super().visible(), **{each.name: each for each in own if each.has_elements}}
+        own = (
+            PerThread(value, held, getattr(held, "threads", None))
+            for value, held in self.values.items()
+        )
+        found = {each.name: each.first(self._count) for each in own if each.has_elements}
+        return {**super().visible(), **found}

@@ -171,7 +171,10 @@ class Body:
         """Copy a region, and end the copy with an `scf.yield` even if the text has none."""
         copy = Region([replace(argument) for argument in region.arguments], [])
         yielded = self._inline(region, copy.arguments, names, copy.operations)
-        copy.operations.append(Operation("scf.yield", owner.location, [], tuple(yielded), {}, []))
+        ends = (each for each in region.operations[-1:] if each.name in TERMINATORS)
+        copy.operations.append(
+            Operation("scf.yield", next(ends, owner).location, [], tuple(yielded), {}, [])
+        )
         return copy
 
 
