@@ -103,7 +103,10 @@ def _suspect(evidence: Evidence, sample: Tape, waste: _Waste) -> Suspect:
         cause = Cause(waste.kind, waste.message, places([costliest], "the costliest op"), hint)
         return Suspect(cause, waste.cycles, is_plain_fact=True)
     change = f"share the trips of the loop at {evidence.lines([loop])} evenly"
-    hint = f"{change} among up to {launch.slots} blocks; no trip uses what another has made"
+    hint = (
+        f"the trips of the loop at {evidence.lines([loop])} are independent, so share them among "
+        f"{launch.slots} blocks, with tiles of a size that gives each block as many"
+    )
     if evidence.recording:
         trips = sum(
             len(_cut(block[0], loop).trips) for block in evidence.recording.blocks[launch.number]

@@ -134,11 +134,8 @@ class Evidence:
         return tape.with_steps([*map(priced, tape.steps)])
 
     def lines(self, sites: Iterable[Site | SiteUse]) -> str:
-        """Name some places for a sentence, as in `lines 4, 7 and 9`."""
-        names = [*dict.fromkeys(self.result.brief(site.location) for site in sites)]
-        if len(names) > 1 and names[0].startswith("line "):
-            return "lines " + listed([name.removeprefix("line ") for name in names])
-        return listed(names)
+        """Name some places for a sentence, as in `line 4 and line 7`."""
+        return listed([*dict.fromkeys(self.result.brief(site.location) for site in sites)])
 
 
 def reaches_gm(step: Step) -> bool:

@@ -60,9 +60,12 @@ def find(evidence: Evidence) -> Iterator[Suspect]:
             continue
         fitting = _fitting(evidence, sample, useful)
         saved = evidence.trial(sample, _moved(evidence, fitting, sample))[0] if fitting else 0
-        if saved >= evidence.floor:
+        # Sync that is looser than it has to be would gain this much with no tile moved.
+        in_place = order.resynced(_holding_up(order, useful), order.conflicts)
+        enough = evidence.floor + max(evidence.trial(sample, in_place)[0], 0)
+        if saved >= enough:
             yield _suspect(evidence, order, fitting, min(saved, waited), has_room=True)
-        elif not evidence.is_memory_bound:
+        elif ideal >= enough and not evidence.is_memory_bound:
             yield _suspect(evidence, order, useful, min(ideal, waited), has_room=False)
 
 
