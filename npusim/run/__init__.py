@@ -17,7 +17,7 @@ from npusim.run.dispatch import Dispatcher
 from npusim.run.functional import run_functional
 from npusim.run.interrupt import Interrupted, standing
 
-__all__ = ["COLLECT_AFTER", "Interrupted", "execute"]
+__all__ = ["COLLECT_AFTER", "Interrupted", "execute", "rare_collections"]
 
 COLLECT_AFTER = 20_000
 """How many new objects start a garbage collection during a run.
@@ -49,7 +49,7 @@ def execute(
 
         observers = [Relay(), *observers]
     try:
-        with _rare_collections(), np.errstate(all="ignore"):  # overflow is the kernel's business
+        with rare_collections(), np.errstate(all="ignore"):  # overflow is the kernel's business
             if options.timed:
                 from npusim.run.timed import run_timed
 
@@ -73,7 +73,8 @@ def execute(
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
+def rare_collections() -> Iterator[None]:
+    """Collect garbage only after `COLLECT_AFTER` new objects."""
     usual = gc.get_threshold()
     gc.set_threshold(COLLECT_AFTER, _YOUNG_COLLECTIONS, *usual[2:])
     try:

@@ -20,7 +20,7 @@ def find(evidence: Evidence) -> Iterator[Suspect]:
         needless = _sites([step for step in barriers if id(step.site) not in needed])
         wide = _sites([step for step in barriers if step.unit == SCALAR])
         saved = 0.0
-        if needless:
+        if needless and evidence.is_complete(sample):
             saved, _ = evidence.trial(sample, _deleted(needless, sample))
             yield _needless(evidence, sample, needless, saved)
         if wide.keys() - needless.keys():

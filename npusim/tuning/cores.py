@@ -125,7 +125,7 @@ def _independent_loop(evidence: Evidence, sample: Tape) -> Site | None:
         next((s for s, _ in loops_of(step.trip) if id(s) in repeated), None) for step in work
     )
     heaviest = Counter(id(site) for site in outermost if site).most_common(1)
-    if not heaviest:
+    if not heaviest or not evidence.is_complete(sample):
         return None
     loop = repeated[heaviest[0][0]]
     tapes = evidence.recording.tapes() if evidence.recording else evidence.all_samples

@@ -7,6 +7,7 @@ from npusim.core.launch import Outcome
 from npusim.core.profile import Cause, Remedy
 from npusim.core.result import Result
 from npusim.machines import Machine
+from npusim.run import rare_collections
 from npusim.tuning.evidence import Evidence, Suspect
 from npusim.tuning.recorder import MAX_STEPS, Recorder
 from npusim.tuning.tape import Recording
@@ -18,6 +19,7 @@ _FAITHFUL = 0.01
 """A recording must play back within this share of the run's cycles, or no gain is taken from it."""
 
 
+@rare_collections()
 def diagnose(
     result: Result, machine: Machine, outcome: Outcome, recorder: Recorder, *, remedies: bool
 ) -> None:

@@ -55,7 +55,7 @@ class Evidence:
         self.is_memory_bound = profile.limit in ("HBM", "L2")
         self._uses = {(use.location.key, use.name, use.unit): use for use in profile.sites}
         self._orders: dict[Tape, Order] = {}
-        self._alone: dict[Tape, tuple[Tape, Machine, float | None]] = {}
+        self._alone: dict[Tape, tuple[Machine, float | None]] = {}
 
     def use(self, tape: Tape, step: Any) -> SiteUse:
         """Find what the whole run spent on a step's instruction."""
@@ -85,6 +85,15 @@ class Evidence:
         tapes = self.recording.tapes() if self.recording else self.all_samples
         return [tape for tape in tapes if tape.is_like(sample)]
 
+    def is_complete(self, sample: Tape) -> bool:
+        """Whether the tapes like a sample have each instruction that such a core ran."""
+        if self.recording:
+            return True
+        seen = {use for tape in self.tapes_like(sample) for use in self.uses(tape, tape.steps)}
+        paths, kind = {use.location.path for use in seen}, sample.core.kind
+        ran = (use for use in self.profile.sites if use.location.path in paths)
+        return all(use in seen for use in ran if use.unit.startswith(kind))
+
     def order(self, tape: Tape) -> "Order":
         """Work out the order of a tape's steps, once."""
         from npusim.tuning.order import Order
@@ -109,9 +118,9 @@ class Evidence:
 
         if sample not in self._alone:
             cold = self.machine["gm.first_touch_cycles"] * sample.share
-            machine = self.machine.changed({"gm.first_touch_cycles": cold})
-            self._alone[sample] = sample, machine, play_alone(self._priced(sample), machine)[0]
-        _, machine, before = self._alone[sample]
+            machine = with_figure(self.machine, "gm.first_touch_cycles", cold)
+            self._alone[sample] = machine, play_alone(self._priced(sample), machine)[0]
+        machine, before = self._alone[sample]
         after, ops = play_alone(self._priced(edited), machine)
         if not before or after is None:
             return 0, ops
@@ -136,6 +145,11 @@ class Evidence:
     def lines(self, sites: Iterable[Site | SiteUse]) -> str:
         """Name some places for a sentence, as in `line 4 and line 7`."""
         return listed([*dict.fromkeys(self.result.brief(site.location) for site in sites)])
+
+
+def with_figure(machine: Machine, key: str, value: float) -> Machine:
+    """Copy a machine with one figure changed, free of the limits on what users may set."""
+    return Machine(machine.name, {**machine, key: value}, machine.preset)
 
 
 def reaches_gm(step: Step) -> bool:

@@ -29,7 +29,9 @@ def find(evidence: Evidence) -> Iterator[Suspect]:
         yield memory.bound(evidence, [use for use, _ in transfers], partial(_edited, _narrowed))
     else:
         yield from _idle_pes(evidence)
-    yield from _unaligned(evidence, [pair for pair in transfers if _has_rows(pair[1])])
+    yield from _unaligned(
+        evidence, [pair for pair in transfers if pair[0].critical and _has_rows(pair[1])]
+    )
 
 
 def _has_rows(work: object) -> bool:
@@ -58,12 +60,15 @@ def _unaligned(evidence: Evidence, transfers: list[tuple[SiteUse, Transfer]]) ->
     line = evidence.machine["tlsu.line_bytes"]
     shares: dict[SiteUse, list[float]] = defaultdict(list)
     examples: dict[SiteUse, Transfer] = {}
+    is_saturated = evidence.profile.limit in ("HBM", "L2", "tlsu")
     for use, work in transfers:
-        extra = _requests(work, line) - _requests(_aligned(line, work), line)
-        shares[use].append(extra / evidence.machine.get("tlsu.requests_per_cycle", 1))
+        requests = _requests(work, line)
+        extra = requests - _requests(_aligned(line, work), line)
+        added = extra / evidence.machine.get("tlsu.requests_per_cycle", 1) * use.ops / use.cycles
+        shares[use].append(extra / requests if is_saturated else added)
         if extra > 0:
             examples.setdefault(use, work)
-    saved = {u: u.critical * min(fmean(shares[u]) * u.ops / (u.cycles or 1), 0.5) for u in examples}
+    saved = {use: use.critical * fmean(shares[use]) for use in examples}
     if uses := sorted(saved, key=lambda use: -saved[use]):
         example = examples[uses[0]]
         row, edit = (example.row_bytes, example.stride, line), partial(_aligned, line)

@@ -10,7 +10,7 @@ from npusim.core.access import Access
 from npusim.core.profile import Cause, SiteUse
 from npusim.pipes.aicore.lines import line_pattern
 from npusim.report.text import size_text
-from npusim.tuning.evidence import Evidence, Suspect, places, reaches_gm
+from npusim.tuning.evidence import Evidence, Suspect, places, reaches_gm, with_figure
 from npusim.tuning.tape import Recording, Step, Tape
 
 Edit = Callable[[Recording], Recording]
@@ -61,7 +61,7 @@ def _cold(evidence: Evidence, uses: Sequence[SiteUse], size: float) -> Suspect:
 
 
 def _with_setting(key: str, value: float, recording: Recording) -> Recording:
-    return replace(recording, machine=recording.machine.changed({key: value}))
+    return replace(recording, machine=with_figure(recording.machine, key, value))
 
 
 def _narrowed(tape: Tape) -> Tape:

@@ -18,7 +18,7 @@ from npusim.tuning.tape import Step, Tape, set_of_each_wait, total_size
 
 Clock = tuple[int, ...]
 Piece = tuple[AddressSpace, int]
-"""A buffer, and the start of some bytes in it that no access of the tape divides."""
+"""A buffer, and the number of a run of its bytes that no access of the tape divides."""
 Slots = Callable[[int, Access, Piece], Hashable]
 """A function that says which copy of a piece an access uses, given its step's position."""
 
@@ -73,20 +73,21 @@ class Order:
         self.units = {unit: number for number, unit in enumerate(units)}
         """Each unit's place in a clock."""
         self.footprints = [[each for each in s.footprint() if each.size] for s in self.steps]
-        self._cuts: dict[AddressSpace, list[int]] = defaultdict(list)
         on_chip = {(a.space, a.extent) for each in self.footprints for a in each if a.space.on_chip}
-        for space, cut in sorted({(s, cut) for s, ends in on_chip for cut in ends}, key=_second):
-            self._cuts[space].append(cut)
-        self._on_chip = on_chip
+        spaces = {space for space, _ in on_chip}
+        cuts = {s: sorted({n for its, ends in on_chip if its is s for n in ends}) for s in spaces}
+        self._pieces = {
+            (space, ends): [(space, n) for n in range(*(bisect_left(cuts[space], e) for e in ends))]
+            for space, ends in on_chip
+        }
 
     def pieces(self, access: Access) -> list[Piece]:
         """List the pieces from an on-chip access's first byte to its last."""
-        cuts, (low, high) = self._cuts[access.space], access.extent
-        return [(access.space, c) for c in cuts[bisect_left(cuts, low) : bisect_left(cuts, high)]]
+        return self._pieces[access.space, access.extent]
 
     def used_bytes(self, buffer: str) -> int:
         """Count the bytes of an on-chip buffer that the tape uses."""
-        return total_size(ends for space, ends in self._on_chip if space.name == buffer)
+        return total_size(ends for space, ends in self._pieces if space.name == buffer)
 
     def unit_of(self, position: int) -> int:
         """Give the place in a clock of a step's unit."""

@@ -46,8 +46,9 @@ class _Tile:
 
 def find(evidence: Evidence) -> Iterator[Suspect]:
     """Give, for each kernel, the tiles whose addresses hold it up."""
+    idle = evidence.result.running_cycles * (1 - 1 / evidence.profile.headroom)
     for sample in evidence.samples:
-        waited = sum(use.waited for use in evidence.uses(sample, sample.steps))
+        waited = min(sum(use.waited for use in evidence.uses(sample, sample.steps)), idle)
         if waited < evidence.floor or not (tiles := _reused(order := evidence.order(sample))):
             continue
         ideal, ops = evidence.trial(sample, _moved(evidence, tiles, sample))
@@ -59,7 +60,9 @@ def find(evidence: Evidence) -> Iterator[Suspect]:
         if min(ideal, waited) < evidence.floor or not useful:
             continue
         fitting = _fitting(evidence, sample, useful)
-        saved = evidence.trial(sample, _moved(evidence, fitting, sample))[0] if fitting else 0
+        saved = ideal if fitting else 0
+        if fitting and len(fitting) < len(tiles):
+            saved = evidence.trial(sample, _moved(evidence, fitting, sample))[0]
         # Sync that is looser than it has to be would gain this much with no tile moved.
         in_place = order.resynced(_holding_up(order, useful), order.conflicts)
         enough = evidence.floor + max(evidence.trial(sample, in_place)[0], 0)
@@ -132,8 +135,8 @@ def _moved(evidence: Evidence, chosen: Mapping[Key, _Tile], tape: Tape) -> Tape:
     current: dict[Piece, Hashable] = defaultdict(int)
 
     def slot(position: int, access: Access, piece: "Piece") -> Hashable:
-        key = _key(access)
-        if _overwrites(order, position, access):
+        if access.kind == "write" and _overwrites(order, position, access):
+            key = _key(access)
             if key in chosen and chosen[key].neighbour:
                 current[piece] = key
             elif (key, position) in turns:

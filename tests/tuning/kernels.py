@@ -5,40 +5,44 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import npusim
+from npusim.machines import load_machine
+from tests.linx.programs import EXIT, build
 from tests.support import Builder
+
+WARM = {"l2.warm_size": 1 << 27}
+COLD = {"l2.warm_size": 1, "gm.first_touch_cycles": 0}
+TWO_CLUSTERS = {"cores": 2}
 
 
 @dataclass(frozen=True)
 class Stream:
     """`z = x + y`, strip by strip. The blocks take turns at the strips.
 
-    As it stands it has none of the causes: it fills the chip, double-buffers and uses flags.
+    As it stands it has none of the causes: it fills `TWO_CLUSTERS`, double-buffers and uses flags.
     """
 
     target: str = "a3"
-    blocks: int = 48
-    strips: int = 48 * 4
+    blocks: int = 4
+    strips: int = 64
     rows: int = 16
     cols: int = 128
     pitch: int = 0
     """Elements from one row in GM to the next, if that is more than `cols`."""
     dtype: str = "float32"
     adds: int = 24
-    """How many times the add is done, each time into a result of its own or the one before."""
+    """How many times the add is done, into `%w` and `%z` in turn."""
     slots: int = 2
     gap: int = 256
     """The bytes left after x in UB."""
     barrier: str = ""
     """`needless` for one between two ops that share no result, or `all` in place of the flags."""
-    distinct: int = 0
-    """How many different strips there are, if the rest are those again."""
 
     def but(self, **changes):
         return replace(self, **changes)
 
     @property
     def arrays(self):
-        shape = (self.distinct or self.strips) * self.rows, self.pitch or self.cols
+        shape = self.strips * self.rows, self.pitch or self.cols
         return [np.zeros(shape, self.dtype) for _ in "xyz"]
 
     @property
@@ -66,8 +70,7 @@ class Stream:
         k.line("%turn = arith.divsi %strip, %blocks : index")
         k.line(f"%slot = arith.remsi %turn, {c(self.slots)} : index")
         k.line(f"%base = arith.muli %slot, {c(4 * size + 512)} : index")
-        k.line(f"%which = arith.remsi %strip, {c(self.distinct or self.strips)} : index")
-        k.line(f"%row = arith.muli %which, {c(self.rows)} : index")
+        k.line(f"%row = arith.muli %strip, {c(self.rows)} : index")
         places = {"x": 0, "y": size + self.gap, "z": 2 * size + 512, "w": 3 * size + 512}
         for name, offset in places.items():
             k.types[name] = f"!pto.tile_buf<vec, {self.rows}x{self.cols}x{element}>"
@@ -118,6 +121,30 @@ class Stream:
         kernel = npusim.loads(self.text, settings=settings)
         mode = {"values": False, "sync": "explicit", "explain": True, **options}
         return kernel.run(*self.arrays, blocks=self.blocks, **mode)
+
+
+def linx_copy(target, *, pitch, advance, cols=64, body="", trips=64):
+    """Each PE loads tiles of 16 rows from a part of its own, and runs `body` on each."""
+    is_late = "0.59" in target
+    text = f"""
+    .generation {"0.59" if is_late else "2026-08"}
+    .text
+_start:
+    C.BSTART.STD | ssrget 2050, ->a3 | hl.liu {trips * advance}, ->t | hl.liu x, ->t
+    madd a3, t#2, t#1, ->a1 | addi zero, {pitch if is_late else pitch // 4}, ->a2
+    addi zero, {trips}, ->a4 | hl.liu {advance}, ->a5
+again:
+    BSTART.TLSU TLOAD, FP32 | C.B.DIMI {cols}, ->lb0 | C.B.DIMI 16, ->lb1 | C.B.DIMI {cols}, ->lb2
+    B.IOT mask=1111, last, ->t<8KB> | B.IOR [a1,a2],[]
+    {body}
+    C.BSTART.STD COND, again | add a1, a5, ->a1 | subi a4, 1, ->a4 | setc.ne a4, zero
+    C.BSTART.STD | c.movi 0, ->a0
+    {EXIT}
+    .bss
+    .balign 256
+x:  .zero {4 * trips * advance + 16 * pitch}
+"""
+    return build(text, load_machine(target))
 
 
 def kinds(result):

@@ -1,0 +1,193 @@
+"""Verdicts count right, promise only what can be had, and raise no false alarm."""
+
+import io
+import json
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import npusim
+from npusim.report.result_json import read_result, result_document, write_json
+from npusim.report.terminal import Terminal
+from npusim.tuning import diagnosis, recorder
+from tests.pto.sync.kernels import Sketch
+from tests.support import EXAMPLES, load_text
+from tests.tuning.kernels import COLD, TWO_CLUSTERS, WARM, Stream, cause_of, kinds, linx_copy
+
+SMALL = Stream(strips=16, adds=2)
+AT_ONCE = {"launch.cycles": 0, "gm.first_touch_cycles": 0}
+EXPONENTIAL = "BSTART.TEPL TEXP, FP32 | C.B.DIMI 64, ->lb0 | C.B.DIMI 16, ->lb1 | C.B.DIMI 64, ->lb2 | B.IOT t#1, mask=1111, last, ->t<8KB>"
+
+
+def example(name, **options):
+    kernel = npusim.load(EXAMPLES / name)
+    launch = {key: value for key, value in options.items() if key == "blocks"}
+    return kernel.run(*kernel.default_arguments(**launch), **options)
+
+
+@pytest.mark.parametrize(("cache", "hit_rate"), [(WARM, 1), (COLD, 0)])
+@pytest.mark.parametrize("values", [True, False])
+def test_traffic_is_the_size_of_the_arrays(cache, hit_rate, values):
+    result, size = SMALL.run(cache, values=values, timing=True), SMALL.arrays[0].nbytes
+    traffic, seconds = result.traffic, result.running_cycles / (result.clock_mhz * 1e6)
+    assert (traffic.read_bytes, traffic.written_bytes) == (2 * size, size)
+    assert traffic.gb_per_s == pytest.approx(3 * size / seconds / 1e9)
+    assert traffic.l2_hit_rate == hit_rate
+    assert traffic.hbm_bytes == 2 * size * (1 - hit_rate)
+
+
+def test_a_line_that_four_blocks_read_misses_once():
+    body = "load a x 0\nload b x 1"
+    assert Sketch(body).run(COLD, blocks=4, timing=True).traffic.l2_hit_rate == 0.75
+
+
+def test_linx_traffic_has_a_hit_rate_only_where_l2_is_modelled():
+    old, late = (
+        linx_copy(target, pitch=256, advance=0, trips=8).run(timing=True).traffic
+        for target in ("linx-2026-08", "linx-0.59")
+    )
+    assert old.read_bytes == late.read_bytes == 8 * 16 * 256
+    assert (old.l2_hit_rate, late.l2_hit_rate) == (None, 7 / 8)
+
+
+def test_the_verdict_follows_the_bandwidth_of_hbm():
+    stream = SMALL.but(strips=64)
+    narrow, wide = (stream.run({**COLD, **TWO_CLUSTERS, "gm.bytes": n}) for n in (60, 815))
+    assert (narrow.profile.limit, kinds(narrow)[0]) == ("HBM", "hbm-bound")
+    assert wide.profile.limit != "HBM"
+    assert "hbm-bound" not in kinds(wide)
+
+
+def test_blocks_without_work_are_named_and_promise_nothing():
+    few, many = (example("pto/gemm.pto", blocks=n, remedies=True) for n in (4, 24))
+    cause = cause_of(many, "idle-cores")
+    assert "only 4 of the 24 blocks have any work" in cause.message
+    assert cause.remedy is None  # Each block's one loop of several trips adds up a product.
+    assert many.profile.headroom == pytest.approx(few.profile.headroom, rel=0.02)
+    assert not re.search(r"\dx", many.profile.verdict)
+
+
+def test_a_loop_that_sums_is_not_shared_among_blocks():
+    def idle(add):
+        body = f"fill b\nrepeat 40 {{\nload a x %i\n{add}\n}}"
+        return cause_of(Sketch(body).run(AT_ONCE, remedies=True, sync="auto"), "idle-cores")
+
+    assert idle("add b a b").remedy is None
+    assert idle("add c a b\nstore c y %i").remedy.speedup > 5
+
+
+def test_no_gain_is_promised_for_slots_that_do_not_fit():
+    result = Stream(slots=1, rows=88, strips=32, adds=8).run(
+        {**WARM, **TWO_CLUSTERS}, remedies=True
+    )
+    cause = cause_of(result, "shared-address")
+    assert cause.hint.startswith("make the tiles smaller")
+    assert cause.remedy is None
+
+
+def test_a_tile_that_clashes_with_itself_is_not_to_be_moved():
+    def run(add):
+        return Sketch(f"repeat 9 {{\n{add}\n}}", "a3", rows=256).run(AT_ONCE, remedies=True)
+
+    assert "bank-conflict" not in kinds(run("pto.tadd ins(%a, %a : !tile, !tile) outs(%c : !tile)"))
+
+
+@pytest.mark.parametrize("remedies", [False, True])
+def test_a_barrier_that_only_a_late_trip_needs_is_kept(remedies):
+    body = "repeat 40 {\nfill a\nbarrier V  // once\n%late = arith.cmpi eq, %i, %c30 : index\nscf.if %late {\nadd b a a\n} else {\nfill c\n}\nbarrier V\n}"
+    late, never = (
+        Sketch(text, "a3").run(AT_ONCE, timing=True, explain=True, remedies=remedies)
+        for text in (body, body.replace("%c30", "%c50"))
+    )
+    assert "needless-barrier" not in kinds(late)
+    assert "needless-barrier" in kinds(never)
+
+
+TILES, PIPES = st.sampled_from("abc"), st.sampled_from(["ALL", "V", "MTE2", "MTE3"])
+LINES = st.one_of(
+    st.builds("load {} x {}".format, TILES, st.integers(0, 1)),
+    st.builds("store {} y {}".format, TILES, st.integers(0, 1)),
+    st.builds("add {} {} {}".format, TILES, TILES, TILES),
+    st.builds("barrier {}".format, PIPES),
+    st.sampled_from(["barrier ALL", "flag MTE2 V", "flag V MTE3", "flag MTE3 MTE2", "flag V MTE2"]),
+)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.lists(LINES, min_size=6, max_size=14))
+def test_deleting_needless_barriers_adds_no_race(lines):
+    sketch = Sketch("repeat 3 {\n" + "\n".join(lines) + "\n}", "a3")
+
+    def races(text):
+        result = load_text(text).run(*sketch.args, sanitize=True, sync="explicit", check=False)
+        return {f.locations[0].line for f in result.findings if f.kind == "race"}
+
+    causes = sketch.run(AT_ONCE, timing=True, explain=True).profile.causes
+    named = {p.line for c in causes if c.kind == "needless-barrier" for p in c.locations}
+    kept = ["" if n in named else line for n, line in enumerate(sketch.text.split("\n"), 1)]
+    assert races("\n".join(kept)) <= races(sketch.text)
+
+
+def test_an_idle_pe_is_named():
+    only_first = (
+        f"C.BSTART.STD COND, past | setc.ne a3, zero\n{' | '.join([EXPONENTIAL] * 8)}\npast:"
+    )
+    one, every = (
+        linx_copy("linx-0.59-4pe", pitch=256, advance=0, trips=16, body=body).run(remedies=True)
+        for body in (only_first, " | ".join([EXPONENTIAL] * 2))
+    )
+    assert cause_of(one, "idle-cores").message == "3 of the 4 PEs run no cube or vector block"
+    assert "idle-cores" not in kinds(every)
+
+
+@pytest.mark.parametrize(
+    "name", ["pto/flash_attention.pto", "pto/vector_micro.pto", "linx/matmul_4pe.elf"]
+)
+def test_a_recording_plays_back_in_the_cycles_of_its_run(name, monkeypatch):
+    monkeypatch.setattr(diagnosis, "_FAITHFUL", 0.001)
+    assert "No remedy was simulated" not in example(name, remedies=True).profile.verdict
+
+
+def test_fast_forward_changes_no_cause():
+    stream, machine = Stream(slots=1, gap=0, pitch=136, adds=8), {**WARM, **TWO_CLUSTERS}
+    fast, stepped = (stream.run(machine, remedies=True, fast_forward=on) for on in (True, False))
+    assert len(fast.profile.causes) == 3
+    assert (fast.profile.causes, fast.traffic) == (stepped.profile.causes, stepped.traffic)
+
+
+def test_a_run_that_cannot_be_played_back_says_why(monkeypatch):
+    polling = Sketch("fill a\nsoft aiv_only").run(blocks=2, remedies=True)
+    assert polling.profile.verdict.endswith("because a core polls memory.")
+    monkeypatch.setattr(recorder, "MAX_STEPS", 50)
+    long = SMALL.run(remedies=True)
+    assert "No remedy was simulated, because the run has more than" in long.profile.verdict
+    assert all(cause.remedy is None for cause in long.profile.causes)
+
+
+def test_remedies_leave_the_values_of_one_run():
+    sketch = Sketch("repeat 8 {\nload a x %i\nadd b a a\naccumulate b y %i\n}")
+    assert cause_of(sketch.run(AT_ONCE, remedies=True, sync="auto"), "idle-cores").remedy
+    np.testing.assert_array_equal(sketch.y[:8], 2 * sketch.x[:8])
+
+
+def test_remedies_need_the_nominal_schedule():
+    with pytest.raises(npusim.InputError, match="nominal schedule"):
+        SMALL.run(remedies=True, schedule=1)
+
+
+def test_causes_reach_the_terminal_and_the_json(tmp_path):
+    result = example("pto/softmax.pto", remedies=True)
+    cause = cause_of(result, "idle-cores")
+    assert cause.remedy.cycles == pytest.approx(
+        example("pto/softmax.pto", blocks=8, timing=True).cycles, rel=0.01
+    )
+    Terminal(screen := io.StringIO()).result(result)
+    for words in (cause.message, cause.hint, f"{cause.remedy.speedup:.2f}x", "L2 hit rate is 100%"):
+        assert words in screen.getvalue()
+    write_json(path := tmp_path / "run.json", result_document(result))
+    assert json.loads(path.read_text())["profile"]["causes"][0]["locations"][0]["line"] == 47
+    again = read_result(path)
+    assert (again.traffic, again.profile.causes) == (result.traffic, result.profile.causes)
