@@ -36,6 +36,8 @@ def value_lines(
     word: Callable[[Any], str] = spelled
     if as_bits and value.dtype.kind not in "UO":
         value, word = value.view(f"u{value.itemsize}"), f"{{:#0{2 * value.itemsize + 2}x}}".format
+    elif value.ndim and value.dtype.kind == "b":
+        value = value.view(np.uint8)
     if not value.ndim:
         return [f"{name} = {word(value[()])}"]
 

@@ -158,9 +158,9 @@ class Expression:
         """Evaluate it. The result may be a view of simulated memory."""
         return np.asarray(self._guarded(lambda: self._evaluate(self._tree, stop, stop.names)))
 
-    def format(self, stop: Stop) -> str | None:
-        """Name the format of the value, if that is a variable or some elements of one."""
-        return _variable(stop.names, self.root).format if self.root else None
+    def variable(self, stop: Stop) -> Variable | None:
+        """Find the variable, if the expression is one or some elements of one."""
+        return _variable(stop.names, self.root) if self.root else None
 
     def holds(self, stop: Stop) -> bool:
         """Evaluate it as a condition, which an array meets if any element does."""
@@ -267,9 +267,10 @@ class Expression:
             for part in parts
         ]
         name = self._names[node.value.id] if isinstance(node.value, ast.Name) else "the value"
-        if array.ndim == 1 < len(index) and isinstance(names.find(name), Region):
-            hint = f"give it a shape, as in {name.partition(':')[0]}:{'8x' * len(index)}f32"
-            raise InputError(f"{name} is flat memory", hint=hint)
+        variable = names.find(name) if array.ndim < min(len(index), 2) else None
+        if variable and (variable.points_into or isinstance(variable, Region)):
+            hint = f"give it a shape, as in {name.partition(':')[0]}:{'64x' * len(index)}f32"
+            raise InputError(f"{name} has no shape for so many indices", hint=hint)
         _check_index(name, array.shape, index)
         return array[tuple(index)]
 

@@ -153,7 +153,8 @@ class Watch:
 
     def _read(self, stop: Stop) -> list[tuple[str, Array, str | None]]:
         if self._value:
-            return [(self._value.text, self._value.value(stop), self._value.format(stop))]
+            value, variable = self._value.value(stop), self._value.variable(stop)
+            return [(self._value.text, value, variable.format if variable else None)]
         visible = stop.names.visible
         results = (visible.get(each.name, each) for each in stop.instruction.results)
         named = {each.name: each for each in results if not each.name.startswith("scratch")}

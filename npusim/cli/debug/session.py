@@ -77,8 +77,12 @@ class Session:
     def show_value(self, expression: Expression, **style: bool) -> None:
         """Print an expression's value at the chosen core's stop."""
         stop = self.debugger.stop
-        value = expression.value(stop)
-        self.say(*value_lines(expression.text, value, expression.format(stop), **style))
+        value, variable = expression.value(stop), expression.variable(stop)
+        if variable and variable.points_into and not (value.ndim or variable.load().ndim):
+            self.say(f"{expression.text} = {spelled_address(*stop.names.start_of(variable))}")
+            return
+        format = variable.format if variable else None
+        self.say(*value_lines(expression.text, value, format, **style))
 
     def show_move(self, *, verdict: bool = True) -> None:
         """Say where a move has ended, and why there."""
