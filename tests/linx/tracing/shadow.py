@@ -26,8 +26,8 @@ class LinxShadow(Shadow):
         chosen, values = live(variable), octets(variable.load())
         assert variable.addresses().shape == variable.load().shape
         places = variable.addresses().reshape(-1, 1)[chosen] + np.arange(values.shape[1])
-        pages, values = places // PAGE, values[chosen]
-        for page in np.unique(pages).tolist():
+        pages, values = places >> 16, values[chosen]
+        for page in np.unique(pages[:, [0, -1]]).tolist():
             key = (variable.storage, page)
             if key not in self._pages:
                 self._pages[key] = np.zeros(PAGE, np.uint8)
@@ -40,10 +40,11 @@ class LinxShadow(Shadow):
             self._later.append((instruction, sources, first))
         if instruction.is_move and instruction.depends:
             self._check_move(instruction, sources)
-        if not instruction.is_implicit and len(self._later) < 200:
-            for variable in instruction.visible().values():
-                if variable.load().size <= PAGE:
-                    self._check_source(instruction, variable)
+        if not instruction.is_implicit:
+            visible = instruction.visible()
+            for name in self._random.choice(list(visible), 3):
+                if visible[name].load().size <= PAGE:
+                    self._check_source(instruction, visible[name])
 
     def _check_move(self, instruction, sources):
         """An element of a move has the low byte of the one element that it is said to come from."""

@@ -16,6 +16,8 @@ class GuestMemory(Space):
         super().__init__("memory")
         self._image = image
         self._stack_tops = stack_tops
+        self.labels: dict[int, str] = {}
+        """The names that traced instructions give the caller's arrays, by address."""
 
     def name_of(self, address: int) -> str | None:
         if name := self._image.describe_data(address):

@@ -9,7 +9,7 @@ program, and hold no instruction's meaning: to evaluate one on other values, the
 | `state`, `implicit` | One PE's names and listeners; instructions that only hand values on |
 | `pe`, `forms`, `scalar` | Scalar instructions |
 | `unit`, `calls`, `blocks`, `flows` | Tile blocks |
-| `lanes`, `frames`, `threads` | The instructions of a SIMT body |
+| `lanes`, `frames`, `lane_forms`, `threads` | The instructions of a SIMT body |
 | `outside` | The loader, system calls, system registers and queues |
 """
 

@@ -11,7 +11,7 @@ from npusim.isa.linx.blocks.plan import Plan
 from npusim.isa.linx.encoding.names import ZERO
 from npusim.isa.linx.tracing.calls import MASK, OLD, Replay, TracedCall
 from npusim.isa.linx.tracing.state import PeInstruction, State
-from npusim.isa.linx.tracing.variables import Typed, bits_in, element_of, sandbox
+from npusim.isa.linx.tracing.variables import Typed, bits_in, sandbox
 from npusim.isa.numerics.formats import I64, Array
 
 MEMORY, REGISTER = "memory", "register"
@@ -47,7 +47,8 @@ class BlockInstruction(PeInstruction):
         if call.memory and call.access != "write":
             self._add(call.memory, MEMORY)
         self._add_registers(places)
-        if self.flow in _MOVES and call.access != "atomic":
+        is_constant = not self.sources and plan.header.kind == "TEPL"
+        if self.flow in _MOVES and call.access != "atomic" and not is_constant:
             splits_pairs = call.mask or self.flow == "transpose"
             self.is_move = not (splits_pairs and call.header.dtype and call.format.packed > 1)
 
@@ -95,7 +96,7 @@ class BlockInstruction(PeInstruction):
         return [
             *([storage.get(call.memory)] if call.memory and call.access != "read" else []),
             *(tile.matrix(tile.descriptor) for tile in replay.results if tile.descriptor),
-            *(element_of(bits, I64) for bits in replay.outputs),
+            *(np.array(bits, np.uint64) for bits in replay.outputs),
         ][: len(self.results)]
 
     def _with_registers(self, values: Sequence[Array]) -> Call:

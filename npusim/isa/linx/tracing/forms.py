@@ -78,10 +78,13 @@ class Form:
         self.loads, self.stores = self.is_pure and alone.loads > 0, alone.stores > 0
         self.is_float = self.operation in floating.EXPRESSIONS
         self.converts = self.is_float and "result_type" in self.fields
+        self.is_minor = self.is_pure and not (self.is_float or self.loads or self.stores)
+        """Whether it is integer arithmetic or control flow, which only some listeners need."""
         self.moves = self.operation in (*_MOVES, *_FRAMES)
         """Whether it copies between registers and memory, and perhaps updates a pointer."""
         updates = self.operation in _FRAMES or self.fields.get("update", PAIR) != PAIR
-        self.is_move = (self.moves and not updates) or self._copies_register()
+        stores_zero = self.operation == "store" and not self.fields["data"]
+        self.is_move = (self.moves and not (updates or stores_zero)) or self._copies_register()
         self.source_format, self.result_format = self._formats()
 
     def _copies_register(self) -> bool:
@@ -134,11 +137,14 @@ class Form:
 
 
 class TracedSource(Source):
-    """A block's source, with a call of `before` and of `after` around each instruction."""
+    """A block's source, with a call of `before` and of `after` around each instruction.
 
-    def __init__(self, code: Code, forms: list[Form]) -> None:
+    Unless it `reports_all`, a minor instruction only hands its results to `unreported`.
+    """
+
+    def __init__(self, code: Code, forms: list[Form], *, reports_all: bool) -> None:
         super().__init__(code.generation)
-        self._code, self._forms = code, forms
+        self._code, self._forms, self._reports_all = code, forms, reports_all
 
     def _value(self, register: int) -> str:
         if register < names.T_SOURCE:
@@ -150,11 +156,16 @@ class TracedSource(Source):
     def begin(self, instruction: Instruction) -> None:
         self._forms.append(form := Form(instruction, self._code, self))
         values = "".join(f"{self._value(register)}, " for register in form.sources)
-        self.line(f"before(forms[{len(self._forms) - 1}], ({values}))")
+        if self._reports_all or not form.is_minor:
+            self.line(f"before(forms[{len(self._forms) - 1}], ({values}))")
 
     def end(self) -> None:
-        values = "".join(f"{self._value(each)}, " for each in self._forms[-1].results)
-        self.line(f"after(({values}))")
+        form = self._forms[-1]
+        values = "".join(f"{self._value(each)}, " for each in form.results)
+        if self._reports_all or not form.is_minor:
+            self.line(f"after(({values}))")
+        elif values:
+            self.line(f"unreported(forms[{len(self._forms) - 1}], ({values}))")
 
 
 def _as_sources(results: list[int]) -> list[int]:

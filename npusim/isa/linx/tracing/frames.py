@@ -71,6 +71,8 @@ class TracedFrame(Frame):
     """A frame that knows where each result in its hands is stored, and in what format."""
 
     body: Body
+    has_parted = False
+    """Whether it has only some of the block's groups."""
     pushed: list[int]
     formats: dict[tuple[int, int], Format]
     """The format of each result, by its hand and its place in the ring."""
@@ -85,6 +87,7 @@ class TracedFrame(Frame):
     def subset(self, groups: Array | slice) -> Frame:
         part = self.of(super().subset(groups), self.body)
         part.pushed, part.formats = self.pushed.copy(), self.formats.copy()
+        part.has_parted = True
         return part
 
     def push(self, queue: int, format: Format) -> None:
@@ -116,7 +119,9 @@ class TracedFrame(Frame):
         """Make the variable of a value that these groups hold in some place."""
         width = self.shape[1] if by_lane else value.shape[1]
         storage = (self.body.state.core.name, "lanes", place)
-        return LaneValue(name, storage, self.numbers, width, value, format)
+        variable = LaneValue(name, storage, self.numbers, width, value, format)
+        variable.is_part = self.has_parted
+        return variable
 
     def visible(self) -> dict[str, Variable]:
         """Give the body's registers and tiles. A hand has only the results pushed onto it."""

@@ -1,10 +1,9 @@
 """A SIMT engine that tells its PE's listeners of each instruction of a body."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from npusim.core.op import Site
 from npusim.core.work.linx import LaneProgram
 from npusim.isa.linx.blocks import PeContext
 from npusim.isa.linx.blocks.call import Call
@@ -16,9 +15,9 @@ from npusim.isa.linx.simt.frame import Frame, Step
 from npusim.isa.linx.simt.instruction import LaneInstruction
 from npusim.isa.linx.tracing.frames import Body, TracedFrame
 from npusim.isa.linx.tracing.implicit import Implicit
+from npusim.isa.linx.tracing.lane_forms import LaneForm
 from npusim.isa.linx.tracing.state import State
-from npusim.isa.linx.tracing.threads import LaneForm, ThreadInstruction
-from npusim.isa.linx.tracing.variables import Register
+from npusim.isa.linx.tracing.threads import ThreadInstruction
 
 
 class _TracedBodies(Bodies):
@@ -29,7 +28,7 @@ class _TracedBodies(Bodies):
     def run(self, entry: int, frame: Frame, in_order: bool) -> list[Segment]:
         traced = TracedFrame.of(frame, self.body)
         counters = [traced.register(each) for each in (*regs.COUNTERS, *regs.BOUNDS, regs.MASK)]
-        self.body.state.report(Implicit(self.body.site, counters, origin="the block's lane grid"))
+        self.body.state.report(Implicit(self.body.site, counters, origin="the lane grid"))
         return super().run(entry, traced, in_order)
 
     def _traced(self, instruction: LaneInstruction, run: Callable[[Frame], Any]) -> Any:
@@ -40,6 +39,8 @@ class _TracedBodies(Bodies):
             state.begin(execution)
             outcome = run(frame)
             execution.finish()
+            if twin := execution.split_idle_lanes():
+                state.report(twin)
             state.end(execution)
             return outcome
 
@@ -77,7 +78,9 @@ class TracedLanes(Lanes):
         self._state.depth -= 1
         return work
 
-    def output(self, site: Site, index: int, register: Register) -> Implicit:
-        """Describe how one of the block's result registers gets its value."""
-        source = self._bodies.body.outputs.get(regs.OUTPUTS.start + index)
-        return Implicit(site, [register], [source] if source else [])
+    def report_outputs(self, registers: Sequence[int]) -> None:
+        """Report how a block's result registers take what its body wrote to ro0, ro1 and so on."""
+        body = self._bodies.body
+        for output, number in zip(regs.OUTPUTS, registers, strict=False):
+            sources = [body.outputs[output]] if output in body.outputs else []
+            self._state.report(Implicit(body.site, [self._state.written(number)], sources))

@@ -18,6 +18,7 @@ from npusim.isa.linx.files.image import demangle
 from npusim.isa.linx.host.bus import Bus
 from npusim.isa.linx.host.files import Folder
 from npusim.isa.linx.host.layout import PAGE
+from npusim.isa.linx.host.memory import GuestMemory
 from npusim.isa.linx.host.system import System
 from npusim.isa.linx.tracing.implicit import Implicit
 from npusim.isa.linx.tracing.scalar import ScalarInstruction, Touch
@@ -64,13 +65,15 @@ class Outside:
         self.bus = system.bus = _LoggingBus(system.bus)
         self._is_process, self._arguments = options.entry is None, list(arguments)
         image, memory = code.image, options.memory or {}
-        given = [(str(place), image.resolve(place), array) for place, array in memory.items()]
-        given += [
-            (f"argument {n + 1}", word, each) for n, (each, word) in enumerate(self._arguments)
-        ]
+        given = [(_spelt(place), image.resolve(place), array) for place, array in memory.items()]
+        given += [(f"arg{n}", word, each) for n, (each, word) in enumerate(self._arguments)]
         arrays = [self._array(*each) for each in given if isinstance(each[2], np.ndarray)]
+        assert isinstance(self.bus.space, GuestMemory)
+        self.bus.space.labels = {each.address: each.name for each in arrays}
         outputs = (options.dump or {}).items()
-        dumped = [self._array(str(place), image.resolve(place), array) for place, array in outputs]
+        dumped = [
+            self._array(_spelt(place), image.resolve(place), array) for place, array in outputs
+        ]
         self.symbols: dict[str, Variable] = {
             each.name: each for each in (*self._globals(), *dumped, *arrays)
         }
@@ -125,7 +128,7 @@ class Outside:
         for index in range(len(self._arguments)):
             place = Strided(self.bus.space, "write", sp + WORD * (index - in_registers), I64)
             word = state.register(names.A0 + index) if index < in_registers else place
-            loaded.append((word, f"the caller's argument {index + 1}"))
+            loaded.append((word, f"the caller's arg{index}"))
         for variable, origin in loaded:
             state.report(Implicit(Site("load", entry), [variable], origin=origin))
 
@@ -152,7 +155,7 @@ class Outside:
         elif operation in ("ssrset", "ssrswap"):
             pe, number = instruction.state.core.name, fields["imm"]
             bits = _operand(instruction, "left")
-            held = Register(f"ssr {number:#x}", (pe, "system registers"), number, bits)
+            held = Register(f"ssr {number:#x}", (pe, "system register", number), bits)
             instruction.results.append(held)
             self._system_registers[pe, number] = held
         elif operation.startswith("q"):
@@ -165,7 +168,7 @@ class Outside:
         if changes == self._changes:
             return
         if form.operation == "qpush":
-            entry = Register("entry", ("queue", address), changes, _operand(instruction, "right"))
+            entry = Register("entry", ("queue", address, changes), _operand(instruction, "right"))
             entries.insert(0 if form.fields["h"] else len(entries), entry)
             instruction.results.append(entry)
         elif form.operation == "qpop":
@@ -183,6 +186,10 @@ class Outside:
         return f"the file {self._folder.names[descriptor]!r}" + (
             f" from byte {start}" * bool(start)
         )
+
+
+def _spelt(place: int | str) -> str:
+    return place if isinstance(place, str) else hex(place)
 
 
 def _operand(instruction: ScalarInstruction, field: str) -> int:

@@ -9,14 +9,13 @@ from npusim.core.launch import Ops
 from npusim.core.observer import Detail
 from npusim.core.options import Options
 from npusim.isa.linx.blocks import PeContext
-from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding.forms import Instruction
 from npusim.isa.linx.pe import BlockFunction, ProcessingElement
 from npusim.isa.linx.scalar.translate import Translation, translate
 from npusim.isa.linx.tracing.forms import Form, TracedSource
 from npusim.isa.linx.tracing.outside import Outside
 from npusim.isa.linx.tracing.scalar import ScalarInstruction
-from npusim.isa.linx.tracing.state import PeInstruction, State, slot_of
+from npusim.isa.linx.tracing.state import PeInstruction, State
 from npusim.isa.linx.tracing.unit import TracedUnit
 
 _DEEPEST_CALL = 1 << 16
@@ -33,6 +32,8 @@ class TracedPe(ProcessingElement):
         self._state, self._outside, self._space = state, outside, context.memory
         self._forms: list[Form] = []
         self._names |= {"forms": self._forms, "before": self._before, "after": self._after}
+        self._names["unreported"] = state.keep
+        self._reports_all = False
         self._stored = outside.bus.stored
         self._rounding = copy(self._fpu)
         """The float unit as it is configured now, which instructions keep."""
@@ -41,11 +42,13 @@ class TracedPe(ProcessingElement):
         self._current: ScalarInstruction
 
     def run(self, options: Options, detail: Detail, *, alone: bool) -> Ops:
+        self._reports_all = Detail.SCALARS in detail
         self._outside.report_loading(self._state, self.position())
         yield from super().run(options, detail, alone=alone)
 
     def _translate(self, block: Sequence[Instruction]) -> tuple[Translation, BlockFunction]:
-        scalar = translate(block, self._code, TracedSource(self._code, self._forms))
+        source = TracedSource(self._code, self._forms, reports_all=self._reports_all)
+        scalar = translate(block, self._code, source)
         function, state, returns = (
             FunctionType(scalar.function, self._names),
             self._state,
@@ -81,10 +84,7 @@ class TracedPe(ProcessingElement):
         if self._stored:
             instruction.stored = self._stored.copy()
             self._stored.clear()
-        pushed = state.pushed = (state.pushed[0] + form.pushes[0], state.pushed[1] + form.pushes[1])
-        for register, bits in zip(form.results, outputs, strict=True):
-            slot = register if register < names.T_SOURCE else slot_of(register, pushed)
-            state.values[slot], state.formats[slot] = bits, form.result_format
+        state.keep(form, outputs, is_reported=True)
         if not form.is_pure:
             self._rounding = copy(self._fpu)
             self._outside.after(instruction)

@@ -22,7 +22,7 @@ from npusim.isa.linx.tracing.variables import (
     element_of,
     integer_format,
 )
-from npusim.isa.numerics.formats import I64, U8, Array, Format
+from npusim.isa.numerics.formats import U8, Array, Format
 from npusim.memory.space import Space
 
 Touch = tuple[int, int, bool]
@@ -53,7 +53,7 @@ class ScalarInstruction(PeInstruction):
             is_data = form.operation == "store" and not is_address
             narrow = is_data and register not in (form.fields.get("left"), form.fields.get("right"))
             format = self._held(slot, form.fields["width"]) if narrow else form.source_format
-            found.append(Register(names.SOURCES[register], self.state.storage, slot, bits, format))
+            found.append(Register(names.SOURCES[register], self.state.holders[slot], bits, format))
             found[-1].is_address = is_address
         if form.loads:
             found += [self._memory("read", *each) for each in self._loads()]
@@ -65,11 +65,11 @@ class ScalarInstruction(PeInstruction):
 
     @cached_property
     def _results(self) -> list[Typed]:
-        form, storage = self.form, self.state.storage
+        form, storages = self.form, self.state.storages
         pushed = (self.pushed[0] + form.pushes[0], self.pushed[1] + form.pushes[1])
         found: list[Typed] = [
             WholeRegister(
-                names.SOURCES[each], storage, slot_of(each, pushed), bits, form.result_format
+                names.SOURCES[each], storages[slot_of(each, pushed)], bits, form.result_format
             )
             for each, bits in zip(form.results, self.outputs or (), strict=True)
         ]
@@ -136,7 +136,7 @@ class ScalarInstruction(PeInstruction):
         outputs = form.function(*map(bits_in, values[:count]), self.fpu, load, store, copy, fill)
         if targets and not stored:  # a compare-and-swap that would have failed
             stored.append(values[count].view(targets[0].element.dtype))
-        return [*(element_of(bits, I64) for bits in outputs), *stored]
+        return [*(np.array(bits, np.uint64) for bits in outputs), *stored]
 
     @property
     def depends(self) -> Any:  # type: ignore[override]

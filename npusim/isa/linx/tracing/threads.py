@@ -1,31 +1,27 @@
 """One execution of a SIMT instruction, by all the lane groups that are at it."""
 
 from collections import ChainMap, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from npusim.base.errors import Error
-from npusim.base.location import Location
-from npusim.core.access import AccessKind
 from npusim.core.executed import Indices, Instruction, Variable
-from npusim.core.op import Site
 from npusim.isa.linx.encoding import simt_registers as regs
-from npusim.isa.linx.simt import across, floats, translate
-from npusim.isa.linx.simt.address import Addressing, Pattern, Place, tile_at
+from npusim.isa.linx.simt import across, floats
+from npusim.isa.linx.simt.address import tile_at
 from npusim.isa.linx.simt.frame import (
     Frame,
-    Step,
     Surroundings,
     raw_reader,
     reinterpret,
     result_queue,
 )
-from npusim.isa.linx.simt.instruction import LaneInstruction
 from npusim.isa.linx.tracing.frames import LaneValue, TracedFrame
+from npusim.isa.linx.tracing.lane_forms import SPARE, LaneForm
 from npusim.isa.linx.tracing.variables import (
     Flags,
     Scattered,
@@ -38,23 +34,9 @@ from npusim.isa.linx.tracing.variables import (
 from npusim.isa.numerics.formats import U8, Array, Format
 
 _POINTERS = ("base", "index")
-_KINDS: Mapping[str, AccessKind] = {"load": "read", "store": "write", "atomic": "atomic"}
 _KEEP_FORMAT = ("mov", "psel", "csel", *across.SHUFFLES)
-_SPARE = regs.INPUTS
-"""To be run again, an instruction is given one of these registers for each of its sources."""
 _NEWEST = (*(hand * regs.HAND_STRIDE for hand in regs.VECTOR_RESULTS), regs.T_SOURCE, regs.U_SOURCE)
 """The source that names the newest result of each hand."""
-
-
-class _Locator(Addressing):
-    """Finds an instruction's elements, and touches none."""
-
-    found: tuple[Place, int] | None = None
-    """The place, and the byte of its data where the pattern starts."""
-
-    def _view(self, around: Surroundings, place: Place) -> tuple[Array, Pattern]:
-        self.found = place, place.start + self._displacement
-        return place.data, place.pattern
 
 
 class _InTile(Typed):
@@ -63,7 +45,7 @@ class _InTile(Typed):
     def __init__(
         self,
         name: str,
-        key: Any,
+        key: Hashable,
         data: Storage,
         places: Indices,
         element: Format,
@@ -77,59 +59,6 @@ class _InTile(Typed):
 
     def addresses(self) -> Indices:
         return self._places
-
-
-class LaneForm:
-    """The static side of a traced SIMT instruction."""
-
-    def __init__(self, instruction: LaneInstruction, location: Location, zeroes: bool) -> None:
-        self.instruction, self.zeroes = instruction, zeroes
-        self.site = Site(instruction.mnemonic, location)
-        self.operation = operation = instruction.operation
-        self.access = _KINDS.get(operation.partition(".")[0])
-        constants = (regs.ZERO, *regs.TILES)
-        self.fields = [
-            each for each in instruction.sources if instruction.register(each) not in constants
-        ]
-        """The fields that name its sources."""
-        self.result = instruction.register("dest") if "dest" in instruction.fields else regs.ZERO
-        self.source_format, self.result_format = self._formats()
-        self.is_move = self.access in ("read", "write") or operation in ("mov", *across.SHUFFLES)
-        to_mask = self.result == regs.MASK and not instruction.uniform
-        self.folds = to_mask or operation in (*across.INTEGER_REDUCTIONS, *across.FLOAT_REDUCTIONS)
-        """Whether each group's result comes from all of its active lanes."""
-        self.zeroes_idle = (
-            zeroes
-            and self.result in regs.VECTOR_RESULTS
-            and operation not in translate.IGNORE_THE_MASK
-        )
-
-    def _formats(self) -> tuple[Format | None, Format | None]:
-        """Give the formats that it names. Without one, it works on integers or on plain bits."""
-        if self.operation in floats.CONVERTS:
-            return floats.convert_formats(self.instruction)
-        if self.operation in (*floats.OPERATIONS, *floats.TESTS, *across.FLOAT_REDUCTIONS):
-            format = floats.float_format(self.instruction)
-            return format, None if self.operation in floats.TESTS else format
-        return None, None
-
-    @cached_property
-    def step(self) -> Step:
-        """Give its step, with each source in a spare register."""
-        instruction = self.instruction
-        spare = {
-            name: regs.typed(_SPARE[n], instruction.type(name))
-            for n, name in enumerate(self.fields)
-        }
-        return translate.step(
-            replace(instruction, fields={**instruction.fields, **spare}), self.zeroes
-        )
-
-    @cached_property
-    def locator(self) -> _Locator:
-        """Give the addressing of its memory."""
-        assert self.access is not None
-        return _Locator([self.instruction], self.access)
 
 
 class ThreadInstruction(Instruction):
@@ -190,9 +119,8 @@ class ThreadInstruction(Instruction):
             return
         (place, start), locator.found = locator.found, None
         pattern = place.pattern
-        shape = (
-            (frame.shape[0], pattern.indices.shape[1]) if form.instruction.uniform else frame.shape
-        )
+        groups, lanes = frame.shape
+        shape = (groups, pattern.indices.shape[1] if form.instruction.uniform else lanes)
         offsets = np.broadcast_to(start + pattern.indices * pattern.step, shape).ravel()
         mask = None if pattern.active is None else np.broadcast_to(pattern.active, shape).ravel()
         format = integer_format(size, signed=bool(form.instruction.fields["signed"]))
@@ -213,7 +141,11 @@ class ThreadInstruction(Instruction):
         self._memory = _InTile(name, home.key, data, home.offset + offsets, format, mask)
 
     def _plain(
-        self, around: Surroundings, named: dict[int, Array], queues: Any, patterns: Any
+        self,
+        around: Surroundings,
+        named: dict[int, Array],
+        queues: list[deque[Array]],
+        patterns: dict[Any, Any],
     ) -> Frame:
         """Make another frame for the same lanes."""
         frame = self._frame
@@ -249,6 +181,18 @@ class ThreadInstruction(Instruction):
             result = frame.body.outputs[form.result] = frame.value(name, name, value, format)
         self.results.append(result)
 
+    def split_idle_lanes(self) -> "ThreadInstruction | None":
+        """Leave it to an implicit twin to write the floats that disabled lanes compute, if any."""
+        form, active = self._form, self._active
+        computes = form.result_format and form.result in regs.VECTOR_RESULTS and not form.zeroes
+        if active is None or not computes:
+            return None
+        twin, result = copy(self), self.results[0]
+        twin.is_implicit, twin.results = True, [copy(result)]
+        result.mask = np.broadcast_to(active, self._frame.shape).ravel()
+        twin.results[0].mask = ~result.mask
+        return twin
+
     def _evaluate(self, values: Sequence[Array]) -> list[Array]:
         if not self.results:
             return []
@@ -256,7 +200,7 @@ class ThreadInstruction(Instruction):
         named = self._named.copy()
         for index, value in enumerate(values[: len(form.fields)]):
             shaped = value.reshape((groups, -1) if value.ndim else (1, 1))
-            named[_SPARE[index]] = self._pointers.get(index, shaped)
+            named[SPARE[index]] = self._pointers.get(index, shaped)
         space, storage = sandbox(memory if isinstance(memory, Scattered) else None)
         around = replace(
             self._frame.around, memory=space, accesses=None, outputs={}, strides={}, pitches={}

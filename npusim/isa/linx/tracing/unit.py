@@ -5,6 +5,7 @@ it wrote to memory is taken back for as long as the listeners look at its source
 """
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,6 +29,9 @@ from npusim.isa.linx.tracing.implicit import ChangeOfForm, Copy, Implicit
 from npusim.isa.linx.tracing.state import PeInstruction, State, tile_name
 from npusim.isa.linx.tracing.variables import Register, storage_of
 
+if TYPE_CHECKING:
+    from npusim.isa.linx.tracing.lanes import TracedLanes
+
 _PAD_NULL = 3
 
 
@@ -39,6 +43,7 @@ class TracedUnit(TileUnit):
         self._state, self._homes = state, state.homes
         self._running: tuple[Plan, TracedCall] | None = None
         self._begun: BlockInstruction | None = None
+        self._engine: TracedLanes | None = None
 
     def compile(self, header: TileHeader) -> Step:
         step = super().compile(header)
@@ -82,19 +87,20 @@ class TracedUnit(TileUnit):
     def _simt(self) -> Run:
         from npusim.isa.linx.tracing.lanes import TracedLanes  # most kernels have no SIMT code
 
-        self._lanes = self._lanes or TracedLanes(self._code, self._pe, self._state, self._enter)
-        return self._lanes
+        self._engine = self._engine or TracedLanes(self._code, self._pe, self._state, self._enter)
+        return self._engine
 
     def _enter(self) -> None:
         """Begin a SIMT block, whose body's instructions then read and write its tiles."""
         assert self._running is not None
         plan, call = self._running
         call.release()
+        block = BlockInstruction(self._state, plan, call)
         for number, tile in enumerate(call.sources):
-            self._change_form(
-                plan, self._homes.variable(call.names[number], tile._replace(descriptor=None))
-            )
-        self._begin(BlockInstruction(self._state, plan, call))
+            name = call.names[number]
+            self._change_form(plan, self._homes.variable(name, tile._replace(descriptor=None)))
+            block.sources.insert(number, self._state.tile(name, tile))
+        self._begin(block)
 
     def _change_form(self, plan: Plan, read: TileVariable) -> None:
         if read.form != read.home.form:
@@ -132,9 +138,11 @@ class TracedUnit(TileUnit):
 
     def _put_away(self, plan: Plan, call: Call, registers: Registers) -> None:
         assert isinstance(call, TracedCall)
-        if self._begun:
+        if self._begun:  # A SIMT block has begun before its body.
             super()._put_away(plan, call, registers)
-            self._leave(self._begun)
+            assert self._engine is not None
+            self._engine.report_outputs(plan.header.result_registers)
+            self._state.end(self._begun)
             return
         call.release()
         instruction = BlockInstruction(self._state, plan, call)
@@ -157,13 +165,6 @@ class TracedUnit(TileUnit):
             instruction.depends = dependencies(instruction)
             self._pad(instruction, tiles)
         self._state.end(instruction)
-
-    def _leave(self, block: BlockInstruction) -> None:
-        """End a SIMT block. Its result registers take what the body wrote to ro0, ro1 and so on."""
-        for index, number in enumerate(block.plan.header.result_registers):
-            written = self._state.written(number)
-            self._state.report(self._lanes.output(block.site, index, written))  # type: ignore[union-attr]
-        self._state.end(block)
 
     def _named_results(self, plan: Plan, call: TracedCall) -> Iterator[tuple[str, Tile]]:
         """Yield the tiles that a block made, with the names that they have after it."""
@@ -210,15 +211,12 @@ class TracedUnit(TileUnit):
         self, instruction: BlockInstruction, original: TileVariable, copy: TileVariable
     ) -> None:
         """Describe a copy of all of a tile's bytes. Those outside its matrix go implicitly."""
-        size, others = (
-            min(original.tile.data.size, copy.tile.data.size),
-            len(instruction.sources) - 1,
-        )
+        size = min(original.tile.data.size, copy.tile.data.size)
+        source, rest = original.rest(original.whole(size)), copy.rest(copy.whole(size))
+        others = len(instruction.sources) - 1
         if original.tile.descriptor is None:
             instruction.results[0] = copy.whole(size)
-        elif (source := original.rest(original.whole(size))) and (
-            rest := copy.rest(copy.whole(size))
-        ):
+        elif source and rest:
             self._state.report(Copy(instruction.site, source, rest))
         instruction.evaluate = lambda values: values[:1]
         instruction.depends = lambda _, indices: [indices, *[np.zeros(1, np.int64)] * others]
@@ -226,14 +224,13 @@ class TracedUnit(TileUnit):
     def _pad(self, instruction: BlockInstruction, tiles: list[TileVariable]) -> None:
         """Report the padding of each result, unless the block leaves that undefined."""
         call, attributes = instruction.call, instruction.plan.header.attributes
+        scalars = [each for each in instruction.sources if isinstance(each, Register)]
+        given = [each for each in scalars if instruction.is_move and not each.is_address]
         for index, tile in enumerate(tiles):
-            if index in call.fills or (attributes and attributes.pad != _PAD_NULL):
+            is_filled = index in call.fills
+            if is_filled or (attributes and attributes.pad != _PAD_NULL):
                 outer = tile.descriptor._replace(valid=tile.descriptor.physical)
                 if rest := tile.rest(TileVariable(tile.name, tile.tile, outer, tile.home)):
-                    filled = index in call.fills and instruction.is_move
-                    given = [
-                        each
-                        for each in instruction.sources
-                        if isinstance(each, Register) and not each.is_address
-                    ]
-                    self._state.report(Implicit(instruction.site, [rest], given if filled else ()))
+                    self._state.report(
+                        Implicit(instruction.site, [rest], given if is_filled else ())
+                    )

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from npusim.core.access import Access, AccessKind, Dims, coalesce
 from npusim.core.executed import Indices, Variable
 from npusim.isa.linx.encoding.forms import ones
+from npusim.isa.linx.host.memory import GuestMemory
 from npusim.isa.numerics.convert import decode
-from npusim.isa.numerics.formats import F16, FORMATS, I64, Array, Format
+from npusim.isa.numerics.formats import F16, F32, F64, FORMATS, I64, Array, Format
 from npusim.memory.space import Bytes, Space
 from npusim.memory.window import Window
 
@@ -20,6 +21,7 @@ Flags = NDArray[np.bool_]
 WORD = 8
 """The bytes of storage that a register, or one lane of one, takes."""
 NOTHING = np.zeros(0, np.int64)
+_NATIVE = (F16, F32, F64, I64)
 
 
 def integer_format(size: int, *, signed: bool) -> Format:
@@ -39,7 +41,7 @@ def element_of(bits: int, format: Format) -> Array:
 
 def numbers_in(stored: Array, format: Format) -> Array:
     """Give stored elements as numbers. A packed pair has two, and stays as it is stored."""
-    if format is F16 or format.packed > 1:
+    if format in _NATIVE or format.packed > 1:
         return stored
     return decode(np.atleast_1d(stored), format).reshape(stored.shape)
 
@@ -57,7 +59,7 @@ class Typed(Variable):
         """Count its elements."""
         return prod(self.shape)
 
-    @cached_property
+    @property
     def format(self) -> str:  # type: ignore[override]
         return self.element.name
 
@@ -71,31 +73,26 @@ class Typed(Variable):
 class Register(Typed):
     """The low bits of a scalar register, as an instruction reads them."""
 
-    def __init__(
-        self, name: str, storage: Hashable, slot: int, bits: int, element: Format = I64
-    ) -> None:
-        self.name, self.storage, self.element = name, storage, element
-        self.slot, self.bits = slot, bits
+    is_part = False
 
-    def holding(self, bits: int) -> Array:
-        """Give what `load` would if the register held these bits."""
-        return element_of(bits, self.element)
+    def __init__(self, name: str, storage: Hashable, bits: int, element: Format = I64) -> None:
+        self.name, self.storage, self.bits, self.element = name, storage, bits, element
 
     def load(self) -> Array:
-        return self.holding(self.bits)
+        return element_of(self.bits, self.element)
 
     def numbers(self) -> Array:
         return numbers_in(element_of(self.bits, self.element), self.element)
 
     def addresses(self) -> Indices:
-        return np.array(WORD * self.slot)
+        return np.array(0)
 
 
 class WholeRegister(Register):
     """All 64 bits of a scalar register, whose number may lie in only the low ones."""
 
-    def holding(self, bits: int) -> Array:
-        return element_of(bits, I64)
+    def load(self) -> Array:
+        return np.array(self.bits, np.uint64)
 
 
 class InMemory(Typed):
@@ -106,10 +103,13 @@ class InMemory(Typed):
 
     @cached_property
     def name(self) -> str:  # type: ignore[override]
-        allocation = self.storage.below(self.address)
-        if (name := self.storage.name_of(self.address)) or allocation is None:
-            return name or hex(self.address)
-        return f"{allocation.name}+{self.address - allocation.base:#x}"
+        space, address = self.storage, self.address
+        allocation = space.below(address)
+        if (name := space.name_of(address)) or allocation is None:
+            return name or hex(address)
+        labels = space.labels if isinstance(space, GuestMemory) else {}
+        start = max((each for each in labels if allocation.base <= each <= address), default=None)
+        return hex(address) if start is None else f"{labels[start]}+{address - start:#x}"
 
 
 class Strided(InMemory):

@@ -1,0 +1,82 @@
+"""What is known of a SIMT instruction before it runs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from npusim.base.location import Location
+from npusim.core.access import AccessKind
+from npusim.core.op import Site
+from npusim.isa.linx.encoding import simt_registers as regs
+from npusim.isa.linx.simt import across, floats, translate
+from npusim.isa.linx.simt.address import Addressing, Pattern, Place
+from npusim.isa.linx.simt.frame import Step, Surroundings
+from npusim.isa.linx.simt.instruction import LaneInstruction
+from npusim.isa.numerics.formats import Array, Format
+
+SPARE = regs.INPUTS
+"""To be run again, an instruction is given one of these registers for each of its sources."""
+_KINDS: Mapping[str, AccessKind] = {"load": "read", "store": "write", "atomic": "atomic"}
+
+
+class Locator(Addressing):
+    """Finds an instruction's elements, and touches none."""
+
+    found: tuple[Place, int] | None = None
+    """The place, and the byte of its data where the pattern starts."""
+
+    def _view(self, around: Surroundings, place: Place) -> tuple[Array, Pattern]:
+        self.found = place, place.start + self._displacement
+        return place.data, place.pattern
+
+
+class LaneForm:
+    """The static side of a traced SIMT instruction."""
+
+    def __init__(self, instruction: LaneInstruction, location: Location, zeroes: bool) -> None:
+        self.instruction, self.zeroes = instruction, zeroes
+        self.site = Site(instruction.mnemonic, location)
+        self.operation = operation = instruction.operation
+        self.access = _KINDS.get(operation.partition(".")[0])
+        constants = (regs.ZERO, *regs.TILES)
+        self.fields = [
+            each for each in instruction.sources if instruction.register(each) not in constants
+        ]
+        """The fields that name its sources."""
+        self.result = instruction.register("dest") if "dest" in instruction.fields else regs.ZERO
+        self.source_format, self.result_format = self._formats()
+        self.is_move = self.access in ("read", "write") or operation in ("mov", *across.SHUFFLES)
+        to_mask = self.result == regs.MASK and not instruction.uniform
+        self.folds = to_mask or operation in (*across.INTEGER_REDUCTIONS, *across.FLOAT_REDUCTIONS)
+        """Whether each group's result comes from all of its active lanes."""
+        self.zeroes_idle = (
+            zeroes
+            and self.result in regs.VECTOR_RESULTS
+            and operation not in translate.IGNORE_THE_MASK
+        )
+
+    def _formats(self) -> tuple[Format | None, Format | None]:
+        """Give the formats that it names. Without one, it works on integers or on plain bits."""
+        if self.operation in floats.CONVERTS:
+            return floats.convert_formats(self.instruction)
+        if self.operation in (*floats.OPERATIONS, *floats.TESTS, *across.FLOAT_REDUCTIONS):
+            format = floats.float_format(self.instruction)
+            return format, None if self.operation in floats.TESTS else format
+        return None, None
+
+    @cached_property
+    def step(self) -> Step:
+        """Give its step, with each source in a spare register."""
+        instruction = self.instruction
+        spare = {
+            name: regs.typed(SPARE[n], instruction.type(name)) for n, name in enumerate(self.fields)
+        }
+        return translate.step(
+            replace(instruction, fields={**instruction.fields, **spare}), self.zeroes
+        )
+
+    @cached_property
+    def locator(self) -> Locator:
+        """Give the addressing of its memory."""
+        assert self.access is not None
+        return Locator([self.instruction], self.access)
