@@ -217,8 +217,10 @@ class _Scan:
         warned = {each.kind for each in first.findings if each.severity == "warning"} - {"race"}
         fresh = []
         for each in (each for each in errors if _class_of(each) not in known):
-            if ran.form is first or each.kind in warned:
-                self._inherited.append(_said_of("no pass is to blame for this", each))
+            if ran.form is first:
+                self._inherited.append(_said_of("already in the first stage", each))
+            elif each.kind in warned:
+                self._inherited.append(_said_of("the first stage already warns of this", each))
             else:
                 fresh.append(_said_of(f"after {ran.step.name}", each))
         if fresh and not self.suspects:

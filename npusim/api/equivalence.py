@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npusim.analysis.compare import compare
-from npusim.analysis.last_write import LastWrite
+from npusim.analysis.compare import compare, wrong_elements
+from npusim.analysis.patterns import patterns
+from npusim.analysis.writers import Writers
 from npusim.api.argument_specs import complete
 from npusim.api.goldens import TOLERANCES, check_tolerances
 from npusim.api.kernel import Kernel
@@ -170,7 +171,7 @@ class Reference:
             trial.values(name, each.functional.memory[name]) for each in (self.form, other)
         )
         rtol, atol = self._tolerances(name, want)
-        if not (wrong := _wrong(got, want, rtol, atol)).any():
+        if not (wrong := wrong_elements(got, want, rtol, atol)).any():
             message = f"{name} differs {between}, but within rtol {rtol:g} and atol {atol:.2g}"
             return Finding("diff", "note", message, hint="--rtol 0 --atol 0 allows no difference")
         undefined = self._undefined.get(name, np.zeros_like(wrong))
@@ -191,6 +192,8 @@ class Reference:
         index = [int(each) for each in np.unravel_index(first, want.shape)]
         offset = first * trial.arrays[name].nbytes // want.size
         (ours, here), (theirs, there) = (_writer(f, name, offset) for f in (self.form, other))
+        for pattern in patterns(got, want, wrong, rtol, atol):
+            message += f"; {pattern.replace('the golden', 'the old result')}"
         message += f"; the first, {name}{index}, is {theirs}, and {ours}"
         return Finding("diff", "error", message, tuple(filter(None, [there, here])), tables=tables)
 
@@ -211,8 +214,8 @@ class Reference:
 
 
 def _said(result: Result) -> dict[str, object]:
-    """Give a run's exit code and output, without the names of the tiles that it printed."""
-    return said_by(replace(result, output=re.sub(r"(?m)^%[\w$.#-]+:", "", result.output)))
+    """Give a run's exit code and output, without the headings that name a printed tile."""
+    return said_by(replace(result, output=re.sub(r"(?m)^%[\w$.#-]+: .*", "", result.output)))
 
 
 def _is_strided(arg: Any) -> bool:
@@ -220,21 +223,14 @@ def _is_strided(arg: Any) -> bool:
     return isinstance(arg, np.ndarray) and not arg.flags.c_contiguous
 
 
-def _wrong(got: Array, want: Array, rtol: float, atol: float) -> Array:
-    if got.dtype.kind in "iub" and not (rtol or atol):
-        return np.not_equal(got, want)
-    with np.errstate(all="ignore"):
-        wide = got.astype(np.float64), want.astype(np.float64)
-        return ~np.isclose(*wide, rtol=rtol, atol=atol, equal_nan=True)
-
-
 def _writer(form: Form, name: str, offset: int) -> tuple[str, Location | None]:
-    """Word which op of a form wrote a byte of an array last, and give its place."""
-    watch = LastWrite(form.trial.arrays[name].ctypes.data + offset)
+    """Run a form again, to word which op writes a byte of an array last, and give its place."""
+    watch = Writers(form.trial.arrays[name].reshape(-1).view(np.uint8)[offset : offset + 1], 0)
     form.trial.functional(watch)
-    if watch.location is None:
+    if watch.last is None:
         runs = form.functional.memory[name], form.trial.initial[name]
         is_kept = len({array.tobytes()[offset] for array in runs}) == 1
         return f"{'never written' if is_kept else 'changed'} in {form.label}", None
-    place = watch.location.labelled(f"writes it in {form.label}, {watch.location.label}")
-    return f"written by {watch.name} at {place.brief} in {form.label}", place
+    op, where = watch.last
+    place = where.labelled(f"writes it in {form.label}, {where.label}")
+    return f"written by {op} at {place.brief} in {form.label}", place

@@ -15,7 +15,7 @@ from npusim.base.location import Location
 from npusim.base.text import as_path
 from npusim.isa.pto.forms import has_sync_ops, inherit, is_sync_pass, unreachable
 from npusim.isa.pto.program import PtoProgram
-from npusim.isa.pto.syntax.stages import Dump, StageText, whole_file
+from npusim.isa.pto.syntax.stages import BEFORE, Dump, StageText, whole_file
 from npusim.isa.pto.syntax.tokens import Piece
 from npusim.machines import Machine, load_machine
 
@@ -104,7 +104,7 @@ class Pipeline:
             hint = suggestion(str(name), names)
             raise InputError(f"the dump has no stage named '{name}'", hint=hint)
         for position, each in enumerate(names):
-            if each == name or (not name and is_sync_pass(each) and not each.startswith("before ")):
+            if each == name or (not name and is_sync_pass(each) and not each.startswith(BEFORE)):
                 return position
         return next((n for n, each in enumerate(self._stages()) if has_sync_ops(each.text)), None)
 

@@ -115,7 +115,7 @@ def test_a_failed_pass_is_not_run_and_cpp_is_out_of_scope(tmp_path):
 def test_a_fault_of_the_kernel_is_blamed_on_no_pass_and_hides_no_other(tmp_path):
     outcome = bisect(tmp_path, RIGHT, blocks=2)  # both blocks write all of the result
     assert (outcome.culprit, outcome.verdict_code) == (None, 1)
-    assert "no pass is to blame" in outcome.findings[0].message
+    assert "already in the first stage" in outcome.findings[0].message
     racy = RIGHT | {"cse": module(without(SYNCED, "<PIPE_MTE3>"))}
     assert bisect(tmp_path, racy, blocks=2).culprit.name == "cse"
 

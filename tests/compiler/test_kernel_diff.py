@@ -57,6 +57,11 @@ def test_an_element_that_one_kernel_leaves_alone():
     assert "%p[2], is never written in new.pto, and written by" in first.message
 
 
+def test_a_pattern_in_the_differences_is_named():
+    first = diff(module(function()), module(function(extra=scaled(2.0)))).findings[0]
+    assert "they are the old result times 2" in first.message
+
+
 def test_findings_say_whose_they_are():
     def races(old, new):
         outcome = diff(old, new)

@@ -59,6 +59,13 @@ def test_a_function_that_a_pass_left_alone_may_be_missing(tmp_path):
     assert read(path) == [("start", [0, 0]), ("first", [0, 1]), ("second", [2, 2])]
 
 
+def test_the_first_module_that_is_printed_may_be_cpp_already(tmp_path):
+    emitted = module('emitc.include "pto.hpp"', block("emitc.func @f() {", "emitc.return"))
+    path = write(tmp_path, ("sync", versioned("f", 1)), ("emit", emitted))
+    first = next(Dump(path).stages())
+    assert first.text.split() == module(versioned("f", 1)).split()
+
+
 def test_module_scope_shows_one_function_at_a_time_in_the_whole_module(tmp_path):
     steps = [("a", "f", 1, 0), ("b", "f", 2, 0), ("a", "g", 2, 1), ("b", "g", 2, 2)]
     sections = [
@@ -114,7 +121,7 @@ def test_generic_form_with_aliases_and_quoted_names(tmp_path):
         ("// -----// IR Dump After (anonymous namespace)::MyPass () //----- //", "MyPass"),
         ("// -----// IR Dump After mlir::pto::(anonymous namespace)::P (my-p) //----- //", "my-p"),
         ("// -----// IR Dump After CSEPass: cse{all=true} //----- //", "cse"),
-        ("// -----// IR Dump Before CSE (cse) //----- //", "before cse"),
+        ("// -----// IR Dump Before CSE (cse) //----- //", "the pass before cse"),
         ("// *** IR Dump After Canonicalizer ***", "Canonicalizer"),
         ("no line end// -----// IR Dump After CSE (cse) //----- //", "cse"),
     ],

@@ -11,7 +11,7 @@ _SYNC_PASS = re.compile(
     r"(insert|inject|auto|bufid|barrier.?all).?sync|sync.?(solver|insertion)", re.IGNORECASE
 )
 _SYNC_OP = re.compile(r"\bpto\.(set_flag|wait_flag|get_buf|record_event|wait_event|barrier)")
-_HOST_CODE = re.compile(r'^\s*(?:%\S+ = )?"?(emitc\.\w|llvm\.func\b.*\{$)', re.MULTILINE)
+_HOST_CODE = re.compile(r'^[ \t]*(?:%\S+ = )?"?(emitc\.\w|llvm\.func\b.*\{$)', re.MULTILINE)
 _BACKEND = "pto.backend"
 
 

@@ -13,14 +13,17 @@ A dump is a series of sections, with anything else that the compiler printed bet
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
+from npusim.base.errors import LimitError
 from npusim.base.location import Location
 from npusim.isa.pto.syntax.tokens import MAX_NESTING, Piece
 
+MAX_SECTIONS = 200_000
 _HEADER = re.compile(r"// (?:-----//|\*\*\*) IR Dump (After|Before) (.{0,1000}).*\n?")
 _TITLE = re.compile(
-    r"(?:.*::)?(?P<type>[^\s(]*?)(?P<failed> Failed)?"
+    r"(?:[^'{]*::)?+(?P<type>[^\s(]*?)(?P<failed> Failed)?"
     r"(?: \((?P<flag>[^'()]*)\)|: (?P<new>[\w-]+).*?)?"
     r"(?: \('(?P<op>[\w.]+)' operation(?:: @(?P<symbol>.*))?\))?(?: //-----.*| \*\*\*.*|\s*)"
 )
@@ -28,7 +31,7 @@ _OPENING = re.compile(r'\s*(?:(?:builtin\.)?(module)\b|"builtin\.(module)"|"?fun
 _ALIAS = re.compile(r"([#!][\w$.-]+)\s*=")
 _NAME = re.compile(r'\s*func\.func\s+(?:\w+\s+)?@("[^"]*"|[\w$.-]+)')
 _GENERIC_NAME = re.compile(r'sym_name = ("[^"]*")')
-_INERT = re.compile(r'"(?:[^"\\]++|\\.)*+"|//.*')
+_INERT = re.compile(r'"(?:[^"\\]++|\\.)*+"?|//.*')
 _GOES_ON = re.compile(r"\s*(?:attributes\b|\{(?!-#)|->)")
 
 
@@ -88,7 +91,9 @@ class Section(NamedTuple):
 
 def sections(text: str, path: str) -> Iterator[Section]:
     """Cut a text at the headers of its dumps."""
-    headers, line, counted = list(_HEADER.finditer(text)), 1, 0
+    headers, line, counted = list(islice(_HEADER.finditer(text), MAX_SECTIONS + 1)), 1, 0
+    if len(headers) > MAX_SECTIONS:
+        raise LimitError(f"{path} has more 'IR Dump' headers than the limit of {MAX_SECTIONS:,}")
     ends = [*(header.start() for header in headers[1:]), len(text)]
     for header, end in zip(headers, ends, strict=False):
         line, counted = line + text.count("\n", counted, header.start()), header.start()

@@ -21,6 +21,8 @@ from npusim.isa.pto.syntax.tokens import Piece
 
 MAX_DUMP_BYTES = 512 << 20
 MAX_STAGES = 10_000
+BEFORE = "the pass before "
+"""How the name of a stage starts if it shows a pass's input."""
 _SUFFIXES = (".pto", ".mlir")
 _NUMBERS = re.compile(r"(?:\d{1,9}[_.-])*")
 _WORD = re.compile(r"(?<![%\w.])[A-Za-z_][\w.]*")
@@ -37,7 +39,7 @@ class StageText(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The pass, or `before PASS` for the input of one."""
+        """The pass that left the module so."""
         return _label(self.section)
 
     @property
@@ -87,7 +89,7 @@ def _read(path: Path) -> str:
 
 
 def _label(section: Section) -> str:
-    return f"before {section.name}" if section.is_before else section.name
+    return f"{BEFORE}{section.name}" if section.is_before else section.name
 
 
 def _headless(text: str, path: Path, name: str) -> Section:
@@ -136,8 +138,8 @@ def _content(section: Section) -> tuple[Unit | None, dict[str, Piece]]:
 def _first_module(found: Sequence[Section]) -> Unit:
     """Make the module that the first passes ran in, which only a later section may show.
 
-    If that has more functions of a name than the first pass printed, its own pass has split the
-    module, and then the modules inside it are left out.
+    If that has more functions of a name than the first pass printed, or none of them, its own pass
+    has split or rewritten the module, and then only its first and last lines are kept.
     """
     early: dict[str, dict[str, Unit]] = defaultdict(dict)
     first_pass: dict[str, str] = {}
@@ -150,12 +152,20 @@ def _first_module(found: Sequence[Section]) -> Unit:
         if unit and unit.name and first_pass.setdefault(unit.name, section.name) == section.name:
             early[unit.name][_text(unit)] = unit
     homes = Counter(name for _, module in root.modules() for name in _names(module))
-    if any(homes[name] > len(forms) for name, forms in early.items()):
-        root.parts = {key: part for key, part in root.parts.items() if isinstance(part, Piece)}
+    is_split = any(homes[name] > len(forms) for name, forms in early.items())
+    if root.parts and early and (is_split or homes.keys().isdisjoint(early)):
+        root = _emptied(root)
     for forms in early.values():
         for function in reversed(forms.values()):
             _put(root, _place_of(function, root), function)
     return root
+
+
+def _emptied(module: Unit) -> Unit:
+    first, last = (pieces := list(module.pieces()))[0], pieces[-1]
+    head = first._replace(text=first.text.partition("\n")[0])
+    end = Piece(last.text.rpartition("\n")[2], last.path, last.line + last.text.count("\n"))
+    return Unit(None, {0: head, 1: end} if head != end else {})
 
 
 def _placed(found: Sequence[Section]) -> Iterator[_Placed]:
