@@ -20,7 +20,7 @@ def dependencies(block: BlockInstruction) -> Callable[[int, Indices], list[Indic
     """Give a block's `depends`, if its operation states a flow."""
     if block.call.access == "atomic":
         return _Flows(block).of_atomic
-    if block.is_move:
+    if block.is_move or not block.sources:
         return _Flows(block).of_move
     if block.flow == "product":
         return _Flows(block).of_product

@@ -66,14 +66,18 @@ class LaneForm:
 
     @cached_property
     def step(self) -> Step:
-        """Give its step, with each source in a spare register."""
-        instruction = self.instruction
-        spare = {
-            name: regs.typed(SPARE[n], instruction.type(name)) for n, name in enumerate(self.fields)
-        }
-        return translate.step(
-            replace(instruction, fields={**instruction.fields, **spare}), self.zeroes
-        )
+        """Give its step, with each source in a spare register.
+
+        Lanes that load one address may be given different values. So a load takes the whole address
+        from the first spare register, which can then point each lane at a value of its own.
+        """
+        instruction, fields = self.instruction, dict(self.instruction.fields)
+        for register, name in zip(SPARE, self.fields, strict=False):
+            fields[name] = regs.typed(register, instruction.type(name))
+        if self.access == "read":
+            fields.pop("index", None)
+            fields |= {"base": regs.typed(SPARE[0], regs.SD), "imm": 0, "local": 0, "contiguous": 0}
+        return translate.step(replace(instruction, fields=fields), self.zeroes)
 
     @cached_property
     def locator(self) -> Locator:

@@ -23,6 +23,7 @@ from npusim.isa.linx.simt.frame import (
 from npusim.isa.linx.tracing.frames import LaneValue, TracedFrame
 from npusim.isa.linx.tracing.lane_forms import SPARE, LaneForm
 from npusim.isa.linx.tracing.variables import (
+    WORD,
     Flags,
     Scattered,
     Storage,
@@ -196,23 +197,12 @@ class ThreadInstruction(Instruction):
     def _evaluate(self, values: Sequence[Array]) -> list[Array]:
         if not self.results:
             return []
-        form, memory, groups = self._form, self._memory, self._frame.shape[0]
+        form, groups = self._form, self._frame.shape[0]
         named = self._named.copy()
         for index, value in enumerate(values[: len(form.fields)]):
             shaped = value.reshape((groups, -1) if value.ndim else (1, 1))
             named[SPARE[index]] = self._pointers.get(index, shaped)
-        space, storage = sandbox(memory if isinstance(memory, Scattered) else None)
-        around = replace(
-            self._frame.around, memory=space, accesses=None, outputs={}, strides={}, pitches={}
-        )
-        if isinstance(memory, _InTile):
-            storage = Storage(np.zeros_like(memory.data.data), memory.data.base)
-            around.tiles = {
-                n: storage.data if each is memory.data.data else each
-                for n, each in around.tiles.items()
-            }
-        if memory and form.access != "write":
-            storage.put(memory, values[-1])
+        around, storage = self._sandbox(values, named)
         frame = self._plain(around, named, [deque() for _ in _NEWEST], {})
         with np.errstate(all="ignore"):
             form.step(frame)
@@ -223,6 +213,33 @@ class ThreadInstruction(Instruction):
             else storage.get(each)
             for each in self.results
         ]
+
+    def _sandbox(
+        self, values: Sequence[Array], named: dict[int, Array]
+    ) -> tuple[Surroundings, Storage]:
+        """Make surroundings whose memory holds only the given values, and give that memory."""
+        memory, access = self._memory, self._form.access
+        space, storage = sandbox(
+            memory if isinstance(memory, Scattered) and access != "read" else None
+        )
+        around = replace(self._frame.around, memory=space, accesses=None, outputs={})
+        around.strides, around.pitches = {}, {}
+        if access == "read":
+            lanes = values[-1] if memory else np.zeros(self.results[0].size, np.uint64)
+            start = space.map("lanes", WORD, np.ascontiguousarray(lanes).view(np.uint8)).base
+            places = start + np.arange(lanes.size) * lanes.itemsize
+            named[SPARE[0]] = places.reshape(self._frame.shape[0], -1)
+        elif isinstance(memory, _InTile):
+            tile, storage = (
+                memory.data.data,
+                Storage(np.zeros_like(memory.data.data), memory.data.base),
+            )
+            around.tiles = {
+                n: storage.data if each is tile else each for n, each in around.tiles.items()
+            }
+        elif memory and access == "atomic":
+            storage.put(memory, values[-1])
+        return around, storage
 
     def _depends(self, result: int, indices: Indices) -> list[Indices]:
         form, variable, memory = self._form, self.results[result], self._memory
