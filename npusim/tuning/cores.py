@@ -12,6 +12,8 @@ from itertools import groupby
 from statistics import fmean, median
 from typing import NamedTuple
 
+import numpy as np
+
 from npusim.base.text import plural
 from npusim.core.launch import LaunchState
 from npusim.core.load import CoreLoad
@@ -22,7 +24,9 @@ from npusim.tuning.tape import Blocks, Recording, Step, Tape, loops_of
 
 _FULL = 0.8
 """A launch that gives work to this share of the cores, for this share of its time, fills them."""
-_WORTH_SHARING = 0.1
+_CROWDED = 0.5
+"""A task is not told to take more cores if others had this share of them while it ran."""
+_WORTH_SHARING = 0.15
 """Work is worth more cores if one unit spends this share of the run on it."""
 
 
@@ -43,9 +47,11 @@ def find(evidence: Evidence) -> Iterator[Suspect]:
     for load in evidence.outcome.load.cores.values():
         loads[load.launch].append(load)
     wastes: dict[Hashable, list[_Waste]] = defaultdict(list)
+    crowding = _Crowding(states)
     for number in result.critical_tasks if result.tasks else [0]:
         state = states[number]
-        if _has_cores_to_spare(state, states) and (waste := _waste(evidence, state, loads[number])):
+        waste = _waste(evidence, state, loads[number])
+        if waste and crowding.by_others(state) < _CROWDED:
             wastes[state.launch.kernel, state.launch.name].append(waste)
     for kernel, its in wastes.items():
         cycles = sum(waste.cycles for waste in its)
@@ -55,9 +61,26 @@ def find(evidence: Evidence) -> Iterator[Suspect]:
             yield _suspect(evidence, max(samples, key=evidence.critical), worst)
 
 
-def _has_cores_to_spare(state: LaunchState, states: Sequence[LaunchState]) -> bool:
-    """Whether a task was ready before it started by no more than it ran, and so did not queue."""
-    return (state.start or 0) <= (state.ready or 0)
+class _Crowding:
+    """How much of the chip's cores a run's launches have taken, up to each time."""
+
+    def __init__(self, states: Sequence[LaunchState]) -> None:
+        self._areas = {}
+        for kind in ("cube", "vector"):
+            changes: dict[float, float] = defaultdict(float, {0: 0})
+            for each in (s for s in states if s.launch.occupies in (kind, "cluster")):
+                share = min(each.started / each.launch.slots, 1)
+                changes[each.start or 0] += share
+                changes[each.end or 0] -= share
+            times, steps = np.array(sorted(changes.items())).T
+            self._areas[kind] = times, np.append(0, np.cumsum(steps.cumsum()[:-1] * np.diff(times)))
+
+    def by_others(self, state: LaunchState) -> float:
+        """Give the mean share of its kind of core that other launches had while one ran."""
+        start, end, launch = state.start or 0, state.end or 0, state.launch
+        kinds = (kind for kind in self._areas if launch.occupies in (kind, "cluster"))
+        area = max(np.ptp(np.interp([start, end], *self._areas[kind])) for kind in kinds)
+        return float(area) / max(end - start, 1) - min(state.started / launch.slots, 1)
 
 
 def _waste(evidence: Evidence, state: LaunchState, loads: Sequence[CoreLoad]) -> _Waste | None:
@@ -68,27 +91,22 @@ def _waste(evidence: Evidence, state: LaunchState, loads: Sequence[CoreLoad]) ->
     kinds = {load.kind for load in loads}
     noun = "AI core" if len(kinds) > 1 or len(loads) > state.started else f"{min(kinds)} core"
     cores, busy = plural(launch.slots, noun), max(max(load.busy.values()) for load in working)
-    subject = f"{launch.name}: " * bool(evidence.result.tasks)
+    subject = launch.name if evidence.result.tasks else "the kernel"
     if len(ends) <= _FULL * launch.slots:
-        why = f"the launch has {plural(launch.blocks, 'block')}"
+        why = f"it has {plural(launch.blocks, 'block')}"
         if len(ends) < launch.blocks:
-            why = f"only {len(ends)} of the {launch.blocks} blocks {_have(len(ends))} any work"
-        message = f"{subject}{launch.slots - len(ends)} of the {cores} stay idle, because {why}"
+            why = f"{launch.blocks - len(ends)} of its {launch.blocks} blocks find no work"
+        message = f"{subject} uses only {len(ends)} of the {cores}, because {why}"
         return _Waste("idle-cores", message, busy * (1 - len(ends) / launch.slots))
     last, usual, start = max(ends.values()), median(ends.values()), state.start or 0
     if fmean(ends.values()) - start >= _FULL * (last - start):
         return None
     late = sum(end > (usual + last) / 2 for end in ends.values())
     early = max(end for end in ends.values() if end <= (usual + last) / 2)
-    message = f"{subject}for the last {last - early:,.0f} cycles, only {late} of the {cores} "
-    message += f"{_have(late)} work"
+    message = f"{subject} spends its last {last - early:,.0f} cycles on {late} of the {cores}"
     if launch.blocks > launch.slots:
-        message += f", since {launch.blocks} blocks run in waves of {launch.slots}"
+        message += f", because its {launch.blocks} blocks run in waves of {launch.slots}"
     return _Waste("last-wave", message, last - fmean(ends.values())) if last > early else None
-
-
-def _have(count: int) -> str:
-    return "has" if count == 1 else "have"
 
 
 def _suspect(evidence: Evidence, sample: Tape, waste: _Waste) -> Suspect:

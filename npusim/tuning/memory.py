@@ -84,6 +84,8 @@ def _narrowed(tape: Tape) -> Tape:
 def _unaligned(evidence: Evidence, transfers: Sequence[tuple[Tape, Step]]) -> Iterator[Suspect]:
     machine = evidence.machine
     line, alignment = machine["l2.line"], machine["gm.alignment"]
+    hit_rate = evidence.result.traffic and evidence.result.traffic.l2_hit_rate
+    cycles_a_byte = (0 if hit_rate is None else 1 - hit_rate) / machine["gm.core_bytes"]
     shares: dict[SiteUse, list[float]] = defaultdict(list)
     examples: dict[SiteUse, Access] = {}
     for tape, step in transfers:
@@ -93,7 +95,8 @@ def _unaligned(evidence: Evidence, transfers: Sequence[tuple[Tape, Step]]) -> It
                 continue
             rows = line_pattern(access.address % line, access.size, access.dims, line, alignment)
             more = rows.splits * machine["gm.split_cost"]
-            added = evidence.costs[step.work].occupancy * more / (use.cycles / use.ops)
+            busy = max(evidence.costs[step.work].occupancy, step.work.size * cycles_a_byte)
+            added = busy * more / (use.cycles / use.ops)
             shares[use].append(min(1 if evidence.is_memory_bound else added, more / (1 + more)))
             if more:
                 examples.setdefault(use, access)
@@ -116,8 +119,8 @@ def unaligned(
         f"requests, at {evidence.lines(uses)}"
     )
     if pitch % alignment:
-        change = f"pad the rows in GM to a pitch of {-(-pitch // alignment) * alignment:,} bytes"
-        hint = f"{change}, and start each tile on a multiple of {alignment}"
+        change = f"make the rows' pitch in GM a multiple of {alignment} bytes"
+        hint = f"{change}, and start each tile on such a multiple"
     else:
         change = f"start each row in GM on a multiple of {alignment} bytes"
         hint = f"choose the tiles' widths and offsets so as to {change}"

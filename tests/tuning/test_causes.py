@@ -64,7 +64,7 @@ def test_the_verdict_follows_the_bandwidth_of_hbm():
 def test_blocks_without_work_are_named_and_promise_nothing():
     few, many = (example("pto/gemm.pto", blocks=n, remedies=True) for n in (4, 24))
     cause = cause_of(many, "idle-cores")
-    assert "only 4 of the 24 blocks have any work" in cause.message
+    assert "4 of the 24 cube cores, because 20 of its 24 blocks find no work" in cause.message
     assert cause.remedy is None  # Each block's one loop of several trips adds up a product.
     assert many.profile.headroom == pytest.approx(few.profile.headroom, rel=0.02)
     assert not re.search(r"\dx", many.profile.verdict)

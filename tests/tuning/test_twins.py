@@ -152,3 +152,16 @@ def test_memory_bounds_linx(target):
     twin = linx_copy(target, pitch=256, advance=4096, cols=64).run(remedies=True)
     assert slow.profile.limit == "HBM"
     check("hbm-bound", slow, twin, cured=False)
+
+
+def test_a_narrow_task_is_widened_only_if_cores_are_free():
+    def run(blocks, neighbours):
+        stream = CLEAN.but(strips=16)
+        kernel = npusim.loads(stream.text)
+        device = npusim.Device("a3", settings={**WARM, **TWO_CLUSTERS})
+        for _ in range(1 + neighbours):
+            device.launch(kernel, *stream.arrays, blocks=blocks, after=[])
+        return device.run(values=False, remedies=True)
+
+    check("idle-cores", run(1, neighbours=0), run(4, neighbours=0))
+    assert "idle-cores" not in kinds(run(1, neighbours=3))
