@@ -33,6 +33,7 @@ def add_card_options(group: Any) -> None:
     add("--timing", action="store_true", help="simulate time: cycles, hangs and why")
     add("--sanitize", action="store_true", help="also look for races")
     add("--check-floats", action="store_true", help="find the first NaN or infinity")
+    add("--remedies", action="store_true", help="simulate what would make it faster")
     add("--report", metavar="FILE", help="draw the failed or else the longest launch, in HTML")
     add("--max-steps", type=int, metavar="N", help="instructions a core may run")
     add("--ptoas", metavar="FILE", help="the ptoas that inserts sync and places tiles")
@@ -50,6 +51,7 @@ def set_up(card: Card, args: Namespace) -> None:
         "check_floats": args.check_floats,
         "trace": bool(args.report),
         "explain": True,
+        "remedies": args.remedies,
         "strict": args.strict,
         "suppress": suppressed(args),
         "max_steps": args.max_steps,
@@ -108,8 +110,9 @@ def _explain(terminal: Terminal, result: Result) -> None:
     elif result.profile:
         places = [site.location for site in result.profile.sites]
         terminal.prose(f"{result.kernel}: {reworded(result.profile.verdict, places)}")
-        for cause in result.profile.causes:
-            terminal.prose(reworded(cause_text(cause), [*places, *cause.locations]))
+    for cause in result.profile.causes if result.profile else ():
+        gain = f"\n  gain: {cause.remedy.speedup:.2f}x, as simulated" if cause.remedy else ""
+        terminal.prose(reworded(cause_text(cause) + gain, cause.locations))
 
 
 def _table(launches: Sequence[Launch]) -> Table:

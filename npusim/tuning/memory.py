@@ -13,6 +13,9 @@ from npusim.report.text import size_text
 from npusim.tuning.evidence import Evidence, Suspect, places, reaches_gm, with_figure
 from npusim.tuning.tape import Recording, Step, Tape
 
+_REFETCHED = 1.5
+"""Data is being evicted and fetched again if HBM moves this many times the buffers' size."""
+
 Edit = Callable[[Recording], Recording]
 
 
@@ -46,6 +49,10 @@ def _cause(evidence: Evidence, uses: Sequence[SiteUse], hint: str) -> Cause:
 def bound(evidence: Evidence, uses: Sequence[SiteUse], narrowed: Edit) -> Suspect:
     """Word the limit of HBM or L2, whose remedy is to move fewer bytes."""
     hint = "move fewer bytes: use a narrower type, fuse kernels, or reuse each tile more on chip"
+    load = evidence.outcome.load.memories[0]
+    times = load.hbm_bytes / load.buffer_bytes if load.buffer_bytes else 0
+    if times >= _REFETCHED and not load.uncached_bytes:
+        hint = f"HBM moves each byte {times:.1f} times, so work on pieces that fit in L2; or {hint}"
     cycles, change = evidence.result.running_cycles / 2, "move half as many bytes to and from GM"
     return Suspect(_cause(evidence, uses, hint), cycles, change, narrowed, is_plain_fact=True)
 
