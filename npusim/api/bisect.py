@@ -170,6 +170,8 @@ class _Scan:
             try:
                 stage = self._judged(stage, _Ran(step, self._run(step)))
             except Error as error:
+                if error is self._misuse and not error.findings[0].locations:
+                    raise  # It is about the request, and no other stage would do better.
                 self._refusals[step.position] = error
                 stage = replace(stage, reason=error.findings[0].message)
         self.stages.append(stage)

@@ -266,19 +266,26 @@ def _aligned(placed: Sequence[_Placed], depth: int) -> list[_Step]:
 
 
 def _merged(parts: list[list[_Step]]) -> Iterator[_Step]:
-    """Merge the steps of parts that ran side by side. Each may have skipped some passes."""
+    """Merge the steps of parts that ran side by side. Each may have skipped some passes.
+
+    The next pass is the one that the fewest parts have yet to reach.
+    """
     queues = [part[::-1] for part in parts]
     left = [Counter(_label(step[0].section) for step in part) for part in parts]
-    while active := [n for n, queue in enumerate(queues) if queue]:
-        heads = {n: _label(queues[n][-1][0].section) for n in active}
-        name = min(
-            dict.fromkeys(heads.values()),
-            key=lambda name: sum(left[n][name] > 0 for n in active if heads[n] != name),
-        )
-        ready = [n for n in active if heads[n] == name]
-        yield [each for n in ready for each in queues[n].pop()]
-        for n in ready:
+    awaited = Counter(name for names in left for name in names)
+    waiting: dict[str, list[int]] = defaultdict(list)
+    moved = list(range(len(parts)))
+    while True:
+        for n in (n for n in moved if queues[n]):
+            waiting[_label(queues[n][-1][0].section)].append(n)
+        if not waiting:
+            return
+        name = min(waiting, key=lambda name: awaited[name] - len(waiting[name]))
+        moved = sorted(waiting.pop(name))
+        yield [each for n in moved for each in queues[n].pop()]
+        for n in moved:
             left[n][name] -= 1
+            awaited[name] -= not left[n][name]
 
 
 def _replayed(found: Sequence[Section], steps: Sequence[_Step]) -> Iterator[StageText]:
