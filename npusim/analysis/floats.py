@@ -1,6 +1,6 @@
-"""Finds where NaNs and infinities are made, and where conversions saturate."""
+"""Finds where NaNs and infinities are made from finite values, and where conversions saturate."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,23 +11,26 @@ from npusim.analysis.provenance.record import Mask, Record, Values
 from npusim.analysis.wording import iteration, listed
 from npusim.base.finding import Finding
 from npusim.base.location import LocationKey
-from npusim.core.executed import Array, Indices, Instruction
+from npusim.core.executed import Indices, Instruction
 from npusim.core.observer import Detail, Observer
 from npusim.core.result import Result
-from npusim.core.trail import element_text, number_text, span_text
+from npusim.core.trail import number_text, span_text
 
 _TRIES = 4
 """How many suspect elements of one result are traced to their operands."""
 
+Operands = list[tuple[Values, Indices]]
+"""The sources that an element was computed from, with the elements of each. Masks are left out."""
+
 
 class _Fault(NamedTuple):
-    """An element that went wrong, and the elements of each source that it was computed from."""
+    """An element that went wrong."""
 
     what: str
     result: Values
     element: int
-    operands: Sequence[Indices]
-    hint: str | None = None
+    operands: Operands
+    hint: str | None
 
 
 class FloatCheck(Observer):
@@ -38,26 +41,28 @@ class FloatCheck(Observer):
     def __init__(self, ranges: Mapping[str, tuple[float, float, float]]) -> None:
         """Take each format's least and greatest finite value, and its spacing there."""
         self._ranges = ranges
-        self._sources: dict[int, list[Values]] = {}
+        self._integers = {name for name, (least, _, _) in ranges.items() if isinstance(least, int)}
+        self._sources: dict[Instruction, list[Values]] = {}
         self._findings: dict[LocationKey, Finding] = {}
-        self._has_made_infinity = False
 
     def executing(self, instruction: Instruction) -> None:
-        if not (instruction.is_move or instruction.is_implicit):
-            self._sources[id(instruction)] = [Values(each) for each in instruction.sources]
+        if instruction.is_move or instruction.is_implicit:
+            return
+        sources = instruction.sources
+        if instruction.converts or any(each.format not in self._integers for each in sources):
+            self._sources[instruction] = [Values(each) for each in sources]
 
     def executed(self, instruction: Instruction) -> None:
-        sources = self._sources.pop(id(instruction), None)
-        if not sources or not (instruction.converts or any(each.is_float for each in sources)):
+        if not (sources := self._sources.pop(instruction, None)):
             return
         record = Record(instruction, sources, [Values(each) for each in instruction.results])
-        key = record.site.location.key
-        first = self._findings.get(key)
         for number in range(len(record.results)):
-            fault = self._non_finite(record, number, is_known=first is not None)
-            if fault is None and instruction.converts:
-                fault = self._saturated(record, number)
-            if fault:
+            fault = self._non_finite(record, number)
+            if fault := fault or (
+                self._saturated(record, number) if instruction.converts else None
+            ):
+                key = record.site.location.key
+                first = self._findings.get(key)
                 again = first and replace(first, count=first.count + 1)
                 self._findings[key] = again or _finding(record, fault)
                 return
@@ -65,46 +70,34 @@ class FloatCheck(Observer):
     def conclude(self, result: Result) -> None:
         result.findings += self._findings.values()
 
-    def _non_finite(self, record: Record, number: int, *, is_known: bool) -> _Fault | None:
-        """Find a NaN or an infinity whose operands are finite.
-
-        While no op has made an infinity, all come from constants or arguments. Then a NaN that is
-        made of them counts too, since nothing else would explain it.
-        """
+    def _non_finite(self, record: Record, number: int) -> _Fault | None:
+        """Find a NaN or an infinity whose operands are all finite."""
         result = record.results[number]
-        if not result.is_float or np.isfinite(numbers := result.numbers()).all():
+        if not result.is_float or not (is_odd := result.non_finite()).any():
             return None
-        tests: list[tuple[Callable[[Array], Mask], str]] = [(_is_not_finite, "finite inputs")]
-        if not self._has_made_infinity and np.isnan(numbers).any():
-            tests.append((np.isnan, "an infinity"))
-        for is_bad, cause in tests:
-            excused = [is_bad(each.numbers()) if each.is_float else None for each in record.sources]
-            suspects = result.among_active(is_bad(numbers) & ~_passed_on(record, number, excused))
-            if is_known and suspects.size and not any(m is not None and m.any() for m in excused):
-                return _Fault("", result, 0, ())
-            for index, operands in _traced(record, number, suspects):
-                pairs = zip(excused, operands, strict=True)
-                if not any(mask is not None and mask[each].any() for mask, each in pairs):
-                    is_infinite = bool(np.isinf(numbers[index]))
-                    self._has_made_infinity |= is_infinite
-                    what = f"made {'an infinity' if is_infinite else 'a NaN'} from {cause}"
-                    hint = self._overflow(record, result, operands) if is_infinite else None
-                    return _Fault(what, result, index, operands, hint)
+        suspects = result.among_active(is_odd & ~_passed_on(record, result))
+        for element, operands in _traced(record, number, suspects):
+            if not any(source.non_finite(each).any() for source, each in operands):
+                is_nan = np.isnan(result.number(element))
+                what = f"made {'a NaN' if is_nan else 'an infinity'} from finite inputs"
+                hint = None if is_nan else self._overflow(result, operands)
+                return _Fault(what, result, element, operands, hint)
         return None
 
-    def _overflow(self, record: Record, result: Values, operands: Sequence[Indices]) -> str | None:
+    def _overflow(self, result: Values, operands: Operands) -> str | None:
         """Word the format's limit, unless a zero is the likelier cause, as in a division."""
-        pairs = zip(record.sources, operands, strict=True)
-        zeros = (not each.numbers(at).any() for each, at in pairs if at.size and each.is_float)
-        if any(zeros) or result.format not in self._ranges:
+        if result.format not in self._ranges or not all(s.numbers(at).any() for s, at in operands):
             return None
         greatest = self._ranges[result.format][1]
         return f"{result.format} holds nothing above {greatest:g}; scale first, or use a wider type"
 
     def _saturated(self, record: Record, number: int) -> _Fault | None:
-        """Find a finite value that lies beyond the result's format, and was clamped or wrapped."""
+        """Find a finite value that lies beyond the result's format, and was clamped or wrapped.
+
+        To cut an integer short is no fault. Nor is a value that the op's own scale brings in range.
+        """
         source, result = record.sources[0], record.results[number]
-        if result.format not in self._ranges:
+        if not {source.format, result.format} <= self._ranges.keys():
             return None
         least, greatest, spacing = self._ranges[result.format]
         given = source.numbers().astype(np.float64)
@@ -112,76 +105,57 @@ class FloatCheck(Observer):
         if not source.among_active(beyond).size:
             return None
         made = result.numbers().astype(np.float64)
-        clamped = (made == greatest) | (made == least)
-        suspects = beyond if given.size == made.size else clamped
-        suspects = result.among_active(suspects)
-        suspects = suspects[np.argsort(made[suspects] == 0, kind="stable")]
-        for index, operands in _traced(record, number, suspects):
-            for value in given[operands[0][beyond[operands[0]]]][:1]:
-                wrapped = (
-                    not result.is_float and (value - made[index] + 1) % (greatest - least + 1) < 2
-                )
-                if clamped[index] or wrapped:
-                    what = "saturated" if clamped[index] else "wrapped round"
+        at_an_end = (made == greatest) | (made == least)
+        suspects = result.among_active(beyond if given.size == made.size else at_an_end)
+        suspects = suspects[np.lexsort((made[suspects] == 0, ~at_an_end[suspects]))]
+        for element, operands in _traced(record, number, suspects):
+            elements = next((at for each, at in operands if each is source), suspects[:0])
+            for value in given[elements[beyond[elements]]][:1]:
+                gap = (value - made[element] + 1) % (greatest - least + 1) - 1
+                is_wrapped = not result.is_float and abs(gap) < 1
+                is_clamped = made[element] == (greatest if value > 0 else least)
+                if (is_clamped or is_wrapped) and (source.is_float or not is_wrapped):
+                    what = "saturated" if is_clamped else "wrapped round"
                     hint = f"{result.format} holds {least:.10g} to {greatest:.10g}"
-                    return _Fault(what, result, index, operands, hint)
+                    return _Fault(what, result, element, operands, hint)
         return None
 
 
-def _is_not_finite(numbers: Array) -> Mask:
-    return ~np.isfinite(numbers)
-
-
-def _passed_on(record: Record, number: int, excused: Sequence[Mask | None]) -> Mask:
+def _passed_on(record: Record, result: Values) -> Mask:
     """Mark, cheaply, the results that a NaN or an infinity among the sources seems to explain."""
-    result = record.results[number].stored
-    explained = np.zeros(result.shape, bool)
-    for source, mask in zip(record.sources, excused, strict=True):
-        if mask is None or not mask.any():
-            continue
-        mask = mask.reshape(source.stored.shape)
-        if mask.ndim == result.ndim:
-            reduced = [
-                axis for axis, length in enumerate(result.shape) if length != mask.shape[axis]
-            ]
-            mask = np.asarray(mask.any(tuple(reduced), keepdims=True))
-        explained |= mask if mask.ndim == result.ndim else mask.any()
+    shape = result.stored.shape
+    explained = np.zeros(shape, bool)
+    for source in record.sources:
+        is_odd = (
+            source.non_finite() if source.active is None else source.non_finite() & source.active
+        )
+        if source.stored.ndim == len(shape):
+            axes = tuple(n for n, size in enumerate(source.stored.shape) if size != shape[n])
+            explained |= is_odd.reshape(source.stored.shape).any(axes, keepdims=True)
+        elif is_odd.size == 1:
+            explained |= is_odd[0]
     return explained.reshape(-1)
 
 
-def _traced(
-    record: Record, number: int, suspects: Indices
-) -> Iterator[tuple[int, Sequence[Indices]]]:
-    """Yield the first suspects with their operands. One that has no data is only padding."""
+def _traced(record: Record, number: int, suspects: Indices) -> Iterator[tuple[int, Operands]]:
+    """Yield the first suspects with their operands. One that has none is only padding."""
     dependencies = Dependencies(record, number)
-    for index in suspects[:_TRIES].tolist():
-        operands = dependencies.of(np.array([index]))
-        pairs = zip(record.sources, operands, strict=True)
-        if any(
-            each.size and source.format != "i1" and not source.is_address for source, each in pairs
-        ):
-            yield index, operands
+    for element in suspects[:_TRIES].tolist():
+        pairs = zip(record.sources, dependencies.of(np.array([element])), strict=True)
+        if operands := [(each, at) for each, at in pairs if at.size and each.is_data]:
+            yield element, operands
 
 
 def _finding(record: Record, fault: _Fault) -> Finding:
-    operands = [
-        _described(source, each)
-        for source, each in zip(record.sources, fault.operands, strict=True)
-        if each.size and not source.is_address
-    ]
+    operands = listed(list(dict.fromkeys(_described(*each) for each in fault.operands)))
     made = _described(fault.result, np.array([fault.element]))
-    message = f"{record.site.name} {fault.what}: {made}, from {listed(operands)}"
+    message = f"{record.site.name} {fault.what}: {made}, from {operands}"
     where = record.site.location.labelled(f"first on {record.core.name}{iteration(record.trip)}")
     return Finding("non-finite", "warning", message, (where,), fault.hint)
 
 
 def _described(values: Values, indices: Indices) -> str:
     """Word one element with its value, or a range of them with the least and the greatest."""
-    if indices.size == 1:
-        element = element_text(values.name, values.position(indices[0]))
-        return f"{element} = {number_text(values.number(indices[0]), values.format)}"
-    numbers = values.numbers(indices)
-    least, greatest = (
-        number_text(each.item(), values.format) for each in (numbers.min(), numbers.max())
-    )
-    return f"{span_text(values.name, values.stored.shape, indices)} = {least} to {greatest}"
+    ends = np.sort(values.numbers(indices))[[0, -1]].tolist()
+    numbers = " to ".join(dict.fromkeys(number_text(each, values.format) for each in ends))
+    return f"{span_text(values.name, values.shape, indices)} = {numbers}"

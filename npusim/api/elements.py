@@ -15,8 +15,8 @@ from npusim.api.arrays import retype, split_type
 from npusim.api.rerun import Rerun
 from npusim.api.session import make_options
 from npusim.base.errors import InputError, suggestion
-from npusim.core.access import AddressSpace
-from npusim.core.executed import Indices, Instruction, Variable
+from npusim.core.access import AddressSpace, address_of
+from npusim.core.executed import Indices, Variable
 from npusim.core.trail import element_text
 from npusim.isa.numerics.convert import decode
 from npusim.isa.numerics.formats import FORMATS, U8, Array, Format
@@ -51,13 +51,21 @@ def flat_index(name: str, shape: Sequence[int], index: Index) -> int:
     if len(index) == len(lengths) and all(-n <= i < n for i, n in zip(index, lengths, strict=True)):
         return int(np.ravel_multi_index(index, lengths, "wrap"))
     padded = (*index, *[0] * len(shape))
-    nearest = [min(max(at, 0), length - 1) for at, length in zip(padded, shape, strict=False)]
-    nearest = np.unravel_index(size - 1, shape) if len(index) == 1 and index[0] > 0 else nearest  # type: ignore[assignment]
+    nearest = tuple(
+        min(max(at + length * (at < 0), 0), length - 1)
+        for at, length in zip(padded, shape, strict=False)
+    )
+    if len(index) == 1 and index[0] > 0:
+        nearest = _position(size - 1, shape)
     hint = f"the nearest is {element_text(name, nearest)}"
     if len(shape) == 1 < len(index):
         hint += f"; a place can be given a shape, as in {name}:64x64xf32"
     what = f"has no element {element_text('', index)}" if index else "needs an index"
     raise InputError(f"{name} is {axes or 'a scalar'}, and {what}", hint=hint)
+
+
+def _position(flat: int, shape: Sequence[int]) -> Index:
+    return tuple(map(int, np.unravel_index(flat, shape)))
 
 
 @dataclass
@@ -77,13 +85,7 @@ class _Typed:
 
     def base_in(self, space: AddressSpace) -> int | None:
         """Find the array's first byte in a space."""
-        if self.address is not None or space.on_chip:
-            return self.address
-        for mapped in space.allocations:
-            offset = self.array.ctypes.data - mapped.data.ctypes.data
-            if 0 <= offset <= mapped.data.size - max(self.array.nbytes, 1):
-                return mapped.base + offset
-        return None
+        return address_of(self.array, space) if self.address is None else self.address
 
 
 class Element:
@@ -94,7 +96,7 @@ class Element:
         if not all(isinstance(each, Integral) for each in indices):
             raise InputError(f"an index is a whole number for each axis, not {index!r:.60}")
         self._index: Index = tuple(map(int, indices))
-        self._place, self._event = str(place), event
+        self._place, self.event = str(place), event
         self._rerun, self._options = rerun, make_options(rerun.options)
         self._image = getattr(rerun.kernel.program, "image", None)
         self._parameters = rerun.kernel.program.parameters(self._options)
@@ -105,15 +107,9 @@ class Element:
             self._own = self._in_memory(())
             flat_index(self._own.name, self._own.array.shape, self._index)
 
-    def is_due(self, event: int, instruction: Instruction, *, has_ended: bool) -> bool:
-        return event == self._event
-
     def target(self, visible: Mapping[str, Variable], spaces: Iterable[AddressSpace]) -> Target:
         variable = visible.get(self._place) or visible.get(f"%{self._place}")
-        is_pointer = (
-            self._argument(self._place) is not None and variable and not variable.accesses()
-        )
-        if variable and not (is_pointer and self._buffer_argument(self._place) is not None):
+        if variable and (variable.accesses() or not self._buffer_argument(self._place)):
             values = Values(variable)
             flat = flat_index(variable.name, values.stored.shape, self._index)
             address, size = int(variable.addresses().flat[flat]), values.stored.itemsize
@@ -121,7 +117,7 @@ class Element:
             return Target(text, variable.storage, address, size, values.format, values.number(flat))
         own = self._own = self._own or self._in_memory(visible)
         flat, size = flat_index(own.name, own.array.shape, self._index), own.array.itemsize
-        text = element_text(own.name, np.unravel_index(flat, own.array.shape))  # type: ignore[arg-type]
+        text = element_text(own.name, _position(flat, own.array.shape))
         for space in spaces:
             if (base := own.base_in(space)) is not None:
                 address = base + flat * size
@@ -202,6 +198,8 @@ class Element:
             known = [*(each.name for each in self._buffers), *visible]
             some = ", ".join(known[:_LISTED]) + (", ..." if len(known) > _LISTED else "")
             hint = suggestion(name.removeprefix("%"), known) or f"there are {some}"
+            if name.startswith("%") and self.event is None:
+                hint += f"; a tile or a scalar needs a line, as in '{name}[0,0]@LINE'"
             raise InputError(f"the kernel has no buffer '{name}'", hint=hint)
         array = retype(found.array, shape, element, self._place)
         return _Typed(found.name, array, element or found.format, found.address, found.has_values)

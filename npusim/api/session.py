@@ -151,7 +151,9 @@ def float_check() -> Observer:
     from npusim.isa.numerics.convert import finite_range
     from npusim.isa.numerics.formats import FORMATS
 
-    return FloatCheck({name: finite_range(each) for name, each in FORMATS.items()})
+    return FloatCheck(
+        {name: finite_range(each) for name, each in FORMATS.items() if each.packed == 1}
+    )
 
 
 def _explain_deadlock(outcome: Outcome, machine: Machine) -> list[Finding]:

@@ -34,14 +34,16 @@ def why(
     place: str | int,
     index: int | Sequence[int] | None = None,
     follow: str | Sequence[str] = (),
+    at: str | int | None = None,
     event: int | None = None,
     **options: Any,
 ) -> Trail:
     """Give the steps that made an element of an argument or of an ELF's symbol, newest first.
 
     `follow` names inputs to head for, such as `r` or `r[1,1]`, or operands to take, such as `%tr`.
-    `event` asks about a moment of the run instead of its end: the call of an observer's `executing`
-    or `executed` with that number, counted from 0. Then `place` may be any name that is in scope.
+    With `at` or `event` the question is about a moment of the run, and `place` may be any name in
+    scope. `at` is a line or a PC as `--watch` takes it, such as `"77,block=0,iteration=2"`, and
+    `event` counts the calls of an observer's `executing` and `executed` from 0.
     The other keywords are those of `Kernel.run`. The arrays are left as they were given.
     """
     loaded = kernel if isinstance(kernel, Kernel) else load(kernel)
@@ -53,6 +55,10 @@ def why(
         if places := getattr(chosen, name):
             options[name] = {where: _dense(array) for where, array in places.items()}
     rerun = Rerun(loaded, [*map(_dense, args)], options)
+    if at is not None:
+        from npusim.api.moments import event_at
+
+        event = event_at(rerun, str(place), at)
     question = Element(rerun, place, index, event)
     is_hosted = any(isinstance(arg, DeviceArgument) for arg in rerun.args)
     may_skip_blocks = chosen.blocks > 1 and event is None and not (chosen.timed or is_hosted)
@@ -64,9 +70,12 @@ def why(
         raise (DeadlockError if result.status == "deadlock" else KernelError).of(result.findings)
     if chosen.blocks > 1 and not found:
         gc.collect()  # The blocks' buffers were still in use when the first run ended.
-    history = History(question, suspects, stops_early=event is None)
+    history = History(question, suspects, stops_early=event is None and not chosen.files)
     with suppress(Stop):
         rerun.run(history, check_floats=False, trace=False, explain=False, timing=chosen.timed)
+    if chosen.files and repr(history.target.value) != repr(target.value):
+        hint = "it may read a file that it also writes"
+        raise InputError(f"a second run gave {target.text} another value", hint=hint)
     with np.errstate(all="ignore"):
         trail = explain(history, target, wishes, str(loaded.path))
     trail.result = result

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from npusim.api.why import parse_element, why
+from npusim.base.errors import ExitCode
 from npusim.cli import job as options
 from npusim.cli.output import add_report_options, check_outputs, publish, terminal
 from npusim.report.provenance import show_trail, trail_document
@@ -14,7 +15,9 @@ EXAMPLE = "npusim why add.pto 'y[21,77]' --arg x.npy --arg zeros:64x128xf32"
 def configure(parser: ArgumentParser) -> None:
     options.add_kernel_options(parser)
     parser.add_argument(
-        "element", help="a place and an index, such as 'q[21,77]' or 'out:64x64xf32[3,4]'"
+        "element",
+        help="an element of an argument or a symbol, such as 'q[21,77]' or 'out:64x64xf32[3,4]', "
+        "or of any value after a line, such as '%%sum[5,0]@81,block=0,iteration=2'",
     )
     path = parser.add_argument_group("path")
     path.add_argument(
@@ -36,7 +39,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
-    place, index = parse_element(args.element)
+    element, has_place, at = args.element.partition("@")
+    place, index = parse_element(element)
     job = options.launch_job(
         args,
         timing=args.timing or args.schedule is not None,
@@ -52,15 +56,12 @@ def execute(args: Namespace) -> int:
         place=place,
         index=index,
         follow=args.follow,
+        at=at if has_place else None,
         **prepared.options,
     )
-    assert trail.result
     result, screen = trail.result, terminal(args)
-    screen.findings(result.findings)
+    status, findings = (result.status, result.findings) if result else ("ok", [])
+    screen.findings(findings)
     show_trail(screen, trail, fold=not args.unfold)
-    publish(
-        args,
-        findings_document(result.status, result.findings) | trail_document(trail),
-        result.findings,
-    )
-    return result.verdict_code
+    publish(args, findings_document(status, findings) | trail_document(trail), findings)
+    return result.verdict_code if result else ExitCode.CLEAN

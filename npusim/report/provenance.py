@@ -138,10 +138,10 @@ def _operand(operand: Operand, step: Step) -> str:
 def _ending(trail: Trail) -> str:
     end = trail[-1]
     value = number_text(end.value, end.format)
-    if len(trail) == 1 and end.kind != "constant":
+    if not end.core:
         return f"{trail.element} was never written, so it holds what it did before the run"
     if end.kind == "constant":
-        return f"{value} is a constant, or padding, from {end.location.brief}"
+        return f"{value} is a constant: {end.name} at {end.location.brief} makes it from no data"
     if end.kind == "unwritten":
         return f"{end.variable} was never written; a card would have leftovers there"
     return f"{end.name} = {value} is an input" + (f", from {end.origin}" if end.origin else "")

@@ -10,7 +10,8 @@ Runs are deterministic, so a question takes two of them, and neither keeps much:
     cone         All that some bytes were computed from, element for element.
     branches     Which operand matters most at one instruction?
     goals        Is there a NaN, an unwritten byte or an outlier in the cone, to head for?
-    walk         One path through the cone, as steps.
+    walk         One path through the cone.
+    explain      That path's `steps` and the cone's `inputs`, as a `Trail`.
 
 `api/why.py` makes the runs, and names the memory at which a path ends, as `question` describes.
 """

@@ -1,8 +1,9 @@
 """Ranks the operands of one element, so that a path follows the one that matters most.
 
-In order, it prefers data to a constant; the operand that the result equals, as a maximum does; a
-NaN or an infinity; the element itself to one that is broadcast; and the largest term. A running
-sum counts as its largest term, so a path goes down an accumulation to where that was added.
+In order, it prefers a variable to a constant; data to a mask; the operand that the result equals,
+as a maximum does; a NaN or an infinity; the element itself to one that is broadcast; and the
+largest term. A running sum counts as its largest term, so a path goes down an accumulation to
+where that was added.
 """
 
 from typing import NamedTuple
@@ -51,12 +52,13 @@ class Branches:
         record = _record(node)
 
         def rank(branch: Branch) -> tuple[object, ...]:
-            if record.sources[branch.position].is_address:
+            source = record.sources[branch.position]
+            if source.is_address:
                 return (False,)
             maker = self.maker(self.below(node, branch.position, branch.elements[0]))
             weight = self._weight(maker) if self._continues(node, branch, maker) else branch.size
-            first = record.sources[branch.position].number(branch.elements[0])
-            return True, not self.is_constant(maker), *branch.grade, weight, abs(first)
+            first = abs(source.number(branch.elements[0]))
+            return True, not self.is_constant(maker), *branch.grade, weight, first
 
         branches = self._branches(node)
         return sorted(branches, key=rank, reverse=True) if len(branches) > 1 else branches
@@ -84,10 +86,14 @@ class Branches:
         return found
 
     def is_constant(self, maker: Node) -> bool:
-        """Whether a value is a literal, padding or a scalar argument."""
+        """Whether a value is a literal, padding, a scalar argument or a mask made from a count."""
         if maker.holder.record is None:
             return isinstance(maker.holder.storage, Argument)
-        return not self._data(maker)
+        sources = _record(maker).sources
+        is_mask = not _record(maker).results[maker.holder.number].is_data
+        operands = [sources[branch.position] for branch in self._data(maker)]
+        is_counted = all(each.stored.size == 1 and not each.is_float for each in operands)
+        return not operands or (is_mask and is_counted)
 
     def _data(self, node: Node) -> list[Branch]:
         sources = _record(node).sources
@@ -159,8 +165,11 @@ def _graded(record: Kept, number: int, element: int, found: list[Indices]) -> li
         order = np.arange(own.size)
         if own.size > 1 and not record.is_move:
             order = np.lexsort((-np.nan_to_num(sizes, nan=np.inf), ~is_odd, ~is_equal))
-        is_own = own.size > 1 or source.stored.size >= result.stored.size
-        grade = bool(is_equal[order[0]]), bool(is_odd[order[0]]), is_own
+        is_spread = source.stored.size < result.stored.size or source.is_broadcast(
+            found[position][0]
+        )
+        is_own = own.size > 1 or not is_spread
+        grade = source.is_data, bool(is_equal[order[0]]), bool(is_odd[order[0]]), is_own
         size = float(np.nan_to_num(sizes[order[0]], nan=np.inf))
         branches.append(Branch(position, found[position][order], grade, size, is_factor))
     return sorted(branches, key=lambda branch: branch.position)

@@ -1,13 +1,13 @@
 """All that some bytes were computed from, element for element."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from heapq import heappop, heappush
 
 import numpy as np
 
 from npusim.analysis.provenance.history import History, Holder, Kept, Read
-from npusim.analysis.provenance.question import Buffer, by_buffer
+from npusim.analysis.provenance.question import Buffer
 from npusim.core.executed import Indices
 
 Parts = Mapping[Holder, Indices]
@@ -83,8 +83,24 @@ class Cone:
         """Yield the bytes that no instruction wrote, each with any buffer that holds them."""
         for holder, addresses in self.parts.items():
             if holder.record is None:
-                for buffer, part in by_buffer(self._history.question, holder.storage, addresses):
+                for buffer, part in self._by_buffer(holder.storage, addresses):
                     yield holder, buffer, part
+
+    def _by_buffer(
+        self, storage: Hashable, addresses: Indices
+    ) -> Iterator[tuple[Buffer | None, Indices]]:
+        """Split sorted addresses by the buffers that hold them. Those in none come last."""
+        strays = []
+        while addresses.size:
+            if buffer := self._history.buffer_at(storage, int(addresses[0])):
+                count = int(addresses.searchsorted(buffer.end))
+                yield buffer, addresses[:count]
+            else:
+                count = int(np.argmax(np.diff(addresses, append=-1) != 1)) + 1
+                strays.append(addresses[:count])
+            addresses = addresses[count:]
+        if strays:
+            yield None, np.concatenate(strays)
 
 
 def elements_of(buffer: Buffer, addresses: Indices) -> Indices:

@@ -40,7 +40,7 @@ class Footprints(Pass):
                 writers.append(writer)
         self._under_way[instruction] = self.clock
         self._events.append((tuple(writers), reads or (), (), ()))
-        self.tick(instruction, has_ended=False)
+        self.tick(instruction)
 
     def executed(self, instruction: Instruction) -> None:
         earlier = [self._under_way.pop(instruction)]
@@ -56,7 +56,7 @@ class Footprints(Pass):
                 earlier.append(self._writers[result.storage])
             self._writers[result.storage] = self.clock
         self._events.append((tuple(earlier), (), whole or (), masked or ()))
-        self.tick(instruction, has_ended=True)
+        self.tick(instruction)
 
     def suspects(self) -> set[int]:
         """List the events that the target may depend on, and forget the run."""

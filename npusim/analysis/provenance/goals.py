@@ -40,19 +40,19 @@ def goals(history: History, cone: Cone) -> Iterator[Parts]:
 
 
 def _made_non_finite(history: History, holder: Holder, parts: Indices) -> Indices:
-    """List the bytes of the NaNs and infinities in a result, if finite data gave them."""
-    record, nothing = holder.record, parts[:0]
+    """List the bytes of a result's NaNs if it read none, or else likewise of its infinities."""
+    record = holder.record
     if record is None or record.is_move or not record.results[holder.number].is_float:
-        return nothing
+        return parts[:0]
     elements = parts // record.result_extents[holder.number].size
-    is_odd = ~np.isfinite(record.results[holder.number].numbers(elements))
+    numbers = record.results[holder.number].numbers(elements)
+    is_nan = np.isnan(numbers)
+    is_odd = is_nan if is_nan.any() else np.isinf(numbers)
     if not is_odd.any():
-        return nothing
+        return parts[:0]
     found = history.dependencies(record, holder.number).of(np.unique(elements[is_odd]))
-    data = [
-        source.numbers(each)
-        for source, each in zip(record.sources, found, strict=True)
-        if each.size and not source.is_address
-    ]
-    is_made = data and all(each.dtype.kind != "f" or np.isfinite(each).all() for each in data)
-    return parts[is_odd] if is_made else nothing
+    pairs = zip(record.sources, found, strict=True)
+    given = [source.numbers(each).astype(float) for source, each in pairs if source.is_data]
+    read = np.concatenate([np.zeros(0), *given])
+    is_passed_on = np.isnan(read).any() if is_nan.any() else not np.isfinite(read).all()
+    return parts[:0] if is_passed_on or not read.size else parts[is_odd]

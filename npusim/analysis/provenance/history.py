@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.analysis.provenance.probe import Dependencies
-from npusim.analysis.provenance.question import Pass, Question, Stop
+from npusim.analysis.provenance.question import Buffer, Pass, Question, Stop
 from npusim.analysis.provenance.record import Record, Values
 from npusim.base.errors import LimitError
 from npusim.core.executed import Array, Indices, Instruction, Variable
@@ -75,12 +75,14 @@ class History(Pass):
         self._writes: dict[Hashable, _Writes] = defaultdict(_Writes)
         self._arrays: dict[tuple[object, ...], Array] = {}
         self._bytes = 0
+        self._formats: dict[tuple[Hashable, int], tuple[str, int]] = {}
+        """The format and the size of the elements in which each buffer was first read."""
         self.dependencies: Callable[[Record, int], Dependencies] = lru_cache(16)(Dependencies)
 
     def executing(self, instruction: Instruction) -> None:
         if self.clock in self._events:
             self._under_way[instruction] = self.clock, *self._copies(instruction.sources)
-        self.tick(instruction, has_ended=False)
+        self.tick(instruction)
 
     def executed(self, instruction: Instruction) -> None:
         if instruction in self._under_way:
@@ -89,7 +91,7 @@ class History(Pass):
             self.clock += 1
             self.target = self.question.target({}, self.spaces)
             raise Stop
-        self.tick(instruction, has_ended=True)
+        self.tick(instruction)
 
     def _keep(
         self, instruction: Instruction, read_at: int, sources: list[Values], places: list[Extent]
@@ -99,6 +101,11 @@ class History(Pass):
         record = Kept(instruction, sources, results)
         record.read_at, record.written_at, record.origin = read_at, self.clock, origin
         record.source_extents = places
+        for source, extent in zip(sources, places, strict=True):
+            if buffer := extent.high and self.question.buffer_at(extent.storage, extent.low):
+                self._formats.setdefault(
+                    (extent.storage, buffer.base), (source.format, extent.size)
+                )
         record.result_extents = list(map(_block, instruction.results)) if origin else extents
         for number, extent in enumerate(record.result_extents):
             self._writes[extent.storage].add(record, number)
@@ -130,6 +137,16 @@ class History(Pass):
             self._arrays[key] = np.frombuffer(data, array.dtype).reshape(array.shape)
             self._bytes += len(data)
         return self._arrays[key]
+
+    def buffer_at(self, storage: Hashable, address: int) -> Buffer | None:
+        """Find the buffer that holds a byte. One without a type takes that in which it is read."""
+        buffer = self.question.buffer_at(storage, address)
+        if buffer is None or buffer.format or (storage, buffer.base) not in self._formats:
+            return buffer
+        format, size = self._formats[storage, buffer.base]
+        if buffer.shape[0] % size:
+            return buffer
+        return buffer._replace(shape=(buffer.shape[0] // size,), itemsize=size, format=format)
 
     def holders(self, read: Read) -> Iterator[tuple[Holder, Indices]]:
         """Split some bytes by their last writer, newest first.

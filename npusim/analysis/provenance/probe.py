@@ -60,8 +60,8 @@ class Dependencies:
         tame = []
         for source in self._record.sources:
             stored = source.stored
-            if source.is_float and not (finite := np.isfinite(source.numbers())).all():
-                stored = np.where(finite.reshape(stored.shape), stored, np.ones_like(stored))
+            if (is_odd := source.non_finite()).any():
+                stored = np.where(is_odd.reshape(stored.shape), np.ones_like(stored), stored)
             tame.append(stored)
         return _Experiment(self._record, self._number, tame)
 
@@ -137,7 +137,9 @@ class _Experiment:
         """For each way to spoil the chosen elements of a source, yield the results that change."""
         stored = self._baseline[position]
         if position not in self._spoiled:
-            self._spoiled[position] = _spoiled(stored)
+            others = (each for each in self._baseline if each is not stored)
+            peers = [e for e in others if e.dtype == stored.dtype and e.shape in ((), stored.shape)]
+            self._spoiled[position] = _spoiled(stored) + peers  # Only a peer may compare equal.
         for spoiled in self._spoiled[position]:
             sources = list(self._baseline)
             sources[position] = np.where(chosen, spoiled, stored)

@@ -1,6 +1,6 @@
 """What the caller of this package supplies: the element to follow, and names for memory."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -43,32 +43,14 @@ class Buffer(NamedTuple):
 class Question(Protocol):
     """An element at one moment of a run."""
 
-    def is_due(self, event: int, instruction: Instruction, *, has_ended: bool) -> bool:
-        """Whether the moment is this call of a listener. If none is, it is the run's end."""
+    event: int | None
+    """The number of the call of a listener that is the moment. None means the run's end."""
 
     def target(self, visible: Mapping[str, Variable], spaces: Iterable[AddressSpace]) -> Target:
         """Find the element, given the variables in scope and the memories that have been used."""
 
     def buffer_at(self, storage: Hashable, address: int) -> Buffer | None:
         """Find the argument or the symbol that holds a byte."""
-
-
-def by_buffer(
-    question: Question, storage: Hashable, addresses: Indices
-) -> Iterator[tuple[Buffer | None, Indices]]:
-    """Split sorted addresses by the buffers that hold them. Those in none come last."""
-    strays = []
-    while addresses.size:
-        buffer = question.buffer_at(storage, int(addresses[0]))
-        if buffer:
-            count = int(addresses.searchsorted(buffer.end))
-            yield buffer, addresses[:count]
-        else:
-            count = int(np.argmax(np.diff(addresses, append=-1) != 1)) + 1
-            strays.append(addresses[:count])
-        addresses = addresses[count:]
-    if strays:
-        yield None, np.concatenate(strays)
 
 
 class Stop(BaseException):
@@ -78,7 +60,7 @@ class Stop(BaseException):
 class Pass(Observer):
     """One run for a question. Its clock counts the calls of `executing` and `executed` from 0."""
 
-    needs = Detail.EVERY_OP | Detail.INSTRUCTIONS | Detail.SCALARS
+    needs = Detail.EVERY_OP | Detail.FOOTPRINTS | Detail.INSTRUCTIONS | Detail.SCALARS
     target: Target
 
     def __init__(self, question: Question) -> None:
@@ -86,10 +68,10 @@ class Pass(Observer):
         self.clock = 0
         self.spaces: dict[AddressSpace, None] = {}
 
-    def tick(self, instruction: Instruction, *, has_ended: bool) -> None:
+    def tick(self, instruction: Instruction) -> None:
         """End a call, and the run too if the question is about this moment."""
         self.clock += 1
-        if self.question.is_due(self.clock - 1, instruction, has_ended=has_ended):
+        if self.question.event == self.clock - 1:
             self.target = self.question.target(instruction.visible(), self.spaces)
             raise Stop
 

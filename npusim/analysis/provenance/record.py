@@ -1,6 +1,7 @@
 """Copies of instructions and their values, which outlast the moment that they were reported."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +32,24 @@ class Values:
         """Whether the elements are floating-point numbers."""
         return (self.stored if self._decoded is None else self._decoded).dtype.kind in "fV"
 
+    @property
+    def is_data(self) -> bool:
+        """Whether the elements are computed with, rather than addresses or a mask's bits."""
+        return not self.is_address and self.format != "i1"
+
+    def non_finite(self, indices: Indices | slice = slice(None)) -> Mask:
+        """Mark the NaNs and infinities among some or all of the elements."""
+        numbers = self.numbers(indices)
+        return ~np.isfinite(numbers) if self.is_float else np.zeros(numbers.shape, bool)
+
+    def is_broadcast(self, index: int) -> bool:
+        """Whether an element is repeated all along one of the variable's axes."""
+        position: Any = np.unravel_index(index, self.stored.shape)
+        lines = (
+            self.stored[(*position[:n], ..., *position[n + 1 :])] for n in range(len(position))
+        )
+        return any(line.size > 2 and (line == line[0]).all() for line in lines)
+
     def numbers(self, indices: Indices | slice = slice(None)) -> Array:
         """Give some or all of the elements as numbers, in a type that NumPy computes in."""
         chosen = (self.stored.reshape(-1) if self._decoded is None else self._decoded)[indices]
@@ -45,9 +64,14 @@ class Values:
         """List the elements that a flat mask picks and that were really accessed."""
         return np.flatnonzero(chosen if self.active is None else chosen & self.active)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape in which the variable is shown. A register of one element is a scalar."""
+        return () if self.stored.shape == (1,) else self.stored.shape
+
     def position(self, index: int) -> tuple[int, ...]:
         """Turn a flat index into one for each axis."""
-        return tuple(map(int, np.unravel_index(index, self.stored.shape)))
+        return tuple(map(int, np.unravel_index(index, self.shape)))
 
 
 def _largest_parts(numbers: Array, count: int) -> Array:
