@@ -27,6 +27,7 @@ def test_a_loop_that_could_be_batched_reports_each_iteration(mode):
     assert [(each.trips, each.visible["%i"]) for each in stores] == [
         ([n], 8 * n) for n in range(32)
     ]
+    assert {each.instruction.depth for each in stores} == {1}
     (written,) = stores[3].instruction.results
     assert (written.addresses()[written.active()] == 16384 + 4 * np.arange(24, 32)).all()
     assert stores[3].results[0][:8].tolist() == (2 * X[24:32]).tolist()

@@ -62,7 +62,7 @@ class LaunchTracer(CompoundTracer):
         launch, code = self._launch, self._launch.function.code
         self.begin()
         if self._is_call:
-            self.frame.names, self.frame.depth = None, self.frame.depth + 1
+            self.frame.names = None
         silent = partial(Threads, launch.aicore, launch.dims, **how)
         lockstep = not launch.function.pauses or schedule.fits_lockstep(code, silent(), arguments)
         storages = [self.frame.registers[value].storage for value in self._given]

@@ -40,10 +40,12 @@ class CompoundTracer(OpTracer):
         self._is_written = op.site == execution.site
 
     def begin(self) -> None:
-        """Report the op itself, if the text has a line for it."""
-        if self.frame.reports_all and self._is_written:
-            assert self.frame.op is not None
-            Reported(self.frame.op.site, self.frame).report()
+        """Report the op itself, if the text has a line for it. Its code is then a call deeper."""
+        frame = self.frame
+        if frame.reports_all and self._is_written:
+            assert frame.op is not None
+            Reported(frame.op.site, frame).report()
+        frame.depth += self._is_written
 
     def started(self) -> None:
         if self.held:
