@@ -12,6 +12,7 @@ depend on which instruction made it. The rest are functions of a run that has en
     Which ops decide the cycle count?                critical, verdict
     How near is it to the machine's peaks?           roofline
     When did each op run, and use each buffer?       timeline, occupancy
+    What does the HTML report draw?                  activity/
     Which lines became slower between two results?   regression
 
 For example, `kernel.run(..., sanitize=True, trace=True)` makes `api/session.py` hand a `Sanitizer`

@@ -1,4 +1,4 @@
-"""Measures how long the first block's on-chip bytes hold data that is still to be read."""
+"""Measures how long on-chip bytes hold data that is still to be read, on the first cores."""
 
 from collections import defaultdict, deque
 
@@ -11,7 +11,10 @@ from npusim.core.result import Result
 
 
 class Occupancy(Observer):
-    """Fills `Result.lifetimes`. A write counts for the whole range that it spans."""
+    """Fills `Result.lifetimes`, for all the blocks that run on the first core of each kind.
+
+    A write counts for the whole range that it spans.
+    """
 
     def __init__(self) -> None:
         self._lifetimes: list[Lifetime] = []
@@ -20,8 +23,7 @@ class Occupancy(Observer):
         self._hands: dict[str, deque[int]] = defaultdict(lambda: deque(maxlen=HAND_DEPTH))
 
     def finished(self, op: Op) -> None:
-        core = op.core
-        if core.launch or core.rank or core.block or core.index:
+        if op.core.rank or op.core.number:
             return
         if isinstance(op, Block):
             self._rename(op)

@@ -1,11 +1,11 @@
-"""Counts arithmetic and memory traffic, to place a run under its machine's roof."""
+"""Counts arithmetic, to place a run under its machine's roofs."""
 
 from npusim.core.observer import Detail, Observer
 from npusim.core.op import Op
-from npusim.core.profile import Roofline
+from npusim.core.profile import Roofline, Traffic
 from npusim.core.result import Result
 from npusim.core.work import linx
-from npusim.core.work.aicore import REGISTER_BITS, Matmul, TileWork, Transfer
+from npusim.core.work.aicore import REGISTER_BITS, Matmul, TileWork
 from npusim.machines import Machine
 
 
@@ -16,17 +16,14 @@ class RooflineCounter(Observer):
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
-        self._bytes = 0.0
+        self._ranks: set[int] = set()
         self._operations = {"cube": 0.0, "vector": 0.0}
         self._peaks: dict[str, dict[tuple[int, int], float]] = {"cube": {}, "vector": {}}
 
     def finished(self, op: Op) -> None:
         machine = self._machine
+        self._ranks.add(op.core.rank)
         match work := op.work:
-            case Transfer() if "gm" in (work.source, work.target):
-                self._bytes += work.size
-            case linx.Transfer() if work.kind != "move":
-                self._bytes += work.rows * work.row_bytes
             case Matmul():
                 macs = machine.section("cube.macs")
                 peak = macs.get(work.element, max(macs.values()))
@@ -45,9 +42,20 @@ class RooflineCounter(Observer):
         peaks[place] = max(peak, peaks.get(place, 0))
 
     def conclude(self, result: Result) -> None:
-        engine = "cube" if self._operations["cube"] else "vector"
-        if self._operations[engine] and self._bytes:
-            is_linx = self._machine["family"] == "linx"
-            bandwidth = self._machine["tlsu.line_bytes" if is_linx else "gm.bytes"]
+        engine, traffic = "cube" if self._operations["cube"] else "vector", result.traffic
+        if self._operations[engine] and traffic and result.status == "ok":
+            moved = traffic.read_bytes + traffic.written_bytes
             peak = sum(self._peaks[engine].values())
-            result.roofline = Roofline(self._operations[engine], self._bytes, peak, bandwidth)
+            result.roofline = Roofline(self._operations[engine], moved, peak, *self._rates(traffic))
+
+    def _rates(self, traffic: Traffic) -> tuple[float, float | None]:
+        """Give the bytes that memory could serve in a cycle, and those that L2 could."""
+        machine, chips = self._machine, len(self._ranks)
+        if machine["family"] != "linx":
+            read, written = traffic.read_bytes, traffic.written_bytes
+            cycles = max(read / machine["l2.read_bytes"], written / machine["l2.write_bytes"])
+            return chips * machine["gm.bytes"], chips * (read + written) / cycles
+        line = machine["tlsu.line_bytes"] * (1 if machine["tlsu.shared"] else machine["pes"])
+        if not machine.section("memory"):
+            return line, None
+        return machine["memory.bytes_per_cycle"], line * machine["tlsu.requests_per_cycle"]

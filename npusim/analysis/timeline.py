@@ -23,24 +23,25 @@ class Timeline(Observer):
         if len(self._spans) == MAX_SPANS:
             message = f"the timeline has reached its limit of {MAX_SPANS:,} ops"
             raise LimitError(message, op.site.location, hint="--trace keeps none in memory")
+        self._index[op] = len(self._spans)
+        self._spans.append(self._span(op))
+
+    def _span(self, op: Op) -> Span:
         index = self._index
         earlier = (*op.after, *op.signals) if isinstance(op, Wait) else op.after
-        index[op] = len(self._spans)
-        self._spans.append(
-            Span(
-                op.site.name,
-                op.start,
-                op.end,
-                op.core.track,
-                op.unit,
-                op.site.location,
-                op.issued,
-                op.detail(),
-                isinstance(op, Wait | Barrier | Poll),
-                tuple(index[other] for other in earlier if other in index),
-                None if op.cause is None else index.get(op.cause),
-                op.core.task,
-            )
+        return Span(
+            op.site.name,
+            op.start,
+            op.end,
+            op.core.track,
+            op.unit,
+            op.site.location,
+            op.issued,
+            op.detail(),
+            isinstance(op, Wait | Barrier | Poll),
+            tuple(index[other] for other in earlier if other in index),
+            None if op.cause is None else index.get(op.cause),
+            op.core.task,
         )
 
     def conclude(self, result: Result) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Real
 from os import PathLike
 from typing import Any
@@ -112,6 +113,11 @@ class Device:
         `host` is a generator that launches more tasks as the run goes. It yields a task or a list
         of tasks to wait for their end, or a number of cycles that it spends itself.
         """
+        if (report := options.pop("report", None)) is not None:
+            from npusim.api.report import drawn_run
+
+            run = partial(self.run, host=host)
+            return drawn_run(run, "the tasks", self.machine, report, observers, options)
         batch, chosen = self._batch, make_options(options)
         for key in options.keys() & _NOT_OF_A_RUN:
             raise InputError(f"{key} is an option of each launch", hint="pass it to Device.launch")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,8 +55,13 @@ class Kernel:
         """Run once. Arrays and tensors are GM buffers, updated in place; numbers are scalars.
 
         SDMA workspaces and templates, windows and values for each rank are arguments too.
-        The keyword arguments are the fields of `npusim.Options`.
+        The keyword arguments are the fields of `npusim.Options`, and the name of an HTML `report`.
         """
+        if (report := options.pop("report", None)) is not None:
+            from npusim.api.report import drawn_run
+
+            run = partial(self.run, *args)
+            return drawn_run(run, str(self.path), self.machine, report, observers, options)
         chosen = make_options(options)
         require_observers(observers)
         given = [as_argument(arg) for arg in args]

@@ -47,6 +47,11 @@ def finished_run(run: Callable[[], Result], options: Options) -> Result:
     except MemoryError as why:
         raise LimitError.out_of_memory(why) from None
     gc.collect(1 if promotions == _promotions() else 2)
+    return checked(result, options)
+
+
+def checked(result: Result, options: Options) -> Result:
+    """Return a result, or raise its errors if the options ask for that."""
     if options.check and result.errors:
         raise (DeadlockError if result.status == "deadlock" else KernelError).of(result.findings)
     return result

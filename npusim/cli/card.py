@@ -10,15 +10,13 @@ from npusim.base.finding import Cell, Finding, Table
 from npusim.base.text import as_path, plural
 from npusim.cli.job import add_target_options, anchored_target, suppressed
 from npusim.cli.output import echo
-from npusim.core.observer import Observer
 from npusim.core.result import Result
-from npusim.integrations.card import Card, Launch
+from npusim.integrations.card import Card, Launch, findings_of
 from npusim.integrations.hooks import HOOKS
 from npusim.integrations.origins import reworded
 from npusim.integrations.ptoas import Ptoas
-from npusim.machines import Machine
 from npusim.report.result_json import findings_document, result_document
-from npusim.report.summary import cause_text
+from npusim.report.summary import Headline, cause_text
 from npusim.report.tasks import critical_path, task_table
 from npusim.report.terminal import Terminal, race_caveat
 
@@ -46,10 +44,9 @@ def set_up(card: Card, args: Namespace) -> None:
     """Give a card what the user asked for, and refuse mistakes before the script starts."""
     card.target, card.settings = anchored_target(args), dict(args.set)
     card.options = {
-        "timing": args.timing,
+        "timing": args.timing or bool(args.report),
         "sanitize": args.sanitize,
         "check_floats": args.check_floats,
-        "trace": bool(args.report),
         "explain": True,
         "remedies": args.remedies,
         "strict": args.strict,
@@ -65,14 +62,9 @@ def set_up(card: Card, args: Namespace) -> None:
         card.keep = as_path(args.keep, "--keep").absolute()
         card.keep.mkdir(parents=True, exist_ok=True)
     if args.report:
-        card.observers = _report_observers
+        from npusim.analysis.activity import report_observers
 
-
-def _report_observers(machine: Machine) -> list[Observer]:
-    from npusim.analysis.occupancy import Occupancy
-    from npusim.analysis.roofline import RooflineCounter
-
-    return [Occupancy(), RooflineCounter(machine)]
+        card.observers = report_observers
 
 
 def nothing_launched(who: str) -> Finding:
@@ -144,9 +136,19 @@ def document(launches: Sequence[Launch], findings: Sequence[Finding], code: int)
     return {**findings_document(STATUSES[code], findings), "launches": results}
 
 
-def draw(card: Card, target: str | None) -> None:
-    """Write the HTML report, if one was asked for and anything was launched."""
-    if target and card.drawn:
-        from npusim.report.html import write_html
+def draw(card: Card, target: str | None, name: str, code: int, command: str) -> None:
+    """Write the HTML report, if one was asked for, under the outcome of the whole script."""
+    if not target:
+        return
+    from npusim.report.html import Script, write_failure, write_html
 
-        write_html(target, card.drawn.result, card.drawn.text)
+    outcome = Headline(f"{name}: ", STATUSES[code], "", ", with no launch to show")
+    refusals = findings_of([], card.refusals)
+    if card.drawn is None:
+        write_failure(target, outcome, refusals, command)
+        return
+    result = card.drawn.result
+    which = "first launch that failed" if result.verdict_code else "longest launch"
+    outcome = outcome._replace(facts=f"; this page shows its {which}, of {len(card.launches):,}")
+    script = Script(outcome, refusals)
+    write_html(target, result, command=command, sanitized=card.options["sanitize"], script=script)

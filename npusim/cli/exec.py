@@ -56,7 +56,7 @@ def execute(args: Namespace) -> int:
     code = verdict_of(card.launches, card.refusals)
     findings = findings_of(card.launches, card.refusals) + _misplaced(args.arguments)
     shared.show(terminal(args), str(script), card, findings, code)
-    shared.draw(card, args.report)
+    shared.draw(card, args.report, str(script), code, args.command_line)
     publish(args, shared.document(card.launches, findings, code), findings)
     return code
 

@@ -7,6 +7,7 @@ that is asked for is imported.
 import atexit
 import gc
 import re
+import shlex
 import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
@@ -75,6 +76,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         command.error(
             f"unrecognized arguments: {' '.join(unknown)}" + (f": {hint}" if hint else "")
         )
+    args.command_line = shlex.join(["npusim", *argv])
     return args
 
 

@@ -22,6 +22,8 @@ from npusim.report.text import printable
 _OPENINGS = {
     "json": b'{\n "version"',
     "junit": b"<?xml version='1.0' encoding='utf-8'?>\n<testsuite ",
+    "report": b'<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+    b'<meta name="viewport" content="width=device-width, initial-scale=1">\n<title>npusim</title>',
 }
 """How the reports that npusim writes begin."""
 
@@ -140,6 +142,12 @@ def report_failure(args: Namespace, status: str, findings: Sequence[Finding]) ->
     with suppress(InputError, OSError):
         if _may_replace(args, "json"):
             write_json(args.json, findings_document(status, findings))
+    with suppress(InputError, OSError):
+        if _may_replace(args, "report"):
+            from npusim.report.html import no_run, write_failure
+
+            outcome = no_run(getattr(args, "kernel", None) or args.script, status)
+            write_failure(args.report, outcome, findings, args.command_line)
     with suppress(InputError, OSError):
         if _may_replace(args, "junit"):
             failure = [replace(finding, severity="error") for finding in findings]

@@ -40,19 +40,18 @@ def run(prepared: Prepared, args: Namespace) -> Result:
 
             observers.append(stack.enter_context(tracing(args.trace, kernel.machine["clock_mhz"])))
         if args.report:
-            from npusim.analysis.occupancy import Occupancy
-            from npusim.analysis.roofline import RooflineCounter
+            from npusim.analysis.activity import report_observers
 
-            observers += [Occupancy(), RooflineCounter(kernel.machine)]
-        result = prepared.run(observers=observers, trace=bool(args.report or args.konata))
+            observers += report_observers(kernel.machine)
+        result = prepared.run(observers=observers, trace=bool(args.konata))
     if args.report:
         from npusim.report.html import write_html
 
-        write_html(args.report, result, getattr(kernel.program, "text", None))
+        write_html(args.report, result, command=args.command_line, sanitized=args.sanitize)
     if args.konata:
         from npusim.report.konata import write_konata
 
         write_konata(args.konata, result)
     if args.msprof:
         write_msprof(args.msprof, result)
-    return replace(result, timeline=[], lifetimes=[])
+    return replace(result, timeline=[], lifetimes=[], activity=None)

@@ -1,6 +1,7 @@
 """`pytest --npusim` runs tests with npusim in place of the card. `pytest_npusim.py` loads it."""
 
 import pickle
+import shlex
 from argparse import Namespace
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, chdir, contextmanager
@@ -157,5 +158,6 @@ class Plugin:
             return
         card, findings = self._card, findings_of(self._card.launches, self._card.refusals)
         with chdir(config.invocation_params.dir):
-            shared.draw(card, self._args.report)
+            command = shlex.join(["pytest", *map(str, config.invocation_params.args)])
+            shared.draw(card, self._args.report, "the launches of the tests", self._code, command)
             publish(self._args, shared.document(card.launches, findings, self._code), findings)

@@ -6,7 +6,7 @@ from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from npusim.core.launch import Launch, Progress
+from npusim.core.launch import Launch, Progress, Stall
 from npusim.core.op import Core, Op
 from npusim.core.options import Options
 from npusim.core.result import Result
@@ -68,6 +68,9 @@ class Observer:
     def completed(self, launch: Launch) -> None:
         """A task's last block has ended."""
 
+    def dispatched(self, core: Core) -> None:
+        """The core's block has been given a place on the chip. An SDMA engine has no block."""
+
     def issued(self, op: Op) -> None:
         """The op has left its front end. Each core's ops come in program order."""
 
@@ -85,6 +88,9 @@ class Observer:
 
     def retired(self, core: Core) -> None:
         """The core's program has ended and its units are empty."""
+
+    def stalled(self, stall: Stall) -> None:
+        """The run has ended in a deadlock, in which a unit cannot move."""
 
     def conclude(self, result: Result) -> None:
         """The run is over: add what was learnt to its result."""

@@ -58,8 +58,8 @@ class Core:
     """The launch whose end, or the end of one of whose blocks, let this core's block start."""
     task: str | None = None
     """The task that it runs, where several share the chip."""
-    source: str | None = None
-    """The text of its kernel, if that is a text, for reports."""
+    source: tuple[str, str] | None = None
+    """The path and the text of its kernel, if that is a text, for reports."""
     listeners: Sequence["Observer"] = ()
     """The observers that need to be told of each instruction. The runner sets this."""
 

@@ -31,8 +31,6 @@ class Compiled(NamedTuple):
     """A front end's kernel, ready for `Card.launch`."""
 
     kernel: Kernel
-    text: str
-    """The text that is simulated, which is `ptoas`'s if that ran."""
     sync: str
     """`BY_PTOAS`, `IDEAL` or `AS_WRITTEN`."""
     findings: tuple[Finding, ...] = ()
@@ -49,8 +47,6 @@ class Launch(NamedTuple):
     result: Result
     sync: str
     """`BY_PTOAS`, `IDEAL` or `AS_WRITTEN`."""
-    text: str | None = None
-    """The text that was simulated, if it was one file."""
 
 
 @dataclass(kw_only=True)
@@ -112,7 +108,7 @@ class Card:
         with self.refusing():
             if self.keep:
                 _save(self.keep / Path(name).name, text)
-            return Compiled(loads(text, machine, name=name), text, sync, tuple(findings))
+            return Compiled(loads(text, machine, name=name), sync, tuple(findings))
 
     def _numbered(self, name: str, text: str) -> str:
         """Tell apart the texts that share a name, as `add.pto`, `add.2.pto` and so on."""
@@ -130,7 +126,7 @@ class Card:
         options = {"sync": compiled.sync_option, **options, **self.run_options(kernel.machine)}
         with self.refusing():
             result = kernel.run(*args, **options)
-        self.record(result, compiled.sync, compiled.text, compiled.findings)
+        self.record(result, compiled.sync, compiled.findings)
         return result
 
     def launch_by_address(
@@ -142,9 +138,7 @@ class Card:
         compiled = compiled._replace(findings=(*compiled.findings, *findings))
         self.launch(compiled, values, entry=entry, blocks=blocks)
 
-    def record(
-        self, result: Result, sync: str, text: str | None = None, more: Sequence[Finding] = ()
-    ) -> None:
+    def record(self, result: Result, sync: str, more: Sequence[Finding] = ()) -> None:
         """Keep a result, with more findings about it, and raise an error if it did not finish.
 
         A race does not stop the script, just as on a card, but it does decide the exit code.
@@ -154,9 +148,9 @@ class Card:
             for each in (*result.findings, *more)
         ]
         findings = graded(found, Options(**self.options))
-        launch = Launch(replace(result, findings=findings), sync, text)
+        launch = Launch(replace(result, findings=findings), sync)
         self.offer_to_draw(launch)
-        brief = replace(launch.result, timeline=[], lifetimes=[])
+        brief = replace(launch.result, timeline=[], lifetimes=[], activity=None)
         self.launches.append(launch._replace(result=brief))
         self.echo(result.output)
         if result.status != "ok":

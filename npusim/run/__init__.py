@@ -4,6 +4,7 @@ import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -69,6 +70,8 @@ def execute(
     outcome.cores = dispatcher.cores
     if outcome.status == "ok" and outcome.cores:
         outcome.status = "deadlock"
+        for observer, stall in product(observers, outcome.stalls):
+            observer.stalled(stall)
     return outcome
 
 

@@ -173,6 +173,8 @@ class Dispatcher:
             core.launch, core.listeners = launch.number, self._listeners
             core.follows = freed_by.launch.number if freed_by else state.cause
             self._block_of[core] = block
+            for observer in self._observers:
+                observer.dispatched(core)
         self._streams += streams
 
     def _end_block(self, block: _Block) -> None:

@@ -127,7 +127,7 @@ def test_outputs_land_where_they_were_named_and_the_report_has_the_failed_launch
     script = LAUNCH + RACE.replace("COPY", "COPY + '// second'") + "import os\nos.chdir('ptodsl')"
     _, document = execute(script, "--sanitize", "--report", "r.html", "--keep", "kept")
     assert [each["kernel"] for each in document["launches"]] == ["copy.pto", "copy.2.pto"]
-    assert '"kernel":"copy.2.pto"' in Path("r.html").read_text()
+    assert "copy.2.pto on a5" in Path("r.html").read_text()
     assert Path("kept/copy.pto").read_text().startswith(COPY)
 
 

@@ -143,9 +143,6 @@ def test_kernel_text_stays_text_in_xml_csv_and_annotations(tmp_path):
 def test_a_timeline_has_a_limit_and_a_trace_has_none(cli, monkeypatch, kernel):
     monkeypatch.setattr("npusim.analysis.timeline.MAX_SPANS", 10)
     output = cli("run", EXAMPLES / kernel, "--report", "r.html")
-    assert (output.code, "limit of 10 ops" in output.err, Path("r.html").exists()) == (
-        4,
-        True,
-        False,
-    )
+    assert output.code == 4
+    assert all("limit of 10 ops" in text for text in (output.err, Path("r.html").read_text()))
     assert cli("run", EXAMPLES / kernel, "--trace", "t.json").code == 0

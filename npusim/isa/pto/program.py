@@ -47,7 +47,7 @@ class PtoProgram:
     family = "aicore"
 
     def __init__(self, text: str, path: str, pieces: Sequence[Piece] = ()) -> None:
-        self.text = text
+        self.text, self._path = text, path
         self.module = Module(parse(text, path, pieces))
         self._translators: dict[tuple[int, str, Operation, bool, Detail], Translator] = {}
         self._translating = Lock()
@@ -161,7 +161,7 @@ class PtoProgram:
             streams = []
             for role, program, auto_sync in zip(roles, programs, automatic, strict=True):
                 core = cluster.cube if role.kind == "cube" else cluster.vectors[role.core]
-                core.auto_sync, core.source = auto_sync, self.text
+                core.auto_sync, core.source = auto_sync, (self._path, self.text)
                 preload(core, fills)
                 given = resolve(role.function, values[role], core)
                 streams.append(Stream(core, program(core, *given)))

@@ -1,84 +1,119 @@
-// The small pictures: buffer occupancy, the roofline and the wait-for graph.
+// The charts of the buffers and of the roofline.
 
-const CHART_WIDTH = 400;
+const CHART_WIDTH = 360;
 
-// The most bytes that are live in each of `columns` slices of the run.
-function liveBytes(lifetimes, columns) {
-  const changes = lifetimes.flatMap(({ size, start, end }) => [[start, size], [end, -size]]);
-  changes.sort((a, b) => a[0] - b[0] || a[1] - b[1]);
-  let live = 0;
-  let next = 0;
-  return Array.from({ length: columns }, (_, column) => {
-    const until = run.launch_cycles + ((column + 1) * run.running_cycles) / columns;
-    let most = live;
-    for (; next < changes.length && changes[next][0] <= until; next++) {
-      live += changes[next][1];
-      most = Math.max(most, live);
-    }
-    return most;
-  });
+// A buffer's live bytes over the run, against its whole size, and a line at the table's peak.
+function bufferChart({ name, caption, live, size, peak }) {
+  const height = 36;
+  const y = (bytes) => height - (height * bytes) / (size ?? Math.max(...live, 1));
+  const steps = live.map((bytes, column) => `V${y(bytes)} H${column + 1}`);
+  return html(
+    "figure",
+    { "data-buffer": name },
+    html("figcaption", {}, html("b", {}, name), ` ${caption}`, !size && ", drawn to that scale"),
+    svg(
+      "svg",
+      { viewBox: `0 0 ${live.length} ${height}`, preserveAspectRatio: "none", class: "buffer" },
+      svg("path", { class: "live", d: `M0 ${height} ${steps.join(" ")} V${height} Z` }),
+      peak && svg("path", { class: "peak", d: `M0 ${y(peak)} H${live.length}` }),
+    ),
+  );
 }
 
-function occupancyChart() {
-  const height = 26;
-  const pitch = height + 20;
-  const buffers = [...new Set(run.lifetimes.map((each) => each.buffer))];
-  const strips = buffers.map((buffer, index) => {
-    const live = liveBytes(run.lifetimes.filter((each) => each.buffer === buffer), CHART_WIDTH);
-    const peak = Math.max(...live, 1);
-    const size = run.buffers.find((each) => each.name.toUpperCase() === buffer)?.size;
-    const outline = live.map((bytes, x) => `V${-height * bytes / peak} H${x + 1}`);
-    const caption = `${buffer}: live bytes, up to ${kibibytes(peak)}` + (size ? ` of ${kibibytes(size)}` : "");
-    return svg("g", { transform: `translate(0 ${(index + 1) * pitch - 4})` },
-      svg("text", { y: -height - 4 }, caption),
-      svg("rect", { y: -height, width: CHART_WIDTH, height, fill: "#eef0f3" }),
-      svg("path", { d: `M0 0 ${outline.join(" ")} V0 Z`, fill: PALETTE[index % PALETTE.length] }));
-  });
-  return svg("svg", { viewBox: `0 0 ${CHART_WIDTH} ${buffers.length * pitch}` }, strips);
+function bufferCharts() {
+  const { buffers, sections } = report;
+  return [
+    buffers.map(bufferChart),
+    note(
+      sections.buffers && "Peak, the dashed line, is the highest address that any core used. ",
+      buffers.length > 0 &&
+        "The charts show, over the run, the bytes of the first core that were written and are " +
+          "still to be read, against the buffer's size.",
+    ),
+  ];
 }
 
-function rooflineChart() {
-  const { operations, memory_bytes, peak_operations, peak_bytes } = run.roofline;
-  const intensity = operations / memory_bytes;
-  const achieved = operations / run.running_cycles;
-  const ridge = peak_operations / peak_bytes;
-  const roof = (at) => Math.min(peak_operations, at * peak_bytes);
-  const [left, right] = [Math.min(intensity, ridge) / 8, Math.max(intensity, ridge) * 8];
-  const [low, high] = [Math.min(achieved, roof(left)) / 2, Math.max(peak_operations, achieved) * 2];
-  const x = (at) => 20 + (370 * Math.log(at / left)) / Math.log(right / left);
-  const y = (rate) => 150 - (145 * Math.log(rate / low)) / Math.log(high / low);
-  const corners = [left, ridge, right].map((at) => `${x(at)},${y(roof(at))}`).join(" ");
-  const brief = (number) => (number < 100 ? number.toPrecision(2) : whole(number));
-  const picture = svg("svg", { viewBox: `0 0 ${CHART_WIDTH} 170` },
-    svg("polyline", { points: "20,0 20,150 390,150", fill: "none", stroke: "#98a2b3" }),
-    svg("polyline", { points: corners, fill: "none", stroke: PALETTE[0], "stroke-width": 2 }),
-    svg("circle", { cx: x(intensity), cy: y(achieved), r: 4, fill: RED }),
-    svg("text", { x: 390, y: y(peak_operations) - 5, "text-anchor": "end" }, whole(peak_operations)),
-    svg("text", { x: 390, y: 165, "text-anchor": "end" }, "operations for each byte of memory (log)"),
-    svg("text", { transform: "translate(12 150) rotate(-90)" }, "operations a cycle (log)"));
-  const caption = `${brief(achieved)} operations a cycle at ${brief(intensity)} a byte: ` +
-    `${percent(achieved / roof(intensity))} of the ${intensity < ridge ? "memory" : "compute"} roof.`;
-  return [picture, html("p", { class: "faint" }, caption)];
+// An axis that spans whole powers of ten, from one pixel to another.
+function logAxis(values, from, to) {
+  const low = Math.floor(Math.log10(Math.min(...values) / 1.5));
+  const high = Math.ceil(Math.log10(Math.max(...values) * 1.5));
+  const at = (value) => from + ((to - from) * (Math.log10(value) - low)) / (high - low);
+  return { at, ticks: Array.from({ length: high - low + 1 }, (_, step) => 10 ** (low + step)) };
 }
 
-// The nodes stand in a column, and each edge is an arc to their right.
-function waitForGraph(edges) {
-  const [width, pitch] = [250, 44];
-  const nodes = [...new Set(edges.flatMap((edge) => [edge.waiter, edge.awaited]))];
-  const y = (node) => nodes.indexOf(node) * pitch + 16;
-  const waiters = new Set(edges.map((edge) => edge.waiter));
-  const boxes = nodes.map((node) => svg("g", { transform: `translate(1 ${y(node) - 13})` },
-    svg("rect", { width, height: 26, rx: 4, fill: "#fff", stroke: waiters.has(node) ? "#667085" : RED }),
-    svg("text", { x: 8, y: 17 }, node)));
-  const arcs = edges.map(({ waiter, awaited }) => {
-    const [from, to] = [y(waiter) + 5, y(awaited) - 5];
-    const reach = width + 30 + Math.min(Math.abs(to - from) / 4, 50);
-    const d = `M${width + 1} ${from} C${reach} ${from} ${reach} ${to} ${width + 2} ${to} l7 -4 m-7 4 l7 4`;
-    return svg("path", { d, fill: "none", stroke: RED });
+// Each memory has a sloping roof, and a dot at the intensity of the bytes that it moved.
+function rooflineChart({ achieved, peak, memories }) {
+  const [left, right, top, bottom] = [44, CHART_WIDTH - 14, 8, 176];
+  const used = memories.filter(({ intensity }) => intensity);
+  const x = logAxis(
+    [
+      ...used.map(({ intensity }) => intensity),
+      ...memories.map(({ rate }) => peak / rate / 2),
+      peak / memories.at(-1).rate,
+    ],
+    left,
+    right,
+  );
+  const y = logAxis([achieved, peak, peak / 10], bottom, top);
+  const text = (atX, atY, anchor, words, more) =>
+    svg("text", { x: atX, y: atY, "text-anchor": anchor, ...more }, words);
+  const roofs = memories.map(({ name, rate, intensity }, index) => {
+    const first = Math.max(x.ticks[0], y.ticks[0] / rate);
+    return svg(
+      "g",
+      { class: `memory-${index}` },
+      svg("path", {
+        class: "roof",
+        d: `M${x.at(first)} ${y.at(first * rate)} L${x.at(peak / rate)} ${y.at(peak)}`,
+      }),
+      intensity &&
+        svg(
+          "circle",
+          { cx: x.at(intensity), cy: y.at(achieved), r: 6.5 - 2.5 * index },
+          svg("title", {}, name),
+        ),
+    );
   });
-  const reasons = [...waiters].map((node) => {
-    const own = new Set(edges.filter((edge) => edge.waiter === node).map((edge) => edge.reason));
-    return svg("text", { x: width + 80, y: y(node) + 8 }, [...own].join("; "));
-  });
-  return svg("svg", { height: nodes.length * pitch - 10 }, boxes, arcs, reasons);
+  const picture = svg(
+    "svg",
+    { viewBox: `0 0 ${CHART_WIDTH} 208`, class: "roofline", role: "img", "aria-label": "Roofline" },
+    x.ticks.map((tick) => [
+      svg("path", { class: "grid", d: `M${x.at(tick)} ${top} V${bottom}` }),
+      text(x.at(tick), bottom + 13, "middle", brief(tick), { class: "tick" }),
+    ]),
+    y.ticks.map((tick) => [
+      svg("path", { class: "grid", d: `M${left} ${y.at(tick)} H${right}` }),
+      text(left - 4, y.at(tick) + 3, "end", brief(tick), { class: "tick" }),
+    ]),
+    svg("path", { class: "roof", d: `M${x.at(peak / memories[0].rate)} ${y.at(peak)} H${right}` }),
+    roofs,
+    text((left + right) / 2, bottom + 28, "middle", "operations per byte"),
+    text(0, 0, "middle", "operations per cycle", {
+      transform: `translate(9 ${(top + bottom) / 2}) rotate(-90)`,
+    }),
+  );
+  const row = (name, limit, share, index) => [
+    html("span", {}, html("i", { class: `swatch memory-${index}` }), name),
+    limit,
+    share,
+  ];
+  const rows = [
+    row("compute", `${whole(peak)} operations`, percent(achieved / peak), "none"),
+    ...memories.map(({ name, rate, intensity }, index) =>
+      row(
+        name,
+        `${whole(rate)} bytes`,
+        intensity ? percent(achieved / intensity / rate) : "no traffic",
+        index,
+      ),
+    ),
+  ];
+  return [
+    picture,
+    tableElement({ columns: ["roof", "per cycle", "reached"], numeric: [false, true, true], rows }),
+    note(
+      `The run does ${brief(achieved)} operations per cycle. The compute roof is that of the cores that computed. ` +
+        "Each dot counts the bytes that its memory moved.",
+    ),
+  ];
 }
