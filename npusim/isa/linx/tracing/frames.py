@@ -3,8 +3,8 @@
 A register that has one value in each lane group has a row for each group.
 """
 
-from collections.abc import Hashable
-from dataclasses import fields
+from collections.abc import Hashable, Mapping
+from types import MappingProxyType
 from typing import Self
 
 import numpy as np
@@ -15,8 +15,9 @@ from npusim.isa.linx.blocks.tiles import Tile
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding import simt_registers as regs
 from npusim.isa.linx.simt.frame import Frame, queue_slot, raw_reader, reinterpret
+from npusim.isa.linx.tracing.homes import Home
 from npusim.isa.linx.tracing.state import State
-from npusim.isa.linx.tracing.variables import WORD, Typed, integer_format
+from npusim.isa.linx.tracing.variables import WORD, Register, Typed, bits_in, integer_format
 from npusim.isa.numerics.formats import Array, Format
 from npusim.memory.space import Bytes
 
@@ -56,15 +57,24 @@ class Body:
 
     def __init__(self, state: State, call: Call) -> None:
         self.state, self.site, self.op = state, call.block.site, call.block
-        given = (each for each in call.header.registers if each != names.ZERO)
+        given = (state.holders[each] for each in call.header.registers if each != names.ZERO)
         self.inputs = dict(zip(regs.INPUTS, given, strict=False))
-        """The PE's register behind ri0, ri1 and so on."""
+        """The storage of the PE's register behind ri0, ri1 and so on."""
         self.outputs: dict[int, LaneValue] = {}
         self._sources = call.sources
 
     def tile(self, data: Bytes) -> Tile:
         """Give the tile that has some bytes."""
         return next((each for each in self._sources if each.data is data), None) or Tile(data)
+
+    def home_of(self, data: Bytes) -> Home:
+        """Give the home of the tile that has some bytes."""
+        return self.state.homes.of(self.tile(data))
+
+    def format_in(self, data: Bytes) -> Format | None:
+        """Give the format that a tile's maker gave its elements."""
+        descriptor = self.tile(data).descriptor
+        return descriptor.format if descriptor else self.state.stored.get(data)
 
 
 class TracedFrame(Frame):
@@ -73,43 +83,63 @@ class TracedFrame(Frame):
     body: Body
     has_parted = False
     """Whether it has only some of the block's groups."""
-    pushed: list[int]
-    formats: dict[tuple[int, int], Format]
+    pushed: tuple[int, ...] = (0,) * (len(regs.VECTOR_HANDS) + 2)
+    """How many results each hand has had. Copies share this and `formats`, so neither changes."""
+    formats: Mapping[tuple[int, int], Format | None] = MappingProxyType({})
     """The format of each result, by its hand and its place in the ring."""
 
     @classmethod
     def of(cls, frame: Frame, body: Body) -> Self:
-        """Make a traced frame from one whose hands are empty."""
-        traced = cls(**{each.name: getattr(frame, each.name) for each in fields(frame)})
-        traced.body, traced.pushed, traced.formats = body, [0] * len(frame.queues), {}
+        """Make a traced frame with copies of another's registers."""
+        traced = cls(
+            around=frame.around,
+            numbers=frame.numbers,
+            present=frame.present,
+            active=frame.active,
+            named=frame.named.copy(),
+            queues=[queue.copy() for queue in frame.queues],
+            patterns=frame.patterns,
+            places=frame.places,
+        )
+        traced.body = body
         return traced
 
-    def subset(self, groups: Array | slice) -> Frame:
-        part = self.of(super().subset(groups), self.body)
-        part.pushed, part.formats = self.pushed.copy(), self.formats.copy()
-        part.has_parted = True
-        return part
+    def copy(self, frame: Frame | None = None) -> Self:
+        """Keep the registers as they are now, or take those of a frame with some of its groups."""
+        copy = self.of(frame or self, self.body)
+        copy.pushed, copy.formats = self.pushed, self.formats
+        copy.has_parted = self.has_parted or frame is not None
+        return copy
 
-    def push(self, queue: int, format: Format) -> None:
-        """Note that an instruction has pushed a result."""
-        self.formats[queue, self.pushed[queue] % _RING] = format
-        self.pushed[queue] += 1
+    def subset(self, groups: Array | slice) -> Frame:
+        return self.copy(super().subset(groups))
+
+    def format_of(self, register: int) -> Format | None:
+        """Give the format of a result in a hand, if a reported instruction pushed it."""
+        slot = queue_slot(register)
+        return (
+            self.formats.get((slot[0], (self.pushed[slot[0]] - 1 - slot[1]) % _RING))
+            if slot
+            else None
+        )
+
+    def push(self, queue: int, format: Format | None) -> None:
+        """Note that an instruction has pushed a result. One that is not reported has no format."""
+        count = self.pushed[queue]
+        self.formats = {**self.formats, (queue, count % _RING): format}
+        self.pushed = (*self.pushed[:queue], count + 1, *self.pushed[queue + 1 :])
 
     def register(self, register: int, format: Format | None = None, size: int = WORD) -> Typed:
         """Give a register as a format, or else its low `size` bytes in the format that it has."""
-        value, name, own = raw_reader(register)(self), NAMES[register], None
+        value, name, own = raw_reader(register)(self), NAMES[register], self.format_of(register)
         place: Hashable = name
         if slot := queue_slot(register):
-            number = self.pushed[slot[0]] - 1 - slot[1]
-            place = (slot[0], number % _RING) if number >= 0 else "unset"
-            own = self.formats.get((slot[0], number % _RING))
+            place = (slot[0], (self.pushed[slot[0]] - 1 - slot[1]) % _RING) if own else "unset"
         size = min(format.size if format else size, value.itemsize)
         fits = (each for each in (format, own) if each and each.size == size)
         format = next(fits, None) or integer_format(size, signed=register != regs.MASK)
         if register in self.body.inputs:
-            variable = self.body.state.register(self.body.inputs[register], format)
-            variable.name = name
-            return variable
+            return Register(name, self.body.inputs[register], bits_in(value), format)
         by_lane = register in regs.VECTOR_SOURCES or register == regs.COUNTERS[0]
         return self.value(name, place, value, format, by_lane)
 

@@ -1,32 +1,41 @@
 """What is known of a SIMT instruction before it runs."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
+from npusim.base.errors import Error
 from npusim.base.location import Location
 from npusim.core.access import AccessKind
 from npusim.core.op import Site
 from npusim.isa.linx.encoding import simt_registers as regs
 from npusim.isa.linx.simt import across, floats, translate
 from npusim.isa.linx.simt.address import Addressing, Pattern, Place
-from npusim.isa.linx.simt.frame import Step, Surroundings
+from npusim.isa.linx.simt.frame import Frame, Step, Surroundings, result_queue
 from npusim.isa.linx.simt.instruction import LaneInstruction
+from npusim.isa.linx.tracing.variables import integer_format
 from npusim.isa.numerics.formats import Array, Format
 
 SPARE = regs.INPUTS
 """To be run again, an instruction is given one of these registers for each of its sources."""
+KEEP_FORMAT = ("mov", "psel", "csel", *across.SHUFFLES)
+"""These give one of their sources as it is, whatever its format."""
 _KINDS: Mapping[str, AccessKind] = {"load": "read", "store": "write", "atomic": "atomic"}
 
 
 class Locator(Addressing):
     """Finds an instruction's elements, and touches none."""
 
-    found: tuple[Place, int] | None = None
-    """The place, and the byte of its data where the pattern starts."""
+    def find(self, frame: Frame) -> tuple[Place, int] | None:
+        """Give their place and the byte of its data where they start, unless none is reached."""
+        self._found: tuple[Place, int] | None = None
+        with suppress(Error):  # The instruction itself will raise it.
+            self.locate(frame)
+        return self._found
 
     def _view(self, around: Surroundings, place: Place) -> tuple[Array, Pattern]:
-        self.found = place, place.start + self._displacement
+        self._found = place, place.start + self._displacement
         return place.data, place.pattern
 
 
@@ -46,6 +55,15 @@ class LaneForm:
         self.result = instruction.register("dest") if "dest" in instruction.fields else regs.ZERO
         self.source_format, self.result_format = self._formats()
         self.is_move = self.access in ("read", "write") or operation in ("mov", *across.SHUFFLES)
+        self.queue, self.converts = result_queue(self.result), operation in floats.CONVERTS
+        self.pointers = ("right", "third") if operation in across.SHUFFLES else ("base", "index")
+        """The fields that only say which elements it takes."""
+        if self.access:
+            self.base, fields = instruction.register("base"), instruction.fields
+            self.element = integer_format(fields["size"], signed=bool(fields["signed"]))
+        is_integer = not (self.source_format or self.access or operation in KEEP_FORMAT)
+        self.is_minor = is_integer and self.result not in (regs.MASK, *regs.OUTPUTS)
+        """Whether it is integer arithmetic or a branch, which only some listeners need."""
         to_mask = self.result == regs.MASK and not instruction.uniform
         self.folds = to_mask or operation in (*across.INTEGER_REDUCTIONS, *across.FLOAT_REDUCTIONS)
         """Whether each group's result comes from all of its active lanes."""

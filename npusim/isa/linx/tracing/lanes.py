@@ -44,7 +44,13 @@ class _TracedBodies(Bodies):
             state.end(execution)
             return outcome
 
-        return traced
+        def unreported(frame: TracedFrame) -> Any:
+            outcome = run(frame)
+            if form.queue is not None:
+                frame.push(form.queue, None)
+            return outcome
+
+        return unreported if form.is_minor and not self.body.state.reports_all else traced
 
     def _fused(self, instructions: list[LaneInstruction], steps: list[Step]) -> dict[Step, int]:
         pairs = zip(instructions, steps, strict=False)
@@ -59,7 +65,7 @@ class _TracedBodies(Bodies):
 
 
 class TracedLanes(Lanes):
-    """Lanes that run a body every time, even if they know what it makes."""
+    """For listeners that need every instruction, these run a body even if they know its results."""
 
     _bodies: _TracedBodies
 
@@ -71,7 +77,8 @@ class TracedLanes(Lanes):
 
     def __call__(self, call: Call) -> LaneProgram:
         self._enter()
-        self._runs.clear()
+        if self._state.reports_all:
+            self._runs.clear()
         self._bodies.body = Body(self._state, call)
         self._state.depth += 1
         work = super().__call__(call)

@@ -33,7 +33,6 @@ class TracedPe(ProcessingElement):
         self._forms: list[Form] = []
         self._names |= {"forms": self._forms, "before": self._before, "after": self._after}
         self._names["unreported"] = state.keep
-        self._reports_all = False
         self._stored = outside.bus.stored
         self._rounding = copy(self._fpu)
         """The float unit as it is configured now, which instructions keep."""
@@ -42,12 +41,12 @@ class TracedPe(ProcessingElement):
         self._current: ScalarInstruction
 
     def run(self, options: Options, detail: Detail, *, alone: bool) -> Ops:
-        self._reports_all = Detail.SCALARS in detail
+        self._state.reports_all = Detail.SCALARS in detail
         self._outside.report_loading(self._state, self.position())
         yield from super().run(options, detail, alone=alone)
 
     def _translate(self, block: Sequence[Instruction]) -> tuple[Translation, BlockFunction]:
-        source = TracedSource(self._code, self._forms, reports_all=self._reports_all)
+        source = TracedSource(self._code, self._forms, reports_all=self._state.reports_all)
         scalar = translate(block, self._code, source)
         function, state, returns = (
             FunctionType(scalar.function, self._names),

@@ -44,6 +44,8 @@ class State:
     core: Core
     registers: list[int]
     hands: Hands
+    reports_all = False
+    """Whether integer arithmetic and control flow are reported too."""
 
     def __init__(self, number: int, homes: Homes, symbols: Mapping[str, Variable]) -> None:
         self.homes = homes

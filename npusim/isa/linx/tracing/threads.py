@@ -4,6 +4,7 @@ from collections import ChainMap, deque
 from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from npusim.base.errors import Error
 from npusim.core.executed import Indices, Instruction, Variable
 from npusim.isa.linx.encoding import simt_registers as regs
-from npusim.isa.linx.simt import across, floats
+from npusim.isa.linx.simt import across
 from npusim.isa.linx.simt.address import tile_at
 from npusim.isa.linx.simt.frame import (
     Frame,
@@ -21,7 +22,7 @@ from npusim.isa.linx.simt.frame import (
     result_queue,
 )
 from npusim.isa.linx.tracing.frames import LaneValue, TracedFrame
-from npusim.isa.linx.tracing.lane_forms import SPARE, LaneForm
+from npusim.isa.linx.tracing.lane_forms import KEEP_FORMAT, SPARE, LaneForm
 from npusim.isa.linx.tracing.variables import (
     WORD,
     Flags,
@@ -34,8 +35,6 @@ from npusim.isa.linx.tracing.variables import (
 )
 from npusim.isa.numerics.formats import U8, Array, Format
 
-_POINTERS = ("base", "index")
-_KEEP_FORMAT = ("mov", "psel", "csel", *across.SHUFFLES)
 _NEWEST = (*(hand * regs.HAND_STRIDE for hand in regs.VECTOR_RESULTS), regs.T_SOURCE, regs.U_SOURCE)
 """The source that names the newest result of each hand."""
 
@@ -65,131 +64,124 @@ class _InTile(Typed):
 class ThreadInstruction(Instruction):
     """Its sources are its registers, the mask if that leaves out lanes, and then its memory.
 
-    Its results are its memory and then its register.
+    Its results are its memory and then its register. Both are made only if a listener asks.
     """
 
     def __init__(self, form: LaneForm, frame: TracedFrame) -> None:
-        self._form, self._frame = form, frame
-        self.site, self.op, self.is_move = form.site, frame.body.op, form.is_move
-        self.converts = form.operation in floats.CONVERTS
-        self._active, self._named = frame.active, frame.named.copy()
-        self.sources: list[Typed] = []
-        self.results: list[Typed] = []
-        self._memory: Scattered | _InTile | None = None
-        self._pointers: dict[int, Array] = {}
-        self._mask: int | None = None
-        """The source that is `p`, where no field names it."""
-        try:
-            self._read_registers()
-            if form.access:
-                self._locate()
-        except Error:  # The instruction is about to fault.
-            return
-        if self._memory and form.access != "write":
-            self.sources.append(self._memory)
-        self.evaluate, self.depends = self._evaluate, self._depends
+        self._form, self._live, self._frame = form, frame, frame.copy()
+        self._after: TracedFrame | None = None
+        self.site, self.op = form.site, frame.body.op
+        self.is_move, self.converts = form.is_move, form.converts
 
     def visible(self) -> Mapping[str, Variable]:
-        own, outer = self._frame.visible(), self._frame.body.state.visible()
+        own, outer = self._live.visible(), self._live.body.state.visible()
         hidden = {name.upper(): outer[name] for name in own if "#" in name and name in outer}
         return ChainMap(own, hidden, outer)
 
-    def _read_registers(self) -> None:
+    @cached_property
+    def sources(self) -> list[Typed]:  # type: ignore[override]
         form, frame = self._form, self._frame
-        instruction = form.instruction
-        for index, name in enumerate(form.fields):
-            register, size = instruction.register(name), instruction.size(name)
-            if name == "data":
-                size = min(size, instruction.fields["size"])
-            self.sources.append(source := frame.register(register, form.source_format, size))
-            if name in _POINTERS or (form.operation in across.SHUFFLES and name != "left"):
-                source.is_address, self._pointers[index] = True, raw_reader(register)(frame)
-        is_masked = frame.active is not None and not instruction.uniform
-        if is_masked or form.operation in ("b.z", "b.nz"):
-            self._mask = len(self.sources)
-            self.sources.append(frame.register(regs.MASK))
-            self.sources[-1].is_address = is_masked
+        try:
+            found = [self._operand(name) for name in form.fields]
+        except Error:  # It reads a register that the header does not give, and is about to fault.
+            return []
+        if self._is_masked or form.operation in ("b.z", "b.nz"):
+            found.append(frame.register(regs.MASK))
+            found[-1].is_address = self._is_masked
+        return [*found, self._memory] if form.access != "write" and self._memory else found
 
-    def _locate(self) -> None:
+    @property
+    def _is_masked(self) -> bool:
+        return self._frame.active is not None and not self._form.instruction.uniform
+
+    def _operand(self, name: str) -> Typed:
+        form, instruction = self._form, self._form.instruction
+        size = instruction.size(name)
+        if name == "data":
+            size = min(size, instruction.fields["size"])
+        source = self._frame.register(instruction.register(name), form.source_format, size)
+        source.is_address = name in form.pointers
+        return source
+
+    def _element(self) -> Format:
+        """Give the format of what it loads or stores: the data's or the tile's, if that fits."""
         form, frame = self._form, self._frame
-        state, locator, size = frame.body.state, form.locator, form.instruction.fields["size"]
-        locator.found = None
-        quiet = replace(frame.around, strides={}, pitches={})
-        locator.locate(self._plain(quiet, self._named, frame.queues, frame.patterns))
-        if locator.found is None:
-            return
-        (place, start), locator.found = locator.found, None
-        pattern = place.pattern
-        groups, lanes = frame.shape
+        known = None
+        if form.access == "write":
+            known = frame.format_of(form.instruction.register("data"))
+        elif (data := frame.around.tiles.get(form.base)) is not None:
+            known = frame.body.format_in(data)
+        return known if known and known.bits == form.element.bits else form.element
+
+    @cached_property
+    def _memory(self) -> Scattered | _InTile | None:
+        form, frame = self._form, self._frame
+        if not (form.access and (found := form.locator.find(frame))):
+            return None
+        (place, start), (groups, lanes) = found, frame.shape
+        pattern, format = place.pattern, self._element()
         shape = (groups, pattern.indices.shape[1] if form.instruction.uniform else lanes)
         offsets = np.broadcast_to(start + pattern.indices * pattern.step, shape).ravel()
         mask = None if pattern.active is None else np.broadcast_to(pattern.active, shape).ravel()
-        format = integer_format(size, signed=bool(form.instruction.fields["signed"]))
-        if form.access == "write" and "data" in form.fields:
-            data = self.sources[form.fields.index("data")].element
-            format = data if data.size == size else format
         if not form.instruction.fields["local"]:
-            assert form.access is not None
-            self._memory = Scattered(quiet.memory, form.access, place.base + offsets, format, mask)
-            return
-        tile = frame.body.tile(place.data)
-        if form.access == "write":
-            state.stored[tile.data] = format
-        elif own := tile.descriptor.format if tile.descriptor else state.stored.get(tile.data):
-            format = own if own.bits == format.bits else format
-        home, name = state.homes.of(tile), regs.TILES[tile_at(place.base)]
-        data = Storage(tile.data, home.offset)
-        self._memory = _InTile(name, home.key, data, home.offset + offsets, format, mask)
-
-    def _plain(
-        self,
-        around: Surroundings,
-        named: dict[int, Array],
-        queues: list[deque[Array]],
-        patterns: dict[Any, Any],
-    ) -> Frame:
-        """Make another frame for the same lanes."""
-        frame = self._frame
-        return Frame(
-            around=around,
-            numbers=frame.numbers,
-            present=frame.present,
-            active=self._active,
-            named=named,
-            queues=queues,
-            patterns=patterns,
-        )
+            return Scattered(frame.around.memory, form.access, place.base + offsets, format, mask)
+        home = frame.body.home_of(place.data)
+        data, name = Storage(place.data, home.offset), regs.TILES[tile_at(place.base)]
+        return _InTile(name, home.key, data, home.offset + offsets, format, mask)
 
     def finish(self) -> None:
-        """Note the results, once the instruction has run."""
-        form, frame = self._form, self._frame
-        if self._memory and form.access != "read":
-            self.results.append(self._memory)
+        """Note the format of what the instruction has written."""
+        form, frame = self._form, self._live
+        if form.access == "write" and (data := frame.around.tiles.get(form.base)) is not None:
+            frame.body.state.stored[data] = self._element()
         if (value := _result(frame, form.result)) is None:
+            self._after = self._frame
             return
-        known = [form.result_format, self._memory and self._memory.element]
-        if form.operation in _KEEP_FORMAT:
+        known = [self._element() if form.access else form.result_format]
+        if form.operation in KEEP_FORMAT:
             known += [each.element for each in self.sources if each.element.is_float]
         fits = (each for each in known if each and each.size == value.itemsize)
         format = next(fits, None) or integer_format(value.itemsize, signed=True)
-        if (queue := result_queue(form.result)) is not None:
-            frame.push(queue, format)
-            result = frame.register(_NEWEST[queue])
-        elif form.result == regs.MASK:
-            result = frame.register(regs.MASK)
-        else:
+        if form.queue is not None:
+            frame.push(form.queue, format)
+        elif form.result != regs.MASK:
             name = regs.SCALAR_RESULTS[form.result]
-            result = frame.body.outputs[form.result] = frame.value(name, name, value, format)
-        self.results.append(result)
+            frame.body.outputs[form.result] = self._output = frame.value(name, name, value, format)
+        self._after = frame.copy()
+
+    @property
+    def results(self) -> list[Typed]:  # type: ignore[override]
+        return [] if self._after is None else self._results
+
+    @cached_property
+    def _results(self) -> list[Typed]:
+        form, frame = self._form, self._after
+        assert frame is not None
+        found: list[Typed] = [self._memory] if form.access != "read" and self._memory else []
+        if form.queue is not None:
+            found.append(frame.register(_NEWEST[form.queue]))
+        elif form.result == regs.MASK:
+            found.append(frame.register(regs.MASK))
+        elif form.result != regs.ZERO:
+            found.append(self._output)
+        return found
+
+    @property
+    def evaluate(self) -> Any:  # type: ignore[override]
+        return self._evaluate
+
+    @property
+    def depends(self) -> Any:  # type: ignore[override]
+        return self._depends
 
     def split_idle_lanes(self) -> "ThreadInstruction | None":
         """Leave it to an implicit twin to write the floats that disabled lanes compute, if any."""
-        form, active = self._form, self._active
+        form, active = self._form, self._frame.active
         computes = form.result_format and form.result in regs.VECTOR_RESULTS and not form.zeroes
         if active is None or not computes:
             return None
-        twin, result = copy(self), self.results[0]
-        twin.is_implicit, twin.results = True, [copy(result)]
+        result, twin = self.results[0], copy(self)
+        twin.is_implicit, twin._results = True, [copy(result)]
         result.mask = np.broadcast_to(active, self._frame.shape).ravel()
         twin.results[0].mask = ~result.mask
         return twin
@@ -198,12 +190,21 @@ class ThreadInstruction(Instruction):
         if not self.results:
             return []
         form, groups = self._form, self._frame.shape[0]
-        named = self._named.copy()
-        for index, value in enumerate(values[: len(form.fields)]):
-            shaped = value.reshape((groups, -1) if value.ndim else (1, 1))
-            named[SPARE[index]] = self._pointers.get(index, shaped)
+        named = self._frame.named.copy()
+        for register, name, value in zip(SPARE, form.fields, values, strict=False):
+            named[register] = value.reshape((groups, -1) if value.ndim else (1, 1))
+            if name in form.pointers:
+                named[register] = raw_reader(form.instruction.register(name))(self._frame)
         around, storage = self._sandbox(values, named)
-        frame = self._plain(around, named, [deque() for _ in _NEWEST], {})
+        frame = Frame(
+            around=around,
+            numbers=self._frame.numbers,
+            present=self._frame.present,
+            active=self._frame.active,
+            named=named,
+            queues=[deque() for _ in _NEWEST],
+            patterns={},
+        )
         with np.errstate(all="ignore"):
             form.step(frame)
         made = _result(frame, form.result)
@@ -245,7 +246,9 @@ class ThreadInstruction(Instruction):
         form, variable, memory = self._form, self.results[result], self._memory
         groups, lanes = self._frame.shape
         rows, width = indices, variable.size // groups
-        enabled = np.broadcast_to(True if self._active is None else self._active, (groups, lanes))
+        enabled = np.broadcast_to(
+            True if self._frame.active is None else self._frame.active, (groups, lanes)
+        )
         if form.folds:
             rows = np.add.outer(indices * lanes, np.arange(lanes))[enabled[indices]]
             width = lanes
@@ -256,8 +259,8 @@ class ThreadInstruction(Instruction):
         elif form.zeroes_idle:
             rows = indices[enabled.ravel()[indices]]
         found = [_of_rows(each, rows, width, groups) for each in self.sources]
-        if self._mask is not None:
-            found[self._mask] = indices * groups // variable.size
+        if self._is_masked:
+            found[len(form.fields)] = indices * groups // variable.size
         if form.operation in (*across.SHUFFLES, "psel"):
             for number, name in enumerate(form.fields):
                 if name != "third" and not self.sources[number].is_address:

@@ -1,7 +1,7 @@
 """Registers and memory, as the variables of traced instructions."""
 
 from collections.abc import Hashable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from math import prod
 
 import numpy as np
@@ -24,6 +24,7 @@ NOTHING = np.zeros(0, np.int64)
 _NATIVE = (F16, F32, F64, I64)
 
 
+@cache
 def integer_format(size: int, *, signed: bool) -> Format:
     """Give the format of integers of so many bytes."""
     return FORMATS[f"{'i' if signed else 'u'}{8 * size}"]
