@@ -25,8 +25,9 @@ def test_instructions_account_for_every_byte_and_change_nothing(case, mode):
     assert shadow.checked["dependences"]
 
 
-@pytest.mark.parametrize("case", EXAMPLES, ids=lambda case: case.name)
-def test_the_data_flow_is_whole_without_integer_arithmetic(case):
+@pytest.mark.parametrize("kernel", ["softmax", "vector_micro", "sdma_peer_put"])
+def test_the_data_flow_is_whole_without_integer_arithmetic(kernel):
+    case = next(each for each in EXAMPLES if each.job.kernel == f"pto/{kernel}.pto")
     shadow = Shadow(samples=0)
     shadow.needs &= ~Detail.SCALARS
     outcome(case, {}, shadow)

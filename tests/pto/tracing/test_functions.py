@@ -122,6 +122,20 @@ def test_a_gather_names_the_entry_and_the_index():
     }
 
 
+def test_a_gather_from_gm_reads_only_the_rows_that_it_picks():
+    k, table = Builder(), np.arange(4096 * 16, dtype=np.float32).reshape(-1, 16)
+    rows = np.array([[9, 4000, 9, 1, 2, 3, 4, 5]], np.int32)
+    k.view("table", table)
+    k.load("at", rows)
+    k.tile("y", (8, 16), np.float32)
+    k.op("mgather", ["table", "at"], ["y"])
+    (gather,) = traced(k.text, table, rows)["pto.mgather"][-1:]
+    addresses = gather.instruction.sources[0].addresses()
+    assert np.array_equal(gather.sources[0], table[rows[0]])
+    assert addresses[1, 2] - addresses[3, 0] == 4 * (3999 * 16 + 2)
+    assert gather.depends(18) == {"%table": [18], "%at": [1]}
+
+
 def test_a_product_needs_a_row_a_column_and_its_accumulator():
     a, b = np.ones((256, 512), np.float16), np.ones((512, 256), np.float16)
     log = traced((EXAMPLES / "pto/gemm.pto").read_text(), a, b, np.zeros((256, 256), np.float32))

@@ -12,15 +12,17 @@ from npusim.base.errors import KernelError
 from npusim.core.executed import Argument, Instruction, Variable
 from npusim.core.observer import Detail
 from npusim.core.op import Core, Op, Site, Trip
+from npusim.core.task import Flow
 from npusim.isa.numerics.formats import Array, Format
 from npusim.isa.pto.hardware.state import AICore, Device
 from npusim.isa.pto.hardware.values import Tile, View
 from npusim.isa.pto.ir.node import Node
 from npusim.isa.pto.syntax.tree import Value
 from npusim.isa.pto.tracing.dependence import only
+from npusim.isa.pto.tracing.operands import contents
 from npusim.isa.pto.tracing.private import private_cells, uses_private_memory
-from npusim.isa.pto.tracing.variables import Register, contents, is_number
-from npusim.isa.pto.translate.registry import lookup
+from npusim.isa.pto.tracing.variables import Register, is_number
+from npusim.isa.pto.translate.registry import facts_of, lookup
 
 T = TypeVar("T")
 Code = TypeVar("Code")
@@ -132,10 +134,11 @@ class Statement:
         return definition.build(Node(node.operation, node.machine, node.function))
 
     @cached_property
-    def converts(self) -> bool:
-        """Whether the op's facts call it a conversion."""
-        definition = lookup(self.node.name, "arrays")
-        return "convert" in (self.node.facts.flow, definition and definition.facts.flow)
+    def flow(self) -> Flow | None:
+        """The flow that the op's arithmetic states."""
+        return self.node.facts.flow or (
+            facts_of(self.node.name, "arrays").flow if self.arithmetic else None
+        )
 
     def evaluate(self, sources: Sequence[Array]) -> list[Array]:
         """Apply the op's arithmetic."""
@@ -165,7 +168,11 @@ class Execution(Reported):
 
     @property
     def converts(self) -> bool:  # type: ignore[override]
-        return self.statement.converts
+        return self.statement.flow == "convert"
+
+    @property
+    def is_move(self) -> bool:  # type: ignore[override]
+        return self.statement.flow == "move"
 
     @property
     def evaluate(self) -> Any:  # type: ignore[override]

@@ -18,8 +18,9 @@ from npusim.isa.pto.ops.vector.sort import Merge
 from npusim.isa.pto.ops.vector.ub_gather import Gather
 from npusim.isa.pto.tracing.dependence import aligned, only
 from npusim.isa.pto.tracing.frame import Frame, Move, Reported
+from npusim.isa.pto.tracing.operands import named, viewed
 from npusim.isa.pto.tracing.tasks import Dataflow
-from npusim.isa.pto.tracing.variables import Cells, Register, Typed, is_number, named, viewed
+from npusim.isa.pto.tracing.variables import Cells, Register, Typed, is_number
 
 
 class Issued(Reported, OpTracer):

@@ -16,15 +16,8 @@ from npusim.isa.numerics.formats import FORMATS, Array
 from npusim.isa.pto.ops.tile.table import Table
 from npusim.isa.pto.tracing import dependence
 from npusim.isa.pto.tracing.dependence import NOTHING, Moves, aligned, everything, marked
-from npusim.isa.pto.tracing.variables import (
-    Register,
-    Stored,
-    Typed,
-    core_of,
-    is_number,
-    named,
-    viewed,
-)
+from npusim.isa.pto.tracing.operands import Entries, Stored, core_of, named
+from npusim.isa.pto.tracing.variables import Register, Typed, is_number
 from npusim.isa.tile.indexing import scatter
 from npusim.memory.matrix import Joined, Sum
 
@@ -37,7 +30,7 @@ class Port(NamedTuple):
 
     def join(self, arrays: Iterator[Array]) -> Array:
         """Take an array for each part, and give what the operand would load."""
-        own = (viewed(np.asarray(next(arrays)), part.dtype) for part in self.parts)
+        own = (part.widened(np.asarray(next(arrays))) for part in self.parts)
         return _join(self.operand, own)
 
     def split(self, whole: Array) -> list[Array]:
@@ -120,12 +113,13 @@ class Dataflow:
             if number in self._places:
                 scalars[self._places[number]] = self._numbers[number].restore(np.asarray(stored))
         values = self._compute(*inputs, *scalars)
+        values = values if len(self._outputs) != 1 else [values]
         results = []
-        for port, value in zip(self._outputs, values if len(self._outputs) != 1 else [values]):  # noqa: B905
+        for port, value in zip(self._outputs, values, strict=True):
             operand = tables.get(id(port.operand), port.operand)
             whole = _stored(port, operand, value, olds.get(id(port.operand)))
             pairs = zip(port.parts, port.split(whole), strict=True)
-            results += [viewed(array, part.element.dtype) for part, array in pairs]
+            results += [part.narrowed(array) for part, array in pairs]
         return results + [each.filling() for each in self._scratch]
 
     @property
@@ -154,9 +148,8 @@ class Dataflow:
         numbers = [NOTHING if e.is_address else everything(e.load().shape) for e in self._numbers]
         if self._moves:
             found = self._moved(result, indices)[: len(self.sources) - len(numbers)]
-            return found + (
-                numbers if self._moves.pads(result, indices) else [NOTHING] * len(numbers)
-            )
+            is_filled = self._moves.pads(result, indices)
+            return found + [each if is_filled else NOTHING for each in numbers]
         port, part = [(port, n) for port in self._outputs for n in range(len(port.parts))][result]
         shape, indices = port.shape, port.outward(part, indices)
         shapes = [each.shape for each in self._inputs]
@@ -218,11 +211,10 @@ def is_atomic(result: Operand) -> bool:
 
 def _stored(port: Port, operand: Operand, value: Array, old: Array | None) -> Array:
     """Give what an operand would hold after a store."""
-    first = port.parts[0]
-    shape = list(port.shape)
-    if shape:
-        shape[-1] = shape[-1] * first.element.size // first.dtype.itemsize
-    whole = np.zeros(shape, first.dtype) if old is None else old.copy()
+    if old is None:
+        whole = _join(port.operand, (part.widened(None) for part in port.parts))
+    else:
+        whole = old if isinstance(port.parts[0], Entries) else old.copy()
     if isinstance(operand, Table):
         assert operand.picked is not None
         scatter(whole, operand.picked, value, operand.combine)
