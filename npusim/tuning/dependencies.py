@@ -1,10 +1,11 @@
 """Finds tasks that wait for others whose data they do not use."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
+from operator import or_
 
 from npusim.analysis.wording import listed
 from npusim.base.location import Location
@@ -80,25 +81,43 @@ def _use(evidence: Evidence, launch: Launch) -> _Use:
 
 def _needs(
     launches: Sequence[Launch], ancestors: Sequence[int], uses: Sequence[_Use]
-) -> dict[int, list[int]]:
-    """List for each task the earlier ones that it was behind, and shares data with."""
-    needs = {}
-    users: dict[object, list[tuple[int, list[tuple[int, int]]]]] = defaultdict(list)
-    for launch, use in zip(launches, uses, strict=True):
-        behind = ancestors[launch.number]
-        needed = {
-            earlier
-            for (buffer, writes), extents in use.items()
-            for wrote in ((True, False) if writes else (True,))
-            for earlier, others in users[buffer, wrote]
-            if behind >> earlier & 1 and len(merged(extents + others)) < len(extents + others)
-        }
-        if launch.when or not use:  # What it waits for is not in its footprint.
-            needed = set(_bits(behind))
-        needs[launch.number] = sorted(needed)
-        for key, extents in use.items():
-            users[key].append((launch.number, extents))
+) -> list[list[int]]:
+    """List for each task the earlier ones that it was behind, and shares data with.
+
+    One that another of them already follows is left out.
+    """
+    needs: list[list[int]] = []
+    reached: list[int] = []
+    users: dict[object, int] = defaultdict(int)
+    for number, (launch, use) in enumerate(zip(launches, uses, strict=True)):
+        is_opaque = launch.when or not use  # What it waits for is not in its footprint.
+        sharers = (users[buffer, wrote] for buffer, writes in use for wrote in _clashing(writes))
+        left = ancestors[number] & (-1 if is_opaque else reduce(or_, sharers))
+        needs.append([])
+        reached.append(0)
+        while left:
+            earlier = left.bit_length() - 1
+            if is_opaque or _conflict(use, uses[earlier]):
+                needs[-1].append(earlier)
+                reached[-1] |= reached[earlier] | 1 << earlier
+            left &= ~(reached[-1] | 1 << earlier)
+        for key in use:
+            users[key] |= 1 << number
     return needs
+
+
+def _clashing(writes: bool) -> tuple[bool, ...]:
+    """Say whether each kind of access that a read or a write conflicts with is a write."""
+    return (True, False) if writes else (True,)
+
+
+def _conflict(one: _Use, other: _Use) -> bool:
+    pairs = (
+        extents + other.get((buffer, wrote), [])
+        for (buffer, writes), extents in one.items()
+        for wrote in _clashing(writes)
+    )
+    return any(len(merged(both)) < len(both) for both in pairs)
 
 
 def _bits(mask: int) -> list[int]:
@@ -106,7 +125,7 @@ def _bits(mask: int) -> list[int]:
 
 
 def _loosened(
-    needs: Mapping[int, Sequence[int]], ancestors: Sequence[int], recording: Recording
+    needs: Sequence[Sequence[int]], ancestors: Sequence[int], recording: Recording
 ) -> Recording:
     """Keep only the needed dependencies. A host still waits for all that it waited for."""
     script = [

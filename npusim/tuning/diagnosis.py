@@ -15,6 +15,8 @@ from npusim.tuning.tape import Recording
 MAX_CAUSES = 5
 LEAST_SPEEDUP = 1.02
 """A remedy that gains less than this is not offered."""
+_WORTH_TRYING = 1 / 3
+"""A remedy is simulated even if its cause seems to cost only this share of what gets one named."""
 _FAITHFUL = 0.01
 """A recording must play back within this share of the run's cycles, or no gain is taken from it."""
 
@@ -34,7 +36,12 @@ def diagnose(
         if obstacle:
             recording, verdict = None, f"{verdict}\nNo remedy was simulated, because {obstacle}."
     evidence = Evidence(result, profile, machine, outcome, recorder.samples, recording)
-    suspects = [each for each in _suspects(evidence) if each.cycles >= evidence.floor]
+    to_try = evidence.floor * (_WORTH_TRYING if recording else 1)
+    suspects = [
+        each
+        for each in _suspects(evidence)
+        if each.cycles >= (to_try if each.edit else evidence.floor)
+    ]
     suspects = sorted(suspects, key=lambda each: -each.cycles)[:MAX_CAUSES]
     causes = [each.cause for each in suspects]
     if recording:

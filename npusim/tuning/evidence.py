@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from npusim.analysis.wording import listed
 from npusim.base.location import Location
 from npusim.core.launch import Outcome
-from npusim.core.op import Site
+from npusim.core.op import SCALAR, Site
 from npusim.core.profile import Cause, Profile, SiteUse
 from npusim.core.result import Result
+from npusim.core.sync import CACHE_LINE
 from npusim.core.work.aicore import Duration, Transfer
 from npusim.machines import Machine
 from npusim.tuning.tape import Recording, Step, Tape
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 NOTEWORTHY = 0.03
 """A cause is named if it seems to cost this share of the run's cycles."""
 _SAMPLES_EXAMINED = 4
+_WORD_BYTES = 8
 
 
 class Suspect(NamedTuple):
@@ -99,8 +101,20 @@ class Evidence:
         from npusim.tuning.order import Order
 
         if tape not in self._orders:
-            self._orders[tape] = Order(tape)
+            self._orders[tape] = Order(tape, self._flag_bytes)
         return self._orders[tape]
+
+    @cached_property
+    def _flag_bytes(self) -> int:
+        """The largest store that may be a flag: a line if any scalar unit reads, or else a word."""
+        sync = {
+            self.use(tape, step)
+            for tape in self.all_samples
+            for step in tape.steps
+            if step.unit == SCALAR and step.kind not in ("work", "poll")
+        }
+        scalar = {use for use in self.profile.sites if use.unit.endswith(f" {SCALAR}")}
+        return CACHE_LINE if scalar - sync else _WORD_BYTES
 
     @cached_property
     def costs(self) -> "Costs":

@@ -130,7 +130,7 @@ def unaligned(
         hint = f"{change}, and start each tile on such a multiple"
     else:
         change = f"start each row in GM on a multiple of {alignment} bytes"
-        hint = f"choose the tiles' widths and offsets so as to {change}"
+        hint = f"align the arrays, and choose the tiles' widths, so as to {change}"
     return Suspect(
         Cause("unaligned-rows", message, places(uses, "unaligned"), hint), saved, change, edit
     )

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from npusim.core.access import Access, AddressSpace, overlap
 from npusim.core.op import SCALAR
-from npusim.core.sync import CACHE_LINE
 from npusim.tuning.tape import Step, Tape, set_of_each_wait, total_size
 
 Clock = tuple[int, ...]
@@ -63,10 +62,14 @@ class _GmHistory:
 
 
 class Order:
-    """The conflicts and the happens-before order of one AICore's tape."""
+    """The conflicts and the happens-before order of one AICore's tape.
 
-    def __init__(self, tape: Tape) -> None:
+    A store to GM of at most `flag_bytes` is taken for a flag that another core may be polling.
+    """
+
+    def __init__(self, tape: Tape, flag_bytes: int) -> None:
         self.tape = tape
+        self._flag_bytes = flag_bytes
         self.steps: Sequence[Step] = tape.steps
         self.sets = set_of_each_wait(self.steps)
         units = dict.fromkeys([SCALAR, *(step.unit for step in self.steps)])
@@ -140,43 +143,54 @@ class Order:
         return sorted([*self._on_chip_conflicts(slots), *self._other_conflicts], key=_second)
 
     def _on_chip_conflicts(self, slots: Slots) -> Iterator[Conflict]:
-        users: dict[object, tuple[dict[str, int], dict[str, int]]] = defaultdict(lambda: ({}, {}))
+        readers: dict[object, dict[str, int]] = defaultdict(dict)
+        writers: dict[object, dict[str, int]] = defaultdict(dict)
         for position, (step, accesses) in enumerate(zip(self.steps, self.footprints, strict=True)):
-            for access in (each for each in accesses if each.space.on_chip):
-                earlier: set[int] = set()
-                for piece in self.pieces(access):
-                    readers, writers = users[piece, slots(position, access, piece)]
-                    earlier.update(writers.values())
-                    if access.kind != "read":
-                        earlier.update(readers.values())
-                    (readers if access.kind == "read" else writers)[step.unit] = position
-                yield from (Conflict(each, position, access) for each in earlier - {position})
+            used = [
+                (access, [(piece, slots(position, access, piece)) for piece in self.pieces(access)])
+                for access in accesses
+                if access.space.on_chip
+            ]
+            for access, copies in used:
+                tables = (writers,) if access.kind == "read" else (writers, readers)
+                earlier = {at for table in tables for each in copies for at in table[each].values()}
+                yield from (Conflict(at, position, access) for at in earlier)
+            for access, copies in used:  # only now, or an op's own read would hide an earlier one
+                for each in copies:
+                    (readers if access.kind == "read" else writers)[each][step.unit] = position
 
     @cached_property
     def _other_conflicts(self) -> list[Conflict]:
         """The conflicts in GM, and those of steps that other cores may be watching."""
-        found: list[Conflict] = []
+        return [*self._gm_conflicts(), *self._watched_conflicts()]
+
+    def _gm_conflicts(self) -> Iterator[Conflict]:
         histories: dict[object, dict[tuple[str, bool], _GmHistory]] = defaultdict(dict)
+        for position, (step, accesses) in enumerate(zip(self.steps, self.footprints, strict=True)):
+            used = [
+                (a, histories[a.space.below(a.address)]) for a in accesses if not a.space.on_chip
+            ]
+            for access, its in used:
+                for (_, wrote), history in its.items():
+                    if wrote or access.kind != "read":
+                        yield from history.conflicts(position, access)
+            for access, its in used:
+                key = step.unit, access.kind != "read"
+                its.setdefault(key, _GmHistory()).add(position, access)
+
+    def _watched_conflicts(self) -> Iterator[Conflict]:
+        """Let a step that others may be watching conflict with all before it and all after it."""
         watched: dict[str, int] = {}
         for position, (step, accesses) in enumerate(zip(self.steps, self.footprints, strict=True)):
             if step.kind not in ACTS:
                 continue
-            for access in (each for each in accesses if not each.space.on_chip):
-                history, writes = (
-                    histories[access.space.below(access.address)],
-                    access.kind != "read",
-                )
-                for (_, wrote), each in history.items():
-                    found += each.conflicts(position, access) if writes or wrote else ()
-                history.setdefault((step.unit, writes), _GmHistory()).add(position, access)
-            is_watched = _may_be_watched(step, accesses)
+            is_watched = _may_be_watched(step, accesses, self._flag_bytes)
             for earlier in self.latest[position] if is_watched else watched.values():
                 other = self.steps[earlier]
                 if earlier >= 0 and (other.unit != step.unit or other.kind == step.kind == "work"):
-                    found.append(Conflict(earlier, position))
+                    yield Conflict(earlier, position)
             if is_watched:
                 watched[step.unit] = position
-        return [each for each in found if each.earlier != each.later]
 
     def ordered(self, conflicts: Sequence[Conflict]) -> Iterator[tuple[int, int]]:
         """Give the order that the tape's own sync makes of some conflicts, as pairs of steps."""
@@ -199,12 +213,12 @@ class Order:
         return self.tape.with_steps(steps, auto_sync=False)
 
 
-def _may_be_watched(step: Step, accesses: Sequence[Access]) -> bool:
+def _may_be_watched(step: Step, accesses: Sequence[Access], flag_bytes: int) -> bool:
     """Whether a step can matter beyond its footprint, as a signal or a store of a flag word can."""
     if step.kind != "work" or step.essential or not accesses:
         return True
     stores = (each for each in accesses if each.kind != "read" and not each.space.on_chip)
-    return any(each.size <= CACHE_LINE and not each.dims for each in stores)
+    return any(each.size <= flag_bytes and not each.dims for each in stores)
 
 
 def _second(pair: tuple[object, ...]) -> int:

@@ -4,9 +4,9 @@ import io
 import json
 import re
 
+import hypothesis
 import numpy as np
 import pytest
-from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import npusim
@@ -116,8 +116,9 @@ LINES = st.one_of(
 )
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
-@given(st.lists(LINES, min_size=6, max_size=14))
+@hypothesis.settings(max_examples=40, deadline=None, derandomize=True)
+@hypothesis.given(st.lists(LINES, min_size=6, max_size=14))
+@hypothesis.example(["add b a a", "barrier V", "add a a a", "barrier V"])
 def test_deleting_needless_barriers_adds_no_race(lines):
     sketch = Sketch("repeat 3 {\n" + "\n".join(lines) + "\n}", "a3")
 
@@ -191,3 +192,14 @@ def test_causes_reach_the_terminal_and_the_json(tmp_path):
     assert json.loads(path.read_text())["profile"]["causes"][0]["locations"][0]["line"] == 47
     again = read_result(path)
     assert (again.traffic, again.profile.causes) == (result.traffic, result.profile.causes)
+
+
+@pytest.mark.parametrize(("reader", "is_needed"), [("", False), ("peek seen %c0", True)])
+def test_a_barrier_before_a_small_store_stays_if_a_scalar_unit_may_poll_it(reader, is_needed):
+    flag = (
+        "%word = pto.alloc_tile addr = %w8192 : !pto.tile_buf<vec, 1x8xf32>\n"
+        "%place = pto.partition_view %y_all, offsets = [%c99, %c0], sizes = [%c1, %c8] : !whole -> !pto.partition_tensor_view<1x8xf32>\n"
+        "pto.tstore ins(%word : !pto.tile_buf<vec, 1x8xf32>) outs(%place : !pto.partition_tensor_view<1x8xf32>)"
+    )
+    result = Sketch(f"{reader}\nstore a y 0\nbarrier MTE3\n{flag}").run(AT_ONCE, remedies=True)
+    assert ("needless-barrier" not in kinds(result)) == is_needed
