@@ -48,7 +48,7 @@ def _show(terminal: Terminal, watch: Watch) -> None:
         return
     for sample in watch.samples:
         terminal.line((_moment(sample), "bold"))
-        for line in value_lines(sample.name, sample.value, sample.format):
+        for line in value_lines(sample.name, sample.value, sample.format) + sample.remarks:
             terminal.line("  ", line)
     if watch.count > SHOWN:
         more = plural(watch.count - SHOWN, "more value")

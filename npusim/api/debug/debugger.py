@@ -59,8 +59,10 @@ class Debugger:
     @property
     def cores(self) -> list[Core]:
         """The cores that are running. At a clean end, that is the one that ended last."""
-        last = self.paused.last
-        return self.paused.state.cores or ([last.instruction.core] if last else [])
+        paused = self.paused
+        reported = [stop.instruction.core for stop in paused.latest.values()]  # engines too
+        last = [paused.last.instruction.core] if paused.last else []
+        return list(dict.fromkeys([*paused.state.cores, *reported])) or last
 
     def latest(self, core: str) -> Stop | None:
         """Give a core's latest stop, unless it has yet to start or has ended."""

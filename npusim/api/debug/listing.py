@@ -88,11 +88,13 @@ class _PtoListing:
         self._path = program.module.root.location.path
         self._functions: dict[str, list[Operation]] = {}
         self._ops: list[Operation] = []
+        self._headers: dict[int | None, list[Operation]] = {}
         for function in program.module.functions:
             ops = list(function.walk())[1:]
             name = str(function.attributes.get("sym_name", "")).removeprefix("@")
             self._functions.setdefault(name, []).extend(ops[:1])
             self._ops += ops
+            self._headers[function.location.line] = ops[:1]
 
     def locate(self, text: str) -> list[Location]:
         if re.fullmatch(r"-?[0-9]{1,18}", text):
@@ -104,11 +106,11 @@ class _PtoListing:
         return [op.location for op in ops]
 
     def _on_line(self, line: int) -> list["Operation"]:
-        """Find the ops that start on a line, or else the one that is wrapped over it."""
+        """Find each op that starts on a line, or is wrapped over it, or opens its function."""
         ops = [op for op in self._ops if op.location.line == line] or [
             op for op in self._ops if not op.regions and 0 < op.span[0] <= line <= op.span[1]
         ]
-        if not ops:
+        if not (ops := ops or self._headers.get(line, [])):
             hint = _nearest_lines(line, (op.location.line or 0 for op in self._ops))
             raise InputError(f"there is no op at line {line}", hint=hint)
         return ops
@@ -142,7 +144,7 @@ class _PtoListing:
         ops = self._functions.get(name) or [
             op
             for op in self._ops
-            if name in (op.name, op.name.removeprefix("pto."), op.location.origin)
+            if name in (op.name, op.name.partition(".")[2], op.location.origin)
         ]
         if not ops:
             hint = suggestion(name, self.labels()) or "give a line, FILE:LINE, a function or an op"
@@ -155,7 +157,7 @@ class _PtoListing:
         return [Location(path=self._path, line=n, text=text) for n, text in enumerate(texts, start)]
 
     def labels(self) -> Iterable[str]:
-        return {*self._functions, *(op.name.removeprefix("pto.") for op in self._ops)}
+        return {*self._functions, *(op.name.partition(".")[2] for op in self._ops)}
 
     def values(self) -> Collection[str]:
         return self._values

@@ -14,6 +14,8 @@ from npusim.isa.numerics.convert import decode
 from npusim.isa.numerics.formats import FORMATS, U8, Array, Format
 from npusim.memory.host import DeviceArgument, PerBlock
 
+_MASK_SHOWN = 64
+
 
 class Region(Variable):
     """A dense array at an address."""
@@ -46,6 +48,16 @@ def values_of(variable: Variable) -> Array:
         return variable.numbers()
     is_coded = element.packed > 1 or (element.is_float and stored.dtype.kind == "u")
     return decode(np.atleast_1d(stored), element) if is_coded else stored
+
+
+def masked_off(variable: Variable | None, value: Array) -> list[str]:
+    """Say which threads or lanes have no part in a value, if that is all of a variable."""
+    active = variable.active() if variable else None
+    if active is None or active.shape != value.shape or active.all():
+        return []
+    mask = "".join("01"[int(each)] for each in active.flat[:_MASK_SHOWN])
+    more = "..." * (active.size > _MASK_SHOWN)
+    return [f"only {np.count_nonzero(active):,} of {active.size:,} are active: {mask}{more}"]
 
 
 def format_of(dtype: np.dtype[Any]) -> Format | None:

@@ -11,13 +11,13 @@ from npusim.analysis.wording import listed
 from npusim.api.debug.breakpoints import AtPlace, OnName, Trigger, check_names, on_access
 from npusim.api.debug.expressions import Expression, OutsideError
 from npusim.api.debug.listing import find_place
-from npusim.api.debug.memory import Region, values_of
+from npusim.api.debug.memory import Region, masked_off, values_of
 from npusim.api.debug.names import Subject
 from npusim.api.debug.stop import Stop, Tracker
 from npusim.base.errors import InputError, LimitError, suggestion
 from npusim.base.finding import Finding
 from npusim.base.location import Location
-from npusim.core.executed import Array
+from npusim.core.executed import Array, Variable
 from npusim.core.op import Trip
 from npusim.core.result import Result
 
@@ -64,6 +64,7 @@ class Sample(NamedTuple):
     name: str
     value: Array
     format: str | None
+    remarks: list[str]
     location: Location
     core: str
     iterations: tuple[int, ...]
@@ -122,11 +123,12 @@ class Watch:
         except OutsideError as error:  # as in a ragged tile, which later ones may make up for
             self._outside = error.at(stop.location)
             return
-        for name, value, format in found:
+        for name, value, variable in found:
             self.count += 1
             if self.count <= SHOWN or self.spec.file:
                 where = stop.location, stop.core, stop.iterations, stop.instruction.trip
-                self._keep(Sample(name, np.array(value), format, *where, stop.cycle))
+                about = variable.format if variable else None, masked_off(variable, value)
+                self._keep(Sample(name, np.array(value), *about, *where, stop.cycle))
 
     def _on_writes(self, stop: Stop) -> Trigger:
         """Make the trigger of a watch with no place: a write to its bytes, or else to its name."""
@@ -151,14 +153,13 @@ class Watch:
         seen.iterations = max(seen.iterations, iterations)
         return not self._iterations or iterations[-len(self._iterations) :] == self._iterations
 
-    def _read(self, stop: Stop) -> list[tuple[str, Array, str | None]]:
+    def _read(self, stop: Stop) -> list[tuple[str, Array, Variable | None]]:
         if self._value:
-            value, variable = self._value.value(stop), self._value.variable(stop)
-            return [(self._value.text, value, variable.format if variable else None)]
+            return [(self._value.text, self._value.value(stop), self._value.variable(stop))]
         visible = stop.names.visible
-        results = (visible.get(each.name, each) for each in stop.instruction.results)
-        named = {each.name: each for each in results if not each.name.startswith("scratch")}
-        return [(name, values_of(each), each.format) for name, each in named.items()]
+        named = dict.fromkeys(each.name for each in stop.instruction.results)
+        shown = [visible[name] for name in named if name in visible and "scratch in" not in name]
+        return [(each.name, values_of(each), each) for each in shown]
 
     def _keep(self, sample: Sample) -> None:
         if self.spec.file and not self.spec.file.lower().endswith(".npz"):

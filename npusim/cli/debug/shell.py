@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from npusim.api.debug.debugger import HaltedError
-from npusim.base.errors import Error, InputError
+from npusim.base.errors import Error, InputError, LimitError, UnexpectedError
 from npusim.base.finding import Table
 from npusim.base.location import Location
 from npusim.cli.debug import info, looking, moving, stopping, why
 from npusim.cli.debug.session import Command, Session, unique
+from npusim.core.blame import FAILURES
 
 PROMPT = "(npusim) "
 
@@ -110,6 +111,11 @@ class Shell:
                 f"{command.name} needs more", hint=f"write {command.name} {command.usage}"
             )
         self.has_quit = command is QUIT
-        command.run(self.session, rest)
+        try:
+            command.run(self.session, rest)
+        except MemoryError as why:
+            raise LimitError.out_of_memory(why) from None
+        except FAILURES as why:  # A bug in npusim need not cost the user the breakpoints.
+            raise why if isinstance(why, Error) else UnexpectedError.outside_any_op(why) from None
         if command.repeats:
             self._again = command.name
