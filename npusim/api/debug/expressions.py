@@ -301,7 +301,7 @@ def _check_index(name: str, shape: tuple[int, ...], index: list[Any]) -> None:
         if first is not None and np.asarray(first).dtype.kind in "iuO" and not np.ndim(first):
             is_outside |= not -size <= first < size
             first = min(max(first, -size), size - 1)
-        nearest.append(":" if isinstance(part, slice) else str(first))
+        nearest.append(f"{first or ''}:" if isinstance(part, slice) else str(first))
     if is_outside:
         hint = f"the nearest valid index is [{', '.join(nearest)}]" if all(shape) else None
         raise OutsideError(f"the index is outside {name}, which is {sizes} here", hint=hint)

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from npusim.api.arrays import number, split_type
 from npusim.api.debug.listing import Listing, listing_of
 from npusim.api.debug.memory import Region, argument_region
@@ -39,7 +41,7 @@ class Subject:
 
 
 class Names:
-    """Looks names up at one instruction. A kernel's own name wins, and its `%` may be left out."""
+    """Looks names up at one instruction. A value needs its `%` only if an argument has its name."""
 
     def __init__(self, subject: Subject, instruction: Instruction) -> None:
         self._subject = subject
@@ -58,10 +60,9 @@ class Names:
             return self._typed(name, start, shape, element)
         bare = name.removeprefix("%")
         value = self.visible.get(name) or self.visible.get(f"%{bare}")
-        if value is None or value.points_into:
-            argument = self.argument(bare)
-            if argument and (value is None or name == bare or _points_at(value, argument)):
-                return argument
+        argument = self.argument(bare)
+        if argument and (value is None or name == bare or _points_at(value, argument)):
+            return argument
         return value or self._memory(name)
 
     def require(self, name: str) -> Variable:
@@ -146,5 +147,4 @@ class Names:
 
 
 def _points_at(pointer: Variable, argument: Region) -> bool:
-    stored = pointer.load()
-    return stored.size == 1 and stored.item() == argument.address
+    return bool(pointer.points_into) and np.array_equal(pointer.load(), argument.address)
