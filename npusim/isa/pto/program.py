@@ -13,7 +13,6 @@ from npusim.core.options import Options
 from npusim.core.result import BufferUse
 from npusim.isa.program import Parameter
 from npusim.isa.pto.arguments import bind, describe, resolve
-from npusim.isa.pto.hardware.preload import preload, preloads
 from npusim.isa.pto.hardware.state import VECTORS_PER_BLOCK, Cluster, Device
 from npusim.isa.pto.ir.module import Module
 from npusim.isa.pto.ir.sessions import template_of
@@ -139,7 +138,12 @@ class PtoProgram:
             if getattr(options, name):
                 hint = "a `.pto` kernel takes its buffers as arguments"
                 raise InputError(f"the option {name} is only for an ELF", hint=hint)
-        roles, fills = find_roles(self.module, options.entry, machine), preloads(device)
+        preload = None
+        if options.memory:
+            from npusim.isa.pto.hardware.preload import preloader
+
+            preload = preloader(device)
+        roles = find_roles(self.module, options.entry, machine)
         with self._translating:
             programs = [self._translate(device, role) for role in roles]
         self._warn_of_illegal_pipes(device)
@@ -162,7 +166,8 @@ class PtoProgram:
             for role, program, auto_sync in zip(roles, programs, automatic, strict=True):
                 core = cluster.cube if role.kind == "cube" else cluster.vectors[role.core]
                 core.auto_sync, core.source = auto_sync, (self._path, self.text)
-                preload(core, fills)
+                if preload:
+                    preload(core)
                 given = resolve(role.function, values[role], core)
                 streams.append(Stream(core, program(core, *given)))
             return streams

@@ -1,7 +1,6 @@
 """Arrays that each block finds in its on-chip buffers, for a fragment that loads nothing itself."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,19 +8,10 @@ from npusim.base.errors import InputError, suggestion
 from npusim.base.text import split_offset
 from npusim.isa.pto.hardware.state import AICore, Device
 from npusim.memory.host import require_bytes
-from npusim.memory.space import Bytes
 
 
-class Preload(NamedTuple):
-    """Bytes for an address of a buffer."""
-
-    buffer: str
-    address: int
-    data: Bytes
-
-
-def preloads(device: Device) -> list[Preload]:
-    """Read the option `memory`, whose places are such as `l1` and `ub+0x100`."""
+def preloader(device: Device) -> Callable[[AICore], None]:
+    """Check the option `memory`, with places such as `l1+0x100`, and give what fills a core."""
     sizes, found = device.machine.section("buffers"), []
     for place, array in (device.options.memory or {}).items():
         buffer, address = split_offset(str(place).lower())
@@ -34,12 +24,11 @@ def preloads(device: Device) -> list[Preload]:
             message = f"{array.nbytes} bytes at {place} reach past {buffer.upper()}"
             raise InputError(f"{message}, which holds {sizes[buffer]} bytes")
         dense = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
-        found.append(Preload(buffer, address, dense.reshape(-1).view(np.uint8)))
-    return found
+        found.append((buffer, address, dense.reshape(-1).view(np.uint8)))
 
+    def fill(core: AICore) -> None:
+        for buffer, address, data in found:
+            if space := core.memories().get(buffer):
+                space.bytes(address, data.size)[:] = data
 
-def preload(core: AICore, wanted: Sequence[Preload]) -> None:
-    """Fill the buffers of a core that is starting."""
-    for buffer, address, data in wanted:
-        if space := core.memories().get(buffer):
-            space.bytes(address, data.size)[:] = data
+    return fill
