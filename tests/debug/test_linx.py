@@ -86,3 +86,9 @@ def test_a_wrong_address_or_symbol_gets_the_nearest(cli):
     assert re.findall(r"0x\w+(?= <)", said[0]) == [hex(pc), hex(pc + 4)]
     assert "did you mean 'matmul'" in said[1]
     assert "did you mean 'a0'" in said[2]
+
+
+def test_a_hang_opens_with_its_rob(cli):
+    (said,) = debug(cli, "rmsnorm_dynamic.elf", "rob", "--timing", "--at-finding", code=3)
+    rows = [row.split() for row in said.splitlines()[3:]]
+    assert (rows[0][2], rows[0][-2:], rows[-1][-3:]) == ("TMOV", ["never"] * 2, ["never"] * 3)

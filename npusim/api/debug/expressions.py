@@ -126,6 +126,8 @@ class Expression:
 
     def __init__(self, text: str) -> None:
         self.text = text = text.strip()
+        if not text:
+            raise InputError("an expression is missing")
         if len(text) > MAX_LENGTH:
             raise LimitError(f"the expression is longer than the limit of {MAX_LENGTH} characters")
         self._names: dict[str, str] = {}

@@ -107,7 +107,8 @@ def _queues(session: Session) -> None:
 
 
 def _block(op: Op) -> tuple[Cell, ...]:
-    times = map(_time, (op.issued, op.start, op.end))
+    """Describe a block. The last of a stuck ROB may be one that found no room, and has no times."""
+    times = map(_time, (op.issued, op.start, op.end) if op.end else (NEVER,) * 3)
     return label(op.site.location), op.site.name, op.unit, *times
 
 

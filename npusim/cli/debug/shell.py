@@ -108,7 +108,7 @@ class Shell:
             raise InputError(f"{command.name} takes nothing after it")
         if not rest and command.usage[:1] not in ("", "["):
             raise InputError(
-                f"{command.name} needs more", hint=f"write {command.name} {command.usage}"
+                f"{command.name} needs an argument", hint=f"write {command.name} {command.usage}"
             )
         self.has_quit = command is QUIT
         try:
