@@ -211,6 +211,13 @@ def test_a_race_is_reached_and_gives_runs_exit_code(debug):
     assert at(said)[1] in (LOAD, SQUARE)
 
 
+def test_a_finding_of_the_end_is_reached_at_the_last_run_of_its_line(debug):
+    text = SQUARES.replace("%done =", "pto.set_flag[<PIPE_V>, <PIPE_MTE2>, <EVENT_ID3>]\n%done =")
+    (said,) = debug("finding leftover-flag", "--sanitize", job=saved_job(text=text))
+    assert "only found later" in said
+    assert at(said) == ("before", DONE)
+
+
 def test_a_fault_leaves_the_values_to_look_at(debug):
     said = debug("c; p %row; back", job=saved_job(inputs()[:9]), code=1)
     assert "error[out-of-bounds]" in said[0]

@@ -78,12 +78,13 @@ class Debugger:
 
         The first core that is stuck at a place is chosen.
         """
-        chosen = []
+        chosen, result = [], self.paused.result
+        hangs = result is not None and result.status == "deadlock"
         for core in self.cores:
             heads = [ops[0] for ops in self.paused.state.queues(core).units.values() if ops]
             there = [op for op in heads if place and op.site.location.key == place.key]
             chosen += [core.name] * bool(there)
-            for op in (there or heads)[:1]:
+            for op in (there or (heads if hangs else []))[:1]:
                 if isinstance(op.tracer, Instruction):
                     self._stuck[core.name] = self.paused.pending(op.tracer)
         self.core = next(iter(chosen), self.core)

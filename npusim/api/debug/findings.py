@@ -38,29 +38,35 @@ def pick(findings: list[Finding], which: str) -> Finding:
     return fits[0]
 
 
-def go_to_finding(debugger: Debugger, finding: Finding) -> None:
-    """Stop before the instruction that caused a finding, or at the end if it is only made there."""
+def go_to_finding(debugger: Debugger, finding: Finding) -> bool:
+    """Stop before the instruction that caused a finding, or at the end if it ends the run.
+
+    False means that it is only found later, so that the stop is the last on its first line.
+    """
     result = debugger.result
     ends_the_run = result is None or (result.status != "ok" and finding == result.findings[0])
-    is_last = ends_the_run or finding.kind in ("deadlock", "mismatch")
-    number = None if is_last else _cause(debugger, finding)
-    if number is not None:
-        debugger.go_to(number)
-        return
+    if finding.locations and not ends_the_run and finding.kind not in ("deadlock", "mismatch"):
+        cause, last = _search(debugger, finding)
+        if (number := last if cause is None else cause) is not None:
+            debugger.go_to(number)
+            return cause is not None
     if debugger.position or debugger.paused.result is not result:
         debugger.seek(lambda _: False)
     debugger.stand_at(next(iter(finding.locations), None))
+    return True
 
 
-def _cause(debugger: Debugger, finding: Finding) -> int | None:
-    """Find the number of the stop before the instruction that completes a finding."""
-    keys = [each.key for each in finding.locations]
+def _search(debugger: Debugger, finding: Finding) -> tuple[int | None, int | None]:
+    """Find the stop before the instruction that completes a finding, and the last on its line."""
+    keys, last = [each.key for each in finding.locations], None
     ends, starts, started = array("q"), array("q"), dict[object, int]()
 
     def note(stop: Stop) -> bool:
+        nonlocal last
         if (key := stop.location.key) in keys:
             if not stop.is_after:
                 started[stop.core, key] = stop.number
+                last = stop.number if key == keys[0] else last
             ends.append(stop.number)
             starts.append(started.get((stop.core, key), stop.number))
         return False
@@ -69,15 +75,14 @@ def _cause(debugger: Debugger, finding: Finding) -> int | None:
         found = _findings_up_to(debugger, ends[position])
         return any(f.kind == finding.kind and [e.key for e in f.locations] == keys for f in found)
 
-    if keys:
-        debugger.seek(note)
+    debugger.seek(note)
     low, high = 0, 1  # Most findings arise early, where a run is short.
     while low < len(ends):
         high = min(high, len(ends))
         if is_found_by(high - 1):
-            return starts[bisect_left(range(high), True, low, high - 1, key=is_found_by)]
+            return starts[bisect_left(range(high), True, low, high - 1, key=is_found_by)], last
         low, high = high, 2 * high
-    return None
+    return None, last
 
 
 def _findings_up_to(debugger: Debugger, number: int) -> list[Finding]:

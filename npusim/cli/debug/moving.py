@@ -65,12 +65,14 @@ def _finding(session: Session, text: str) -> None:
         if here and here is not debugger.position:
             debugger.go_to(here.number)
         raise
-    go_to_finding(debugger, finding)
+    is_cause = go_to_finding(debugger, finding)
     if finding.kind == "mismatch" and debugger.position is None:
         _go_to_wrong_write(session, finding)
     session.terminal.findings([finding])
     if debugger.position is None:
         session.say("The run has ended.")
+    elif not is_cause:
+        session.say("That is only found later. This is the last time that its line runs.")
     session.show_move(verdict=False)
 
 
