@@ -71,6 +71,13 @@ class Sample(NamedTuple):
     trip: Trip | None
     cycle: int | None
 
+    @classmethod
+    def of(cls, name: str, value: Array, variable: Variable | None, stop: Stop) -> "Sample":
+        """Copy a value, which may be all or part of a variable."""
+        format, remarks = variable.format if variable else None, masked_off(variable, value)
+        moment = stop.location, stop.core, stop.iterations, stop.instruction.trip, stop.cycle
+        return cls(name, np.array(value), format, remarks, *moment)
+
 
 @dataclass
 class _Seen:
@@ -126,9 +133,7 @@ class Watch:
         for name, value, variable in found:
             self.count += 1
             if self.count <= SHOWN or self.spec.file:
-                where = stop.location, stop.core, stop.iterations, stop.instruction.trip
-                about = variable.format if variable else None, masked_off(variable, value)
-                self._keep(Sample(name, np.array(value), *about, *where, stop.cycle))
+                self._keep(Sample.of(name, value, variable, stop))
 
     def _on_writes(self, stop: Stop) -> Trigger:
         """Make the trigger of a watch with no place: a write to its bytes, or else to its name."""
