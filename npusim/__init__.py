@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from npusim.api.kernel_diff import KernelDiff, diff_kernels
     from npusim.api.ranks import PeerTable, PerRank, RankIndex, Window
     from npusim.api.why import why
+    from npusim.repair import Repair, repair_sync
     from npusim.sdma.workspace import SdmaWorkspace
 
 __version__ = "0.1.0"
@@ -50,6 +51,7 @@ __all__ = [
     "PerBlock",
     "PerRank",
     "RankIndex",
+    "Repair",
     "Result",
     "SdmaWorkspace",
     "UnsupportedError",
@@ -60,6 +62,7 @@ __all__ = [
     "load",
     "load_machine",
     "loads",
+    "repair_sync",
     "why",
 ]
 
@@ -68,6 +71,7 @@ _ON_FIRST_USE = {
     **dict.fromkeys(("KernelDiff", "diff_kernels"), "npusim.api.kernel_diff"),
     **dict.fromkeys(("Diff", "diff"), "npusim.api.diff"),
     **dict.fromkeys(("PeerTable", "PerRank", "RankIndex", "Window"), "npusim.api.ranks"),
+    **dict.fromkeys(("Repair", "repair_sync"), "npusim.repair"),
     "Device": "npusim.api.device",
     "why": "npusim.api.why",
     "SdmaWorkspace": "npusim.sdma.workspace",

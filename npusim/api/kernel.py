@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from npusim.api.session import (
     finished_run,
+    graded,
     make_options,
     observers_for,
     require_observers,
@@ -89,7 +90,12 @@ class Kernel:
             own += monitors
         else:
             launches = [self.program.launch(self.machine, args, chosen, detail)]
-        return simulate(str(self.path), launches, self.machine, chosen, [*own, *observers])
+        result = simulate(str(self.path), launches, self.machine, chosen, [*own, *observers])
+        if any(finding.fix for finding in result.findings):
+            from npusim.api.recording import hinted
+
+            result.findings = graded(hinted(self, args, chosen, result), chosen)
+        return result
 
     def default_arguments(
         self, given: Mapping[str | int, Any] | None = None, **options: Any

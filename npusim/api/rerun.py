@@ -1,17 +1,19 @@
 """Runs a kernel several times from the same arguments. Each such run does exactly the same."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from npusim.api.kernel import Kernel
 from npusim.api.session import make_options
 from npusim.core.observer import Observer
 from npusim.core.result import Result
 from npusim.isa.numerics.formats import Array
 from npusim.isa.program import Parameter
 from npusim.memory.host import DeviceArgument, as_argument
+
+if TYPE_CHECKING:
+    from npusim.api.kernel import Kernel
 
 
 class Rerun:
@@ -22,7 +24,7 @@ class Rerun:
 
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: "Kernel",
         args: Sequence[Any],
         options: Mapping[str, Any],
         described: Sequence[Parameter] | None = None,

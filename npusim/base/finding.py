@@ -15,7 +15,7 @@ _Session = Literal["invalid-template", "scratch-collision", "event-collision"]
 _Linx = Literal["bare-tmov", "tile-spill", "tile-overrun", "unverified", "host-file", "no-data"]
 _Comparison = Literal["mismatch", "diff", "regression", "cycles", "budget", "expectation", "exit"]
 _Refusal = Literal["input", "arguments", "unsupported", "limit", "interrupted", "timeout", "crash"]
-_Doubt = Literal["coverage", "golden", "non-finite"]
+_Doubt = Literal["coverage", "golden", "non-finite", "sync"]
 Kind = Literal[
     _Fault, _Card, _Hazard, _Sync, _Queue, _Session, _Linx, _Comparison, _Refusal, _Doubt
 ]
@@ -116,6 +116,8 @@ class Finding:
     graph: tuple[WaitFor, ...] = ()
     fix: MissingFlag | MissingBarrier | MissingFence | None = None
     """The sync that a race lacks, if one flag or barrier would do. `hint` is worded from it."""
+    also_cured: tuple["Finding", ...] = ()
+    """The other races that the same fix cures, which are shown only as part of this one."""
 
     def __str__(self) -> str:
         place = f"{self.locations[0]}: " if self.locations else ""

@@ -28,6 +28,7 @@ COMMANDS = {
     "bisect": ("bisect", "find the compiler pass that broke a kernel"),
     "why": ("why", "follow one element of a result back to the inputs"),
     "debug": ("debug", "stop at any instruction and look at its values, as in gdb"),
+    "sync": ("sync", "repair and trim a .pto kernel's flags and barriers"),
     "check": ("check", "find what can be known without running"),
     "suite": ("suite", "run many kernels against their goldens and cycle budgets"),
     "sweep": ("sweep", "vary machine settings or kernel arguments"),

@@ -75,8 +75,7 @@ def test_the_hint_names_an_event_id_that_is_free(free):
 
 def test_the_hint_invents_no_ninth_event_id():
     (race,) = races(Sketch(using_ids(range(8)) + TWO_PIPES))
-    assert "EVENT_ID8" not in race.hint
-    assert "all 8 event ids from MTE2 to V are in use" in race.hint
+    assert "EVENT_ID0" in race.hint  # It is down again by then.
 
 
 @pytest.mark.parametrize(("body", "kind"), [(TWO_PIPES, "flag"), (ONE_PIPE, "barrier")])

@@ -135,7 +135,7 @@ def test_random_programs_agree_with_brute_force(monkeypatch):
             )
         }
         assert result.status == "ok"
-        assert {frozenset(lines(f)) for f in result.findings if f.kind == "race"} == expected, body
+        assert racing_lines(result) == expected, body
         if not expected:
             clean += 1
             y = np.zeros_like(sketch.y)
@@ -184,7 +184,12 @@ def test_random_mixed_kernels_agree_with_brute_force(seed, monkeypatch):
     pairs = [(first, second) for first, _, second, _ in reference.unordered()]
     expected = {frozenset(op.site.location.line for op in pair) for pair in pairs}
     assert result.status == "ok"
-    assert {frozenset(lines(f)) for f in result.findings if f.kind == "race"} == expected
+    assert racing_lines(result) == expected
+
+
+def racing_lines(result):
+    races = [each for each in result.findings if each.kind == "race"]
+    return {frozenset(lines(each)[:2]) for race in races for each in (race, *race.also_cured)}
 
 
 def all_findings(self):

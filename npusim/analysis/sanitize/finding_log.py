@@ -13,6 +13,7 @@ MAX_FINDINGS = 200
 @dataclass
 class _Entry:
     finding: Finding
+    lines: frozenset[LocationKey]
     last_event: Hashable
     count: int = 1
 
@@ -21,7 +22,7 @@ class FindingLog:
     """Words a finding the first time that it happens, and then only counts."""
 
     def __init__(self) -> None:
-        self._entries: dict[tuple[str, Severity], dict[frozenset[LocationKey], _Entry]] = {}
+        self._entries: dict[tuple[str, Severity], dict[Hashable, _Entry]] = {}
         self._overflowed: set[str] = set()
 
     def add(
@@ -31,15 +32,21 @@ class FindingLog:
         locations: tuple[Location, ...],
         event: Hashable,
         word: Callable[[], Finding],
+        *,
+        directed: bool = False,
     ) -> None:
-        """Count a finding once for each event, and call `word` if its places are new."""
+        """Count a finding once for each event, and call `word` if its places are new.
+
+        If it is `directed`, the same places in another order are new too.
+        """
         entries = self._entries.setdefault((kind, severity), {})
         lines = _lines(locations)
-        entry = entries.get(lines)
+        key = (lines, locations[0].key) if directed else lines
+        entry = entries.get(key)
         if entry is None and len(entries) == MAX_FINDINGS:
             self._overflowed.add(kind)
         elif entry is None:
-            entries[lines] = _Entry(word(), event)
+            entries[key] = _Entry(word(), lines, event)
         elif entry.last_event != event:
             entry.last_event = event
             entry.count += 1
@@ -51,14 +58,15 @@ class FindingLog:
     def findings(self) -> list[Finding]:
         """List the findings, less the warnings that only repeat an error or follow from a race."""
         failing = {
-            kind: {line for lines in entries for line in lines}
+            kind: {line for entry in entries.values() for line in entry.lines}
             for (kind, severity), entries in self._entries.items()
             if severity == "error"
         }
         racing = failing.get("race", set())
         kept = []
         for (kind, severity), entries in self._entries.items():
-            for lines, entry in entries.items():
+            for entry in entries.values():
+                lines = entry.lines
                 repeats = severity != "error" and lines <= failing.get(kind, set())
                 follows = kind in ("uninitialized", "scratch", "overwritten") and lines & racing
                 if not (repeats or follows):

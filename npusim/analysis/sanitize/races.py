@@ -5,17 +5,19 @@ or neither promises an order, the race is a warning.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from npusim.analysis.sanitize.op_access import Conflict, OpAccess
 from npusim.analysis.wording import iteration, set_flag
-from npusim.base.finding import Finding, MissingBarrier, MissingFlag, Severity
+from npusim.base.finding import Finding, Insertion, MissingBarrier, MissingFlag, Severity
 from npusim.base.location import Location
 from npusim.core.access import LIBRARY_SCRATCH, Access, describe_bytes
-from npusim.core.op import Core
 from npusim.core.sync import EVENT_IDS, SLOT, SyncCore
 from npusim.core.work.aicore import Matmul, Work
+from npusim.machines import Machine
 
+_OVERLAPPING_UNITS = frozenset({"V", "M", "MTE1", "MTE2", "MTE3", "FIX"})
 _SAFE_VECTOR_BYTES = 16 * 256
 """On A2/A3, a vector op of this many bytes has its first results before the next op starts."""
 _SAFE_ACCUMULATOR = 10 * 16 * 16
@@ -59,6 +61,23 @@ _PE_FIX = (
 )
 
 
+def overlapping_units(machine: Machine) -> frozenset[str]:
+    """Name the pipes whose next op can start before the last has ended. A5's V is not one."""
+    return _OVERLAPPING_UNITS - {"V"} if machine["generation"] == "a5" else _OVERLAPPING_UNITS
+
+
+def is_chained(access: Access, unit: str, footprint: Sequence[Access]) -> bool:
+    """Whether an access is to a long tile that a vector op reads whole."""
+    if unit != "V" or access.dims or access.size < _SAFE_VECTOR_BYTES:
+        return False
+    return any(each.kind == "read" and _is_same(each, access) for each in footprint)
+
+
+def _is_same(one: Access, other: Access) -> bool:
+    is_whole = one.offsets is None and other.offsets is None
+    return is_whole and one.space is other.space and one.pattern == other.pattern
+
+
 def unchained(
     op_access: OpAccess, footprint: Sequence[Access], found: list[Conflict]
 ) -> list[Conflict]:
@@ -67,19 +86,14 @@ def unchained(
     V passes such a tile on in order, so the reader may also replace it in place.
     """
     access, agent = op_access.access, op_access.agent
-    if agent.unit != "V" or access.dims or access.size < _SAFE_VECTOR_BYTES:
-        return found
-
-    def is_same(other: Access) -> bool:
-        is_whole = other.offsets is None and access.offsets is None
-        return is_whole and other.space is access.space and other.pattern == access.pattern
-
-    if not any(each.kind == "read" and is_same(each) for each in footprint):
+    if not is_chained(access, agent.unit, footprint):
         return found
     writes = [other for other, *_ in found if other.agent is agent and other.access.kind == "write"]
-    producers = {write.serial for write in writes if is_same(write.access)}
+    producers = {write.serial for write in writes if _is_same(write.access, access)}
     return [
-        c for c in found if not (c.op_access.serial in producers and is_same(c.op_access.access))
+        c
+        for c in found
+        if not (c.op_access.serial in producers and _is_same(c.op_access.access, access))
     ]
 
 
@@ -157,7 +171,7 @@ def _on_one_pipe(first: OpAccess, second: OpAccess, work: Work | None) -> Verdic
     unit = first.agent.unit
     certain = unit == "V" or (unit == "MTE3" and not first.access.space.on_chip)
     severity: Severity = "error" if certain else "warning"
-    fix = MissingBarrier(unit, first.location, second.location)
+    fix = MissingBarrier(unit, first.location, second.site.location)
     return Verdict(severity, f"{unit} can start an op before its last one has ended", fix)
 
 
@@ -173,11 +187,11 @@ def race(first: OpAccess, second: OpAccess, shared: tuple[int, int], verdict: Ve
     if first.access.whole_table or second.access.whole_table:
         message += f"; {UNKNOWN_INDICES}"
     places = labelled(second), labelled(first)
-    fix = verdict.fix or _missing_flag(first, second)
+    fix = verdict.fix
     if isinstance(fix, str):
         return Finding("race", verdict.severity, message, places, fix)
-    hint = _flag_hint(fix, first.agent.core) if isinstance(fix, MissingFlag) else _barrier_hint(fix)
-    return Finding("race", verdict.severity, message, places, hint, fix=fix)
+    edit, hint = _with_barrier(fix) if fix else _missing_flag(first, second)
+    return Finding("race", verdict.severity, message, places, hint, fix=edit)
 
 
 def labelled(op_access: OpAccess) -> Location:
@@ -196,28 +210,29 @@ def action(op_access: OpAccess) -> str:
     return f"{_VERBS[op_access.access.kind]} {op_access.access.name or 'memory'}"
 
 
-def _missing_flag(first: OpAccess, second: OpAccess) -> MissingFlag:
-    setter, waiter = first.site.location, second.site.location
-    crosses_iterations = second.trip is not None and (waiter.line or 0) <= (setter.line or 0)
-    return MissingFlag(first.agent.unit, second.agent.unit, setter, waiter, crosses_iterations)
+def _missing_flag(first: OpAccess, second: OpAccess) -> tuple[MissingFlag, str]:
+    """Give the flag that is right whatever loops and branches lie between: just before the op.
 
-
-def _flag_hint(fix: MissingFlag, core: Core) -> str:
-    """Word a missing flag, with an event id that the core has not used between those pipes."""
+    `npusim.ordering` finds a better place for it, from the kernel's text.
+    """
+    source, target, core = first.agent.unit, second.agent.unit, first.agent.core
     used = {counter.key for counter in core.counters} if isinstance(core, SyncCore) else set()
-    free = [event for event in range(EVENT_IDS) if (fix.source, fix.target, event) not in used]
-    flag = set_flag(fix.source, fix.target, free[0] if free else "n")
-    hint = f"put {flag} after {fix.after.brief}, and its pto.wait_flag before {fix.before.brief}"
+    free = [event for event in range(EVENT_IDS) if (source, target, event) not in used]
+    waiter, flag = second.site.location, set_flag(source, target, free[0] if free else "n")
+    line, ops = waiter.line or 1, (flag, flag.replace("set", "wait", 1)) if free else ()
+    insertions = tuple(Insertion(line, op) for op in ops)
+    above = Location(path=waiter.path, line=line - 1)
+    hint = f"put {flag} and then its pto.wait_flag before {waiter.brief}"
     if not free:
         hint += (
-            f"; all {EVENT_IDS} event ids from {fix.source} to {fix.target} are in use, "
-            "so let n be one that is neither raised nor set between those lines"
+            f"; all {EVENT_IDS} event ids from {source} to {target} are in use, "
+            "so let n be one that is not raised there"
         )
-    if fix.crosses_iterations:
-        hint += "; it crosses iterations, so also set it before the loop and wait for it after"
-    return hint
+    return MissingFlag(source, target, above, waiter, False, insertions=insertions), hint
 
 
-def _barrier_hint(fix: MissingBarrier) -> str:
+def _with_barrier(fix: MissingBarrier) -> tuple[MissingBarrier, str]:
+    op = f"pto.barrier <PIPE_{fix.pipe}>"
+    line = (fix.before.line or 0) if fix.before else (fix.after.line or 0) + 1
     where = f"before {fix.before.brief}" if fix.before else f"after {fix.after.brief}"
-    return f"put pto.barrier <PIPE_{fix.pipe}> {where}"
+    return replace(fix, insertions=(Insertion(line, op),)), f"put {op} {where}"

@@ -15,6 +15,7 @@ from npusim.analysis.sanitize.races import (
     Verdict,
     grade,
     keeps_order,
+    overlapping_units,
     overtaken,
     race,
     unchained,
@@ -32,8 +33,6 @@ from npusim.core.sync import CacheFlush, Claim, Poll, Signal, SyncCore, Update, 
 from npusim.core.work.aicore import Transfer
 from npusim.machines import Machine
 
-_OVERLAPPING_UNITS = frozenset({"V", "M", "MTE1", "MTE2", "MTE3", "FIX"})
-"""Pipes whose next op can start before the last has ended. A5's V is not one."""
 _CROWD = 256
 """A clock with more entries than this has heard from more cores than a chip has."""
 
@@ -72,9 +71,7 @@ class Sanitizer(Observer):
     needs = Observer.needs | Detail.INNER_CHECKS
 
     def __init__(self, machine: Machine, *, values: bool = True) -> None:
-        self._overlapping = _OVERLAPPING_UNITS
-        if machine["generation"] == "a5":
-            self._overlapping -= {"V"}
+        self._overlapping = overlapping_units(machine)
         self._log = log = FindingLog()
         self._blocks: dict[BlockKey, _BlockState] = defaultdict(lambda: _BlockState(log))
         self._block_of: dict[Core, _BlockState] = {}
@@ -295,6 +292,7 @@ class Sanitizer(Observer):
             places,
             new.serial,
             lambda: race(first, second, shared, verdict),
+            directed=not isinstance(verdict.fix, str),  # Each direction needs its own sync.
         )
 
 

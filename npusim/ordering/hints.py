@@ -1,0 +1,148 @@
+"""Gives each race in a core the edit that a repair would make, and joins races that share one."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from npusim.base.finding import Finding, Insertion, MissingBarrier, MissingFlag
+from npusim.base.location import Location
+from npusim.base.text import plural
+from npusim.ordering.model import Model
+from npusim.ordering.outline import Position, position
+from npusim.ordering.pending import Work
+from npusim.ordering.placement import Remedy, Spot
+from npusim.ordering.plan import Plan
+from npusim.ordering.spelling import spelt, style_at
+
+_MAX_PLACES = 6
+_Pair = tuple[Work, Work]
+
+
+def is_inside_a_core(finding: Finding) -> bool:
+    """Whether a finding is a race that a flag or a barrier between its two ops would cure."""
+    return isinstance(finding.fix, MissingFlag | MissingBarrier) and bool(finding.fix.before)
+
+
+def with_hints(findings: Sequence[Finding], model: Model, text: str) -> list[Finding]:
+    """Plan the sync for a run's races, and list them in the order in which they are reached.
+
+    A race that the model does not show keeps its own hint.
+    """
+    races = _pairs(findings, model)
+    wanted = [0] * len(model.works)
+    for first, second in races:
+        wanted[second.number] |= model.bits.at_any_age(1 << first.number)
+    plan = Plan(model, wanted)
+    uncured = set(_exposed(plan))
+    plan.add()
+    plan.number()
+    uncured -= set(_exposed(plan))
+    edits: dict[int, list[Remedy]] = defaultdict(list)
+    owners: dict[int, int] = {}
+    for remedy in plan.live():
+        edits[own := races[remedy.first, remedy.second]].append(remedy)
+        owners[own] = own
+    for own, remedies in reversed(edits.items()):
+        for remedy in remedies:
+            with remedy.left_out():
+                owners = {races[pair]: own for pair in _exposed(plan)} | owners
+    for pair in (pair for pair in races if pair in uncured and edits):
+        alike = (own for own, each in edits.items() if each[0].second.unit == pair[1].unit)
+        owners.setdefault(races[pair], next(alike, next(iter(edits))))
+    joined = [
+        _joined(
+            _mended(findings[own], remedies, text),
+            [findings[n] for n in sorted(owners) if owners[n] == own != n],
+        )
+        for own, remedies in edits.items()
+    ]
+    return joined + [finding for number, finding in enumerate(findings) if number not in owners]
+
+
+def _pairs(findings: Sequence[Finding], model: Model) -> dict[_Pair, int]:
+    """Find the earlier and the later work of each race, and give the race's number for them."""
+    works: dict[tuple[Position, str], list[Work]] = defaultdict(list)
+    for work in model.works:
+        for each in work.item.positions:
+            works[each, work.unit].append(work)
+    pairs: dict[_Pair, int] = {}
+    for number, finding in enumerate(findings):
+        fix = finding.fix
+        if isinstance(fix, MissingFlag | MissingBarrier) and is_inside_a_core(finding):
+            units = (fix.source, fix.target) if isinstance(fix, MissingFlag) else (fix.pipe,) * 2
+            second, first = map(position, finding.locations[:2])
+            earlier, later = works[first, units[0]], works[second, units[1]]
+            pairs = {(a, b): number for a in earlier for b in later} | pairs
+    return pairs
+
+
+def _exposed(plan: Plan) -> Iterator[_Pair]:
+    for second, late in plan.hazards().items():
+        yield from ((first, second) for first, _ in plan.model.bits.members(late))
+
+
+def _mended(finding: Finding, remedies: Sequence[Remedy], text: str) -> Finding:
+    """Give a race the fix and the hint for its remedies, of which it nearly always has one."""
+    insertions = tuple(
+        Insertion(_line_below(spot), spelt(sync, style_at(text, spot.item.location)))
+        for remedy in remedies
+        for sync, spot in zip(remedy.syncs, remedy.spots, strict=True)
+    )
+    remedy, first = remedies[0], finding.locations[1]
+    before = remedy.wait.item.location
+    before = before if remedy.wait.side == "before" else _line(before, _line_below(remedy.wait))
+    fix: MissingFlag | MissingBarrier
+    if remedy.set:
+        after = _line(remedy.set.item.location, _line_below(remedy.set) - 1)
+        fix = MissingFlag(*remedy.pair, after, before, bool(remedy.loop), insertions=insertions)
+    else:
+        fix = MissingBarrier(remedy.syncs[0].pipe, first, before, insertions=insertions)
+    return replace(finding, fix=fix, hint="; also ".join(_worded(each, text) for each in remedies))
+
+
+def _worded(remedy: Remedy, text: str) -> str:
+    op = spelt(remedy.syncs[0], style_at(text, remedy.wait.item.location))
+    if remedy.set is None:
+        return f"put {op} {_place(remedy.wait)}"
+    if remedy.set != remedy.wait:
+        hint = f"put {op} {_place(remedy.set)}, and its pto.wait_flag {_place(remedy.wait)}"
+    elif remedy.loop:
+        hint = f"put the pto.wait_flag of {op}, and then that set, {_place(remedy.wait)}"
+    else:
+        hint = f"put {op} and then its pto.wait_flag {_place(remedy.wait)}"
+    if remedy.loop:
+        start, end = remedy.loop.operations[0].span
+        hint += (
+            f"; it crosses iterations, so also set it before the loop at line {start}, "
+            f"and wait for it after line {end}"
+        )
+    return hint
+
+
+def _place(spot: Spot) -> str:
+    return f"{spot.side} line {_line_below(spot) - (spot.side == 'after')}"
+
+
+def _line_below(spot: Spot) -> int:
+    ops = spot.item.operations
+    return ops[0].span[0] if spot.side == "before" else ops[-1].span[1] + 1
+
+
+def _line(near: Location, line: int) -> Location:
+    return near if near.line == line else Location(path=near.path, line=line)
+
+
+def _joined(race: Finding, others: Sequence[Finding]) -> Finding:
+    """Show as one the races that the edit for the first of them cures."""
+    if not others:
+        return race
+    places = {where.line: where for each in (race, *others) for where in each.locations[::-1]}
+    own = {where.line for where in race.locations}
+    more = [where for line, where in places.items() if line not in own]
+    return replace(
+        race,
+        severity="error" if any(each.severity == "error" for each in others) else race.severity,
+        message=f"{race.message}; the same edit cures {plural(len(others), 'more race')}",
+        locations=(*race.locations, *more)[:_MAX_PLACES],
+        also_cured=tuple(replace(each, hint=None, fix=None) for each in others),
+    )
