@@ -9,6 +9,8 @@ depend on which instruction made it. The rest are functions of a run that has en
     Why can nothing move?                            deadlock/
     Where do two runs first read different data?     divergence
     Are the values within a tolerance?               compare
+    Which op made the first NaN?                     floats
+    Where did an element come from?                  provenance/
     Which ops decide the cycle count?                critical, verdict
     How near is it to the machine's peaks?           roofline
     When did each op run, and use each buffer?       timeline, occupancy

@@ -99,6 +99,7 @@ class Element:
         self._place, self.event = str(place), event
         self._rerun, self._options = rerun, make_options(rerun.options)
         self._image = getattr(rerun.kernel.program, "image", None)
+        self.has_loader = self._image is not None
         self._parameters = rerun.kernel.program.parameters(self._options)
         self._buffers = list(self._arrays())
         self._bases: dict[AddressSpace, list[tuple[int, _Typed]]] = {}
@@ -206,7 +207,10 @@ class Element:
 
     def _symbol(self, name: str, shape: Index | None, element: Format | None) -> _Typed:
         assert self._image
-        address, element = self._image.resolve(name), element or U8
+        address = self._image.resolve(name)
+        if element is None:
+            hint = f"give it one, as in {name}:f32[70] or {name}:64x64xf32[1,6]"
+            raise InputError(f"the file does not say what type {name} has", hint=hint)
         if shape is None:
             size = 0 if name[:1].isdigit() else self._image.find(name).size
             if size < element.size:

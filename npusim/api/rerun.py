@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Rerun:
-    """Saves a run's arguments as they are now, and puts them back around each run.
+    """Saves a run's arguments as they are now, and puts them back after each run.
 
     The arrays take their names from `described`, by default the kernel's parameters.
     """
@@ -56,8 +56,7 @@ class Rerun:
             rewind()
 
     def run(self, *observers: Observer, **options: Any) -> Result:
-        """Run in place from the saved arguments, and restore them. Errors stay in the result."""
-        self.restore()
+        """Run in place, and then restore the arguments. Errors stay in the result."""
         try:
             chosen = self.options | options | {"check": False}
             return self.kernel.run(*self.args, observers=observers, **chosen)

@@ -143,7 +143,7 @@ def _ending(trail: Trail) -> str:
     if end.kind == "constant":
         return f"{value} is a constant: {end.name} at {end.location.brief} makes it from no data"
     if end.kind == "unwritten":
-        return f"{end.variable} was never written; a card would have leftovers there"
+        return f"{element_text(end.variable, end.index)} = {value} was never written"
     return f"{end.name} = {value} is an input" + (f", from {end.origin}" if end.origin else "")
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npusim.analysis.provenance.cone import Cone
 from npusim.analysis.provenance.history import History, Holder, Kept, kept_byte, read_of
 from npusim.core.executed import Argument, Array, Indices
 
@@ -41,8 +42,11 @@ class Branch(NamedTuple):
 class Branches:
     """Steps from a node to its operands."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, cone: Cone) -> None:
         self._history = history
+        ends = (each for each in cone.parts if each.record is None)
+        self._variables = cone.leading_to(e for e in ends if not isinstance(e.storage, Argument))
+        """The instructions that more than constants and scalar arguments lead to."""
         self._known: dict[Node, list[Branch]] = {}
         self._makers: dict[Node, Node] = {}
         self._weights: dict[Node, float] = {}
@@ -58,7 +62,7 @@ class Branches:
             maker = self.maker(self.below(node, branch.position, branch.elements[0]))
             weight = self._weight(maker) if self._continues(node, branch, maker) else branch.size
             first = abs(source.number(branch.elements[0]))
-            return True, not self.is_constant(maker), *branch.grade, weight, first
+            return True, self._interest(maker), *branch.grade, weight, first
 
         branches = self._branches(node)
         return sorted(branches, key=rank, reverse=True) if len(branches) > 1 else branches
@@ -85,15 +89,11 @@ class Branches:
         self._makers.update(dict.fromkeys(passed, found))
         return found
 
-    def is_constant(self, maker: Node) -> bool:
-        """Whether a value is a literal, padding, a scalar argument or a mask made from a count."""
+    def _interest(self, maker: Node) -> int:
+        """Grade a literal or a scalar argument 0, what is computed from those 1, and data 2."""
         if maker.holder.record is None:
-            return isinstance(maker.holder.storage, Argument)
-        sources = _record(maker).sources
-        is_mask = not _record(maker).results[maker.holder.number].is_data
-        operands = [sources[branch.position] for branch in self._data(maker)]
-        is_counted = all(each.stored.size == 1 and not each.is_float for each in operands)
-        return not operands or (is_mask and is_counted)
+            return 0 if isinstance(maker.holder.storage, Argument) else 2
+        return 1 + (maker.holder.record in self._variables) if self._data(maker) else 0
 
     def _data(self, node: Node) -> list[Branch]:
         sources = _record(node).sources
@@ -170,6 +170,6 @@ def _graded(record: Kept, number: int, element: int, found: list[Indices]) -> li
         )
         is_own = own.size > 1 or not is_spread
         grade = source.is_data, bool(is_equal[order[0]]), bool(is_odd[order[0]]), is_own
-        size = float(np.nan_to_num(sizes[order[0]], nan=np.inf))
+        size = float(np.nan_to_num(sizes[order[0]], nan=np.inf)) if source.is_data else 0
         branches.append(Branch(position, found[position][order], grade, size, is_factor))
     return sorted(branches, key=lambda branch: branch.position)

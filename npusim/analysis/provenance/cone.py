@@ -66,8 +66,8 @@ class Cone:
         shared = (each for each in self.parts if each in goal)
         return any(np.isin(goal[each], self.parts[each]).any() for each in shared)
 
-    def leading_to(self, goal: Parts) -> set[Kept]:
-        """List the instructions that use the holders of some bytes, however indirectly."""
+    def leading_to(self, goal: Iterable[Holder]) -> set[Kept]:
+        """List the instructions that use some holders, however indirectly."""
         results = defaultdict(list)
         for holder in self.parts:
             results[holder.record].append(holder)

@@ -6,7 +6,7 @@ import numpy as np
 
 from npusim.analysis.provenance.cone import Cone, Parts, bytes_of, elements_of
 from npusim.analysis.provenance.history import History, Holder
-from npusim.core.executed import Argument, Indices
+from npusim.core.executed import Indices
 
 _OUTLIER = 8
 """An outlier is this many times as large as nine in ten of its buffer's elements in the cone."""
@@ -19,16 +19,16 @@ def goals(history: History, cone: Cone) -> Iterator[Parts]:
         if (made := _made_non_finite(history, holder, cone.parts[holder])).size:
             yield {holder: made}
             break
-    nans, unwritten, outliers = {}, {}, []
+    nans: dict[Holder, Indices] = {}
+    unwritten, outliers = {}, []
     for holder, buffer, addresses in cone.ends():
-        if buffer is None:
-            if not (holder.origin or isinstance(holder.storage, Argument)):
-                unwritten[holder] = addresses
-        elif buffer.numbers:
+        if holder.is_unwritten:
+            unwritten[holder] = cone.parts[holder]
+        elif buffer and buffer.numbers:
             elements = elements_of(buffer, addresses)
             sizes = np.abs(buffer.numbers(elements).astype(np.float64))
             if np.isnan(sizes).any():
-                nans[holder] = bytes_of(buffer, elements[np.isnan(sizes)])
+                nans.setdefault(holder, bytes_of(buffer, elements[np.isnan(sizes)]))
             sizes[~np.isfinite(sizes)] = 0
             if np.count_nonzero(sizes) >= _FEWEST:
                 ratio = sizes.max() / np.quantile(sizes[sizes > 0], 0.9, method="lower")

@@ -12,7 +12,7 @@ from npusim.analysis.provenance.probe import Dependencies
 from npusim.analysis.provenance.question import Buffer, Pass, Question, Stop
 from npusim.analysis.provenance.record import Record, Values
 from npusim.base.errors import LimitError
-from npusim.core.executed import Array, Indices, Instruction, Variable
+from npusim.core.executed import Argument, Array, Indices, Instruction, Variable
 
 MAX_BYTES = 1 << 30
 """The most memory that the kept instructions may take."""
@@ -54,6 +54,8 @@ class Holder(NamedTuple):
     storage: Hashable = None
     origin: str | None = None
     """Who put them there, if that was not the kernel."""
+    is_unwritten: bool = False
+    """Whether nobody did, not even the caller."""
 
 
 class Read(NamedTuple):
@@ -168,7 +170,9 @@ class History(Pass):
                 if parts.size == left.size:
                     return
                 left = left[~covered]
-        yield Holder(None, 0, storage), left
+        is_host_memory = not (getattr(storage, "on_chip", True) or self.question.has_loader)
+        is_given = is_host_memory or isinstance(storage, Argument)
+        yield Holder(None, 0, storage, is_unwritten=not is_given), left
 
     def reads(self, record: Kept, number: int, parts: Indices) -> Iterator[tuple[int, Read]]:
         """Yield each source's position, and its bytes that some bytes of a result come from.

@@ -45,6 +45,8 @@ class Question(Protocol):
 
     event: int | None
     """The number of the call of a listener that is the moment. None means the run's end."""
+    has_loader: bool
+    """Whether instructions with an origin report all inputs, so that any other memory is blank."""
 
     def target(self, visible: Mapping[str, Variable], spaces: Iterable[AddressSpace]) -> Target:
         """Find the element, given the variables in scope and the memories that have been used."""

@@ -18,12 +18,12 @@ from npusim.core.trail import Iteration, Operand, Step, element_text, span_text
 
 def steps_of(history: History, turns: Iterable[Turn], target: Target, path: str) -> Iterator[Step]:
     """Describe a path. Through a move of other units, such as bytes, a value keeps its type."""
-    step = Step(target.text, Location(path=path), "", target.value, target.format)
-    size, read_as = target.size, target.text
+    step = Step("", Location(path=path), "", target.value, target.format, variable=target.text)
+    size = target.size
     for node, branches, chosen in turns:
         record = node.holder.record
         if record is None:
-            yield _ending(history, node, replace(step, variable=read_as, index=(), operands=()))
+            yield _ending(history, node, replace(step, operands=()))
             return
         result = record.results[node.holder.number]
         is_typed = not record.is_move or (result.is_float and result.stored.itemsize == size)
@@ -46,28 +46,27 @@ def steps_of(history: History, turns: Iterable[Turn], target: Target, path: str)
             yield step
         if chosen:
             source, element = record.sources[chosen.position], chosen.elements[0]
-            read_as = element_text(source.name, source.position(element))
+            step = replace(step, variable=source.name, index=source.position(element))
             if not record.is_move:
                 size = source.stored.itemsize
                 step = replace(step, value=source.number(element), format=source.format)
 
 
 def _ending(history: History, node: Node, reader: Step) -> Step:
-    """Make the last step, which has the place of the instruction that read the value."""
-    step = replace(reader, kind="input", origin=node.holder.origin)
-    buffer = history.buffer_at(node.holder.storage, node.byte)
-    if buffer is None:
-        name = name_of(node.holder)
-        return replace(step, name=name, kind="unwritten" if name == UNWRITTEN else "input")
-    element = (node.byte - buffer.base) // buffer.itemsize
-    index = tuple(map(int, np.unravel_index(element, buffer.shape)))
-    name = element_text(buffer.name, index) if buffer.format else f"{buffer.name}+{element:#x}"
-    if not reader.core:  # The element that was asked about still holds what it did at first.
-        return replace(step, name=UNWRITTEN, kind="unwritten")
-    step = replace(step, name=name, variable=buffer.name, index=index)
-    if buffer.numbers and buffer.format:
-        return replace(step, value=buffer.numbers(np.array([element])).item(), format=buffer.format)
-    return step
+    """Make the last step, which has the place of the instruction that read the value, if any."""
+    holder = node.holder
+    step = replace(reader, name=name_of(holder), kind="input", origin=holder.origin)
+    if buffer := history.buffer_at(holder.storage, node.byte):
+        element = (node.byte - buffer.base) // buffer.itemsize
+        index = tuple(map(int, np.unravel_index(element, buffer.shape)))
+        variable = buffer.name if buffer.format else f"{buffer.name}+{element:#x}"
+        step = replace(step, variable=variable, index=index if buffer.format else ())
+        step = replace(step, name=element_text(step.variable, step.index))
+        if buffer.numbers and buffer.format:
+            value = buffer.numbers(np.array([element])).item()
+            step = replace(step, value=value, format=buffer.format)
+    is_unwritten = holder.is_unwritten or not reader.core
+    return replace(step, name=UNWRITTEN, kind="unwritten") if is_unwritten else step
 
 
 def _iterations(trip: Trip | None) -> tuple[Iteration, ...]:

@@ -1,6 +1,6 @@
 """One path from an element back to an input, as steps."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -13,27 +13,20 @@ Turn = tuple[Node, Sequence[Branch], Branch | None]
 """A node, its operands, and the one that is followed, with the chosen element first."""
 
 
-def walk(
-    history: History, cone: Cone, start: Node, goals: Iterable[Parts], names: set[str]
-) -> Iterator[Turn]:
-    """Head for each goal in turn that can still be reached, and take any operand with a name."""
-    branches, node = Branches(history), start
-    ahead, course = iter(goals), None
+def walk(history: History, cone: Cone, start: Node, goals: Iterator[Parts]) -> Iterator[Turn]:
+    """Head for each goal in turn that can still be reached, by the operands that matter most."""
+    branches, node, course = Branches(history, cone), start, None
     while record := node.holder.record:
         ranked = branches.ranked(node)
-        named = [each for each in ranked if record.sources[each.position].name in names]
-        data = named or [each for each in ranked if not record.sources[each.position].is_address]
+        data = [each for each in ranked if not record.sources[each.position].is_address]
         if not data:
             yield node, ranked, None
             return
-        if course and (named or course.has(node)):
-            course = course if named and course.choose(record, data) else None
-        chosen = course and course.choose(record, data, is_certain=not named)
-        while not chosen and (goal := next(ahead, None)):
+        chosen = course.choose(node, data, is_certain=True) if course else None
+        while not chosen and (goal := next(goals, None)):
             course = _Course(history, cone, goal)
-            chosen = None if course.has(node) else course.choose(record, data)
-        course = course if chosen else None
-        chosen = chosen or data[0]
+            chosen = course.choose(node, data)
+        course, chosen = course if chosen else None, chosen or data[0]
         yield node, ranked, chosen
         node = branches.below(node, chosen.position, chosen.elements[0])
     yield node, (), None
@@ -46,14 +39,13 @@ class _Course:
         self._history, self._goal = history, goal
         self._useful = cone.leading_to(goal)
 
-    def has(self, node: Node) -> bool:
-        """Whether the goal has been reached."""
-        return node.holder in self._goal and node.byte in self._goal[node.holder]
-
     def choose(
-        self, record: Kept, branches: Sequence[Branch], *, is_certain: bool = False
+        self, node: Node, branches: Sequence[Branch], *, is_certain: bool = False
     ) -> Branch | None:
-        """Find the best element that leads to the goal. If one must, the last is not tried."""
+        """Find the best element that leads on to the goal. If one must, the last is not tried."""
+        record = node.holder.record
+        if record is None or node.byte in self._goal.get(node.holder, ()):
+            return None
         hopeful = [each for each in branches if self._may_lead(read_of(record, *each[:2]))]
         for branch in hopeful:
             position, elements = branch[:2]

@@ -99,7 +99,7 @@ def ending(text, *args, **options):
 
 def test_a_trail_ends_where_a_value_entered_the_program():
     last = ending("hl.liu table, ->t | lwi [t#1, 4], ->t")
-    assert (last.name, last.value, last.origin) == ("table+0x4", 6, "the program's file")
+    assert (last.name, last.value, last.origin) == ("table[1]", 6, "the program's file")
     last = ending("hl.liu table, ->t | lwi [t#1, 4], ->t", memory={"table": np.int32([1, 2])})
     assert (last.name, last.value, last.origin) == ("table[1]", 2, "the caller's array")
     last = ending("addi a1, 1, ->t", 41)
