@@ -107,7 +107,7 @@ def simulate(
     result.traffic = traffic_of(result, outcome.load.memories)
     for observer in observers:
         observer.conclude(result)
-    if recorder:
+    if recorder and (options.remedies or result.running_cycles > result.launch_cycles):
         from npusim.tuning.diagnosis import diagnose
 
         diagnose(result, machine, outcome, recorder, remedies=options.remedies)

@@ -6,7 +6,6 @@ from copy import copy
 from functools import cached_property, partial
 from typing import Any
 
-from npusim.core.block import Block
 from npusim.core.launch import Host, Launch, Ops, Stream
 from npusim.core.observer import Detail, Notes, Observer
 from npusim.core.op import Core, Op, Trip
@@ -213,7 +212,7 @@ def _first_blocks(ops: Ops, tape: Tape) -> Iterator[Op]:
     """Keep the first few executions of each of a PE's transfers."""
     counts: Counter[int] = Counter()
     for op in ops:
-        if op.unit == "tlsu" and isinstance(op, Block) and counts[id(op.site)] < 2 * SAMPLED_TRIPS:
+        if op.unit == "tlsu" and counts[id(op.site)] < 2 * SAMPLED_TRIPS:
             counts[id(op.site)] += 1
-            tape.steps.append(Block(op.code, op.dims, op.work))
+            tape.steps.append(Step("work", op.site, op.unit, 0, None, op.work))
         yield op
