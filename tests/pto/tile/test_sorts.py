@@ -68,6 +68,17 @@ def test_merging_tiles(exhausted, kept):
     assert result.tobytes() == again.tobytes() == records(expected, np.float32).tobytes()
 
 
+def test_tilelib_leaves_the_rest_of_a_merge_that_ends_early():
+    kernel = merging("true")
+    kernel.scalar("seven", "7.0", "f32")
+    kernel.op("texpands", ["seven"], ["dst"])
+    kernel.op("tmrgsort", ["first", "second", "scratch"], ["dst", "counts"], "{exhausted = true}")
+    result = kernel.store("dst", (1, 16), np.float32)
+    kernel.run(settings={"tile.library": "tilelib"})
+    assert result[:, :10].tobytes() == records(descending(FIRST + SECOND)[:5], np.float32).tobytes()
+    assert (result[:, 10:] == 7).all()
+
+
 def test_a_generic_merge_needs_no_scratch_either():
     kernel = merging("false")
     kernel.tile("again", (1, 16), np.float32)

@@ -16,6 +16,7 @@ from npusim.isa.pto.hardware.special_registers import SpecialRegisters
 from npusim.isa.pto.hardware.state import AICore
 from npusim.isa.pto.hardware.values import Tile
 from npusim.isa.pto.ir.facts import V_TO_S, Need, Rule, Scratch, by_target
+from npusim.isa.pto.ir.library import follows_tilelib
 from npusim.isa.pto.ir.node import Node, constant
 from npusim.isa.pto.ir.tile_rules import (
     each,
@@ -219,7 +220,8 @@ class _MergeStatus:
 def _merge_tiles(node: Node) -> Step:
     """Merge in the scratch tile, and copy the first records to `dst` in whole blocks.
 
-    After a merge that ends early, the rest of `dst` is zero.
+    After a merge that ends early, the rest of `dst` is zero. TileLib merges in `dst` itself, and
+    so leaves the rest as it was.
     """
     # After two to four lists come any scratch tile, the result and the counts.
     others = 2 if "no_tmp" in node.group("ins").items else 3
@@ -232,12 +234,14 @@ def _merge_tiles(node: Node) -> Step:
     else:
         refine(node, flags_after=())
     op = TileOp(node, "sort", "merge", element)
+    keeps_rest = until_exhausted and follows_tilelib(node)
 
     def compute(*operands: Any) -> tuple[Array, Array]:
-        *lists, cols = operands
+        *lists, cols, target = operands
         records, taken = merge([as_records(each[0]) for each in lists], element, until_exhausted)
         merged = records.view(element.dtype)[:cols]
-        return np.pad(merged, (0, cols - len(merged))), np.pad(taken, (0, MERGE_WAYS - ways))
+        row = target.load().reshape(-1) if keeps_rest else np.zeros(cols, element.dtype)
+        return np.concatenate([merged, row[len(merged) :]]), np.pad(taken, (0, MERGE_WAYS - ways))
 
     def step(core: AICore, *operands: Any) -> TileTask:
         *lists, dst, _counts = operands
@@ -245,7 +249,7 @@ def _merge_tiles(node: Node) -> Step:
         sources = [src.region(1, width) for src, width in zip(lists, widths, strict=True)]
         cols = min(sum(widths), dst.shape[1])
         results = dst.region(1, cols), _MergeStatus(core.state(SpecialRegisters))
-        task = op.task(dst, compute, sources, results, [cols])
+        task = op.task(dst, compute, sources, results, [cols, results[0]])
         copied = round_up(dst.shape[1] * element.size, BLOCK_BYTES)
         task.scratch = row_tails(dst, 1, cols * element.size, copied) if cols else ()
         return task
