@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from npusim.cli.main import main
-from tests.report.page.browser import CHROMIUM, chromium
+from bench.browser import CHROMIUM, chromium
 from tests.report.page.reader import Reader, Report
 from tests.report.page.runs import COMMANDS, write_kernels
 

@@ -1,4 +1,4 @@
-"""Opens reports in Chromium. The tests and `bench/report.py` share this."""
+"""Opens reports in Chromium, for `report.py` and for the tests of the page."""
 
 import shutil
 from contextlib import contextmanager
