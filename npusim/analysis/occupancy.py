@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from npusim.core.access import AddressSpace
 from npusim.core.block import ACCUMULATOR, HAND_DEPTH, Block
 from npusim.core.observer import Observer
-from npusim.core.op import Op
+from npusim.core.op import Core, Op
 from npusim.core.profile import Lifetime
 from npusim.core.result import Result
 
@@ -18,17 +18,26 @@ class Occupancy(Observer):
 
     def __init__(self) -> None:
         self._lifetimes: list[Lifetime] = []
-        self._ranges: dict[AddressSpace, dict[tuple[int, int], int]] = defaultdict(dict)
-        """The index in `_lifetimes` of each written range of each buffer."""
+        self._ranges: dict[AddressSpace, dict[tuple[int, int], int]] = {}
+        """The index in `_lifetimes` of each written range of each buffer that is followed."""
+        self._buffers: dict[str, list[AddressSpace]] = {}
+        """The buffers of the first core of each kind."""
         self._hands: dict[str, deque[int]] = defaultdict(lambda: deque(maxlen=HAND_DEPTH))
 
+    def dispatched(self, core: Core) -> None:
+        if not (core.rank or core.number):
+            self._buffers[core.kind] = [each for each in core.memories().values() if each.on_chip]
+            followed = (space for spaces in self._buffers.values() for space in spaces)
+            self._ranges = {space: self._ranges.get(space, {}) for space in followed}
+
     def finished(self, op: Op) -> None:
-        if op.core.rank or op.core.number:
+        if op.core.rank or op.core.slot:
             return
         if isinstance(op, Block):
-            self._rename(op)
+            if not op.core.index:
+                self._rename(op)
             return
-        accesses = [access for access in op.footprint() if access.space.on_chip]
+        accesses = [access for access in op.footprint() if access.space in self._ranges]
         for access in sorted(accesses, key=lambda access: access.kind != "read"):
             ranges, (low, high) = self._ranges[access.space], access.extent
             for key in [(start, stop) for start, stop in ranges if start < high and low < stop]:

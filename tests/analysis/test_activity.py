@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from npusim.analysis.activity import report_observers
 from npusim.analysis.activity.usage import length, union
 from npusim.api.job import Job
+from npusim.report.page.charts import buffer_charts
 from tests.support import EXAMPLES
 
 KERNELS = [*sorted(EXAMPLES.glob("pto/*.pto")), *sorted(EXAMPLES.glob("linx/*.elf"))]
@@ -31,6 +32,16 @@ def test_each_units_intervals_add_up_to_its_busy_cycles(path, options):
         )
         assert busy == pytest.approx(unit.busy), unit
         assert occupied - running == pytest.approx(unit.stalled, abs=result.running_cycles / 100)
+
+
+@pytest.mark.parametrize(("name", "blocks"), [("flash_attention", 2), ("softmax", 60), ("gemm", 1)])
+def test_no_more_of_a_buffer_is_live_than_its_peak(name, blocks):
+    options = {"timing": True, "blocks": blocks}
+    prepared = Job(kernel=str(EXAMPLES / f"pto/{name}.pto"), options=options).prepare()
+    result = prepared.run(observers=report_observers(prepared.kernel.machine))
+    charts = buffer_charts(result, result.activity)
+    assert [chart["name"] for chart in charts] == [use.name.upper() for use in result.buffers]
+    assert all(0 < max(chart["live"]) <= chart["peak"] for chart in charts)
 
 
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(1, 9))))

@@ -31,6 +31,7 @@ class _Running:
         """The ops of each unit that have not ended, and whether each has started."""
         self.drained: dict[str, float] = defaultdict(float)
         """When the ops of each unit so far have ended."""
+        self.is_stalled = False
         self.trip: Trip | None = None
         self.iteration = ""
         """The wording of `trip`, which the ops of one iteration share."""
@@ -98,15 +99,16 @@ class Recorder(Timeline):
                 self._last = last
 
     def stalled(self, stall: Stall) -> None:
+        self._cores[stall.core].is_stalled = stall.core.kind != "sdma"  # which only idles
         if isinstance(stall.core, BlockCore) and isinstance(poll := stall.queue[0], Poll):
             self.issued(poll)  # which a PE would have reported only at its end
 
     def conclude(self, result: Result) -> None:
-        for core in self._cores:
-            if result.status == "fault":
-                self._add_cut(core)
-            elif result.status == "deadlock" and core.kind != "sdma":  # which only idles
+        for core, running in self._cores.items():
+            if running.is_stalled:
                 self._add_stuck(core, result.cycles or 0)
+            else:
+                self._add_cut(core)
         tracks = self._usage.tracks({context.track for context in self._contexts})
         position = {number: position for position, number in enumerate(tracks)}
         places = [span.location for span in self._spans]
@@ -122,7 +124,7 @@ class Recorder(Timeline):
         )
 
     def _add_cut(self, core: Core) -> None:
-        """Add a span for each op that a core's units were working on at a fault."""
+        """Add a span for each op that a core's units were working on when an error came."""
         for queue in self._cores[core].queues.values():
             for op in [op for op, has_started in queue.items() if has_started]:
                 self._spans.append(self._span(op))

@@ -1,6 +1,6 @@
 // All that a click or a key can do to the view and the selection.
 
-const SMALLEST_SHOWN = 1 / 150; // of the view; a jump to a shorter op zooms in on it
+const SMALLEST_SHOWN = 1 / 150; // of the view; a jump to a shorter op among many zooms in on it
 
 const viewWidth = () => state.view[1] - state.view[0];
 const look = (from, to) => update({ view: fitted(from, to) });
@@ -28,10 +28,8 @@ function zoomToSelection() {
 // The view that shows an op and differs least from the present one.
 function viewWith(op) {
   const [from, to] = state.view;
-  const legible =
-    (op.duration || (0.002 * (run.end - run.launch)) / (1 + op.track.ops.length / 100)) /
-    SMALLEST_SHOWN;
-  const width = Math.min(viewWidth(), Math.max(legible, 200));
+  const spacing = (run.end - run.launch) / op.track.ops.length;
+  const width = Math.min(viewWidth(), Math.max(op.duration, spacing) / SMALLEST_SHOWN);
   if (width === viewWidth() && op.end >= from && op.start <= to) return state.view;
   const middle = op.start + Math.min(op.duration, width / 2) / 2;
   return fitted(middle - width / 2, middle + width / 2);

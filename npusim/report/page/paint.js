@@ -2,6 +2,7 @@
 
 const FONT = "11px system-ui, sans-serif";
 const MIN_NAMED = 5; // pixels; a narrower op is only a part of its strip's occupancy
+const SIGNAL_SPACING = 12; // pixels; signals are drawn only if they have this much room on average
 
 // One frame: a canvas, the cycles and the rows that it shows, and the colours of the theme.
 class Frame {
@@ -82,7 +83,7 @@ function paintBand(frame, band) {
   if (band.isThin) return;
   frame.each(strip.segments(), MIN_NAMED, (segment) => paintName(frame, segment, band));
   frame.each(strip.delays(), MIN_NAMED, (delay) => paintDelay(frame, delay, band));
-  if (strip.signals().length * MIN_NAMED < frame.scale * (run.end - run.launch)) {
+  if (strip.signals().length * SIGNAL_SPACING < frame.scale * (run.end - run.launch)) {
     frame.each(strip.signals(), 2, (op) =>
       frame.box(frame.colour("faint"), frame.x(op.start) - 1, top - 3, 2, 3),
     );

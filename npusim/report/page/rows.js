@@ -4,23 +4,29 @@ const HEADING = 22; // pixels
 const UNIT = 26;
 const LANE = 20;
 const MARGIN = 4; // above and below a unit's strip, for its marks and the critical path
-const MAX_UNFOLDED = 5; // with more cores their mean comes first, and all but one start folded
+const MAX_UNFOLDED = 4; // with more cores of a kind, their mean comes first and most start folded
 
 // The groups of rows: the tasks, the mean over the cores, and then each core.
 const groups = lazy(() => {
   const own = run.tracks.filter((track) => track !== run.tasks[0]?.track);
-  const cores = [...grouped(own, (track) => [track.core])].map(([name, strips], position) => {
+  const alike = grouped(own, (track) => [track.name]);
+  const isCrowded = [...alike.values()].some((tracks) => tracks.length > MAX_UNFOLDED);
+  const cores = [...grouped(own, (track) => [track.core])].map(([name, strips]) => {
     const isMarked = strips.some((track) => track.ops.some((op) => severityOf(op) === "error"));
-    return { name, strips, isMarked, isFirst: position === 0 };
+    const isFirst = strips.some((track) => alike.get(track.name)[0] === track);
+    return {
+      name,
+      strips,
+      isCore: true,
+      isMarked,
+      startsFolded: isCrowded && !isFirst && !isMarked,
+    };
   });
-  const means = [...grouped(own, (track) => [track.name]).values()].map(
-    (tracks) => new Mean(tracks),
-  );
-  const startsFolded = (core) => cores.length > MAX_UNFOLDED && !core.isFirst && !core.isMarked;
+  const means = [...alike.values()].map((tracks) => new Mean(tracks));
   return [
     run.tasks.length > 0 && { name: "tasks", strips: run.tasks[0].track.lanes(), isTasks: true },
-    cores.length > MAX_UNFOLDED && { name: "mean of the cores", strips: means, isMean: true },
-    ...cores.map((core) => ({ ...core, isCore: true, startsFolded: startsFolded(core) })),
+    isCrowded && { name: "mean of the cores", strips: means, isMean: true },
+    ...cores,
   ]
     .filter(Boolean)
     .map((group, id) => ({ ...group, id }));

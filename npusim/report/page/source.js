@@ -4,7 +4,7 @@
 const LINE_HEIGHT = 20; // pixels
 const CHUNK = 200;
 const EAGER_CHUNKS = 5; // so that the browser's own search finds any line of a usual kernel
-const TOKENS = /(\/\/.*)|((?:pto|scf|func)\.[\w.]+|^\s*(?:C\.)?BSTART\S*)/;
+const TOKENS = /(\/\/.*)|((?<![!#\w])(?:pto|scf|func)\.[\w.]+|^\s*(?:C\.)?BSTART\S*)/;
 
 class SourceView {
   body = html("div", { class: "lines" });
@@ -21,7 +21,7 @@ class SourceView {
       "div",
       { class: "line head" },
       heading(""),
-      heading("ops", "How often the line ran, on all the cores"),
+      heading("ops", "How many ops the line made, on all the cores"),
       heading("cycles", "The durations of its ops, added up over all the cores"),
       heading("critical", "Its cycles on the critical path"),
     );
@@ -39,7 +39,8 @@ class SourceView {
       ),
       this.scroller,
       note(
-        "Ops and cycles are summed over all the cores, and ops overlap, so they can exceed the run. " +
+        `Ops and cycles are summed over all the cores${run.tasks.length > 0 ? " and tasks" : ""}, ` +
+          "so they can exceed the run. " +
           "Critical is a line's part of the critical path.",
       ),
     );

@@ -1,6 +1,6 @@
 // The headline, the paragraphs and the tables. Their words are the terminal's, with links added.
 
-const NAMES = /(\bline \d+\b|\b0x[0-9a-f]+\b|[^\s,(]+\.pto:\d+|[^\s,(]+#\d+)/;
+const NAMES = /(\bline \d+\b|\b0x[0-9a-f]+\b|(?<![^\s,(])[^\s,(]+(?:\.pto:|#)\d+)/;
 
 // Turns each line, address and task that a text names into a link. `line 7` is a line of `file`.
 function linked(text, file) {
@@ -9,7 +9,8 @@ function linked(text, file) {
     const subject = index % 2 === 1 && run?.named().get(name);
     const show = () => {
       (subject.isTask ? goTo : goToLine)(subject);
-      showTimeline();
+      if (state.op) showTimeline();
+      else showLine(subject);
     };
     return subject ? link(show, part) : part;
   });

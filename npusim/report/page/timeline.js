@@ -46,6 +46,8 @@ class Timeline {
     });
     watch(["op"], () => (this.pending = state.op));
     watch(Object.keys(FIELDS), () => this.redraw());
+    const longest = best(groups(), (group) => group.name.length)?.name.length ?? 0;
+    this.element.style.setProperty("--longest-name", longest);
     this.listen();
   }
 

@@ -1,11 +1,12 @@
 import io
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from functools import cache
+from uuid import uuid4
 
 import pytest
 
-from npusim.cli.main import main
 from bench.browser import CHROMIUM, chromium
+from npusim.cli.main import main
 from tests.report.page.reader import Reader, Report
 from tests.report.page.runs import COMMANDS, write_kernels
 
@@ -47,12 +48,11 @@ def read(tab, reports):
     for event, listener in listeners.items():
         tab.on(event, listener)
 
-    def open_report(which, fragment="", *, width=1280, height=1000, scheme="light"):
+    def open_report(which, fragment="", *, width=1280):
         report = reports(which) if isinstance(which, str) else Report(which.resolve(), None, "")
-        tab.goto("about:blank")
-        tab.set_viewport_size({"width": width, "height": height})
-        tab.emulate_media(color_scheme=scheme)
-        tab.goto(report.path.as_uri() + fragment)
+        tab.set_viewport_size({"width": width, "height": 1000})
+        tab.emulate_media(color_scheme="light")
+        tab.goto(f"{report.path.as_uri()}?{uuid4()}{fragment}")  # so that it is loaded anew
         return Reader(tab, report)
 
     yield open_report

@@ -75,6 +75,12 @@ class Reader:
             self.tab.keyboard.press(key)
         self.settle()
 
+    def show_all_rows(self):
+        """Make the timeline as tall as its rows, as a drag of its corner would."""
+        script = "(box) => (box.style.height = `${box.scrollHeight + 1}px`)"
+        self.tab.eval_on_selector(".tracks", script)
+        self.settle()
+
     def rows(self):
         self.settle()
         return [Row(*each) for each in self.tab.evaluate(_ROWS)]

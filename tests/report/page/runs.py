@@ -47,7 +47,7 @@ _RANKS = [
 COMMANDS = {
     "gemm": "run examples/pto/gemm.pto --blocks 4",
     "stream": f"run stream.pto {_BUFFERS}",
-    "waves": f"run waves.pto --blocks 20 --set cores=4 {_BUFFERS}",
+    "waves": f"run waves.pto --blocks 15 --set cores=3 {_BUFFERS}",
     "ranks": f"run examples/pto/sdma_all_reduce.pto --arg {' --arg '.join(_RANKS)}",
     "sdma": "run examples/pto/sdma_copy.pto",
     "linx": "run examples/linx/rmsnorm_static.elf",

@@ -22,14 +22,15 @@ def busy_shares(printed):
     "name", ["gemm", "stream", "waves", "linx", "four-pes", "ranks", "program"]
 )
 def test_solid_pixels_are_the_busy_shares_at_three_widths(read, name):
-    page = read(name, "#fold=none", height=4000)
+    page = read(name, "#fold=none")
+    page.show_all_rows()
     shares = busy_shares(page.report.printed)
     cycles, *_, launch = numbers(
         re.search(r"ok,.*?([\d,]+ cycles, .* launch)", page.report.printed)[1]
     )
     assert len(shares) >= 3
     for width in (500, 1100, 1900):
-        page.tab.set_viewport_size({"width": width, "height": 4000})
+        page.tab.set_viewport_size({"width": width, "height": 700})
         page.settle()
         rows, past_the_end = page.rows(), page.cycles_in_view / (cycles - launch)
         for unit, share in shares.items():
@@ -148,7 +149,8 @@ def test_the_source_adds_up_as_the_profile_does(cli, read):
 
 @pytest.mark.parametrize("name", ["gemm", "waves"])
 def test_the_critical_path_is_drawn_from_the_launch_to_the_end(read, name):
-    page = read(name, "#fold=none", height=4000)
+    page = read(name, "#fold=none")
+    page.show_all_rows()
     inked = {x for row in page.rows() for x in page.columns_in("ink", row.unit, row.core)}
     width = page.tab.locator("canvas.strips").bounding_box()["width"]
     assert max(inked) - min(inked) > 0.97 * width

@@ -160,7 +160,7 @@ def test_many_cores_start_folded_and_a_jump_opens_what_hides_its_op(read):
     page = read("waves")
     assert {row.core for row in page.rows()} == {"mean", "vector 0"}
     page.press("c")
-    page.tab.fill("#filter", "vector 7")
+    page.tab.fill("#filter", "vector 4")
     assert page.rows() == []
     page.click("#details button:has-text('The end of the critical path')")
     assert len({row.core for row in page.rows()} - {"mean"}) == 1
@@ -231,7 +231,7 @@ def test_linx_has_a_source_view(read):
 
 
 def test_a_task_opens_into_its_kernel(read):
-    page = read("program", height=2000)
+    page = read("program")
     whole = page.cycles_in_view
     cycles = numbers(re.search(r"up_proj#1 .*", page.report.printed)[0])[-2]
     page.click("#tasks button:has-text('up_proj#1')")
