@@ -65,6 +65,7 @@ class _Flows:
         operation, variable = self._block.plan.operation, self._block.results[result]
         assert operation is not None
         is_plain = len(variable.shape) == 2 and variable.element.packed == 1
+        is_plain &= variable.element.bits > 1  # A predicate of bits ignores the mask.
         active = self._call.active(variable.shape) if is_plain else None
         found = []
         for role, source in self._sources:

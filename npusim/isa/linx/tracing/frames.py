@@ -14,7 +14,7 @@ from npusim.isa.linx.blocks.call import Call
 from npusim.isa.linx.blocks.tiles import Tile
 from npusim.isa.linx.encoding import names
 from npusim.isa.linx.encoding import simt_registers as regs
-from npusim.isa.linx.simt.frame import Frame, queue_slot, raw_reader, reinterpret
+from npusim.isa.linx.simt.frame import Frame, queue_slot, reinterpret
 from npusim.isa.linx.tracing.homes import Home
 from npusim.isa.linx.tracing.state import State
 from npusim.isa.linx.tracing.variables import WORD, Register, Typed, bits_in, integer_format
@@ -114,6 +114,12 @@ class TracedFrame(Frame):
     def subset(self, groups: Array | slice) -> Frame:
         return self.copy(super().subset(groups))
 
+    def raw(self, register: int) -> Array:
+        """Give a register as its producer left it, or zero if the header does not give it."""
+        if slot := queue_slot(register):
+            return self.queues[slot[0]][slot[1]]
+        return self.named.get(register, self.named[regs.ZERO])
+
     def format_of(self, register: int) -> Format | None:
         """Give the format of a result in a hand, if a reported instruction pushed it."""
         slot = queue_slot(register)
@@ -131,7 +137,7 @@ class TracedFrame(Frame):
 
     def register(self, register: int, format: Format | None = None, size: int = WORD) -> Typed:
         """Give a register as a format, or else its low `size` bytes in the format that it has."""
-        value, name, own = raw_reader(register)(self), NAMES[register], self.format_of(register)
+        value, name, own = self.raw(register), NAMES[register], self.format_of(register)
         place: Hashable = name
         if slot := queue_slot(register):
             place = (slot[0], (self.pushed[slot[0]] - 1 - slot[1]) % _RING) if own else "unset"

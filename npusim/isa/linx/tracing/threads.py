@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from npusim.base.errors import Error
 from npusim.core.executed import Indices, Instruction, Variable
 from npusim.isa.linx.encoding import simt_registers as regs
 from npusim.isa.linx.simt import across
@@ -17,7 +16,6 @@ from npusim.isa.linx.simt.address import tile_at
 from npusim.isa.linx.simt.frame import (
     Frame,
     Surroundings,
-    raw_reader,
     reinterpret,
     result_queue,
 )
@@ -81,10 +79,7 @@ class ThreadInstruction(Instruction):
     @cached_property
     def sources(self) -> list[Typed]:  # type: ignore[override]
         form, frame = self._form, self._frame
-        try:
-            found = [self._operand(name) for name in form.fields]
-        except Error:  # It reads a register that the header does not give, and is about to fault.
-            return []
+        found = [self._operand(name) for name in form.fields]
         if self._is_masked or form.operation in ("b.z", "b.nz"):
             found.append(frame.register(regs.MASK))
             found[-1].is_address = self._is_masked
@@ -194,7 +189,7 @@ class ThreadInstruction(Instruction):
         for register, name, value in zip(SPARE, form.fields, values, strict=False):
             named[register] = value.reshape((groups, -1) if value.ndim else (1, 1))
             if name in form.pointers:
-                named[register] = raw_reader(form.instruction.register(name))(self._frame)
+                named[register] = self._frame.raw(form.instruction.register(name))
         around, storage = self._sandbox(values, named)
         frame = Frame(
             around=around,
