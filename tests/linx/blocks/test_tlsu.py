@@ -128,3 +128,9 @@ def test_compare_and_swap_sees_its_own_earlier_stores():
     indexed("MGATHER.CAS", table, 4 * PICKS, 0 * VALUES, VALUES + 50, out=old)
     assert old.tolist() == [[0, 0, 0, 50], [0, 0, 0, 0]]
     assert table[5] == 50
+
+
+def test_the_padding_of_scales_is_zero_bits_though_no_scale_is_zero():
+    scales, out = np.full((1, 8), 127, np.uint8), np.ones((1, 32), np.uint8)
+    run(load("a0", scales, dtype="e8m0", pitch=32) + store("a1", out), scales, out)
+    assert out.tolist() == [[127] * 8 + [0] * 24]

@@ -90,9 +90,10 @@ class Descriptor(NamedTuple):
         return matrix[: self.valid[0], : self.valid[1]]
 
     def pack(self, matrix: Array, elements: Array, padding: Array | int) -> None:
-        """Lay a matrix out, with `padding` around it."""
+        """Lay a matrix out, with `padding` around it. A plain 0 is zero bits, also in E8M0."""
         if matrix.shape != self.physical:
-            matrix = padded(matrix, self.physical, np.asarray(padding, matrix.dtype))
+            around = padding if isinstance(padding, np.ndarray) else np.zeros((), matrix.dtype)
+            matrix = padded(matrix, self.physical, np.asarray(around, matrix.dtype))
         if self.layout in CELLS:
             cells = to_cells(matrix, self.format, self.layout)
             elements.view(np.uint8)[: cells.size] = cells
