@@ -106,7 +106,7 @@ def test_a_trail_ends_where_a_value_entered_the_program():
     assert (last.value, last.origin) == (41, "the caller's arg1")
     last = ending("ldi [sp, 8], ->t", *range(1, 10))
     assert (last.value, last.origin) == (9, "the caller's arg9")
-    assert ending("hl.liu buffer, ->t | lwi [t#1, 4], ->t").origin is None
+    assert ending("hl.liu buffer, ->t | lwi [t#1, 4], ->t").kind == "unwritten"
     assert ending("addi s3, 1, ->t").kind == "unwritten"
     assert ending("c.movi 3, ->t").kind == "constant"
     assert ending("ssrget 2050, ->t").origin == "system register 0x802"
