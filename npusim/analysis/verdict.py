@@ -15,6 +15,7 @@ SATURATED = 0.8
 MEMORY_SATURATED = 0.7
 """HBM or L2 bounds a run at this share, since they stand idle while the first accesses start."""
 NOTEWORTHY = 0.1
+_MOSTLY = 0.5
 
 
 def judge(result: Result, path: Mapping[str, float], sites: list[SiteUse], load: Load) -> Profile:
@@ -74,14 +75,15 @@ def _memory_limit(result: Result) -> tuple[str, str] | None:
 
 
 def _chain_limit(result: Result) -> tuple[str, str] | None:
-    """Blame the dependencies if most tasks on the critical path waited for them, not for cores."""
+    """Blame the dependencies if most tasks on the critical path waited for them, or the host."""
     path = result.critical_tasks
     tasks = [result.tasks[number] for number in path]
     ran = [task for task in tasks if task.blocks]
     awaited = sum(earlier in result.tasks[later].after for earlier, later in pairwise(path))
-    if len(ran) < 2 or 2 * awaited < len(path) - 1:
-        return None
     launching = result.cycles_between_tasks / result.running_cycles
+    if len(ran) < 2 or 2 * awaited < len(path) - 1:
+        sentence = f"Bound by the host: {launching:.0%} of the time goes on submitting tasks."
+        return ("host", sentence) if launching >= _MOSTLY else None
     sentence = f"Bound by the tasks' dependencies: {len(ran)} of them run one after another"
     if launching >= NOTEWORTHY:
         sentence += (

@@ -82,7 +82,7 @@ class Profile:
     """The critical path's cycles by unit, largest first."""
     sites: list[SiteUse]
     limit: str | None = None
-    """What the run is bound by: `HBM`, `L2`, `dependencies`, a saturated unit's name, or None."""
+    """What the run is bound by: `HBM`, `L2`, `dependencies`, `host`, a unit's name, or None."""
     causes: list[Cause] = field(default_factory=list)
     """What slows the run down, costliest first."""
 

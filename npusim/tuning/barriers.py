@@ -2,11 +2,30 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
+from npusim.core.access import overlap
 from npusim.core.op import SCALAR, Site
 from npusim.core.profile import Cause
 from npusim.tuning.evidence import Evidence, Suspect, places
-from npusim.tuning.tape import Recording, Step, Tape
+from npusim.tuning.tape import Edit, Recording, Step, Tape
+
+if TYPE_CHECKING:
+    from npusim.tuning.order import Conflict, Order
+
+_WORDS = {
+    "needless-barrier": (
+        "all ops that use the same bytes are in order without {}",
+        "delete each, or let `npusim sync` trim the kernel's sync",
+        "delete {}",
+    ),
+    "wide-barrier": (
+        "every pipe stops at {}, though only some ops have to wait",
+        "order just those ops with flags, which `npusim sync` writes once the barriers are deleted",
+        "use flags for {}",
+    ),
+}
+"""Each cause's message, hint and change."""
 
 
 def find(evidence: Evidence) -> Iterator[Suspect]:
@@ -22,11 +41,15 @@ def find(evidence: Evidence) -> Iterator[Suspect]:
         saved = 0.0
         if needless and evidence.is_complete(sample):
             saved, _ = evidence.trial(sample, _deleted(needless, sample))
-            yield _needless(evidence, sample, needless, saved)
+            edit = partial(Recording.edited, edit=partial(_deleted, needless), like=sample)
+            yield _suspect(evidence, "needless-barrier", needless, saved, edit)
         if wide.keys() - needless.keys():
             more = evidence.trial(sample, _narrowed(evidence, wide, sample))[0]
             if more >= saved + evidence.floor:
-                yield _wide(evidence, sample, wide, more)
+                edit = partial(
+                    Recording.edited, edit=partial(_narrowed, evidence, wide), like=sample
+                )
+                yield _suspect(evidence, "wide-barrier", wide, more, edit)
 
 
 def written_barriers(steps: Sequence[Step]) -> list[Step]:
@@ -48,7 +71,7 @@ def _needed(evidence: Evidence, tape: Tape) -> set[int]:
     """The position of the latest barrier, by its unit's place in a clock."""
     kept: dict[int, int] = {}
     needed, position = set(), 0
-    for earlier, later in order.ordered(order.conflicts):
+    for earlier, later in order.ordered([*_hazards(evidence, order)]):
         for at in range(position, later):
             if steps[at].kind == "barrier":
                 last[order.unit_of(at)] = at
@@ -64,6 +87,30 @@ def _needed(evidence: Evidence, tape: Tape) -> set[int]:
     return needed
 
 
+def _hazards(evidence: Evidence, order: "Order") -> Iterator["Conflict"]:
+    """Leave out the conflicts that a pipe keeps in order by itself, by the race check's rules."""
+    from npusim.analysis.sanitize.races import is_chained, keeps_order, overlapping_units
+
+    overlapping = overlapping_units(evidence.machine)
+    for conflict in order.conflicts:
+        earlier, later, access = conflict
+        step = order.steps[later]
+        if access and order.steps[earlier].unit == step.unit:
+            theirs = [
+                a
+                for a in order.footprints[earlier]
+                if a.space is access.space and overlap(a, access)
+            ]
+            is_passed_on = (
+                is_chained(access, step.unit, order.footprints[later])
+                and any(each.kind == "write" for each in theirs)
+                and all(each.offsets is None and each.pattern == access.pattern for each in theirs)
+            )
+            if is_passed_on or keeps_order(step.work) or step.unit not in overlapping:
+                continue
+        yield conflict
+
+
 def _deleted(sites: Collection[int], tape: Tape) -> Tape:
     steps = [s._replace(kind="nothing") if id(s.site) in sites else s for s in tape.steps]
     return tape.with_steps(steps)
@@ -75,27 +122,12 @@ def _narrowed(evidence: Evidence, sites: Collection[int], tape: Tape) -> Tape:
     return order.resynced(dropped, order.conflicts)
 
 
-def _needless(evidence: Evidence, sample: Tape, sites: dict[int, Site], saved: float) -> Suspect:
-    lines, many = evidence.lines(sites.values()), len(sites) > 1
+def _suspect(
+    evidence: Evidence, kind: str, sites: dict[int, Site], saved: float, edit: Edit
+) -> Suspect:
+    fault, hint, change = _WORDS[kind]
+    barriers = f"the barrier{'s' * (len(sites) > 1)} at {evidence.lines(sites.values())}"
     cause = Cause(
-        "needless-barrier",
-        f"the barrier{'s' * many} at {lines} order{'s' * (not many)} no two ops that use the same "
-        "bytes and are not in order already",
-        places(sites.values(), "orders nothing"),
-        f"delete {'them' if many else 'it'}; `npusim sync` trims needless sync, and checks that",
+        kind, fault.format(barriers), places(sites.values(), kind.replace("-", " ")), hint
     )
-    edit = partial(Recording.edited, edit=partial(_deleted, sites), like=sample)
-    return Suspect(cause, saved, f"delete the barrier{'s' * many} at {lines}", edit)
-
-
-def _wide(evidence: Evidence, sample: Tape, sites: dict[int, Site], saved: float) -> Suspect:
-    lines, many = evidence.lines(sites.values()), len(sites) > 1
-    cause = Cause(
-        "wide-barrier",
-        f"the barrier{'s' * many} at {lines} stop{'s' * (not many)} every pipe, though only "
-        "some ops have to wait",
-        places(sites.values(), "stops every pipe"),
-        "order just those ops, with flags between their pipes; `npusim sync` writes the flags",
-    )
-    edit = partial(Recording.edited, edit=partial(_narrowed, evidence, sites), like=sample)
-    return Suspect(cause, saved, f"use flags for the barrier{'s' * many} at {lines}", edit)
+    return Suspect(cause, saved, change.format(barriers), edit)

@@ -1,6 +1,6 @@
 """What the finders of causes read, and what they give."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +13,7 @@ from npusim.core.result import Result
 from npusim.core.sync import CACHE_LINE
 from npusim.core.work.aicore import Duration, Transfer
 from npusim.machines import Machine
-from npusim.tuning.tape import Recording, Step, Tape
+from npusim.tuning.tape import Edit, Recording, Step, Tape
 
 if TYPE_CHECKING:
     from npusim.pipes.aicore.cost import Costs
@@ -32,7 +32,7 @@ class Suspect(NamedTuple):
     cycles: float
     """About what it costs. This only ranks suspects, and is never reported."""
     change: str = ""
-    edit: Callable[[Recording], Recording] | None = None
+    edit: Edit | None = None
     is_plain_fact: bool = False
     """Whether it is true of the run even if its remedy turns out to gain nothing."""
 

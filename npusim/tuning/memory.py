@@ -1,7 +1,7 @@
 """Finds runs that HBM or L2 bounds, and transfers whose rows are not aligned."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
@@ -11,12 +11,10 @@ from npusim.core.profile import Cause, SiteUse
 from npusim.pipes.aicore.lines import line_pattern
 from npusim.report.text import size_text
 from npusim.tuning.evidence import Evidence, Suspect, places, reaches_gm, with_figure
-from npusim.tuning.tape import Recording, Step, Tape
+from npusim.tuning.tape import Edit, Recording, Step, Tape
 
 _REFETCHED = 1.5
 """Data is being evicted and fetched again if HBM moves this many times the buffers' size."""
-
-Edit = Callable[[Recording], Recording]
 
 
 def find(evidence: Evidence) -> Iterator[Suspect]:

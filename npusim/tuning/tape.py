@@ -92,6 +92,10 @@ class Recording:
         return replace(self, blocks=blocks)
 
 
+Edit = Callable[[Recording], Recording]
+"""A function that takes a cause out of a recording."""
+
+
 def set_of_each_wait(steps: Sequence[Step]) -> dict[int, tuple[int, Hashable]]:
     """Pair each wait, by its position, with the position of its set and their flag.
 

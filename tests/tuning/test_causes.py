@@ -116,11 +116,11 @@ LINES = st.one_of(
 )
 
 
-@hypothesis.settings(max_examples=40, deadline=None, derandomize=True)
-@hypothesis.given(st.lists(LINES, min_size=6, max_size=14))
-@hypothesis.example(["add b a a", "barrier V", "add a a a", "barrier V"])
-def test_deleting_needless_barriers_adds_no_race(lines):
-    sketch = Sketch("repeat 3 {\n" + "\n".join(lines) + "\n}", "a3")
+@hypothesis.settings(max_examples=25, deadline=None, derandomize=True)
+@hypothesis.given(st.lists(LINES, min_size=6, max_size=14), st.sampled_from([8, 32]))
+@hypothesis.example(["add b a a", "barrier V", "add a a a", "barrier V"], 32)
+def test_deleting_needless_barriers_adds_no_race(lines, rows):
+    sketch = Sketch("repeat 3 {\n" + "\n".join(lines) + "\n}", "a3", rows)
 
     def races(text):
         result = load_text(text).run(*sketch.args, sanitize=True, sync="explicit", check=False)
@@ -203,3 +203,22 @@ def test_a_barrier_before_a_small_store_stays_if_a_scalar_unit_may_poll_it(reade
     )
     result = Sketch(f"{reader}\nstore a y 0\nbarrier MTE3\n{flag}").run(AT_ONCE, remedies=True)
     assert ("needless-barrier" not in kinds(result)) == is_needed
+
+
+@pytest.mark.parametrize(("rows", "is_needless"), [(8, False), (32, True)])
+def test_only_a_long_tile_passes_between_vector_ops_without_a_barrier(rows, is_needless):
+    sketch = Sketch("repeat 9 {\nadd a a c\nbarrier V\n}", "a3", rows)
+    assert ("needless-barrier" in kinds(sketch.run(AT_ONCE, remedies=True))) == is_needless
+
+
+def test_a_slow_host_is_blamed():
+    device, kernel = npusim.Device("a3"), npusim.loads(SMALL.text)
+
+    def host():
+        for pause in (50_000, 50_000, 0):
+            device.launch(kernel, *SMALL.arrays, blocks=4, after=[])
+            yield pause
+
+    result = device.run(host=host(), values=False, remedies=True)
+    assert result.profile.limit == "host"
+    assert "No remedy was simulated" not in result.profile.verdict
