@@ -8,10 +8,10 @@ ONE_BIT = "a flag is one bit; wait for it between the two sets, or use another e
 _LONGEST_LIST = 4
 
 
-def listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str], most: int = _LONGEST_LIST) -> str:
     """Join names into a phrase. A long list is cut to its first few and a count of the rest."""
-    if len(names) > _LONGEST_LIST:
-        names = [*names[: _LONGEST_LIST - 1], f"{len(names) - _LONGEST_LIST + 1} more"]
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 

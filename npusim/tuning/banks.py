@@ -10,7 +10,7 @@ from npusim.analysis.wording import listed
 from npusim.core.profile import Cause
 from npusim.core.work.aicore import BANK_GROUPS, BLOCK_BYTES, VECTOR_BYTES, Placement, TileWork
 from npusim.core.work.vector import Instruction, Loop, VectorWork
-from npusim.tuning.evidence import Evidence, Suspect, places
+from npusim.tuning.evidence import MOST_LISTED, Evidence, Suspect, places
 from npusim.tuning.tape import Recording, Step, Tape, merged, total_size
 
 _TURN = BANK_GROUPS * BLOCK_BYTES
@@ -51,7 +51,7 @@ def _suspect(
     names: list[str],
     saved: float,
 ) -> Suspect:
-    changes = [f"move {listed(names)}"] * bool(names)
+    changes = [f"move {listed(names, MOST_LISTED)}"] * bool(names)
     if any(_with_odd_strides(step.work) != step.work for step in slow):
         changes.append("make the stride between blocks odd")
     change, sites = ", and ".join(changes), [step.site for step in slow]

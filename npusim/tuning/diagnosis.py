@@ -60,6 +60,8 @@ def _suspects(evidence: Evidence) -> list[Suspect]:
         return [*linx.find(evidence)]
     from npusim.tuning import banks, barriers, cores, dependencies, memory, sharing
 
+    if evidence.is_memory_bound and not evidence.recording:
+        return [*memory.find(evidence)]  # A sample that runs alone would overrate the rest.
     finders = (memory, cores, sharing, barriers, banks, dependencies)
     return [suspect for finder in finders for suspect in finder.find(evidence)]
 

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 NOTEWORTHY = 0.03
 """A cause is named if it seems to cost this share of the run's cycles."""
+MOST_LISTED = 8
+"""The most lines or tiles that a sentence names. A cause's locations have all of them."""
 _SAMPLES_EXAMINED = 4
 _WORD_BYTES = 8
 
@@ -158,7 +160,8 @@ class Evidence:
 
     def lines(self, sites: Iterable[Site | SiteUse]) -> str:
         """Name some places for a sentence, as in `line 4 and line 7`."""
-        return listed([*dict.fromkeys(self.result.brief(site.location) for site in sites)])
+        names = dict.fromkeys(self.result.brief(site.location) for site in sites)
+        return listed([*names], MOST_LISTED)
 
 
 def with_figure(machine: Machine, key: str, value: float) -> Machine:

@@ -18,7 +18,7 @@ from npusim.core.op import SCALAR
 from npusim.core.profile import Cause
 from npusim.report.text import size_text
 from npusim.tuning.barriers import written_barriers
-from npusim.tuning.evidence import Evidence, Suspect, places
+from npusim.tuning.evidence import MOST_LISTED, Evidence, Suspect, places
 from npusim.tuning.tape import Recording, Tape, merged, total_size
 
 if TYPE_CHECKING:
@@ -187,9 +187,9 @@ def _suspect(
     single = [tile.name for tile in own if len(merged(tile.extents)) == 1]
     several = [tile.name for tile in own if tile.name not in single]
     apart = [tile.name for tile in tiles.values() if tile.neighbour]
-    changes = [f"double-buffer {listed(single)}"] * bool(single)
-    changes += [f"give {listed(several)} twice as many slots"] * bool(several)
-    changes += [f"move {listed(apart)} to free addresses"] * bool(apart)
+    changes = [f"double-buffer {listed(single, MOST_LISTED)}"] * bool(single)
+    changes += [f"give {listed(several, MOST_LISTED)} twice as many slots"] * bool(several)
+    changes += [f"move {listed(apart, MOST_LISTED)} to free addresses"] * bool(apart)
     if barriers := [steps[at] for at in _holding_up(order, tiles) if steps[at].kind == "barrier"]:
         sites = sorted((step.site for step in barriers), key=lambda site: site.location.line or 0)
         changes.append(f"use flags instead of barriers at {evidence.lines(sites)}")
