@@ -51,17 +51,18 @@ def everything(form: Form, size: int, element: Format = U8) -> Descriptor:
 
 @lru_cache(maxsize=64)
 def _places(descriptor: Descriptor) -> Indices:
-    """Give each valid element's address in its form. In cells, elements have their usual order."""
+    """Give each valid element's address. In a form other than bytes, a cell goes row by row."""
     format, (height, width), layout = descriptor.format, descriptor.physical, descriptor.layout
     if layout not in CELLS:
         return descriptor.unpack(np.arange(height * width)) * format.size
     tall, wide = cell_shape(format, layout)
     rows, columns = np.indices(descriptor.valid, sparse=True)
     if form_of(descriptor) == "bytes":
-        numbers = np.arange(height * width * format.size, dtype="<u4")
-        planes = [Tile(each.copy()).matrix(descriptor) for each in numbers.view("4u1").T[:3]]
-        low_bytes = (each.view(format.raw).astype(np.uint8) for each in planes)
-        return sum(each.astype(np.int64) << 8 * n for n, each in enumerate(low_bytes))  # type: ignore[return-value]
+        numbers, places = np.arange(height * width * format.size), np.zeros(descriptor.valid, int)
+        for shift in (0, 8, 16):  # Read tiles whose bytes hold a byte of their own addresses.
+            found = Tile((numbers >> shift).astype(np.uint8)).matrix(descriptor).view(format.raw)
+            places |= (found & 0xFF).astype(int) << shift
+        return places
     if layout == "N8":
         cell = columns // wide * (height // tall) + rows // tall
     else:

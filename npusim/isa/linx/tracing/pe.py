@@ -48,11 +48,8 @@ class TracedPe(ProcessingElement):
     def _translate(self, block: Sequence[Instruction]) -> tuple[Translation, BlockFunction]:
         source = TracedSource(self._code, self._forms, reports_all=self._state.reports_all)
         scalar = translate(block, self._code, source)
-        function, state, returns = (
-            FunctionType(scalar.function, self._names),
-            self._state,
-            self._returns,
-        )
+        function = FunctionType(scalar.function, self._names)
+        state, returns = self._state, self._returns
         link, may_return = block[0].fields.get("link", scalar.flow.link), not scalar.flow.successors
 
         def run(registers: list[int]) -> int:
@@ -61,7 +58,7 @@ class TracedPe(ProcessingElement):
             if link is not None:
                 if following != link and len(returns) < _DEEPEST_CALL:
                     returns.append(link)
-            elif may_return and following in returns:
+            elif may_return and (following in returns[-1:] or following in returns):
                 while returns.pop() != following:  # as after a `longjmp`
                     pass
             state.depth = len(returns)
