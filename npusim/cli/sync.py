@@ -109,12 +109,9 @@ def _against(repair: Repair) -> str:
         return f", against {before.cycles:,} under ideal sync"
     if cycles == before.cycles:
         return ", as before"
-    change = (
-        f"saves {before.cycles - cycles:,}"
-        if cycles < before.cycles
-        else f"costs {cycles - before.cycles:,}"
-    )
-    return f", against {before.cycles:,} before: that {change}"
+    if cycles < before.cycles:
+        return f", against {before.cycles:,} before: that saves {before.cycles - cycles:,}"
+    return f", against {before.cycles:,} before{', when it lacked sync' * bool(repair.added)}"
 
 
 def _edits(repair: Repair) -> list[Finding]:

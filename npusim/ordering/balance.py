@@ -96,9 +96,10 @@ class Balance:
         is_regular = self.pairings(family) is not None
         for sync in family:
             sync.regular = is_regular
+        set_live(family, live=True)  # so that analyses see the change
         return is_regular or self._holds_in_runs(family)
 
-    def mend(self, family: Family, hazards: Callable[[], int]) -> None:
+    def mend(self, family: Family, hazards: Callable[[], tuple[int, int]]) -> None:
         """Add or remove the one op that leaves the fewest hazards, or else remove the flag."""
         loose = self._loose(family)
         edits: list[tuple[Family, Sequence[_Insertion]]] = [
@@ -109,10 +110,11 @@ class Balance:
         for number, (spare, insertions) in enumerate(edits):
             if self._is_balanced_by(family, spare, insertions):
                 preference = self._preference(*insertions[0]) if insertions else ()
-                ranks[number] = hazards(), len(insertions), preference
+                ranks[number] = hazards(), bool(spare), len(insertions), preference
             set_live(spare, live=True)
             for block, gap, _, sync in insertions:
                 block.gaps[gap].remove(sync)
+                block.gaps[gap].changed()
         if ranks:
             self._is_balanced_by(family, *edits[min(ranks, key=ranks.__getitem__)])
         elif not self._is_balanced_by(family, loose, ()):
@@ -124,7 +126,7 @@ class Balance:
         """Make an edit to a family, and say whether it then balances."""
         set_live(spare, live=False)
         for block, gap, place, sync in insertions:
-            block.gaps[gap].insert(place, sync)
+            block.gaps[gap].put(place, sync)
         edited = [sync for sync in family if sync.live] + [sync for *_, sync in insertions]
         return not edited or self.classify(edited)
 
@@ -139,7 +141,10 @@ class Balance:
         members, outcomes = set(family), self._model.visits.outcomes
         if not all(_alternates(members, path) for path in self._passages):
             return False
-        if _is_plain(family) and (*family[0].pair, family[0].event) in self._model.hidden_flags:
+        is_hidden = (*family[0].pair, family[0].event) in self._model.hidden_flags
+        ran = self._model.visits.blocks
+        blocks = (block for block in self._model.outline.blocks if block not in ran)
+        if _is_plain(family) and (is_hidden or any(_holds(block, members) for block in blocks)):
             return False
         uneven: list[Item] = []
         for body in self._model.outline.bodies.values():
@@ -169,16 +174,14 @@ class Balance:
                     paired |= {raised, sync} if raised and sync.verb == "wait" else set()
                     raised = sync if sync.verb == "set" else None
                 inner = (each for arm in (item.blocks if item else ()) for each in arm.walk())
-                if any(not members.isdisjoint(gap) for each in inner for gap in each.gaps):
+                if any(_holds(each, members) for each in inner):
                     raised = None
         return [sync for sync in family if sync not in paired]
 
     def _completions(self, loose: Family) -> Iterator[Sequence[_Insertion]]:
         """Yield each way to add one set or wait, and each way to prime and drain a loop."""
         members = set(loose)
-        homes = [
-            b for b in self._model.outline.blocks if any(not members.isdisjoint(g) for g in b.gaps)
-        ]
+        homes = [block for block in self._model.outline.blocks if _holds(block, members)]
         blocks = dict.fromkeys(
             [*homes, *(owner.block for home in homes for owner in home.around())]
         )
@@ -225,6 +228,10 @@ class Balance:
         return (passed, gap, place) if sync.trails else (passed, -gap, -place)
 
 
+def _holds(block: Block, members: set[Sync]) -> bool:
+    return any(not members.isdisjoint(gap) for gap in block.gaps)
+
+
 def _agreed(ends: Sequence[frozenset[Sync]]) -> frozenset[Sync]:
     if any(ends) and not all(ends):
         raise _UnbalancedError
@@ -257,6 +264,7 @@ def _surplus(block: Block, members: set[Sync], uneven: list[Item]) -> int:
         inner = [_surplus(each, members, uneven) for each in item.blocks]
         if item.is_loop:
             uneven += [item] if sum(inner) or len(uneven) > before else []
+            surplus += sum(inner) * (item.trips or 0)
         elif item.form == "branch":
             uneven += [item] if len(set(inner)) > 1 else []
             surplus += max(inner, key=abs)

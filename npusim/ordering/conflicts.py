@@ -84,6 +84,8 @@ class Conflicts:
         """For each work, that with one footprint which it conflicts with, at any age."""
         self.ages: dict[Work, dict[Work, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
         """For each work, the other work that it was seen to conflict with, and at which ages."""
+        self.in_gm: dict[tuple[Work, Work], None] = {}
+        """The earlier and the later work of each conflict that was seen in GM."""
         self.preceded = [0] * len(works)
         """For each work, all that was seen to run before it."""
         self.exact = [
@@ -147,6 +149,7 @@ class Conflicts:
             for other, execution in memory.conflicts(work, event, counts[work.number] + 1):
                 if other.unit != work.unit or (work.unit in self._overlapping):
                     earlier.append((other, execution))
+                    self.in_gm[other, work] = None
             aged: Aged = {}
             for other, execution in earlier:
                 aged[other] = min(counts[other.number] - execution, aged.get(other, MAX_AGE))

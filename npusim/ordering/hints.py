@@ -12,7 +12,7 @@ from npusim.ordering.outline import Position, position
 from npusim.ordering.pending import Work
 from npusim.ordering.placement import Remedy, Spot
 from npusim.ordering.plan import Plan
-from npusim.ordering.spelling import spelt, style_at
+from npusim.ordering.spelling import Style, spelt, style_at, style_of
 
 _MAX_PLACES = 6
 _Pair = tuple[Work, Work]
@@ -28,7 +28,14 @@ def with_hints(findings: Sequence[Finding], model: Model, text: str) -> list[Fin
 
     A race that the model does not show keeps its own hint.
     """
-    races = _pairs(findings, model)
+    races, findings = _pairs(findings, model), list(findings)
+    unreported: dict[int, int] = {}
+    for first, second in _exposed(Plan(model), seen=True):
+        if (first, second) not in races and (known := races.get((second, first))) is not None:
+            if known not in unreported:
+                unreported[known] = len(findings)
+                findings.append(_turned(findings[known], first, second))
+            races[first, second] = unreported[known]
     wanted = [0] * len(model.works)
     for first, second in races:
         wanted[second.number] |= model.bits.at_any_age(1 << first.number)
@@ -49,14 +56,27 @@ def with_hints(findings: Sequence[Finding], model: Model, text: str) -> list[Fin
     for pair in (pair for pair in races if pair in uncured and edits):
         alike = (own for own, each in edits.items() if each[0].second.unit == pair[1].unit)
         owners.setdefault(races[pair], next(alike, next(iter(edits))))
+    style = style_of(text)
     joined = [
         _joined(
-            _mended(findings[own], remedies, text),
+            _mended(findings[own], remedies, style),
             [findings[n] for n in sorted(owners) if owners[n] == own != n],
         )
         for own, remedies in edits.items()
     ]
-    return joined + [finding for number, finding in enumerate(findings) if number not in owners]
+    rest = findings[: len(findings) - len(unreported)]
+    return joined + [finding for number, finding in enumerate(rest) if number not in owners]
+
+
+def _turned(race: Finding, first: Work, second: Work) -> Finding:
+    """Word a race the other way round, which the sanitizer misses if one pipe runs far ahead."""
+    earlier, later = race.locations[:2]
+    message = (
+        f"{second.unit} can start {second.item.operations[0].name} before {first.unit} has ended "
+        f"an earlier {first.item.operations[0].name} ({earlier.brief}) on the same bytes"
+    )
+    places = later.labelled(f"{second.unit} starts it"), earlier.labelled(f"{first.unit} runs it")
+    return Finding("race", race.severity, message, places)
 
 
 def _pairs(findings: Sequence[Finding], model: Model) -> dict[_Pair, int]:
@@ -76,15 +96,15 @@ def _pairs(findings: Sequence[Finding], model: Model) -> dict[_Pair, int]:
     return pairs
 
 
-def _exposed(plan: Plan) -> Iterator[_Pair]:
-    for second, late in plan.hazards().items():
+def _exposed(plan: Plan, *, seen: bool = False) -> Iterator[_Pair]:
+    for second, late in plan.hazards(seen=seen).items():
         yield from ((first, second) for first, _ in plan.model.bits.members(late))
 
 
-def _mended(finding: Finding, remedies: Sequence[Remedy], text: str) -> Finding:
+def _mended(finding: Finding, remedies: Sequence[Remedy], style: Style) -> Finding:
     """Give a race the fix and the hint for its remedies, of which it nearly always has one."""
     insertions = tuple(
-        Insertion(_line_below(spot), spelt(sync, style_at(text, spot.item.location)))
+        Insertion(_line_below(spot), spelt(sync, style_at(style, spot.item.location)))
         for remedy in remedies
         for sync, spot in zip(remedy.syncs, remedy.spots, strict=True)
     )
@@ -97,11 +117,11 @@ def _mended(finding: Finding, remedies: Sequence[Remedy], text: str) -> Finding:
         fix = MissingFlag(*remedy.pair, after, before, bool(remedy.loop), insertions=insertions)
     else:
         fix = MissingBarrier(remedy.syncs[0].pipe, first, before, insertions=insertions)
-    return replace(finding, fix=fix, hint="; also ".join(_worded(each, text) for each in remedies))
+    return replace(finding, fix=fix, hint="; also ".join(_worded(each, style) for each in remedies))
 
 
-def _worded(remedy: Remedy, text: str) -> str:
-    op = spelt(remedy.syncs[0], style_at(text, remedy.wait.item.location))
+def _worded(remedy: Remedy, style: Style) -> str:
+    op = spelt(remedy.syncs[0], style_at(style, remedy.wait.item.location))
     if remedy.set is None:
         return f"put {op} {_place(remedy.wait)}"
     if remedy.set != remedy.wait:

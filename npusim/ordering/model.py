@@ -13,7 +13,7 @@ from npusim.isa.pto.translate.registry import facts_of
 from npusim.machines import Machine
 from npusim.ordering.conflicts import Conflicts
 from npusim.ordering.guesses import UNKNOWN, Guesser, space_of
-from npusim.ordering.outline import Gap, Item, Outline, Sync
+from npusim.ordering.outline import BUFFER, Gap, Item, Outline, Sync
 from npusim.ordering.paths import Execution, Passage, Visits, follow
 from npusim.ordering.pending import FENCE, Bits, Work
 from npusim.ordering.programs import Parts, Shape, Trace, program, trace
@@ -62,8 +62,9 @@ class Model:
         self.needs = self._needs()
         """For each work, what it must wait for on any path."""
         ages = [age for each in self._conflicts.ages.values() for n in each.values() for age in n]
-        pipes = [sync.pipe for gap in (outline.syncs(), *self._inner.values()) for sync in gap]
-        pipes = [pipe for pipe in dict.fromkeys(pipes) if pipe not in (ALL, FENCE)]
+        syncs = [sync for gap in (outline.syncs(), *self._inner.values()) for sync in gap]
+        pipes = [pipe for sync in syncs for pipe in (sync.pipe, *sync.pair)]
+        pipes = [pipe for pipe in dict.fromkeys(pipes) if pipe not in (ALL, FENCE, "", *BUFFER)]
         self.bits = Bits(self.works, max([1, *ages]) + 1, pipes)
         self.programs = [
             program(body, self._shapes, self.bits, {}) for body in outline.bodies.values()
@@ -164,12 +165,13 @@ class Model:
 
     def _repeated_in_gm(self) -> Iterator[tuple[Work, Work]]:
         """Yield the conflicts in GM that another trip would bring, where addresses do not move."""
-        kinds: dict[Work, set[str]] = defaultdict(set)
-        for work, event in (each for run in self.runs for each in run if each[0].unit != SCALAR):
-            kinds[work].update(each.kind for each in event.footprint if not each.space.on_chip)
-        pairs = [(work, work) for work in kinds if "write" in kinds[work] and work.unit != "V"]
-        for work, others in self._conflicts.ages.items():
-            pairs += [(work, other) for other in others if kinds.get(work) and kinds.get(other)]
+        stores = {
+            work: None
+            for work, event in (each for run in self.runs for each in run)
+            if any(each.kind == "write" and not each.space.on_chip for each in event.footprint)
+        }
+        pairs = [(work, work) for work in stores if work.unit not in (SCALAR, "V")]
+        pairs += ((later, work) for work, later in self._conflicts.in_gm if later.unit != SCALAR)
         for first, second in pairs:
             guesser = self._guesser(first)
             loops = [item for item in first.item.path if item.is_loop and item in second.item.path]

@@ -65,12 +65,15 @@ class Sync:
     """Whether the text alone shows which set each of its flag's waits takes."""
     trails: bool = False
     """Whether new sync is written straight after the op before it, and not before the next."""
+    gap: "Gap | None" = field(default=None, repr=False)
 
 
 def set_live(syncs: Iterable[Sync], *, live: bool) -> None:
     """Put some sync into the repaired kernel, or leave it out."""
     for sync in syncs:
         sync.live = live
+        if sync.gap is not None:
+            sync.gap.changed()
 
 
 class Gap(list[Sync]):
@@ -78,6 +81,24 @@ class Gap(list[Sync]):
 
     __hash__ = object.__hash__  # type: ignore[assignment]
     __eq__ = object.__eq__
+
+    def __init__(self, syncs: Iterable[Sync] = ()) -> None:
+        super().__init__(syncs)
+        self.memos: list[dict[Any, Any]] = []
+        """The results of analyses that have gone through the gap."""
+        for sync in self:
+            sync.gap = self
+
+    def put(self, place: int, sync: Sync) -> None:
+        """Insert new sync."""
+        self.insert(place, sync)
+        sync.gap = self
+        self.changed()
+
+    def changed(self) -> None:
+        """Forget what has been worked out from the gap's sync."""
+        for memo in self.memos:
+            memo.clear()
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ A set of work is an integer. Bit `number + age * count` stands for the execution
 
 from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from npusim.core.op import SCALAR
 from npusim.isa.pto.ir.sync_operands import ALL
@@ -16,6 +16,7 @@ from npusim.ordering.recorded import Action
 
 FENCE = "fence"
 """The pipe of a barrier that only makes the scalar unit's stores land."""
+_REMEMBERED = 8
 _ENOUGH_TRIPS = 64
 """A loop's sets stop growing long before this, as each trip can only add to them."""
 
@@ -73,6 +74,8 @@ class Choice(NamedTuple):
     """Lists of steps, of which one runs."""
 
     arms: list[list["Step"]]
+    memo: dict[Hashable, Any] | None = None
+    """For a stretch of long code, its hazards and its last lanes by its first, until it changes."""
 
 
 Step = Use | Cross | Handover | Repeat | Choice
@@ -95,6 +98,8 @@ class Bits:
         self.count = len(works)
         self.width = self.count * depth
         """The bits for one core. Where cores are followed together, each has its own."""
+        self.tables: dict[tuple[int, ...], int] = {}
+        """A number for each table of needs that has been checked."""
         self._depth = depth
         self.on = dict.fromkeys([SCALAR, *pipes, *(work.unit for work in works)], 0)
         """All the work of each pipe, at every age."""
@@ -138,6 +143,7 @@ class Flow:
     ) -> None:
         self._bits = bits
         self._needs = needs
+        self._needs_key = needs and bits.tables.setdefault(tuple(needs), len(bits.tables))
         self._irregular = irregular
         self._any_trips = any_trips
         self._exits: dict[Hashable, Lanes] = {}
@@ -167,10 +173,7 @@ class Flow:
                 else:
                     lanes = {key: old | bit for key, old in lanes.items()}
             elif type(step) is Choice:
-                ends = []
-                for arm in step.arms:
-                    ends.append((yield from self._run(arm, dict(lanes))))
-                lanes = _joined(*ends)
+                lanes = yield from self._choose(step, lanes)
             elif type(step) is Repeat:
                 key = id(step), *lanes.items()
                 if key not in self._exits:
@@ -182,6 +185,31 @@ class Flow:
                 else:
                     self._learn(step.core, step.unit, lanes.pop(step.token), lanes)
         return lanes
+
+    def _choose(self, choice: Choice, lanes: Lanes) -> Generator[Hazard, None, Lanes]:
+        if choice.memo is not None:
+            found, lanes = self._recall(choice.arms[0], choice.memo, lanes)
+            yield from found
+            return lanes
+        ends = []
+        for arm in choice.arms:
+            ends.append((yield from self._run(arm, dict(lanes))))
+        return _joined(*ends)
+
+    def _recall(
+        self, steps: Sequence[Step], memo: dict[Hashable, Any], lanes: Lanes
+    ) -> tuple[list[Hazard], Lanes]:
+        key = self._needs_key, *lanes.items()
+        if key not in memo:
+            if len(memo) > _REMEMBERED:
+                memo.clear()
+            ends: list[Lanes] = []
+
+            def run() -> Iterator[Hazard]:
+                ends.append((yield from self._run(steps, lanes)))
+
+            memo[key] = list(run()), ends[0]
+        return memo[key][0], dict(memo[key][1])
 
     def _repeat(self, loop: Repeat, entry: Lanes) -> Generator[Hazard, None, Lanes]:
         trips = None if self._any_trips else loop.trips

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
 
+from npusim.core.op import SCALAR
 from npusim.isa.pto.ir.sync_operands import ALL
 from npusim.ordering.guesses import UNKNOWN
 from npusim.ordering.model import Model
@@ -111,7 +112,7 @@ class Remedy:
             place = next(waits, place)
         elif sync.verb == "wait" and self.set == spot and not self.loop:
             place = spot.gap.index(self.syncs[-1]) + 1
-        spot.gap.insert(place, sync)
+        spot.gap.put(place, sync)
         self.syncs.append(sync)
 
 
@@ -197,6 +198,13 @@ def _across_iterations(first: Work, second: Work, age: int) -> Iterator[Remedy]:
         for loop in loops[:-1]:
             yield Remedy(first, second, None, Spot("before", loop), Spot("after", loop), loops[-1])
     yield Remedy(first, second, None, Spot("before", b), Spot("after", a), loops[-1])
+
+
+def holds_up_more(remedy: Remedy, model: Model) -> bool:
+    """Whether a wait before a loop or a branch may hold up more than has to wait."""
+    works = model.works_in([remedy.wait.item], remedy.second.unit)
+    is_needless = (not model.needs[work.number] >> remedy.first.number & 1 for work in works)
+    return bool(remedy.deeper) and (remedy.second.unit == SCALAR or any(is_needless))
 
 
 def can_shorten(remedy: Remedy, model: Model) -> bool:

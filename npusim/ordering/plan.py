@@ -37,8 +37,7 @@ class Plan:
         self._balance = Balance(model)
         self._events = count(-1, -1)
         self._attempts: dict[tuple[Work, Work], Iterator[Remedy]] = {}
-        self._is_irregular = True
-        self.broken = [
+        self._broken = [
             family
             for family in families(model.outline.syncs())
             if not self._balance.classify(family)
@@ -48,9 +47,9 @@ class Plan:
 
     def mend(self) -> None:
         """Complete or remove each broken flag."""
-        for family in self.broken:
+        for family in self._broken:
             set_live(family, live=False)
-        for family in self.broken:
+        for family in self._broken:
             set_live(family, live=True)
             self._balance.mend(family, self._count_hazards)
         self._survey()
@@ -78,6 +77,7 @@ class Plan:
 
     def trim(self) -> None:
         """Remove the kernel's own sync that orders nothing, whatever its loops' trip counts."""
+        self.fit()
         if not self._removable():
             return
         doubts = self._doubts()
@@ -90,28 +90,37 @@ class Plan:
         while self._drop(self._removable(), is_safe) and self._is_irregular:
             pass  # More pairs may now be left to the irregular sync.
 
-    def number(self) -> None:
-        """Give the new flags their ids. Where eight are too few, flags are joined."""
+    def fit(self) -> dict[Remedy, int | None]:
+        """Join new flags where eight ids are too few, and find an id for each that is left."""
         while True:
             flags = [remedy for remedy in self.live() if remedy.set]
             new = {sync for flag in flags for sync in flag.syncs}
             old = [sync for sync in self.model.outline.syncs() if sync not in new]
             ids = choose_ids(flags, self.model.programs, old, self._reserved(old))
-            crowded = [flag for flag, event in ids.items() if event is None]
-            if not crowded:
-                break
-            replaced, remedy = make_room(crowded[0], flags)
+            crowded = next((flag for flag, event in ids.items() if event is None), None)
+            if crowded is None:
+                return ids
+            replaced, remedy = make_room(crowded, flags)
             for flag in replaced:
                 flag.withdraw()
             self._insert(remedy)
-        for flag, event in ids.items():
+            self._drop([each.syncs for each in self.remedies], self._is_clean)
+
+    def number(self) -> None:
+        """Give the new flags their ids."""
+        for flag, event in self.fit().items():
             for sync in flag.syncs:
                 sync.event = event or 0
+            set_live(flag.syncs, live=True)  # so that analyses see the change
 
-    def hazards(self) -> dict[Work, int]:
-        """Give the work that may still be running when each work starts, and should not be."""
+    def hazards(self, *, seen: bool = False) -> dict[Work, int]:
+        """Give the work that may still be running when each work starts, and should not be.
+
+        With `seen`, only the recorded paths count, and every hazard on them.
+        """
         found: dict[Work, int] = defaultdict(int)
-        for work, late in self._hazards():
+        flow = Flow(self._bits, None, irregular=True)
+        for work, late in self._on_traces(flow) if seen else self._hazards():
             found[work] |= self._bits.latest(late)
         return found
 
@@ -159,9 +168,11 @@ class Plan:
     def _is_clean(self) -> bool:
         return next(self._hazards(), None) is None
 
-    def _count_hazards(self) -> int:
+    def _count_hazards(self) -> tuple[int, int]:
+        """Count the hazards, and what other trip counts or other cores might make into one."""
         self._survey()
-        return sum(late.bit_count() for late in self.hazards().values())
+        sure, doubtful = self.hazards().values(), self._doubts().values()
+        return sum(map(int.bit_count, sure)), sum(map(int.bit_count, doubtful))
 
     @cached_property
     def _wishes(self) -> list[int]:
@@ -212,16 +223,14 @@ class Plan:
     def _removable(self) -> list[Family]:
         """List the groups of sync that ran and could go, with those that hold up most first."""
         outline, ran = self.model.outline, self.model.visits.syncs
-        syncs = [sync for sync in outline.syncs() if sync.regular]
         new = {sync for remedy in self.remedies for sync in remedy.syncs}
+        syncs = [sync for sync in outline.syncs() if sync.regular and sync not in new]
         closing = {sync for body in outline.bodies.values() for sync in _closing_barriers(body)}
         groups = [[sync] for sync in syncs if sync.verb == "barrier" and sync not in closing]
         for family in families(syncs):
             groups += self._balance.pairings(family) or []
         groups = [
-            group
-            for group in groups
-            if group[0] not in new and all(not s.operation or s.operation in ran for s in group)
+            group for group in groups if all(not s.operation or s.operation in ran for s in group)
         ]
         places = {sync: n for b in outline.blocks for n, gap in enumerate(b.gaps) for sync in gap}
 

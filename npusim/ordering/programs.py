@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from npusim.ordering.guards import FIRST, LAST, MIDDLE, ONLY, Phase, arm_taken, has_guards
 from npusim.ordering.outline import Block, Gap, Item
@@ -14,6 +15,7 @@ Shape = tuple[Work | Gap, ...]
 """What one execution of an item issues: its work, and the sync inside it."""
 Parts = Sequence[tuple[Work | Gap, Event]]
 """The same for one recorded execution, with the op behind each part."""
+_STRETCH = 64
 _MAX_PEELED = 3
 """How many nested loops have their first and last trips told apart. Each quadruples the steps."""
 
@@ -61,7 +63,21 @@ def program(
         else:
             steps += inner(item.blocks)
         steps.append(Cross(item.after))
-    return steps
+    return steps if len(steps) < 2 * _STRETCH else list(_in_stretches(steps))
+
+
+def _in_stretches(steps: Sequence[Step]) -> Iterator[Step]:
+    """Cut long straight code into stretches, so that an edit has only its own followed again."""
+    for is_straight, group in groupby(steps, lambda step: type(step) in (Use, Cross)):
+        run = list(group)
+        if not is_straight:
+            yield from run
+        for start in range(0, len(run) if is_straight else 0, _STRETCH):
+            stretch, memo = run[start : start + _STRETCH], dict[Hashable, Any]()
+            for step in stretch:
+                if type(step) is Cross:
+                    step.gap.memos.append(memo)
+            yield Choice([stretch], memo)
 
 
 def _one_of(arms: list[list[Step]]) -> list[Step]:

@@ -21,11 +21,15 @@ _COMPUTED_FLAGS: dict[Style, str] = {
 }
 
 
-def style_at(text: str, where: Location) -> Style:
-    """Choose the style for sync that goes beside an op: the op's syntax, and the file's quotes."""
-    if (where.text or "")[(where.column or 1) - 1 :].startswith('"'):
-        return "generic"
+def style_of(text: str) -> Style:
+    """Tell whether a file in custom syntax writes its flags' pipes in quotes."""
     return "quotes" if '_flag["' in text and "_flag[<" not in text else "angles"
+
+
+def style_at(usual: Style, where: Location) -> Style:
+    """Choose the style for sync that goes beside an op, which may be in generic syntax."""
+    is_generic = (where.text or "").startswith('"', (where.column or 1) - 1)
+    return "generic" if is_generic else usual
 
 
 def spelt(sync: Sync, style: Style) -> str:

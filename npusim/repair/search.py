@@ -6,7 +6,6 @@ from difflib import unified_diff
 from os import PathLike
 from typing import Any, NamedTuple
 
-from npusim.analysis.wording import listed
 from npusim.api.argument_specs import complete
 from npusim.api.kernel import Kernel
 from npusim.api.load import load, loads
@@ -17,6 +16,7 @@ from npusim.api.trial import Trial
 from npusim.api.unchecked import made_up_note
 from npusim.base.errors import DeadlockError, Error, ExitCode, InputError, KernelError
 from npusim.base.finding import Finding, MissingFence
+from npusim.base.location import Location
 from npusim.base.text import decode
 from npusim.core.op import SCALAR
 from npusim.core.result import Result
@@ -24,11 +24,12 @@ from npusim.isa.pto.program import PtoProgram
 from npusim.isa.pto.translate.entry import find_roles, has_explicit_sync
 from npusim.memory.host import as_argument
 from npusim.ordering.model import Model, outline_of
-from npusim.ordering.placement import RemedyKey
+from npusim.ordering.placement import RemedyKey, holds_up_more
 from npusim.ordering.plan import Plan
 from npusim.ordering.recorded import Recorder
 from npusim.repair.between_cores import Link, links_for, require
 from npusim.repair.cases import Case, small_trip_cases
+from npusim.repair.notes import irregular_note, unrun_note
 from npusim.repair.proof import Proof, prove, refutes
 from npusim.repair.source import Edited, Source, SyncOp
 from npusim.repair.writing import write
@@ -135,7 +136,8 @@ def repair_with(
     search = _Search(kernel, [first, *sets[1:]], plain)
     best = search.best()
     edited, after = best.edited, best.proof.results[0]
-    notes = [*_unrun_note(search.cases), *made_up_note(parameters, made_up)]
+    notes = [*unrun_note(search.cases), *irregular_note(best.irregular)]
+    notes += made_up_note(parameters, made_up)
     repair = Repair(
         original=Source(kernel.source, program).text,
         text=edited.text,
@@ -166,6 +168,8 @@ class _Attempt(NamedTuple):
     terms: _Terms
     edited: Edited
     proof: Proof
+    irregular: list[Location]
+    """The kernel's flags that balance in the runs, though the text alone does not show that."""
     depths: dict[RemedyKey, int]
     """How many levels each new flag could sink into a loop or a branch."""
 
@@ -260,8 +264,10 @@ class _Search:
             if edited.data != kernel.source:
                 kernel = loads(decode(edited.data), kernel.machine, name=str(kernel.path))
             self._proofs[edited.data] = prove(kernel, self.cases, edited.origins, self._options)
-        depths = {remedy.key: len(remedy.deeper) for remedy in plan.live() if remedy.deeper}
-        return _Attempt(terms, edited, self._proofs[edited.data], depths)
+        irregular = [s.operation.location for s in outline.syncs() if s.operation and not s.regular]
+        early = (remedy for remedy in plan.live() if holds_up_more(remedy, plan.model))
+        depths = {remedy.key: len(remedy.deeper) for remedy in early}
+        return _Attempt(terms, edited, self._proofs[edited.data], irregular, depths)
 
 
 def _other_terms(attempt: _Attempt) -> Iterator[_Terms]:
@@ -284,20 +290,3 @@ def _fences(findings: Sequence[Finding]) -> tuple[MissingFence, ...]:
         if not any(start < line or line == end for line in lines):
             chosen.append(fence)
     return tuple(chosen)
-
-
-def _unrun_note(cases: Sequence[Case]) -> Iterator[Finding]:
-    """Say which lines ran in none of the cases."""
-    coverages = [case.meant.result.coverage for case in cases if case.meant.result.coverage]
-    lines = set.intersection(*(each.unrun_lines for each in coverages)) if coverages else set()
-    stretches = {(s.first, s.last): s for each in coverages for s in each.unrun}
-    spans = sorted(span for span in stretches if lines.issuperset(range(span[0], span[1] + 1)))
-    spans = [a for a in spans if not any(b != a and b[0] <= a[0] and a[1] <= b[1] for b in spans)]
-    if spans:
-        names = [str(first) if first == last else f"{first} to {last}" for first, last in spans]
-        message = (
-            f"{'line' if len(lines) == 1 else 'lines'} {listed(names)} never ran, so the ops there "
-            "were ordered as if they used all of their tiles and buffers"
-        )
-        hint = "arguments that get there may need less sync, as in --also NAME=3"
-        yield Finding("coverage", "note", message, (stretches[spans[0]].location,), hint)

@@ -8,7 +8,8 @@ import npusim
 from npusim.base.finding import MissingBarrier, MissingFlag
 from npusim.report.result_json import read_result, result_document, write_json
 from tests.pto.sync.kernels import Sketch
-from tests.support import load_text
+from tests.repair.kernels import following, sync_faults
+from tests.support import EXAMPLES, load_text
 
 TWO_PIPES = "load a x 0  // first\nadd b a a  // second"
 ONE_PIPE = "fill a  // first\nadd b a a  // second"
@@ -94,3 +95,43 @@ def test_a_fix_is_saved_as_json_and_is_optional_there(body, kind, tmp_path):
     del document["findings"][0]["fix"]
     write_json(path, document)
     assert read_result(path).findings[0].fix is None
+
+
+def test_a_wait_is_not_put_into_a_loop_that_its_set_is_outside():
+    sketch = Sketch("load a x 0  // load\nrepeat 2 {  // loop\nadd b a a\n}")
+    (race,) = races(sketch)
+    assert [race.fix.after.line, race.fix.before.line] == sketch.marked("load", "loop")
+    assert not sync_faults(load_text(following(sketch.text, [race])), sketch.args)
+
+
+def test_races_that_one_edit_cures_are_one_finding(tmp_path):
+    sketch = Sketch("load a x 0\nload b x 1\nadd c a b\nadd c a c")
+    result = sketch.run(sanitize=True)
+    (race,) = result.errors
+    assert race.message.endswith("the same edit cures 2 more races")
+    assert len(race.also_cured) == 2
+    write_json(tmp_path / "result.json", result_document(result))
+    assert read_result(tmp_path / "result.json").errors == [race]
+
+
+def test_hints_that_overlap_have_ids_of_their_own():
+    sketch = Sketch("load a x 0\nload b x 1\nadd c a a\nadd c b c")
+    found = races(sketch)
+    assert len({race.fix.insertions[0].text for race in found}) == 2
+    assert not sync_faults(load_text(following(sketch.text, found)), sketch.args)
+
+
+def test_hints_cover_both_directions_though_one_pipe_runs_far_ahead():
+    kernel = npusim.load(EXAMPLES / "bugs/unsynced.pto")
+    args = kernel.default_arguments({"rows": 128})
+    found = kernel.run(*args, sanitize=True, sync="explicit", check=False).errors
+    assert len(found) == 4
+    assert not sync_faults(load_text(following(kernel.source.decode(), found)), args)
+
+
+def test_without_a_plan_the_hint_still_cannot_hang(monkeypatch):
+    monkeypatch.setattr("npusim.ordering.outline.MAX_ITEMS", 1)
+    sketch = Sketch("load a x 0\nrepeat 2 {\nadd b a a\n}")
+    (race,) = races(sketch)
+    assert "and then its pto.wait_flag" in race.hint
+    assert not sync_faults(load_text(following(sketch.text, [race])), sketch.args)

@@ -44,7 +44,7 @@ class Steered(Sketch):
         for n, (p, q) in ((n, each) for n in trips for each in conditions):
             want, got = self.inputs(n, p, q), self.inputs(n, p, q)
             original.run(*want, check=False)
-            assert sync_faults(repaired, got) == [], (n, p, q, text)
+            assert (faults := sync_faults(repaired, got)) == [], (n, p, q, faults)
             assert np.array_equal(got[1], want[1])
 
 

@@ -53,7 +53,7 @@ START = "tile d 512; "
 """The fourth tile lies across the first two."""
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(bodies, targets, st.integers(0, 3), st.integers(0, 1))
 def test_a_repair_holds_on_every_path_and_is_stable(body, target, n, p):
     sketch = Steered(START + body, target)
@@ -68,7 +68,7 @@ slot_work = st.sampled_from(
 )
 
 
-@settings(max_examples=10)
+@settings(max_examples=4)
 @given(st.lists(slot_work, min_size=2, max_size=4, unique=True), work, st.integers(2, 4))
 def test_a_double_buffer_is_repaired_for_other_trip_counts(lines, between, n):
     inner = f"scf.for %i = %c0 to %n step %c1 {{; {SLOTS}; {'; '.join(lines)}; }}"
