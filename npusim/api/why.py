@@ -16,6 +16,7 @@ from npusim.analysis.provenance.question import Stop, Target
 from npusim.api.elements import Element, parse_element
 from npusim.api.kernel import Kernel
 from npusim.api.load import load
+from npusim.api.named_memory import NamedMemory
 from npusim.api.rerun import Rerun
 from npusim.api.session import make_options
 from npusim.base.errors import DeadlockError, InputError, KernelError
@@ -59,7 +60,7 @@ def why(
         from npusim.api.moments import event_at
 
         event = event_at(rerun, str(place), at)
-    question = Element(rerun, place, index, event)
+    question = Element(NamedMemory(rerun), str(place), index, event)
     is_hosted = any(isinstance(arg, DeviceArgument) for arg in rerun.args)
     may_skip_blocks = chosen.blocks > 1 and event is None and not (chosen.timed or is_hosted)
     found = _search_some_blocks(rerun, question) if may_skip_blocks else None

@@ -2,6 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+from npusim.api.session import graded, make_options
+from npusim.api.unchecked import made_up_note
 from npusim.api.why import parse_element, why
 from npusim.base.errors import ExitCode
 from npusim.cli import job as options
@@ -61,6 +63,9 @@ def execute(args: Namespace) -> int:
     )
     result, screen = trail.result, terminal(args)
     status, findings = (result.status, result.findings) if result else ("ok", [])
+    chosen = make_options(job.options)
+    note = made_up_note(prepared.kernel.program.parameters(chosen), prepared.made_up)
+    findings = graded([*findings, *note], chosen)
     screen.findings(findings)
     show_trail(screen, trail, fold=not args.unfold)
     publish(args, findings_document(status, findings) | trail_document(trail), findings)

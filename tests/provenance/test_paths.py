@@ -74,7 +74,7 @@ def test_plain_data_follows_the_larger_term_and_names_the_other():
 @pytest.mark.parametrize(
     ("follow", "end"),
     [
-        ("x_in_gm", (5, 20)),
+        ("x_in_gm", (5, 3)),
         ("%wide", (5, 3)),
         ("%squares[5,7]", (5, 7)),
         ("%scaled", (5, 20)),
@@ -85,6 +85,12 @@ def test_plain_data_follows_the_larger_term_and_names_the_other():
 def test_the_user_chooses_the_branch(follow, end):
     last = ask(normalise(with_element(300)), (5, 3), follow=follow)[-1]
     assert (last.variable[0], last.index) == ("y" if follow[0] == "y" else "x", end)
+
+
+def test_an_input_is_reached_even_if_only_a_longer_way_leads_there():
+    args = EXAMPLES / "pto/softmax.pto", noise(shape=(128, 512)), np.zeros((128, 512), np.float32)
+    trails = [npusim.why(*args, place="y", index=(3, 4), follow=f"x[3,{n}]") for n in (4, 9)]
+    assert [(len(trail), trail[-1].name) for trail in trails] == [(6, "x[3,4]"), (7, "x[3,9]")]
 
 
 def test_the_arrays_are_left_as_they_were_even_if_they_are_views():
@@ -137,6 +143,27 @@ def test_a_value_from_another_block_is_followed_there():
     trail = npusim.why(load_text(text), np.ones(4, np.float32), place="x", index=3, blocks=3)
     assert [step.block for step in trail] == [2, 2, 1, 1, 0, 0, 0]
     assert trail[-1].name == "x[0]"
+
+
+def test_a_value_is_followed_through_sdma_to_another_rank():
+    x, y = noise(shape=(2, 4096)).view(np.int8)[:, :4096].copy(), np.zeros((2, 4096), np.int8)
+    args = (
+        npusim.PerRank(y),
+        npusim.Window(x).on(1),
+        npusim.SdmaWorkspace().session_template(),
+        4096,
+    )
+    trail = npusim.why(EXAMPLES / "pto/sdma_peer_get.pto", *args, place=0, index=(0, 77))
+    assert (trail[-1].index, trail[-1].value) == ((1, 77), x[1, 77])
+    assert trail[0].core == "rank 0 SDMA channel 0"
+
+
+def test_an_on_chip_buffer_that_the_caller_fills_is_an_input():
+    k = Builder()
+    k.tile("t", SHAPE, np.float32, address=1024)
+    k.store("t", SHAPE, np.float32)
+    end = ask(k, (5, 3), memory={"ub+1024": noise()})[-1]
+    assert (end.name, end.kind, end.value) == ("ub+1024[5,3]", "input", noise()[5, 3])
 
 
 def test_a_race_shows_the_value_that_was_really_read():

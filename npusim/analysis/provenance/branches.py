@@ -44,10 +44,11 @@ class Branches:
 
     def __init__(self, history: History, cone: Cone) -> None:
         self._history = history
-        ends = (each for each in cone.parts if each.record is None)
-        self._variables = cone.leading_to(e for e in ends if not isinstance(e.storage, Argument))
-        """The instructions that more than constants and scalar arguments lead to."""
+        ends = (e for e in cone.parts if not (e.record or isinstance(e.storage, Argument)))
+        self._variables = cone.leading_to(dict.fromkeys(ends))
+        """The results that more than constants and scalar arguments lead to."""
         self._known: dict[Node, list[Branch]] = {}
+        self._below: dict[tuple[Node, int, int], Node] = {}
         self._makers: dict[Node, Node] = {}
         self._weights: dict[Node, float] = {}
 
@@ -69,11 +70,14 @@ class Branches:
 
     def below(self, node: Node, position: int, element: int) -> Node:
         """Step to whatever gave an element of one of a node's sources its value."""
-        record, number = _record(node), node.holder.number
-        byte = kept_byte(record, number, position, node.byte % record.result_extents[number].size)
-        read = read_of(record, position, np.array([element]), byte or 0)
-        holder, parts = next(self._history.holders(read))
-        return Node(holder, int(parts[0]))
+        if (key := (node, position, element)) not in self._below:
+            record, number = _record(node), node.holder.number
+            within = node.byte % record.result_extents[number].size
+            byte = kept_byte(record, number, position, within) or 0
+            read = read_of(record, position, np.array([element]), byte)
+            holder, parts = next(self._history.holders(read))
+            self._below[key] = Node(holder, int(parts[0]))
+        return self._below[key]
 
     def maker(self, node: Node) -> Node:
         """Go back through moves, to the instruction that computed a value or to its storage."""
@@ -93,7 +97,7 @@ class Branches:
         """Grade a literal or a scalar argument 0, what is computed from those 1, and data 2."""
         if maker.holder.record is None:
             return 0 if isinstance(maker.holder.storage, Argument) else 2
-        return 1 + (maker.holder.record in self._variables) if self._data(maker) else 0
+        return 1 + (maker.holder in self._variables) if self._data(maker) else 0
 
     def _data(self, node: Node) -> list[Branch]:
         sources = _record(node).sources
@@ -165,11 +169,9 @@ def _graded(record: Kept, number: int, element: int, found: list[Indices]) -> li
         order = np.arange(own.size)
         if own.size > 1 and not record.is_move:
             order = np.lexsort((-np.nan_to_num(sizes, nan=np.inf), ~is_odd, ~is_equal))
-        is_spread = source.stored.size < result.stored.size or source.is_broadcast(
-            found[position][0]
-        )
-        is_own = own.size > 1 or not is_spread
-        grade = source.is_data, bool(is_equal[order[0]]), bool(is_odd[order[0]]), is_own
+        is_whole = own.size > 1 or source.stored.size >= result.stored.size
+        is_own = own.size > 1 or not source.is_broadcast(found[position][0])
+        grade = source.is_data, bool(is_equal[order[0]]), bool(is_odd[order[0]]), is_whole, is_own
         size = float(np.nan_to_num(sizes[order[0]], nan=np.inf)) if source.is_data else 0
         branches.append(Branch(position, found[position][order], grade, size, is_factor))
     return sorted(branches, key=lambda branch: branch.position)

@@ -12,7 +12,7 @@ from npusim.analysis.provenance.history import History, Read, read_of
 from npusim.analysis.provenance.inputs import inputs_of
 from npusim.analysis.provenance.question import Target
 from npusim.analysis.provenance.steps import steps_of
-from npusim.analysis.provenance.walk import walk
+from npusim.analysis.provenance.walk import Goal, walk
 from npusim.analysis.wording import listed
 from npusim.base.errors import InputError, suggestion
 from npusim.core.executed import Indices
@@ -28,7 +28,9 @@ def explain(history: History, target: Target, follow: Follow, path: str) -> Trai
     read = Read(found.storage, found.address + np.arange(found.size), history.clock)
     cone = Cone(history, [read])
     holder, parts = next(history.holders(read))
-    heading = chain([_goal(history, cone, target, *each) for each in follow], goals(history, cone))
+    wishes = [_goal(history, cone, target, *each) for each in follow]
+    ways = (Goal(each, is_direct) for each in wishes for is_direct in (True, False))
+    heading = chain(ways, map(Goal, goals(history, cone)))
     turns = walk(history, cone, Node(holder, int(parts[0])), heading)
     trail = Trail(steps_of(history, turns, target, path))
     trail.element, trail.format, trail.value = target.text, target.format, target.value

@@ -20,10 +20,11 @@ def goals(history: History, cone: Cone) -> Iterator[Parts]:
             yield {holder: made}
             break
     nans: dict[Holder, Indices] = {}
-    unwritten, outliers = {}, []
+    unwritten: dict[Holder, Indices] = {}
+    outliers = []
     for holder, buffer, addresses in cone.ends():
-        if holder.is_unwritten:
-            unwritten[holder] = cone.parts[holder]
+        if holder.is_unwritten(buffer):
+            unwritten.setdefault(holder, addresses)
         elif buffer and buffer.numbers:
             elements = elements_of(buffer, addresses)
             sizes = np.abs(buffer.numbers(elements).astype(np.float64))

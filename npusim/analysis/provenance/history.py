@@ -10,7 +10,7 @@ import numpy as np
 
 from npusim.analysis.provenance.probe import Dependencies
 from npusim.analysis.provenance.question import Buffer, Pass, Question, Stop
-from npusim.analysis.provenance.record import Record, Values
+from npusim.analysis.provenance.record import Record, Values, distinct
 from npusim.base.errors import LimitError
 from npusim.core.executed import Argument, Array, Indices, Instruction, Variable
 
@@ -54,8 +54,12 @@ class Holder(NamedTuple):
     storage: Hashable = None
     origin: str | None = None
     """Who put them there, if that was not the kernel."""
-    is_unwritten: bool = False
-    """Whether nobody did, not even the caller."""
+    is_blank: bool = False
+    """Whether they lie in storage that starts with nothing in it."""
+
+    def is_unwritten(self, buffer: Buffer | None) -> bool:
+        """Whether nobody put them there, given the buffer that they are in."""
+        return self.is_blank and not (buffer and buffer.numbers)
 
 
 class Read(NamedTuple):
@@ -172,16 +176,16 @@ class History(Pass):
                 left = left[~covered]
         is_host_memory = not (getattr(storage, "on_chip", True) or self.question.has_loader)
         is_given = is_host_memory or isinstance(storage, Argument)
-        yield Holder(None, 0, storage, is_unwritten=not is_given), left
+        yield Holder(None, 0, storage, is_blank=not is_given), left
 
     def reads(self, record: Kept, number: int, parts: Indices) -> Iterator[tuple[int, Read]]:
-        """Yield each source's position, and its bytes that some bytes of a result come from.
+        """Yield each source's position, and its bytes that sorted bytes of a result come from.
 
         A move of a part of an element reads just that part, as one of two floats in a register.
         """
         size = record.result_extents[number].size
         elements, within = np.divmod(parts, size)
-        whole = np.unique(elements) if elements.size > 1 else elements
+        whole = elements[:1] if elements[0] == elements[-1] else np.unique(elements)
         groups: list[tuple[int | None, Indices]] = [(None, whole)]
         if record.is_move and whole.size * size != parts.size:
             groups = [(byte, elements[within == byte]) for byte in np.unique(within).tolist()]
@@ -208,8 +212,7 @@ def read_of(record: Kept, position: int, elements: Indices, byte: int | None = N
     extent = record.source_extents[position]
     within = np.arange(extent.size) if byte is None else np.array([byte])
     addresses = (extent.offsets[elements][:, None] + (within + extent.low)).reshape(-1)
-    ordered = np.unique(addresses) if elements.size > 1 else addresses
-    return Read(extent.storage, ordered, record.read_at)
+    return Read(extent.storage, distinct(addresses), record.read_at)
 
 
 def _block(variable: Variable) -> Extent:
@@ -222,6 +225,9 @@ def _block(variable: Variable) -> Extent:
 def _covered(addresses: Indices, extent: Extent, active: Array | None) -> tuple[Array, Indices]:
     """Mark the addresses that a result wrote, and say which of its bytes each of those holds."""
     offsets, wanted = extent.offsets, addresses - extent.low
+    if offsets.size == 1 and active is None:
+        covered = (wanted >= 0) & (wanted < extent.size)
+        return covered, wanted[covered]
     near = (offsets > wanted[0] - extent.size) & (offsets <= wanted[-1])
     elements = np.flatnonzero(near if active is None else near & active)
     if not elements.size:

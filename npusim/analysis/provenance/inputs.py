@@ -17,22 +17,19 @@ UNWRITTEN = "never written"
 
 def inputs_of(cone: Cone, *, only_named: bool = False) -> Iterator[Input]:
     """List the arguments and symbols that a cone ends at, and then any other bytes."""
-    buffers: dict[tuple[int, str, bool], tuple[Buffer, list[Indices]]] = {}
+    buffers: dict[tuple[str, bool], tuple[Buffer, list[Indices]]] = {}
     others: dict[str, Input] = {}
     for holder, buffer, addresses in cone.ends():
         if buffer:
-            entry = buffers.setdefault(
-                (buffer.base, buffer.name, holder.is_unwritten), (buffer, [])
-            )
+            entry = buffers.setdefault((buffer.name, holder.is_unwritten(buffer)), (buffer, []))
             entry[1].append(elements_of(buffer, addresses))
         elif not only_named or isinstance(holder.storage, Argument):
             text = _nameless_text(holder, addresses)
             others[text] = Input(name_of(holder), (), np.zeros(0, np.int64), text)
-    for key in sorted(buffers):
-        buffer, parts = buffers[key]
+    for (_, is_unwritten), (buffer, parts) in sorted(buffers.items(), key=lambda e: e[1][0].base):
         elements = np.unique(np.concatenate(parts))
         text = span_text(buffer.name, buffer.shape, elements)
-        text = ("unwritten " if key[2] else "") + (text if buffer.format else f"bytes {text}")
+        text = ("unwritten " if is_unwritten else "") + (text if buffer.format else f"bytes {text}")
         yield Input(buffer.name, buffer.shape, elements, text)
     yield from others.values()
 
@@ -51,7 +48,7 @@ def name_of(holder: Holder) -> str:
     """Name what gave a value that lies in no buffer."""
     if isinstance(holder.storage, Argument):
         return holder.storage.name.removeprefix("%")
-    return UNWRITTEN if holder.is_unwritten else holder.origin or "memory that the host set up"
+    return UNWRITTEN if holder.is_blank else holder.origin or "memory that the host set up"
 
 
 def _nameless_text(holder: Holder, addresses: Indices) -> str:

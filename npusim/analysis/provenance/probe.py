@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from npusim.analysis.provenance.record import Mask, Record
+from npusim.analysis.provenance.record import Mask, Record, distinct
 from npusim.base.errors import Error
 from npusim.core.executed import Array, Indices
 
@@ -37,7 +37,7 @@ class Dependencies:
             found = self._probed(wanted)
         else:
             found = [np.arange(source.stored.size) for source in record.sources]
-        found = [np.unique(each) if each.size > 1 else each.reshape(-1) for each in found]
+        found = [distinct(each.reshape(-1)) for each in found]
         return [
             each if source.active is None or not each.size else each[source.active[each]]
             for source, each in zip(record.sources, found, strict=True)

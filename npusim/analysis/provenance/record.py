@@ -95,3 +95,8 @@ class Record:
         self.depends = instruction.depends
         self.sources = sources
         self.results = results
+
+
+def distinct(indices: Indices) -> Indices:
+    """Sort indices and drop the repeats. Most lists are like that already."""
+    return indices if indices.size < 2 or (indices[1:] > indices[:-1]).all() else np.unique(indices)

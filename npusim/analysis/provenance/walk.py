@@ -1,6 +1,7 @@
-"""One path from an element back to an input, as steps."""
+"""One path from an element back to an input."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,16 @@ Turn = tuple[Node, Sequence[Branch], Branch | None]
 """A node, its operands, and the one that is followed, with the chosen element first."""
 
 
-def walk(history: History, cone: Cone, start: Node, goals: Iterator[Parts]) -> Iterator[Turn]:
-    """Head for each goal in turn that can still be reached, by the operands that matter most."""
+class Goal(NamedTuple):
+    """Some bytes to head for."""
+
+    parts: Parts
+    is_direct: bool = False
+    """Whether to take the shortest way there, rather than the operands that matter most."""
+
+
+def walk(history: History, cone: Cone, start: Node, goals: Iterator[Goal]) -> Iterator[Turn]:
+    """Head for each goal in turn that can still be reached, and then follow what matters most."""
     branches, node, course = Branches(history, cone), start, None
     while record := node.holder.record:
         ranked = branches.ranked(node)
@@ -24,7 +33,7 @@ def walk(history: History, cone: Cone, start: Node, goals: Iterator[Parts]) -> I
             return
         chosen = course.choose(node, data, is_certain=True) if course else None
         while not chosen and (goal := next(goals, None)):
-            course = _Course(history, cone, goal)
+            course = _Course(history, cone, goal, node)
             chosen = course.choose(node, data)
         course, chosen = course if chosen else None, chosen or data[0]
         yield node, ranked, chosen
@@ -33,11 +42,13 @@ def walk(history: History, cone: Cone, start: Node, goals: Iterator[Parts]) -> I
 
 
 class _Course:
-    """The way to some bytes."""
+    """The way to a goal."""
 
-    def __init__(self, history: History, cone: Cone, goal: Parts) -> None:
-        self._history, self._goal = history, goal
-        self._useful = cone.leading_to(goal)
+    def __init__(self, history: History, cone: Cone, goal: Goal, start: Node) -> None:
+        self._history, self._goal = history, goal.parts
+        leads = cone.leading_to(goal.parts)
+        self._leads = cone.shortest(leads, start.holder) if goal.is_direct else leads
+        self._records = {holder.record for holder in self._leads}
 
     def choose(
         self, node: Node, branches: Sequence[Branch], *, is_certain: bool = False
@@ -46,23 +57,33 @@ class _Course:
         record = node.holder.record
         if record is None or node.byte in self._goal.get(node.holder, ()):
             return None
-        hopeful = [each for each in branches if self._may_lead(read_of(record, *each[:2]))]
+        hopeful = [b for b in branches if self._may_reach(read_of(record, b.position, b.elements))]
         for branch in hopeful:
-            position, elements = branch[:2]
             is_last = is_certain and branch is hopeful[-1]
-            if is_last or self._leads(record, position, elements):
-                while elements.size > 1:
-                    count = 1 if elements is branch.elements else elements.size // 2
-                    best, rest = np.split(elements, [count])
-                    elements = best if self._leads(record, position, best) else rest
-                others = branch.elements[branch.elements != elements[0]]
-                return branch._replace(elements=np.concatenate([elements, others]))
+            if is_last or self._reaches(record, branch.position, branch.elements):
+                first = self._first(record, branch)
+                others = branch.elements[branch.elements != first]
+                return branch._replace(elements=np.append(first, others))
         return None
 
-    def _may_lead(self, read: Read) -> bool:
-        holders = (holder for holder, _ in self._history.holders(read))
-        return any(each in self._goal or each.record in self._useful for each in holders)
+    def _first(self, record: Kept, branch: Branch) -> int:
+        """Find the first of a branch's elements that reaches the goal: the best, or by halving."""
+        elements, count = branch.elements, 1
+        while elements.size > 1:
+            best, rest = elements[:count], elements[count:]
+            elements = best if self._reaches(record, branch.position, best) else rest
+            count = elements.size // 2
+        return int(elements[0])
 
-    def _leads(self, record: Kept, position: int, elements: Indices) -> bool:
+    def _may_reach(self, read: Read) -> bool:
+        return any(
+            holder in self._leads or np.isin(parts, self._goal.get(holder, ())).any()
+            for holder, parts in self._history.holders(read)
+        )
+
+    def _reaches(self, record: Kept, position: int, elements: Indices) -> bool:
         read = read_of(record, position, elements)
-        return Cone(self._history, [read], self._useful.__contains__).meets(self._goal)
+        leads = (self._leads.get(holder) for holder, _ in self._history.holders(read))
+        if any(lead and lead.is_sure for lead in leads):
+            return True
+        return Cone(self._history, [read], self._records.__contains__).meets(self._goal)
