@@ -4,7 +4,7 @@ A flag is *regular* if they alternate on every path of the text. It is *irregula
 on values, as with a computed id or a set that the last trip skips, and every run bears it out.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from npusim.ordering.pending import Choice, Cross, Repeat, Step
 from npusim.ordering.placement import loops_around
 
 Family = list[Sync]
-"""The sets and waits of one flag. If any id of two pipes is computed, those of all their flags."""
+"""The sets and waits of one flag. The flags that a computed id may stand for count as one."""
 _Insertion = tuple[Block, int, int, Sync]
 """A block, one of its gaps, a place in that gap, and the sync to put there."""
 _MAX_GAPS = 300
@@ -25,16 +25,6 @@ _MAX_GAPS = 300
 
 class _UnbalancedError(Exception):
     """A path sets a raised flag, waits for a lowered one, or leaves one raised."""
-
-
-def families(syncs: Iterable[Sync]) -> list[Family]:
-    """Group sets and waits by their flag."""
-    flags = [sync for sync in syncs if sync.verb != "barrier"]
-    computed = {sync.pair for sync in flags if isinstance(sync.event, Value)}
-    found: dict[Hashable, Family] = defaultdict(list)
-    for sync in flags:
-        found[sync.pair, None if sync.pair in computed else sync.event].append(sync)
-    return list(found.values())
 
 
 def _is_plain(family: Family) -> bool:
@@ -77,6 +67,24 @@ class Balance:
 
     def __init__(self, model: Model) -> None:
         self._model = model
+
+    def families(self, syncs: Iterable[Sync]) -> list[Family]:
+        """Group sets and waits by their flag."""
+        found: dict[Hashable, Family] = defaultdict(list)
+        for sync in (sync for sync in syncs if sync.verb != "barrier"):
+            flag = sync.pair, sync.event
+            found[sync.pair if flag in self._computed else flag].append(sync)
+        return list(found.values())
+
+    @cached_property
+    def _computed(self) -> set[tuple[tuple[str, str], int | Value]]:
+        """The computed ids, those that they came to, and those that may prime or drain them."""
+        found: set[tuple[tuple[str, str], int | Value]] = set()
+        for block in self._model.outline.blocks:
+            for sync in (s for gap in block.gaps for s in gap if isinstance(s.event, Value)):
+                events = [sync.event, *self.computed_ids([sync]), *_primes(block, sync.pair)]
+                found.update((sync.pair, event) for event in events)
+        return found
 
     def pairings(self, family: Family) -> list[Family] | None:
         """Split a regular flag into the groups that can go without the rest, or else give None."""
@@ -215,9 +223,15 @@ class Balance:
 
     def computed_ids(self, family: Family) -> list[int]:
         """List the ids that a family's computed ones came to in the runs."""
-        values = {sync.event for sync in family}
-        passages = (stop for path in self._passages for stop in path)
-        return sorted({n for stop in passages for value, n in stop.ids.items() if value in values})
+        return sorted({n for sync in family for n in self._ids.get(sync.event, ())})
+
+    @cached_property
+    def _ids(self) -> dict[int | Value, set[int]]:
+        found: dict[int | Value, set[int]] = defaultdict(set)
+        for stop in (stop for path in self._passages for stop in path):
+            for value, number in stop.ids.items():
+                found[value].add(number)
+        return found
 
     def _preference(self, block: Block, gap: int, place: int, sync: Sync) -> tuple[int, ...]:
         """Rank a set by how early it is, and a wait by how late. A prime stays by its loop."""
@@ -226,6 +240,17 @@ class Balance:
         passed = len([*self._model.works_in(outside, sync.pipe)])
         sync.trails = is_set == bool(passed)
         return (passed, gap, place) if sync.trails else (passed, -gap, -place)
+
+
+def _primes(block: Block, pair: tuple[str, str]) -> Iterator[int | Value]:
+    """Yield the ids that are set before a block, or waited for after it, and never named in it."""
+    for owner in block.around():
+        inner = (gap for arm in owner.blocks for each in arm.walk() for gap in each.gaps)
+        named = {sync.event for gap in inner for sync in gap if sync.pair == pair}
+        gaps = owner.block.gaps
+        for side in (gaps[: owner.index + 1], gaps[owner.index + 1 :]):
+            counts = Counter(sync.event for gap in side for sync in gap if sync.pair == pair)
+            yield from (event for event, n in counts.items() if n % 2 and event not in named)
 
 
 def _holds(block: Block, members: set[Sync]) -> bool:

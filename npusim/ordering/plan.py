@@ -7,7 +7,7 @@ from itertools import count
 
 from npusim.isa.pto.ir.sync_operands import ALL
 from npusim.ordering import sharing
-from npusim.ordering.balance import Balance, Family, families
+from npusim.ordering.balance import Balance, Family
 from npusim.ordering.event_ids import choose_ids, make_room
 from npusim.ordering.model import Model
 from npusim.ordering.outline import Block, Sync, set_live
@@ -39,7 +39,7 @@ class Plan:
         self._attempts: dict[tuple[Work, Work], Iterator[Remedy]] = {}
         self._broken = [
             family
-            for family in families(model.outline.syncs())
+            for family in self._balance.families(model.outline.syncs())
             if not self._balance.classify(family)
         ]
         """The kernel's flags whose sets and waits do not pair up."""
@@ -134,7 +134,7 @@ class Plan:
 
     def _reserved(self, old: Sequence[Sync]) -> set[tuple[str, str, int]]:
         reserved = set(self.model.hidden_flags)
-        for family in families(sync for sync in old if not sync.regular):
+        for family in self._balance.families(sync for sync in old if not sync.regular):
             events = [sync.event for sync in family if isinstance(sync.event, int)]
             reserved |= {(*family[0].pair, n) for n in events + self._balance.computed_ids(family)}
         return reserved
@@ -227,7 +227,7 @@ class Plan:
         syncs = [sync for sync in outline.syncs() if sync.regular and sync not in new]
         closing = {sync for body in outline.bodies.values() for sync in _closing_barriers(body)}
         groups = [[sync] for sync in syncs if sync.verb == "barrier" and sync not in closing]
-        for family in families(syncs):
+        for family in self._balance.families(syncs):
             groups += self._balance.pairings(family) or []
         groups = [
             group for group in groups if all(not s.operation or s.operation in ran for s in group)

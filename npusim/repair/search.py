@@ -1,5 +1,6 @@
 """Plans a repair, proves it, and plans again for what the proof still finds."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import unified_diff
@@ -53,6 +54,8 @@ class Repair:
     """The same in the original's encoding, with its byte-order mark if it had one."""
     added: list[SyncOp]
     removed: list[SyncOp]
+    origins: list[int]
+    """The original's line for each line of the text. An added line has that of its neighbour."""
     findings: list[Finding]
     """What is still wrong, and what could not be checked. Their lines are the original's."""
     before: Result | None
@@ -81,8 +84,13 @@ class Repair:
             decode(each.encode(errors="replace")).removesuffix("\n").split("\n")
             for each in (self.original, self.text)
         )
-        names = self.after.kernel, name or self.after.kernel
-        return "".join(f"{line}\n" for line in unified_diff(old, new, *names, n=1, lineterm=""))
+        # Each line is tagged with its origin, since unrolled code would otherwise match anywhere.
+        old = [f"{number}:{line}" for number, line in enumerate(old, 1)]
+        new = [f"{number}:{line}" for number, line in zip(self.origins, new, strict=False)]
+        lines = unified_diff(
+            old, new, self.after.kernel, name or self.after.kernel, n=1, lineterm=""
+        )
+        return "".join(re.sub(r"(?<=^[-+ ])\d+:", "", line) + "\n" for line in lines)
 
 
 def repair_sync(
@@ -144,6 +152,7 @@ def repair_with(
         data=edited.data,
         added=edited.added,
         removed=edited.removed,
+        origins=edited.origins,
         findings=graded([*best.proof.findings, *notes], chosen),
         before=search.timed(chosen.sync) if edited.added or edited.removed else after,
         after=after,

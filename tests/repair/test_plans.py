@@ -88,6 +88,17 @@ def test_a_double_buffer_stays_overlapped():
     assert loads[5].start < adds[5 * 6 - 1].end  # the last of the trip before
 
 
+def test_computed_ids_that_two_trips_cannot_vouch_for_get_a_flag_beside_them_once():
+    turn = "pto.{}_flag_dyn[<PIPE_V>, <PIPE_MTE2>, %odd]"
+    body = f"""set V MTE2 0; set V MTE2 1; {LOOP}; {SLOTS}; {turn.format("wait")}; load slot x %i
+        flag MTE2 V; add a slot a; {turn.format("set")}; }}; wait V MTE2 0; wait V MTE2 1"""
+    sketch = Steered(body)
+    assert sketch.repair(n=4).text == sketch.text
+    text = sketch.repair(n=2).text
+    assert sketch.repair(text, n=2).text == text
+    sketch.assert_right(text)
+
+
 def test_a_prefetch_into_the_other_buffer_is_not_waited_for():
     ahead = SLOTS.replace("%i,", "%j,").replace("%odd", "%even").replace("%offset", "%shift")
     ahead = ahead.replace("%address", "%place").replace("%slot", "%next")
@@ -104,7 +115,11 @@ def test_long_straight_code_is_repaired_and_trimmed_again():
     text = sketch.repair().text
     sketch.assert_right(text, (1,))
     slower = text.replace("pto.tstore", "pto.barrier <PIPE_ALL>\npto.tstore")
-    assert sketch.repair(slower).text == text
+    repair = sketch.repair(slower)
+    assert repair.text == text
+    assert {line for line in repair.diff().split("\n")[2:-1] if line[0] in "+-"} == {
+        "-pto.barrier <PIPE_ALL>"
+    }
 
 
 @pytest.mark.parametrize("looped", [False, True])
@@ -214,8 +229,9 @@ def test_an_example_gets_back_any_sync_op(gone):
 def test_computed_ids_are_kept_and_completed():
     text = (EXAMPLES / "pto/gemm.pto").read_text()
     gone = "pto.set_flag_dyn[<PIPE_M>, <PIPE_MTE1>, %slot]"
-    repair = npusim.repair_sync(npusim.loads(text.replace(gone, "")), blocks=4)
-    assert ([op.text for op in repair.added], repair.removed) == ([gone], [])
+    spare = [f"pto.{verb}_flag[<PIPE_MTE1>, <PIPE_M>, <EVENT_ID6>]" for verb in ("set", "wait")]
+    repair = npusim.repair_sync(npusim.loads(text.replace(gone, "\n".join(spare))), blocks=4)
+    assert [[op.text for op in ops] for ops in (repair.added, repair.removed)] == [[gone], spare]
     assert without_sync(repair.text).split() == without_sync(text).split()
 
 
