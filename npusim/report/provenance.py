@@ -138,8 +138,9 @@ def _operand(operand: Operand, step: Step) -> str:
 def _ending(trail: Trail) -> str:
     end = trail[-1]
     value = number_text(end.value, end.format)
-    if not end.core:
-        return f"{trail.element} was never written, so it holds what it did before the run"
+    if end.kind == "unwritten" and not end.core:
+        when = "was never written" if trail.result else "has not been written yet"
+        return f"{trail.element} {when}, so it holds what it did before the run"
     if end.kind == "constant":
         return f"{value} is a constant: {end.name} at {end.location.brief} makes it from no data"
     if end.kind == "unwritten":

@@ -1,6 +1,7 @@
 """`npusim why` as a user sees it."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,6 +52,14 @@ def test_a_wrong_element_is_bad_usage(cli, element, words):
     code, out, err = cli("why", BIAS, element, *ARGS)
     assert (code, out) == (2, "")
     assert words in err
+
+
+def test_a_scalar_argument_is_an_input_and_a_later_store_does_not_count(cli):
+    assert "y[3,70] has not been written yet" in cli("why", BIAS, "y[3,70]@51", *ARGS).out
+    Path("scalar.pto").write_text(
+        "func.func @f(%n: index) attributes {pto.entry} {\n%m = arith.addi %n, %n : index\nreturn\n}"
+    )
+    assert "n = 7 is an input" in cli("why", "scalar.pto", "%n@2", "--arg", 7).out
 
 
 def test_a_run_that_hangs_keeps_its_exit_code_and_is_still_explained(cli):

@@ -65,7 +65,8 @@ def _ending(history: History, node: Node, reader: Step) -> Step:
         if buffer.numbers and buffer.format:
             value = buffer.numbers(np.array([element])).item()
             step = replace(step, value=value, format=buffer.format)
-    is_unwritten = holder.is_unwritten(buffer) or not reader.core
+    is_untouched = buffer is not None and not reader.core  # It is what was asked about.
+    is_unwritten = holder.is_unwritten(buffer) or is_untouched
     return replace(step, name=UNWRITTEN, kind="unwritten") if is_unwritten else step
 
 
