@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from npusim.core.trail import Input, Operand, Step, Trail, element_text, number_
 from npusim.report.result_json import plain
 from npusim.report.terminal import Terminal
 
-_LONGEST_PERIOD = 16
+_LONGEST_PERIOD = 64
 """The most steps in one round of a loop that is folded."""
 _FEWEST_FOLDED = 3
 _WIDEST = 28
@@ -59,19 +60,22 @@ def folded(steps: Sequence[Step]) -> Iterator[Sequence[Step]]:
     keys = [(step.name, math.isfinite(step.value)) for step in steps]
     start = 0
     while start < len(steps):
-        for period in range(1, _LONGEST_PERIOD + 1):
-            end = start + period
-            while end < len(steps) and keys[end] == keys[end - period]:
-                end += 1
-            hidden = (end - start) // period * period - 2 * period
-            if hidden >= _FEWEST_FOLDED:
-                yield from ([step] for step in steps[start : start + period])
-                yield steps[start + period : start + period + hidden]
-                start += period + hidden
-                break
-        else:
-            yield [steps[start]]
-            start += 1
+        periods = range(1, _LONGEST_PERIOD + 1)
+        hidden, period = max(((_middle(keys, start, n), n) for n in periods), key=itemgetter(0))
+        if hidden < _FEWEST_FOLDED:
+            hidden, period = 0, 1
+        yield from ([step] for step in steps[start : start + period])
+        start += period + hidden
+        if hidden:
+            yield steps[start - hidden : start]
+
+
+def _middle(keys: Sequence[object], start: int, period: int) -> int:
+    """Count the steps between the first and the last round of a pattern that starts somewhere."""
+    end = start + period
+    while end < len(keys) and keys[end] == keys[end - period]:
+        end += 1
+    return ((end - start) // period - 2) * period
 
 
 def _fold_text(steps: Sequence[Step]) -> str:

@@ -83,3 +83,8 @@ def test_the_middle_of_a_loop_is_folded_but_not_the_step_that_overflows():
     groups = list(folded(steps))
     assert [step for group in groups for step in group] == steps
     assert [len(group) for group in groups] == [1, 1, 1, 16, 1, 1, 1, 1, 16, 1, 1, 1]
+
+
+def test_an_unrolled_loop_is_folded_as_a_whole():
+    steps = [Step(name, None, "", 1, "f32") for name in (["add"] * 6 + ["scale"]) * 10]
+    assert [len(group) for group in folded(steps)][7] == 8 * 7
