@@ -81,6 +81,23 @@ def add_launch_options(parser: ArgumentParser) -> None:
     group.add_argument("--mount", metavar="PATH", help="ELF: the guest's path for that folder")
 
 
+def add_mode_options(parser: ArgumentParser, timing: str) -> Any:
+    """Add the options that `mode_of` reads, given what `--timing` is good for. Give their group."""
+    group = parser.add_argument_group("mode")
+    add = group.add_argument
+    add("--timing", action="store_true", help=f"simulate time: {timing}")
+    add("--sanitize", action="store_true", help="also look for races")
+    add("--check-floats", action="store_true", help="find the first NaN or infinity")
+    add("--schedule", type=int, metavar="SEED", help="vary latencies at random")
+    return group
+
+
+def mode_of(args: Namespace) -> dict[str, Any]:
+    """Give the run options that `add_mode_options` describes. A schedule implies timing."""
+    given = {name: getattr(args, name) for name in ("sanitize", "check_floats", "schedule")}
+    return given | {"timing": args.timing or args.schedule is not None}
+
+
 def add_finding_options(parser: ArgumentParser) -> None:
     """Add `--suppress` and `--strict`, which decide the findings that count."""
     group = parser.add_argument_group("findings")

@@ -37,14 +37,10 @@ def configure(parser: ArgumentParser) -> None:
 
 def add_run_options(parser: ArgumentParser) -> None:
     """Add the options for the mode, the values and the reports, which `program` shares."""
-    mode = parser.add_argument_group("mode")
-    mode.add_argument("--timing", action="store_true", help="simulate time: cycles, hangs and why")
-    mode.add_argument("--sanitize", action="store_true", help="also look for races")
-    mode.add_argument("--check-floats", action="store_true", help="find the first NaN or infinity")
+    mode = options.add_mode_options(parser, "cycles, hangs and why")
     mode.add_argument("--remedies", action="store_true", help="simulate what would make it faster")
     mode.add_argument("--no-values", action="store_true", help="count cycles without moving data")
     mode.add_argument("--no-fast-forward", action="store_true", help="step every trip of a loop")
-    mode.add_argument("--schedule", type=int, metavar="SEED", help="vary latencies at random")
     values = parser.add_argument_group(
         "values",
         "A PLACE is an argument's name or position from 0, or an ELF's symbol or address.\n"

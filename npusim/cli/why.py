@@ -31,11 +31,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     path.add_argument("--unfold", action="store_true", help="show every step of a loop")
     options.add_launch_options(parser)
-    mode = parser.add_argument_group("mode")
-    mode.add_argument("--timing", action="store_true", help="simulate time, so that races show")
-    mode.add_argument("--sanitize", action="store_true", help="also look for races")
-    mode.add_argument("--check-floats", action="store_true", help="find the first NaN or infinity")
-    mode.add_argument("--schedule", type=int, metavar="SEED", help="vary latencies at random")
+    options.add_mode_options(parser, "a race then gives a stale value")
     options.add_finding_options(parser)
     add_report_options(parser)
 
@@ -43,13 +39,7 @@ def configure(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> int:
     element, has_place, at = args.element.partition("@")
     place, index = parse_element(element)
-    job = options.launch_job(
-        args,
-        timing=args.timing or args.schedule is not None,
-        sanitize=args.sanitize,
-        check_floats=args.check_floats,
-        schedule=args.schedule,
-    )
+    job = options.launch_job(args, **options.mode_of(args))
     check_outputs(args, job.inputs)
     prepared = job.prepare()
     trail = why(

@@ -25,11 +25,7 @@ EXAMPLE = "npusim debug norm.pto --arg x=x.npy -ex 'break 77 if block == 2' -ex 
 def configure(parser: ArgumentParser) -> None:
     options.add_kernel_options(parser)
     options.add_launch_options(parser)
-    add = parser.add_argument_group("mode").add_argument
-    add("--timing", action="store_true", help="simulate time, with each pipe's queue and the flags")
-    add("--sanitize", action="store_true", help="also look for races")
-    add("--check-floats", action="store_true", help="find the first NaN or infinity")
-    add("--schedule", type=int, metavar="SEED", help="vary latencies at random")
+    options.add_mode_options(parser, "each pipe's queue, and the flags")
     group = parser.add_argument_group("commands", "They are read from standard input otherwise.")
     group.add_argument(
         "--at-finding",
@@ -54,13 +50,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> int:
-    job = options.launch_job(
-        args,
-        timing=args.timing or args.schedule is not None,
-        sanitize=args.sanitize,
-        check_floats=args.check_floats,
-        schedule=args.schedule,
-    )
+    job = options.launch_job(args, **options.mode_of(args))
     job = replace(job, golden=[Golden.parse(place, text) for place, text in args.golden])
     inputs = [*job.inputs, *(str(each) for each in args.script if isinstance(each, Path))]
     check_outputs(args, inputs)
