@@ -53,7 +53,7 @@ class Job:
     args: Sequence[str] = ()
     """A spec or `NAME=SPEC` for each. If any has a name, those that are left take defaults."""
     memory: Mapping[str, str] = field(default_factory=dict)
-    """A spec for each place of an ELF to fill."""
+    """A spec for each place to fill, in an ELF's memory or an on-chip buffer."""
     golden: Mapping[str, str] | Sequence[Golden] = ()
     """What to compare: a list, which may name a place twice, or `Golden.parse`'s text by place."""
     outputs: Sequence[str] = ()
@@ -119,6 +119,11 @@ class Job:
             self.folder / self.kernel, target, settings=self.settings, encoding=self.encoding
         )
 
+    def run_options(self) -> dict[str, Any]:
+        """Give the keyword arguments of `Kernel.run`, with the arrays that fill memory."""
+        filled = {_where(place): _array(spec, self.folder) for place, spec in self.memory.items()}
+        return {**self.options, "memory": filled} if filled else dict(self.options)
+
     def prepare(self) -> "Prepared":
         """Read all the job's inputs, ready for one run."""
         return Prepared(self)
@@ -145,10 +150,7 @@ class Prepared:
             self.args, self.made_up = complete(kernel.program, kernel.machine, chosen, given)
         else:
             self.args = make_device_values(given)
-        self.options = {**job.options, "check": False}
-        if job.memory:
-            filled = job.memory.items()
-            self.options["memory"] = {_where(place): self._array(spec) for place, spec in filled}
+        self.options = {**job.run_options(), "check": False}
         self.outputs: dict[str, Array] = {}
         """The array that each place to compare or keep will be in after the run."""
         self.observers: list[Observer] = []
@@ -204,7 +206,7 @@ class Prepared:
         )
 
     def _comparison(self, golden: Golden) -> Comparison:
-        place, want = golden.place, self._array(golden.spec)
+        place, want = golden.place, _array(golden.spec, self.job.folder)
         got = self.outputs[place] = self._output(place, want)
         rtol = self.job.rtol if golden.rtol is None else golden.rtol
         atol = self.job.atol if golden.atol is None else golden.atol
@@ -217,12 +219,6 @@ class Prepared:
         locate = None if is_argument else self._locator(name)
         golden = replace(golden, rtol=rtol, atol=atol)
         return Comparison(golden, got, want, is_argument=is_argument, locate=locate)
-
-    def _array(self, spec: str) -> Array:
-        value = make_value(spec, self.job.folder)
-        if not isinstance(value, np.ndarray):
-            raise InputError(f"'{spec}' is a number, where an array is needed")
-        return value
 
     def _output(self, place: str, golden: Array | None) -> Array:
         name, shape, element = split_type(place)
@@ -305,6 +301,13 @@ def entry_from(text: str | None) -> str | int | tuple[str, str] | None:
     return (
         (cube, vector) if plus and cube.isidentifier() and vector.isidentifier() else _where(text)
     )
+
+
+def _array(spec: str, folder: Path) -> Array:
+    value = make_value(spec, folder)
+    if not isinstance(value, np.ndarray):
+        raise InputError(f"'{spec}' is a number, where an array is needed")
+    return value
 
 
 def _where(place: str) -> int | str:

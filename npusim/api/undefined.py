@@ -28,7 +28,10 @@ class _Leftovers(Observer):
         for space in {access.space for access in op.footprint()} - self._filled:
             self._filled.add(space)
             for mapped in space.allocations if space.on_chip else ():
+                kept = [(part, mapped.data[part].copy()) for part in mapped.given]
                 mapped.data.fill(self._byte)
+                for part, data in kept:
+                    mapped.data[part] = data
 
 
 def undefined_elements(trial: Trial, usual: Run) -> dict[str, NDArray[np.bool_]]:

@@ -52,7 +52,7 @@ def execute(args: Namespace) -> int:
         prepared = Prepared(job, kernel)
         return prepared.args, prepared.made_up
 
-    outcome = search(pipeline, arguments, job.options, (args.rtol, args.atol))
+    outcome = search(pipeline, arguments, job.run_options(), (args.rtol, args.atol))
     screen = terminal(args)
     screen.table(_stage_table(outcome))
     screen.line()

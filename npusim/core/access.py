@@ -40,6 +40,8 @@ class MappedRange(Protocol):
     name: str
     base: int
     data: NDArray[np.uint8]
+    given: tuple[slice, ...]
+    """The parts of an on-chip buffer's `data` that the caller filled before its block started."""
 
 
 class AddressSpace(Protocol):

@@ -18,6 +18,8 @@ class Allocation:
     """The space that mapped the range. A peer's window also appears in other devices' spaces."""
     stale = False
     """Whether a cycles-only run has skipped a write to the range."""
+    given: tuple[slice, ...] = ()
+    """The parts of an on-chip buffer's `data` that the caller filled before its block started."""
 
     def __init__(self, name: str, base: int, data: Bytes) -> None:
         self.name = name

@@ -37,6 +37,8 @@ class ShadowBytes:
         self.data = mapped.data
         self._base = mapped.base
         self._defined = np.ones(self.data.size, np.bool_) if defined else self._zeros(np.bool_)
+        for part in mapped.given:
+            self._defined[part] = True
         self._whole: set[object] = set()
         """The patterns whose every byte is known to be defined."""
 

@@ -30,5 +30,6 @@ def preloader(device: Device) -> Callable[[AICore], None]:
         for buffer, address, data in found:
             if space := core.memories().get(buffer):
                 space.bytes(address, data.size)[:] = data
+                space.allocations[0].given += (slice(address, address + data.size),)
 
     return fill
