@@ -39,8 +39,52 @@ def patterns(
     """Describe the elements that are `wrong`, in as many clauses as they show patterns."""
     with np.errstate(all="ignore"):
         relation = next(_Sample(got, want, wrong, rtol, atol).relations(), None)
-    places = (_where(wrong, axis) for axis in range(wrong.ndim))
+    shape = _ragged_edges(wrong) or _triangle(wrong) if wrong.ndim > 1 else None
+    places = [shape] if shape else [_where(wrong, axis) for axis in range(wrong.ndim)]
     return list(filter(None, [*places, relation]))
+
+
+def _matrix(wrong: Mask) -> Mask:
+    """Lay the matrices of a batch over each other."""
+    return np.asarray(wrong.reshape(-1, *wrong.shape[-2:]).any(axis=0))
+
+
+def _ragged_edges(wrong: Mask) -> str | None:
+    """Recognise the last rows together with the last columns, as tiles ragged in both leave."""
+    hit = _matrix(wrong)
+    row, column = (int(np.argmax(hit.mean(axis=1 - axis) > _MOST)) for axis in range(2))
+    tiles = _tail_of(row, hit.shape[0]), _tail_of(column, hit.shape[1])
+    if not all(tiles) or hit[:row, :column].any():
+        return None
+    rows, columns = (
+        _span(noun, np.arange(size) >= first)
+        for noun, size, first in zip(("row", "column"), hit.shape, (row, column), strict=True)
+    )
+    tails = f"the ragged tails past multiples of {tiles[0]} and {tiles[1]}"
+    return f"only {rows} and {columns} are wrong, {tails}"
+
+
+def _tail_of(first: int, size: int) -> int | None:
+    """Find a size of tile whose last whole one ends at an index, and leaves less than one more."""
+    tile = first & -first
+    return tile if size - first < tile and tile >= _SMALLEST_TILE else None
+
+
+def _triangle(wrong: Mask) -> str | None:
+    """Recognise a diagonal, or one side of it, as a wrong causal mask leaves."""
+    hit = _matrix(wrong)
+    if min(hit.shape) < _FEWEST:
+        return None
+    errors, on = np.count_nonzero(hit), np.count_nonzero(hit.diagonal())
+    if errors == on:
+        return "only elements on the diagonal are wrong" if on > _MOST * min(hit.shape) else None
+    for side, half in (("above", hit.T), ("below", hit)):
+        lower = np.tri(half.shape[0], half.shape[1], 0 if on else -1, np.bool_)
+        if errors == np.count_nonzero(half & lower) > _MOST * np.count_nonzero(lower):
+            is_most = np.count_nonzero(lower) > _MOST * lower.size  # so it says next to nothing
+            where = f"on and {side}" if on else side
+            return None if is_most else f"only elements {where} the diagonal are wrong"
+    return None
 
 
 def _where(wrong: Mask, axis: int) -> str | None:
@@ -63,8 +107,7 @@ def _where(wrong: Mask, axis: int) -> str | None:
             return None
         hit = np.zeros_like(hit)
         hit[first : last + 1] = True
-    tile = first & -first
-    if hit[first:].all() and hit.size - first < tile and tile >= _SMALLEST_TILE:
+    if hit[first:].all() and (tile := _tail_of(first, hit.size)):
         tail = f"the ragged tail past a multiple of {tile}"
         return f"only {_span(noun, hit)}{of} {_is(hit)} wrong, {tail}"
     if np.count_nonzero(hit) > hit.size / 2:
@@ -127,15 +170,13 @@ class _Sample:
             return
         if self._is_transposed():
             yield "they are the golden transposed"
-        if shift := self._shift():
-            yield f"they are the golden shifted {self._direction(shift)}"
-        if factor := self._factor(got, want):
-            yield f"they are the golden times {factor:.4g}"
-        offset = float(np.median(got - want))
-        if self._fits(got, want + offset):
-            yield f"they are the golden {'plus' if offset > 0 else 'minus'} {abs(offset):.4g}"
-        if self._rows_are_scaled():
-            yield "each wrong row is the golden's times a factor of its own"
+        shift = self._shift()
+        fitting = [f"shifted {self._direction(shift)}"] if shift else []
+        if fitting := fitting + self._arithmetic(got, want):  # A ramp is both shifted and offset.
+            yield f"they are the golden {', or '.join(fitting)}"
+        for noun, axis in (("row", -1), ("column", -2)):
+            if change := self._change_of_each_line(axis):
+                yield f"each wrong {noun} is the golden's {change} of its own"
 
     def _close(self, got: Any, want: Any, rounding: float = 0) -> Mask:
         return np.isclose(got, want, self._rtol, self._atol + rounding)
@@ -145,7 +186,9 @@ class _Sample:
 
     def _all_the_same(self) -> str | None:
         if np.unique(self._got).size > 1:
-            return None
+            is_lost = not np.isfinite(self._got).any()
+            is_lost = is_lost and not np.isfinite(_floats(self._whole_got[self._wrong])).any()
+            return "infinite or NaN" if is_lost else None
         value, got = self._got[0], self._whole_got
         others = ~np.isnan(got) if np.isnan(value) else got != got.flat[self._at[0]]
         return None if (others & self._wrong).any() else f"{value:.7g}".replace("nan", "NaN")
@@ -191,23 +234,48 @@ class _Sample:
             if count
         )
 
-    def _factor(self, got: Floats, want: Floats) -> float | None:
-        factor = float(got @ want / (want @ want))
-        rounding = self._rounding * (1 + abs(factor))
-        is_new = not self._fits(got, want, rounding)
-        return factor if is_new and self._fits(got, factor * want, rounding) else None
+    def _arithmetic(self, got: Floats, want: Floats) -> list[str]:
+        """Word the factor or the offset that explains some elements, or the closer of the two."""
+        factor, offset = self._factor(got, want), self._offset(got, want)
+        found = {f"times {factor:.4g}": factor * want} if factor else {}
+        if offset:
+            found[f"{'plus' if offset > 0 else 'minus'} {abs(offset):.4g}"] = want + offset
+        return sorted(found, key=lambda words: np.nanmedian(np.abs(got - found[words])))[:1]
 
-    def _rows_are_scaled(self) -> bool:
-        width = self._wrong.shape[-1]
-        if self._wrong.ndim < 2 or width < _FEWEST:
-            return False
-        got, want = (each.reshape(-1, width) for each in (self._whole_got, self._whole_want))
-        rows = np.unique(self._at // width)
-        factors = [
-            self._factor(_floats(got[row, :_SAMPLES]), _floats(want[row, :_SAMPLES]))
-            for row in rows[:: -(-rows.size // _FEWEST)]
-        ]
-        return sum(map(bool, factors)) >= _MOST * len(factors)
+    def _factor(self, got: Floats, want: Floats) -> float | None:
+        """Fit a factor. Between integers, which are rounded, a power of two comes first."""
+        known = np.isfinite(got) & np.isfinite(want)
+        fitted = float(got[known] @ want[known] / (want[known] @ want[known]))
+        power = float(np.copysign(2 ** np.round(np.log2(abs(fitted))), fitted))
+        for factor in (power, fitted) if self._rounding else (fitted,):
+            rounding = self._rounding * (1 + abs(factor))
+            if self._fits(got, factor * want, rounding) and not self._fits(got, want, rounding):
+                return factor
+        return None
+
+    def _offset(self, got: Floats, want: Floats) -> float | None:
+        steps = got - want
+        steps = steps[np.isfinite(steps)]
+        offset = float(np.median(steps)) if steps.size else 0
+        return offset if self._fits(got, want + offset) and not self._fits(got, want) else None
+
+    def _change_of_each_line(self, axis: int) -> str | None:
+        """Say if a factor or an offset explains each wrong row, or each column, of a few."""
+        shape = self._wrong.shape
+        if len(shape) < 2 or shape[axis] < _FEWEST:
+            return None
+        index: list[Any] = list(np.unravel_index(self._at, shape))
+        index[axis] = np.zeros_like(self._at)
+        lines = np.unique(np.transpose(index), axis=0)
+        pairs = []
+        for line in lines[:: -(-len(lines) // _FEWEST)].tolist():
+            line[axis] = slice(_SAMPLES)
+            pairs.append([_floats(e[tuple(line)]) for e in (self._whole_got, self._whole_want)])
+        for words, fit in (("times a factor", self._factor), ("plus an offset", self._offset)):
+            fits = (np.unique(got).size >= _FEWEST / 2 and fit(got, want) for got, want in pairs)
+            if sum(map(bool, fits)) >= _MOST * len(pairs):
+                return words
+        return None
 
 
 def _floats(values: Any) -> Floats:

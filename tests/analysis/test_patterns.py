@@ -35,6 +35,15 @@ def named(got, want):
         (np.s_[1::2], ["of every 2 rows, only row 1 is wrong"]),
         (np.s_[[3, 4, 20]], ["only rows 3 to 4 and 20 are wrong"]),
         (np.s_[:], []),
+        (
+            (np.arange(37)[:, None] >= 32) | (np.arange(100) >= 96),
+            [
+                "only rows 32 to 36 and columns 96 to 99 are wrong, "
+                "the ragged tails past multiples of 32 and 32"
+            ],
+        ),
+        (np.tri(37, 100, -1, bool), ["only elements below the diagonal are wrong"]),
+        (np.eye(37, 100, dtype=bool), ["only elements on the diagonal are wrong"]),
     ],
 )
 def test_where_other_values_lie(part, words, dtype):
@@ -60,11 +69,32 @@ def test_where_other_values_lie(part, words, dtype):
             lambda want: want * np.linspace(1.5, 2.5, 37)[:, None],
             "each wrong row is the golden's times a factor of its own",
         ),
+        (
+            lambda want: want * np.linspace(1.5, 2.5, 100),
+            "each wrong column is the golden's times a factor of its own",
+        ),
+        (
+            lambda want: want + np.arange(100) % 7 + 1,
+            "each wrong column is the golden's plus an offset of its own",
+        ),
     ],
 )
 def test_what_they_hold_instead(fault, words, dtype):
     want = golden(dtype=dtype)
     assert named(fault(want), want) == [words]
+
+
+def test_a_relation_is_not_mistaken_for_its_neighbour():
+    ramp, want = np.arange(512, dtype=np.float32).reshape(8, 64), golden()
+    assert named(ramp + 1, ramp) == ["they are the golden shifted left by 1 column, or plus 1"]
+    got = 2 * want
+    got[0, 0] = np.nan
+    assert named(got, want) == ["they are the golden times 2"]
+    assert named(want * np.inf, want) == ["they are all infinite or NaN"]
+    level = (100 + want).astype(np.float16)
+    assert named(level + 2.5, level) == ["they are the golden plus 2.5"]
+    whole = np.abs(golden(dtype=np.int8))
+    assert named(whole // 2, whole) == ["they are the golden times 0.5"]
 
 
 def test_other_ranks_and_nan():
