@@ -46,6 +46,8 @@ Arguments = tuple[Sequence[Any], Mapping[int, str]]
 Tolerances = tuple[float | None, float | None]
 """The relative and the absolute tolerance, where the user has chosen them."""
 Entry = str | int | tuple[str, str] | None
+UNCOMPARED = "so those were not compared"
+"""How a warning ends if it leaves elements out."""
 _RAISED: Mapping[ExitCode, type[Error]] = {
     each.exit_code: each for each in (KernelError, DeadlockError, UnsupportedError)
 }
@@ -178,7 +180,7 @@ class Reference:
         if not (wrong := wrong & ~undefined).any():
             message = (
                 f"{name} differs {between} only among the {undefined.sum()} elements that come "
-                "from on-chip memory which nothing wrote, so those were not compared"
+                f"from on-chip memory which nothing wrote, {UNCOMPARED}"
             )
             return Finding("diff", "warning", message)
         limits = f" (rtol {rtol:g}, atol {atol:.2g})" if rtol or atol else ""

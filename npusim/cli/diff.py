@@ -4,6 +4,7 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 
+from npusim.api.equivalence import UNCOMPARED
 from npusim.api.job import Prepared
 from npusim.base.errors import ExitCode, InputError
 from npusim.base.finding import Finding
@@ -60,6 +61,8 @@ def caveats(args: Namespace, findings: Sequence[Finding]) -> list[Part]:
     looked = args.sanitize is not False and "race" not in options.suppressed(args)
     is_blind = any(each.kind == "arguments" and each.severity != "note" for each in findings)
     values = ", values hardly checked" if is_blind else ""
+    is_partial = any(each.kind == "diff" and each.message.endswith(UNCOMPARED) for each in findings)
+    values = values or (", some values not compared" if is_partial else "")
     values = ", values not checked" if "diff" in options.suppressed(args) else values
     return [race_caveat(findings, looked=looked), (values, "bold yellow")]
 
@@ -105,14 +108,13 @@ def _two_kernels(args: Namespace) -> int:
     arguments, tolerances = (prepared.args, prepared.made_up), (args.rtol, args.atol)
     outcome = compare_kernels(old, new, arguments, prepared.options, tolerances, args.threshold)
     code = outcome.verdict_code
+    of_values = [each for each in outcome.findings if each.kind in ("arguments", "diff")]
     screen = terminal(args)
     screen.findings(outcome.findings)
     screen.line(
         f"{args.other} against {args.kernel} on {outcome.new.machine}: ",
         (STATUS[code], "bold red" if code else "bold green"),
-        *caveats(
-            args, [*outcome.new.findings, *(f for f in outcome.findings if f.kind == "arguments")]
-        ),
+        *caveats(args, [*outcome.new.findings, *of_values]),
     )
     publish_test(args, args.other, outcome.findings, code)
     runs = {"old": result_document(outcome.old), "new": result_document(outcome.new)}

@@ -289,3 +289,12 @@ def test_an_nz_view_that_is_marked_nd_breaks_only_the_back_end_that_reads_the_ma
 
     stages = {"a": copy(""), "b": copy("{layout = #pto.layout<nd>, pto.inferred_layout = true}")}
     assert bisect(tmp_path, stages, *arrays()[::2]).verdict_code == code
+
+
+def test_many_small_passes_over_a_large_module_are_refused(tmp_path, monkeypatch):
+    whole = module(function(), *(function(f"f{n}", marks="") for n in range(9)))
+    monkeypatch.setattr("npusim.isa.pto.syntax.stages.MAX_REBUILT_BYTES", 5 * len(whole))
+    passes = [(f"pass{n}", function(extra=scaled(1.0) * (n % 2))) for n in range(6)]
+    assert bisect(tmp_path, dict([("first", whole), *passes[:3]])).verdict_code == 0
+    with pytest.raises(npusim.LimitError, match="each as a whole module"):
+        bisect(tmp_path, dict([("first", whole), *passes]))

@@ -116,3 +116,25 @@ def test_the_command(tmp_path, cli):
     assert "compared with itself" in cli("diff", "a.pto", "./a.pto").out
     for words in (["b.pto", "--json", "b.pto"], ["r.json"], [EXAMPLES / "linx/matmul.elf"]):
         assert cli("diff", "a.pto", *words).code == 2
+
+
+def test_what_the_caller_put_on_chip_counts_as_written(cli, tmp_path):
+    old, new = (without(module(function(op=op, at=APART)), "tload") for op in ("tadd", "tsub"))
+    (folder := tmp_path / "stages").mkdir()
+    for name, text in {"1_old.pto": old, "2_new.pto": new}.items():
+        (folder / name).write_text(text)
+    files, filled = sorted(folder.iterdir()), ("--mem", "ub=random:16x64xf32")
+    assert cli("diff", *files, *filled).code == 1
+    assert "the first bad pass is new" in cli("bisect", folder, *filled).out
+    assert cli("run", files[0], "--sanitize", "--strict", *filled).code == 0
+    half = cli("run", files[0], "--sanitize", "--mem", "ub=random:8x64xf32").out
+    assert "bytes of %1 that nothing has written" in half
+    assert "bytes of %0 that" not in half
+
+
+def test_the_headline_says_that_undefined_elements_were_left_out(cli, tmp_path):
+    for name, op in {"old.pto": "tadd", "new.pto": "tmul"}.items():
+        (tmp_path / name).write_text(without(module(function(op=op, at=APART)), "tload ins(%arg1"))
+    done = cli("diff", tmp_path / "old.pto", tmp_path / "new.pto")
+    assert done.code == 0
+    assert "some values not compared" in " ".join(done.out.split())

@@ -9,7 +9,7 @@ so that each stage has every function after the same pass.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +21,8 @@ from npusim.isa.pto.syntax.tokens import Piece
 
 MAX_DUMP_BYTES = 512 << 20
 MAX_STAGES = 10_000
+MAX_REBUILT_BYTES = 1 << 30
+"""The size of all stages together, each as a whole module. A bisect's time grows with it."""
 BEFORE = "the pass before "
 """How the name of a stage starts if it shows a pass's input."""
 _SUFFIXES = (".pto", ".mlir")
@@ -71,7 +73,19 @@ class Dump:
         self._steps = _aligned(list(_placed(self._sections)), 0)
         if len(self._steps) > MAX_STAGES:
             raise LimitError(f"{path} has more stages than the limit of {MAX_STAGES}")
+        self._check_rebuilt_size(path)
         self.names = [_label(step[0].section) for step in self._steps]
+
+    def _check_rebuilt_size(self, path: Path) -> None:
+        """Refuse many passes that each print a small part of a large module."""
+        printed = sum(len(section.body.text) for section in self._sections)
+        if printed * len(self._steps) <= MAX_REBUILT_BYTES:
+            return
+        sizes = (sum(len(piece.text) for piece in stage.pieces) for stage in self.stages())
+        if any(total > MAX_REBUILT_BYTES for total in accumulate(sizes)):
+            limit = f"the limit of {MAX_REBUILT_BYTES >> 30} GiB"
+            message = f"the stages of {path}, each as a whole module, are larger than {limit}"
+            raise LimitError(message, hint="compile the kernel in a module of its own")
 
     def stages(self) -> Iterator[StageText]:
         """Yield the stages in order. Each is put together only when it is asked for."""
