@@ -285,3 +285,16 @@ def test_a_kernels_text_cannot_steer_the_terminal(debug):
     text = SQUARES.replace("model/norm.py", "\x1b[2J[red]norm.py")
     said = debug(f"b {SQUARE}; c; l; bt", job=saved_job(text=text))
     assert all("[red]norm.py" in each and "\x1b" not in each for each in said[1:])
+
+
+@pytest.mark.parametrize("command", ["break if blok > 1", "display blok", f"b {SQUARE} if blok"])
+def test_a_name_that_means_nothing_anywhere_is_refused_at_once(debug, command):
+    assert "no value named 'blok'" in debug(command, code=2)[0]
+
+
+def test_save_takes_a_path_as_a_shell_would_but_not_the_terminal(debug, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    said = debug('save x[0] "a b.npy"; save x[1, :4] ~/c.npy; save x -', code=2)
+    np.testing.assert_array_equal(np.load("a b.npy"), X[0])
+    np.testing.assert_array_equal(np.load("c.npy"), X[1, :4])
+    assert "save needs a file" in said[2]

@@ -92,3 +92,30 @@ def test_a_hang_opens_with_its_rob(cli):
     (said,) = debug(cli, "rmsnorm_dynamic.elf", "rob", "--timing", "--at-finding", code=3)
     rows = [row.split() for row in said.splitlines()[3:]]
     assert (rows[0][2], rows[0][-2:], rows[-1][-3:]) == ("TMOV", ["never"] * 2, ["never"] * 3)
+
+
+def test_ops_are_places_in_any_case(cli):
+    (pc,) = addresses(cli, "matmul.elf", r"TMATMUL\.ACC")
+    said = debug(cli, "matmul.elf", "b TMATMUL.ACC; c; b TMATMULL; b if a33 > 1", code=2)
+    assert f"before {pc:#x}" in said[1]
+    assert "did you mean 'tmatmul'?" in said[2]
+    assert "no value named 'a33'" in said[3]
+    for file, name, listed in (("matmul", "tload", "TLOAD"), ("softmax_simt", "v.fdiv", "v.fdiv")):
+        stops = npusim.load(LINX / f"{file}.elf").steps(at=name)
+        assert {stop.location.pc for stop in stops} == set(addresses(cli, f"{file}.elf", listed))
+
+
+def test_symbols_are_no_registers_and_take_a_type(cli):
+    script = "b matmul; c; info registers; info symbols; info r $sp a0; x/2f16 $a1; p a:f16[1:3]"
+    said = debug(cli, "matmul.elf", f"{script}; p c[3]", "--mem", "a=arange:16xf16")
+    registers, symbols, chosen = ([r.split()[0] for r in s.splitlines()[2:]] for s in said[2:5])
+    assert (registers[:2], symbols, chosen) == (["zero", "sp"], ["a", "b", "c"], ["sp", "a0"])
+    assert not set(registers) & set(symbols)
+    assert said[5].endswith("<a+0x0>: 0 1")
+    assert said[6] == "a:f16[1:3] = 2xf16 [1 2]"
+    assert said[7].startswith("c[3] = 0\na symbol is read as bytes")
+
+
+def test_a_watch_of_a_symbol_sees_its_writes(cli):
+    out = cli("run", LINX / "matmul.elf", "--watch", "c[70]", "--strict")
+    assert (out.code, out.out.count("c[70] = ")) == (0, 1)

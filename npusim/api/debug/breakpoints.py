@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Protocol
 from npusim.api.debug.expressions import Expression, OutsideError
 from npusim.api.debug.listing import CodePlace, Listing
 from npusim.api.debug.stop import Stop
-from npusim.base.errors import InputError, suggestion
+from npusim.base.errors import InputError
 from npusim.core.access import Access, AddressSpace, overlap
 from npusim.core.executed import Variable
 
@@ -130,16 +130,6 @@ def on_access(
         hint = f"watch all of {variable.name}, with a condition on the element"
         raise InputError(f"{variable.name} is a register, and has no address", hint=hint)
     return OnName(variable.name, direction, stop.core)
-
-
-def check_names(expression: Expression, listing: Listing) -> None:
-    """Refuse a `%name` that the file has nowhere, before the run gets to where it is needed."""
-    known = listing.values()
-    for name in expression.names:
-        start = name.partition(":")[0].partition("+")[0]
-        if start.startswith("%") and start not in known:
-            hint = suggestion(start, known)
-            raise InputError(f"the kernel has no value named '{start}'", hint=hint)
 
 
 @dataclass(eq=False)

@@ -11,6 +11,7 @@ from npusim.api.debug.debugger import Debugger
 from npusim.api.debug.stop import Stop
 from npusim.base.errors import InputError, KernelError, kind_named
 from npusim.base.finding import Finding
+from npusim.base.location import LocationKey
 from npusim.base.text import plural
 
 
@@ -58,7 +59,7 @@ def go_to_finding(debugger: Debugger, finding: Finding) -> bool:
 
 def _search(debugger: Debugger, finding: Finding) -> tuple[int | None, int | None]:
     """Find the stop before the instruction that completes a finding, and the last on its line."""
-    keys, last = [each.key for each in finding.locations], None
+    keys, last = _own_places(finding), None
     ends, starts, started = array("q"), array("q"), dict[object, int]()
 
     def note(stop: Stop) -> bool:
@@ -73,7 +74,8 @@ def _search(debugger: Debugger, finding: Finding) -> tuple[int | None, int | Non
 
     def is_found_by(position: int) -> bool:
         found = _findings_up_to(debugger, ends[position])
-        return any(f.kind == finding.kind and [e.key for e in f.locations] == keys for f in found)
+        found = [each for joined in found for each in (joined, *joined.also_cured)]
+        return any(each.kind == finding.kind and _own_places(each) == keys for each in found)
 
     debugger.seek(note)
     low, high = 0, 1  # Most findings arise early, where a run is short.
@@ -83,6 +85,11 @@ def _search(debugger: Debugger, finding: Finding) -> tuple[int | None, int | Non
             return starts[bisect_left(range(high), True, low, high - 1, key=is_found_by)], last
         low, high = high, 2 * high
     return None, last
+
+
+def _own_places(finding: Finding) -> list[LocationKey]:
+    """List a finding's places. Only the first two are a race's own, if others are joined to it."""
+    return [each.key for each in finding.locations[: 2 if finding.also_cured else None]]
 
 
 def _findings_up_to(debugger: Debugger, number: int) -> list[Finding]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 from npusim.base.errors import InputError, suggestion
 from npusim.base.location import Location, LocationKey
 from npusim.base.text import split_offset
+from npusim.core.block import ACCUMULATOR
 from npusim.isa.program import Program
 
 if TYPE_CHECKING:
@@ -50,6 +51,9 @@ class Listing(Protocol):
 
     def values(self) -> Collection[str]:
         """List the names of the values or variables that the file has anywhere."""
+
+    def mentions(self, name: str) -> bool:
+        """Whether a name could mean a value, a register or a symbol at some point of a run."""
 
     def data(self, name: str) -> tuple[int, int] | None:
         """Give the address and size of a symbol. The size is 0 if the file does not say."""
@@ -144,7 +148,7 @@ class _PtoListing:
         ops = self._functions.get(name) or [
             op
             for op in self._ops
-            if name in (op.name, op.name.partition(".")[2], op.location.origin)
+            if name.lower() in (op.name, op.name.partition(".")[2]) or name == op.location.origin
         ]
         if not ops:
             hint = suggestion(name, self.labels()) or "give a line, FILE:LINE, a function or an op"
@@ -168,6 +172,9 @@ class _PtoListing:
         arguments = {each.name for op in ops for region in op.regions for each in region.arguments}
         return arguments | {each.name for op in ops for each in op.results}
 
+    def mentions(self, name: str) -> bool:
+        return f"%{name.removeprefix('%')}" in self._values
+
     def data(self, name: str) -> None:
         return None
 
@@ -179,8 +186,28 @@ class _LinxListing:
     def locate(self, text: str) -> list[Location]:
         text = text.removeprefix("*").strip()
         start, offset = split_offset(text)
-        pc = self._image.resolve(start, function=True) + offset
-        return [self._code.locate(self._reported_at(pc))]
+        try:
+            pcs = [self._image.resolve(start, function=True) + offset]
+        except InputError as error:
+            if start in self._symbols:
+                raise
+            if not (pcs := self._ops.get(text.lower(), [])):
+                hint = suggestion(text.lower(), [*self._ops, *self.labels()])
+                hint = hint or error.findings[0].hint
+                message = f"the kernel has no function or op named '{text}'"
+                raise InputError(message, hint=hint) from None
+        return [self._code.locate(pc) for pc in dict.fromkeys(map(self._reported_at, pcs))]
+
+    @cached_property
+    def _ops(self) -> dict[str, list[int]]:
+        """The addresses of each mnemonic, and of each tile block's function, in lower case."""
+        found: dict[str, list[int]] = {}
+        for pc in self._starts:
+            if instruction := self._code.decode(pc):
+                words = str(instruction).lower().replace(",", " ").split()
+                for word in words[: 2 if instruction.operation == "tile" else 1]:
+                    found.setdefault(word, []).append(pc)
+        return found
 
     def _reported_at(self, pc: int) -> int:
         """Give an instruction's address, or its block's if it is part of a tile block's header."""
@@ -192,7 +219,7 @@ class _LinxListing:
             near = [str(self._code.locate(each)) for each in _nearest(pc, starts)]
             hint = f"the nearest {'are' if near[1:] else 'is'} {' and '.join(near)}"
             raise InputError(f"no instruction starts at {pc:#x}", hint=hint if near else None)
-        for earlier in reversed(starts[: position + 1]):
+        for earlier in map(starts.__getitem__, range(position, -1, -1)):
             instruction = self._code.decode(earlier)
             if instruction is None or (instruction.operation == "stop" and earlier != pc):
                 break
@@ -215,6 +242,17 @@ class _LinxListing:
 
     def values(self) -> Collection[str]:
         return self._symbols
+
+    def mentions(self, name: str) -> bool:
+        from npusim.isa.linx.encoding.names import SOURCES
+
+        is_known = name in self._symbols or name in SOURCES.values() or name == ACCUMULATOR
+        return is_known or "#" in name or name.lower() in self._words
+
+    @cached_property
+    def _words(self) -> set[str]:
+        texts = (str(self._code.decode(pc)).lower() for pc in self._starts)
+        return {word for text in texts for word in re.findall(r"\w+", text)}
 
     @cached_property
     def _symbols(self) -> dict[str, tuple[int, int]]:

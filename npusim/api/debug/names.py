@@ -1,6 +1,6 @@
 """What each name means where a core has stopped: a value, an argument, a buffer or a symbol."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -8,11 +8,11 @@ import numpy as np
 
 from npusim.api.arrays import number, split_type
 from npusim.api.debug.listing import Listing, listing_of
-from npusim.api.debug.memory import Region, argument_region
+from npusim.api.debug.memory import Region, argument_region, masked_off
 from npusim.base.errors import InputError, suggestion
 from npusim.base.text import split_offset
 from npusim.core.access import AddressSpace
-from npusim.core.executed import Instruction, Variable
+from npusim.core.executed import Array, Instruction, Variable
 from npusim.core.options import Options
 from npusim.isa.numerics.formats import U8, Format
 
@@ -39,6 +39,16 @@ class Subject:
             else:
                 self.arguments[f"arg{position}"] = arg, None, f"argument {position + 1}"
 
+    def check_names(self, names: Iterable[str]) -> None:
+        """Refuse a name that means nothing anywhere, before the run gets to where it is needed."""
+        given = [*self.arguments, *self.kernel.machine.section("buffers")]
+        for name in names:
+            start = split_offset(split_type(name.removeprefix("$"))[0])[0]
+            is_given = start.removeprefix("%") in given or start.lower() in given
+            if not (is_given or number(start) is not None or self.listing.mentions(start)):
+                hint = _nearest(start, [*given, *self.listing.values()])
+                raise InputError(f"the kernel has no value named '{start}'", hint=hint)
+
 
 class Names:
     """Looks names up at one instruction. A value needs its `%` only if an argument has its name."""
@@ -52,6 +62,22 @@ class Names:
     def visible(self) -> Mapping[str, Variable]:
         """The values in scope, or the registers and tiles."""
         return self._instruction.visible()
+
+    @property
+    def locals(self) -> dict[str, Variable]:
+        """The same without an ELF's symbols."""
+        return {name: each for name, each in self.visible.items() if not self.is_symbol(each)}
+
+    def is_symbol(self, variable: Variable) -> bool:
+        """Whether a variable is one of an ELF's symbols, with no type of the user's."""
+        is_named = self._core.kind == "pe" and variable.name in self._subject.listing.values()
+        return is_named and self.space_of(variable) is not None
+
+    def remarks(self, variable: Variable | None, value: Array) -> list[str]:
+        """Say what could mislead in all or part of a variable's value."""
+        if variable and variable.format == U8.name and self.is_symbol(variable):
+            return [f"a symbol is read as bytes, unless it has a type, as in {variable.name}:f32"]
+        return masked_off(variable, value)
 
     def find(self, name: str) -> Variable | None:
         """Find what a name means, which may also be a typed place such as `ub+0x40:8x8xf16`."""
@@ -75,7 +101,7 @@ class Names:
             raise InputError(f"{name} is not in scope at {location.brief}", hint=hint)
         known = self.all()
         some = ", ".join(known[:_LISTED]) + (", ..." if len(known) > _LISTED else "")
-        hint = suggestion(name, known) or suggestion(f"%{name}", known) or f"there are {some}"
+        hint = _nearest(name, known) or f"there are {some}"
         raise InputError(f"nothing is named '{name}' at {location.brief}", hint=hint)
 
     def all(self) -> list[str]:
@@ -85,7 +111,7 @@ class Names:
         buffers = [name for name, space in self._core.memories().items() if space.on_chip]
         symbols = subject.listing.values() if self._core.kind == "pe" else ()
         own = [name for name in own if name in self.visible]
-        return list(dict.fromkeys([*own, *subject.arguments, *self.visible, *buffers, *symbols]))
+        return list(dict.fromkeys([*own, *subject.arguments, *self.locals, *buffers, *symbols]))
 
     def argument(self, name: str) -> Region | None:
         """Find the array that the caller gave for a parameter."""
@@ -95,7 +121,7 @@ class Names:
 
     def address(self, text: str) -> tuple[AddressSpace, int]:
         """Resolve a number, or a name with an optional offset in bytes, to a byte of memory."""
-        name, offset = split_offset(text.strip().removeprefix("&"))
+        name, offset = split_offset(text.strip().removeprefix("&").removeprefix("$"))
         memories = self._core.memories()
         if isinstance(address := number(name), int):
             return self._main_memory(), address + offset
@@ -142,8 +168,14 @@ class Names:
         """View memory with a type. Without a shape, that covers all of what is named, or one."""
         if shape is None:
             whole = self.find(start)
-            shape = (whole.load().nbytes // element.size,) if isinstance(whole, Region) else ()
+            is_dense = whole and (isinstance(whole, Region) or self.is_symbol(whole))
+            shape = (whole.load().nbytes // element.size,) if whole and is_dense else ()
         return Region(name, *self.address(start), shape, element)
+
+
+def _nearest(name: str, known: Sequence[str]) -> str | None:
+    hints = (suggestion(each, known) for each in (name, f"%{name}", name.lower()))
+    return next(filter(None, hints), None)
 
 
 def _points_at(pointer: Variable, argument: Region) -> bool:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.analysis.wording import listed
-from npusim.api.debug.breakpoints import AtPlace, OnName, Trigger, check_names, on_access
+from npusim.api.debug.breakpoints import AtPlace, OnName, Trigger, on_access
 from npusim.api.debug.expressions import Expression, OutsideError
 from npusim.api.debug.listing import find_place
-from npusim.api.debug.memory import Region, masked_off, values_of
+from npusim.api.debug.memory import Region, values_of
 from npusim.api.debug.names import Subject
 from npusim.api.debug.stop import Stop, Tracker
 from npusim.base.errors import InputError, LimitError, suggestion
@@ -74,7 +74,7 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, name: str, value: Array, variable: Variable | None, stop: Stop) -> "Sample":
         """Copy a value, which may be all or part of a variable."""
-        format, remarks = variable.format if variable else None, masked_off(variable, value)
+        format, remarks = variable.format if variable else None, stop.names.remarks(variable, value)
         moment = stop.location, stop.core, stop.iterations, stop.instruction.trip, stop.cycle
         return cls(name, np.array(value), format, remarks, *moment)
 
@@ -101,7 +101,7 @@ class Watch:
         self._value = Expression(spec.subject) if spec.subject else None
         self._condition = Expression(settings["if"]) if "if" in settings else None
         for expression in filter(None, (self._value, self._condition)):
-            check_names(expression, listing)
+            subject.check_names(expression.names)
         self._block = _numbers("block", settings)
         if self._block and (self._block[1:] or self._block[0] >= subject.options.blocks):
             hint = f"the last block is {subject.options.blocks - 1}"
@@ -138,13 +138,10 @@ class Watch:
     def _on_writes(self, stop: Stop) -> Trigger:
         """Make the trigger of a watch with no place: a write to its bytes, or else to its name."""
         assert self._value
-        name, known = self._value.root or "", self._listing.values()
+        name, known = (self._value.root or "").removeprefix("$"), self._listing.values()
         found = stop.names.find(name)
-        if isinstance(found, Region):
+        if found and (isinstance(found, Region) or stop.names.is_symbol(found)):
             return on_access(self._value, stop, self._listing, "write", any_core=True)
-        if not (found or {name, f"%{name}"} & set(known) or "#" in name):  # t#1 may come later
-            hint = suggestion(name, [*known, *stop.names.all()])
-            raise InputError(f"the kernel has no value named '{name}'", hint=hint)
         return OnName(f"%{name}" if f"%{name}" in known else name)
 
     def _is_wanted(self, stop: Stop) -> bool:

@@ -69,7 +69,12 @@ def _variables(session: Session, variables: Mapping[str, Variable]) -> None:
 
 
 def _locals(session: Session) -> None:
-    _variables(session, session.debugger.stop.names.visible)
+    _variables(session, session.debugger.stop.names.locals)
+
+
+def _symbols(session: Session) -> None:
+    names = session.debugger.stop.names
+    _variables(session, {name: v for name, v in names.visible.items() if names.is_symbol(v)})
 
 
 def _arguments(session: Session) -> None:
@@ -162,6 +167,7 @@ TOPICS: Mapping[str, Callable[[Session], None]] = {
     **dict.fromkeys(("cores", "threads"), _cores),
     **dict.fromkeys(("locals", "registers"), _locals),
     "args": _arguments,
+    "symbols": _symbols,
     "memory": _memory,
     **dict.fromkeys(("pipes", "queues", "rob"), _queues),
     "flags": _flags,
@@ -170,15 +176,22 @@ TOPICS: Mapping[str, Callable[[Session], None]] = {
 
 
 def _info(session: Session, text: str) -> None:
-    word = text.lower()
-    TOPICS[unique("registers" if word == "r" else word, TOPICS, "topic")](session)
+    word, *chosen = text.split()
+    topic = unique("registers" if word.lower() == "r" else word.lower(), TOPICS, "topic")
+    if not chosen:
+        TOPICS[topic](session)
+    elif TOPICS[topic] is _locals:
+        found = (session.debugger.stop.names.require(each.removeprefix("$")) for each in chosen)
+        _variables(session, {each.name: each for each in found})
+    else:
+        raise InputError(f"info {topic} takes nothing after it")
 
 
 COMMANDS = (
     Command(
         "info i",
-        "TOPIC",
-        "Show breakpoints, cores, locals, registers, args, memory, pipes, rob, flags or findings",
+        "TOPIC [NAME...]",
+        "Show breakpoints, cores, locals, registers, args, symbols, memory, pipes or findings",
         _info,
         "topics",
     ),

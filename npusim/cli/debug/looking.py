@@ -3,11 +3,12 @@
 import re
 from argparse import Namespace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from npusim.analysis.wording import iteration
-from npusim.api.debug.breakpoints import AtPlace, check_names
+from npusim.api.debug.breakpoints import AtPlace
 from npusim.api.debug.expressions import Expression
 from npusim.api.debug.memory import Region, values_of
 from npusim.api.debug.stop import Stop
@@ -25,6 +26,7 @@ from npusim.cli.debug.session import (
 from npusim.cli.output import check_outputs, save_array
 from npusim.core.access import AddressSpace
 from npusim.isa.numerics.formats import FORMATS
+from npusim.report.files import STANDARD_OUTPUT
 from npusim.report.values import spelled
 
 MAX_EXAMINED = 1 << 16
@@ -82,6 +84,7 @@ def _examine(session: Session, text: str) -> None:
         name, as_bits = f"{_LETTERS[kind]}{bits}", kind == "x"
     if name not in FORMATS or not text:
         hint = suggestion(name, FORMATS) if text else None
+        hint = "`list` shows instructions" if name == "i" else hint
         raise InputError(f"cannot read x/{style} {text}", hint=hint or "write x/8f16 ub+0x40")
     element = FORMATS[name]
     space, address = _address(session.debugger.stop, text)
@@ -101,7 +104,7 @@ def _examine(session: Session, text: str) -> None:
 def _display(session: Session, text: str) -> None:
     if text:
         expression = Expression(text)
-        check_names(expression, session.listing)
+        session.debugger.subject.check_names(expression.names)
         session.displays[text] = expression
     for expression in session.displays.values():
         if all(map(session.debugger.stop.names.find, expression.names)):
@@ -118,13 +121,17 @@ def _undisplay(session: Session, text: str) -> None:
 
 
 def _save(session: Session, text: str) -> None:
-    *subject, name = text.rsplit(maxsplit=1)
-    if not subject:
+    match = re.fullmatch(r"""(.*?\S)\s+(?:"([^"]+)"|'([^']+)'|(\S+))""", text)
+    if match is None:
         raise InputError("save needs a value and a file", hint="write save %sum sum.npy")
-    value = Expression(subject[0]).value(session.debugger.stop)
-    check_outputs(Namespace(), session.inputs, [name])
+    subject, name = match[1], match[2] or match[3] or match[4]
+    name = str(Path(name).expanduser()) if name.startswith("~/") else name
+    value, checked = Expression(subject).value(session.debugger.stop), Namespace()
+    check_outputs(checked, session.inputs, [name])
+    if STANDARD_OUTPUT in checked.outputs:
+        raise InputError("save needs a file", hint="`print` shows a value here")
     save_array(name, np.array(value))
-    session.say(f"saved {subject[0]} to {name}")
+    session.say(f"saved {subject} to {name}")
 
 
 def _list(session: Session, text: str) -> None:
@@ -196,7 +203,7 @@ COMMANDS = (
     Command("undisplay", "[EXPRESSION]", "Stop showing a value, or all", _undisplay, "names"),
     Command("save", "EXPRESSION FILE", "Write a value as .npy or raw bytes", _save, "names"),
     Command(
-        "list l disassemble",
+        "list l ll disassemble",
         "[PLACE|FIRST,LAST|.]",
         "Show the code around the core's line, and then what follows",
         _list,

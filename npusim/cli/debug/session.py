@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 from npusim.analysis.wording import iteration
 from npusim.api.debug.debugger import Debugger
 from npusim.api.debug.expressions import Expression
-from npusim.api.debug.memory import masked_off
 from npusim.api.debug.names import Subject
 from npusim.api.debug.stop import Stop
 from npusim.api.job import Prepared
@@ -84,7 +83,7 @@ class Session:
             return
         format = variable.format if variable else None
         self.say(*value_lines(expression.text, value, format, **style))
-        self.say(*masked_off(variable, value))
+        self.say(*stop.names.remarks(variable, value))
 
     def show_move(self, *, verdict: bool = True) -> None:
         """Say where a move has ended, and why there."""

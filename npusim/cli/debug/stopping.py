@@ -9,7 +9,6 @@ from npusim.api.debug.breakpoints import (
     Breakpoint,
     Direction,
     Trigger,
-    check_names,
     on_access,
 )
 from npusim.api.debug.expressions import Expression
@@ -29,7 +28,7 @@ def _split_condition(session: Session, text: str) -> tuple[str, Expression | Non
 
 def _condition(session: Session, text: str) -> Expression:
     condition = Expression(text)
-    check_names(condition, session.listing)
+    session.debugger.subject.check_names(condition.names)
     return condition
 
 
