@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from npusim.analysis.activity import report_observers
 from npusim.analysis.activity.usage import length, union
 from npusim.api.job import Job
-from npusim.report.page.charts import buffer_charts
 from tests.support import EXAMPLES
 
 KERNELS = [*sorted(EXAMPLES.glob("pto/*.pto")), *sorted(EXAMPLES.glob("linx/*.elf"))]
@@ -39,9 +38,11 @@ def test_no_more_of_a_buffer_is_live_than_its_peak(name, blocks):
     options = {"timing": True, "blocks": blocks}
     prepared = Job(kernel=str(EXAMPLES / f"pto/{name}.pto"), options=options).prepare()
     result = prepared.run(observers=report_observers(prepared.kernel.machine))
-    charts = buffer_charts(result, result.activity)
-    assert [chart["name"] for chart in charts] == [use.name.upper() for use in result.buffers]
-    assert all(0 < max(chart["live"]) <= chart["peak"] for chart in charts)
+    assert result.buffers
+    for use in result.buffers:
+        own = [each for each in result.lifetimes if each.buffer == use.name.upper()]
+        live = [sum(each.size for each in own if each.start <= at.start < each.end) for at in own]
+        assert 0 < max(live) <= use.peak
 
 
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(1, 9))))

@@ -24,6 +24,7 @@ class _Unit:
 
     def __init__(self, place: Place, unit: str, name: str) -> None:
         self.place, self.unit, self.name = place, unit, name
+        self.drained = 0.0
         self.running: list[Interval] = []
         self.waiting: list[Interval] = []
         self.issuing: list[Interval] = []
@@ -100,13 +101,15 @@ class Usage:
         if span.end > span.start:
             (unit.waiting if span.is_wait else unit.running).append((span.start, span.end))
         if isinstance(op, Block):
-            ready = span.start
+            idle, ready = span.issued, span.start
             for port, start, end in op.turns:
                 unit.ports[port].append((start, end))
-        else:
+        else:  # a pipe keeps its order, so an op holds it up only once those before have ended
+            idle = max(span.issued, unit.drained)
             ready = min(max((earlier.end for earlier in op.after), default=0), span.start)
-        if ready > span.issued:
-            unit.waiting.append((span.issued, ready))
+            unit.drained = max(unit.drained, span.end)
+        if ready > idle:
+            unit.waiting.append((idle, ready))
 
     def tracks(self, used: set[int]) -> dict[int, UnitTrack]:
         """Give the tracks by their numbers, in reading order.

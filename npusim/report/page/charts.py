@@ -25,6 +25,8 @@ def buffer_charts(result: Result, activity: Activity) -> list[dict[str, Any]]:
     charts = []
     for name in dict.fromkeys([*(name for name in peaks if name in lifetimes), *lifetimes]):
         live, size = _live_bytes(lifetimes[name], edges), activity.capacities.get(name)
+        if name in peaks:  # Writes that overlap in time and in part are counted twice.
+            live = [min(each, peaks[name]) for each in live]
         caption = f"up to {size_text(max(live))} live" + (f", of {size_text(size)}" if size else "")
         charts.append(
             {"name": name, "caption": caption, "live": live, "size": size, "peak": peaks.get(name)}

@@ -70,11 +70,17 @@ function describeOp(op) {
       run.opsOfTasks().has(op) &&
       op !== state.task &&
       html("p", {}, html("button", { onclick: () => openTask(op) }, "Open its kernel")),
-    opList("waited", op.isTask ? "Held up by" : "Waited for", chain),
+    opList("waited", blockedTitle(op), chain),
     chain.length === 0 && op.cause && opList("issued", "Issued after", [op.cause]),
     opList("after", chain.length > 0 ? "Also after" : "After", earlier),
     opList("held", "Holds up", run.followers().get(op) ?? []),
   ];
+}
+
+function blockedTitle({ isTask, blocker, track, kind }) {
+  if (isTask) return "Held up by";
+  const isInQueue = blocker?.track === track && blocker.kind === "work" && kind === "work";
+  return isInQueue ? "Queued behind" : "Waited for";
 }
 
 function timeFacts(op) {

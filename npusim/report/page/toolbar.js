@@ -31,7 +31,7 @@ function openTaskChip() {
     onclick: closeTask,
   });
   watch(["task"], () =>
-    Object.assign(chip, { hidden: !state.task, textContent: `${state.task?.label} ✕` }),
+    Object.assign(chip, { hidden: !state.task, textContent: `${state.task?.label ?? ""} ✕` }),
   );
   return chip;
 }
