@@ -1,6 +1,7 @@
 // The findings, each with its places, its wait-for graph, its tables and its advice.
 
 const MAX_OPEN = 3; // later findings, and notes, start as one line each
+const MAX_OPEN_ROWS = 8; // a longer table, or one of several, starts closed
 const findingElements = new Map();
 const findingName = ({ severity, kind }) => `${severity}[${kind}]`;
 
@@ -27,18 +28,30 @@ function findingElement(finding, position) {
     html("summary", {}, html("b", { class: severity }, findingName(finding)), ": ", message),
     places.map((place) => placeElement(finding, place)),
     morePlaces > 0 && note(`${whole(morePlaces)} more places are in the output of --json.`),
-    hint && html("p", {}, html("b", {}, "help"), ": ", linked(hint, file)),
-    graph.length > 0 && evidence("Wait-for graph", waitForGraph(graph)),
-    tables.map((table) => evidence(table.title || "Table", tableElement(table, file))),
+    hint && html("p", {}, html("b", {}, "help"), ": ", advice(hint, file)),
+    graph.length > 0 && evidence("Wait-for graph", waitForGraph(graph), false),
+    tables.map((table) =>
+      evidence(
+        table.title || "Table",
+        tableElement(table, file),
+        tables.length === 1 && table.rows.length <= MAX_OPEN_ROWS,
+      ),
+    ),
   );
   findingElements.set(finding, element);
   return element;
 }
 
-const evidence = (title, content) =>
+// A command at the end of a hint is selected whole by a click, ready to be copied.
+function advice(hint, file) {
+  const [words, command] = hint.split(/(?<=run: )(npusim .*)/s);
+  return [linked(words, file), command && html("code", { class: "command" }, command)];
+}
+
+const evidence = (title, content, isOpen) =>
   html(
     "details",
-    { class: "evidence" },
+    { class: "evidence", open: isOpen && "" },
     html("summary", {}, title),
     html("div", { class: "scroll" }, content),
   );

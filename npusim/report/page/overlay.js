@@ -136,6 +136,7 @@ function paintFindings(frame) {
     if (op.kind === "stuck" || op.kind === "cut") paintUnfinished(frame, op, box);
     if (!severityOf(op)) continue;
     const colour = frame.colour(severityOf(op));
+    outline(frame, box, frame.colour("panel"), 4);
     outline(frame, box, colour, 2);
     frame.pen.fillStyle = colour;
     frame.pen.fill(new Path2D(`M${Math.max(box.x, 0) - 4} ${box.y - 4} h9 l-4.5 8 Z`));

@@ -109,7 +109,8 @@ class Timeline {
     return state.view[0] + ((event.clientX - left) / width) * viewWidth();
   }
 
-  // The op under the pointer. Work comes before the waits that it hides, and the latest first.
+  // The op under the pointer, or else the one that is waiting to start there. Work comes before
+  // the waits that it hides, and the latest first.
   opAt(event) {
     const { top, width } = this.canvas.getBoundingClientRect();
     const band = layout.bandAt(event.clientY - top + this.scroller.scrollTop);
@@ -117,7 +118,9 @@ class Timeline {
     const distance = (op) =>
       Math.max(op.start - cycle, op.kind === "stuck" ? 0 : cycle - op.end, 0);
     const near = band?.strip.ops.filter((op) => distance(op) <= reach).reverse() ?? [];
-    return best(near, (op) => -PREFERENCE[op.kind] - distance(op) / reach / 2);
+    const isWaiting = (op) => (op.isTask ? op.ready : op.issued) <= cycle && cycle < op.start;
+    const nearest = best(near, (op) => -PREFERENCE[op.kind] - distance(op) / reach / 2);
+    return nearest ?? band?.strip.ops.find((op) => op.kind !== "signal" && isWaiting(op));
   }
 
   listen() {

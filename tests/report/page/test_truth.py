@@ -73,10 +73,13 @@ def test_an_exit_code_is_a_failure(read):
     assert "failed, exit code 7" in read("seven").text("h1")
 
 
-def test_a_mismatch_comes_with_its_advice(read):
+def test_a_mismatch_links_to_its_store_and_gives_the_next_command(read):
     page = read("mismatch")
-    advice = re.search(r"help: .*", page.report.printed)[0]
-    assert advice in page.text(".finding[open]")
+    assert page.text(".finding .command") == re.search(r"npusim why .*", page.report.printed)[0]
+    assert "golden" in page.text(".finding table")
+    page.click(".place button")
+    assert page.selection["op"].startswith("pto.tstore")
+    assert page.selection["Loop"].startswith("iteration 2 ")
 
 
 def test_a_run_that_never_starts_replaces_the_last_page(cli, read):

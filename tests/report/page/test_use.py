@@ -33,6 +33,14 @@ def test_a_wait_leads_to_what_it_waited_for_and_to_its_source_and_back(read):
     assert page.selection == wait
 
 
+def test_a_stall_with_no_wait_op_leads_to_the_op_that_was_held_up(read):
+    page = read("stream", "#view=20000-21500")
+    stalled = page.columns_in("stalled", "vector MTE3")
+    page.tab.mouse.click(*page.point(stalled[len(stalled) // 2], "vector MTE3"))
+    assert page.selection["op"].startswith("pto.tstore")
+    assert page.texts("#waited button")[0].startswith("tadd")
+
+
 def test_a_line_leads_to_each_of_its_ops(read):
     page, units = read("gemm"), set()
     for _ in range(4):
