@@ -102,16 +102,17 @@ function paintDelay(frame, { start, end }, band) {
 function paintName(frame, { op, start, end, before }, band) {
   const [left, right, top] = [frame.x(start), frame.x(end), frame.y(band)];
   if (right - left < MIN_NAMED) return;
-  if (before?.op.kind === op.kind && left - frame.x(before.end) < 1) {
-    frame.box(frame.colour("seam"), Math.floor(left), top + 2, 1, band.height - 2);
+  const busyShare = (...xs) =>
+    band.strip.layers().busy?.share(...xs.map((x) => frame.from + x / frame.scale)) ?? 0;
+  const seam = Math.floor(left);
+  const isFlat = Math.abs(busyShare(seam, seam + 1) - 0.5) > 0.49; // or else a notch shows already
+  if (isFlat && before?.op.kind === op.kind && left - frame.x(before.end) < 1) {
+    frame.box(frame.colour("seam"), seam, top + 2, 1, band.height - 2);
   }
   const from = Math.max(left, 0) + 4;
   const width = Math.min(right, frame.width) - from - 2;
   if (width < 20) return;
-  const beneath = [from, from + Math.min(width, 6.5 * op.label.length)].map(
-    (x) => frame.from + x / frame.scale,
-  );
-  const isSolid = band.strip.layers().busy?.share(...beneath) > 0.6;
+  const isSolid = busyShare(from, from + Math.min(width, 6.5 * op.label.length)) > 0.6;
   const colour = isSolid ? "#fff" : frame.colour(op.kind === "wait" ? "faint" : "ink");
   frame.text(colour, op.label, from, top + band.height / 2 + 0.5, width);
 }

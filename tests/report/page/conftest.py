@@ -48,10 +48,10 @@ def read(tab, reports):
     for event, listener in listeners.items():
         tab.on(event, listener)
 
-    def open_report(which, fragment="", *, width=1280):
+    def open_report(which, fragment="", *, width=900):
         report = reports(which) if isinstance(which, str) else Report(which.resolve(), None, "")
-        tab.set_viewport_size({"width": width, "height": 1000})
-        tab.emulate_media(color_scheme="light")
+        if tab.viewport_size != (size := {"width": width, "height": 640}):
+            tab.set_viewport_size(size)
         tab.goto(f"{report.path.as_uri()}?{uuid4()}{fragment}")  # so that it is loaded anew
         return Reader(tab, report)
 

@@ -61,14 +61,13 @@ class Reader:
         self.tab.evaluate("() => new Promise(requestAnimationFrame)")
 
     def text(self, selector):
-        return words(self.tab.inner_text(selector, timeout=5000))
+        return words(self.tab.inner_text(selector))
 
     def texts(self, selector):
         return [words(each) for each in self.tab.locator(selector).all_inner_texts()]
 
-    def click(self, selector, **options):
-        self.tab.locator(selector).first.click(timeout=10_000, **options)
-        self.settle()
+    def click(self, selector):
+        self.tab.locator(selector).first.click()
 
     def press(self, *keys):
         for key in keys:
@@ -85,18 +84,18 @@ class Reader:
         self.settle()
         return [Row(*each) for each in self.tab.evaluate(_ROWS)]
 
-    def columns_in(self, colour, unit, core=""):
-        """Where, across the window, a unit's row has a colour of the theme."""
+    def columns_in(self, colour, unit=None):
+        """Where, across the window, a unit's first row or else any row has a colour of the theme."""
         self.settle()
-        return self.tab.evaluate(_EXTENT, [self._row(unit, core), colour])
+        return self.tab.evaluate(_EXTENT, [self._row(unit) if unit else ".names", colour])
 
-    def point(self, x, unit, core=""):
+    def point(self, x, unit):
         """The place in the window of a column of a unit's row."""
-        box = self.tab.locator(self._row(unit, core)).first.bounding_box()
+        box = self.tab.locator(self._row(unit)).first.bounding_box()
         return x, box["y"] + box["height"] / 2
 
-    def _row(self, unit, core):
-        return f'.unit[data-unit="{unit}"]' + (f'[data-core="{core}"]' if core else "")
+    def _row(self, unit):
+        return f'.unit[data-unit="{unit}"]'
 
     @property
     def selection(self):
@@ -106,7 +105,7 @@ class Reader:
 
     @property
     def selected_line(self):
-        return self.tab.get_attribute(".line.selected", "data-label", timeout=5000)
+        return self.tab.get_attribute(".line.selected", "data-label")
 
     @property
     def cycles_in_view(self):

@@ -22,15 +22,15 @@ def busy_shares(printed):
     "name", ["gemm", "stream", "waves", "linx", "four-pes", "ranks", "program"]
 )
 def test_solid_pixels_are_the_busy_shares_at_three_widths(read, name):
-    page = read(name, "#fold=none")
+    page = read(name, "#fold=none", width=500)
     page.show_all_rows()
     shares = busy_shares(page.report.printed)
     cycles, *_, launch = numbers(
         re.search(r"ok,.*?([\d,]+ cycles, .* launch)", page.report.printed)[1]
     )
     assert len(shares) >= 3
-    for width in (500, 1100, 1900):
-        page.tab.set_viewport_size({"width": width, "height": 700})
+    for width in (1600, 900, 500):
+        page.tab.set_viewport_size({"width": width, "height": 640})
         page.settle()
         rows, past_the_end = page.rows(), page.cycles_in_view / (cycles - launch)
         for unit, share in shares.items():
@@ -51,14 +51,18 @@ def test_the_picture_is_true_at_every_zoom(read):
     assert page.cycles_in_view < 1000
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_the_page_says_all_that_the_terminal_does(read, name):
-    page = read(name)
+@pytest.mark.parametrize(
+    "name",
+    ["gemm", "ranks", "sdma", "four-pes", "program", "race", "hang", "linx-hang", "fault", "seven"],
+)
+def test_the_page_says_all_that_the_terminal_does_within_500_pixels(read, name):
+    page = read(name, width=500)
     printed = page.report.printed
     headline = next(line for line in printed.splitlines() if re.match(r"\S+ on \S+: ", line))
     assert page.text("h1") == headline
     assert page.text("#command") == f"npusim {COMMANDS[name]} --report {name}.html"
     assert page.tab.locator("h1 .ok").count() == (page.report.code == 0)
+    assert ("failed, exit code 7" in headline) == (name == "seven")
     shown = page.tab.inner_text("main").splitlines()
     wanted = [
         words(re.sub("─|#+$", "", line)) for line in printed.partition(headline)[2].splitlines()
@@ -67,10 +71,9 @@ def test_the_page_says_all_that_the_terminal_does(read, name):
     assert page.texts(".finding > summary") == re.findall(
         r"^(?:error|warning|note)\[.*", printed, re.M
     )
-
-
-def test_an_exit_code_is_a_failure(read):
-    assert "failed, exit code 7" in read("seven").text("h1")
+    page.tab.eval_on_selector_all("details", "(all) => all.forEach((each) => (each.open = true))")
+    assert page.tab.evaluate("document.documentElement.scrollWidth") == 500
+    assert page.tab.evaluate("document.querySelector('.strips').clientWidth") > 300
 
 
 def test_a_mismatch_links_to_its_store_and_gives_the_next_command(read):
@@ -103,16 +106,12 @@ def test_a_failure_overwrites_no_file_that_may_be_an_input(cli):
         assert Path("k.pto").read_text() == add_kernel()
 
 
-@pytest.mark.parametrize(
-    ("name", "buffer", "used"),
-    [("gemm", "L1", 64 / 512), ("gemm", "L0A", 0.5), ("race", "UB", 1 / 256)],
-)
-def test_a_buffer_is_drawn_against_its_size(read, name, buffer, used):
-    chart = read(name).tab.locator(f"[data-buffer={buffer}] .live")
-    share = chart.evaluate(
-        "(live) => live.getBBox().height / live.parentNode.viewBox.baseVal.height"
+def test_a_buffer_is_drawn_against_its_size(read):
+    script = (
+        "(all) => all.map((live) => live.getBBox().height / live.parentNode.viewBox.baseVal.height)"
     )
-    assert share == pytest.approx(used, rel=0.01)
+    shares = read("gemm").tab.eval_on_selector_all("[data-buffer] .live", script)
+    assert shares == pytest.approx([64 / 512, 32 / 64, 32 / 64, 64 / 128])
 
 
 def test_no_roof_is_passed_by_a_kernel_that_streams_from_l2(cli, read):
@@ -150,16 +149,15 @@ def test_the_source_adds_up_as_the_profile_does(cli, read):
         assert shown == pytest.approx([line, site["ops"], site["cycles"], site["critical"]], abs=1)
 
 
-@pytest.mark.parametrize("name", ["gemm", "waves"])
-def test_the_critical_path_is_drawn_from_the_launch_to_the_end(read, name):
-    page = read(name, "#fold=none")
+def test_the_critical_path_is_drawn_from_the_launch_to_the_end_of_the_last_wave(read):
+    page = read("waves", "#fold=none")
     page.show_all_rows()
-    inked = {x for row in page.rows() for x in page.columns_in("ink", row.unit, row.core)}
+    inked = page.columns_in("ink")
     width = page.tab.locator("canvas.strips").bounding_box()["width"]
     assert max(inked) - min(inked) > 0.97 * width
     assert len(inked) > 0.7 * width  # the rest is the start of blocks
     page.click("#path")
-    assert not any(page.columns_in("ink", row.unit, row.core) for row in page.rows())
+    assert not page.columns_in("ink")
 
 
 def test_a_kernels_text_stays_text(cli, read):

@@ -262,15 +262,7 @@ def test_a_long_source_is_made_as_it_is_scrolled(cli, read):
     assert len(page.texts(".line")) < 2000
     assert page.tab.locator(".line:has-text('pto.tadd')").count() == 1
     page.tab.eval_on_selector(".source", "(box) => (box.scrollTop = box.scrollHeight / 2)")
-    page.tab.wait_for_selector('.line[data-label="10020"]', timeout=10_000)
-
-
-@pytest.mark.parametrize("name", ["gemm", "linx-hang", "program"])
-def test_nothing_sticks_out_at_500_pixels(read, name):
-    page = read(name, width=500)
-    page.tab.eval_on_selector_all("details", "(all) => all.forEach((each) => (each.open = true))")
-    assert page.tab.evaluate("document.documentElement.scrollWidth") == 500
-    assert page.tab.locator("canvas.strips").bounding_box()["width"] > 300
+    page.tab.wait_for_selector('.line[data-label="10020"]')
 
 
 def test_the_page_and_its_canvas_follow_the_dark_theme(read):
@@ -282,5 +274,7 @@ def test_the_page_and_its_canvas_follow_the_dark_theme(read):
         "({ color, backgroundColor } = getComputedStyle(document.body), [color, backgroundColor])"
     )
     ink, paper = map(numbers, style)
+    in_the_dark = page.columns_in("stalled", "cube FIX")
+    page.tab.emulate_media(color_scheme="light")
     assert min(ink) > 200 > 40 > max(paper)
-    assert len(page.columns_in("stalled", "cube FIX")) == pytest.approx(len(stalled), abs=4)
+    assert len(in_the_dark) == pytest.approx(len(stalled), abs=4)
