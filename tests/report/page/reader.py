@@ -17,9 +17,9 @@ _ROWS = """() => {
     const top = row.getBoundingClientRect().top - canvas.getBoundingClientRect().top + 4;
     const [width, height] = [canvas.width, row.offsetHeight - 8];
     const hex = getComputedStyle(canvas).getPropertyValue(`--unit-${unit.split(" ").at(-1)}`);
-    const colour = [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
+    const [r, g, b] = [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
     const { data } = pen.getImageData(0, top, width, height);
-    const isSolid = (at) => data[at + 3] > 127 && Math.hypot(...colour.map((part, n) => part - data[at + n])) < 65;
+    const isSolid = (at) => data[at + 3] > 127 && (data[at] - r) ** 2 + (data[at + 1] - g) ** 2 + (data[at + 2] - b) ** 2 < 65 ** 2;
     let solid = 0;
     for (let x = 0; x < width; x++) {
       let y = 0;
@@ -29,16 +29,16 @@ _ROWS = """() => {
     return [core, unit, parseFloat(row.lastChild.textContent) / 100, solid / (width * height)];
   });
 }"""
-# The first and last x, in the window, at which a row has a pixel of one of the theme's colours.
+# Each x, in the window, at which a row has a pixel of one of the theme's colours.
 _EXTENT = """([row, name]) => {
   const canvas = document.querySelector("canvas.strips");
   const [outer, own] = [canvas, document.querySelector(row)].map((each) => each.getBoundingClientRect());
   const hex = getComputedStyle(canvas).getPropertyValue(`--${name}`);
-  const colour = [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
+  const [r, g, b] = [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
   const { data } = canvas.getContext("2d").getImageData(0, own.top - outer.top, canvas.width, own.height);
   const xs = [];
   for (let at = 0; at < data.length; at += 4) {
-    if (data[at + 3] === 255 && colour.every((part, n) => part === data[at + n])) xs.push(outer.left + (at / 4) % canvas.width);
+    if (data[at + 3] === 255 && data[at] === r && data[at + 1] === g && data[at + 2] === b) xs.push(outer.left + (at / 4) % canvas.width);
   }
   return [...new Set(xs)].sort((a, b) => a - b);
 }"""

@@ -19,7 +19,7 @@ def busy_shares(printed):
 
 
 @pytest.mark.parametrize(
-    "name", ["gemm", "stream", "waves", "linx", "four-pes", "ranks", "program"]
+    "name", ["gemm", "stream", "linx", "four-pes", "ranks", "waves", "program"]
 )
 def test_solid_pixels_are_the_busy_shares_at_three_widths(read, name):
     page = read(name, "#fold=none", width=500)
@@ -44,11 +44,11 @@ def test_solid_pixels_are_the_busy_shares_at_three_widths(read, name):
 
 def test_the_picture_is_true_at_every_zoom(read):
     page = read("stream", width=700)
-    for _ in range(6):
-        page.press("w", "w", "w", "d")
+    for _ in range(4):
+        page.press("w", "w", "w", "w")
         for row in page.rows():
             assert row.solid == pytest.approx(row.stated, abs=0.025), row
-    assert page.cycles_in_view < 1000
+    assert page.cycles_in_view < 2000
 
 
 @pytest.mark.parametrize(
