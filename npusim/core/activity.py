@@ -52,7 +52,7 @@ class Activity:
     critical: list[int]
     """The spans of the critical path, in order."""
     texts: dict[str, str]
-    """The text of each `.pto` kernel that ran, by its path."""
+    """The text of each `.pto` kernel that ran, by its path, unless several share that."""
     code: list[Location]
     """The disassembly of the Linx functions that ran, in order of address."""
     capacities: dict[str, int]

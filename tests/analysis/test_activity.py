@@ -4,9 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import npusim
 from npusim.analysis.activity import report_observers
 from npusim.analysis.activity.usage import length, union
 from npusim.api.job import Job
+from tests.device.kernels import BUSY, DOUBLE, kernel, parts, words
 from tests.support import EXAMPLES
 
 KERNELS = [*sorted(EXAMPLES.glob("pto/*.pto")), *sorted(EXAMPLES.glob("linx/*.elf"))]
@@ -43,6 +45,14 @@ def test_no_more_of_a_buffer_is_live_than_its_peak(name, blocks):
         own = [each for each in result.lifetimes if each.buffer == use.name.upper()]
         live = [sum(each.size for each in own if each.start <= at.start < each.end) for at in own]
         assert 0 < max(live) <= use.peak
+
+
+def test_no_source_is_shown_for_kernels_that_share_a_name():
+    device = npusim.Device("a5")
+    for body, name in (DOUBLE, "twin"), (BUSY, "twin"), (BUSY, "other"):
+        device.launch(kernel(body, name), parts(1), parts(1), words())
+    result = device.run(timing=True, observers=report_observers(device.machine))
+    assert list(result.activity.texts) == ["other.pto"]
 
 
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(1, 9))))

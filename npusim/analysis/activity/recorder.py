@@ -50,7 +50,7 @@ class Recorder(Timeline):
         """The span with which each launch's latest core ended."""
         self._last: int | None = None
         """The span with which the kernel ends. An SDMA engine may outlive it."""
-        self._texts: dict[str, str] = {}
+        self._texts: dict[str, set[str]] = defaultdict(set)
         self._pe: BlockCore | None = None
 
     def dispatched(self, core: Core) -> None:
@@ -59,7 +59,8 @@ class Recorder(Timeline):
         if isinstance(core, BlockCore):
             self._pe = core
         elif core.source:
-            self._texts.update([core.source])
+            path, text = core.source
+            self._texts[path].add(text)
 
     def issued(self, op: Op) -> None:
         if op.core not in self._cores:  # an SDMA channel
@@ -118,7 +119,7 @@ class Recorder(Timeline):
             [context._replace(track=position[context.track]) for context in self._contexts],
             list(tracks.values()),
             self._critical_path() if result.status == "ok" else [],
-            self._texts,
+            {path: min(texts) for path, texts in self._texts.items() if len(texts) == 1},
             _disassembly(self._pe, places) if self._pe else [],
             _capacities(self._machine),
         )

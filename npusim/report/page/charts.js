@@ -112,7 +112,8 @@ function rooflineChart({ achieved, peak, memories }) {
     picture,
     tableElement({ columns: ["roof", "per cycle", "reached"], numeric: [false, true, true], rows }),
     note(
-      `The run does ${brief(achieved)} operations per cycle. The compute roof is that of the cores that computed. ` +
+      `The run does ${brief(achieved)} operations per cycle. ` +
+        "The compute roof is that of the cores that computed. " +
         "Each dot counts the bytes that its memory moved.",
     ),
   ];

@@ -122,7 +122,9 @@ function waitForGraph(edges) {
     const reach = width + 30 + Math.min(Math.abs(to - from) / 4, 50);
     return svg("path", {
       class: "arc",
-      d: `M${width + 1} ${from} C${reach} ${from} ${reach} ${to} ${width + 2} ${to} l7 -4 m-7 4 l7 4`,
+      d:
+        `M${width + 1} ${from} C${reach} ${from} ${reach} ${to} ` +
+        `${width + 2} ${to} l7 -4 m-7 4 l7 4`,
     });
   });
   const size = { width: width + 80 + widthOf(nodes.map(words)), height: nodes.length * pitch - 6 };

@@ -40,14 +40,15 @@ class Marker:
     def ops(self, finding: Finding, where: Location) -> list[int]:
         """List the ops of a place, narrowed to the core and iteration that its label names.
 
-        The op that faults is not among them, since it never ran. A note concerns no op.
+        An op that faults or never issues did not run, so its place has none. Nor has a note.
         """
         if finding.severity == "note" or finding is self._fault:
             return []
         ops, contexts = self._ops.get(self.listing.row(where), []), self._contexts
         label = where.label or ""
         if finding.kind == "deadlock":
-            ops = [op for op in ops if contexts[op].kind == "stuck"] or ops
+            stuck = [op for op in ops if contexts[op].kind == "stuck"]
+            ops = stuck if stuck or where is finding.locations[0] else ops
         cores = {contexts[op].core for op in ops}
         named = {core for core in cores if re.search(rf"{re.escape(core)}\b", label)}
         ops = [op for op in ops if contexts[op].core in named] or ops

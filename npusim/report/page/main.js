@@ -15,8 +15,7 @@ function showLine(line) {
 
 function workspace() {
   restore();
-  const arrangement = ["task", "filter", "fold", "flipped", "stacked"];
-  watch(arrangement, () => (layout = new Layout()));
+  watch(ARRANGEMENT, () => (layout = new Layout()));
   watch(["task", "filter", "search"], () => (matches = findMatches()));
   timeline = new Timeline();
   source = run.files.length > 0 ? new SourceView() : undefined;

@@ -125,7 +125,7 @@ class Track extends Strip {
   });
 }
 
-// One kind of unit on all the cores that used it. It has the critical path wherever one of them has.
+// One kind of unit on all the cores that used it, with the critical path of any of them.
 class Mean extends Strip {
   constructor(tracks) {
     super(tracks[0].unit, [], () => layersOf(tracks));

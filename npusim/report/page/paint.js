@@ -1,4 +1,4 @@
-// Draws the strips of the timeline. Each column of pixels is filled to the height of its true share.
+// Draws the strips of the timeline. Each column of pixels is filled as high as its true share.
 
 const FONT = "11px system-ui, sans-serif";
 const MIN_NAMED = 5; // pixels; a narrower op is only a part of its strip's occupancy

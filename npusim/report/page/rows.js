@@ -5,6 +5,7 @@ const UNIT = 26;
 const LANE = 20;
 const MARGIN = 4; // above and below a unit's strip, for its marks and the critical path
 const MAX_UNFOLDED = 4; // with more cores of a kind, their mean comes first and most start folded
+const ARRANGEMENT = ["task", "filter", "fold", "flipped", "stacked"]; // the state that shapes rows
 
 // The groups of rows: the tasks, the mean over the cores, and then each core.
 const groups = lazy(() => {

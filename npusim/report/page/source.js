@@ -39,7 +39,7 @@ class SourceView {
       ),
       this.scroller,
       note(
-        `Ops and cycles are summed over all the cores${run.tasks.length > 0 ? " and tasks" : ""}, ` +
+        `Ops and cycles are summed over the cores${run.tasks.length > 0 ? " and tasks" : ""}, ` +
           "so they can exceed the run. " +
           "Critical is a line's part of the critical path.",
       ),

@@ -86,20 +86,23 @@ const TABLES = {
     title: "Units",
     note: () =>
       note(
-        "Ops are summed over the cores. Shares are of the run without its launch, averaged over the cores that used the unit.",
+        "Ops are summed over the cores. Shares are of the run without its launch, " +
+          "averaged over the cores that used the unit.",
         run.drain > 0 && " For SDMA, the run lasts until its engines have drained.",
       ),
   },
   waits: {
     note: () =>
       note(
-        "A unit stood idle for so many cycles. Waits on different units overlap, so they can add up to more than the run.",
+        "A unit stood idle for so many cycles. Waits on different units overlap, " +
+          "so they can add up to more than the run.",
       ),
   },
   tasks: {
     note: () =>
       note(
-        "Critical is a task's part of the critical path, with its launch. Select a task to open its kernel.",
+        "Critical is a task's part of the critical path, with its launch. " +
+          "Select a task to open its kernel.",
       ),
   },
 };

@@ -40,8 +40,8 @@ class Timeline {
       legend(),
       this.tip,
     );
-    watch(["task", "filter", "fold", "flipped", "stacked"], () => this.nameRows());
-    watch(["task", "filter", "fold", "flipped", "stacked", "search"], () => {
+    watch(ARRANGEMENT, () => this.nameRows());
+    watch([...ARRANGEMENT, "search"], () => {
       this.found = grouped(matches, (op) => [layout.bandOf(op)]);
     });
     watch(["op"], () => (this.pending = state.op));
@@ -101,7 +101,8 @@ class Timeline {
       element.lastChild.textContent = percent(run.busyShare(strip, state.view));
     }
     const [from, to] = this.range ?? state.view;
-    this.status.textContent = `${showsArrows ? "" : "Zoom in for arrows. "}${plural(Math.abs(to - from), "cycle")}`;
+    this.status.textContent =
+      (showsArrows ? "" : "Zoom in for arrows. ") + plural(to - from, "cycle");
   }
 
   cycleAt(event) {

@@ -101,7 +101,8 @@ function legend() {
       launch,
       "Where ops are narrower than a pixel, the height of a bar is their share of it.",
       run.status === "fault" &&
-        " The scalar unit runs ahead, so ops that it had issued before the fault may never have started.",
+        " The scalar unit runs ahead, so ops that it had issued " +
+          "before the fault may never have started.",
     ),
   ];
 }
