@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 from npusim.core.sync import EVENT_IDS
@@ -9,7 +10,7 @@ from npusim.isa.pto.ir.sync_operands import ALL
 from npusim.isa.pto.syntax.tree import Value
 from npusim.ordering.outline import Sync
 from npusim.ordering.pending import Choice, Cross, Repeat, Step
-from npusim.ordering.placement import Remedy
+from npusim.ordering.placement import Remedy, loops_around
 
 Pair = tuple[str, str]
 _Flag = tuple[Pair, int | Value]
@@ -70,8 +71,12 @@ def _find_rivals(
 def make_room(crowded: Remedy, flags: Sequence[Remedy]) -> tuple[list[Remedy], Remedy]:
     """Find flags to replace by one remedy, so that a pair of pipes needs fewer ids.
 
-    Two flags of one block become one with the later set and the earlier wait.
+    A primed flag is raised only around its innermost loop. Failing that, two flags of one block
+    become one with the later set and the earlier wait.
     """
+    for flag in (flag for flag in flags if flag.pair == crowded.pair and flag.loop):
+        if (loop := loops_around(flag.wait.item.block)[0]) is not flag.loop:
+            return [flag], replace(flag, loop=loop, syncs=[])
     best: tuple[int, list[Remedy], Remedy] | None = None
     for one, other in combinations([flag for flag in flags if flag.pair == crowded.pair], 2):
         if one.wait.item.block is not other.wait.item.block or one.loop is not other.loop:

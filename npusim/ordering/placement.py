@@ -48,6 +48,8 @@ class Remedy:
     set: Spot | None = None
     loop: Item | None = None
     """The loop around which the flag is primed and drained, if it crosses iterations."""
+    is_in_arm: bool = False
+    """Whether it has been put inside a branch, where each arm may need one of its own."""
     syncs: list[Sync] = field(default_factory=list)
 
     @property
@@ -116,10 +118,13 @@ class Remedy:
         self.syncs.append(sync)
 
 
-def remedies(first: Work, second: Work, age: int, model: Model) -> Iterator[Remedy]:
+def remedies(
+    first: Work, second: Work, age: int, model: Model, *, in_arms: bool
+) -> Iterator[Remedy]:
     """Yield ways to order two works, from the one that holds up least to the one that is surest.
 
     An `age` above 0 says that the second need not wait for the latest execution of the first.
+    With `in_arms`, a flag may go inside a branch to spare the other arm.
     """
     a, b = siblings(first.item, second.item)
     is_forward = a.index < b.index and "section" not in (a.form, b.form)
@@ -131,8 +136,8 @@ def remedies(first: Work, second: Work, age: int, model: Model) -> Iterator[Reme
             yield Remedy(first, second, first.unit, Spot("before", b))
         yield Remedy(first, second, first.unit, here)
     else:
-        if spot := _inside_a_branch(first, second, age, model):
-            yield Remedy(first, second, None, spot, spot)
+        if in_arms and (spot := _inside_a_branch(first, second, age, model)):
+            yield Remedy(first, second, None, spot, spot, is_in_arm=True)
         if is_forward:
             if age:
                 yield Remedy(first, second, None, Spot("before", b), Spot("before", a))

@@ -23,12 +23,15 @@ class Plan:
         model: Model,
         wanted: Sequence[int] | None = None,
         sunk: Mapping[RemedyKey, int] | None = None,
+        *,
+        in_arms: bool = True,
     ) -> None:
         """Prepare to remove every hazard, or else those on the `wanted` set of each work.
 
         `sunk` names flags that are to go some levels deeper into their loops and branches.
+        Without `in_arms`, the others all stand outside the branches that hold their ops.
         """
-        self._sunk = sunk or {}
+        self._sunk, self._in_arms = sunk or {}, in_arms
         self.model = model
         self.remedies: list[Remedy] = []
         self._bits = model.bits
@@ -197,7 +200,9 @@ class Plan:
         own = self._bits.at_any_age(1 << first.number)
         if (first, second) not in self._attempts:
             _, age = next(self._bits.members(self._needs[second.number] & own or hazard.late & own))
-            self._attempts[first, second] = remedies(first, second, age, self.model)
+            self._attempts[first, second] = remedies(
+                first, second, age, self.model, in_arms=self._in_arms
+            )
         if remedy := next(self._attempts[first, second], None):
             levels = self._sunk.get(remedy.key) if remedy.deeper else None
             self._insert(remedy.sunk(levels) if levels else remedy)

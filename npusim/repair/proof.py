@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from npusim.api.kernel import Kernel
-from npusim.api.trial import Run, Trial, said_by
+from npusim.api.trial import Run, Trial
 from npusim.base.finding import Finding, MissingBarrier, MissingFence
 from npusim.base.location import Location
 from npusim.core.result import Result
@@ -66,17 +66,22 @@ def _graded(finding: Finding) -> Finding:
 
 
 def _differences(case: Case, run: Run) -> Iterator[Finding]:
-    meant, said = case.meant, said_by(run.result)
+    meant = case.meant
     changed = [n for n, array in meant.memory.items() if array.tobytes() != run.memory[n].tobytes()]
     summed = _summed(case) if changed else set()
     if unsure := [name for name in changed if name in summed]:
         message = f"atomic sums come in no fixed order, so {', '.join(unsure)} was not compared"
         yield Finding("diff", "note", message)
     changed = [name for name in changed if name not in unsure]
-    changed += [what for what, words in said_by(meant.result).items() if words != said[what]]
+    changed += ["what it prints"] if _printed(meant) != _printed(run) else []
     if changed:
         message = f"in time, the repaired kernel gives other values in {', '.join(changed)}"
         yield Finding("diff", "error", message, hint="npusim diff shows the read that differs")
+
+
+def _printed(run: Run) -> list[str]:
+    """Give a run's output in no order, and without the line numbers that edits move."""
+    return sorted(_LINE.sub("", run.result.output).splitlines())
 
 
 def _summed(case: Case) -> set[str]:

@@ -170,6 +170,7 @@ class _Terms(NamedTuple):
     trims: bool = True
     fences: tuple[MissingFence, ...] = ()
     links: tuple[Link, ...] = ()
+    in_arms: bool = True
     sunk: tuple[tuple[RemedyKey, int], ...] = ()
 
 
@@ -181,6 +182,7 @@ class _Attempt(NamedTuple):
     """The kernel's flags that balance in the runs, though the text alone does not show that."""
     depths: dict[RemedyKey, int]
     """How many levels each new flag could sink into a loop or a branch."""
+    flags_in_arms: int
 
     @property
     def cycles(self) -> int:
@@ -222,15 +224,22 @@ class _Search:
             attempt = self._attempt(terms)
             if attempt.proof.faults < best.proof.faults or terms.fences != best.terms.fences:
                 best = attempt
-        return self._tuned(best) if best.depths and not best.proof.faults[0] else best
+        may_improve = (best.depths or best.flags_in_arms) and not best.proof.faults[0]
+        return self._tuned(best) if may_improve else best
 
     def _tuned(self, best: _Attempt) -> _Attempt:
-        """Sink flags into loops and branches, while that brings the cycles nearer to ideal sync's.
+        """Move flags out of branches to save ops, or further in to come nearer to ideal sync.
 
-        A wait before a loop runs once, but it also holds up what its pipe does first in there.
+        A wait before a loop or a branch serves all of it, but also holds up its pipe's other work.
         """
         ideal = self.timed("auto")
         floor = (ideal.cycles or 0) - ideal.launch_cycles if ideal else best.cycles
+        if best.flags_in_arms:
+            lifted = self._attempt(best.terms._replace(in_arms=False))
+            is_fast = lifted.cycles <= max(best.cycles, _NEAR_IDEAL * floor)
+            is_short = len(lifted.edited.added) < len(best.edited.added)
+            if is_fast and is_short and lifted.proof.faults <= best.proof.faults:
+                best = lifted
         keys = sorted(best.depths, key=lambda key: key[0][1] != SCALAR)
         moves = [(key, levels) for key in keys for levels in range(1, best.depths[key] + 1)]
         for key, levels in moves[:_MAX_MOVES]:
@@ -259,7 +268,7 @@ class _Search:
     def _attempt(self, terms: _Terms) -> _Attempt:
         kernel, recorders = self._kernel, self._recorders
         outline = outline_of(self._program, self._entry, kernel.machine, recorders)
-        plan = Plan(Model(outline, recorders), sunk=dict(terms.sunk))
+        plan = Plan(Model(outline, recorders), sunk=dict(terms.sunk), in_arms=terms.in_arms)
         for link in terms.links:
             require(plan, link)
         plan.mend()
@@ -274,9 +283,10 @@ class _Search:
                 kernel = loads(decode(edited.data), kernel.machine, name=str(kernel.path))
             self._proofs[edited.data] = prove(kernel, self.cases, edited.origins, self._options)
         irregular = [s.operation.location for s in outline.syncs() if s.operation and not s.regular]
+        in_arms = sum(remedy.is_in_arm for remedy in plan.live())
         early = (remedy for remedy in plan.live() if holds_up_more(remedy, plan.model))
         depths = {remedy.key: len(remedy.deeper) for remedy in early}
-        return _Attempt(terms, edited, self._proofs[edited.data], irregular, depths)
+        return _Attempt(terms, edited, self._proofs[edited.data], irregular, depths, in_arms)
 
 
 def _other_terms(attempt: _Attempt) -> Iterator[_Terms]:

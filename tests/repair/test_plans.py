@@ -136,6 +136,17 @@ def test_eight_ids_serve_twelve_tiles(looped):
     assert sketch.repair(repair.text).text == repair.text
 
 
+def test_loops_in_turn_share_their_primed_ids():
+    inner = (
+        "scf.for %k{0} = %c0 to %n step %c1 {{; load a x 0; load b x 1; add c a c; add c b c; }}"
+    )
+    sketch = Steered(f"{LOOP}; {'; '.join(map(inner.format, range(6)))}; }}")
+    repair = sketch.repair(n=2)
+    assert not any("barrier ALL" in op for op in brief(repair.added))
+    sketch.assert_right(repair.text, (0, 2))
+    assert sketch.repair(repair.text, n=2).text == repair.text
+
+
 def test_an_id_that_an_op_uses_inside_is_left_to_it():
     column = "!pto.tile_buf<vec, 8x1xf32, blayout=col_major>"
     body = f"""%column = pto.alloc_tile addr = %w8192 : {column}; fill a; set V S 0
@@ -177,6 +188,11 @@ def test_a_signal_to_another_core_is_put_behind_the_store_that_it_stands_for():
     repair = npusim.repair_sync(sketch.load(), *sketch.args, blocks=2)
     assert brief(repair.added) == ["set MTE3 V 0", "wait MTE3 V 0"]
     assert npusim.repair_sync(npusim.loads(repair.text), *sketch.args, blocks=2).text == repair.text
+
+
+def test_a_print_may_move_to_another_line():
+    sketch = Sketch("load a x 0\nadd b a a\npto.tprint ins(%b : !tile)")
+    assert npusim.repair_sync(sketch.load(), *sketch.args).proved
 
 
 def test_sections_get_their_own_sync():
