@@ -136,7 +136,7 @@ function taskFacts(task) {
     ["Kernel", task.site.origin],
     ["Blocks", task.detail],
     ...timeFacts(task),
-    ["Launch", launch >= 1 && `${plural(launch, "cycle")} from the end of the tasks before it`],
+    ["Launch", launch >= 1 && `${plural(launch, "cycle")} after the tasks before it`],
   ];
 }
 

@@ -1,7 +1,8 @@
 // The run as objects: its ops, the tracks that they lie on, and the rows of its source.
 
 const report = JSON.parse(document.getElementById("data").textContent);
-const MAX_LANES = 24;
+const MAX_LANES = 96;
+const TASK_COLOURS = 6;
 
 // One execution of an instruction. A task of a program is an op too, on a track of its own.
 class Op {
@@ -17,7 +18,7 @@ class Op {
     this.start = ops.start[id];
     this.end = ops.end[id];
     this.isTask = id >= firstTask;
-    this.task = this.cause = this.onPath = undefined;
+    this.task = this.cause = this.onPath = this.colour = undefined;
     this.awaited = [];
   }
 
@@ -53,6 +54,13 @@ class Strip {
 
   signals = lazy(() => this.ops.filter((op) => op.kind === "signal"));
   path = lazy(() => pathOf(this.ops));
+
+  // For each colour of tasks but the first, the occupancy of those that have it or a later one.
+  laterColours = lazy(() =>
+    Array.from({ length: TASK_COLOURS - 1 }, (_, before) =>
+      coverOf(this.ops.filter((op) => op.colour > before)),
+    ),
+  );
 
   // The stretches in which the strip stands empty though its next op has nothing left to wait for.
   delays = lazy(() => {
@@ -167,6 +175,10 @@ class Run {
     }));
     this.ops = timeline.ops.start.map((_, id) => new Op(id, timeline, this.sites, this.tracks));
     this.tasks = this.ops.slice(timeline.firstTask);
+    const kernels = [...grouped(this.tasks, (task) => [task.site.origin]).values()];
+    kernels.forEach((tasks, number) =>
+      tasks.forEach((task) => (task.colour = number % TASK_COLOURS)),
+    );
     this.linkOps(timeline.ops);
     this.path = this.followPath(timeline.critical);
     this.followPath(timeline.criticalTasks);

@@ -78,6 +78,13 @@ function paintBand(frame, band) {
   if (occupied && !band.isThin) paintShares(frame, occupied, frame.colour("stalled"), top, height);
   if (running) paintShares(frame, running, pale, top, height);
   if (busy) paintShares(frame, busy, solid, top, height);
+  if (band.row.group.isTasks) {
+    strip
+      .laterColours()
+      .forEach((tasks, index) =>
+        paintShares(frame, tasks, frame.colour(`tasks-${index + 1}`), top, height),
+      );
+  }
   const beneath = band.isThin ? frame.y(band.row) + HEADING - 2 : top + height + 1;
   if (state.path) paintShares(frame, strip.path(), frame.colour("ink"), beneath, 2);
   if (band.isThin) return;

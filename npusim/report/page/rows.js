@@ -96,10 +96,20 @@ class Layout {
     return row;
   }
 
+  #addLane(group, lane) {
+    this.#place(
+      this.#add({ group, strip: group.isTasks ? lane : undefined }, LANE),
+      lane,
+      1,
+      LANE - 5,
+    );
+  }
+
   #addStrip(group, strip) {
+    if (group.isTasks) return this.#addLane(group, strip);
     this.#place(this.#add({ group, strip }, UNIT), strip, MARGIN, UNIT - 2 * MARGIN);
     if (!(strip instanceof Track && state.stacked.includes(strip.id))) return;
-    for (const lane of strip.lanes()) this.#place(this.#add({ group }, LANE), lane, 1, LANE - 5);
+    for (const lane of strip.lanes()) this.#addLane(group, lane);
   }
 
   #place(row, strip, offset, height) {

@@ -62,6 +62,13 @@ class SourceView {
       this.body.querySelector(".selected")?.classList.remove("selected");
       if (state.line) this.reveal(state.line).classList.add("selected");
     });
+    watch(["op"], () => {
+      const file = state.op?.isTask && run.files.find(({ path }) => path === state.op.site.origin);
+      if (file && !state.line)
+        this.reveal(
+          best(this.linesOf.get(file), (line) => line.critical || line.ops.length / run.ops.length),
+        );
+    });
     watch(["search"], () =>
       this.rows.forEach((row, line) => row.classList.toggle("match", isMatch(line))),
     );

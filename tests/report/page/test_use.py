@@ -243,6 +243,10 @@ def test_a_task_opens_into_its_kernel(read):
     whole = page.cycles_in_view
     cycles = numbers(re.search(r"up_proj#1 .*", page.report.printed)[0])[-2]
     page.click("#tasks button:has-text('up_proj#1')")
+    assert page.tab.input_value("#source select").endswith("up_proj.pto")
+    assert (
+        page.columns_in("tasks-1")[-1] < page.columns_in("tasks-2")[0]
+    )  # a colour for each kernel
     assert page.texts("#waited button") == ["rms_norm#0"]
     assert page.texts("#held button") == [f"silu#{number}" for number in (2, 4, 6, 8)]
     page.click("button:has-text('Open its kernel')")
