@@ -23,6 +23,8 @@ class Site(NamedTuple):
     location: Location
     dtype: str | None = None
     """The data type that a Linx block names."""
+    carries: bool = False
+    """For a loop, whether it passes values from each trip to the next."""
 
 
 Trip = tuple[Site, int, "Trip | None"]

@@ -28,7 +28,8 @@ class Node:
         self.function = function
         """The function that the op is in."""
         self.name = operation.name
-        self.site = Site(operation.name, operation.location)
+        carries = bool(operation.regions and operation.results)
+        self.site = Site(operation.name, operation.location, carries=carries)
         self.operands = operation.operands
         self.results = operation.results
         self.literals = operation.literals
