@@ -57,7 +57,8 @@ def _suspect(
     change, sites = ", and ".join(changes), [step.site for step in slow]
     if names:
         rule = (
-            f"two sources are read together if they lie {VECTOR_BYTES} bytes apart, modulo {_TURN}"
+            f"two sources are read together if they lie {VECTOR_BYTES} bytes apart, modulo "
+            f"{_TURN}, so add multiples of {_TURN} to keep any tiles from overlapping"
         )
     else:
         rule = "one more row in the tile does that, as `compact = row_plus_one` gives an NZ tile"

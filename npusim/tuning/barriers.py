@@ -1,6 +1,7 @@
 """Finds barriers that order nothing, and those that stop all pipes where flags would do."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 _WORDS = {
     "needless-barrier": (
         "all ops that use the same bytes are in order without {}",
-        "delete each, or let `npusim sync` trim the kernel's sync",
+        "run `npusim sync`, which deletes each that other arguments do not need either",
         "delete {}",
     ),
     "wide-barrier": (
@@ -42,7 +43,8 @@ def find(evidence: Evidence) -> Iterator[Suspect]:
         if needless and evidence.is_complete(sample):
             saved, _ = evidence.trial(sample, _deleted(needless, sample))
             edit = partial(Recording.edited, edit=partial(_deleted, needless), like=sample)
-            yield _suspect(evidence, "needless-barrier", needless, saved, edit)
+            suspect = _suspect(evidence, "needless-barrier", needless, saved, edit)
+            yield _qualified(evidence, suspect, [*needless.values()])
         if wide.keys() - needless.keys():
             more = evidence.trial(sample, _narrowed(evidence, wide, sample))[0]
             if more >= saved + evidence.floor:
@@ -109,6 +111,27 @@ def _hazards(evidence: Evidence, order: "Order") -> Iterator["Conflict"]:
             if is_passed_on or keeps_order(step.work) or step.unit not in overlapping:
                 continue
         yield conflict
+
+
+def _qualified(evidence: Evidence, suspect: Suspect, barriers: Sequence[Site]) -> Suspect:
+    """Promise no gain if the run left out code, or second trips, that may need some barriers."""
+    coverage, brief = evidence.result.coverage, evidence.result.brief
+    if coverage is None:
+        return suspect
+    path, lines = barriers[0].location.path, [site.location.line or 0 for site in barriers]
+    doubts = [
+        f"the loop at {brief(loop.location)} made only one trip"
+        for loop in coverage.single_trip
+        if loop.location.path == path and any(loop.first <= line <= loop.last for line in lines)
+    ] + [
+        f"the code under {brief(stretch.location)} never ran"
+        for stretch in coverage.unrun
+        if stretch.location.path == path
+    ]
+    if not doubts:
+        return suspect
+    message = f"with these arguments, {suspect.cause.message}; but {doubts[0]}"
+    return Suspect(replace(suspect.cause, message=message), suspect.cycles)
 
 
 def _deleted(sites: Collection[int], tape: Tape) -> Tape:

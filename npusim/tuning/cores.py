@@ -17,10 +17,10 @@ import numpy as np
 from npusim.base.text import plural
 from npusim.core.launch import LaunchState
 from npusim.core.load import CoreLoad
-from npusim.core.op import SCALAR, Site
+from npusim.core.op import Site
 from npusim.core.profile import Cause
 from npusim.tuning.evidence import Evidence, Suspect, places
-from npusim.tuning.tape import Blocks, Recording, Step, Tape, loops_of
+from npusim.tuning.tape import Blocks, Recording, Step, Tape, loops_of, trip_of
 
 _FULL = 0.8
 """A launch that gives work to this share of the cores, for this share of its time, fills them."""
@@ -137,6 +137,8 @@ def _suspect(evidence: Evidence, sample: Tape, waste: _Waste) -> Suspect:
 
 def _independent_loop(evidence: Evidence, sample: Tape) -> Site | None:
     """Find the outermost loop of several trips that has most of a block's ops, if it can be cut."""
+    from npusim.tuning.independence import can_cut
+
     work = [step for step in sample.steps if step.kind == "work"]
     repeated = {id(site): site for s in work for site, iteration in loops_of(s.trip) if iteration}
     outermost = (
@@ -147,37 +149,8 @@ def _independent_loop(evidence: Evidence, sample: Tape) -> Site | None:
         return None
     loop = repeated[heaviest[0][0]]
     tapes = evidence.recording.tapes() if evidence.recording else evidence.all_samples
-    is_free = all(_can_cut(evidence, tape, loop) for tape in tapes if tape.kernel == sample.kernel)
+    is_free = all(can_cut(evidence, tape, loop) for tape in tapes if tape.kernel == sample.kernel)
     return loop if is_free else None
-
-
-def _trip(step: Step, loop: Site) -> int | None:
-    return next((iteration for site, iteration in loops_of(step.trip) if site is loop), None)
-
-
-def _can_cut(evidence: Evidence, tape: Tape, loop: Site) -> bool:
-    """Whether the loop runs once, with no other core, and nothing needs a result of its trips."""
-    steps = tape.steps
-    trips = [_trip(step, loop) for step in steps]
-    runs = [trip for trip, _ in groupby(trips)]
-    numbers = [trip for trip in runs if trip is not None]
-    if numbers != sorted(set(numbers)) or None in runs[1:-1]:
-        return False
-    if any(step.kind in ("send", "receive", "poll") or step.essential for step in steps):
-        return False
-    order = evidence.order(tape)
-    writers: dict[object, int | None] = {}
-    for step, trip, accesses in zip(steps, trips, order.footprints, strict=True):
-        for access in accesses:
-            if step.unit == SCALAR and access.kind != "read":
-                return False  # It may store a value that the scalar unit carries from trip to trip.
-            for piece in order.pieces(access) if access.space.on_chip else ():
-                if access.kind != "write" and writers.get(piece) not in (None, trip):
-                    return False
-                if access.kind != "read":
-                    writers[piece] = trip
-    in_gm = (c for c in order.conflicts if c.access and not c.access.space.on_chip)
-    return all(trips[each.earlier] == trips[each.later] for each in in_gm)
 
 
 class _Cut(NamedTuple):
@@ -190,7 +163,7 @@ class _Cut(NamedTuple):
 
 def _cut(tape: Tape, loop: Site) -> _Cut:
     cut = _Cut([], [], [])
-    for trip, steps in groupby(tape.steps, lambda step: _trip(step, loop)):
+    for trip, steps in groupby(tape.steps, lambda step: trip_of(step, loop)):
         if trip is not None:
             cut.trips.append([*steps])
         else:

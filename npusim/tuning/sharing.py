@@ -63,13 +63,31 @@ def find(evidence: Evidence) -> Iterator[Suspect]:
         saved = ideal if fitting else 0
         if fitting and len(fitting) < len(tiles):
             saved = evidence.trial(sample, _moved(evidence, fitting, sample))[0]
-        # Sync that is looser than it has to be would gain this much with no tile moved.
-        in_place = order.resynced(_holding_up(order, useful), order.conflicts)
-        enough = evidence.floor + max(evidence.trial(sample, in_place)[0], 0)
-        if saved >= enough:
+        if saved >= evidence.floor + _saved_in_place(evidence, order, useful):
             yield _suspect(evidence, order, fitting, min(saved, waited), has_room=True)
-        elif ideal >= enough and not evidence.is_memory_bound:
+        elif (
+            not evidence.is_memory_bound
+            and _lack_room(evidence, sample, useful)
+            and ideal >= evidence.floor + _saved_in_place(evidence, order, tiles)
+        ):
             yield _suspect(evidence, order, useful, min(ideal, waited), has_room=False)
+
+
+def _saved_in_place(evidence: Evidence, order: "Order", tiles: Mapping[Key, _Tile]) -> float:
+    """Guess what tighter sync around some tiles would save, with none of them moved."""
+    tighter = order.resynced(_holding_up(order, tiles), order.conflicts)
+    return max(evidence.trial(order.tape, tighter)[0], 0)
+
+
+def _lack_room(evidence: Evidence, sample: Tape, tiles: Mapping[Key, _Tile]) -> bool:
+    return any(
+        _size_in(buffer, tiles) > _free_bytes(evidence, sample, buffer)
+        for buffer in {buffer for buffer, _ in tiles}
+    )
+
+
+def _size_in(buffer: str, tiles: Mapping[Key, _Tile]) -> int:
+    return sum(tile.size for key, tile in tiles.items() if key[0] == buffer)
 
 
 def _key(access: Access) -> Key:
@@ -195,7 +213,7 @@ def _suspect(
         changes.append(f"use flags instead of barriers at {evidence.lines(sites)}")
     change = ", and ".join(changes)
     rooms = [
-        f"{size_text(sum(tile.size for key, tile in tiles.items() if key[0] == buffer))} more of "
+        f"{size_text(_size_in(buffer, tiles))} more of "
         f"{buffer.upper()}, which has {size_text(_free_bytes(evidence, order.tape, buffer))} free"
         for buffer in dict.fromkeys(buffer for buffer, _ in tiles)
     ]

@@ -123,6 +123,11 @@ def loops_of(trip: Trip | None) -> list[tuple[Site, int]]:
     return loops[::-1]
 
 
+def trip_of(step: Step, loop: Site) -> int | None:
+    """Give the iteration of a loop that a step is in, or None if it is outside the loop."""
+    return next((iteration for site, iteration in loops_of(step.trip) if site is loop), None)
+
+
 def merged(extents: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
     """Join the ranges of addresses that overlap, and list the results in order."""
     joined: list[tuple[int, int]] = []

@@ -79,6 +79,68 @@ def test_a_loop_that_sums_is_not_shared_among_blocks():
     assert idle("add c a b\nstore c y %i").remedy.speedup > 5
 
 
+@pytest.mark.parametrize("remedies", [False, True])
+@pytest.mark.parametrize(("distance", "is_free"), [(0, True), (1, False), (8, False), (20, False)])
+def test_a_loop_that_reads_what_any_earlier_trip_stored_is_not_shared(distance, is_free, remedies):
+    ahead = f"%j = arith.addi %i, %c{distance} : index"
+    sketch = Sketch(f"repeat 40 {{\n{ahead}\nload a y %i\nadd b a a\nstore b y %j\n}}")
+    result = sketch.run(AT_ONCE, timing=True, explain=True, remedies=remedies, sync="auto")
+    cause = cause_of(result, "idle-cores")
+    assert ("independent" in cause.hint, bool(cause.remedy)) == (is_free, is_free and remedies)
+
+
+@pytest.mark.parametrize(
+    ("next_place", "is_free"),
+    [
+        ("peek n %p\n%step = arith.index_cast %n : i32 to index", False),
+        ("%step = arith.addi %c0, %c1 : index", True),
+    ],
+)
+def test_a_loop_that_carries_what_it_loads_is_not_shared(next_place, is_free):
+    sketch = Sketch(
+        "%last = scf.for %i = %c0 to %c40 step %c1 iter_args(%p = %c0) -> (index) {\n"
+        f"{next_place}\n%q = arith.addi %p, %step : index\n"
+        "load a x %p\nstore a y %i\nscf.yield %q : index\n}"
+    )
+    cause = cause_of(sketch.run(AT_ONCE, remedies=True, sync="auto"), "idle-cores")
+    assert bool(cause.remedy) == is_free
+
+
+@pytest.mark.parametrize(
+    ("body", "doubt"),
+    [
+        (
+            "load c x 5\nscf.for %i = %c0 to %count step %c1 {\nbarrier ALL\nload a x %i\nflag MTE2 V\nadd b a a\n}",
+            "made only one trip",
+        ),
+        (
+            "%more = arith.cmpi sgt, %count, %c1 : index\nrepeat 9 {\nload a x %i\nbarrier ALL\n"
+            "scf.if %more {\nadd b a a\n}\nfill c\nbarrier ALL\n}",
+            "never ran",
+        ),
+    ],
+)
+def test_no_gain_is_promised_for_a_barrier_that_other_arguments_need(body, doubt):
+    count = (
+        "peek n %c0\n%m = arith.index_cast %n : i32 to index\n%count = arith.addi %m, %c1 : index"
+    )
+    sketch = Sketch(f"{count}\n{body}", "a3", 32)
+    cause = cause_of(sketch.run(AT_ONCE, remedies=True), "needless-barrier")
+    assert cause.message.endswith(doubt)
+    assert cause.remedy is None
+    sketch.words[0] = 3
+    assert "needless-barrier" not in kinds(sketch.run(AT_ONCE, remedies=True))
+
+
+def test_tiles_are_not_blamed_for_a_barrier_that_only_follows_them():
+    adds = "add b b b\nbarrier V\n" * 6
+    body = f"repeat 20 {{\nwait V MTE2 0\nload a x %i\nbarrier ALL\nflag MTE2 V\nadd b a a\nset V MTE2 0\nbarrier V\n{adds}wait MTE3 V 0\nadd c b b\nflag V MTE3\nstore c y %i\nset MTE3 V 0\n}}"
+    sketch = Sketch(f"set V MTE2 0\nset MTE3 V 0\n{body}\nwait V MTE2 0\nwait MTE3 V 0", "a3", 32)
+    causes = sketch.run(AT_ONCE, timing=True, explain=True).profile.causes
+    assert "needless-barrier" in [cause.kind for cause in causes]
+    assert not any(cause.hint.startswith("make the tiles smaller") for cause in causes)
+
+
 def test_no_gain_is_promised_for_slots_that_do_not_fit():
     result = Stream(slots=1, rows=88, strips=32, adds=8).run(
         {**WARM, **TWO_CLUSTERS}, remedies=True
