@@ -36,7 +36,7 @@ class Operand(Protocol):
 
 Inner = TypeVar("Inner", bound=Operand)
 Function = TypeVar("Function", bound=Callable[..., Any])
-Flow = Literal["move", "gather", "aligned", "convert", "product"]
+Flow = Literal["move", "gather", "aligned", "convert", "product", "count"]
 """What each element of a result is computed from.
 
 | Flow | The element |
@@ -46,6 +46,7 @@ Flow = Literal["move", "gather", "aligned", "convert", "product"]
 | `aligned` | follows from the same place in each source, which may be broadcast or reduced |
 | `convert` | is `aligned`, and is rounded or saturated to another format |
 | `product` | follows from a row and a column of each pair of sources, and from any addend |
+| `count` | follows from the same bin of the first source, and all active lanes of the others |
 """
 
 

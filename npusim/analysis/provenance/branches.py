@@ -12,6 +12,7 @@ import numpy as np
 
 from npusim.analysis.provenance.cone import Cone
 from npusim.analysis.provenance.history import History, Holder, Kept, kept_byte, read_of
+from npusim.analysis.provenance.record import Values
 from npusim.core.executed import Argument, Array, Indices
 
 
@@ -142,10 +143,19 @@ def _record(node: Node) -> Kept:
     return node.holder.record
 
 
+def _start_with(source: Values, elements: Indices, result: Values, element: int) -> Array:
+    """Mark the integers whose low bytes are those of a result."""
+    size, stored = result.stored.itemsize, source.stored.reshape(-1)[elements]
+    if stored.dtype.kind not in "iu" or stored.itemsize < size:
+        return np.zeros(elements.size, bool)
+    return stored.astype(f"u{size}") == result.stored.reshape(-1)[[element]].view(f"u{size}")
+
+
 def _graded(record: Kept, number: int, element: int, found: list[Indices]) -> list[Branch]:
     """Order each source's elements by how much they matter, from their values alone.
 
-    Two sources that give equally many elements are taken as the factors of a sum of products.
+    Two sources that give equally many elements are taken as the factors of a sum of products, unless
+    the result is one of those elements and the instruction does not say how it computes.
     """
     result = record.results[number]
     value = result.number(element)
@@ -155,7 +165,9 @@ def _graded(record: Kept, number: int, element: int, found: list[Indices]) -> li
         if elements.size and not source.is_address
     }
     factors = [position for position, each in numbers.items() if each.size > 1][:2]
-    if record.is_move or len(factors) < 2 or found[factors[0]].size != found[factors[1]].size:
+    is_merge = not record.depends and value != 0 and any(value in numbers[at] for at in factors)
+    are_paired = len(factors) == 2 and found[factors[0]].size == found[factors[1]].size
+    if record.is_move or is_merge or not are_paired:
         factors = []
     branches = [
         Branch(at, each) for at, each in enumerate(found) if each.size and at not in numbers
@@ -166,7 +178,9 @@ def _graded(record: Kept, number: int, element: int, found: list[Indices]) -> li
         is_odd = ~np.isfinite(own)
         is_equal = (own == value) | (np.isnan(own) & (value != value))
         is_equal &= is_odd if factors else source.format == result.format
-        order = np.arange(own.size)
+        if result.is_float and not (source.is_float or factors):  # A sort puts indices among them.
+            is_equal |= _start_with(source, found[position], result, element) & (own != 0)
+        order = np.argsort(~is_equal, kind="stable")
         if own.size > 1 and not record.is_move:
             order = np.lexsort((-np.nan_to_num(sizes, nan=np.inf), ~is_odd, ~is_equal))
         is_whole = own.size > 1 or source.stored.size >= result.stored.size

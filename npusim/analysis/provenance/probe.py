@@ -121,16 +121,21 @@ class _Experiment:
         return codes, ones, zeros
 
     def _confirmed(self, position: int, candidates: Indices, wanted: Indices) -> Indices:
-        """Keep the elements of a range that matter alone, as not all do in a running sum."""
+        """Keep the elements of a range that matter alone, as not all do in a running sum.
+
+        If the others matter together, as they do past a tie in a sort, all are kept.
+        """
         if candidates.size * self._baseline[position].size > _EXHAUSTIVE:
             sample = candidates[np.linspace(0, candidates.size - 1, _SAMPLES).astype(int)]
             if all(self._matters(position, each, wanted) for each in sample):
                 return candidates
-        return candidates[[self._matters(position, each, wanted) for each in candidates]]
+        alone = np.array([self._matters(position, each, wanted) for each in candidates], bool)
+        is_joint = not alone.all() and self._matters(position, candidates[~alone], wanted)
+        return candidates if is_joint else candidates[alone]
 
-    def _matters(self, position: int, element: int, wanted: Indices) -> bool:
+    def _matters(self, position: int, elements: int | Indices, wanted: Indices) -> bool:
         chosen = np.zeros(self._baseline[position].shape, bool)
-        chosen.flat[element] = True
+        chosen.flat[elements] = True
         return any(changed[wanted].any() for changed in self._changes(position, chosen))
 
     def _changes(self, position: int, chosen: Mask) -> Iterator[Mask]:

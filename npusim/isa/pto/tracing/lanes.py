@@ -44,6 +44,8 @@ class LaneInstruction(Reported):
     def depends(self) -> Any:  # type: ignore[override]
         if self.flow is None or self.evaluate is None:
             return None
+        if self.flow == "count":
+            return self._counted
         arrays = [each.load() for each in self.results]
         arrays += [each.load() for n, each in enumerate(self.sources) if self._is_data(n)]
         if self.is_move:
@@ -64,6 +66,12 @@ class LaneInstruction(Reported):
             else aligned(shape, own, source.load().shape)
             for n, source in enumerate(self.sources)
         ]
+
+    def _counted(self, result: int, indices: Indices) -> list[Indices]:
+        """Any active sample could fall into a bin. The bins come first, and the mask third."""
+        _, samples, mask, *others = (each.load() for each in self.sources)
+        active = np.flatnonzero(mask[np.arange(samples.size) * mask.size // samples.size])
+        return [indices, active, *(everything(each.shape) for each in (mask, *others))]
 
     @cached_property
     def _moves(self) -> Moves:

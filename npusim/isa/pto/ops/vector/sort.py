@@ -55,13 +55,16 @@ def vbitsort(node: Node) -> Step:
     element = element_of(node, 1)
 
     def compute(scores: Array, indices: Array) -> Array:
-        return sort_records(make_records(scores, indices, element), element)
+        records = sort_records(make_records(scores, indices, element), element)
+        return np.ascontiguousarray(records).view(element.dtype)
 
     def step(core: AICore, dst: Buffer, src: Buffer, indices: Buffer, repeats: int) -> Task:
         windows = []
-        for buffer, format in ((dst, U64), (src, element), (indices, U32)):
+        words = _GROUP * RECORD_BYTES // element.size  # so that a score and its index stay apart
+        shapes = (element, words), (element, _GROUP), (U32, _GROUP)
+        for buffer, (format, cols) in zip((dst, src, indices), shapes, strict=True):
             require_aligned(buffer.pointer)
-            windows.append(_rows(buffer, format, repeats, _GROUP, _GROUP))
+            windows.append(_rows(buffer, format, repeats, cols, cols))
         work = _work(node, element, repeats * _GROUP)
         return Task(node.site, node.pipe, work, compute, windows[1:], windows[:1])
 

@@ -170,6 +170,7 @@ def _byte_mask(node: Node) -> str | None:
 @ops.instruction(
     "pto.chistv2",
     "pto.dhistv2",
+    flow="count",
     price="simple",
     types="i16 u16",
     rules=(rules.keeps_type, rules.holds(1, "i8 u8"), _byte_mask, numbers("i32")),

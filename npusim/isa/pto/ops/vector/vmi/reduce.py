@@ -105,6 +105,7 @@ def _counts_unsigned_bytes(node: Node) -> str | None:
 @ops.instruction(
     "pto.vmi.vchist",
     "pto.vmi.vdhist",
+    flow="count",
     price="simple",
     rules=vmi(_counts_unsigned_bytes, contiguous, masks_govern(1)),
 )
