@@ -9,7 +9,7 @@ from npusim.core.access import Access, AddressSpace
 from npusim.core.work.aicore import Work
 
 if TYPE_CHECKING:
-    from npusim.core.executed import OpTracer
+    from npusim.core.executed import Instruction, OpTracer
     from npusim.core.observer import Observer
 
 SCALAR = "S"
@@ -64,6 +64,8 @@ class Core:
     """The path and the text of its kernel, if that is a text, for reports."""
     listeners: Sequence["Observer"] = ()
     """The observers that need to be told of each instruction. The runner sets this."""
+    begun: "Instruction | None" = None
+    """The instruction that a traced front end took up last, until an op stands for it."""
 
     def __init__(
         self, name: str, kind: str, *, block: int = 0, index: int = 0, slot: int = 0, rank: int = 0

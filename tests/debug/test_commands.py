@@ -175,7 +175,7 @@ def test_why_answers_for_the_moment_and_leaves_the_run_where_it_was(debug):
     said = debug(f"b {CALL} if %row == 8; c; why %sq[1,2]; why y[9,2]; p y[1,1]; c; why y[9,2]")
     assert re.findall(r"line (\d+) +pto", said[2]) == [str(SQUARE), str(LOAD)]
     assert f"x[9,2] = {X[9, 2]:g} is an input" in said[2]
-    assert "never written" in said[3]
+    assert "has not been written yet" in said[3]
     assert said[4] == f"y[1,1] = {2 * X[1, 1] ** 2:g}"
     assert f"line {DOUBLE}" in said[6]
 
@@ -298,3 +298,18 @@ def test_save_takes_a_path_as_a_shell_would_but_not_the_terminal(debug, monkeypa
     np.testing.assert_array_equal(np.load("a b.npy"), X[0])
     np.testing.assert_array_equal(np.load("c.npy"), X[1, :4])
     assert "save needs a file" in said[2]
+
+
+@modes
+def test_a_fault_opens_before_the_op_that_failed(debug, mode):
+    job = ["k.pto", "--arg", "zeros:8x16xf16", *saved_job()[3:]]
+    found, row, earlier = debug("finding; print %row; back", *mode, job=job, code=1)
+    assert "error[out-of-bounds]" in found
+    assert (at(found), row) == (("before", LOAD), "%row = 8")
+    assert at(earlier) != at(found)
+
+
+def test_undefined_bytes_open_at_their_read_and_not_where_they_end_up(debug):
+    text = SQUARES.replace("pto.tload", "// pto.tload")
+    (said,) = debug("finding uninitialized", "--sanitize", job=saved_job(text=text))
+    assert at(said) == ("before", SQUARE)

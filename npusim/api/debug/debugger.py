@@ -78,16 +78,26 @@ class Debugger:
 
         The first core that is stuck at a place is chosen.
         """
-        chosen, result = [], self.paused.result
+        result = self.paused.result
         hangs = result is not None and result.status == "deadlock"
         for core in self.cores:
-            heads = [ops[0] for ops in self.paused.state.queues(core).units.values() if ops]
-            there = [op for op in heads if place and op.site.location.key == place.key]
-            chosen += [core.name] * bool(there)
-            for op in (there or (heads if hangs else []))[:1]:
-                if isinstance(op.tracer, Instruction):
-                    self._stuck[core.name] = self.paused.pending(op.tracer)
-        self.core = next(iter(chosen), self.core)
+            if instruction := self._unstarted(core, place, hangs=hangs):
+                self._stuck[core.name] = self.paused.pending(instruction)
+        stops = filter(None, (self.latest(core.name) for core in self.cores))
+        there = (stop.core for stop in stops if place and _is_at(stop.instruction, place))
+        self.core = next(there, self.core)
+
+    def _unstarted(self, core: Core, place: Location | None, *, hangs: bool) -> Instruction | None:
+        """Find the instruction that a core failed to issue, or the op that it waits at."""
+        heads = [ops[0] for ops in self.paused.state.queues(core).units.values() if ops]
+        there = [op for op in heads if place and op.site.location.key == place.key]
+        stuck = next(iter(there or (heads if hangs else [])), None)
+        queued = stuck.tracer if stuck and isinstance(stuck.tracer, Instruction) else None
+        begun, last = core.begun, self.reported(core.name)
+        where = stuck.site.location if stuck else place
+        if not (begun and where and _is_at(begun, where)) or (hangs and queued):
+            return queued
+        return None if last and _is_under_way(last, begun) else begun
 
     @property
     def stop(self) -> Stop:
@@ -301,6 +311,16 @@ class Debugger:
             self.hit = []
         elif was_halted and not self.hit:
             raise HaltedError
+
+
+def _is_at(instruction: Instruction, place: Location) -> bool:
+    return instruction.site.location.key == place.key
+
+
+def _is_under_way(last: Stop, begun: Instruction) -> bool:
+    """Whether a core's latest stop is already one of the instruction that it took up last."""
+    is_same = _is_at(last.instruction, begun.site.location) and last.instruction.trip == begun.trip
+    return is_same or any(each.instruction.site is begun.site for each in last.callers)
 
 
 def _order(stop: Stop) -> int:

@@ -122,18 +122,19 @@ class Selection(NamedTuple):
 
 
 class Expression:
-    """A user's expression, parsed once."""
+    """A user's expression, parsed once. One that `is_name` may have any characters."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, is_name: bool = False) -> None:
         self.text = text = text.strip()
         if not text:
             raise InputError("an expression is missing")
         if len(text) > MAX_LENGTH:
             raise LimitError(f"the expression is longer than the limit of {MAX_LENGTH} characters")
-        self._names: dict[str, str] = {}
+        self._names: dict[str, str] = {"_0": text} if is_name else {}
         """The user's name behind each of Python's."""
         try:
-            self._tree = ast.parse(self._as_python(text).strip(), mode="eval").body
+            python = "_0" if is_name else self._as_python(text).strip()
+            self._tree = ast.parse(python, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self._unreadable() from None
         called = set()

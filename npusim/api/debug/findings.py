@@ -5,7 +5,7 @@ so far, so a search over the stops on the finding's lines gives the first that h
 """
 
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 
 from npusim.api.debug.debugger import Debugger
 from npusim.api.debug.stop import Stop
@@ -59,15 +59,14 @@ def go_to_finding(debugger: Debugger, finding: Finding) -> bool:
 
 def _search(debugger: Debugger, finding: Finding) -> tuple[int | None, int | None]:
     """Find the stop before the instruction that completes a finding, and the last on its line."""
-    keys, last = _own_places(finding), None
+    keys, firsts = _own_places(finding), array("q")
     ends, starts, started = array("q"), array("q"), dict[object, int]()
 
     def note(stop: Stop) -> bool:
-        nonlocal last
         if (key := stop.location.key) in keys:
             if not stop.is_after:
                 started[stop.core, key] = stop.number
-                last = stop.number if key == keys[0] else last
+                firsts.extend([stop.number] * (key == keys[0]))
             ends.append(stop.number)
             starts.append(started.get((stop.core, key), stop.number))
         return False
@@ -78,11 +77,15 @@ def _search(debugger: Debugger, finding: Finding) -> tuple[int | None, int | Non
         return any(each.kind == finding.kind and _own_places(each) == keys for each in found)
 
     debugger.seek(note)
+    last = firsts[-1] if firsts else None
     low, high = 0, 1  # Most findings arise early, where a run is short.
     while low < len(ends):
         high = min(high, len(ends))
         if is_found_by(high - 1):
-            return starts[bisect_left(range(high), True, low, high - 1, key=is_found_by)], last
+            cause = starts[bisect_left(range(high), True, low, high - 1, key=is_found_by)]
+            if firsts and finding.kind != "race":  # Its other lines only show where it leads.
+                cause = firsts[max(bisect_right(firsts, cause) - 1, 0)]
+            return cause, last
         low, high = high, 2 * high
     return None, last
 

@@ -54,7 +54,7 @@ def _print(session: Session, text: str) -> None:
     operands = (*instruction.sources, *(instruction.results if stop.is_after else ()))
     own = [each.name for each in operands if each.name in visible]
     for each in [text] if text else dict.fromkeys(own):
-        session.show_value(Expression(each), **_STYLES.get(style, {}))
+        session.show_value(Expression(each, is_name=not text), **_STYLES.get(style, {}))
 
 
 def _address(stop: Stop, text: str) -> tuple[AddressSpace, int]:

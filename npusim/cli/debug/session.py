@@ -122,6 +122,7 @@ class Session:
                 debugger.stand_at(next(iter(result.findings[0].locations), None))
         elif debugger.failure:
             self.terminal.findings(debugger.failure.findings)
+            debugger.stand_at(next(iter(debugger.failure.findings[0].locations), None))
 
     def show_stop(self, *, always: bool = True) -> None:
         """Print the chosen core's line, under its core and iteration if those have changed."""

@@ -239,7 +239,7 @@ class Frame:
 
     def begin(self, statement: Statement, *held: Any) -> Execution:
         """Start a statement, given its operands."""
-        execution = self.execution(self, statement, held)
+        self.core.begun = execution = self.execution(self, statement, held)
         if statement.issues or statement.is_private:
             return execution
         if statement.is_control:

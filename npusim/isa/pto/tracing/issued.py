@@ -96,7 +96,7 @@ class Issuing(Execution):
         if isinstance(tracer, Issued) and isinstance(op, Action) and not is_only:
             tracer.is_implicit = True
         elif tracer:
-            self._is_reported = True
+            self._is_reported, self.core.begun = True, None
         op.tracer = tracer
         return op
 
