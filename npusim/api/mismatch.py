@@ -17,6 +17,7 @@ from npusim.api.goldens import Comparison
 from npusim.api.session import float_check, make_options
 from npusim.base.errors import Error
 from npusim.base.finding import Finding
+from npusim.base.text import is_file
 from npusim.core.executed import Instruction
 from npusim.core.observer import Detail, Observer
 from npusim.core.result import Result
@@ -37,19 +38,25 @@ def explained(
 ) -> list[Finding]:
     """Add to each mismatch its pattern and writer, and to the findings those of the float check.
 
-    An ELF with a host folder does not run again, since that would write its files twice.
+    An ELF with a host folder does not run again, since that would write its files twice. Nor does
+    a job that has read an array from a pipe, which is empty by now.
     """
     chosen = make_options({name: each for name, each in options.items() if name != "observers"})
     mode = {"timing": chosen.timed, "sanitize": False, "trace": False, "explain": False}
-    watchers = {} if chosen.files else _find_writers(prepared, mode)
+    can_repeat = not (chosen.files or _reads_a_pipe(prepared.job))
+    watchers = _find_writers(prepared, mode) if can_repeat else {}
     findings = list(findings)
     for comparison in prepared.comparisons:
         if comparison.mismatch:
             better = _explained(prepared, comparison, watchers.get(comparison), chosen.timed)
             findings[findings.index(comparison.mismatch)] = better
-    if not (chosen.files or chosen.check_floats or "non-finite" in chosen.suppress):
+    if can_repeat and not (chosen.check_floats or "non-finite" in chosen.suppress):
         findings += _float_findings(prepared.again(), mode)
     return findings
+
+
+def _reads_a_pipe(job: "Job") -> bool:
+    return not all(is_file(job.folder / name) for name in job.inputs if name != job.kernel)
 
 
 def _run(prepared: "Prepared", observers: Sequence[Observer], mode: dict[str, Any]) -> None:
@@ -124,6 +131,7 @@ def _why_command(job: "Job", element: str, *, is_timed: bool) -> Iterator[str]:
     flags += [("set", f"{key}={value}") for key, value in job.settings.items()]
     flags += [("arg", spec) for spec in job.args]
     flags += [("mem", f"{place}={spec}") for place, spec in job.memory.items()]
+    flags += [("suppress", kind) for kind in sorted(make_options(job.options).suppress)]
     for name in _FLAGS:
         value = job.options.get(name)
         if value != getattr(defaults, name):

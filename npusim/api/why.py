@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from numbers import Integral
 from os import PathLike
 from typing import Any, cast
 
@@ -34,7 +35,7 @@ def why(
     *args: Any,
     place: str | int,
     index: int | Sequence[int] | None = None,
-    follow: str | Sequence[str] = (),
+    follow: str | Sequence[str] | None = None,
     at: str | int | None = None,
     event: int | None = None,
     **options: Any,
@@ -51,7 +52,9 @@ def why(
     chosen = make_options(options)
     if not chosen.values:
         raise InputError("a cycles-only run has no values to follow")
-    wishes = [parse_element(str(name)) for name in np.atleast_1d(follow)]
+    if not (event is None or (isinstance(event, Integral) and event >= 0)):
+        raise InputError(f"event must be a whole number from 0, not {event!r:.60}")
+    wishes = [parse_element(str(name)) for name in np.atleast_1d(follow or ())]
     for name in ("memory", "dump"):
         if places := getattr(chosen, name):
             options[name] = {where: _dense(array) for where, array in places.items()}

@@ -1,6 +1,7 @@
 """A mismatch names its pattern, its writer and the command that follows it back."""
 
 import json
+import os
 import shlex
 from pathlib import Path
 
@@ -99,3 +100,26 @@ def test_an_elfs_symbol_is_followed_in_the_goldens_type(cli):
     output = cli(*shlex.split(found["mismatch"]["hint"].partition("run: ")[2])[1:])
     assert output.code == 0
     assert "c[70,3] = 128" in output.out
+
+
+def test_a_golden_from_a_pipe_is_read_once(cli):
+    out, into = os.pipe()
+    os.write(into, np.ones(256, np.float32).tobytes())
+    os.close(into)
+    try:
+        mismatch = findings(cli, "run", ADD, "--golden", f"ub:256xf32=/dev/fd/{out}")["mismatch"]
+    finally:
+        os.close(out)
+    assert mismatch["message"].endswith("they are all 0")
+
+
+def test_the_command_suppresses_what_the_run_did(cli):
+    args = "--arg=ones:63x256xf32", "--arg=ones:64x256xf32", "--arg=zeros:64x256xf32"
+    words = "run", ADD, *args, "--golden=c=fill:2:64x256xf32", "--suppress=out-of-bounds"
+    command = shlex.split(findings(cli, *words)["mismatch"]["hint"].partition("run: npusim")[2])
+    followed = cli(*command)
+    assert (followed.code, followed.out.count("c[63,0] = 1\n")) == (0, 1)
+
+
+def test_floats_can_be_checked_on_made_up_arguments(cli):
+    assert cli("run", ADD, "--check-floats", "--strict").code == 0

@@ -132,3 +132,9 @@ def test_a_wrong_name_gets_the_nearest(kernel):
         with pytest.raises(npusim.InputError, match="%two is not in scope"):
             stop["%two"]
         break
+
+
+def test_a_stop_keeps_its_cycle(kernel):
+    live = [stop.cycle for stop in kernel.steps(*arguments(), at=SQUARE, timing=True)]
+    kept = list(kernel.steps(*arguments(), at=SQUARE, timing=True))
+    assert [stop.cycle for stop in kept] == live == sorted(set(live))

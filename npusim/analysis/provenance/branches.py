@@ -154,8 +154,8 @@ def _start_with(source: Values, elements: Indices, result: Values, element: int)
 def _graded(record: Kept, number: int, element: int, found: list[Indices]) -> list[Branch]:
     """Order each source's elements by how much they matter, from their values alone.
 
-    Two sources that give equally many elements are taken as the factors of a sum of products, unless
-    the result is one of those elements and the instruction does not say how it computes.
+    Two sources that give equally many elements are taken as the factors of a sum of products,
+    unless the result is one of those elements and the instruction does not say how it computes.
     """
     result = record.results[number]
     value = result.number(element)

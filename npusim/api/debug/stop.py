@@ -35,6 +35,7 @@ class Stop:
         """How many reports of instructions came before this one. It is the same in each run."""
         self._tracker = tracker
         self._kept: dict[str, Array] | None = None
+        self._kept_cycle: float | None = None
 
     @property
     def name(self) -> str:
@@ -73,8 +74,7 @@ class Stop:
     @property
     def cycle(self) -> int | None:
         """The time that the core has reached, or None in functional mode."""
-        self._require_current("the cycle")
-        cycle = self.queues().cycle
+        cycle = self.queues().cycle if self._kept is None else self._kept_cycle
         return None if cycle is None else round(cycle)
 
     @property
@@ -111,7 +111,8 @@ class Stop:
         return iter(self.names.all() if self._kept is None else self._kept)
 
     def leave(self) -> None:
-        """Keep the instruction's own operands, since the run is about to go on."""
+        """Keep the instruction's own operands and its time, since the run is about to go on."""
+        self._kept_cycle = self.cycle if self._tracker.subject.options.timed else None
         names, instruction = self.names, self.instruction
         operands = (*instruction.sources, *(instruction.results if self.is_after else ()))
         found = (names.visible.get(each.name) for each in operands if not each.is_address)

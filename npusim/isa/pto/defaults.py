@@ -129,7 +129,8 @@ def _rehearse(
 
     Where blocks outnumber the work, it is one of the first few that reaches furthest.
     """
-    device = Device(machine, replace(options, values=False, fast_forward=False), Space("gm"))
+    bare = replace(options, values=False, check_floats=False, fast_forward=False)
+    device = Device(machine, bare, Space("gm"))
     bases = _stand_ins(device, scalars, given)
     for n, arg in given.items():
         if isinstance(arg, DeviceArgument) and n < len(bases):
