@@ -73,7 +73,7 @@ def hinted(kernel: "Kernel", args: Sequence[Any], chosen: Options, result: Resul
         if meant.result.status != "ok":
             return findings
         outline = outline_of(program, chosen.entry, kernel.machine, [recorder])
-        return with_hints(findings, Model(outline, [recorder]), program.text)
+        return with_hints(findings, Model(outline, [recorder]), program)
     except UnexpectedError:
         raise
     except Error:  # The race has changed the data, or the kernel is past a limit of the planner.

@@ -45,11 +45,13 @@ class WaitFor(NamedTuple):
 
 
 class Insertion(NamedTuple):
-    """A sync op to add to a kernel, as a line of its own."""
+    """A sync op to add to a kernel: as a line of its own, or within a line of several ops."""
 
     before_line: int
     """The line that it goes above. Several for one line keep their order."""
     text: str
+    column: int | None = None
+    """If set, it goes into that line instead, before this column and with a space on each side."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -136,6 +136,8 @@ class Balance:
         for block, gap, place, sync in insertions:
             block.gaps[gap].put(place, sync)
         edited = [sync for sync in family if sync.live] + [sync for *_, sync in insertions]
+        if edited and _is_plain(edited) and self.pairings(edited) is None:
+            return False  # An edit that only these runs bear out may fit them by chance.
         return not edited or self.classify(edited)
 
     @cached_property

@@ -7,12 +7,14 @@ from dataclasses import replace
 from npusim.base.finding import Finding, Insertion, MissingBarrier, MissingFlag
 from npusim.base.location import Location
 from npusim.base.text import plural
+from npusim.isa.pto.program import PtoProgram
 from npusim.ordering.model import Model
-from npusim.ordering.outline import Position, position
+from npusim.ordering.outline import Position, Sync, position
 from npusim.ordering.pending import Work
 from npusim.ordering.placement import Remedy, Spot
 from npusim.ordering.plan import Plan
-from npusim.ordering.spelling import Style, spelt, style_at, style_of
+from npusim.ordering.spans import Spans, is_blank
+from npusim.ordering.spelling import spelt, style_at, style_of
 
 _MAX_PLACES = 6
 _Pair = tuple[Work, Work]
@@ -23,7 +25,7 @@ def is_inside_a_core(finding: Finding) -> bool:
     return isinstance(finding.fix, MissingFlag | MissingBarrier) and bool(finding.fix.before)
 
 
-def with_hints(findings: Sequence[Finding], model: Model, text: str) -> list[Finding]:
+def with_hints(findings: Sequence[Finding], model: Model, program: PtoProgram) -> list[Finding]:
     """Plan the sync for a run's races, and list them in the order in which they are reached.
 
     A race that the model does not show keeps its own hint.
@@ -56,10 +58,10 @@ def with_hints(findings: Sequence[Finding], model: Model, text: str) -> list[Fin
     for pair in (pair for pair in races if pair in uncured and edits):
         alike = (own for own, each in edits.items() if each[0].second.unit == pair[1].unit)
         owners.setdefault(races[pair], next(alike, next(iter(edits))))
-    style = style_of(text)
+    wording = _Wording(program)
     joined = [
         _joined(
-            _mended(findings[own], remedies, style),
+            wording.mended(findings[own], remedies),
             [findings[n] for n in sorted(owners) if owners[n] == own != n],
         )
         for own, remedies in edits.items()
@@ -101,55 +103,74 @@ def _exposed(plan: Plan, *, seen: bool = False) -> Iterator[_Pair]:
         yield from ((first, second) for first, _ in plan.model.bits.members(late))
 
 
-def _mended(finding: Finding, remedies: Sequence[Remedy], style: Style) -> Finding:
-    """Give a race the fix and the hint for its remedies, of which it nearly always has one."""
-    insertions = tuple(
-        Insertion(_line_below(spot), spelt(sync, style_at(style, spot.item.location)))
-        for remedy in remedies
-        for sync, spot in zip(remedy.syncs, remedy.spots, strict=True)
-    )
-    remedy, first = remedies[0], finding.locations[1]
-    before = remedy.wait.item.location
-    before = before if remedy.wait.side == "before" else _line(before, _line_below(remedy.wait))
-    fix: MissingFlag | MissingBarrier
-    if remedy.set:
-        after = _line(remedy.set.item.location, _line_below(remedy.set) - 1)
-        fix = MissingFlag(*remedy.pair, after, before, bool(remedy.loop), insertions=insertions)
-    else:
-        fix = MissingBarrier(remedy.syncs[0].pipe, first, before, insertions=insertions)
-    return replace(finding, fix=fix, hint="; also ".join(_worded(each, style) for each in remedies))
+class _Wording:
+    """Puts remedies into words and into insertions, in the terms of one file."""
 
+    def __init__(self, program: PtoProgram) -> None:
+        self._style = style_of(program.text)
+        self._spans = Spans(program)
+        self._lines = program.text.split("\n")
 
-def _worded(remedy: Remedy, style: Style) -> str:
-    op = spelt(remedy.syncs[0], style_at(style, remedy.wait.item.location))
-    if remedy.set is None:
-        return f"put {op} {_place(remedy.wait)}"
-    if remedy.set != remedy.wait:
-        hint = f"put {op} {_place(remedy.set)}, and its pto.wait_flag {_place(remedy.wait)}"
-    elif remedy.loop:
-        hint = f"put the pto.wait_flag of {op}, and then that set, {_place(remedy.wait)}"
-    else:
-        hint = f"put {op} and then its pto.wait_flag {_place(remedy.wait)}"
-    if remedy.loop:
-        start, end = remedy.loop.operations[0].span
-        hint += (
-            f"; it crosses iterations, so also set it before the loop at line {start}, "
-            f"and wait for it after line {end}"
+    def mended(self, finding: Finding, remedies: Sequence[Remedy]) -> Finding:
+        """Give a race the fix and the hint for its remedies, of which it nearly always has one."""
+        insertions = tuple(
+            self._insertion(sync, spot)
+            for remedy in remedies
+            for sync, spot in zip(remedy.syncs, remedy.spots, strict=True)
         )
-    return hint
+        remedy, first = remedies[0], finding.locations[1]
+        before = _beside(remedy.wait, "before")
+        fix: MissingFlag | MissingBarrier
+        if remedy.set:
+            after = _beside(remedy.set, "after")
+            fix = MissingFlag(*remedy.pair, after, before, bool(remedy.loop), insertions=insertions)
+        else:
+            fix = MissingBarrier(remedy.syncs[0].pipe, first, before, insertions=insertions)
+        return replace(finding, fix=fix, hint="; also ".join(map(self._hint, remedies)))
+
+    def _insertion(self, sync: Sync, spot: Spot) -> Insertion:
+        text, ops = spelt(sync, style_at(self._style, spot.item.location)), spot.item.operations
+        is_before = spot.side == "before"
+        line, offset = self._spans.start(ops[0]) if is_before else self._spans.end(ops[-1])
+        content = self._lines[line - 1]
+        if is_blank(content[:offset] if is_before else content[offset:]):
+            return Insertion(line + (not is_before), text)
+        return Insertion(line, text, offset + 1)
+
+    def _hint(self, remedy: Remedy) -> str:
+        op, wait = self._insertion(remedy.syncs[0], remedy.wait).text, self._place(remedy.wait)
+        if remedy.set is None:
+            return f"put {op} {wait}"
+        if remedy.set != remedy.wait:
+            hint = f"put {op} {self._place(remedy.set)}, and its pto.wait_flag {wait}"
+        elif remedy.loop:
+            hint = f"put the pto.wait_flag of {op}, and then that set, {wait}"
+        else:
+            hint = f"put {op} and then its pto.wait_flag {wait}"
+        if remedy.loop:
+            start, end = remedy.loop.operations[0].span[0], self._place(remedy.spots[-1])
+            hint += (
+                f"; it crosses iterations, so also set it before the loop at line {start}, "
+                f"and wait for it {end}"
+            )
+        return hint
+
+    def _place(self, spot: Spot) -> str:
+        """Word a spot by its line, and by its op too if the line holds more."""
+        line, _, column = self._insertion(Sync("barrier", ""), spot)
+        if column is None:
+            return f"{spot.side} line {line - (spot.side == 'after')}"
+        op = spot.item.operations[0 if spot.side == "before" else -1]
+        return f"{spot.side} {op.name}, at column {column} of line {line}"
 
 
-def _place(spot: Spot) -> str:
-    return f"{spot.side} line {_line_below(spot) - (spot.side == 'after')}"
-
-
-def _line_below(spot: Spot) -> int:
-    ops = spot.item.operations
-    return ops[0].span[0] if spot.side == "before" else ops[-1].span[1] + 1
-
-
-def _line(near: Location, line: int) -> Location:
-    return near if near.line == line else Location(path=near.path, line=line)
+def _beside(spot: Spot, side: str) -> Location:
+    """Give the op or the line that a spot comes before, or that it comes after."""
+    ops, where = spot.item.operations, spot.item.location
+    line = ops[0].span[0] if spot.side == "before" else ops[-1].span[1]
+    if spot.side != side:
+        line += 1 if side == "before" else -1
+    return where if where.line == line else Location(path=where.path, line=line)
 
 
 def _joined(race: Finding, others: Sequence[Finding]) -> Finding:

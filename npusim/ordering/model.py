@@ -12,6 +12,7 @@ from npusim.isa.pto.translate.entry import find_roles
 from npusim.isa.pto.translate.registry import facts_of
 from npusim.machines import Machine
 from npusim.ordering.conflicts import Conflicts
+from npusim.ordering.drift import drifting
 from npusim.ordering.guesses import UNKNOWN, Guesser, space_of
 from npusim.ordering.outline import BUFFER, Gap, Item, Outline, Sync
 from npusim.ordering.paths import Execution, Passage, Visits, follow
@@ -159,7 +160,9 @@ class Model:
                 needs[work.number] |= 1 << other.number + age * count
                 oldest = max([age, *seen.get(other, ())])
                 other.ages |= sum(1 << other.number + n * count for n in range(1, oldest + 1))
-        for first, second in (*self._repeated_in_gm(), *self._guessed_in_gm()):
+        cores = [path.core.name for path in self.paths]
+        unseen = *self._repeated_in_gm(), *self._guessed_in_gm(), *drifting(self.runs, cores)
+        for first, second in unseen:
             needs[second.number] |= 1 << first.number
         return needs
 

@@ -59,7 +59,7 @@ class Repair:
     findings: list[Finding]
     """What is still wrong, and what could not be checked. Their lines are the original's."""
     before: Result | None
-    """A timed run of the original, with ideal sync if it had none. None if it could not run."""
+    """A timed run of the original, or None: under ideal sync if it needs flags and has none."""
     after: Result
     """The sanitized run of the repaired kernel on the first set of arguments."""
     runs: int
@@ -154,7 +154,9 @@ def repair_with(
         removed=edited.removed,
         origins=edited.origins,
         findings=graded([*best.proof.findings, *notes], chosen),
-        before=search.timed(chosen.sync) if edited.added or edited.removed else after,
+        before=search.timed(chosen.sync if edited.added else "explicit")
+        if edited.added or edited.removed
+        else after,
         after=after,
         runs=len(search.cases),
     )

@@ -2,16 +2,13 @@
 
 import codecs
 import re
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 from npusim.isa.pto.program import PtoProgram
-from npusim.isa.pto.syntax.tokens import END, Tokens
 from npusim.isa.pto.syntax.tree import Operation
+from npusim.ordering.spans import Spans, is_blank
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _MARKS = {
@@ -19,8 +16,6 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
-Point = tuple[int, int]
-"""A line, counted from 1, and an offset in it."""
 
 
 class SyncOp(NamedTuple):
@@ -48,7 +43,7 @@ class Source:
     """A file's lines, and the edits to them. An op that shares its line is edited within it."""
 
     def __init__(self, data: bytes, program: PtoProgram) -> None:
-        self._program = program
+        self._spans = Spans(program)
         self._mark = next(filter(data.startswith, _MARKS), b"")
         self._codec = _MARKS.get(self._mark) or _codec_of(data)
         self._errors = "surrogatepass" if "16" in self._codec else "surrogateescape"
@@ -62,7 +57,7 @@ class Source:
 
     def add_before(self, op: Operation, text: str) -> None:
         """Put a new op before an old one."""
-        line, offset = self._start(op)
+        line, offset = self._spans.start(op)
         if self.lines[line - 1][:offset].strip():
             self._splices[line].append((offset, offset, f"{text} "))
         else:
@@ -70,15 +65,15 @@ class Source:
 
     def add_after(self, op: Operation, text: str) -> None:
         """Put a new op after an old one, and after those that have been put there already."""
-        line, offset = self._end(op)
-        if _is_blank(self.lines[line - 1][offset:]):
-            self._below[line].append(self._indent(self._start(op)[0]) + text)
+        line, offset = self._spans.end(op)
+        if is_blank(self.lines[line - 1][offset:]):
+            self._below[line].append(self._indent(self._spans.start(op)[0]) + text)
         else:
             self._splices[line].append((offset, offset, f" {text}"))
 
     def remove(self, op: Operation) -> None:
         """Take an op out. If that leaves only a comment on its line, the comment goes too."""
-        (first, start), (last, end) = self._start(op), self._end(op)
+        (first, start), (last, end) = self._spans.start(op), self._spans.end(op)
         parts = []
         for line in range(first, last + 1):
             content = self.lines[line - 1].rstrip("\r\n")
@@ -112,54 +107,13 @@ class Source:
                 parts += line[done:low], text
                 done = max(done, high)
             line = "".join([*parts, line[done:]])
-            if not (splices and _is_blank(line)):
+            if not (splices and is_blank(line)):
                 yield number, line, [text for *_, text in splices if text]
             yield from ((number, each + ending, [each]) for each in self._below.get(number, ()))
 
     def _indent(self, line: int) -> str:
         content = self.lines[line - 1].rstrip("\r\n")
         return content[: len(content) - len(content.lstrip())]
-
-    @cached_property
-    def _tokens(self) -> Tokens:
-        return Tokens(self._program.text, "")
-
-    @cached_property
-    def _following(self) -> dict[Operation, Operation]:
-        regions = (region for op in self._program.module.root.walk() for region in op.regions)
-        return dict(pair for region in regions for pair in pairwise(region.operations))
-
-    def _point(self, token: int) -> Point:
-        where = self._tokens.location(token)
-        return where.line or 0, (where.column or 1) - 1
-
-    def _token_at(self, point: Point) -> int:
-        return bisect_left(range(len(self._tokens.all)), point, key=self._point)
-
-    def _first_token(self, op: Operation) -> int:
-        """Step back from an op's name over its results, as in `%a, %b:2 =`."""
-        tokens = self._tokens.all
-        index = self._token_at((op.location.line or 0, (op.location.column or 1) - 1))
-        while op.results and tokens[index - 1] in ("=", ","):
-            index -= 4 if tokens[index - 3] == ":" and tokens[index - 2].isdigit() else 2
-        return index
-
-    def _start(self, op: Operation) -> Point:
-        return self._point(self._first_token(op))
-
-    def _end(self, op: Operation) -> Point:
-        """Find where an op ends: before the next op, or before the brace that closes its region."""
-        tokens, first = self._tokens.all, self._first_token(op)
-        stop, depth = self._token_at((op.span[1] + 1, 0)), 0
-        if op in self._following and (start := self._first_token(self._following[op])) > first:
-            stop = min(stop, start)
-        for index in range(first, stop):
-            depth += tokens[index].endswith("{") - (tokens[index] == "}")
-            if depth < 0 or tokens[index] == END:
-                stop = index
-                break
-        (line, offset), rows = self._point(stop - 1), tokens[stop - 1].split("\n")
-        return line + len(rows) - 1, len(rows[-1]) + (offset if len(rows) == 1 else 0)
 
 
 def _codec_of(data: bytes) -> str:
@@ -168,7 +122,3 @@ def _codec_of(data: bytes) -> str:
     except UnicodeDecodeError:
         return "gb18030"
     return "utf-8"
-
-
-def _is_blank(text: str) -> bool:
-    return not text.partition("//")[0].strip()

@@ -1,6 +1,7 @@
 """A race carries the sync that it lacks, as data and in words."""
 
 import json
+import re
 
 import pytest
 
@@ -127,6 +128,16 @@ def test_hints_cover_both_directions_though_one_pipe_runs_far_ahead():
     found = kernel.run(*args, sanitize=True, sync="explicit", check=False).errors
     assert len(found) == 4
     assert not sync_faults(load_text(following(kernel.source.decode(), found)), args)
+
+
+def test_hints_name_the_op_where_a_line_holds_several():
+    text = (EXAMPLES / "bugs/unsynced.pto").read_text()
+    text = re.sub(r"\n +(pto.texp|pto.tstore|}\n +return)", r" \1", text)
+    kernel = load_text(text)
+    args = kernel.default_arguments({"rows": 64})
+    found = kernel.run(*args, sanitize=True, sync="explicit", check=False).errors
+    assert "after pto.tload, at column" in found[0].hint
+    assert not sync_faults(load_text(following(text, found)), args)
 
 
 def test_without_a_plan_the_hint_still_cannot_hang(monkeypatch):

@@ -61,11 +61,17 @@ def without_sync(text):
 def following(text, races):
     """Make the edits that some races' hints ask for."""
     insertions = [each for race in races if race.fix for each in race.fix.insertions]
-    return "\n".join(
-        line
-        for number, old in enumerate(text.split("\n"), 1)
-        for line in (*(each.text for each in insertions if each.before_line == number), old)
-    )
+    lines = []
+    for number, old in enumerate(text.split("\n"), 1):
+        here = [each for each in insertions if each.before_line == number]
+        lines += [each.text for each in here if not each.column]
+        lines.append(
+            "".join(
+                "".join(f" {each.text} " for each in here if each.column == column) + character
+                for column, character in enumerate(old, 1)
+            )
+        )
+    return "\n".join(lines)
 
 
 def brief(ops):

@@ -85,6 +85,12 @@ def test_the_saving_is_reported_in_words_and_as_json(cli):
     assert "-      pto.barrier <PIPE_ALL>" in out.splitlines()
 
 
+def test_a_kernel_of_barriers_alone_is_compared_with_itself_as_written():
+    sketch = Sketch("load a x 0\nbarrier ALL\nbarrier V\nadd b a a")
+    repair = npusim.repair_sync(sketch.load(), *sketch.args)
+    assert "auto-sync" not in [each.kind for each in repair.before.findings]
+
+
 def test_nothing_is_written_unless_the_proof_passes(cli):
     Path("out.pto").write_text("mine")
     code, out, _ = cli("sync", EXAMPLES / "bugs/race.pto", "-o", "out.pto", "--blocks", 2)

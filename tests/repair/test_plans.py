@@ -56,6 +56,15 @@ def test_order_that_only_a_loops_trips_give_is_made_to_hold_without_them():
     sketch.assert_right(sketch.repair(n=3).text)
 
 
+@pytest.mark.parametrize(("first", "strip", "barriers"), [("%c0", 4, 1), ("%c2", 0, 0)])
+def test_a_store_that_more_trips_would_take_to_another_is_ordered(first, strip, barriers):
+    loop = f"scf.for %i = {first} to %end step %c1 {{; store a y %i; }}"
+    sketch = Steered(f"%end = arith.addi %n, {first} : index; {loop}; store b y {strip}")
+    repair = sketch.repair(n=2)
+    assert brief(repair.added) == ["barrier MTE3"] * barriers
+    sketch.assert_right(repair.text, (0, 5))
+
+
 def test_lines_that_never_ran_are_named_and_ordered():
     sketch = Steered("load a x 0; scf.if %p {; add b a a  // first; store b y 0  // last; }")
     repair = sketch.repair(p=0)
