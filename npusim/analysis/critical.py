@@ -6,7 +6,7 @@ from math import inf
 from npusim.analysis.verdict import ISSUE, judge
 from npusim.core.launch import Launch
 from npusim.core.load import Load
-from npusim.core.op import Core, Op
+from npusim.core.op import Core, Op, Site
 from npusim.core.path import Link, PathObserver, Tally, Track
 from npusim.core.profile import SiteUse
 from npusim.core.replay import Recorded
@@ -53,14 +53,20 @@ def _fold(chain: list[Link]) -> dict[_Key, float]:
 
 
 class CriticalPath(PathObserver):
-    """Follows the critical path of a timing run, and fills `Result.profile`."""
+    """Follows the critical path of a timing run, and fills `Result.profile`.
 
-    def __init__(self, launch_cycles: float) -> None:
+    A `shared_unit` serves all the cores, so it is not idle while it works for another of them.
+    """
+
+    def __init__(self, launch_cycles: float, shared_unit: str | None = None) -> None:
         self.load = Load()
+        self._shared_unit = shared_unit
         self._origin: Link = [None, launch_cycles, {}, None]
         self._longest = self._latest = self._origin
         self._longest_end = launch_cycles
-        self._tallies: list[Tally] = []
+        self._tallies: dict[object, Tally] = {}
+        self._sites: list[Site] = []
+        """Every site whose id is a key, so that the id is not used again."""
         self._by_unit: dict[tuple[str, str], dict[int, Tally]] = defaultdict(dict)
         self._tracks: dict[Core, dict[str, Track]] = {}
         self._first: dict[Core, Link] = {}
@@ -77,7 +83,9 @@ class CriticalPath(PathObserver):
         tally = track.tallies.get(id(op.site)) or self.tally(core, op)
         tally.ops += 1
         tally.cycles += end - op.start
-        if cause and (cause.unit != op.unit or cause.core is not core):
+        if cause and (
+            cause.unit != op.unit or (cause.core is not core and op.unit != self._shared_unit)
+        ):
             idle_since = track.idle_since if track.idle_since > op.issued else op.issued
         before = (cause and cause.link) or track.first
         op.link = link = [before, tally, type(op), op.issued, op.start, end, idle_since]
@@ -96,8 +104,10 @@ class CriticalPath(PathObserver):
     def tally(self, core: Core, op: Op | Recorded) -> Tally:
         tallies = self._by_unit[core.kind, op.unit]
         if id(op.site) not in tallies:
-            tallies[id(op.site)] = Tally(op.site, core.unit_name(op.unit))
-            self._tallies.append(tallies[id(op.site)])
+            site, unit = op.site, core.unit_name(op.unit)
+            key = site if core.kind == "pe" else id(site)  # Each PE decodes a block for itself.
+            tallies[id(site)] = self._tallies.setdefault((key, unit), Tally(site, unit))
+            self._sites.append(site)
         return tallies[id(op.site)]
 
     def shorten(self, track: Track, link: Link) -> None:
@@ -143,6 +153,6 @@ class CriticalPath(PathObserver):
                 max(waits[tally])[1] if tally in waits else None,
                 tally.site.dtype,
             )
-            for tally in self._tallies
+            for tally in self._tallies.values()
         ]
         result.profile = judge(result, path, sites, self.load)

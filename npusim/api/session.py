@@ -146,7 +146,8 @@ def observers_for(machine: Machine, options: Options, *, tasks: bool = False) ->
     if options.explained:
         from npusim.analysis.critical import CriticalPath
 
-        observers.append(CriticalPath(0 if tasks else machine["launch.cycles"]))
+        shared = "tlsu" if machine.get("tlsu.shared") else None
+        observers.append(CriticalPath(0 if tasks else machine["launch.cycles"], shared))
     return observers
 
 

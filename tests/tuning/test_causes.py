@@ -194,6 +194,15 @@ def test_deleting_needless_barriers_adds_no_race(lines, rows):
     assert races("\n".join(kept)) <= races(sketch.text)
 
 
+def test_a_block_that_four_pes_run_is_counted_as_one_instruction():
+    result = example("linx/matmul_4pe.elf", timing=True)
+    (store,) = [site for site in result.profile.sites if site.name == "TSTORE"]
+    (tlsu,) = [unit for unit in result.units if unit.name == "tlsu"]
+    assert store.ops == 4
+    assert store.waited_for.startswith("TMATMUL")
+    assert 0 < store.waited <= result.running_cycles - tlsu.busy
+
+
 def test_an_idle_pe_is_named():
     only_first = (
         f"C.BSTART.STD COND, past | setc.ne a3, zero\n{' | '.join([EXPONENTIAL] * 8)}\npast:"
