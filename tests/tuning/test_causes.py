@@ -195,7 +195,7 @@ def test_deleting_needless_barriers_adds_no_race(lines, rows):
 
 
 def test_a_block_that_four_pes_run_is_counted_as_one_instruction():
-    result = example("linx/matmul_4pe.elf", timing=True)
+    result = example("linx/matmul_4pe.elf", timing=True, explain=True)
     (store,) = [site for site in result.profile.sites if site.name == "TSTORE"]
     (tlsu,) = [unit for unit in result.units if unit.name == "tlsu"]
     assert store.ops == 4

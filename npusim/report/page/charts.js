@@ -114,7 +114,8 @@ function rooflineChart({ achieved, peak, memories }) {
     note(
       `The run does ${brief(achieved)} operations per cycle. ` +
         "The compute roof is that of the cores that computed. " +
-        "Each dot counts the bytes that its memory moved.",
+        "Each dot counts the bytes that its memory moved. Short or unaligned rows keep a memory " +
+        "busy without moving more, so it can bound a run that is far below its roof.",
     ),
   ];
 }

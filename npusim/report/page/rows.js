@@ -15,12 +15,13 @@ const groups = lazy(() => {
   const cores = [...grouped(own, (track) => [track.core])].map(([name, strips]) => {
     const isMarked = strips.some((track) => track.ops.some((op) => severityOf(op) === "error"));
     const isFirst = strips.some((track) => alike.get(track.name)[0] === track);
+    const endsPath = strips.includes(run.path.at(-1)?.track);
     return {
       name,
       strips,
       isCore: true,
       isMarked,
-      startsFolded: isCrowded && !isFirst && !isMarked,
+      startsFolded: isCrowded && !isFirst && !isMarked && !endsPath,
     };
   });
   const means = [...alike.values()].map((tracks) => new Mean(tracks));

@@ -87,7 +87,7 @@ const TABLES = {
     note: () =>
       note(
         "Ops are summed over the cores. Shares are of the run without its launch, " +
-          "averaged over the cores that used the unit.",
+          "averaged over the cores that ran, even those that found no work.",
         run.drain > 0 && " For SDMA, the run lasts until its engines have drained.",
       ),
   },

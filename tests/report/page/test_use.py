@@ -166,12 +166,14 @@ def test_search_filter_and_folds_are_kept_in_the_url(read):
 
 def test_many_cores_start_folded_and_a_jump_opens_what_hides_its_op(read):
     page = read("waves")
-    assert {row.core for row in page.rows()} == {"mean", "vector 0"}
+    at_first = {row.core for row in page.rows()}
     page.press("c")
     page.tab.fill("#filter", "vector 4")
     assert page.rows() == []
     page.click("#details button:has-text('The end of the critical path')")
-    assert len({row.core for row in page.rows()} - {"mean"}) == 1
+    (last,) = {row.core for row in page.rows()} - {"mean"}
+    assert last != "vector 0"
+    assert at_first == {"mean", "vector 0", last}
 
 
 def test_the_url_of_another_run_does_no_harm(read):
