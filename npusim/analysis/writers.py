@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from npusim.analysis.wording import iteration, listed
 from npusim.base.location import Location
-from npusim.core.access import Access, AddressSpace, address_of
+from npusim.core.access import Access, AddressSpace, start_in
 from npusim.core.block import Block
 from npusim.core.observer import Observer
 from npusim.core.op import Op
@@ -38,7 +38,7 @@ class Writers(Observer):
 
     def __init__(self, array: NDArray[Any], element: int, address: int | None = None) -> None:
         self._array, self._element, self._address = array, element, address
-        self._bases: dict[AddressSpace, int | None] = {}
+        self._spaces: set[AddressSpace] = set()
         self._numbers: dict[_Writer, int] = {}
         self._latest = np.full(array.size, _NOBODY, np.int32)
         self.last: Write | None = None
@@ -47,7 +47,10 @@ class Writers(Observer):
     @property
     def found_the_array(self) -> bool:
         """Whether the run used the memory that holds the array. If not, nothing is known."""
-        return any(base is not None for base in self._bases.values())
+        if self._address is not None:
+            return bool(self._spaces)
+        ranges = (mapped.data for space in self._spaces for mapped in space.allocations)
+        return any(np.may_share_memory(self._array, data) for data in ranges)
 
     def issued(self, op: Op) -> None:
         if isinstance(op, Block):  # it has already run
@@ -76,12 +79,15 @@ class Writers(Observer):
 
     def _look_at(self, op: Op) -> None:
         for access in op.footprint():
-            space = access.space
-            if space not in self._bases:
-                is_elf = self._address is not None and not space.on_chip
-                self._bases[space] = self._address if is_elf else address_of(self._array, space)
-            if access.kind != "read" and (base := self._bases[space]) is not None:
-                self._note(op, access, base)
+            if access.space.on_chip:
+                continue
+            self._spaces.add(access.space)
+            if access.kind == "read":
+                continue
+            if self._address is not None:
+                self._note(op, access, self._address)
+            elif mapped := access.space.below(access.extent[0]):  # A rank maps only its own row.
+                self._note(op, access, start_in(self._array, mapped))
 
     def _note(self, op: Op, access: Access, base: int) -> None:
         low, high = access.extent

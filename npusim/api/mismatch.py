@@ -22,7 +22,7 @@ from npusim.core.executed import Instruction
 from npusim.core.observer import Detail, Observer
 from npusim.core.result import Result
 from npusim.core.trail import element_text
-from npusim.isa.numerics.formats import FORMATS, Array
+from npusim.isa.numerics.formats import Array, plain_format
 
 if TYPE_CHECKING:
     from npusim.api.job import Job, Prepared
@@ -119,8 +119,7 @@ def _typed_place(prepared: "Prepared", comparison: Comparison) -> str:
     is_argument = prepared.address_of(comparison.name) is None
     if (shape or is_argument) and (given.shape, given.dtype) == (got.shape, got.dtype):
         return comparison.place
-    stored = (each for each in FORMATS.values() if each.dtype == got.dtype and each.packed == 1)
-    element = element or min(stored, key=lambda each: each.is_float, default=None)
+    element = element or plain_format(got.dtype)
     return f"{comparison.name}:{'x'.join(map(str, [*got.shape, element]))}"
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -12,10 +11,10 @@ from npusim.api.rerun import Rerun
 from npusim.api.session import make_options
 from npusim.base.errors import InputError, suggestion
 from npusim.base.text import split_offset
-from npusim.core.access import AddressSpace
+from npusim.core.access import AddressSpace, start_in
 from npusim.core.executed import Indices
 from npusim.isa.numerics.convert import decode
-from npusim.isa.numerics.formats import FORMATS, U8, Array, Format
+from npusim.isa.numerics.formats import U8, Array, Format, plain_format
 from npusim.memory.host import DeviceArgument, as_argument
 from npusim.memory.space import Space
 
@@ -36,10 +35,6 @@ class Named:
     has_values: bool = True
     """Whether the array holds what the memory does before the run."""
 
-    @cached_property
-    def _host_address(self) -> int:
-        return int(self.array.ctypes.data)
-
     def numbers(self, elements: Indices) -> Array:
         """Give some elements as numbers. Those that pack several values are left as their bits."""
         stored = self.array.reshape(-1)[elements]
@@ -51,7 +46,7 @@ class Named:
             return self.address if self.buffer == (space.name if space.on_chip else None) else None
         if space.on_chip or (mapped := space.below(address)) is None:
             return None
-        return mapped.base + self._host_address - int(mapped.data.ctypes.data)
+        return start_in(self.array, mapped)
 
     def find(self, offset: int, spaces: Iterable[AddressSpace]) -> tuple[Space, int] | None:
         """Find one of the array's bytes in the memories that a run has used."""
@@ -160,9 +155,8 @@ class NamedMemory:
 def _typed(name: str, array: Array, declared: Format | None) -> Named:
     """Give raw bytes the format that the kernel declares, and any other array its own."""
     is_raw = array.dtype.type is np.void or (array.dtype == np.uint8 and array.ndim == 1)
-    own = [each for each in FORMATS.values() if each.storage == array.dtype.name]
-    if declared and (declared in own or (is_raw and array.nbytes % declared.size == 0)):
+    element = plain_format(array.dtype) or U8
+    if declared and is_raw and array.nbytes % declared.size == 0:
         element = declared
-    else:  # Small formats are stored as unsigned integers too, and are listed before those.
-        element = own[-1 if array.dtype.kind == "u" else 0] if own else U8
+    element = declared if declared and declared.storage == array.dtype.name else element
     return Named(name, retype(array, None, element, name), element)

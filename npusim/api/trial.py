@@ -14,7 +14,7 @@ from npusim.core.observer import Detail, Observer
 from npusim.core.op import Core
 from npusim.core.result import Result
 from npusim.isa.numerics.convert import decode
-from npusim.isa.numerics.formats import FORMATS, Array, Format
+from npusim.isa.numerics.formats import Array, Format, plain_format
 from npusim.isa.program import Parameter
 
 if TYPE_CHECKING:
@@ -119,17 +119,20 @@ class Trial:
         yield Finding("arguments", "note", message, hint="give other data, such as random:")
 
     def format_of(self, name: str, array: Array) -> Format | None:
-        """Find an array's format. Raw bytes take the one that the kernel declares."""
-        if not _is_raw(array):
-            return next((f for f in FORMATS.values() if f.storage == array.dtype.name), None)
+        """Find an array's format. Raw bytes and a float's bits take the kernel's."""
         declared = self._formats.get(name)
+        if declared and declared.is_float and array.dtype == f"u{declared.size}":
+            return declared
+        if not _is_raw(array):
+            return plain_format(array.dtype)
         return declared if declared and array.nbytes % declared.size == 0 else None
 
     def values(self, name: str, array: Array) -> Array:
         """Give the elements of an array as numbers."""
         element = self.format_of(name, array)
         if element is not None and not _is_raw(array):
-            return decode(array, element)
+            is_bits = array.dtype.kind == "u" and element.is_float
+            return decode(array.view(element.dtype) if is_bits else array, element)
         raw = np.frombuffer(array.tobytes(), np.uint8)
         return raw if element is None else decode(raw.view(element.dtype), element)
 

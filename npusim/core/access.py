@@ -157,12 +157,17 @@ def overlap(a: Access, b: Access) -> tuple[int, int] | None:
     return int(low), int(high)
 
 
+def start_in(array: NDArray[Any], mapped: MappedRange) -> int:
+    """Give the address at which a host array starts, or would, as a range maps the host's bytes."""
+    return int(mapped.base + array.ctypes.data - mapped.data.ctypes.data)
+
+
 def address_of(array: NDArray[Any], space: AddressSpace) -> int | None:
     """Find where a space has an array of the host's mapped, if it has."""
     for mapped in space.allocations:
-        offset = array.ctypes.data - mapped.data.ctypes.data
-        if 0 <= offset <= mapped.data.size - max(array.nbytes, 1):
-            return int(mapped.base + offset)
+        start = start_in(array, mapped)
+        if 0 <= start - mapped.base <= mapped.data.size - max(array.nbytes, 1):
+            return start
     return None
 
 

@@ -123,3 +123,13 @@ def test_the_command_suppresses_what_the_run_did(cli):
 
 def test_floats_can_be_checked_on_made_up_arguments(cli):
     assert cli("run", ADD, "--check-floats", "--strict").code == 0
+
+
+def test_the_writer_is_found_on_any_rank(cli):
+    args = "zeros:2x4096xi8@window:1", "ones:4096xi8", "sdma:template", 4096, "comm:rank"
+    words = EXAMPLES / "pto/sdma_peer_put.pto", *(f"--arg={each}" for each in args)
+    mismatch = findings(cli, "run", *words, "--golden=peer=zeros:2x4096xi8")["mismatch"]
+    assert mismatch["locations"][0]["label"].startswith("writes peer[1,0] on rank 0")
+    mismatch = findings(cli, "run", *words, "--golden=peer=ones:2x4096xi8")["mismatch"]
+    assert "only row 0 is wrong; they are all 0; they were never written" in mismatch["message"]
+    assert "peer[3] = 1" in cli("run", *words, "--watch=peer[3]").out

@@ -138,3 +138,17 @@ def test_the_headline_says_that_undefined_elements_were_left_out(cli, tmp_path):
     done = cli("diff", tmp_path / "old.pto", tmp_path / "new.pto")
     assert done.code == 0
     assert "some values not compared" in " ".join(done.out.split())
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.uint32])
+def test_unsigned_integers_must_be_equal_too(dtype):
+    old, new = (stores((value, 1)) for value in (0x3F803F80, 0x3F803F81))
+    first = diff(old, new, np.zeros(4, dtype)).findings[0]
+    assert (first.severity, first.message[:18]) == ("error", "1 of 4 elements of")
+    assert "rtol" not in first.message
+
+
+def test_a_floats_bits_are_compared_as_floats():
+    old, new = (module(function(extra=scaled(factor))) for factor in (1.0, 1.000001))
+    outcome = diff(old, new, *(each.view(np.uint32) for each in arrays()))
+    assert (outcome.verdict_code, outcome.findings[0].severity) == (0, "note")

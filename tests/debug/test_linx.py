@@ -119,3 +119,9 @@ def test_symbols_are_no_registers_and_take_a_type(cli):
 def test_a_watch_of_a_symbol_sees_its_writes(cli):
     out = cli("run", LINX / "matmul.elf", "--watch", "c[70]", "--strict")
     assert (out.code, out.out.count("c[70] = ")) == (0, 1)
+
+
+@pytest.mark.parametrize("name", ["u16", "u32"])
+def test_a_filled_symbol_has_its_arrays_type(cli, name):
+    (said,) = debug(cli, "matmul.elf", "p a[:3]", "--mem", f"a=arange:8x{name}")
+    assert said == f"a[:3] = 3x{name} [0 1 2]"

@@ -6,12 +6,13 @@ from typing import Any, cast
 
 import numpy as np
 
+from npusim.api.ranks import PeerWindow
 from npusim.base.errors import InputError
 from npusim.core.access import AddressSpace, address_of, describe_bytes
 from npusim.core.executed import Indices, Variable
 from npusim.core.op import Core
 from npusim.isa.numerics.convert import decode
-from npusim.isa.numerics.formats import FORMATS, U8, Array, Format
+from npusim.isa.numerics.formats import FORMATS, U8, Array, Format, plain_format
 from npusim.memory.host import DeviceArgument, PerBlock
 
 _MASK_SHOWN = 64
@@ -60,23 +61,17 @@ def masked_off(variable: Variable | None, value: Array) -> list[str]:
     return [f"only {np.count_nonzero(active):,} of {active.size:,} are active: {mask}{more}"]
 
 
-def format_of(dtype: np.dtype[Any]) -> Format | None:
-    """Find the format whose values a NumPy type holds."""
-    if dtype == np.uint8:
-        return U8
-    fits = [each for each in FORMATS.values() if each.storage == dtype.name and each.packed == 1]
-    return fits[0] if fits else None
-
-
 def argument_region(
     name: str, core: Core, given: Any, declared: Format | None, known_as: str
 ) -> Region | None:
     """Find where a core sees one of the caller's arrays, which the run maps as `known_as`."""
-    if isinstance(given, DeviceArgument) and (values := getattr(given, "values", None)):
+    if isinstance(given, PeerWindow):
+        given = given.window.values[given.rank]
+    elif isinstance(given, DeviceArgument) and (values := getattr(given, "values", None)):
         given = values[core.block if isinstance(given, PerBlock) else core.rank]
     if not isinstance(given, np.ndarray) or not given.size:
         return None
-    element, shape = format_of(given.dtype), given.shape
+    element, shape = plain_format(given.dtype), given.shape
     if element is None or (element is U8 and given.ndim == 1 and declared):  # raw bytes
         element = declared or U8
         shape = shape if element.size == given.itemsize else (given.nbytes // element.size,)

@@ -97,6 +97,12 @@ I8, I16, I32, I64 = (FORMATS[name] for name in ("i8", "i16", "i32", "i64"))
 U8, U16, U32, U64 = (FORMATS[name] for name in ("u8", "u16", "u32", "u64"))
 
 
+def plain_format(dtype: np.dtype[Any]) -> Format | None:
+    """Find the format of a NumPy type's own values, and not one that is only stored in it."""
+    alike = [each for each in _ALL if each.storage == dtype.name]
+    return alike[-1 if dtype.kind == "u" else 0] if alike else None
+
+
 @cache
 def odd_integer(bits: int, *, signed: bool) -> Format:
     """The format of an integer whose width no array has. Its values are Python numbers only."""

@@ -24,7 +24,7 @@ from npusim.isa.linx.tracing.implicit import Implicit
 from npusim.isa.linx.tracing.scalar import ScalarInstruction, Touch
 from npusim.isa.linx.tracing.state import State
 from npusim.isa.linx.tracing.variables import WORD, Register, Strided
-from npusim.isa.numerics.formats import FORMATS, I64, U8, Array
+from npusim.isa.numerics.formats import I64, U8, Array, plain_format
 
 _READS = (63, 65)
 """The system calls `read` and `readv`."""
@@ -105,9 +105,7 @@ class Outside:
         return found
 
     def _array(self, name: str, address: int, array: Array) -> Strided:
-        format = next((each for each in FORMATS.values() if each.storage == array.dtype.name), None)
-        if format is None or array.dtype == np.uint8:
-            format = U8
+        format = plain_format(array.dtype) or U8
         shape = array.shape if format.size == array.itemsize else (array.nbytes,)
         strides = [format.size * prod(shape[axis + 1 :]) for axis in range(len(shape))]
         variable = Strided(

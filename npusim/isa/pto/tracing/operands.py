@@ -9,7 +9,7 @@ import numpy as np
 from npusim.core.access import Access, AccessKind
 from npusim.core.executed import Indices
 from npusim.core.task import Adapter, Operand
-from npusim.isa.numerics.formats import FORMATS, U8, Array, Format
+from npusim.isa.numerics.formats import U8, Array, Format, plain_format
 from npusim.isa.pto.hardware.values import Pointer, Tile, View, holds_scales
 from npusim.isa.pto.ops.tile.table import Table
 from npusim.isa.pto.tracing.variables import Register, Typed
@@ -121,7 +121,7 @@ def named(
     """
     inner: Any = core_of(operand)
     if not isinstance(inner, Window | FractalMatrix):
-        return Stored(operand, inner.name, format_for(inner.load().dtype), kind)
+        return Stored(operand, inner.name, plain_format(inner.load().dtype) or U8, kind)
     is_large = isinstance(operand, Table) and not inner.space.on_chip
     make: Any = Entries if is_large else Stored
     buffers = [each for each in given if isinstance(each.held, Tile | View | Pointer)]
@@ -129,11 +129,11 @@ def named(
     near = [each for each in alike if each.held.pointer.address <= inner.address] or alike
     if not near:
         name = str(inner.name or inner.space.name.upper())
-        return make(operand, name, format_for(inner.dtype), kind)
+        return make(operand, name, plain_format(inner.dtype) or U8, kind)
     buffer = max(near[:: 1 if kind == "read" else -1], key=lambda each: each.held.pointer.address)
     stated = getattr(buffer.value.type, "element", U8)
     fits = stated.dtype == inner.dtype or (as_is and _holds_whole(inner, stated))
-    return make(operand, buffer.name, stated if fits else format_for(inner.dtype), kind)
+    return make(operand, buffer.name, stated if fits else plain_format(inner.dtype) or U8, kind)
 
 
 def _holds_whole(window: Window | FractalMatrix, element: Format) -> bool:
@@ -163,12 +163,6 @@ def viewed(array: Array, dtype: np.dtype[Any]) -> Array:
     if array.dtype.itemsize == dtype.itemsize:
         return array.view(dtype)
     return np.ascontiguousarray(array).view(dtype)
-
-
-def format_for(dtype: np.dtype[Any]) -> Format:
-    """Find the plainest format whose elements have a type."""
-    alike = [each for each in FORMATS.values() if each.storage == dtype.name]
-    return alike[-1] if dtype.kind == "u" else alike[0]
 
 
 def core_of(operand: Operand) -> Operand:
