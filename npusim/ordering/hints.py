@@ -109,7 +109,7 @@ class _Wording:
     def __init__(self, program: PtoProgram) -> None:
         self._style = style_of(program.text)
         self._spans = Spans(program)
-        self._lines = program.text.split("\n")
+        self._lines = None if program.is_joined else program.text.split("\n")
 
     def mended(self, finding: Finding, remedies: Sequence[Remedy]) -> Finding:
         """Give a race the fix and the hint for its remedies, of which it nearly always has one."""
@@ -131,6 +131,8 @@ class _Wording:
     def _insertion(self, sync: Sync, spot: Spot) -> Insertion:
         text, ops = spelt(sync, style_at(self._style, spot.item.location)), spot.item.operations
         is_before = spot.side == "before"
+        if self._lines is None:  # A compiler prints one op on each line.
+            return Insertion(ops[0].span[0] if is_before else ops[-1].span[1] + 1, text)
         line, offset = self._spans.start(ops[0]) if is_before else self._spans.end(ops[-1])
         content = self._lines[line - 1]
         if is_blank(content[:offset] if is_before else content[offset:]):

@@ -47,6 +47,8 @@ class PtoProgram:
 
     def __init__(self, text: str, path: str, pieces: Sequence[Piece] = ()) -> None:
         self.text, self._path = text, path
+        self.is_joined = bool(pieces)
+        """Whether the text was put together from a dump, so that its ops have that file's lines."""
         self.module = Module(parse(text, path, pieces))
         self._translators: dict[tuple[int, str, Operation, bool, Detail], Translator] = {}
         self._translating = Lock()
