@@ -48,6 +48,7 @@ Tolerances = tuple[float | None, float | None]
 Entry = str | int | tuple[str, str] | None
 UNCOMPARED = "so those were not compared"
 """How a warning ends if it leaves elements out."""
+_NAME_OUTPUTS = "name inputs and outputs with --mem, as in --mem y=zeros:64x64xf32"
 _RAISED: Mapping[ExitCode, type[Error]] = {
     each.exit_code: each for each in (KernelError, DeadlockError, UnsupportedError)
 }
@@ -139,9 +140,12 @@ class Reference:
         yield from made_up_note(self._parameters, self._made_up)
         trial, meant = self.form.trial, self.form.functional
         if self.form.has_values:
-            yield from (replace(each, severity="warning") for each in trial.blind_spots(meant))
+            hint = _NAME_OUTPUTS if self._kernel.program.family == "linx" else None
+            for each in trial.blind_spots(meant):
+                yield replace(each, severity="warning", hint=hint or each.hint)
             if not (trial.arrays or meant.result.output):
-                yield Finding("arguments", "warning", "the kernel has no array to compare")
+                message = "the kernel has no array to compare"
+                yield Finding("arguments", "warning", message, hint=hint)
             yield from coverage_notes(meant.result.coverage)
 
     def differences(self, other: Form, *, traced: bool = True) -> list[Finding]:
@@ -227,7 +231,9 @@ def _is_strided(arg: Any) -> bool:
 
 def _writer(form: Form, name: str, offset: int) -> tuple[str, Location | None]:
     """Run a form again, to word which op writes a byte of an array last, and give its place."""
-    watch = Writers(form.trial.arrays[name].reshape(-1).view(np.uint8)[offset : offset + 1], 0)
+    byte = form.trial.arrays[name].reshape(-1).view(np.uint8)[offset : offset + 1]
+    address = form.trial.address_of(name)
+    watch = Writers(byte, 0, None if address is None else address + offset)
     form.trial.functional(watch)
     if watch.last is None:
         runs = form.functional.memory[name], form.trial.initial[name]

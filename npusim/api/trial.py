@@ -15,7 +15,7 @@ from npusim.core.op import Core
 from npusim.core.result import Result
 from npusim.isa.numerics.convert import decode
 from npusim.isa.numerics.formats import Array, Format, plain_format
-from npusim.isa.program import Parameter
+from npusim.isa.program import NamesMemory, Parameter
 
 if TYPE_CHECKING:
     from npusim.api.kernel import Kernel
@@ -80,6 +80,15 @@ class Trial:
         saved = {id(array): first for array, first in rerun.saved}
         self.initial = {name: saved[id(array)] for name, array in self.arrays.items()}
         self._formats = {each.name: each.element for each in described}
+
+    def address_of(self, name: str) -> int | None:
+        """Give the address in an ELF's memory that an array is copied to or from, if it is."""
+        program, chosen = self._kernel.program, make_options(self._options)
+        for where in [*(chosen.memory or {}), *(chosen.dump or {})]:
+            is_named = name == (where if isinstance(where, str) else f"{where:#x}")
+            if is_named and isinstance(program, NamesMemory):
+                return program.address_of(where)
+        return None
 
     def functional(self, *observers: Observer) -> Run:
         """Run in program order."""

@@ -298,3 +298,12 @@ def test_many_small_passes_over_a_large_module_are_refused(tmp_path, monkeypatch
     assert bisect(tmp_path, dict([("first", whole), *passes[:3]])).verdict_code == 0
     with pytest.raises(npusim.LimitError, match="each as a whole module"):
         bisect(tmp_path, dict([("first", whole), *passes]))
+
+
+def test_a_races_hint_has_the_lines_of_the_dump(tmp_path):
+    racy = module(without(SYNCED, "<PIPE_MTE3>"))
+    stages = ("first", module(function())), "other text\n" * 100, ("pto-insert-sync", racy)
+    race = npusim.bisect(write(tmp_path, *stages), *arrays(), check=False).findings[0]
+    store = race.locations[0]
+    assert "pto.tstore" in line_at(store)
+    assert race.hint.endswith((f"before line {store.line}", f"after line {store.line - 1}"))

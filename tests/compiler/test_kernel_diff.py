@@ -152,3 +152,14 @@ def test_a_floats_bits_are_compared_as_floats():
     old, new = (module(function(extra=scaled(factor))) for factor in (1.0, 1.000001))
     outcome = diff(old, new, *(each.view(np.uint32) for each in arrays()))
     assert (outcome.verdict_code, outcome.findings[0].severity) == (0, "note")
+
+
+def test_two_elfs_name_the_block_that_wrote_a_symbol(cli, tmp_path):
+    old, new = EXAMPLES / "linx/softmax_simt.elf", tmp_path / "new.elf"
+    (source := tmp_path / "new.s").write_text(
+        old.with_suffix(".s").read_text().replace("fdiv", "fmul")
+    )
+    assert cli("asm", source, "-o", new).code == 0
+    assert "--mem y=" in cli("diff", old, new).out
+    outcome = npusim.diff_kernels(old, new, memory={"y": np.zeros(256, np.float32)}, check=False)
+    assert outcome.findings[0].message.count("written by TSTORE at 0x") == 2
