@@ -52,6 +52,8 @@ class Core:
     issued = 0
     """How many ops the core has yielded so far."""
     trip: Trip | None = None
+    calls: tuple[Site, ...] = ()
+    """The calls of `.pto` functions that the core is inside, outermost first."""
     auto_sync = False
     """Whether ops are ordered as if a compiler had inserted ideal sync."""
     launch = 0

@@ -155,7 +155,9 @@ def call(out: Emitter, node: Node) -> None:
         mark(out, callee, callee.regions[0])
         out.flush()
         out.line("if core.steps > core.max_steps: core.exhausted()")
+        out.line(f"core.calls += {out.bind((node.site,))}")
         out.issue_all(node.results, out.call(node, translator.function(callee)))
+        out.line("core.calls = core.calls[:-1]")
         out.count()
     elif node.results:
         raise KernelError(f"{name_of(callee)} runs on another core, and cannot return a value here")
