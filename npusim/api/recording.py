@@ -15,6 +15,7 @@ from npusim.core.result import Result
 from npusim.isa.pto.program import PtoProgram
 from npusim.ordering.hints import is_inside_a_core, with_hints
 from npusim.ordering.model import Model, outline_of
+from npusim.ordering.outline import position
 from npusim.ordering.recorded import MAX_EVENTS, Recorder
 
 if TYPE_CHECKING:
@@ -73,7 +74,8 @@ def hinted(kernel: "Kernel", args: Sequence[Any], chosen: Options, result: Resul
         if meant.result.status != "ok":
             return findings
         outline = outline_of(program, chosen.entry, kernel.machine, [recorder])
-        return with_hints(findings, Model(outline, [recorder]), program)
+        racing = {position(where) for each in findings if each.fix for where in each.locations}
+        return with_hints(findings, Model(outline, [recorder], racing), program)
     except UnexpectedError:
         raise
     except Error:  # The race has changed the data, or the kernel is past a limit of the planner.

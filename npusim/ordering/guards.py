@@ -67,6 +67,18 @@ def has_guards(loop: Item) -> bool:
     )
 
 
+def runs_on_every_trip(item: Item) -> bool:
+    """Whether an item runs on each trip of its innermost loop, but perhaps the first and last."""
+    arms: list[tuple[Item, int]] = []
+    for inner in item.path[::-1]:
+        if (owner := inner.block.owner) and owner.is_loop:
+            phases = {owner: MIDDLE} if owner.form == "for" else {}
+            return all(arm_taken(branch, phases) == arm for branch, arm in arms)
+        if owner and len(owner.blocks) > 1:
+            arms.append((owner, owner.blocks.index(inner.block)))
+    return False
+
+
 def _ranges(form: _Sum, loop: Item, phase: Phase) -> list[_Range]:
     """Bound a form by the index's distance from each end of a loop, where nothing else is in it."""
     view = For.of(loop.operations[0])

@@ -134,11 +134,19 @@ class Guesser:
 
     def is_fixed_in(self, item: Item, loop: Item) -> bool:
         """Whether an item uses the same bytes of GM on every trip of a loop."""
-        arguments = {each for region in loop.operations[0].regions for each in region.arguments}
+        arguments = _arguments(loop)
         views = [value for value, _ in self.operands(item) if space_of(value) == "gm"]
         if not all(isinstance(view.type, ViewType) for view in views):
             views = item.operations[0].operands  # A pointer's offset is another operand.
         return all(arguments.isdisjoint(self.origins(view)) for view in views)
+
+    def lingers(self, item: Item) -> bool:
+        """Whether an outer loop moves an operand that stays for any number of inner trips."""
+        *outer, inner = [each for each in item.path if each.is_loop]
+        origins = [self.origins(value) for value, _ in self.operands(item)]
+        staying = (each for each in origins if each.isdisjoint(_arguments(inner)))
+        moves = (not each.isdisjoint(_arguments(loop)) for each in staying for loop in outer)
+        return inner.trips is None and any(moves)
 
     def has_fixed_shape(self, item: Item) -> bool:
         """Whether the valid shapes of an item's tiles are the same whatever the arguments."""
@@ -172,6 +180,10 @@ def space_of(value: Value) -> str | None:
     if isinstance(type, ViewType):
         return "gm"
     return type.space if isinstance(type, TileType | PointerType | MemRefType) else None
+
+
+def _arguments(loop: Item) -> set[Value]:
+    return {each for region in loop.operations[0].regions for each in region.arguments}
 
 
 def _is_defined(outline: Outline, call: Operation) -> bool:

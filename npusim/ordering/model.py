@@ -1,8 +1,8 @@
 """Turns the recorded runs of a kernel into the steps and the needs that `pending` checks."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
+from functools import cache, cached_property
 from typing import Any
 
 from npusim.core.op import SCALAR
@@ -13,8 +13,9 @@ from npusim.isa.pto.translate.registry import facts_of
 from npusim.machines import Machine
 from npusim.ordering.conflicts import Conflicts
 from npusim.ordering.drift import drifting
+from npusim.ordering.guards import runs_on_every_trip
 from npusim.ordering.guesses import UNKNOWN, Guesser, space_of
-from npusim.ordering.outline import BUFFER, Gap, Item, Outline, Sync
+from npusim.ordering.outline import BUFFER, Gap, Item, Outline, Position, Sync
 from npusim.ordering.paths import Execution, Passage, Visits, follow
 from npusim.ordering.pending import FENCE, Bits, Work
 from npusim.ordering.programs import Parts, Shape, Trace, program, trace
@@ -28,14 +29,18 @@ def outline_of(
     source: PtoProgram, entry: Any, machine: Machine, recorders: Sequence[Recorder]
 ) -> Outline:
     """Make a fresh outline of a kernel, with an item for every op that issued anything."""
-    issued = {each.position for r in recorders for events in r.events.values() for each in events}
+    issued = {each.key[-1] for r in recorders for events in r.events.values() for each in events}
     return Outline(source.module, find_roles(source.module, entry, machine), machine, issued)
 
 
 class Model:
     """All that is known of a kernel: its work, what each must wait for, and the paths taken."""
 
-    def __init__(self, outline: Outline, recorders: Sequence[Recorder]) -> None:
+    def __init__(
+        self, outline: Outline, recorders: Sequence[Recorder], only: Set[Position] | None = None
+    ) -> None:
+        """Relate all the work in some runs, or `only` that of the ops at some positions."""
+        self._only = only
         self.outline = outline
         self.visits = Visits()
         self.hidden_flags: set[FlagKey] = {key for each in recorders for key in each.hidden_flags}
@@ -55,7 +60,7 @@ class Model:
         self._stops = [[self._stop(stop) for stop in path.stops] for path in self.paths]
         self.runs = [list(_work_of(stops)) for stops in self._stops]
         """Each core's work in each run, in program order."""
-        self.guessed = list(self._guess())
+        self.guessed = list(self._guess()) if only is None else []
         """The work of the lines that never ran."""
         self.works = list(self._works.values())
         reaches = {work: [*self._guesser(work).reaches(work.item)] for work in self.guessed}
@@ -101,8 +106,10 @@ class Model:
 
     def _parts(self, stop: Execution) -> Iterator[tuple[Work | Gap, Event]]:
         """Yield the work and the sync of an execution. Sync inside it starts a stage of work."""
-        stage = 0
+        stage, is_wanted = 0, self._only is None or not self._only.isdisjoint(stop.item.positions)
         for event in stop.events:
+            if not is_wanted and event.action in ("work", "claim"):
+                continue
             if event.action in _WORKING:
                 yield self._work(stop.item, event.unit, event.action, stage), event
             elif event.action != "idle":
@@ -148,15 +155,28 @@ class Model:
                 yield self._work(item, unit, "work")
 
     def _needs(self) -> list[int]:
-        """Take each pair's commonest age. The recorded paths show where a younger one matters."""
+        """Take each pair's commonest age. The recorded paths show where a younger one matters.
+
+        Work that a trip may skip, or that an outer loop moves, can use one buffer twice running.
+        """
         conflicts, count = self._conflicts, len(self.works)
         needs = list(conflicts.steady)
+
+        @cache
+        def takes_turns(work: Work) -> bool:
+            return runs_on_every_trip(work.item) and not self._guesser(work).lingers(work.item)
+
         for work in self.works:
             seen = conflicts.ages.get(work, {})
             ran = conflicts.preceded[work.number]
-            ages = {other: ran >> other.number & 1 for other in conflicts.possible[work]}
+            loops = _loops(work.item)
+            ages = {
+                other: ran >> other.number & 1 if _loops(other.item) == loops else 0
+                for other in conflicts.possible[work]
+            }
             ages |= {other: max(sorted(n), key=n.__getitem__) for other, n in seen.items()}
-            for other, age in ages.items():
+            for other, usual in ages.items():
+                age = usual if usual and takes_turns(other) else 0
                 needs[work.number] |= 1 << other.number + age * count
                 oldest = max([age, *seen.get(other, ())])
                 other.ages |= sum(1 << other.number + n * count for n in range(1, oldest + 1))
@@ -230,6 +250,10 @@ class Model:
 def _work_of(stops: Sequence[Passage | Parts]) -> Iterator[tuple[Work, Event]]:
     parts = (part for stop in stops if not isinstance(stop, Passage) for part in stop)
     return ((part, event) for part, event in parts if isinstance(part, Work))
+
+
+def _loops(item: Item) -> list[Item]:
+    return [each for each in item.path if each.is_loop]
 
 
 def _signature(item: Item) -> Hashable:

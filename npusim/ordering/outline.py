@@ -27,6 +27,8 @@ Verb = Literal["set", "wait", "barrier"]
 Form = Literal["op", "for", "while", "branch", "section", "call", "region"]
 Position = tuple[int | None, int | None]
 """The line and column of an op's name."""
+Key = tuple[Position, ...]
+"""The positions of the calls that lead to an op, and then its own."""
 
 _VERBS: dict[str, Verb] = {
     **dict.fromkeys(("pto.set_flag", "pto.set_flag_dyn", "pto.record_event"), "set"),
@@ -108,8 +110,13 @@ class Block:
     owner: "Item | None"
     items: list["Item"] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
-    positions: set[Position] = field(default_factory=set)
-    """The positions of all the ops inside, at any depth."""
+    keys: set[Key] = field(default_factory=set)
+    """The keys of all the ops inside, at any depth."""
+
+    def key(self, where: Position) -> Key:
+        """Give the key of an op that stands in this block."""
+        calls = [position(owner.location) for owner in self.around() if owner.form == "call"]
+        return *calls[::-1], where
 
     def around(self) -> Iterator["Item"]:
         """Yield the items that hold this block, innermost first."""
@@ -139,6 +146,8 @@ class Item:
     trips: int | None = None
     """How many trips a loop makes, if constants decide that."""
     positions: set[Position] = field(default_factory=set)
+    """The positions of an op, and of those inside it if it is a vector scope."""
+    keys: set[Key] = field(default_factory=set)
 
     @property
     def location(self) -> Location:
@@ -213,13 +222,13 @@ class Outline:
             op = run[0]
             if op.name in _VERBS or op.name in _BUFFER_VERBS:
                 syncs += _read_sync(Node(op, self.machine, function))
-                block.positions.add(position(op.location))
+                block.keys.add(block.key(position(op.location)))
             elif form := self._form(run, function):
                 end_gap()
                 item = Item(run, form, block, len(block.items))
                 self._fill(item, function, kind)
                 block.items.append(item)
-                block.positions |= item.positions
+                block.keys |= item.keys
         end_gap()
         return block
 
@@ -249,6 +258,7 @@ class Outline:
             item.positions = {
                 position(each.location) for op in item.operations for each in op.walk()
             }
+            item.keys = set(map(item.block.key, item.positions))
             return
         if item.form == "call":
             function = self.module.callee(function, op.attributes["callee"])
@@ -262,7 +272,7 @@ class Outline:
             if None not in bounds and bounds[2] > 0 and not op.attributes.get("unsignedCmp"):
                 item.trips = loop_range(*map(int, bounds))[1]
         item.blocks = [self._block(region, item, function, kind) for region in regions]
-        item.positions = {each for block in item.blocks for each in block.positions}
+        item.keys = {each for block in item.blocks for each in block.keys}
 
 
 def _read_sync(node: Node) -> list[Sync]:

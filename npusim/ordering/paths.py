@@ -8,7 +8,7 @@ from typing import NamedTuple
 from npusim.base.errors import UnsupportedError
 from npusim.core.op import Core, Trip
 from npusim.isa.pto.syntax.tree import Operation, Value
-from npusim.ordering.outline import Block, Gap, Item, Outline, position
+from npusim.ordering.outline import Block, Gap, Item, Key, Outline, position
 from npusim.ordering.recorded import Event
 
 
@@ -48,7 +48,7 @@ class Visits:
 def follow(outline: Outline, core: Core, events: Sequence[Event], visits: Visits) -> Path:
     """Find the path of a core, and add it to `visits`."""
     body = outline.bodies[core.kind]
-    follower = _Follower([each for each in events if each.position in body.positions], visits)
+    follower = _Follower([each for each in events if each.key in body.keys], visits)
     follower.block(body, None)
     if event := follower.upcoming(None):
         message = f"{event.site.name} ran where the kernel's loops and branches cannot reach it"
@@ -83,20 +83,20 @@ class _Follower:
             for sync in gap:
                 assert sync.operation is not None
                 self._visits.syncs.add(sync.operation)
-                for event in self._take({position(sync.operation.location)}, trip):
+                for event in self._take({block.key(position(sync.operation.location))}, trip):
                     if event.flag and isinstance(sync.event, Value):
                         ids[sync.event] = event.flag[2]
             if item:
                 self._item(item, trip)
 
-    def _take(self, positions: set, trip: Trip | None) -> list[Event]:  # type: ignore[type-arg]
+    def _take(self, keys: set[Key], trip: Trip | None) -> list[Event]:
         """Take the events of one instruction, if it comes next."""
         first, start, events = self.upcoming(trip), self._next, self._events
-        if first is None or first.position not in positions:
+        if first is None or first.key not in keys:
             return []
         end = start + 1
-        while end < len(events) and events[end].position in positions:
-            if events[end].steps != first.steps and len(positions) == 1:
+        while end < len(events) and events[end].key in keys:
+            if events[end].steps != first.steps and len(keys) == 1:
                 break
             if events[end].trip is not first.trip:
                 break
@@ -106,15 +106,13 @@ class _Follower:
 
     def _item(self, item: Item, trip: Trip | None) -> None:
         if item.form == "op":
-            if events := self._take(item.positions, trip):
+            if events := self._take(item.keys, trip):
                 self.stops.append(Execution(item, events))
         elif item.is_loop:
             self._loop(item, trip)
         elif item.form == "branch" and len(item.blocks) > 1:
             event = self.upcoming(trip)
-            arms = (
-                n for n, arm in enumerate(item.blocks) if event and event.position in arm.positions
-            )
+            arms = (n for n, arm in enumerate(item.blocks) if event and event.key in arm.keys)
             self._visits.outcomes[item].add(arm := next(arms, -1))
             if arm >= 0:
                 self.block(item.blocks[arm], trip)
@@ -124,7 +122,7 @@ class _Follower:
 
     def _loop(self, item: Item, outer: Trip | None) -> None:
         trips, where = 0, item.location
-        while (event := self.upcoming(outer)) and event.position in item.positions:
+        while (event := self.upcoming(outer)) and event.key in item.keys:
             trip = event.trip
             while trip is not None and trip[2] is not outer:
                 trip = trip[2]
@@ -133,6 +131,6 @@ class _Follower:
             trips = trip[1] + 1
             for block in item.blocks:
                 event = self.upcoming(trip)
-                if block is item.blocks[0] or (event and event.position in block.positions):
+                if block is item.blocks[0] or (event and event.key in block.keys):
                     self.block(block, trip)
         self._visits.outcomes[item].add(trips)

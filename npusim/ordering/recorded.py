@@ -11,7 +11,7 @@ from npusim.core.observer import Notes, Observer
 from npusim.core.op import Core, Op, Site, Trip
 from npusim.core.sync import Barrier, CacheFlush, Claim, Fence, Poll, Signal, SyncCore, Update, Wait
 from npusim.core.work.aicore import Transfer
-from npusim.ordering.outline import BUFFER, Position, position
+from npusim.ordering.outline import BUFFER, Key, position
 
 MAX_EVENTS = 2_000_000
 """The most ops in one recorded run."""
@@ -25,7 +25,7 @@ FlagKey = tuple[str, str, int]
 class Event(NamedTuple):
     """One op that a core has run."""
 
-    position: Position
+    key: Key
     site: Site
     trip: Trip | None
     steps: int
@@ -65,7 +65,7 @@ class Recorder(Observer):
         site, core = op.site, op.core
         self.events[core].append(
             Event(
-                position(site.location),
+                tuple([position(each.location) for each in (*core.calls, site)]),
                 site,
                 op.trip,
                 core.steps,

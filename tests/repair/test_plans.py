@@ -108,6 +108,13 @@ def test_computed_ids_that_two_trips_cannot_vouch_for_get_a_flag_beside_them_onc
     sketch.assert_right(text)
 
 
+def test_a_ring_that_the_outer_loop_turns_is_ordered_for_any_inner_trips():
+    inner = """scf.for %k = %c0 to %m step %c1 {; store slot y 0
+        %later = arith.cmpi sgt, %k, %c0 : index; scf.if %later {; fill slot; }; }"""
+    sketch = Steered(f"%m = arith.index_cast %p32 : i32 to index; {LOOP}; {SLOTS}; {inner}; }}")
+    sketch.assert_right(sketch.repair(n=3, p=2).text, (3,), [(4, 0)])
+
+
 def test_a_prefetch_into_the_other_buffer_is_not_waited_for():
     ahead = SLOTS.replace("%i,", "%j,").replace("%odd", "%even").replace("%offset", "%shift")
     ahead = ahead.replace("%address", "%place").replace("%slot", "%next")
@@ -168,15 +175,27 @@ def test_an_id_that_an_op_uses_inside_is_left_to_it():
     sketch.assert_right(sketch.repair().text, (1,))
 
 
+def with_callee(sketch):
+    add = "pto.tadd ins(%t, %t : !tile, !tile) outs(%t : !tile)"
+    callee = f"func.func private @twice(%t: !tile) {{\n{add}\n{add}\nreturn\n}}\nfunc.func @kernel"
+    sketch.text = sketch.text.replace("func.func @kernel", callee)
+    return sketch
+
+
 def test_a_function_that_is_called_twice_is_right_for_both_calls():
     sketch = Steered(
         f"func.call @twice(%a) : (!tile) -> (); load a x 0; {LOOP}; func.call @twice(%a) : (!tile) -> (); store a y %i; }}",
         "a3",
     )
-    add = "pto.tadd ins(%t, %t : !tile, !tile) outs(%t : !tile)"
-    callee = f"func.func private @twice(%t: !tile) {{\n{add}\n{add}\nreturn\n}}\nfunc.func @kernel"
-    sketch.text = sketch.text.replace("func.func @kernel", callee)
+    sketch = with_callee(sketch)
     sketch.assert_right(sketch.repair().text, (0, 3))
+
+
+def test_arms_that_start_with_the_same_call_are_told_apart():
+    call = "func.call @twice(%{}) : (!tile) -> ()"
+    arms = f"{call.format('a')}; }} else {{; {call.format('b')}; store b y 0"
+    sketch = with_callee(Steered(f"load a x 0; load b x 1; scf.if %p {{; {arms}; }}"))
+    sketch.assert_right(sketch.repair(p=0).text, (1,), BOTH)
 
 
 def test_a_while_loop_is_ordered_across_its_trips():
