@@ -91,7 +91,9 @@ def _size_in(buffer: str, tiles: Mapping[Key, _Tile]) -> int:
 
 
 def _key(access: Access) -> Key:
-    return access.space.name, access.name or f"the tile at {access.address:#x}"
+    """Name an access's tile. The slots of a multi-buffer, such as `%m[0]`, are one tile."""
+    name = (access.name or "").partition("[")[0]
+    return access.space.name, name or f"the tile at {access.address:#x}"
 
 
 def _overwrites(order: "Order", position: int, access: Access) -> bool:

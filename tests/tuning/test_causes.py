@@ -141,6 +141,22 @@ def test_tiles_are_not_blamed_for_a_barrier_that_only_follows_them():
     assert not any(cause.hint.startswith("make the tiles smaller") for cause in causes)
 
 
+def test_a_multi_buffer_is_given_more_slots_as_a_whole():
+    def run(slots):
+        ring = f"!pto.multi_tile_buf<!tile, count={slots}>"
+        body = (
+            f"%ring = pto.alloc_multi_tile addr = %w8192 : {ring}\nrepeat 32 {{\n"
+            f"%slot = arith.remui %i, %c{slots} : index\n"
+            f"%t = pto.multi_tile_get %ring[%slot] : {ring} -> !tile\n"
+            "load t x %i\nadd t t t\nstore t y %i\n}"
+        )
+        return Sketch(body).run(AT_ONCE, remedies=True, sync="auto")
+
+    remedy = cause_of(run(2), "shared-address").remedy
+    assert remedy.change == "give %ring twice as many slots"
+    assert remedy.cycles == pytest.approx(run(4).cycles, rel=0.05)
+
+
 def test_no_gain_is_promised_for_slots_that_do_not_fit():
     result = Stream(slots=1, rows=88, strips=32, adds=8).run(
         {**WARM, **TWO_CLUSTERS}, remedies=True
