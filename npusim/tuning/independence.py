@@ -2,17 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 
-from npusim.analysis.sanitize.clocks import Agent, Stamp
-from npusim.analysis.sanitize.history import History
-from npusim.analysis.sanitize.op_access import OpAccess
 from npusim.core.access import Access, AddressSpace
-from npusim.core.op import SCALAR, Site
+from npusim.core.op import SCALAR, Core, Site
 from npusim.tuning.evidence import Evidence
 from npusim.tuning.order import Order
-from npusim.tuning.tape import Tape, trip_of
+from npusim.tuning.tape import Tape, total_size, trip_of
 
 _Trips = Sequence[int | None]
 """The iteration that each step of a tape is in, or None for those outside the loop."""
@@ -34,7 +31,7 @@ def can_cut(evidence: Evidence, tape: Tape, loop: Site) -> bool:
     parts = _uses_of_written_buffers(order, trips)
     if tape.share < 1 and not all(map(_reads_only_in_place, parts)):
         return False  # A trip that the sample lacks may read what another has written.
-    return not _share_bytes(parts, Agent(tape.core, SCALAR))
+    return _lie_apart(parts) or not _share_bytes(parts, tape.core)
 
 
 def _carried_in_scalars(order: Order, trips: _Trips, loop: Site) -> bool:
@@ -79,10 +76,20 @@ def _reads_only_in_place(uses: _Uses) -> bool:
     return all(access.pattern in written for _, access in uses)
 
 
-def _share_bytes(parts: Sequence[_Uses], agent: Agent) -> bool:
+def _lie_apart(parts: Sequence[_Uses]) -> bool:
+    """Whether the parts use separate ranges of addresses, which is usual and quick to see."""
+    extents = [[access.extent for _, access in uses] for uses in parts]
+    return total_size(chain(*extents)) == sum(map(total_size, extents))
+
+
+def _share_bytes(parts: Sequence[_Uses], core: Core) -> bool:
     """Whether one part writes a byte that another uses. Atomic updates may meet each other."""
+    from npusim.analysis.sanitize.clocks import Agent, Stamp
+    from npusim.analysis.sanitize.history import History
+    from npusim.analysis.sanitize.op_access import OpAccess
+
     histories: dict[tuple[AddressSpace, str], History] = defaultdict(History)
-    epoch = 0
+    agent, epoch = Agent(core, SCALAR), 0
     for uses in parts:
         if any(
             history.conflicts(access, {}, None)

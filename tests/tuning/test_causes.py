@@ -141,6 +141,11 @@ def test_tiles_are_not_blamed_for_a_barrier_that_only_follows_them():
     assert not any(cause.hint.startswith("make the tiles smaller") for cause in causes)
 
 
+def test_trips_that_update_the_same_bytes_atomically_are_shared():
+    sketch = Sketch("repeat 40 {\nload a x %i\naccumulate a y 0\n}")
+    assert cause_of(sketch.run(AT_ONCE, remedies=True, sync="auto"), "idle-cores").remedy
+
+
 def test_a_multi_buffer_is_given_more_slots_as_a_whole():
     def run(slots):
         ring = f"!pto.multi_tile_buf<!tile, count={slots}>"
