@@ -214,13 +214,10 @@ class _Sample:
         return None
 
     def _places_of(self, value: float) -> Indices:
+        """List the golden's elements that may be close to a value."""
         want = self._whole_want.reshape(-1)
-        return np.concatenate(
-            [
-                start + np.flatnonzero(self._close(value, _floats(want[start : start + _CHUNK])))
-                for start in range(0, want.size, _CHUNK)
-            ]
-        )
+        slack = np.float64(2 * (self._atol + self._rtol * abs(value)))
+        return np.flatnonzero((want >= value - slack) & (want <= value + slack))
 
     def _direction(self, shift: int) -> str:
         if self._whole_want.ndim < 2:

@@ -40,7 +40,7 @@ class Writers(Observer):
         self._array, self._element, self._address = array, element, address
         self._spaces: set[AddressSpace] = set()
         self._numbers: dict[_Writer, int] = {}
-        self._latest = np.full(array.size, _NOBODY, np.int32)
+        self._latest = np.zeros(array.size, np.int32)  # all `_NOBODY`, in pages not yet touched
         self.last: Write | None = None
         """The last write to the element with the flat index `element`."""
 
@@ -68,7 +68,7 @@ class Writers(Observer):
             yield f"{unwritten} were never written" if written else "they were never written"
         if written < _TELLING:
             return
-        shown = [number for number in np.unique(self._latest).tolist() if number != _NOBODY]
+        shown = np.flatnonzero(np.bincount(self._latest[self._latest != _NOBODY])).tolist()
         writers = list(self._numbers)
         for way in range(len(_Writer._fields)):
             everyone = {writers[number - 1][way] for number in shown}

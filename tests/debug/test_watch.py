@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 
 import npusim
 from tests.debug.kernels import DOUBLE, ROWS, SQUARE, STORE, inputs, saved_job
+from tests.support import EXAMPLES
 
 X = inputs()
 modes = pytest.mark.parametrize("mode", [[], ["--timing"]], ids=["functional", "timing"])
@@ -135,3 +137,14 @@ def test_a_wrong_buffer_is_refused(cli, words, message):
     assert code == 2
     assert message in err
     assert not Path("a.bin").exists()
+
+
+def test_watching_one_element_takes_no_room_for_the_others(cli):
+    args = (f"--arg=zeros:{shape}xf32" for shape in ("64x256", "64x256", "4096x4096"))
+    words = "run", EXAMPLES / "pto/vector_add.pto", *args
+    tracemalloc.start()
+    try:
+        assert "c[3,3] = 0" in cli(*words, "--watch", "c[3,3]").out
+        assert tracemalloc.get_traced_memory()[1] < 2 * 4096 * 4096 * 4
+    finally:
+        tracemalloc.stop()

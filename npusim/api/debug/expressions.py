@@ -114,11 +114,14 @@ class Selection(NamedTuple):
     def stored_positions(self) -> Indices:
         """List each element's flat index in `variable.load()`, which packed values share."""
         stored, count = self.variable.load().size, values_of(self.variable).size
-        return self.positions.ravel() * stored // max(count, 1)
+        return self.positions.ravel() // max(count // max(stored, 1), 1)
 
     def addresses(self) -> Indices:
         """List the first byte of each element."""
-        return self.variable.addresses().ravel()[self.stored_positions()]
+        variable, positions = self.variable, self.stored_positions()
+        if isinstance(variable, Region):  # It is dense, and may be huge.
+            return variable.address + positions * variable.element.size
+        return variable.addresses().ravel()[positions]
 
 
 class Expression:
@@ -177,12 +180,18 @@ class Expression:
         variable = _variable(names, self.root)
         shape = values_of(variable).shape
 
-        def positions(node: ast.expr) -> Array:
+        def chosen(node: ast.expr, whole: Array) -> Array:
             if isinstance(node, ast.Subscript):
-                return self._index(positions(node.value), node, stop, names)
-            return np.arange(np.prod(shape, dtype=int)).reshape(shape)
+                return self._index(np.asarray(chosen(node.value, whole)), node, stop, names)
+            return whole
 
-        return Selection(variable, np.asarray(self._guarded(lambda: positions(self._tree))))
+        def positions() -> Array:
+            """Index each axis's numbers apart, since those are views that take no memory."""
+            axes = np.indices(shape, sparse=True) if shape else [np.zeros((), int)]
+            index = [chosen(self._tree, np.broadcast_to(each, shape)) for each in axes]
+            return np.asarray(np.ravel_multi_index(index, shape) if shape else index[0])
+
+        return Selection(variable, self._guarded(positions))
 
     def _as_python(self, text: str) -> str:
         """Replace each name by one that Python can parse. After an operand, `%` is a remainder."""

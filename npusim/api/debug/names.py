@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -141,6 +141,8 @@ class Names:
     def start_of(self, variable: Variable) -> tuple[AddressSpace, int]:
         """Give where a variable lies, or else where it points."""
         stored = variable.load()
+        if isinstance(variable, Region):
+            return cast(AddressSpace, variable.storage), variable.address
         if (space := self.space_of(variable)) and stored.size:
             return space, int(variable.addresses().min())
         if stored.size != 1 or stored.dtype.kind not in "iu":
