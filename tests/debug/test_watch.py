@@ -1,4 +1,5 @@
 import json
+import re
 import tracemalloc
 from pathlib import Path
 
@@ -6,8 +7,8 @@ import numpy as np
 import pytest
 
 import npusim
-from tests.debug.kernels import DOUBLE, ROWS, SQUARE, STORE, inputs, saved_job
-from tests.support import EXAMPLES
+from tests.debug.kernels import DOUBLE, ROWS, SQUARE, SQUARES, STORE, inputs, saved_job
+from tests.support import EXAMPLES, line_of
 
 X = inputs()
 modes = pytest.mark.parametrize("mode", [[], ["--timing"]], ids=["functional", "timing"])
@@ -148,3 +149,8 @@ def test_watching_one_element_takes_no_room_for_the_others(cli):
         assert tracemalloc.get_traced_memory()[1] < 2 * 4096 * 4096 * 4
     finally:
         tracemalloc.stop()
+
+
+def test_a_loops_variable_is_watched_at_the_loop(cli):
+    done = cli("run", *saved_job(), "--watch", f"%row@{line_of(SQUARES, 'scf.for')},block=1")
+    assert (done.code, re.findall(r"%row = (\d+)", done.out)) == (0, ["4", "12"])

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 _LISTED = 12
 
 
+class ScopeError(InputError):
+    """The kernel has a value of some name, but not where the core stands."""
+
+
 class Subject:
     """A kernel with its arguments: all that stays the same from one run to the next."""
 
@@ -98,7 +102,7 @@ class Names:
         location = self._instruction.site.location
         if {name, f"%{name}"} & set(self._subject.listing.values()):
             hint = "`info locals` lists the values that are"
-            raise InputError(f"{name} is not in scope at {location.brief}", hint=hint)
+            raise ScopeError(f"{name} is not in scope at {location.brief}", hint=hint)
         known = self.all()
         some = ", ".join(known[:_LISTED]) + (", ..." if len(known) > _LISTED else "")
         hint = _nearest(name, known) or f"there are {some}"

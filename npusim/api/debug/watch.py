@@ -12,7 +12,7 @@ from npusim.api.debug.breakpoints import AtPlace, OnName, Trigger, on_access
 from npusim.api.debug.expressions import Expression, OutsideError
 from npusim.api.debug.listing import find_place
 from npusim.api.debug.memory import Region, values_of
-from npusim.api.debug.names import Subject
+from npusim.api.debug.names import ScopeError, Subject
 from npusim.api.debug.stop import Stop, Tracker
 from npusim.base.errors import InputError, LimitError, suggestion
 from npusim.base.finding import Finding
@@ -127,7 +127,7 @@ class Watch:
             if self._condition and not self._condition.holds(stop):
                 return
             found = self._read(stop)
-        except OutsideError as error:  # as in a ragged tile, which later ones may make up for
+        except (OutsideError, ScopeError) as error:  # as in a ragged tile, or as a loop starts
             self._outside = error.at(stop.location)
             return
         for name, value, variable in found:
