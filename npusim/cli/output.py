@@ -74,13 +74,15 @@ def check_outputs(
     """
     named = [getattr(args, "json", None), getattr(args, "junit", None), *others]
     sources = [name for name in inputs if is_file(Path(name))]
-    args.outputs, taken = [], set()
+    args.outputs, taken = [], dict[str, str]()
     for name in [name for name in named if name is not None]:
         place = name if name == STANDARD_OUTPUT else _writable(as_path(name, "an output"), sources)
         place = STANDARD_OUTPUT if _is_standard_output(name) else place
         if place in taken and not Path(name).is_char_device():
+            if place != STANDARD_OUTPUT:  # or else this very error would be written there
+                args.outputs.remove(taken[place])
             raise InputError(f"{name} is named for two outputs")
-        taken.add(place)
+        taken[place] = name
         args.outputs += {name, place} if place == STANDARD_OUTPUT else {name}
 
 

@@ -129,6 +129,12 @@ def test_a_file_on_standard_output_has_it_alone(cli):
     assert "two outputs" in cli("run", ADD, "--trace", "-", "--json", "-").err
 
 
+def test_a_file_that_is_named_for_two_outputs_is_left_as_it_was(cli):
+    Path("mine").write_text("kept")
+    assert cli("run", ADD, "--json", "mine", "--out", "c=./mine").code == 2
+    assert Path("mine").read_text() == "kept"
+
+
 def test_a_replaced_file_keeps_its_permissions_however_long_its_name(cli):
     path = Path("r" * 250)
     path.touch(0o600)
