@@ -25,6 +25,12 @@ CASES = {
     "a least integer": (lambda a: a.min(1), [GRID], (3,), [GRID[3]]),
     "a running sum": (lambda a: a.cumsum(1), [X], (3, 6), [GRID[3, :7]]),
     "a sort with ties": (lambda a: np.sort(a, 1), [X.round()], (3, 1), [GRID[3]]),
+    "a select of equals": (
+        np.where,
+        [GRID >= 0, X, X.copy()],
+        (3, 7),
+        [GRID[3, 7], GRID[3, 7], []],
+    ),
     "a neighbour": (lambda a: a + np.roll(a, 1), [X], (4, 0), [[47, 48]]),
     "a product": (lambda a, b: a @ b.T, [X, Y], (1, 4), [GRID[1], GRID[4]]),
     "a gather": (lambda a, b: a.ravel()[b], [X, GRID[::-1]], (0, 2), [GRID[4, 2], GRID[0, 2]]),

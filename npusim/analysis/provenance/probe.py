@@ -9,6 +9,7 @@ in the elements that it depends on. So a tile of 4,096 elements takes 24 experim
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class Dependencies:
 
     def _probed(self, wanted: Indices) -> list[Indices]:
         """Experiment on the real values or, if no one source matters there as in 0 * 0, on ones."""
-        found = self._real.inputs(wanted)
+        found = self._untied(self._real.inputs(wanted), wanted)
         sources = self._record.sources
         if self._record.is_move or any(
             each.size and not source.is_address for source, each in zip(sources, found, strict=True)
@@ -53,6 +54,21 @@ class Dependencies:
             return found
         ones = [each.stored if each.is_address else np.ones_like(each.stored) for each in sources]
         return _Experiment(self._record, self._number, ones).inputs(wanted)
+
+    def _untied(self, found: list[Indices], wanted: Indices) -> list[Indices]:
+        """Add what chose between two equal operands, as a select's mask, by making them differ."""
+        stored = [source.stored for source in self._record.sources]
+        for (chosen, used), (other, also_used) in permutations(zip(stored, found, strict=True), 2):
+            is_rival = other.dtype == chosen.dtype and other.shape in ((), chosen.shape)
+            if not (is_rival and chosen.ndim) or chosen.dtype.kind not in "iuf":
+                continue
+            at = np.setdiff1d(used, also_used)
+            if (chosen.flat[at] == np.broadcast_to(other, chosen.shape).flat[at]).any():
+                apart = np.where(chosen == other, chosen == 0, chosen).astype(chosen.dtype)
+                baseline = [apart if each is chosen else each for each in stored]
+                more = _Experiment(self._record, self._number, baseline).inputs(wanted)
+                return [np.concatenate(pair) for pair in zip(found, more, strict=True)]
+        return found
 
     @cached_property
     def _real(self) -> "_Experiment":
