@@ -60,6 +60,15 @@ class AtTheEnd(Observer):
         self.value = self.measure(self)
 
 
+def tracked_objects():
+    """Each collection stops tracking one more level of nested tuples, so let the count settle."""
+    counts = [len(gc.get_objects())]
+    while len(counts) < 2 or counts[-1] < counts[-2]:
+        gc.collect()
+        counts.append(len(gc.get_objects()))
+    return counts[-1]
+
+
 def checked(body, measure=None, **options):
     sketch, end = Sketch(body), AtTheEnd(measure or (lambda _: None))
     sketch.y = np.zeros((8, 16384), np.float32)
@@ -73,7 +82,7 @@ def test_a_loop_that_runs_ten_times_longer_keeps_no_more(sync):
         body = f"""repeat {trips} {{
             %even = arith.muli %i, %c2 : index\n%own = arith.addi %even, %block : index
             load a y %own\nflag MTE2 MTE3\nstore a y %own\n{sync}\n}}"""
-        return checked(body, lambda _: len(gc.get_objects()), blocks=2)
+        return checked(body, lambda _: tracked_objects(), blocks=2)
 
     objects(2)  # imports and caches
     assert objects(200) - objects(20) < 100

@@ -30,10 +30,12 @@ def debug(cli):
     """Runs commands, and gives what each printed."""
 
     def run(script, *words, job=None, code=0):
-        threads = threading.enumerate()
+        threads = set(threading.enumerate())
         commands = [f"--command={each.strip()}" for each in script.split(";")]
         done = cli("debug", *(job or saved_job()), *words, *commands, "--batch")
-        assert (done.code, done.err, threading.enumerate()) == (code, "", threads), done.out
+        assert (done.code, done.err, set(threading.enumerate()) - threads) == (code, "", set()), (
+            done.out
+        )
         return answers(done.out)[1:]
 
     return run

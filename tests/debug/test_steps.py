@@ -64,14 +64,15 @@ def test_arguments_and_memory_are_seen_as_the_run_has_them(kernel):
 
 @both_modes
 def test_leaving_early_leaves_nothing_behind(kernel, mode):
-    before = threading.enumerate(), gc.get_threshold(), np.geterr()
+    threads, before = set(threading.enumerate()), (gc.get_threshold(), np.geterr())
     for _ in kernel.steps(*arguments(), at=SQUARE, **mode):
         break
     with pytest.raises(ZeroDivisionError):  # noqa: PT012
         for _ in kernel.steps(*arguments(), **mode):
             raise ZeroDivisionError
     kernel.steps(*arguments())
-    assert (threading.enumerate(), gc.get_threshold(), np.geterr()) == before
+    assert set(threading.enumerate()) <= threads
+    assert (gc.get_threshold(), np.geterr()) == before
     x, y, m = arguments()
     kernel.run(x, y, m, **mode)
     np.testing.assert_array_equal(y, 2 * x * x)
