@@ -60,15 +60,6 @@ class AtTheEnd(Observer):
         self.value = self.measure(self)
 
 
-def tracked_objects():
-    """Each collection stops tracking one more level of nested tuples, so let the count settle."""
-    counts = [len(gc.get_objects())]
-    while len(counts) < 2 or counts[-1] < counts[-2]:
-        gc.collect()
-        counts.append(len(gc.get_objects()))
-    return counts[-1]
-
-
 def checked(body, measure=None, **options):
     sketch, end = Sketch(body), AtTheEnd(measure or (lambda _: None))
     sketch.y = np.zeros((8, 16384), np.float32)
@@ -82,9 +73,10 @@ def test_a_loop_that_runs_ten_times_longer_keeps_no_more(sync):
         body = f"""repeat {trips} {{
             %even = arith.muli %i, %c2 : index\n%own = arith.addi %even, %block : index
             load a y %own\nflag MTE2 MTE3\nstore a y %own\n{sync}\n}}"""
-        return checked(body, lambda _: tracked_objects(), blocks=2)
+        return checked(body, lambda _: len(gc.get_objects()), blocks=2)
 
-    objects(2)  # imports and caches
+    for _ in range(5):  # until the caches of functions hold none of an earlier test's
+        objects(2)
     assert objects(200) - objects(20) < 100
 
 
