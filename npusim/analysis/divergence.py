@@ -7,12 +7,11 @@ from zlib import crc32
 
 from numpy.lib.stride_tricks import sliding_window_view
 
-from npusim.analysis.wording import iteration
 from npusim.base.location import Location, LocationKey
 from npusim.core.access import Access, AddressSpace, overlap
 from npusim.core.block import Block
 from npusim.core.observer import Observer
-from npusim.core.op import Op, Trip
+from npusim.core.op import Op, Trip, iteration
 from npusim.core.sync import Claim
 
 Source = tuple[int, int, str, str, LocationKey]

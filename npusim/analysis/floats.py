@@ -8,11 +8,12 @@ import numpy as np
 
 from npusim.analysis.provenance.probe import Dependencies
 from npusim.analysis.provenance.record import Mask, Record, Values
-from npusim.analysis.wording import iteration, listed
+from npusim.analysis.wording import listed
 from npusim.base.finding import Finding
 from npusim.base.location import LocationKey
 from npusim.core.executed import Indices, Instruction
 from npusim.core.observer import Detail, Observer
+from npusim.core.op import iteration
 from npusim.core.result import Result
 from npusim.core.trail import number_text, span_text
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from npusim.core.op import iteration as iteration
-
 ONE_BIT = "a flag is one bit; wait for it between the two sets, or use another event id"
 _LONGEST_LIST = 4
 

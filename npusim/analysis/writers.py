@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from npusim.analysis.wording import iteration, listed
+from npusim.analysis.wording import listed
 from npusim.base.location import Location
 from npusim.core.access import Access, AddressSpace, start_in
 from npusim.core.block import Block
 from npusim.core.observer import Observer
-from npusim.core.op import Op
+from npusim.core.op import Op, iteration
 
 _NOBODY = 0
 _TELLING = 4

@@ -7,7 +7,7 @@ import numpy as np
 
 from npusim.analysis.provenance.question import Buffer
 from npusim.api.arrays import retype, split_type
-from npusim.api.rerun import Rerun
+from npusim.api.rerun import Rerun, place_name
 from npusim.api.session import make_options
 from npusim.base.errors import InputError, suggestion
 from npusim.base.text import split_offset
@@ -86,7 +86,7 @@ class NamedMemory:
 
     def _copied(self, places: Mapping[int | str, Array], *, has_values: bool) -> Iterator[Named]:
         for where, array in places.items():
-            name = where if isinstance(where, str) else f"{where:#x}"
+            name = place_name(where)
             found = (None, self.image.resolve(where)) if self.image else split_offset(name.lower())
             named = _typed(name, as_argument(array), None)
             yield replace(named, buffer=found[0], address=found[1], has_values=has_values)

@@ -39,7 +39,7 @@ class Rerun:
         hosted = [(name, arg) for name, arg in named if isinstance(arg, DeviceArgument)]
         named += [each for name, arg in hosted for each in arg.arrays(name).items()]
         for where, array in [*(chosen.memory or {}).items(), *(chosen.dump or {}).items()]:
-            named.append((where if isinstance(where, str) else f"{where:#x}", as_argument(array)))
+            named.append((place_name(where), as_argument(array)))
         self.arrays: list[tuple[str, Array]] = [
             (name, value) for name, value in named if isinstance(value, np.ndarray)
         ]
@@ -62,6 +62,11 @@ class Rerun:
             return self.kernel.run(*self.args, observers=observers, **chosen)
         finally:
             self.restore()
+
+
+def place_name(where: int | str) -> str:
+    """Name a key of the options `memory` and `dump`: a symbol, or an address in hexadecimal."""
+    return where if isinstance(where, str) else f"{where:#x}"
 
 
 def _kept(array: Array) -> Array:

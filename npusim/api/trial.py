@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from npusim.api.rerun import Rerun
+from npusim.api.rerun import Rerun, place_name
 from npusim.api.session import make_options
 from npusim.base.finding import Finding
 from npusim.core.access import AddressSpace, MappedRange
@@ -85,7 +85,7 @@ class Trial:
         """Give the address in an ELF's memory that an array is copied to or from, if it is."""
         program, chosen = self._kernel.program, make_options(self._options)
         for where in [*(chosen.memory or {}), *(chosen.dump or {})]:
-            is_named = name == (where if isinstance(where, str) else f"{where:#x}")
+            is_named = name == place_name(where)
             if is_named and isinstance(program, NamesMemory):
                 return program.address_of(where)
         return None

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from npusim.analysis.wording import iteration
 from npusim.api.array_files import storable
 from npusim.api.debug.names import Subject
 from npusim.api.debug.watch import SHOWN, Sample, Watch, Watcher, WatchSpec
@@ -13,6 +12,7 @@ from npusim.api.job import Prepared
 from npusim.api.session import make_options
 from npusim.base.text import plural
 from npusim.cli.output import save_array
+from npusim.core.op import iteration
 from npusim.report.files import replacing
 from npusim.report.result_json import plain
 from npusim.report.terminal import Terminal

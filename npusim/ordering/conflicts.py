@@ -1,7 +1,7 @@
 """Finds which earlier work each execution of an op conflicts with, by the sanitizer's rules."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from npusim.analysis.sanitize.clocks import Agent, Stamp
 from npusim.analysis.sanitize.history import History
 from npusim.analysis.sanitize.op_access import OpAccess
 from npusim.analysis.sanitize.races import is_chained, overlapping_units
+from npusim.base.bits import set_bits
 from npusim.core.access import LIBRARY_SCRATCH, Access, AddressSpace, overlap
 from npusim.core.op import SCALAR, Core
 from npusim.machines import Machine
@@ -136,7 +137,7 @@ class Conflicts:
                     elif touch in variant.chained and rival[2:5] == touch[2:5]:
                         exempt |= on[unit] & users.get(rival._replace(writes=True), 0)
                     found |= users.get(rival, 0) & ~exempt
-            hits.append((found & (1 << count) - 1, [count + n for n in _ones(found >> count)]))
+            hits.append((found & (1 << count) - 1, [count + n for n in set_bits(found >> count)]))
         return hits
 
     def _scan(self, run: Run, variants: Sequence[int]) -> list[tuple[int, Aged]]:
@@ -254,10 +255,3 @@ def _rivals(touches: Sequence[_Touch]) -> dict[_Touch, list[_Touch]]:
             near = np.flatnonzero((lows < highs[n]) & (lows[n] < highs) & (writes | touch.writes))
             rivals[touch] = [own[m] for m in near.tolist() if overlap(accesses[n], accesses[m])]
     return rivals
-
-
-def _ones(bits: int) -> Iterator[int]:
-    while bits:
-        lowest = bits & -bits
-        yield lowest.bit_length() - 1
-        bits ^= lowest

@@ -8,6 +8,7 @@ from itertools import pairwise
 from operator import or_
 
 from npusim.analysis.wording import listed
+from npusim.base.bits import set_bits
 from npusim.base.location import Location
 from npusim.core.launch import Launch
 from npusim.core.profile import Cause
@@ -120,10 +121,6 @@ def _conflict(one: _Use, other: _Use) -> bool:
     return any(len(merged(both)) < len(both) for both in pairs)
 
 
-def _bits(mask: int) -> list[int]:
-    return [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
-
-
 def _loosened(
     needs: Sequence[Sequence[int]], ancestors: Sequence[int], recording: Recording
 ) -> Recording:
@@ -131,7 +128,7 @@ def _loosened(
     script = [
         replace(each, after=needs[each.number])
         if isinstance(each, Launch)
-        else sorted({n for task in each for n in (task, *_bits(ancestors[task]))})
+        else sorted({n for task in each for n in (task, *set_bits(ancestors[task]))})
         if isinstance(each, Sequence)
         else each
         for each in recording.script

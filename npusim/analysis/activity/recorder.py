@@ -5,12 +5,11 @@ from collections.abc import Iterable
 
 from npusim.analysis.activity.usage import Usage
 from npusim.analysis.timeline import Timeline
-from npusim.analysis.wording import iteration
 from npusim.base.location import Location
 from npusim.core.activity import Activity, SpanContext, SpanKind
 from npusim.core.block import BlockCore
 from npusim.core.launch import Stall
-from npusim.core.op import Core, Op, Trip
+from npusim.core.op import Core, Op, Trip, iteration
 from npusim.core.result import Result
 from npusim.core.sync import Poll, Signal
 from npusim.machines import Machine

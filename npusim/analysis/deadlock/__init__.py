@@ -7,12 +7,11 @@ from npusim.analysis.deadlock.causes import cause, is_rendezvous
 from npusim.analysis.deadlock.dump import dump
 from npusim.analysis.deadlock.graph import Unit, WaitGraph, lacks_slot
 from npusim.analysis.deadlock.tasks import across_tasks
-from npusim.analysis.wording import iteration
 from npusim.base.finding import Finding
 from npusim.base.location import Location, LocationKey
 from npusim.base.text import plural
 from npusim.core.launch import Outcome
-from npusim.core.op import Op
+from npusim.core.op import Op, iteration
 from npusim.core.sync import Poll, Wait
 from npusim.machines import Machine
 

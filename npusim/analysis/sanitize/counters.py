@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from npusim.analysis.sanitize.clocks import Clock, Stamp
 from npusim.analysis.sanitize.finding_log import FindingLog
-from npusim.analysis.wording import ONE_BIT, iteration
+from npusim.analysis.wording import ONE_BIT
 from npusim.base.finding import Finding, Severity
 from npusim.base.text import plural
-from npusim.core.op import SCALAR, Core
+from npusim.core.op import SCALAR, Core, iteration
 from npusim.core.sync import Counter, Hold, Signal, SyncCore, Wait
 
 

@@ -9,10 +9,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from npusim.analysis.sanitize.op_access import Conflict, OpAccess
-from npusim.analysis.wording import iteration, set_flag
+from npusim.analysis.wording import set_flag
 from npusim.base.finding import Finding, Insertion, MissingBarrier, MissingFlag, Severity
 from npusim.base.location import Location
 from npusim.core.access import LIBRARY_SCRATCH, Access, describe_bytes
+from npusim.core.op import iteration
 from npusim.core.sync import EVENT_IDS, SLOT, SyncCore
 from npusim.core.work.aicore import Matmul, Work
 from npusim.machines import Machine

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from npusim.analysis.wording import iteration
 from npusim.api.debug.breakpoints import AtPlace
 from npusim.api.debug.expressions import Expression
 from npusim.api.debug.memory import Region, values_of
@@ -25,6 +24,7 @@ from npusim.cli.debug.session import (
 )
 from npusim.cli.output import check_outputs, save_array
 from npusim.core.access import AddressSpace
+from npusim.core.op import iteration
 from npusim.isa.numerics.formats import FORMATS
 from npusim.report.files import STANDARD_OUTPUT
 from npusim.report.values import spelled

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from npusim.analysis.wording import iteration
 from npusim.api.debug.debugger import Debugger
 from npusim.api.debug.expressions import Expression
 from npusim.api.debug.names import Subject
@@ -17,6 +16,7 @@ from npusim.api.session import make_options
 from npusim.base.errors import InputError, suggestion
 from npusim.base.location import Location
 from npusim.core.access import AddressSpace
+from npusim.core.op import iteration
 from npusim.core.result import Result
 from npusim.report.terminal import Terminal
 from npusim.report.values import value_lines
